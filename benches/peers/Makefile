@@ -4,11 +4,13 @@ LLVM ?= 19
 GPU_ARCH ?= native
 FLAGS = -std=c++20 -O3 -march=native -Wall
 STARPU = $(shell pkg-config --cflags --libs $(shell pkg-config --list-package-names | grep -m1 '^starpu-[0-9]'))
+OPENBLAS = $(shell pkg-config --cflags --libs openblas)
 
-.PHONY: all tasks kernels gpu
-all: tasks kernels
+.PHONY: all tasks kernels cholesky gpu
+all: tasks kernels cholesky
 tasks: $(addprefix $(BUILD)/tasks_,gomp llvm starpu tbb $(if $(TASKFLOW_INCLUDE),taskflow))
 kernels: $(BUILD)/kernels_gcc $(BUILD)/kernels_llvm
+cholesky: $(BUILD)/cholesky_gomp $(BUILD)/cholesky_llvm
 gpu: $(BUILD)/gpu
 tasks kernels: $(BUILD)/core_latency
 
@@ -26,6 +28,10 @@ $(BUILD)/kernels_gcc: kernels.cpp bench.h | $(BUILD)
 	g++ $(FLAGS) -fopenmp $< -o $@ -lOpenCL
 $(BUILD)/kernels_llvm: kernels.cpp bench.h | $(BUILD)
 	clang++-$(LLVM) $(FLAGS) -fopenmp $< -o $@ -lOpenCL
+$(BUILD)/cholesky_gomp: cholesky.cpp bench.h | $(BUILD)
+	g++ $(FLAGS) -fopenmp $< -o $@ $(OPENBLAS) $(STARPU)
+$(BUILD)/cholesky_llvm: cholesky.cpp bench.h | $(BUILD)
+	clang++-$(LLVM) $(FLAGS) -fopenmp $< -o $@ $(OPENBLAS) $(STARPU)
 $(BUILD)/core_latency: core_latency.cpp bench.h | $(BUILD)
 	g++ $(FLAGS) -fopenmp $< -o $@
 $(BUILD)/gpu: gpu.cu bench.h | $(BUILD)

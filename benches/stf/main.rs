@@ -16,6 +16,10 @@ mod cg {
     pub mod system;
 }
 
+#[path = "../../examples/common/market.rs"]
+#[allow(dead_code, reason = "no file is read here")]
+mod market;
+
 use anyhow::{Result, bail};
 use stf_core::Flow;
 

@@ -1,7 +1,11 @@
 //! Diagonally preconditioned conjugate gradient, as a pipeline of kernels, a plan, or a single kernel.
 
+#[path = "../common/exit.rs"]
+mod exit;
 mod files;
 mod fused;
+#[path = "../common/market.rs"]
+mod market;
 mod matrix;
 mod pipeline;
 mod plan;
@@ -56,19 +60,15 @@ struct Args {
 }
 
 fn main() -> std::process::ExitCode {
-    match run(&Args::parse()) {
-        Ok(()) => std::process::ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            std::process::ExitCode::FAILURE
-        }
-    }
+    exit::exit_code(run(&Args::parse()))
 }
 
 fn run(args: &Args) -> Result<()> {
     let flow = Flow::new()?;
     let matrix = match &args.matrix {
-        Some(path) => files::read_matrix(path).with_context(|| path.display().to_string())?,
+        Some(path) => market::read(path, &["real", "integer"])
+            .and_then(|it| Matrix::new(&it))
+            .with_context(|| path.display().to_string())?,
         None => Matrix::poisson(args.grid as usize)?,
     };
     let rows = matrix.rows();

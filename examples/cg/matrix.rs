@@ -3,8 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use nalgebra_sparse::{CooMatrix, CsrMatrix};
 
-/// Mirrored entries may differ by this much of their size, as rounding in assembly leaves them.
-const ASYMMETRY: f64 = 1e-12;
+use crate::market;
 
 /// Square, symmetric, finite, and positive on its diagonal.
 pub struct Matrix(CsrMatrix<f64>);
@@ -22,17 +21,7 @@ impl Matrix {
             "the matrix is not positive definite: it has {rows} rows and {} entries",
             entries.nnz()
         );
-        let matrix = Self(CsrMatrix::from(entries));
-        for (i, j, &value) in matrix.0.triplet_iter() {
-            let (mirrored, row, column) = (matrix.entry(j, i), i + 1, j + 1);
-            ensure!(value.is_finite(), "entry ({row}, {column}) is {value}");
-            if (value - mirrored).abs() > ASYMMETRY * value.abs() {
-                bail!(
-                    "the matrix is not symmetric: entry ({row}, {column}) is {value}, and \
-                     ({column}, {row}) is {mirrored}"
-                );
-            }
-        }
+        let matrix = Self(market::symmetric(entries)?);
         if let Some((row, value)) = (1..).zip(matrix.diagonal()).find(|(_, value)| *value <= 0.0) {
             bail!("the matrix is not positive definite: entry ({row}, {row}) is {value}");
         }

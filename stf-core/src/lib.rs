@@ -42,18 +42,21 @@ mod unwind;
 
 pub use stf_macros::{Bundle, Element, device, kernel, thread_hierarchy};
 
-pub use crate::backend::cuda::GpuModel;
+pub use crate::backend::cuda::{Cuda, CudaArg, CudaKernel, CudaLaunch, GpuModel};
 pub use crate::data::{
-    Accesses, Data, Element, HostRank, HostView, HostViewMut, Rank, ReadWrite, Token, Value,
-    WriteOnly,
+    Accesses, ColumnMajor, Commute, Data, Element, Extents, GpuView, GpuViewMut, Halo, HostRank,
+    HostView, HostViewMut, Layout, Object, Rank, ReadWrite, Tiles, Token, Value, WriteOnly,
 };
 pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::flow::{
-    Builder, Fallible, Flow, Handle, Infallible, Machine, Outcome, Place, Plan, Schedule, Scope,
-    Task, Transfer, Work,
+    Builder, Candidate, Choice, EarliestFinish, Fallible, Flow, Frozen, FrozenMut, FrozenMutOnGpu,
+    FrozenOnGpu, Handle, Infallible, Machine, Outcome, Place, Plan, Policy, RoundRobin, Schedule,
+    Scope, Task, Transfer, Work,
 };
 pub use crate::graph::Graph;
 pub use crate::hierarchy::{Axis, IntoShape, Part, PartIter, Partitioner, Shape};
+#[cfg(feature = "num-complex")]
+pub use crate::kernel::ComplexMath;
 pub use crate::kernel::{
     Arg, Atomic, AtomicNumber, Bundled, Coord, Hierarchy, Integer, Kernel, Number, Offset, Param,
     Point, Points, Real, Reduce, Reduction, Scalar, Scratch, Shared, Threads, View, ViewIndex,
@@ -89,6 +92,8 @@ pub mod __private {
 
     /// The traits whose methods kernel code calls.
     pub mod methods {
+        #[cfg(feature = "num-complex")]
+        pub use crate::kernel::ComplexMath as _;
         pub use crate::kernel::{
             IntegerMath as _, LocalArray as _, NumberMath as _, RealMath as _, split::Indexed as _,
         };

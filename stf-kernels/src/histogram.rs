@@ -115,7 +115,7 @@ impl Algorithms<'_> {
         x: &Data<T>,
         counts: &Data<u64>,
     ) -> Result<Handle> {
-        if x.is_same_as(counts) {
+        if x.overlaps(counts) {
             let message = format!("arguments overlap: `{}` would count itself", x.name());
             return Err(Error::new(ErrorKind::Overlap, message));
         }

@@ -1,11 +1,14 @@
 //! What is particular to GPUs. `STF_TEST_GPUS` says which to use; they may be simulated.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 #[path = "../common.rs"]
 mod common;
 mod errors;
+mod eviction;
 mod expressions;
+#[allow(unsafe_code, reason = "it launches kernels and calls the driver")]
+mod library;
 mod mixing;
 mod resources;
 mod source;

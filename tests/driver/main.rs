@@ -2,6 +2,7 @@
 
 #[path = "../common.rs"]
 mod common;
+mod devices;
 mod plans;
 mod tasks;
 
@@ -65,11 +66,13 @@ fn on_device(flow: &Flow, value: i64) -> Result<Data<i64>> {
     flow.parallel_for(100, fill(value, data.write()))?.wait().map(|()| data)
 }
 
+const MEMORY_CAP: usize = 1 << 20;
+
 const ORDERING: [&str; 3] = ["cuEventRecord", "cuStreamWaitEvent", "cuEventSynchronize"];
 
 /// Fails each call that `exercise` makes in turn. That returns whether all has gone well.
 fn fail_each_call(exercise: fn(&Flow) -> Result<bool>) {
-    let attempt = move || match settings(2, 2).build() {
+    let attempt = move || match settings(2, 2).memory_cap([MEMORY_CAP]).build() {
         Ok(flow) => Ok(exercise(&flow)? & flow.wait_all().is_ok()),
         failed => {
             expect_error(failed, ErrorKind::Device, &["simulated error"]);

@@ -59,7 +59,7 @@ fn what_is_missing_is_named_if_cuda_was_asked_for() {
 #[ignore = "needs the simulated driver: `scripts/test-all cuda`"]
 fn a_gpu_that_is_too_small_says_so() {
     let sum = Program::new("sum").env("SIM_MEMORY", "1000000");
-    sum.fails("cannot allocate 8000008 bytes for `x` on cuda0");
+    sum.fails("cannot allocate 8000016 bytes for `x` on cuda0");
 }
 
 /// Whether `axpy` had to compile its kernel.

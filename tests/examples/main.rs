@@ -1,5 +1,6 @@
 //! The example programs, run as a user runs them.
 
+mod applications;
 mod cg;
 #[path = "../common.rs"]
 mod common;
@@ -41,7 +42,19 @@ fn npb_gives_the_published_values() {
 
 #[test]
 fn each_example_has_help() {
-    for name in ["axpy", "sum", "cg", "nbody", "npb", "schedule", "find_race"] {
+    for name in [
+        "axpy",
+        "sum",
+        "cg",
+        "nbody",
+        "npb",
+        "schedule",
+        "find_race",
+        "cholesky",
+        "heat",
+        "fdtd",
+        "pagerank",
+    ] {
         assert!(Program::new(name).args(["--help"]).succeeds().text("Usage").starts_with(name));
     }
 }

@@ -9,6 +9,7 @@ mod checking;
 #[path = "../common.rs"]
 mod common;
 mod faults;
+mod grids;
 mod hierarchies;
 mod language;
 mod library;

@@ -115,8 +115,14 @@ fn memory_is_counted_while_handles_live_and_nothing_is_allocated() {
     assert_eq!(schedule.transfers().len(), 101);
     assert_eq!(schedule.critical_path().len(), 101);
 
-    let too_many = Machine::h100s(1).dry_run(|flow| temporaries(flow, 4));
-    expect_error(too_many, ErrorKind::Resources, &["task `dot`", "for `x` on cuda0"]);
+    let evicting = Machine::h100s(1).dry_run(|flow| temporaries(flow, 4)).unwrap();
+    assert!(evicting.peak_memory().map(|(_, bytes)| bytes >> 30).eq([80, 64]));
+    let small = Machine::gpus(1, GpuModel::H100.memory(1 << 30, 1));
+    expect_error(
+        small.dry_run(|flow| temporaries(flow, 1)),
+        ErrorKind::Resources,
+        &["task `dot`", "for `x` on cuda0"],
+    );
 }
 
 #[test]

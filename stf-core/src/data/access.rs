@@ -18,6 +18,8 @@ pub(crate) enum Mode {
     ReduceOnto,
     /// A write by a loop that may make no turn, and then leaves the old contents, if there are any.
     MayWrite,
+    /// Reading and writing, in any order among the neighbours that do the same.
+    Commute,
 }
 
 impl Mode {
@@ -47,6 +49,7 @@ impl fmt::Display for Mode {
             Self::Reduce => "reduce",
             Self::ReduceOnto => "reduce-rw",
             Self::MayWrite => "may-write",
+            Self::Commute => "commute",
         })
     }
 }
@@ -68,6 +71,11 @@ impl AccessList {
         self.0.push(Access { datum, mode });
         datum
     }
+
+    #[inline]
+    pub(crate) fn data(&self) -> impl Iterator<Item = DatumRef> {
+        self.0.iter().map(|access| access.datum)
+    }
 }
 
 /// What `data.rw()` returns: a request to read and write.
@@ -80,5 +88,16 @@ pub struct ReadWrite<'a, D>(pub(crate) &'a D);
 #[must_use = "an access does nothing until it is given to a task"]
 pub struct WriteOnly<'a, D>(pub(crate) &'a D);
 
+/// What `data.commute()` and `data.accumulate()` return: a request to update in any order.
+#[derive(Debug)]
+#[must_use = "an access does nothing until it is given to a task"]
+pub struct Commute<D>(pub(crate) D);
+
+/// What `data.halo(..)` returns: a request to read each device's part, and a margin around it.
+#[derive(Debug)]
+#[must_use = "an access does nothing until it is given to a task"]
+pub struct Halo<'a, D>(pub(crate) &'a D, pub(crate) usize);
+
+impl<D> Sealed for Commute<D> {}
 impl<D> Sealed for ReadWrite<'_, D> {}
 impl<D> Sealed for WriteOnly<'_, D> {}

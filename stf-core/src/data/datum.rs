@@ -1,6 +1,6 @@
 //! The storage behind a handle.
 
-use std::alloc::{self, Layout};
+use std::alloc::{self, Layout as Allocation};
 use std::any::Any;
 use std::borrow::Cow;
 use std::cell::UnsafeCell;
@@ -12,7 +12,8 @@ use std::slice;
 use std::sync::{Arc, OnceLock, Weak};
 
 use super::coverage::Coverage;
-use super::{Element, Mode, Owner};
+use super::kin::{Kin, Member};
+use super::{Element, Extents, Layout, Mode, Owner};
 use crate::error::{Error, ErrorKind, Result, bail};
 use crate::hierarchy::MAX_RANK;
 use crate::sync::Mutex;
@@ -30,14 +31,24 @@ pub(crate) struct Origin {
 /// A datum's copies in other memory than the host's.
 pub(crate) trait Remote: Any + Send + Sync {
     /// Whether `bring_home` would return at once.
-    fn is_home(&self, datum: &Datum, mode: Mode) -> bool;
+    fn is_home(&self, mode: Mode) -> bool;
 
     /// Makes the datum fit for an access on the host, or poisons it if its last writer has failed.
     ///
     /// # Safety
     ///
     /// It is the turn of a task with that access.
-    unsafe fn bring_home(&self, datum: &Datum, mode: Mode) -> Result<()>;
+    unsafe fn bring_home(&self, mode: Mode) -> Result<()>;
+
+    /// Leaves the contents in the memory that the program has lent, and does not touch that again.
+    ///
+    /// # Safety
+    ///
+    /// The datum's tasks have finished, and there will be no more.
+    unsafe fn end_loan(&self) -> Result<()>;
+
+    /// Comes after the datum's last task. The datum is not used once this has returned.
+    fn retire(&self);
 }
 
 /// What a datum is called, for errors that come after it has been freed.
@@ -60,7 +71,7 @@ impl fmt::Display for DatumName {
     }
 }
 
-/// One array or token.
+/// One array, object or token.
 ///
 /// The memory is not locked. The task graph orders every access to it, and the `unsafe` methods
 /// are for the task whose turn it is.
@@ -69,16 +80,22 @@ pub struct Datum {
     memory: UnsafeCell<Memory>,
     rank: usize,
     extents: [usize; MAX_RANK],
-    element: Layout,
+    element: Allocation,
+    layout: Layout,
+    /// An object counts as one, since no back end has its contents.
     is_token: bool,
+    pub(crate) is_borrowed: bool,
+    /// An `UnsafeCell<Option<T>>`.
+    object: Option<Box<dyn Any + Send>>,
+    pub(crate) kin: OnceLock<Box<Kin>>,
     name: Mutex<Option<Cow<'static, str>>>,
     poison: Mutex<Option<Error>>,
-    remote: OnceLock<Box<dyn Remote>>,
+    remote: OnceLock<Arc<dyn Remote>>,
     pub(super) owner: Weak<Owner>,
     pub(crate) coverage: Coverage,
 }
 
-// SAFETY: the elements are `Send + Sync`, and the task graph orders all use of `memory`.
+// SAFETY: elements and objects are `Send + Sync`, and the task graph orders all use of them.
 unsafe impl Send for Datum {}
 // SAFETY: as above.
 unsafe impl Sync for Datum {}
@@ -87,7 +104,7 @@ struct Memory {
     /// Null until the first task that writes the datum.
     start: *mut u8,
     /// How it was allocated, unless it is borrowed.
-    owned: Option<Layout>,
+    owned: Option<Allocation>,
 }
 
 impl Memory {
@@ -104,18 +121,22 @@ impl Drop for Memory {
 }
 
 impl Datum {
-    pub(crate) fn unallocated<T: Element, const N: usize>(extents: [usize; N]) -> Self {
+    pub(crate) fn unallocated<T: Element, const N: usize>(extents: impl Extents<N>) -> Self {
         const { assert!(N <= MAX_RANK, "data has at most 4 axes") };
         const { assert!(size_of::<T>() > 0, "an element cannot be empty") };
-        let mut padded = [1; MAX_RANK];
+        let ((extents, layout), mut padded) = (extents.__parts(), [1; MAX_RANK]);
         padded[..N].copy_from_slice(&extents);
         Self {
             origin: Origin::default(),
             memory: UnsafeCell::new(Memory::NONE),
             rank: N,
             extents: padded,
-            element: Layout::new::<T>(),
+            element: Allocation::new::<T>(),
+            layout,
             is_token: false,
+            is_borrowed: false,
+            object: None,
+            kin: OnceLock::new(),
             name: Mutex::default(),
             poison: Mutex::default(),
             remote: OnceLock::new(),
@@ -128,10 +149,24 @@ impl Datum {
         Self { is_token: true, ..Self::unallocated::<u8, 1>([0]) }
     }
 
+    pub(crate) fn holding<T: Send + Sync + 'static>(value: T) -> Self {
+        Self { object: Some(Box::new(UnsafeCell::new(Some(value)))), ..Self::token() }
+    }
+
+    /// Unallocated, with the elements and the rank of `other`.
+    pub(super) fn like(other: &Self, extents: [usize; MAX_RANK], layout: Layout) -> Self {
+        // Libraries are faster on whole cache lines, and a member never becomes a `Vec`.
+        let (rank, element) = (other.rank, other.element.align_to(64).unwrap_or(other.element));
+        Self { rank, extents, element, layout, ..Self::unallocated::<u8, 0>([]) }
+    }
+
     /// The caller has checked that `extents` describe exactly `values`.
-    pub(crate) fn owning<T: Element, const N: usize>(extents: [usize; N], values: Vec<T>) -> Self {
+    pub(crate) fn owning<T: Element, const N: usize>(
+        extents: impl Extents<N>,
+        values: Vec<T>,
+    ) -> Self {
         let mut values = ManuallyDrop::new(values);
-        let owned = Layout::array::<T>(values.capacity()).ok();
+        let owned = Allocation::array::<T>(values.capacity()).ok();
         let memory = Memory { start: values.as_mut_ptr().cast(), owned };
         Self { memory: UnsafeCell::new(memory), ..Self::unallocated::<T, N>(extents) }
     }
@@ -140,11 +175,15 @@ impl Datum {
     ///
     /// `start` must hold the elements of `extents` for as long as tasks can use the datum.
     pub(crate) unsafe fn borrowing<T: Element, const N: usize>(
-        extents: [usize; N],
+        extents: impl Extents<N>,
         start: *mut T,
     ) -> Self {
         let memory = Memory { start: start.cast(), owned: None };
-        Self { memory: UnsafeCell::new(memory), ..Self::unallocated::<T, N>(extents) }
+        Self {
+            memory: UnsafeCell::new(memory),
+            is_borrowed: true,
+            ..Self::unallocated::<T, N>(extents)
+        }
     }
 
     pub(crate) fn axes(&self) -> &[usize] {
@@ -169,9 +208,39 @@ impl Datum {
         self.name.lock().clone()
     }
 
-    /// The caller holds a handle to the datum.
+    /// The caller holds a handle to the datum, or its family does.
     pub(crate) fn owner(&self) -> Arc<Owner> {
+        match self.member() {
+            Some(member) => Owner::of_member(self.storage(), member.whole.storage()),
+            None => self.storage(),
+        }
+    }
+
+    /// Like `owner`, but it does not keep a member's whole alive.
+    pub(super) fn storage(&self) -> Arc<Owner> {
         self.owner.upgrade().expect("a handle is alive")
+    }
+
+    pub(crate) fn member(&self) -> Option<&Member> {
+        match &**self.kin.get()? {
+            Kin::Member(member) => Some(member),
+            Kin::Whole(_) => None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn layout(&self) -> Layout {
+        self.layout
+    }
+
+    pub(crate) fn element_bytes(&self) -> usize {
+        self.element.size()
+    }
+
+    /// For an object of that type. It is `None` once it has been taken.
+    pub(crate) fn object<T: 'static>(&self) -> *mut Option<T> {
+        let cell = self.object.as_ref().and_then(|object| object.downcast_ref());
+        UnsafeCell::get(cell.expect("a handle has the type of its object"))
     }
 
     pub(crate) fn lasting_name(&self) -> DatumName {
@@ -190,12 +259,12 @@ impl Datum {
         self.remote.get().map(|remote| &**remote)
     }
 
-    pub(crate) fn remote_or_insert(&self, new: impl FnOnce() -> Box<dyn Remote>) -> &dyn Remote {
+    pub(crate) fn remote_or_insert(&self, new: impl FnOnce() -> Arc<dyn Remote>) -> &dyn Remote {
         &**self.remote.get_or_init(new)
     }
 
     pub(crate) fn is_home(&self, mode: Mode) -> bool {
-        self.remote().is_none_or(|remote| remote.is_home(self, mode))
+        self.remote().is_none_or(|remote| remote.is_home(mode))
     }
 
     /// # Safety
@@ -203,7 +272,7 @@ impl Datum {
     /// As for [`Remote::bring_home`].
     pub(crate) unsafe fn bring_home(&self, mode: Mode) -> Result<()> {
         // SAFETY: the caller's contract.
-        self.remote().map_or(Ok(()), |remote| unsafe { remote.bring_home(self, mode) })
+        self.remote().map_or(Ok(()), |remote| unsafe { remote.bring_home(mode) })
     }
 
     pub(crate) fn set_name(&self, name: Cow<'static, str>) {
@@ -220,8 +289,8 @@ impl Datum {
         let _old = std::mem::replace(&mut *self.poison.lock(), poison);
     }
 
-    pub(crate) fn layout(&self) -> Result<Layout> {
-        let layout = Layout::from_size_align(self.bytes(), self.element.align()).ok();
+    pub(crate) fn allocation(&self) -> Result<Allocation> {
+        let layout = Allocation::from_size_align(self.bytes(), self.element.align()).ok();
         let indexable = self.extents.iter().all(|&extent| extent <= i64::MAX as usize);
         layout.filter(|_| indexable).ok_or_else(|| {
             let (axes, size) = (self.axes(), self.element.size());
@@ -242,7 +311,7 @@ impl Datum {
         if !memory.start.is_null() {
             return Ok(());
         }
-        let layout = self.layout()?;
+        let layout = self.allocation()?;
         let start = match layout.size() {
             0 => ptr::without_provenance_mut(layout.align()),
             // SAFETY: the size is not zero.
@@ -285,6 +354,23 @@ impl Datum {
         unsafe { (*self.memory.get()).start.cast() }
     }
 
+    /// # Safety
+    ///
+    /// The datum is allocated, and nothing writes it meanwhile.
+    pub(crate) unsafe fn as_bytes(&self) -> &[u8] {
+        // SAFETY: the caller's contract.
+        unsafe { slice::from_raw_parts(self.start(), self.bytes()) }
+    }
+
+    /// # Safety
+    ///
+    /// The datum is allocated, and nothing else uses it meanwhile.
+    #[expect(clippy::mut_from_ref, reason = "the task graph stands for the borrow")]
+    pub(crate) unsafe fn as_bytes_mut(&self) -> &mut [u8] {
+        // SAFETY: the caller's contract.
+        unsafe { slice::from_raw_parts_mut(self.start(), self.bytes()) }
+    }
+
     /// Moves the elements out, or copies them if they are borrowed.
     ///
     /// # Safety
@@ -293,7 +379,7 @@ impl Datum {
     pub(crate) unsafe fn take<T: Element>(&self) -> Result<Vec<T>> {
         // SAFETY: the task runs alone.
         let memory = unsafe { &mut *self.memory.get() };
-        let Some(layout) = memory.owned.take() else {
+        let Some(layout) = memory.owned.take_if(|_| !self.is_borrowed) else {
             // SAFETY: the caller's contract.
             return unsafe { self.copy_out() };
         };
@@ -308,7 +394,7 @@ impl Datum {
     pub(crate) unsafe fn copy_out<T: Element>(&self) -> Result<Vec<T>> {
         let mut copy = Vec::new();
         if copy.try_reserve_exact(self.len()).is_err() {
-            bail!(Resources, "cannot allocate {} bytes to copy {self}", self.layout()?.size());
+            bail!(Resources, "cannot allocate {} bytes to copy {self}", self.allocation()?.size());
         }
         // SAFETY: a running task's data is allocated and initialised.
         copy.extend_from_slice(unsafe { slice::from_raw_parts(self.start(), self.len()) });
@@ -348,14 +434,16 @@ impl Deref for DatumRef {
 /// Frees a datum when dropped. Unlike a `Box`, it tolerates tasks that still point to it.
 pub(crate) struct DatumBox(pub DatumRef);
 
-impl DatumBox {
-    pub fn new(datum: Datum) -> Self {
-        Self(DatumRef(NonNull::from(Box::leak(Box::new(datum)))))
+impl DatumRef {
+    /// It is freed by making one `DatumBox` of it.
+    pub(super) fn leak(datum: Datum) -> Self {
+        Self(NonNull::from(Box::leak(Box::new(datum))))
     }
 }
 
 impl Drop for DatumBox {
     fn drop(&mut self) {
+        self.0.remote().inspect(|remote| remote.retire());
         // SAFETY: the pointer came from a `Box`, and the custodian drops this after the last task.
         drop(unsafe { Box::from_raw(self.0.0.as_ptr()) });
     }

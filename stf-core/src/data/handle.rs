@@ -3,10 +3,9 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
-use std::mem::ManuallyDrop;
 use std::sync::{Arc, Weak};
 
-use super::{Datum, DatumBox, DatumRef, Element, ReadWrite, WriteOnly};
+use super::{Commute, Datum, DatumBox, DatumRef, Element, Halo, Layout, ReadWrite, WriteOnly};
 use crate::hierarchy::Shape;
 use crate::sealed::Sealed;
 
@@ -14,42 +13,64 @@ use crate::sealed::Sealed;
 pub(crate) trait Custodian: Send + Sync {
     /// Drops `datum` after every task submitted so far that uses it.
     fn release(&self, datum: DatumBox);
+
+    /// Takes in a region or a private copy.
+    fn adopt_member(self: Arc<Self>, datum: Datum) -> Arc<Owner>;
 }
 
 /// What the clones of a handle share.
 pub struct Owner {
-    datum: ManuallyDrop<DatumBox>,
-    custodian: Arc<dyn Custodian>,
+    datum: DatumRef,
+    hold: Hold,
+}
+
+enum Hold {
+    Storage(Arc<dyn Custodian>),
+    /// A member's storage and its whole. The whole holds the storage too, while that matters.
+    Member {
+        _both: [Arc<Owner>; 2],
+    },
 }
 
 impl Owner {
     pub(crate) fn new(mut datum: Datum, custodian: Arc<dyn Custodian>) -> Arc<Self> {
         Arc::new_cyclic(|owner| {
             datum.owner = Weak::clone(owner);
-            Self { datum: ManuallyDrop::new(DatumBox::new(datum)), custodian }
+            Self { datum: DatumRef::leak(datum), hold: Hold::Storage(custodian) }
         })
+    }
+
+    pub(super) fn of_member(storage: Arc<Self>, whole: Arc<Self>) -> Arc<Self> {
+        Arc::new(Self { datum: storage.datum, hold: Hold::Member { _both: [storage, whole] } })
+    }
+
+    /// This owns the whole.
+    pub(super) fn adopt_member(&self, datum: Datum) -> Arc<Self> {
+        let Hold::Storage(custodian) = &self.hold else { unreachable!("it is no member") };
+        Arc::clone(custodian).adopt_member(datum)
     }
 
     #[inline]
     pub(crate) fn datum(&self) -> DatumRef {
-        self.datum.0
+        self.datum
     }
 }
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        // SAFETY: the field is not used again.
-        self.custodian.release(unsafe { ManuallyDrop::take(&mut self.datum) });
+        if let Hold::Storage(custodian) = &self.hold {
+            custodian.release(DatumBox(self.datum));
+        }
     }
 }
 
-/// A [`Data`] or a [`Token`].
+/// A [`Data`], an [`Object`](crate::Object) or a [`Token`].
 pub trait Logical: Sealed {
     #[doc(hidden)]
     fn owner(&self) -> &Arc<Owner>;
 }
 
-/// A handle to a row-major array of rank `N`, from 0 to 4, that belongs to a flow.
+/// A handle to an array of rank `N`, from 0 to 4, that belongs to a flow.
 ///
 /// A task reads it as `&data`, and writes it as `data.rw()` or `data.write()`. Clones name the
 /// same array. Its memory is freed once the last clone is dropped and its last task has run.
@@ -77,7 +98,17 @@ impl<T: Element, const N: usize> Data<T, N> {
 
     /// Whether both handles name one array.
     pub fn is_same_as<U, const M: usize>(&self, other: &Data<U, M>) -> bool {
-        Arc::ptr_eq(&self.owner, &other.owner)
+        self.owner.datum() == other.owner.datum()
+    }
+
+    /// Whether both stand for some of the same elements, as an array and its regions do.
+    pub fn overlaps<U, const M: usize>(&self, other: &Data<U, M>) -> bool {
+        self.is_same_as(other) || self.owner.datum().overlaps(other.owner.datum())
+    }
+
+    /// The order of its elements in memory.
+    pub fn layout(&self) -> Layout {
+        self.owner.datum().layout()
     }
 
     /// The box of its indices.
@@ -106,6 +137,18 @@ impl<T: Element, const N: usize> Data<T, N> {
     #[inline]
     pub fn write(&self) -> WriteOnly<'_, Self> {
         WriteOnly(self)
+    }
+
+    /// Like [`rw`](Self::rw), for updates whose order does not matter. Such tasks, with no other
+    /// access between them, run one at a time, each as soon as its other data allows.
+    pub fn commute(&self) -> Commute<Self> {
+        Commute(self.clone())
+    }
+
+    /// A read for a kernel's [`View`](crate::View). On several devices, each gets only its own part
+    /// and `width` elements on either side of it, and reading any other element is an error.
+    pub fn halo(&self, width: usize) -> Halo<'_, Self> {
+        Halo(self, width)
     }
 }
 
@@ -150,6 +193,11 @@ impl Token {
     /// Follows every earlier user, whether it failed or not.
     pub fn write(&self) -> WriteOnly<'_, Self> {
         WriteOnly(self)
+    }
+
+    /// Like [`Data::commute`]: a lock that tasks take in any order.
+    pub fn commute(&self) -> Commute<Self> {
+        Commute(self.clone())
     }
 }
 

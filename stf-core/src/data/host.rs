@@ -4,7 +4,8 @@ use std::marker::PhantomData;
 use std::slice;
 
 use super::{
-    AccessList, Data, DatumRef, Element, HostView, HostViewMut, Mode, ReadWrite, Token, WriteOnly,
+    AccessList, Commute, Data, DatumRef, Element, GpuView, GpuViewMut, HostView, HostViewMut,
+    Layout, Mode, ReadWrite, Token, WriteOnly,
 };
 use crate::sealed::Sealed;
 
@@ -13,8 +14,9 @@ use crate::sealed::Sealed;
 /// | Declared | The closure gets |
 /// |---|---|
 /// | `&data` | `&T` at rank 0, `&[T]` at rank 1, a [`HostView`] above |
-/// | `data.rw()`, `data.write()` | `&mut T`, `&mut [T]` or a [`HostViewMut`] |
-/// | `&token`, `token.rw()`, `token.write()` | `()` |
+/// | `data.rw()`, `.write()`, `.commute()`, `.accumulate()` | `&mut T`, `&mut [T]` or a [`HostViewMut`] |
+/// | `&object`; `object.rw()`, `.commute()` | `&T`; `&mut T` |
+/// | `&token`, `token.rw()`, `.write()`, `.commute()` | `()` |
 /// | a tuple (up to 8), an array or a `Vec` of accesses | the same of what each gives |
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an access to logical data",
@@ -31,6 +33,7 @@ pub trait Accesses: Sealed {
 /// What a task keeps of its accesses until it runs.
 pub trait Loan: Send + 'static {
     type View<'a>;
+    type OnGpu<'a>;
 
     /// The same for other data, in the order of declaring.
     fn like(&self, data: &mut impl Iterator<Item = DatumRef>) -> Self;
@@ -39,6 +42,11 @@ pub trait Loan: Send + 'static {
     ///
     /// The task that declared the accesses is running, and does so for all of `'a`.
     unsafe fn lend<'a>(self) -> Self::View<'a>;
+
+    /// # Safety
+    ///
+    /// As for `lend`. There is an address for each access.
+    unsafe fn lend_on_gpu<'a>(self, addresses: &mut impl Iterator<Item = u64>) -> Self::OnGpu<'a>;
 }
 
 /// A rank as a type. Code that is generic over the rank of a host task's data needs the bound
@@ -52,13 +60,17 @@ pub trait HostRank<const N: usize>: Sealed {
     type Ref<'a, T: Element>;
     /// What a writing task gets.
     type Mut<'a, T: Element>;
-    /// What [`Flow::wait`](crate::Flow::wait) returns: `T` at rank 0, else a row-major `Vec<T>`.
+    /// What [`Flow::wait`](crate::Flow::wait) returns: `T` at rank 0, else a `Vec<T>`.
     type Owned<T: Element>;
 
     #[doc(hidden)]
-    fn shared<T: Element>(values: &[T], extents: [usize; N]) -> Self::Ref<'_, T>;
+    fn shared<T: Element>(values: &[T], extents: [usize; N], layout: Layout) -> Self::Ref<'_, T>;
     #[doc(hidden)]
-    fn exclusive<T: Element>(values: &mut [T], extents: [usize; N]) -> Self::Mut<'_, T>;
+    fn exclusive<T: Element>(
+        values: &mut [T],
+        extents: [usize; N],
+        layout: Layout,
+    ) -> Self::Mut<'_, T>;
     #[doc(hidden)]
     fn owned<T: Element>(values: Vec<T>) -> Self::Owned<T>;
 }
@@ -73,15 +85,15 @@ macro_rules! host_ranks {
             type Owned<T: Element> = $owned;
 
             #[inline]
-            fn shared<T: Element>(values: &[T], extents: [usize; $rank]) -> Self::Ref<'_, T> {
-                let convert: for<'a> fn(&'a [T], _) -> $shared = $to_ref;
-                convert(values, extents)
+            fn shared<T: Element>(values: &[T], extents: [usize; $rank], layout: Layout) -> Self::Ref<'_, T> {
+                let convert: for<'a> fn(&'a [T], _, _) -> $shared = $to_ref;
+                convert(values, extents, layout)
             }
 
             #[inline]
-            fn exclusive<T: Element>(values: &mut [T], extents: [usize; $rank]) -> Self::Mut<'_, T> {
-                let convert: for<'a> fn(&'a mut [T], _) -> $exclusive = $to_mut;
-                convert(values, extents)
+            fn exclusive<T: Element>(values: &mut [T], extents: [usize; $rank], layout: Layout) -> Self::Mut<'_, T> {
+                let convert: for<'a> fn(&'a mut [T], _, _) -> $exclusive = $to_mut;
+                convert(values, extents, layout)
             }
 
             fn owned<T: Element>(values: Vec<T>) -> $owned {
@@ -93,15 +105,15 @@ macro_rules! host_ranks {
     ($($rank:literal)*) => {
         host_ranks! {$(
             $rank: HostView<'a, T, $rank>, HostViewMut<'a, T, $rank>, Vec<T> =
-                |all, extents| HostView::new(all, extents),
-                |all, extents| HostViewMut::new(all, extents),
+                |all, extents, layout| HostView::new(all, extents, layout),
+                |all, extents, layout| HostViewMut::new(all, extents, layout),
                 |all| all;
         )*}
     };
 }
 host_ranks! {
-    0: &'a T, &'a mut T, T = |all, _| &all[0], |all, _| &mut all[0], |all| all[0];
-    1: &'a [T], &'a mut [T], Vec<T> = |all, _| all, |all, _| all, |all| all;
+    0: &'a T, &'a mut T, T = |all, _, _| &all[0], |all, _, _| &mut all[0], |all| all[0];
+    1: &'a [T], &'a mut [T], Vec<T> = |all, _, _| all, |all, _, _| all, |all| all;
 }
 host_ranks!(2 3 4);
 
@@ -112,6 +124,7 @@ where
     Rank<N>: HostRank<N>,
 {
     type View<'a> = <Rank<N> as HostRank<N>>::Ref<'a, T>;
+    type OnGpu<'a> = GpuView<'a, T, N>;
 
     #[inline]
     fn like(&self, data: &mut impl Iterator<Item = DatumRef>) -> Self {
@@ -122,7 +135,11 @@ where
     unsafe fn lend<'a>(self) -> Self::View<'a> {
         // SAFETY: while a reader runs, the datum is initialised and no task writes it.
         let values = unsafe { slice::from_raw_parts(self.0.start(), self.0.len()) };
-        Rank::shared(values, self.0.extents())
+        Rank::shared(values, self.0.extents(), self.0.layout())
+    }
+
+    unsafe fn lend_on_gpu<'a>(self, addresses: &mut impl Iterator<Item = u64>) -> Self::OnGpu<'a> {
+        GpuView::new(&self.0, addresses.next().expect("there is one for each"))
     }
 }
 
@@ -133,6 +150,7 @@ where
     Rank<N>: HostRank<N>,
 {
     type View<'a> = <Rank<N> as HostRank<N>>::Mut<'a, T>;
+    type OnGpu<'a> = GpuViewMut<'a, T, N>;
 
     #[inline]
     fn like(&self, data: &mut impl Iterator<Item = DatumRef>) -> Self {
@@ -143,13 +161,18 @@ where
     unsafe fn lend<'a>(self) -> Self::View<'a> {
         // SAFETY: a writer runs alone, on initialised memory, and names the datum only once.
         let values = unsafe { slice::from_raw_parts_mut(self.0.start(), self.0.len()) };
-        Rank::exclusive(values, self.0.extents())
+        Rank::exclusive(values, self.0.extents(), self.0.layout())
+    }
+
+    unsafe fn lend_on_gpu<'a>(self, addresses: &mut impl Iterator<Item = u64>) -> Self::OnGpu<'a> {
+        GpuViewMut::new(&self.0, addresses.next().expect("there is one for each"))
     }
 }
 
 pub struct TokenLoan;
 
 impl Loan for TokenLoan {
+    type OnGpu<'a> = ();
     type View<'a> = ();
 
     #[inline]
@@ -160,6 +183,10 @@ impl Loan for TokenLoan {
 
     #[inline]
     unsafe fn lend<'a>(self) -> Self::View<'a> {}
+
+    unsafe fn lend_on_gpu<'a>(self, addresses: &mut impl Iterator<Item = u64>) -> Self::OnGpu<'a> {
+        addresses.next();
+    }
 }
 
 macro_rules! single_accesses {
@@ -193,6 +220,7 @@ single_accesses! {
     &Data<T, N>, &Token: Read, SharedLoan, |access| *access;
     ReadWrite<'_, Data<T, N>>, ReadWrite<'_, Token>: ReadWrite, ExclusiveLoan, |access| access.0;
     WriteOnly<'_, Data<T, N>>, WriteOnly<'_, Token>: Write, ExclusiveLoan, |access| access.0;
+    Commute<Data<T, N>>, Commute<Token>: Commute, ExclusiveLoan, |access| &access.0;
 }
 
 impl<A: Accesses> Accesses for Vec<A> {
@@ -205,6 +233,7 @@ impl<A: Accesses> Accesses for Vec<A> {
 
 impl<L: Loan> Loan for Vec<L> {
     type View<'a> = Vec<L::View<'a>>;
+    type OnGpu<'a> = Vec<L::OnGpu<'a>>;
 
     #[inline]
     fn like(&self, data: &mut impl Iterator<Item = DatumRef>) -> Self {
@@ -214,6 +243,11 @@ impl<L: Loan> Loan for Vec<L> {
     unsafe fn lend<'a>(self) -> Self::View<'a> {
         // SAFETY: the caller's contract covers every item.
         self.into_iter().map(|loan| unsafe { loan.lend() }).collect()
+    }
+
+    unsafe fn lend_on_gpu<'a>(self, addresses: &mut impl Iterator<Item = u64>) -> Self::OnGpu<'a> {
+        // SAFETY: the caller's contract covers every item.
+        self.into_iter().map(|loan| unsafe { loan.lend_on_gpu(addresses) }).collect()
     }
 }
 
@@ -228,6 +262,7 @@ impl<A: Accesses, const K: usize> Accesses for [A; K] {
 
 impl<L: Loan, const K: usize> Loan for [L; K] {
     type View<'a> = [L::View<'a>; K];
+    type OnGpu<'a> = [L::OnGpu<'a>; K];
 
     #[inline]
     fn like(&self, data: &mut impl Iterator<Item = DatumRef>) -> Self {
@@ -239,6 +274,11 @@ impl<L: Loan, const K: usize> Loan for [L; K] {
         // SAFETY: the caller's contract covers every item.
         self.map(|loan| unsafe { loan.lend() })
     }
+
+    unsafe fn lend_on_gpu<'a>(self, addresses: &mut impl Iterator<Item = u64>) -> Self::OnGpu<'a> {
+        // SAFETY: the caller's contract covers every item.
+        self.map(|loan| unsafe { loan.lend_on_gpu(addresses) })
+    }
 }
 
 impl Accesses for () {
@@ -249,6 +289,7 @@ impl Accesses for () {
 }
 
 impl Loan for () {
+    type OnGpu<'a> = ();
     type View<'a> = ();
 
     #[inline]
@@ -256,6 +297,8 @@ impl Loan for () {
 
     #[inline]
     unsafe fn lend<'a>(self) -> Self::View<'a> {}
+
+    unsafe fn lend_on_gpu<'a>(self, _: &mut impl Iterator<Item = u64>) -> Self::OnGpu<'a> {}
 }
 
 macro_rules! tuples {
@@ -273,6 +316,7 @@ macro_rules! tuples {
 
         impl<$($item: Loan),+> Loan for ($($item,)+) {
             type View<'a> = ($($item::View<'a>,)+);
+            type OnGpu<'a> = ($($item::OnGpu<'a>,)+);
 
             #[inline]
             fn like(&self, data: &mut impl Iterator<Item = DatumRef>) -> Self {
@@ -283,6 +327,14 @@ macro_rules! tuples {
             unsafe fn lend<'a>(self) -> Self::View<'a> {
                 // SAFETY: the caller's contract covers every item.
                 unsafe { ($(self.$at.lend(),)+) }
+            }
+
+            unsafe fn lend_on_gpu<'a>(
+                self,
+                addresses: &mut impl Iterator<Item = u64>,
+            ) -> Self::OnGpu<'a> {
+                // SAFETY: the caller's contract covers every item.
+                unsafe { ($(self.$at.lend_on_gpu(addresses),)+) }
             }
         }
     )*};

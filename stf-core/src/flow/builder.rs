@@ -1,14 +1,20 @@
 //! A flow's settings, from the program and from the environment.
 
 use std::sync::{Arc, Once};
+use std::time::Instant;
 use std::{env, thread};
 
+use super::forecast::Forecast;
 use super::place::{Kind, Place};
+use super::placement::Placer;
+use super::policy::SharedPolicy;
 use super::recording::Regime;
-use super::{Flow, Pictures, Runtime};
+use super::speeds::{Speeds, WORKER_FLOPS};
+use super::{Flow, Pictures, Policy, Runtime};
 use crate::backend::cpu::{HAS_CHECK_MODE, Pool};
-use crate::backend::cuda::{self, Engine, Unavailable};
-use crate::error::{Result, bail};
+use crate::backend::cuda::{self, Engine, Gpus, Unavailable};
+use crate::error::{ErrorKind, Result, bail};
+use crate::sync::Mutex;
 use crate::timeline::Journal;
 
 pub(super) const MAX_DEVICES: usize = 64;
@@ -25,6 +31,8 @@ pub struct Builder {
     record_graph: bool,
     record_timeline: bool,
     check: Option<u64>,
+    memory_caps: Vec<usize>,
+    policy: Option<SharedPolicy>,
     replays_everything: bool,
 }
 
@@ -38,6 +46,8 @@ impl Default for Builder {
             record_graph: false,
             record_timeline: false,
             check: None,
+            memory_caps: Vec::new(),
+            policy: None,
             replays_everything: false,
         }
     }
@@ -53,6 +63,18 @@ impl Builder {
     /// How many CPU threads compute, as in `STF_WORKERS`: from 1 to 1024.
     pub fn workers(self, workers: usize) -> Self {
         Self { workers: Some(workers), ..self }
+    }
+
+    /// The most bytes that the flow may hold on a GPU, as in `STF_MEMORY_CAP`: one cap for all GPUs,
+    /// or one for each. Past it, data is evicted. CPU devices use the host's memory, and have none.
+    pub fn memory_cap(self, bytes: impl IntoIterator<Item = usize>) -> Self {
+        Self { memory_caps: bytes.into_iter().collect(), ..self }
+    }
+
+    /// Lets `policy`, such as [`EarliestFinish`](crate::EarliestFinish), choose the device of work
+    /// that names no place. The flow then times its tasks and copies.
+    pub fn placement(self, policy: impl Policy) -> Self {
+        Self { policy: Some(SharedPolicy(Arc::new(policy))), ..self }
     }
 
     /// Whether a thread that waits, or submits far ahead, runs tasks meanwhile. It does by
@@ -104,11 +126,16 @@ impl Builder {
         let pictures = Pictures::from_environment()?;
         let is_timed = self.record_timeline || pictures.need_timeline();
         let journal = is_timed.then(|| Arc::new(Journal::new(workers)));
-        let mut devices = Devices { journal, is_checking: check.is_some(), ..Devices::default() };
+        let caps = Vec::from_iter(self.memory_caps.iter().map(usize::to_string)).join(",");
+        let caps =
+            Setting::find((!caps.is_empty()).then_some(caps), "memory_cap", "STF_MEMORY_CAP");
+        let caps = caps.map_or(Ok(Vec::new()), |setting| setting.sizes())?;
+        let (is_checking, measures) = (check.is_some(), self.policy.is_some());
+        let mut devices = Devices { journal, is_checking, measures, caps, ..Devices::default() };
         match Setting::find(self.devices, "devices", "STF_DEVICES") {
             Some(setting) => setting.add_to(&mut devices)?,
             None if check.is_some() => devices.add(Kind::Cpu, 1),
-            None => devices.detect(),
+            None => devices.detect()?,
         }
         let Devices { places, engine, journal, .. } = devices;
         let pool = Pool::start(workers, self.helping, journal, check)?;
@@ -117,9 +144,24 @@ impl Builder {
         } else {
             Regime::Eager
         };
+        let placer = self.policy.map(|policy| {
+            let gpus = engine.as_ref().map(|engine| engine.models()).unwrap_or_default();
+            let speeds = Speeds { gpus, workers, worker_flops: WORKER_FLOPS };
+            Placer {
+                policy,
+                forecast: Mutex::new(Forecast::new(speeds, engine.clone(), Some(Instant::now()))),
+            }
+        });
         let runtime =
             Runtime::new(pool, engine, self.record_graph || pictures.need_graph(), regime);
-        Ok(Flow { runtime, places, splitting: self.splitting, pictures })
+        Ok(Flow {
+            runtime,
+            places,
+            placer,
+            splitting: self.splitting,
+            pictures,
+            private_turn: Default::default(),
+        })
     }
 }
 
@@ -129,17 +171,22 @@ struct Devices {
     engine: Option<Arc<Engine>>,
     journal: Option<Arc<Journal>>,
     is_checking: bool,
+    measures: bool,
+    caps: Vec<usize>,
 }
 
 impl Devices {
     /// The GPUs if they can be used, and else the CPU.
-    fn detect(&mut self) {
+    fn detect(&mut self) -> Result<()> {
         static WARNING: Once = Once::new();
         let opened = cuda::count_gpus().and_then(|count| {
             let all = Vec::from_iter(0..count.min(MAX_DEVICES));
             self.add_gpus(&all).map_err(|error| Unavailable { error, is_fixable: true })
         });
         if let Err(Unavailable { error, is_fixable }) = opened {
+            if error.kind() == ErrorKind::Config {
+                return Err(error);
+            }
             if is_fixable {
                 WARNING.call_once(|| {
                     eprintln!("stf: using the CPU, as STF_DEVICES=cpu would, because {error}")
@@ -147,6 +194,7 @@ impl Devices {
             }
             self.add(Kind::Cpu, 1);
         }
+        Ok(())
     }
 
     fn add(&mut self, kind: Kind, count: usize) {
@@ -154,7 +202,17 @@ impl Devices {
     }
 
     fn add_gpus(&mut self, ordinals: &[usize]) -> Result<()> {
-        self.engine = Some(Engine::new(ordinals, None, self.journal.as_ref())?);
+        let (given, gpus) = (self.caps.len(), ordinals.len());
+        if given > 1 && given != gpus {
+            bail!(
+                Config,
+                "there are {given} memory caps for {gpus} GPUs: give one, or one for each"
+            );
+        }
+        let caps = Vec::from_iter(self.caps.iter().copied().cycle().take(gpus));
+        let (journal, measures) = (self.journal.as_ref(), self.measures);
+        self.engine =
+            Some(Engine::new(Gpus { ordinals, models: &[], caps: &caps, journal, measures })?);
         self.add(Kind::Cuda, ordinals.len());
         Ok(())
     }
@@ -187,6 +245,24 @@ impl Setting {
             Err(_) => {
                 bail!(Config, "{source} is {text:?}: expected 0 for off, or a seed such as 1")
             }
+        }
+    }
+
+    fn sizes(&self) -> Result<Vec<usize>> {
+        let Self { source, text } = self;
+        let size = |term: &str| {
+            let (digits, unit) =
+                term.split_at(term.find(|c: char| !c.is_ascii_digit()).unwrap_or(term.len()));
+            let units = [["", "b"], ["k", "kib"], ["m", "mib"], ["g", "gib"]];
+            let power = units.iter().position(|names| names.contains(&unit.trim()))?;
+            digits.parse::<usize>().ok()?.checked_mul(1 << (10 * power)).filter(|&bytes| bytes > 0)
+        };
+        match text.to_ascii_lowercase().split(',').map(|term| size(term.trim())).collect() {
+            Some(sizes) => Ok(sizes),
+            None => bail!(
+                Config,
+                "{source} is {text:?}: expected a size such as `512M` or `8GiB`, or one for each GPU"
+            ),
         }
     }
 

@@ -1,7 +1,7 @@
 //! Making logical data.
 
 use super::Flow;
-use crate::data::{Data, Datum, Element, Token};
+use crate::data::{Data, Datum, Element, Extents, Object, Token};
 use crate::error::{Result, bail};
 use crate::graph::Contents;
 
@@ -11,10 +11,11 @@ impl Flow {
         Data::new(self.runtime.adopt(Datum::owning([values.len()], values), Contents::Written))
     }
 
-    /// An array of any rank that takes over `values`, in row-major order, without a copy.
+    /// An array of any rank that takes over `values`, without a copy. They are in row-major order,
+    /// unless the extents are [`ColumnMajor`](crate::ColumnMajor).
     pub fn array<T: Element, const N: usize>(
         &self,
-        extents: [usize; N],
+        extents: impl Extents<N>,
         values: Vec<T>,
     ) -> Result<Data<T, N>> {
         check_extents(extents, values.len())?;
@@ -28,7 +29,7 @@ impl Flow {
 
     /// An array that a task has yet to [`write`](Data::write). That task allocates it, and fails
     /// if the size is too large.
-    pub fn unwritten<T: Element, const N: usize>(&self, extents: [usize; N]) -> Data<T, N> {
+    pub fn unwritten<T: Element, const N: usize>(&self, extents: impl Extents<N>) -> Data<T, N> {
         Data::new(self.runtime.adopt(Datum::unallocated::<T, N>(extents), Contents::Unwritten))
     }
 
@@ -37,13 +38,19 @@ impl Flow {
         self.unwritten([])
     }
 
+    /// Any value, for host tasks.
+    pub fn object<T: Send + Sync + 'static>(&self, value: T) -> Object<T> {
+        Object::new(self.runtime.adopt(Datum::holding(value), Contents::Written))
+    }
+
     /// Data without storage, for ordering tasks.
     pub fn token(&self) -> Token {
         Token(self.runtime.adopt(Datum::token(), Contents::Written))
     }
 }
 
-pub(super) fn check_extents<const N: usize>(extents: [usize; N], len: usize) -> Result<()> {
+pub(super) fn check_extents<const N: usize>(extents: impl Extents<N>, len: usize) -> Result<()> {
+    let (extents, _) = extents.__parts();
     let indexable = extents.iter().all(|&extent| extent <= i64::MAX as usize);
     if !indexable || extents.into_iter().fold(1, usize::saturating_mul) != len {
         bail!(Shape, "{len} values do not make an array with extents {extents:?}");

@@ -77,6 +77,13 @@ impl<R> Handle<R> {
 }
 
 impl Handle {
+    /// # Safety
+    ///
+    /// `R` is `()`.
+    pub(super) unsafe fn cast<R>(mut self) -> Handle<R> {
+        Handle { node: self.node.take(), sequel: self.sequel.take(), result: PhantomData }
+    }
+
     /// From what `Runtime::submit_plan` has returned.
     pub(super) fn of_plan((end, log): (SharedNode, Arc<Log>)) -> Self {
         Self { node: Some(end), sequel: Some(Sequel::Plan(log)), result: PhantomData }

@@ -5,18 +5,22 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::deferral::ValueSlot;
+use super::forecast::Demand;
 use super::runtime::{Purpose, Submission};
-use super::{Flow, Handle};
+use super::{Flow, Handle, Place};
 use crate::backend::cpu::{Options, Team};
-use crate::data::{Access, AccessList, Accesses, Loan};
-use crate::error::{Error, ErrorKind, Result, TaskLabel, UserError};
+use crate::backend::cuda::{Cuda, Library, LibraryBody};
+use crate::data::{Access, AccessList, Accesses, Loan, Mode, Owner};
+use crate::error::{Error, ErrorKind, Result, TaskLabel, UserError, bail};
 use crate::graph::Action;
 use crate::replay::{Body, Step};
 use crate::sealed::Sealed;
-use crate::sync::BriefMutex;
+use crate::sync::{BriefMutex, Mutex};
+use crate::timeline::Meter;
 use crate::unwind;
 
 type Views<'a, A> = <<A as Accesses>::Loan as Loan>::View<'a>;
+type GpuViews<'a, A> = <<A as Accesses>::Loan as Loan>::OnGpu<'a>;
 
 /// A host task as a value, for when [`Flow::task`] is not enough.
 ///
@@ -36,7 +40,28 @@ pub struct Task<A, F, O = Infallible> {
     body: F,
     name: Cow<'static, str>,
     options: Options,
+    details: Option<Box<Details>>,
     outcome: PhantomData<O>,
+}
+
+/// What few tasks have.
+#[derive(Default)]
+struct Details {
+    place: Option<Place>,
+    flops: u64,
+    cuda: Option<LibraryBody>,
+    needs_gpu: bool,
+}
+
+/// Where a task with details, a policy or private copies goes.
+#[derive(Default)]
+struct Arrangement {
+    /// If it has been submitted to a GPU.
+    handle: Option<Handle>,
+    flops: u64,
+    meter: Option<Meter>,
+    /// Alive until the task is submitted.
+    private_copies: Vec<Arc<Owner>>,
 }
 
 impl<A: Accesses, F> Task<A, F> {
@@ -47,17 +72,28 @@ impl<A: Accesses, F> Task<A, F> {
         F: for<'a> FnMut(Views<'a, A>) -> R + Send + 'static,
     {
         let options = Options::default();
-        Self { accesses, body, name: "task".into(), options, outcome: PhantomData }
+        Self { accesses, body, name: "task".into(), options, details: None, outcome: PhantomData }
     }
 
     /// Makes an `Err` from the closure fail the task. The handle then gives the `Ok` value.
     pub fn fallible(self) -> Task<A, F, Fallible> {
-        let Self { accesses, body, name, options, .. } = self;
-        Task { accesses, body, name, options, outcome: PhantomData }
+        let Self { accesses, body, name, options, details, .. } = self;
+        Task { accesses, body, name, options, details, outcome: PhantomData }
     }
 }
 
 impl<A: Accesses> Task<A, ()> {
+    /// A task that has only a [`cuda`](Task::cuda) body. It runs on the first GPU, unless it names
+    /// another or the flow has a policy.
+    pub fn cuda_only(
+        accesses: A,
+        body: impl for<'a> FnMut(&Cuda<'a>, GpuViews<'a, A>) -> Result<(), UserError> + Send + 'static,
+    ) -> Task<A, impl for<'a> FnMut(Views<'a, A>) + Send + 'static> {
+        let mut task = Task::new(accesses, |_| unreachable!("it is refused on the CPU")).cuda(body);
+        task.details.get_or_insert_default().needs_gpu = true;
+        task
+    }
+
     /// Like [`new`](Task::new), for a `body` that uses up what it has captured. In a plan it fails
     /// from the second run on.
     pub fn once<R>(
@@ -88,6 +124,50 @@ impl<A, F, O> Task<A, F, O> {
     /// channel: any other may run on a thread that waits for the flow.
     pub fn blocking(mut self) -> Self {
         self.options.blocking = true;
+        self
+    }
+
+    /// Runs on that one device. For a GPU, the task needs a [`cuda`](Self::cuda) body.
+    pub fn on(mut self, place: Place) -> Self {
+        self.details.get_or_insert_default().place = Some(place);
+        self
+    }
+
+    /// How many floating-point operations it takes, for placement until it has been timed, and for
+    /// dry runs.
+    pub fn flops(mut self, flops: u64) -> Self {
+        self.details.get_or_insert_default().flops = flops;
+        self
+    }
+}
+
+impl<A: Accesses, F, O> Task<A, F, O> {
+    /// Gives the task a `body` for GPUs, which runs in place of the other if the task is placed on
+    /// one. The task is then placed as a kernel is. The other returns `()`, or is already
+    /// [`fallible`](Task::fallible) and returns `Result<(), _>`.
+    ///
+    /// The body runs on the host, and puts work on a stream. It gets a [`GpuView`](crate::GpuView)
+    /// or a [`GpuViewMut`](crate::GpuViewMut) for each array, and an error from it fails the task.
+    /// If an earlier GPU task is yet to fail, the work still runs, on what that one has left, and
+    /// its results are poisoned.
+    pub fn cuda<R>(
+        mut self,
+        body: impl for<'a> FnMut(&Cuda<'a>, GpuViews<'a, A>) -> Result<(), UserError> + Send + 'static,
+    ) -> Self
+    where
+        F: for<'a> FnMut(Views<'a, A>) -> R,
+        O: Outcome<R, Value = ()>,
+    {
+        let task = Mutex::new((self.accesses.declare(&mut AccessList::default()), body));
+        let body = move |cuda: &Cuda<'_>, accesses: &[Access], addresses: &[u64]| {
+            let (loan, body) = &mut *task.lock();
+            let loan = loan.like(&mut accesses.iter().map(|access| access.datum));
+            // SAFETY: it is the task's turn, with data like that which was declared.
+            let views = unsafe { loan.lend_on_gpu(&mut addresses.iter().copied()) };
+            body(cuda, views)
+                .map_err(|error| error.downcast().map_or_else(Error::returned_by_task, |own| *own))
+        };
+        self.details.get_or_insert_default().cuda = Some(Arc::new(body));
         self
     }
 }
@@ -165,10 +245,22 @@ impl Flow {
     where
         F: for<'a> FnMut(Views<'a, A>) -> R + Send + 'static,
     {
-        let Task { accesses: declared, mut body, name, options, .. } = task;
+        let Task { accesses: declared, mut body, name, options, details, .. } = task;
         let mut accesses = AccessList::default();
-        let loan = declared.declare(&mut accesses);
-        let label = TaskLabel::here(name);
+        let mut loan = declared.declare(&mut accesses);
+        let (label, mut arrangement) = (TaskLabel::here(name), None);
+        if details.is_some()
+            || self.placer.is_some()
+            || accesses.0.iter().any(|it| it.mode == Mode::Commute)
+        {
+            let arranged = self.arrange(&label, &mut accesses, options, details);
+            let arranged = arrangement.insert(arranged.map_err(|error| error.in_task(&label))?);
+            if let Some(handle) = arranged.handle.take() {
+                // SAFETY: a task has a body for GPUs only if its value is `()`.
+                return Ok(unsafe { handle.cast() });
+            }
+            loan = loan.like(&mut accesses.data());
+        }
         if self.runtime.diverts() {
             let value = self.runtime.keeps_values().then(ValueSlot::default);
             // It is contended only if a plan is nested twice, and that holds up a worker anyway.
@@ -183,12 +275,61 @@ impl Flow {
                 }
                 Ok(())
             }));
-            let step = Step { label, action: Arc::new(Action::Host), options, body };
+            let flops = arrangement.as_ref().map_or(0, |it| it.flops);
+            let step = Step { label, action: Arc::new(Action::Host), options, flops, body };
             return self.runtime.divert(&step, &accesses.0, value);
         }
         let purpose = Purpose::Work(&|| Action::Host);
-        let submission = Submission { label, accesses: &accesses.0, options, purpose };
+        let meter = arrangement.as_ref().and_then(|it| it.meter.as_ref());
+        let submission = Submission { label, accesses: &accesses.0, options, purpose, meter };
         // SAFETY: the closure runs as the task that declared the loan, and cannot keep the views.
         self.runtime.submit(submission, move |_| O::interpret(body(unsafe { loan.lend() })))
+    }
+
+    #[cold]
+    fn arrange(
+        &self,
+        label: &TaskLabel,
+        accesses: &mut AccessList,
+        options: Options,
+        details: Option<Box<Details>>,
+    ) -> Result<Box<Arrangement>> {
+        let Details { mut place, flops, cuda, needs_gpu } = *details.unwrap_or_default();
+        if needs_gpu && place.is_none() && (self.placer.is_none() || self.runtime.engine.is_none())
+        {
+            place = Some(self.each_device().find(Place::is_gpu).unwrap_or(self.device(0)?));
+        }
+        let demand = Demand { name: &label.name, accesses: &accesses.0, flops, is_kernel: false };
+        let (place, meter) = match (&cuda, &place) {
+            (None, None) => (None, self.expect(demand, None)?),
+            (None, Some(place)) if place.is_gpu() => {
+                bail!(Mapping, "it cannot run on {place} without a `cuda` body")
+            }
+            (_, Some(place)) if needs_gpu && !place.is_gpu() => {
+                bail!(Mapping, "it has only a `cuda` body, and cannot run on {place}")
+            }
+            _ => self
+                .place(demand, place.as_ref(), needs_gpu)
+                .map(|(place, meter)| (Some(place), meter))?,
+        };
+        let gpu = place.filter(Place::is_gpu).map(|place| self.one_gpu(&place)).transpose()?;
+        let (mut arrangement, private_copy) =
+            (Arrangement { flops, meter, ..Default::default() }, self.private_copies(gpu));
+        for Access { datum, .. } in &mut accesses.0 {
+            if let Some(copy) = private_copy(*datum) {
+                *datum = copy.datum();
+                arrangement.private_copies.push(copy);
+            }
+        }
+        if let Some((device, body)) = gpu.zip(cuda) {
+            let body =
+                Body::Library(Arc::new(Library { device, body, meter: arrangement.meter.take() }));
+            let action = || Action::Library { place: Place::of_gpu(device).to_string() };
+            let step =
+                Step { label: label.clone(), action: Arc::new(action()), options, flops, body };
+            arrangement.handle =
+                Some(self.runtime.submit_step(&step, &accesses.0, Purpose::Work(&action))?);
+        }
+        Ok(Box::new(arrangement))
     }
 }

@@ -1,12 +1,19 @@
 //! Described machines.
 
+use std::sync::Arc;
+
+use super::forecast::Forecast;
 use super::place::{Kind, Place};
+use super::placement::Placer;
+use super::policy::SharedPolicy;
 use super::recording::Regime;
 use super::rehearsal::Rehearsal;
-use super::{Flow, Runtime, Schedule, builder};
+use super::speeds::{Speeds, WORKER_FLOPS};
+use super::{Flow, Policy, Runtime, Schedule, builder};
 use crate::backend::cpu::Pool;
-use crate::backend::cuda::{Engine, GpuModel};
+use crate::backend::cuda::{Engine, GpuModel, Gpus};
 use crate::error::{Result, bail};
+use crate::sync::Mutex;
 
 /// A machine that need not exist, for a [`dry_run`](Self::dry_run). Its GPUs come first among its
 /// devices.
@@ -29,29 +36,37 @@ use crate::error::{Result, bail};
 /// assert_eq!((upload.from(), upload.to(), upload.bytes()), ("host", "cuda2", 16 << 30));
 /// # Ok::<(), stf_core::Error>(())
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 #[must_use = "call `dry_run` to get a schedule"]
 pub struct Machine {
-    gpus: usize,
-    model: GpuModel,
+    /// Each model with how many there are.
+    gpus: Vec<(usize, GpuModel)>,
     cpus: usize,
     workers: usize,
+    worker_flops: u64,
+    policy: Option<SharedPolicy>,
 }
 
 impl Machine {
     /// One CPU device with that many workers.
     pub fn cpu(workers: usize) -> Self {
-        Self { gpus: 0, model: GpuModel::H100, cpus: 1, workers }
+        Self { gpus: Vec::new(), cpus: 1, workers, worker_flops: WORKER_FLOPS, policy: None }
     }
 
     /// That many GPUs of one model, 16 workers, and no CPU device.
     pub fn gpus(count: usize, model: GpuModel) -> Self {
-        Self { gpus: count, model, cpus: 0, workers: 16 }
+        Self::cpu(16).cpu_devices(0).and_gpus(count, model)
     }
 
     /// Short for `gpus(count, GpuModel::H100)`.
     pub fn h100s(count: usize) -> Self {
         Self::gpus(count, GpuModel::H100)
+    }
+
+    /// Adds GPUs after those that it has.
+    pub fn and_gpus(mut self, count: usize, model: GpuModel) -> Self {
+        self.gpus.push((count, model));
+        self
     }
 
     /// The number of CPU devices.
@@ -64,12 +79,23 @@ impl Machine {
         Self { workers, ..self }
     }
 
+    /// The floating-point operations of each worker in a second, 30 billion by default.
+    pub fn worker_flops(self, worker_flops: u64) -> Self {
+        Self { worker_flops, ..self }
+    }
+
+    /// As in [`Builder::placement`](crate::Builder::placement).
+    pub fn placement(self, policy: impl Policy) -> Self {
+        Self { policy: Some(SharedPolicy(Arc::new(policy))), ..self }
+    }
+
     /// Gives `program` a flow on this machine, and returns what the scheduler decides for it.
     ///
     /// No task runs, nothing is compiled, and the flow allocates no data. Waiting for a value is an
     /// error, and so is a task that the machine would refuse or have no memory for.
     pub fn dry_run<R>(&self, program: impl FnOnce(&Flow) -> Result<R>) -> Result<Schedule> {
-        let Self { gpus, model, cpus, workers } = *self;
+        let Self { cpus, workers, worker_flops, .. } = *self;
+        let gpus = self.gpus.iter().map(|it| it.0).fold(0, usize::saturating_add);
         let (devices, most_workers) = (builder::MAX_DEVICES, builder::MAX_WORKERS);
         if gpus.max(cpus) == 0 || gpus.max(cpus) > devices {
             bail!(
@@ -81,14 +107,23 @@ impl Machine {
         if !(1..=most_workers).contains(&workers) {
             bail!(Config, "a machine has from 1 to {most_workers} workers, not {workers}");
         }
-        model.check()?;
-        let ordinals = Vec::from_iter(0..gpus);
-        let engine = (gpus > 0).then(|| Engine::new(&ordinals, Some(model), None)).transpose()?;
+        if worker_flops == 0 {
+            bail!(Config, "a worker's flops cannot be 0");
+        }
+        self.gpus.iter().try_for_each(|(_, model)| model.check())?;
+        let models: Vec<_> = self.gpus.iter().flat_map(|&(count, it)| vec![it; count]).collect();
+        let described =
+            Gpus { ordinals: &Vec::from_iter(0..gpus), models: &models, ..Gpus::default() };
+        let engine = (gpus > 0).then(|| Engine::new(described)).transpose()?;
         let places = [(Kind::Cuda, gpus), (Kind::Cpu, cpus)].into_iter().filter(|it| it.1 > 0);
         let places = places.map(|(kind, count)| Place { kind, range: 0..count }).collect();
-        let regime = Regime::Dry(Box::new(Rehearsal::new(model)));
+        let speeds = Speeds { gpus: models, workers, worker_flops };
+        let forecast = Mutex::new(Forecast::new(speeds.clone(), None, None));
+        let placer = self.policy.clone().map(|policy| Placer { policy, forecast });
+        let regime = Regime::Dry(Box::new(Rehearsal::new(speeds)));
         let runtime = Runtime::new(Pool::without_threads(workers), engine, true, regime);
-        let flow = Flow { runtime, places, splitting: true, pictures: Default::default() };
+        let (pictures, private_turn) = Default::default();
+        let flow = Flow { runtime, places, placer, splitting: true, pictures, private_turn };
         program(&flow)?;
         let Regime::Dry(rehearsal) = &flow.runtime.diversions.regime else { unreachable!() };
         Ok(rehearsal.schedule(&flow.runtime, flow.graph()?))

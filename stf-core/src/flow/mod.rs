@@ -1,36 +1,50 @@
 //! The flow: where a program makes data, submits tasks and waits.
 
 mod builder;
+mod chore;
 mod creation;
 mod deferral;
+mod forecast;
+mod freezing;
 mod handle;
 mod host_task;
 mod machine;
 #[cfg(test)]
 mod model_tests;
+#[cfg(feature = "ndarray")]
+mod ndarray;
 mod pictures;
 mod place;
+mod placement;
 mod plan;
+mod policy;
+mod private;
 mod recording;
 mod rehearsal;
 mod runtime;
 mod schedule;
 mod scope;
+mod speeds;
+mod upkeep;
 mod waiting;
 mod window;
 mod work;
 mod work_submission;
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 pub use builder::Builder;
+pub use freezing::{Frozen, FrozenMut, FrozenMutOnGpu, FrozenOnGpu};
 pub use handle::Handle;
 pub use host_task::{Fallible, Infallible, Outcome, Task};
 pub use machine::Machine;
 use pictures::Pictures;
 pub use place::Place;
 pub use plan::Plan;
+pub use policy::{Candidate, Choice, EarliestFinish, Policy, RoundRobin};
 use runtime::Runtime;
 pub use schedule::{Schedule, Transfer};
 pub use scope::Scope;
@@ -51,6 +65,9 @@ pub struct Flow {
     places: Vec<Place>,
     splitting: bool,
     pictures: Pictures,
+    placer: Option<placement::Placer>,
+    /// Host tasks take the private copies in turn.
+    private_turn: AtomicUsize,
 }
 
 impl Flow {
@@ -76,12 +93,9 @@ impl Flow {
     }
 
     /// One device, counted from 0 in the order of `STF_DEVICES`. Work runs on device 0 unless it
-    /// names a place.
+    /// names a place, or the flow has a [policy](Builder::placement).
     pub fn device(&self, index: usize) -> Result<Place> {
-        let of_place = |&Place { kind, ref range }| {
-            range.clone().map(move |at| Place { kind, range: at..at + 1 })
-        };
-        match self.places.iter().flat_map(of_place).nth(index) {
+        match self.each_device().nth(index) {
             Some(device) => Ok(device),
             None => bail!(
                 Mapping,
@@ -94,6 +108,34 @@ impl Flow {
     /// All GPUs together, or if there are none all CPU devices. A kernel runs on one kind.
     pub fn all_devices(&self) -> Place {
         self.places.iter().find(|place| place.is_gpu()).unwrap_or(&self.places[0]).clone()
+    }
+
+    /// Devices of one kind together, counted as in [`device`](Self::device).
+    pub fn grid(&self, devices: Range<usize>) -> Result<Place> {
+        let (first, last) =
+            (self.device(devices.start)?, self.device(devices.end.saturating_sub(1))?);
+        if devices.is_empty() || first.kind != last.kind {
+            bail!(
+                Mapping,
+                "a grid is one or more devices of one kind, but {devices:?} of {} is not",
+                self.describe_devices()
+            );
+        }
+        Ok(Place { range: first.range.start..last.range.end, ..first })
+    }
+
+    fn each_device(&self) -> impl Iterator<Item = Place> {
+        let of_place = |&Place { kind, ref range }| {
+            range.clone().map(move |at| Place { kind, range: at..at + 1 })
+        };
+        self.places.iter().flat_map(of_place)
+    }
+
+    fn one_gpu(&self, place: &Place) -> Result<usize> {
+        match self.resolve(Some(place))?.gpu() {
+            Some(gpu) => Ok(gpu),
+            None => bail!(Mapping, "{place} is not one GPU"),
+        }
     }
 
     /// The place that work names, or the default.

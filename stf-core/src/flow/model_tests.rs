@@ -60,6 +60,20 @@ fn a_diamond_gives_the_sequential_result() {
 }
 
 #[test]
+fn tasks_that_commute_take_turns() {
+    explore(&[3], |flow| {
+        let [x, y] = [0, 0].map(|value| flow.value(value));
+        let add_to_both =
+            |both: [&mut u64; 2]| both.into_iter().for_each(|it| *it = slowly(it) + 1);
+        flow.submit(Task::new([x.commute(), y.commute()], add_to_both).blocking())?;
+        flow.task(y.commute(), |y| *y = slowly(y) + 10)?;
+        flow.task([y.commute(), x.commute()], add_to_both)?;
+        assert_eq!((flow.wait(&x)?, flow.wait(&y)?), (2, 12));
+        Ok(())
+    });
+}
+
+#[test]
 fn concurrent_submitters_lose_no_update() {
     explore(&[1, 2], |flow| {
         let x = flow.value(0);
@@ -147,6 +161,7 @@ fn a_team_runs_each_piece_once_before_its_task_ends() {
                 accesses: &[],
                 options: Options::default(),
                 purpose: Purpose::Observe,
+                meter: None,
             };
             flow.runtime.submit(submission, |team| {
                 let runs = [(); 3].map(|()| AtomicUsize::new(0));

@@ -29,6 +29,15 @@ impl Place {
         self.kind == Kind::Cuda
     }
 
+    pub(super) fn of_gpu(gpu: usize) -> Self {
+        Self { kind: Kind::Cuda, range: gpu..gpu + 1 }
+    }
+
+    /// If it is one GPU.
+    pub(super) fn gpu(&self) -> Option<usize> {
+        (self.is_gpu() && self.devices() == 1).then_some(self.range.start)
+    }
+
     pub(super) fn contains(&self, other: &Self) -> bool {
         self.kind == other.kind
             && self.range.start <= other.range.start

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use super::{Flow, Handle, Runtime};
-use crate::data::{Access, Data, Datum, DatumRef, Element, Logical, Mode, Owner};
+use crate::data::{Access, Data, Datum, DatumRef, Element, Layout, Logical, Mode, Owner};
 use crate::error::{Result, TaskLabel, bail};
 use crate::graph::{Contents, Graph, Name, Recorder, Turns, Uses, summarise};
 use crate::kernel::Integer;
@@ -67,8 +67,9 @@ impl Plan {
         Self { name: name.into(), ..self }
     }
 
-    /// The same plan on `other` wherever it was `recorded` with that data. Both have one shape.
-    /// Two of the plan's data can become one only if it just reads them.
+    /// The same plan on `other` wherever it was `recorded` with that data. Both have one shape
+    /// and layout. Two of the plan's data can become one, or come to overlap, only if it just reads
+    /// them. Nor can it be data between which and its regions the plan copies.
     ///
     /// Nothing is worked out again, and a CUDA graph is updated in place.
     pub fn with<T: Element, const N: usize>(
@@ -77,6 +78,14 @@ impl Plan {
         other: &Data<T, N>,
     ) -> Result<Self> {
         let (old, new) = (recorded.owner().datum(), other.owner().datum());
+        if old.layout() != new.layout() {
+            bail!(Shape, "{} is {}, but {} was {}", *new, new.layout(), *old, old.layout());
+        }
+        if old.layout() != Layout::RowMajor && self.recorded.script.find(old).is_none() {
+            // Kernels were given it in this form.
+            return self
+                .with(&recorded.in_layout(Layout::RowMajor)?, &other.in_layout(Layout::RowMajor)?);
+        }
         let slot = self.slot_of(old)?;
         if old.origin.flow != new.origin.flow {
             bail!(Unavailable, "{} belongs to another flow than the plan", *new);
@@ -84,6 +93,23 @@ impl Plan {
         if old.axes() != new.axes() {
             let (ours, theirs) = (old.axes(), new.axes());
             bail!(Shape, "{} has extents {theirs:?}, but {} had {ours:?}", *new, *old);
+        }
+        let script = &self.recorded.script;
+        let others = script.data.iter().map(|it| it.datum()).zip(self.data().iter());
+        for (first, &bound) in
+            others.filter(|(first, _)| *first != old && new.kin.get().or(old.kin.get()).is_some())
+        {
+            let is_tied = old.overlaps(first) || new.overlaps(bound);
+            if is_tied && (script.writes(old) || script.writes(first)) {
+                let (own, other) = if old.overlaps(first) { (old, first) } else { (new, bound) };
+                bail!(
+                    Overlap,
+                    "cannot rebind {}: {} overlaps {}, and the plan writes one",
+                    *old,
+                    *own,
+                    *other
+                );
+            }
         }
         let mut owners = self.bound.owners.clone();
         owners[slot] = Arc::clone(other.owner());
@@ -198,6 +224,7 @@ impl Flow {
     /// assert_eq!(flow.wait(&total)?, 13);
     /// # Ok::<(), stf_core::Error>(())
     /// ```
+    #[track_caller]
     pub fn record<R>(&self, body: impl FnOnce() -> Result<R>) -> Result<Plan> {
         let recording = self.runtime.begin_recording()?;
         body()?;

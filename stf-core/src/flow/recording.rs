@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::deferral::{Deferral, ValueSlot};
 use super::rehearsal::Rehearsal;
+use super::upkeep::{Drafted, Usage};
 use super::{Flow, Handle, Plan, Runtime};
 use crate::data::{Access, Datum, Mode};
 use crate::error::{Result, TaskLabel, bail};
@@ -32,6 +33,7 @@ pub(super) struct Diversions {
 struct Draft {
     thread: thread::ThreadId,
     script: Script,
+    families: Drafted,
     /// The serial numbers of the data that was made with contents meanwhile.
     filled: HashSet<u64>,
 }
@@ -71,9 +73,11 @@ impl Diversions {
 pub(super) struct Recording<'a>(&'a Arc<Runtime>);
 
 impl Recording<'_> {
+    #[track_caller]
     pub fn finish(self) -> Result<Plan> {
         let runtime = std::mem::ManuallyDrop::new(self).0;
-        let Draft { script, filled, .. } = runtime.diversions.pop();
+        let Draft { mut script, families, filled, .. } = runtime.diversions.pop();
+        families.finish(runtime, &mut script, &TaskLabel::here("record"))?;
         let plan = Plan::new(runtime, script);
         let is_stale =
             |it: &&Access| it.mode == Mode::ReadWrite && filled.contains(&it.datum.origin.serial);
@@ -100,7 +104,12 @@ impl Runtime {
     pub fn begin_recording(self: &Arc<Self>) -> Result<Recording<'_>> {
         unwind::refuse_in_task("record a plan")?;
         let (thread, script) = (thread::current().id(), Script::default());
-        self.diversions.drafts.lock().push(Draft { thread, script, filled: HashSet::new() });
+        self.diversions.drafts.lock().push(Draft {
+            thread,
+            script,
+            families: Drafted::default(),
+            filled: HashSet::new(),
+        });
         self.diversions.count.fetch_add(1, Relaxed);
         Ok(Recording(self))
     }
@@ -126,30 +135,41 @@ impl Runtime {
         accesses: &[Access],
         value: Option<ValueSlot>,
     ) -> Result<Handle<R>> {
-        let handle =
-            self.divert_with(accesses, value, &|script| script.add(step.clone(), accesses));
+        let usage =
+            Usage { label: &step.label, accesses, gpu: step.body.only_gpu(), is_plan: false };
+        let handle = self.divert_with(usage, value, &|script| script.add(step.clone(), accesses));
         handle.map_err(
             |error| if error.task().is_none() { error.in_task(&step.label) } else { error },
         )
     }
 
     pub fn divert_plan(self: &Arc<Self>, plan: &Plan, label: &TaskLabel) -> Result<Handle> {
-        self.divert_with(plan.accesses(), None, &|script| {
-            plan.append_to(script, label.clone(), None)
-        })
+        let usage = Usage { label, accesses: plan.accesses(), gpu: None, is_plan: true };
+        self.divert_with(usage, None, &|script| plan.append_to(script, label.clone(), None))
     }
 
     fn divert_with<R>(
+        self: &Arc<Self>,
+        usage: Usage<'_>,
+        value: Option<ValueSlot>,
+        add: &dyn Fn(&mut Script) -> Result<()>,
+    ) -> Result<Handle<R>> {
+        unwind::refuse_in_task("submit or wait")?;
+        self.with_ledger(|ledger| ledger.check_handles(usage.accesses))?;
+        let record =
+            |draft: &mut Draft| draft.families.after_chores((self, &mut draft.script), usage, add);
+        match self.diversions.with_draft(record) {
+            Some(added) => added.map(|()| Handle::recorded()),
+            None => self.after_chores(usage, || self.divert_to_regime(usage.accesses, value, add)),
+        }
+    }
+
+    pub fn divert_to_regime<R>(
         self: &Arc<Self>,
         accesses: &[Access],
         value: Option<ValueSlot>,
         add: &dyn Fn(&mut Script) -> Result<()>,
     ) -> Result<Handle<R>> {
-        unwind::refuse_in_task("submit or wait")?;
-        self.with_ledger(|ledger| ledger.check_handles(accesses))?;
-        if let Some(added) = self.diversions.with_draft(|draft| add(&mut draft.script)) {
-            return added.map(|()| Handle::recorded());
-        }
         match &self.diversions.regime {
             Regime::Deferred(deferral) => {
                 deferral.add(self, accesses, value, add).map(Handle::deferred)

@@ -4,21 +4,18 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::speeds::Speeds;
 use super::{Plan, Runtime, Schedule, Transfer};
-use crate::backend::cuda::{Decision, Footprint, GpuModel};
-use crate::data::{Datum, DatumRef, Owner};
+use crate::backend::cuda::{Decision, Footprint};
+use crate::data::{Datum, Owner};
 use crate::error::{Error, Result};
-use crate::graph::{Bytes, Graph, Item, Kind, Use};
-use crate::replay::{Body, Log, Rehearsed, Run, Script, Step};
+use crate::graph::{Action, Bytes, Graph, Item, Kind, Site};
+use crate::replay::{Body, Log, Rehearsed, Run, Script, resolve};
 use crate::sync::Mutex;
 use crate::timeline::Memory;
 
-/// What the critical path assumes, beyond the GPUs' bandwidths.
-const HOST_BYTES_PER_SECOND: f64 = 20e9;
-const SECONDS_PER_TASK: f64 = 2e-6;
-
 pub(super) struct Rehearsal {
-    model: GpuModel,
+    speeds: Speeds,
     /// Held for a whole submission.
     notes: Mutex<Notes>,
     host: Mutex<Footprint>,
@@ -29,8 +26,8 @@ struct Notes {
     /// Each with its task.
     lines: Vec<(usize, String)>,
     transfers: Vec<Transfer>,
-    /// In seconds, for each task.
-    costs: Vec<f64>,
+    /// For each task its site, and the seconds of its copies and of its body.
+    costs: Vec<(Site, f64, f64)>,
     /// The tasks of each submission and each loop.
     units: Vec<Range<usize>>,
 }
@@ -44,9 +41,14 @@ fn list_loops<B>(items: &[Item<B>], first: usize, units: &mut Vec<Range<usize>>)
     }
 }
 
+fn name(runtime: &Runtime, datum: u64) -> String {
+    let name = runtime.with_recorder(|recorder| recorder.name_by_serial(datum)).flatten();
+    name.map_or_else(|| format!("data{datum}"), |name| name.to_string())
+}
+
 impl Rehearsal {
-    pub fn new(model: GpuModel) -> Self {
-        Self { model, notes: Mutex::default(), host: Mutex::default() }
+    pub fn new(speeds: Speeds) -> Self {
+        Self { speeds, notes: Mutex::default(), host: Mutex::default() }
     }
 
     pub fn note_on_host(&self, datum: &Datum) {
@@ -73,9 +75,17 @@ impl Rehearsal {
         runtime.with_recorder(|recorder| plan.script().describe(recorder, None, plan.data()));
 
         let (first, steps) = (notes.costs.len(), Vec::from_iter(plan.script().steps()));
-        notes.costs.extend(
-            steps.iter().map(|&(step, uses, runs)| runs * self.cost(step, uses, plan.data())),
-        );
+        notes.costs.extend(steps.iter().map(|&(step, uses, runs)| {
+            let is_kernel =
+                matches!(*step.action, Action::ParallelFor { .. } | Action::Launch { .. });
+            let site = step
+                .body
+                .gpus()
+                .map_or(if is_kernel { Site::Workers } else { Site::Worker }, Site::Gpus);
+            let seconds =
+                self.speeds.task_seconds(&site, step.flops, &resolve(uses, plan.data()).0);
+            (site, 0.0, runs * seconds)
+        }));
         notes.units.extend((steps.len() > 1).then(|| first..first + steps.len()));
         list_loops(&plan.script().items(), first, &mut notes.units);
         let log = Arc::new(Log::default());
@@ -97,11 +107,19 @@ impl Rehearsal {
             }
             for decision in runtime.engine.iter().flat_map(|engine| engine.take_decisions()) {
                 match decision {
-                    Decision::Copy { datum, from, to, bytes } => {
+                    Decision::Copy { datum, from, to, bytes, size } => {
+                        if to.0.is_none() {
+                            self.host.lock().add(datum, size);
+                        }
                         let task = first + first_users.get(&datum).unwrap_or(&tasks[0]);
-                        let datum = accesses.iter().find(|it| it.datum.origin.serial == datum);
-                        let datum = datum.expect("only a stage's own data moves").datum;
-                        self.note_copy(runtime, &mut notes, task, (&datum, bytes), (from, to));
+                        self.note_copy(runtime, &mut notes, task, (datum, bytes), (from, to));
+                    }
+                    Decision::Evict { datum, device, kind } => {
+                        let (data, memory) = (name(runtime, datum), Memory(Some(device)));
+                        notes.lines.push((
+                            first + tasks[0],
+                            format!("evict {data} from {memory}, {kind}"),
+                        ));
                     }
                     Decision::Wait { lane, on } => {
                         notes.lines.push((first + tasks[0], format!("{lane} waits for {on}")));
@@ -139,22 +157,16 @@ impl Rehearsal {
             let writer = runtime.with_recorder(|recorder| recorder.last_writer(&datum)).flatten();
             for decision in runtime.engine.iter().flat_map(|engine| engine.take_decisions()) {
                 if let (Decision::Copy { from, to, bytes, .. }, Some(task)) = (decision, writer) {
-                    self.note_copy(runtime, &mut notes, task, (&datum, bytes), (from, to));
+                    self.note_copy(
+                        runtime,
+                        &mut notes,
+                        task,
+                        (datum.origin.serial, bytes),
+                        (from, to),
+                    );
                 }
             }
         }
-    }
-
-    fn cost(&self, step: &Step, uses: &[Use], data: &[DatumRef]) -> f64 {
-        let bytes = |it: &Use| {
-            let passes = u8::from(it.mode.reads()) + u8::from(it.mode.writes());
-            f64::from(passes) * data[it.slot as usize].bytes() as f64
-        };
-        let bandwidth = match &step.body {
-            Body::Cpu(_) => HOST_BYTES_PER_SECOND,
-            Body::Gpu(launch) => self.model.bandwidth as f64 * launch.devices() as f64,
-        };
-        SECONDS_PER_TASK + uses.iter().map(bytes).sum::<f64>() / bandwidth
     }
 
     fn note_copy(
@@ -162,19 +174,17 @@ impl Rehearsal {
         runtime: &Runtime,
         notes: &mut Notes,
         task: usize,
-        (datum, bytes): (&Datum, usize),
+        (datum, bytes): (u64, usize),
         (from, to): (Memory, Memory),
     ) {
-        let is_direct = from.0.is_some() && to.0.is_some() && self.model.peer_link > 0;
-        let link = if is_direct { self.model.peer_link } else { self.model.host_link };
-        notes.costs[task] += bytes as f64 / link as f64;
-        let names = runtime.with_recorder(|it| (it.graph.id(task).to_owned(), it.name_of(datum)));
-        let (id, data) = names.expect("a dry run records its graph");
+        notes.costs[task].1 += bytes as f64 * self.speeds.seconds_per_byte(from, to);
+        let id = runtime.with_recorder(|it| it.graph.id(task).to_owned()).unwrap_or_default();
+        let data = name(runtime, datum);
         notes
             .lines
             .push((task, format!("copy {data} from {from} to {to}, {}", Bytes(bytes as u64))));
         let (from, to) = (from.to_string(), to.to_string());
-        notes.transfers.push(Transfer { task: id, data: data.to_string(), from, to, bytes });
+        notes.transfers.push(Transfer { task: id, data, from, to, bytes });
     }
 
     pub fn schedule(&self, runtime: &Runtime, mut graph: Graph) -> Schedule {
@@ -184,7 +194,9 @@ impl Rehearsal {
         let peaks = [(Memory(None), self.host.lock().peak())].into_iter();
         let peaks = peaks.chain(gpus.map(|(gpu, bytes)| (Memory(Some(gpu)), bytes)));
         let peaks = peaks.map(|(memory, bytes)| (memory.to_string(), bytes)).collect();
-        let (critical_path, seconds) = graph.critical_path(&costs, &units);
-        Schedule { graph, transfers, peaks, critical_path, seconds }
+        let totals: Vec<_> = costs.iter().map(|(_, copies, body)| copies + body).collect();
+        let (critical_path, seconds) = graph.critical_path(&totals, &units);
+        let makespan = graph.makespan(&costs, self.speeds.calendar()).max(seconds);
+        Schedule { graph, transfers, peaks, critical_path, seconds, makespan }
     }
 }

@@ -7,16 +7,17 @@ use std::time::{Duration, Instant};
 use crossbeam_utils::CachePadded;
 
 use super::recording::{Diversions, Regime};
+use super::upkeep::Usage;
 use super::window::{TASKS_IN_FLIGHT, TaskId, Window};
 use super::{Handle, Plan};
 use crate::backend::cpu::{Options, Pool, Preparation, SharedNode, Team};
-use crate::backend::cuda::{Engine, Job, LaunchPlan, Verdict};
-use crate::data::{Access, AccessList, Custodian, Datum, DatumBox, DatumRef, Mode, Owner};
+use crate::backend::cuda::{Engine, Job, Verdict};
+use crate::data::{Access, AccessList, Custodian, Datum, DatumBox, DatumRef, Owner};
 use crate::error::{Error, Result, TaskLabel};
 use crate::graph::{Action, Contents, Graph, Ledger, Recorder};
-use crate::replay::{Log, Run};
-use crate::sync::{BriefGuard, BriefMutex, nap, thread};
-use crate::timeline::Role;
+use crate::replay::{Body, Log, Run, Step};
+use crate::sync::{BriefGuard, BriefMutex, Mutex, nap, thread};
+use crate::timeline::{Meter, Role};
 use crate::unwind;
 
 /// With no task finished for this long, the running ones may be waiting for the submitter.
@@ -28,6 +29,8 @@ pub(super) struct Runtime {
     pub pool: Arc<Pool>,
     pub engine: Option<Arc<Engine>>,
     pub diversions: Diversions,
+    /// Held from the chores of a task until it is in the ledger.
+    pub upkeep: Mutex<()>,
     /// Never held while user code runs or a thread waits: dropping a handle takes it.
     state: CachePadded<BriefMutex<State>>,
 }
@@ -36,6 +39,8 @@ struct State {
     ledger: Ledger<TaskId>,
     window: Window,
     recorder: Option<Recorder>,
+    /// Whether there has ever been a region or a private copy.
+    has_families: bool,
 }
 
 pub(super) struct Submission<'a> {
@@ -43,11 +48,30 @@ pub(super) struct Submission<'a> {
     pub accesses: &'a [Access],
     pub options: Options,
     pub purpose: Purpose<'a>,
+    /// For a task on the host.
+    pub meter: Option<&'a Meter>,
 }
 
+impl<'a> Submission<'a> {
+    #[inline]
+    pub fn new(
+        label: TaskLabel,
+        accesses: &'a [Access],
+        options: Options,
+        purpose: Purpose<'a>,
+    ) -> Self {
+        Self { label, accesses, options, purpose, meter: None }
+    }
+}
+
+#[derive(Clone, Copy)]
 pub(super) enum Purpose<'a> {
     /// A task of the program's, described only if the graph is recorded.
     Work(&'a dyn Fn() -> Action),
+    /// One that another task needs first.
+    Chore(&'a Action),
+    /// What comes before its one datum is lent outside the flow.
+    Freeze,
     /// The copy behind `Flow::wait`.
     Observe,
     /// The move behind `Flow::take`.
@@ -66,11 +90,13 @@ impl Runtime {
             ledger: Ledger::new(FLOWS.fetch_add(1, Ordering::Relaxed)),
             window: Window::default(),
             recorder: record_graph.then(Recorder::default),
+            has_families: false,
         };
         Arc::new(Self {
             pool,
             engine,
             diversions: Diversions::new(regime),
+            upkeep: Mutex::default(),
             state: CachePadded::new(BriefMutex::new(state)),
         })
     }
@@ -103,41 +129,51 @@ impl Runtime {
     /// The handles of the data in `submission` must live until this returns.
     #[inline]
     pub fn submit<R: Send + 'static>(
-        &self,
+        self: &Arc<Self>,
         submission: Submission<'_>,
         body: impl FnOnce(&Team<'_>) -> Result<R> + Send + 'static,
     ) -> Result<Handle<R>> {
-        let Submission { label, accesses, mut options, purpose } = submission;
-        let admitted = self.admit(&label, accesses, &mut options, purpose);
+        let Submission { label, accesses, mut options, purpose, meter } = submission;
+        let admitted = self.admit(&label, accesses, None, &mut options, purpose);
         let mut state = admitted.map_err(|error| error.in_task(&label))?;
         let (task, node) = state.window.claim(&self.pool);
-        node.occupy().load(label, accesses, options, body);
+        let record = node.occupy();
+        record.load(label, accesses, options, body);
+        meter.inspect(|meter| record.measure(meter));
         let node = self.start(&mut state, task, None);
         drop(state);
         // SAFETY: the node was just loaded with a body that returns `R`.
         Ok(unsafe { Handle::new(node) })
     }
 
-    /// Like `submit`, for a kernel on GPUs, with a `plan` that is bound to the accesses. If the task
-    /// is ready, the submitter issues it itself.
+    /// Like `submit`, for a body on GPUs that is bound to the accesses. If the task is ready, the
+    /// submitter issues it itself.
     pub fn submit_to_gpus(
-        &self,
+        self: &Arc<Self>,
         submission: Submission<'_>,
-        plan: Box<LaunchPlan>,
+        body: Body,
     ) -> Result<Handle> {
-        let Submission { label, accesses, options, purpose } = submission;
+        let Submission { label, accesses, options, purpose, .. } = submission;
         let engine = self.engine.as_ref().expect("it was planned for the flow's GPUs");
-        let (mut options, is_quick) = (options.for_issuing(), Job::is_quick(accesses));
-        let verdict = Verdict::new(engine);
+        // The user's own code runs on a submitter only where it would help with any task.
+        let is_quick = matches!(body, Body::Gpu(_)) && Job::is_quick(accesses);
+        let (mut options, verdict) = (options.for_issuing(), Verdict::new(engine));
         let job = Box::new((label.clone(), AccessList(accesses.into()), Arc::clone(&verdict)));
-        let admitted = self.admit(&label, accesses, &mut options, purpose);
+        let admitted = self.admit(&label, accesses, body.only_gpu(), &mut options, purpose);
         let mut state = admitted.map_err(|error| error.in_task(&label))?;
         let (task, node) = state.window.claim(&self.pool);
         let role = std::mem::take(&mut options.role);
         let issue = move |_: &Team<'_>| {
             let (label, AccessList(accesses), verdict) = &*job;
+            let job = Job { label, role, accesses, verdict };
             // SAFETY: it is this task's turn.
-            unsafe { Job { plan: &plan, label, role, accesses, verdict }.issue() }
+            unsafe {
+                match &body {
+                    Body::Gpu(plan) => job.issue(plan),
+                    Body::Library(library) => job.call(library),
+                    Body::Cpu(_) => unreachable!("the task is not for a GPU"),
+                }
+            }
         };
         node.occupy().load(label, accesses, options, issue);
         let (node, edges) = state.order(task, None);
@@ -154,18 +190,42 @@ impl Runtime {
         }
     }
 
+    /// Like `submit`, wherever this thread's submissions go.
+    pub fn submit_step(
+        self: &Arc<Self>,
+        step: &Step,
+        accesses: &[Access],
+        purpose: Purpose<'_>,
+    ) -> Result<Handle> {
+        if self.diverts() {
+            return match purpose {
+                Purpose::Chore(_) => {
+                    self.divert_to_regime(accesses, None, &|it| it.add(step.clone(), accesses))
+                }
+                _ => self.divert(step, accesses, None),
+            };
+        }
+        let submission = Submission::new(step.label.clone(), accesses, step.options, purpose);
+        let Body::Cpu(body) = step.body.clone() else {
+            return self.submit_to_gpus(submission, step.body.clone());
+        };
+        let accesses = accesses.to_vec();
+        self.submit(submission, move |team| body(team, &accesses))
+    }
+
     /// A run of a plan is two tasks. One follows the earlier users of its data, and starts it. The
     /// other waits for its end, and stands for it in the ledger; its node is returned.
     pub fn submit_plan(
-        &self,
+        self: &Arc<Self>,
         plan: &Plan,
         label: &TaskLabel,
-        may_allocate: bool,
+        is_deferred: bool,
     ) -> Result<(SharedNode, Arc<Log>)> {
         let (replay, log) = (Arc::clone(plan.replay()), Arc::new(Log::default()));
-        let mut state = self.wait_for_room()?;
-        let State { ledger, window, recorder } = &mut *state;
-        let allocates = ledger.check(plan.accesses())? || may_allocate;
+        let usage = Usage { label, accesses: plan.accesses(), gpu: None, is_plan: true };
+        let (mut state, allocates) = self.check(usage, is_deferred)?;
+        let (State { ledger, window, recorder, .. }, allocates) =
+            (&mut *state, allocates || is_deferred);
         let position = recorder.as_mut().map(|recorder| {
             let position = recorder.tasks() as u32;
             plan.script().describe(recorder, Some(&plan.name), plan.data());
@@ -208,31 +268,55 @@ impl Runtime {
         Ok(if state.window.has_room() { state } else { self.make_room(state) })
     }
 
+    /// Waits for room and checks a task, after its chores unless it `is_prepared`. Tells whether it is
+    /// the first to write some datum.
+    #[inline]
+    fn check(
+        self: &Arc<Self>,
+        usage: Usage<'_>,
+        is_prepared: bool,
+    ) -> Result<(BriefGuard<'_, State>, bool)> {
+        let mut state = self.wait_for_room()?;
+        if state.has_families && !is_prepared && usage.has_kin() {
+            drop(state);
+            return self.after_chores(usage, || {
+                self.flush();
+                let mut state = self.wait_for_room()?;
+                state.ledger.check(usage.accesses).map(|allocates| (state, allocates))
+            });
+        }
+        state.ledger.check(usage.accesses).map(|allocates| (state, allocates))
+    }
+
     /// Waits for room, and checks and records the task.
     fn admit(
-        &self,
+        self: &Arc<Self>,
         label: &TaskLabel,
         accesses: &[Access],
+        gpu: Option<usize>,
         options: &mut Options,
         purpose: Purpose<'_>,
     ) -> Result<BriefGuard<'_, State>> {
-        let mut state = self.wait_for_room()?;
-        let allocates = state.ledger.check(accesses)?;
+        let usage = Usage { label, accesses, gpu, is_plan: false };
+        let (mut state, allocates) = self.check(usage, matches!(purpose, Purpose::Chore(_)))?;
+        let is_recorded = matches!(purpose, Purpose::Work(_) | Purpose::Chore(_));
         if options.preparation == Preparation::Rarely
             && (allocates || self.engine.is_some() || self.pool.is_checking)
         {
             options.preparation = Preparation::Always;
             // Behind `wait` and `take` a thread has nothing better to do, and blocking ones have
             // their own.
-            options.prefetches =
-                self.engine.is_some() && !options.blocking && matches!(purpose, Purpose::Work(_));
+            options.prefetches = self.engine.is_some() && !options.blocking && is_recorded;
         }
+        options.role = if is_recorded { Role::Task(None) } else { Role::Runtime };
+        let mut record = |recorder: &mut Recorder, action| {
+            options.role = Role::Task(Some(recorder.tasks() as u32));
+            recorder.record(label.name.clone(), Arc::new(action), accesses);
+        };
         match (purpose, &mut state.recorder) {
-            (Purpose::Work(describe), Some(recorder)) => {
-                options.role = Role::Task(Some(recorder.tasks() as u32));
-                recorder.record(label.name.clone(), Arc::new(describe()), accesses);
-            }
-            (Purpose::Work(_), None) => options.role = Role::Task(None),
+            (Purpose::Work(describe), Some(recorder)) => record(recorder, describe()),
+            (Purpose::Chore(action), Some(recorder)) => record(recorder, action.clone()),
+            (Purpose::Freeze, _) => state.ledger.freeze(accesses[0]),
             (Purpose::Take(datum), _) => state.ledger.set_contents(datum.origin, Contents::Taken),
             _ => {}
         }
@@ -270,12 +354,11 @@ impl Runtime {
         }
     }
 
-    /// Refuses further use of borrowed data, waits for the tasks that have it, and writes it back.
+    /// Waits for the tasks that have borrowed data, of which there are no more, and writes it back.
     pub fn end_loan(&self, data: &[Arc<Owner>]) {
-        let mut state = self.state.lock();
+        let state = self.state.lock();
         let mut users = Vec::new();
         for origin in data.iter().map(|owner| owner.datum().origin) {
-            state.ledger.set_contents(origin, Contents::Returned);
             let last_users = state.ledger.last_users(origin).iter();
             users.extend(last_users.filter_map(|&task| state.window.unfinished(task).cloned()));
         }
@@ -283,7 +366,7 @@ impl Runtime {
         users.iter().for_each(|node| self.pool.wait(node));
         for datum in data.iter().map(|owner| owner.datum()) {
             // SAFETY: its tasks have finished, and no more are admitted.
-            if let Err(error) = unsafe { datum.bring_home(Mode::Read) } {
+            if let Some(Err(error)) = datum.remote().map(|remote| unsafe { remote.end_loan() }) {
                 datum.set_poison(Some(error));
             }
         }
@@ -340,6 +423,11 @@ impl State {
 }
 
 impl Custodian for Runtime {
+    fn adopt_member(self: Arc<Self>, datum: Datum) -> Arc<Owner> {
+        self.state.lock().has_families = true;
+        self.adopt(datum, Contents::Unwritten)
+    }
+
     fn release(&self, datum: DatumBox) {
         let (freed, origin) = (datum.0, datum.0.origin);
         if let Regime::Dry(rehearsal) = &self.diversions.regime {

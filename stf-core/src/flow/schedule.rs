@@ -15,6 +15,7 @@ pub struct Schedule {
     pub(super) peaks: Vec<(String, usize)>,
     pub(super) critical_path: Vec<usize>,
     pub(super) seconds: f64,
+    pub(super) makespan: f64,
 }
 
 impl Schedule {
@@ -38,10 +39,16 @@ impl Schedule {
         self.critical_path.iter().map(|&task| self.graph.id(task))
     }
 
-    /// An estimate from bandwidths alone: the bytes that those tasks touch and wait for, and 2 µs
-    /// for each. A `while` loop counts as one turn.
+    /// An estimate from the bytes that those tasks touch and wait for, their `flops`, and 2 µs for
+    /// each. A `while` loop counts as one turn.
     pub fn critical_time(&self) -> Duration {
         Duration::try_from_secs_f64(self.seconds).unwrap_or(Duration::MAX)
+    }
+
+    /// The same estimate for the whole program, if each GPU and each worker runs its tasks one at a
+    /// time and in order, and each memory receives one copy at a time.
+    pub fn predicted_time(&self) -> Duration {
+        Duration::try_from_secs_f64(self.makespan).unwrap_or(Duration::MAX)
     }
 }
 
@@ -51,12 +58,13 @@ impl fmt::Display for Schedule {
         for (memory, bytes) in self.peak_memory() {
             writeln!(f, "    {memory}: {}", Bytes(bytes as u64))?;
         }
+        writeln!(f, "\npredicted time, about {:.1?}", self.predicted_time())?;
         writeln!(f, "\ncritical path, about {:.1?}", self.critical_time())?;
         self.critical_path().try_for_each(|task| writeln!(f, "    {task}"))
     }
 }
 
-/// A copy of a whole datum from one memory to another.
+/// A copy of a datum, or of a device's part or halo, from one memory to another.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Transfer {
     pub(super) task: String,

@@ -1,13 +1,14 @@
 //! Lending the program's own memory to a flow.
 
+use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::creation::check_extents;
 use super::recording::Regime;
-use super::{Flow, Runtime};
-use crate::data::{Data, Datum, Element, Owner};
-use crate::error::{Error, Result};
+use super::{Flow, Place, Runtime};
+use crate::data::{Data, Datum, Element, Extents, Owner};
+use crate::error::{Error, Result, bail};
 use crate::graph::Contents;
 use crate::sync::Mutex;
 use crate::unwind;
@@ -61,29 +62,61 @@ impl<'env> Scope<'env> {
         self.lend([values.len()], values.as_mut_ptr(), Contents::Written)
     }
 
-    /// A row-major array of any rank that tasks can only read.
+    /// An array of any rank that tasks can only read.
     pub fn borrow_array<T: Element, const N: usize>(
         &self,
-        extents: [usize; N],
+        extents: impl Extents<N>,
         values: &'env [T],
     ) -> Result<Data<T, N>> {
         check_extents(extents, values.len())?;
         Ok(self.lend(extents, values.as_ptr().cast_mut(), Contents::ReadOnly))
     }
 
-    /// A row-major array of any rank that tasks can read and write.
+    /// An array of any rank that tasks can read and write.
     pub fn borrow_array_mut<T: Element, const N: usize>(
         &self,
-        extents: [usize; N],
+        extents: impl Extents<N>,
         values: &'env mut [T],
     ) -> Result<Data<T, N>> {
         check_extents(extents, values.len())?;
         Ok(self.lend(extents, values.as_mut_ptr(), Contents::Written))
     }
 
+    /// An array in a GPU's memory that tasks can read and write, once `stream` has got to where it
+    /// is now. It is never evicted, and holds the results when the scope has ended.
+    ///
+    /// # Safety
+    ///
+    /// `start` is aligned memory of that GPU, which holds the elements. Until the scope has ended it
+    /// stays allocated, and nothing else uses it but what `stream` holds now. That is a `CUstream` of
+    /// the GPU's primary context, or null for the default stream.
+    pub unsafe fn borrow_from_gpu<T: Element, const N: usize>(
+        &self,
+        gpu: Place,
+        extents: impl Extents<N>,
+        start: *mut T,
+        stream: *mut c_void,
+    ) -> Result<Data<T, N>> {
+        let Some((engine, device)) =
+            self.runtime.engine.as_ref().zip(gpu.gpu()).filter(|(it, at)| *at < it.gpus())
+        else {
+            bail!(Mapping, "{gpu} is not one GPU of this flow");
+        };
+        let mut datum = Datum::unallocated::<T, N>(extents);
+        datum.is_borrowed = true;
+        datum.allocation()?;
+        let owner = self.runtime.adopt(datum, Contents::Written);
+        // SAFETY: the caller's contract, and the scope ends the loan.
+        unsafe {
+            engine.borrow(owner.datum(), (device, start.expose_provenance() as u64), stream)
+        }?;
+        self.borrowed.lock().push(Arc::clone(&owner));
+        Ok(Data::new(owner))
+    }
+
     fn lend<T: Element, const N: usize>(
         &self,
-        extents: [usize; N],
+        extents: impl Extents<N>,
         start: *mut T,
         contents: Contents,
     ) -> Data<T, N> {
@@ -96,7 +129,12 @@ impl<'env> Scope<'env> {
 
     fn end(&self) -> Vec<Arc<Owner>> {
         let borrowed = std::mem::take(&mut *self.borrowed.lock());
-        self.runtime.flush();
+        self.runtime.dissolve(&borrowed, || {
+            let origins = borrowed.iter().map(|owner| owner.datum().origin);
+            self.runtime.with_ledger(|ledger| {
+                origins.for_each(|it| ledger.set_contents(it, Contents::Returned))
+            });
+        });
         match &self.runtime.diversions.regime {
             Regime::Dry(rehearsal) => rehearsal.end_loan(&self.runtime, &borrowed),
             _ => self.runtime.end_loan(&borrowed),

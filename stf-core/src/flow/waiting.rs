@@ -4,13 +4,13 @@ use super::Flow;
 use super::recording::Regime;
 use super::runtime::{Purpose, Submission};
 use crate::backend::cpu::Options;
-use crate::data::{AccessList, Data, Element, HostRank, Logical, Mode, Rank};
+use crate::data::{AccessList, Data, Element, HostRank, Logical, Mode, Object, Rank};
 use crate::error::{Result, TaskLabel, bail};
 use crate::unwind;
 
 impl Flow {
     /// Waits for the tasks that write `data`, and returns a copy: the value of a scalar, or the
-    /// elements of an array in row-major order.
+    /// elements of an array in its layout.
     ///
     /// If a failed task left the data, the error is that task's.
     #[track_caller]
@@ -28,13 +28,29 @@ impl Flow {
     }
 
     /// Waits for the tasks that use `data`, and moves its elements out without a copy. Clones of
-    /// the handle are of no use afterwards.
+    /// the handle are of no use afterwards. Borrowed data and regions are copied.
     #[track_caller]
     pub fn take<T: Element, const N: usize>(&self, data: Data<T, N>) -> Result<Vec<T>> {
         let datum = data.owner().datum();
+        if datum.member().is_some() {
+            // SAFETY: the closure runs as a task that reads this datum of `T`s.
+            return self.fetch("take", &data, Mode::Read, Purpose::Observe, move || unsafe {
+                datum.copy_out()
+            });
+        }
         // SAFETY: the closure runs as a task that writes this datum of `T`s, and is its last.
         let take = move || unsafe { datum.take::<T>() };
         self.fetch("take", &data, Mode::ReadWrite, Purpose::Take(datum), take)
+    }
+
+    /// Like [`take`](Self::take), for an object.
+    #[track_caller]
+    pub fn take_object<T: Send + Sync + 'static>(&self, object: Object<T>) -> Result<T> {
+        let datum = object.owner().datum();
+        // SAFETY: the closure runs as a task that writes this object, and is its last.
+        let take =
+            move || Ok(unsafe { &mut *datum.object::<T>() }.take().expect("it is taken once"));
+        self.fetch("take", &object, Mode::ReadWrite, Purpose::Take(datum), take)
     }
 
     /// Waits for every task submitted so far, and reports the failures that no wait has returned
@@ -43,18 +59,20 @@ impl Flow {
         unwind::refuse_in_task("wait")?;
         self.runtime.begin_waiting("wait")?;
         self.runtime.drain();
-        self.runtime.unseen_failure().map_or(Ok(()), Err)
+        let failure = self.runtime.unseen_failure();
+        self.placer.iter().for_each(|placer| placer.forecast.lock().catch_up());
+        failure.map_or(Ok(()), Err)
     }
 
     #[track_caller]
-    fn fetch<T: Element>(
+    fn fetch<R: Send + 'static>(
         &self,
         name: &'static str,
         data: &impl Logical,
         mode: Mode,
         purpose: Purpose<'_>,
-        body: impl FnOnce() -> Result<Vec<T>> + Send + 'static,
-    ) -> Result<Vec<T>> {
+        body: impl FnOnce() -> Result<R> + Send + 'static,
+    ) -> Result<R> {
         if self.runtime.diverts() {
             unwind::refuse_in_task("submit or wait")?;
             self.runtime.begin_waiting("wait for a value")?;
@@ -66,8 +84,7 @@ impl Flow {
         accesses.add(data, mode);
         // Somebody is waiting, so this goes ahead of other ready tasks.
         let options = Options { priority: i32::MAX, ..Options::default() };
-        let submission =
-            Submission { label: TaskLabel::here(name), accesses: &accesses.0, options, purpose };
+        let submission = Submission::new(TaskLabel::here(name), &accesses.0, options, purpose);
         let handle = self.runtime.submit(submission, |_| body())?;
         handle.wait().map_err(|error| error.root_cause().clone())
     }

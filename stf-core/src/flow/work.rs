@@ -2,13 +2,16 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use super::Place;
 use crate::backend::cuda;
-use crate::data::{Mode, Token};
-use crate::kernel::{Arguments, Binding, Hierarchy, Kernel};
+use crate::data::{Data, DatumRef, Element, Layout, Logical, Mode, Owner, Token};
+use crate::hierarchy::Partitioner;
+use crate::kernel::{Arguments, Binding, Hierarchy, Indexing, Kernel, Point};
+use crate::timeline::Meter;
 
 /// A kernel with its arguments: what calling a [`#[kernel]`](macro@crate::kernel) function
 /// returns. Give it to [`Flow::parallel_for`](crate::Flow::parallel_for) or
@@ -26,6 +29,18 @@ pub(super) struct Setup {
     pub place: Option<Place>,
     pub widths: SmallVec<[usize; 3]>,
     pub priority: i32,
+    pub details: Option<Box<Details>>,
+}
+
+/// What little work has.
+#[derive(Clone, Default)]
+pub(super) struct Details {
+    pub partitioner: Option<Partitioner>,
+    pub flops: u64,
+    pub data_places: Vec<(Arc<Owner>, Place)>,
+    /// These are filled in at submission.
+    pub data_gpus: Vec<(DatumRef, usize)>,
+    pub meter: Option<Meter>,
 }
 
 impl<K: Kernel> Work<K> {
@@ -33,7 +48,17 @@ impl<K: Kernel> Work<K> {
     #[inline]
     pub fn __new(bound: <K::Params as Binding>::Bound, arguments: Arguments) -> Self {
         let (place, widths) = (None, SmallVec::new());
-        Self { bound, setup: Setup { name: K::NAME.into(), arguments, place, widths, priority: 0 } }
+        Self {
+            bound,
+            setup: Setup {
+                name: K::NAME.into(),
+                arguments,
+                place,
+                widths,
+                priority: 0,
+                details: None,
+            },
+        }
     }
 
     /// The kernel as CUDA C++, after the prelude that it uses. This needs no GPU.
@@ -47,9 +72,23 @@ impl<K: Kernel> Work<K> {
         self
     }
 
-    /// Runs on `place` rather than on device 0.
+    /// Runs on `place`, rather than on device 0 or where the flow's policy says.
     pub fn on(mut self, place: Place) -> Self {
         self.setup.place = Some(place);
+        self
+    }
+
+    /// Keeps all of `data`, an argument, in the memory of the one device `place`. GPUs that run the
+    /// kernel use it there, through their links, and get no copies.
+    pub fn data_on<T: Element, const N: usize>(mut self, data: &Data<T, N>, place: Place) -> Self {
+        let seen = data.owner().datum().in_layout(Layout::RowMajor);
+        self.setup.details.get_or_insert_default().data_places.push((seen, place));
+        self
+    }
+
+    /// As in [`Task::flops`](crate::Task::flops).
+    pub fn flops(mut self, flops: u64) -> Self {
+        self.setup.details.get_or_insert_default().flops = flops;
         self
     }
 
@@ -61,13 +100,24 @@ impl<K: Kernel> Work<K> {
 
     /// Reads `token` too, and so follows its last writer.
     pub fn reading(mut self, token: &Token) -> Self {
-        self.setup.arguments.hold(token, Mode::Read, false);
+        self.setup.arguments.hold(token, Mode::Read, Indexing::Anywhere);
         self
     }
 
     /// Reads and writes `token` too, and so follows all its users and precedes the next.
     pub fn writing(mut self, token: &Token) -> Self {
-        self.setup.arguments.hold(token, Mode::ReadWrite, false);
+        self.setup.arguments.hold(token, Mode::ReadWrite, Indexing::Anywhere);
+        self
+    }
+}
+
+impl<K: Kernel<Thread = Point<N>>, const N: usize> Work<K> {
+    /// How several devices share the points, in place of [`Partitioner::blocked`].
+    ///
+    /// It deals out the indices of the first [`ViewMut`](crate::ViewMut), or if there is none the
+    /// shape. So kernels on different parts of one array leave it where it is.
+    pub fn partitioned(mut self, partitioner: Partitioner) -> Self {
+        self.setup.details.get_or_insert_default().partitioner = Some(partitioner);
         self
     }
 }

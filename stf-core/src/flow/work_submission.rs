@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
+use super::forecast::Demand;
 use super::runtime::{Purpose, Submission};
 use super::work::Setup;
 use super::{Flow, Handle, Place, Work};
-use crate::backend::cpu::{self, Manner, Options, Team};
-use crate::backend::cuda::{LaunchPlan, Target};
-use crate::data::{Access, AccessList};
+use crate::backend::cpu::{self, Halos, Manner, Options, Team};
+use crate::backend::cuda::{Engine, LaunchPlan, Target};
+use crate::data::{Access, AccessList, Mode};
 use crate::error::{Result, TaskLabel, bail};
 use crate::graph::Action;
-use crate::hierarchy::{self, Geometry, IntoShape, LevelSpec, Shape};
+use crate::hierarchy::{self, Geometry, IntoShape, LevelSpec, Partitioner, Shape, Split};
 use crate::ir::Type;
-use crate::kernel::{Binding, Facts, Hierarchy, Kernel, Leaf, Point};
+use crate::kernel::{Binding, Facts, Hierarchy, Indexing, Kernel, Point};
 use crate::replay::{Body, Step};
 use crate::{Value, unwind};
 
@@ -36,30 +37,47 @@ impl Flow {
     pub fn parallel_for<K: Kernel<Thread = Point<N>>, const N: usize>(
         &self,
         shape: impl IntoShape<N>,
-        work: Work<K>,
+        mut work: Work<K>,
     ) -> Result<Handle> {
-        let (shape, bound) = (Shape::new(shape), work.bound);
-        let label = TaskLabel::here(work.setup.name.clone());
-        let planned = self.resolve(work.setup.place.as_ref()).and_then(|place| {
-            check_points(shape, &work.setup)?;
-            let plan = |target| LaunchPlan::for_points::<K, N>(target, shape, &bound);
-            Ok((self.gpus(&place, &work.setup).map(plan).transpose()?, place))
+        let (shape, label) = (Shape::new(shape), TaskLabel::here(work.setup.name.clone()));
+        let planned = self.arrange_work(&mut work).and_then(|()| {
+            let (place, setup) = (self.resolve(work.setup.place.as_ref())?, &work.setup);
+            let split = |devices| split_points(shape, setup, devices);
+            check_points(shape, setup)?;
+            if let Some(target) = self.gpus(&place, setup) {
+                return Ok((
+                    Some(LaunchPlan::for_points::<K, N>(target, shape, &split, &work.bound)?),
+                    None,
+                    place,
+                ));
+            }
+            let split =
+                (place.devices() > 1 || setup.details.is_some()).then(|| split(place.devices()));
+            let split = split.transpose()?.filter(|split| split.parts > 1);
+            Ok((None, split.and_then(|split| Halos::new(&setup.arguments, Some(split))), place))
         });
-        let (plan, place) = planned.map_err(|error| error.in_task(&label))?;
-        let action = || Action::ParallelFor { shape: shape.to_string(), place: place.to_string() };
+        let (plan, halos, place) = planned.map_err(|error| error.in_task(&label))?;
+        let partitioner = work.setup.details.as_ref().and_then(|details| details.partitioner);
+        let action = || Action::ParallelFor {
+            shape: partitioner.map_or(shape.to_string(), |rule| format!("{shape}, {rule},")),
+            place: place.to_string(),
+        };
         // SAFETY: the closure runs as the task that declares `bound`, and the shape was checked.
-        let on_cpu =
-            move |team: &Team<'_>, bound| unsafe { cpu::parallel_for::<K, N>(team, shape, bound) };
+        let on_cpu = move |team: &Team<'_>, bound| unsafe {
+            cpu::parallel_for::<K, N>(team, shape, bound, halos.as_deref())
+        };
         self.submit_work(&work, label, &action, plan, on_cpu)
     }
 
     /// Calls a kernel once for each thread of its [hierarchy](crate::thread_hierarchy).
     #[track_caller]
-    pub fn launch<K: Kernel<Thread: Hierarchy>>(&self, work: Work<K>) -> Result<Handle> {
+    pub fn launch<K: Kernel<Thread: Hierarchy>>(&self, mut work: Work<K>) -> Result<Handle> {
         let specs = K::Thread::specs();
         let label = TaskLabel::here(work.setup.name.clone());
-        let Mapped { place, geometry, plan, manner } =
-            self.map(&work, &specs).map_err(|it| it.in_task(&label))?;
+        let Mapped { place, geometry, plan, manner } = self
+            .arrange_work(&mut work)
+            .and_then(|()| self.map(&work, &specs))
+            .map_err(|it| it.in_task(&label))?;
         let action = || Action::Launch {
             levels: specs.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
             place: place.to_string(),
@@ -69,10 +87,12 @@ impl Flow {
                 format!("{geometry}, {manner}")
             },
         };
+        let halos =
+            (geometry.devices > 1).then(|| Halos::new(&work.setup.arguments, None)).flatten();
         let geometry = geometry.clone();
         // SAFETY: the closure runs as the task that declares `bound`, with a mapping of `K`.
         let on_cpu = move |team: &Team<'_>, bound| unsafe {
-            cpu::launch::<K>(team, geometry.clone(), manner, bound)
+            cpu::launch::<K>(team, geometry.clone(), manner, bound, halos.as_deref())
         };
         self.submit_work(&work, label, &action, plan, on_cpu)
     }
@@ -92,10 +112,55 @@ impl Flow {
         compiled.map_err(|error| error.in_task(&label))
     }
 
-    fn gpus(&self, place: &Place, setup: &Setup) -> Option<Target<'_>> {
+    /// Settles the place and the data of work, if anything but the defaults decides them.
+    #[inline]
+    fn arrange_work<K: Kernel>(&self, Work { bound, setup }: &mut Work<K>) -> Result<()> {
+        let commutes = || setup.arguments.accesses().any(|it| it.mode == Mode::Commute);
+        if setup.details.is_some() || self.placer.is_some() || commutes() {
+            self.arrange_setup(setup)?;
+            *bound = K::Params::like(bound, &mut setup.arguments.accesses().map(|it| it.datum));
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn arrange_setup(
+        &self,
+        Setup { name, arguments, place, details, .. }: &mut Setup,
+    ) -> Result<()> {
+        let (details, accesses) =
+            (details.get_or_insert_default(), Vec::from_iter(arguments.accesses()));
+        let demand = Demand { name, accesses: &accesses, flops: details.flops, is_kernel: true };
+        let (chosen, meter) = self.place(demand, place.as_ref(), false)?;
+        for (datum, memory) in details.data_places.iter().map(|(owner, it)| (owner.datum(), it)) {
+            if !accesses.iter().any(|access| access.datum == datum) {
+                bail!(Usage, "{} is given a place, but is no argument", *datum);
+            }
+            if self.resolve(Some(memory))?.is_gpu() != chosen.is_gpu() {
+                bail!(
+                    Mapping,
+                    "a kernel on {chosen} cannot use {} in the memory of {memory}",
+                    *datum
+                );
+            }
+            details.data_gpus.extend(
+                chosen.is_gpu().then(|| self.one_gpu(memory)).transpose()?.map(|it| (datum, it)),
+            );
+        }
+        arguments.replace(self.private_copies(chosen.is_gpu().then_some(chosen.range.start)));
+        (*place, details.meter) = (Some(chosen), meter);
+        Ok(())
+    }
+
+    fn gpus<'a>(&'a self, place: &Place, setup: &'a Setup) -> Option<Target<'a>> {
         let engine = self.runtime.engine.as_deref().filter(|_| place.is_gpu())?;
-        let tokens = setup.arguments.accesses().filter(|it| it.datum.is_token()).count();
-        Some(Target { engine, devices: place.range.clone(), tokens })
+        let data_places = setup.details.as_ref().map_or(&[][..], |it| &it.data_gpus);
+        Some(Target {
+            engine,
+            devices: place.range.clone(),
+            arguments: &setup.arguments,
+            data_places,
+        })
     }
 
     fn map<K: Kernel>(&self, work: &Work<K>, specs: &[LevelSpec]) -> Result<Mapped> {
@@ -122,9 +187,12 @@ impl Flow {
         on_cpu: impl Fn(&Team<'_>, Bound<K>) -> Result<()> + Send + Sync + 'static,
     ) -> Result<Handle> {
         let (bound, accesses) = (*bound, AccessList(setup.arguments.accesses().collect()));
-        let leaves =
-            |mut visit: &mut dyn FnMut(Leaf<'_>)| K::Params::list_leaves(&bound, &mut visit);
-        plan.iter_mut().for_each(|plan| plan.bind(&leaves, &accesses.0));
+        let (flops, meter) =
+            setup.details.as_ref().map_or((0, None), |it| (it.flops, it.meter.as_ref()));
+        if let Some(plan) = &mut plan {
+            bind::<K>(plan, &bound, &accesses.0);
+            plan.meter = meter.cloned();
+        }
         let options = Options { priority: setup.priority, ..Options::default() };
         if self.runtime.diverts() {
             let body = match plan {
@@ -133,13 +201,18 @@ impl Flow {
                     on_cpu(team, K::Params::like(&bound, &mut accesses.iter().map(|it| it.datum)))
                 })),
             };
-            let step = Step { label, action: Arc::new(action()), options, body };
+            let step = Step { label, action: Arc::new(action()), options, flops, body };
             return self.runtime.divert(&step, &accesses.0, None);
         }
-        let submission =
-            Submission { label, accesses: &accesses.0, options, purpose: Purpose::Work(action) };
+        let submission = Submission {
+            label,
+            accesses: &accesses.0,
+            options,
+            purpose: Purpose::Work(action),
+            meter,
+        };
         match plan {
-            Some(plan) => self.runtime.submit_to_gpus(submission, plan),
+            Some(plan) => self.runtime.submit_to_gpus(submission, Body::Gpu(plan.into())),
             None => self.runtime.submit(submission, move |team| on_cpu(team, bound)),
         }
     }
@@ -150,11 +223,52 @@ fn check_points<const N: usize>(shape: Shape<N>, setup: &Setup) -> Result<()> {
     if !shape.is_representable() {
         bail!(Resources, "the shape {shape} overflows 64-bit counts or coordinates");
     }
-    for datum in setup.arguments.indexed_by_own_points() {
-        if !shape.fits_in(datum.axes()) {
+    for (Access { datum, .. }, indexing) in setup.arguments.indexed() {
+        if indexing == Indexing::OwnPoints && !shape.fits_in(datum.axes()) {
             let (name, extents) = (&*datum, datum.axes());
             bail!(Shape, "the shape {shape} is not inside {name}, whose extents are {extents:?}");
         }
     }
     Ok(())
+}
+
+/// The shape has been checked.
+fn split_points<const N: usize>(shape: Shape<N>, setup: &Setup, devices: usize) -> Result<Split> {
+    let partitioner = setup.details.as_ref().and_then(|details| details.partitioner);
+    let owned = setup.arguments.indexed().find(|(_, indexing)| *indexing == Indexing::OwnPoints);
+    let dealt = owned.map_or(shape, |(access, _)| Shape::new(access.datum.extents::<N>()));
+    let dealt = if dealt.is_representable() { dealt } else { shape };
+    let split = Split::new(partitioner.unwrap_or(Partitioner::blocked()), dealt, devices)?;
+    for (Access { datum, .. }, indexing) in setup.arguments.indexed() {
+        if matches!(indexing, Indexing::Halo(_))
+            && split.parts > 1
+            && split.axis() >= datum.axes().len()
+        {
+            bail!(
+                Shape,
+                "{} has a halo, but not the axis {} that is dealt out",
+                *datum,
+                split.axis()
+            );
+        }
+    }
+    Ok(split)
+}
+
+fn bind<K: Kernel>(plan: &mut LaunchPlan, bound: &Bound<K>, accesses: &[Access]) {
+    plan.bind(&|mut visit| K::Params::list_leaves(bound, &mut visit), accesses);
+}
+
+/// For the flow's own kernels, on one GPU.
+pub(super) fn plan_alone<K: Kernel<Thread = Point<N>>, const N: usize>(
+    (engine, gpu): (&Engine, usize),
+    shape: Shape<N>,
+    Work { bound, setup }: &Work<K>,
+) -> Result<Box<LaunchPlan>> {
+    let target =
+        Target { engine, devices: gpu..gpu + 1, arguments: &setup.arguments, data_places: &[] };
+    let mut plan =
+        LaunchPlan::for_points::<K, N>(target, shape, &|_| split_points(shape, setup, 1), bound)?;
+    bind::<K>(&mut plan, bound, &Vec::from_iter(setup.arguments.accesses()));
+    Ok(plan)
 }

@@ -89,7 +89,11 @@ fn write_task<'a>(
 ) -> fmt::Result {
     let (place, colour) = match &*task.action {
         Action::Host => ("host", HOST_COLOUR),
-        Action::ParallelFor { place, .. } | Action::Launch { place, .. } => {
+        Action::Copy { place } if place == "host" => ("host", HOST_COLOUR),
+        Action::Library { place }
+        | Action::Copy { place }
+        | Action::ParallelFor { place, .. }
+        | Action::Launch { place, .. } => {
             let known = places.iter().position(|known| known == place).unwrap_or_else(|| {
                 places.push(place);
                 places.len() - 1

@@ -2,7 +2,7 @@
 //! which tasks that one has to follow.
 
 use super::users::Users;
-use crate::data::{Access, Origin};
+use crate::data::{Access, Mode, Origin};
 use crate::error::{Result, bail};
 
 /// What a datum will hold once the tasks submitted so far have run.
@@ -12,6 +12,10 @@ pub(crate) enum Contents {
     Written,
     /// Borrowed through a shared reference.
     ReadOnly,
+    /// Lent to that many readers outside the flow.
+    Frozen(u32),
+    /// Lent to a writer outside the flow.
+    FrozenMut,
     /// Moved out by `Flow::take`.
     Taken,
     /// Borrowed in a scope that has ended.
@@ -57,9 +61,32 @@ impl<Id: Copy + PartialEq> Ledger<Id> {
         self.rows[origin.row].contents = contents;
     }
 
+    pub fn contents(&self, origin: Origin) -> Contents {
+        self.rows[origin.row].contents
+    }
+
+    /// For an access that has passed [`Self::check`].
+    pub fn freeze(&mut self, Access { datum, mode }: Access) {
+        let contents = &mut self.rows[datum.origin.row].contents;
+        *contents = match *contents {
+            _ if mode.writes() => Contents::FrozenMut,
+            Contents::Frozen(readers) => Contents::Frozen(readers.saturating_add(1)),
+            _ => Contents::Frozen(1),
+        };
+    }
+
+    pub fn thaw(&mut self, origin: Origin) {
+        let contents = &mut self.rows[origin.row].contents;
+        *contents = match *contents {
+            Contents::Frozen(u32::MAX) => return,
+            Contents::Frozen(readers @ 2..) => Contents::Frozen(readers - 1),
+            _ => Contents::Written,
+        };
+    }
+
     /// The tasks after which nothing submitted so far uses the datum.
     pub fn last_users(&self, origin: Origin) -> &[Id] {
-        self.rows[origin.row].users.predecessors(true)
+        self.rows[origin.row].users.predecessors(Mode::Write)
     }
 
     /// Refuses a task that may not run, without a trace. Otherwise tells whether it is the first
@@ -113,28 +140,31 @@ impl<Id: Copy + PartialEq> Ledger<Id> {
     ) {
         for Access { datum, mode } in accesses {
             let row = &mut self.rows[datum.origin.row];
-            row.users.predecessors(mode.writes()).iter().copied().for_each(&mut follow);
-            if !mode.writes() {
-                row.users.forget_finished(&is_finished);
-            } else if row.contents == Contents::Unwritten {
+            row.users.predecessors(*mode).iter().copied().for_each(&mut follow);
+            row.users.forget_finished(*mode, &is_finished);
+            if mode.writes() && row.contents == Contents::Unwritten {
                 row.contents = Contents::Written;
             }
-            row.users.add(task, mode.writes());
+            row.users.add(task, *mode);
         }
     }
 }
 
-fn check_contents(Access { datum, mode }: &Access, contents: Contents) -> Result<()> {
+pub(crate) fn check_contents(Access { datum, mode }: &Access, contents: Contents) -> Result<()> {
     let datum = &**datum;
     match contents {
         Contents::Unwritten if mode.reads() => {
             bail!(Unwritten, "nothing has written {datum}: its first access must be `.write()`")
         }
-        Contents::Unwritten => datum.layout().map(drop),
+        Contents::Unwritten => datum.allocation().map(drop),
         Contents::ReadOnly if mode.writes() => {
             bail!(Unavailable, "{datum} is borrowed through a shared reference, so it is read-only")
         }
-        Contents::Written | Contents::ReadOnly => Ok(()),
+        Contents::Frozen(_) if mode.writes() => {
+            bail!(Unavailable, "{datum} is frozen, so it is read-only until that is dropped")
+        }
+        Contents::FrozenMut => bail!(Unavailable, "{datum} is frozen for writing outside the flow"),
+        Contents::Written | Contents::ReadOnly | Contents::Frozen(_) => Ok(()),
         Contents::Taken => bail!(Unavailable, "{datum} was moved out by `take`"),
         Contents::Returned => bail!(Unavailable, "{datum} was borrowed in a scope that has ended"),
     }

@@ -4,6 +4,7 @@ mod critical_path;
 mod dot;
 mod item;
 mod ledger;
+mod makespan;
 mod order;
 mod record;
 mod recorder;
@@ -11,7 +12,8 @@ mod text;
 mod users;
 
 pub(crate) use item::{Item, Kind, Turns, Use, Uses, summarise};
-pub(crate) use ledger::{Contents, Ledger};
+pub(crate) use ledger::{Contents, Ledger, check_contents};
+pub(crate) use makespan::{Booking, Calendar, Site};
 pub(crate) use order::predecessors;
 pub use record::Graph;
 pub(crate) use record::{Action, Name};

@@ -15,8 +15,8 @@ pub(crate) fn predecessors<'a>(tasks: impl IntoIterator<Item = &'a [Use]>) -> Ve
         let mut earlier = Earlier::new();
         for &Use { slot, mode } in uses {
             let users = users.entry(slot).or_default();
-            earlier.extend_from_slice(users.predecessors(mode.writes()));
-            users.add(task, mode.writes());
+            earlier.extend_from_slice(users.predecessors(mode));
+            users.add(task, mode);
         }
         earlier.sort_unstable();
         earlier.dedup();

@@ -14,8 +14,23 @@ use crate::data::Mode;
 #[derive(Clone, Debug)]
 pub(crate) enum Action {
     Host,
-    ParallelFor { shape: String, place: String },
-    Launch { levels: String, place: String, geometry: String },
+    /// A body of the user's own for a GPU.
+    Library {
+        place: String,
+    },
+    /// What the flow does for regions, private copies and prefetching.
+    Copy {
+        place: String,
+    },
+    ParallelFor {
+        shape: String,
+        place: String,
+    },
+    Launch {
+        levels: String,
+        place: String,
+        geometry: String,
+    },
 }
 
 pub(crate) type Name = Cow<'static, str>;

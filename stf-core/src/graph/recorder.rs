@@ -8,7 +8,7 @@ use petgraph::graph::NodeIndex;
 
 use super::record::{Action, Graph, Id, Name, Recorded, Section};
 use super::{Quoted, Users};
-use crate::data::{Access, Datum};
+use crate::data::{Access, Datum, Mode};
 
 /// Applies the dependency rule a second time, because the running flow forgets finished tasks.
 #[derive(Default)]
@@ -79,8 +79,13 @@ impl Recorder {
         Arc::clone(&self.datum(datum, "while", 0).0)
     }
 
+    /// For a datum that a recorded task has used.
+    pub fn name_by_serial(&self, serial: u64) -> Option<Id> {
+        Some(Arc::clone(&self.data.get(&serial)?.0))
+    }
+
     pub fn last_writer(&self, datum: &Datum) -> Option<usize> {
-        Some(self.data.get(&datum.origin.serial)?.1.predecessors(false).first()?.index())
+        Some(self.data.get(&datum.origin.serial)?.1.predecessors(Mode::Read).first()?.index())
     }
 
     pub fn record(&mut self, name: Name, action: Arc<Action>, accesses: &[Access]) {
@@ -88,9 +93,9 @@ impl Recorder {
         let (id, mut causes, mut named) = (self.path(section, &name), Vec::new(), Vec::new());
         for (at, Access { datum, mode }) in accesses.iter().enumerate() {
             let (name, users) = self.datum(datum, &id, at);
-            let earlier = users.predecessors(mode.writes()).iter();
+            let earlier = users.predecessors(*mode).iter();
             causes.extend(earlier.map(|&earlier| (earlier, Arc::clone(name))));
-            users.add(task, mode.writes());
+            users.add(task, *mode);
             named.push((*mode, Arc::clone(name)));
         }
         let (notes, time) = (Vec::new(), None);

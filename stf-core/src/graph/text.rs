@@ -34,6 +34,8 @@ impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Host => f.write_str("host"),
+            Self::Library { place } => write!(f, "library on {place}"),
+            Self::Copy { place } => write!(f, "copy on {place}"),
             Self::ParallelFor { shape, place } => write!(f, "parallel_for {shape} on {place}"),
             Self::Launch { levels, place, geometry } => {
                 write!(f, "launch [{levels}] on {place} as {geometry}")

@@ -1,5 +1,6 @@
 //! Shapes, partitioners, thread hierarchies and their mapping onto hardware: all pure functions.
 
+mod band;
 mod geometry;
 mod mapping;
 mod part;
@@ -7,6 +8,7 @@ mod partitioner;
 mod shape;
 mod spec;
 
+pub(crate) use band::{Band, Split};
 pub(crate) use geometry::{BlockPosition, Dealt, Geometry, Reach};
 pub(crate) use mapping::{Machine, innermost_scope, map};
 pub use part::{Part, PartIter};

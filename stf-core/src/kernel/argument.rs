@@ -7,7 +7,10 @@ use smallvec::SmallVec;
 
 use super::param::Source;
 use super::{Atomic, Binding, Param, Reduce, Reduction, Shared, View, ViewMut};
-use crate::data::{Access, Data, DatumRef, Element, Logical, Mode, Owner, ReadWrite, WriteOnly};
+use crate::data::{
+    Access, Commute, Data, DatumRef, Element, Halo, Layout, Logical, Mode, Owner, ReadWrite,
+    WriteOnly,
+};
 
 type Bound<P> = <<P as Param>::Parts as Binding>::Bound;
 
@@ -16,8 +19,8 @@ type Bound<P> = <<P as Param>::Parts as Binding>::Bound;
 /// | Parameter | Argument |
 /// |---|---|
 /// | `T` | a `T`, or `&scalar` |
-/// | [`View`] | `&data` |
-/// | [`ViewMut`], [`Shared`], [`Atomic`], [`Reduce`] | `data.rw()` or `data.write()` |
+/// | [`View`] | `&data`, or `data.halo(..)` |
+/// | [`ViewMut`], [`Shared`], [`Atomic`], [`Reduce`] | `data.rw()`, `.write()`, `.commute()` or `.accumulate()` |
 /// | a bundle | a [`Bundled`], or a reference to one |
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an argument for a kernel parameter of type `{P}`",
@@ -34,11 +37,22 @@ mod sealed {
 }
 use sealed::Bind;
 
+/// Which elements a thread may use.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Indexing {
+    OwnPoints,
+    /// A `View` that reads those of its device, and that many more on either side.
+    Halo(u32),
+    /// Any other `View`.
+    View,
+    Anywhere,
+}
+
 #[derive(Clone)]
 struct Held {
     owner: Arc<Owner>,
     mode: Mode,
-    own_points: bool,
+    indexing: Indexing,
 }
 
 /// The data that some arguments name, kept alive until their task is submitted.
@@ -53,18 +67,30 @@ impl Arguments {
     }
 
     #[inline]
-    pub(crate) fn hold(&mut self, data: &impl Logical, mode: Mode, own_points: bool) -> DatumRef {
-        self.0.push(Held { owner: Arc::clone(data.owner()), mode, own_points });
-        data.owner().datum()
+    pub(crate) fn hold(&mut self, data: &impl Logical, mode: Mode, indexing: Indexing) -> DatumRef {
+        // Kernels see only row-major arrays, whose last axis vectorises.
+        let owner = match data.owner().datum() {
+            datum if datum.layout() == Layout::RowMajor => Arc::clone(data.owner()),
+            datum => datum.in_layout(Layout::RowMajor),
+        };
+        let datum = owner.datum();
+        self.0.push(Held { owner, mode, indexing });
+        datum
+    }
+
+    /// Puts other data in place of those for which `other` gives some.
+    pub(crate) fn replace(&mut self, other: impl Fn(DatumRef) -> Option<Arc<Owner>>) {
+        for held in &mut self.0 {
+            held.owner = other(held.owner.datum()).unwrap_or_else(|| Arc::clone(&held.owner));
+        }
     }
 
     pub(crate) fn accesses(&self) -> impl Iterator<Item = Access> {
         self.0.iter().map(|held| Access { datum: held.owner.datum(), mode: held.mode })
     }
 
-    /// The data behind each `ViewMut`.
-    pub(crate) fn indexed_by_own_points(&self) -> impl Iterator<Item = DatumRef> {
-        self.0.iter().filter(|held| held.own_points).map(|held| held.owner.datum())
+    pub(crate) fn indexed(&self) -> impl Iterator<Item = (Access, Indexing)> {
+        self.accesses().zip(self.0.iter().map(|held| held.indexing))
     }
 }
 
@@ -84,32 +110,39 @@ macro_rules! arguments {
 }
 
 macro_rules! written_views {
-    ($($view:ident, own points: $own:literal;)*) => {$(
+    ($($view:ident: $indexing:ident;)*) => {$(
         arguments! {
             [T: Element, const N: usize] ReadWrite<'_, Data<T, N>> => $view<T, N>,
-                |access, list| list.hold(access.0, Mode::ReadWrite, $own);
+                |access, list| list.hold(access.0, Mode::ReadWrite, Indexing::$indexing);
             [T: Element, const N: usize] WriteOnly<'_, Data<T, N>> => $view<T, N>,
-                |access, list| list.hold(access.0, Mode::Write, $own);
+                |access, list| list.hold(access.0, Mode::Write, Indexing::$indexing);
+            [T: Element, const N: usize] Commute<Data<T, N>> => $view<T, N>,
+                |access, list| list.hold(&access.0, Mode::Commute, Indexing::$indexing);
         }
     )*};
 }
 
 written_views! {
-    ViewMut, own points: true;
-    Shared, own points: false;
-    Atomic, own points: false;
+    ViewMut: OwnPoints;
+    Shared: Anywhere;
+    Atomic: Anywhere;
 }
 
 arguments! {
     [T: Element] T => T, |value, _list| Source::Given(value);
     [] bool => bool, |value, _list| Source::Given(value);
-    [T: Element] &Data<T, 0> => T, |data, list| Source::Stored(list.hold(data, Mode::Read, false));
+    [T: Element] &Data<T, 0> => T,
+        |data, list| Source::Stored(list.hold(data, Mode::Read, Indexing::Anywhere));
     [T: Element, const N: usize] &Data<T, N> => View<T, N>,
-        |data, list| list.hold(data, Mode::Read, false);
+        |data, list| list.hold(data, Mode::Read, Indexing::View);
+    [T: Element, const N: usize] Halo<'_, Data<T, N>> => View<T, N>,
+        |halo, list| list.hold(halo.0, Mode::Read, halo.1.try_into().map_or(Indexing::View, Indexing::Halo));
     [Op: Reduction<T>, T: Element] ReadWrite<'_, Data<T, 0>> => Reduce<Op, T>,
-        |access, list| (list.hold(access.0, Mode::ReduceOnto, false), true);
+        |access, list| (list.hold(access.0, Mode::ReduceOnto, Indexing::Anywhere), true);
     [Op: Reduction<T>, T: Element] WriteOnly<'_, Data<T, 0>> => Reduce<Op, T>,
-        |access, list| (list.hold(access.0, Mode::Reduce, false), false);
+        |access, list| (list.hold(access.0, Mode::Reduce, Indexing::Anywhere), false);
+    [Op: Reduction<T>, T: Element] Commute<Data<T, 0>> => Reduce<Op, T>,
+        |access, list| (list.hold(&access.0, Mode::Commute, Indexing::Anywhere), true);
     [B: Param] &Bundled<B> => B, |bundled, list| {
         list.0.extend(bundled.arguments.0.iter().cloned());
         bundled.bound

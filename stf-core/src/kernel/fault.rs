@@ -12,6 +12,7 @@ use crate::unwind;
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Fault {
     OutOfBounds { index: i64, extent: usize, axis: usize, rank: usize },
+    PastHalo { index: i64, axis: usize },
     NotOwn { start: i64, length: usize, extent: usize, axis: usize },
     NoLevel { level: usize, depth: usize },
     LevelInside { outer: usize, level: usize },
@@ -38,6 +39,10 @@ impl Fault {
                     format!("index {index} is out of bounds for {axis}length {extent}"),
                 )
             }
+            Self::PastHalo { index, axis } => (
+                ErrorKind::Index,
+                format!("index {index} on axis {axis} is past the halo of this device's part"),
+            ),
             Self::NotOwn { start, length, extent, axis } => {
                 let end = i128::from(start) + length as i128;
                 let cause = format!(
@@ -95,6 +100,16 @@ pub(super) fn raise(error: Error) -> ! {
 #[track_caller]
 pub(super) fn out_of_bounds(index: i64, extent: usize, axis: usize, rank: usize) -> ! {
     Fault::OutOfBounds { index, extent, axis, rank }.raise()
+}
+
+#[cold]
+#[inline(never)]
+#[track_caller]
+pub(super) fn outside_window(index: i64, extent: usize, axis: usize, rank: usize) -> ! {
+    if index as usize >= extent {
+        out_of_bounds(index, extent, axis, rank);
+    }
+    Fault::PastHalo { index, axis }.raise()
 }
 
 #[cold]

@@ -8,6 +8,8 @@ mod argument;
 mod atomic;
 mod block;
 mod check;
+#[cfg(feature = "num-complex")]
+mod complex;
 mod definition;
 pub(crate) mod fault;
 pub mod levels;
@@ -27,12 +29,16 @@ pub mod split;
 mod threads;
 mod view;
 mod warp;
+mod window;
 pub mod witness;
 
+pub(crate) use argument::Indexing;
 pub use argument::{Arg, Arguments, Bundled};
 pub use atomic::AtomicNumber;
 pub(crate) use block::{Block, Grid, Meeting, ThreadState, Wait, require_agreement};
 pub use check::Checker;
+#[cfg(feature = "num-complex")]
+pub use complex::ComplexMath;
 pub(crate) use definition::{Facts, parameter_types, program};
 pub use definition::{FunctionWithoutTheDeviceAttribute, Kernel};
 pub use levels::Hierarchy;

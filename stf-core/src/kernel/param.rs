@@ -3,6 +3,7 @@
 use bytemuck::NoUninit;
 
 use super::Checker;
+use super::window::Confiner;
 use crate::data::{DatumRef, Element, Value};
 use crate::error::{Error, ErrorKind};
 use crate::ir::Type;
@@ -59,6 +60,12 @@ pub trait Binding: Copy + 'static {
     ///
     /// The task is running. The result is not used after it has finished.
     unsafe fn open(bound: Self::Bound, checker: Option<&Checker>) -> Self::Opened;
+
+    /// Narrows what each `View` may read.
+    #[inline(always)]
+    fn confine(opened: Self::Opened, _confiner: &mut Confiner<'_>) -> Self::Opened {
+        opened
+    }
 
     /// The threads that get the result combine into `partial`, which must outlive them and
     /// belong to their OS thread. They check nothing unless they `may_watch`.
@@ -196,6 +203,11 @@ impl<First: Param, Rest: Binding> Binding for (First, Rest) {
     unsafe fn open((first, rest): Self::Bound, checker: Option<&Checker>) -> Self::Opened {
         // SAFETY: the caller's contract.
         unsafe { (First::Parts::open(first, checker), Rest::open(rest, checker)) }
+    }
+
+    #[inline]
+    fn confine((first, rest): Self::Opened, confiner: &mut Confiner<'_>) -> Self::Opened {
+        (First::Parts::confine(first, confiner), Rest::confine(rest, confiner))
     }
 
     #[inline(always)]

@@ -7,19 +7,21 @@ use stf_macros::intrinsics;
 use super::check::{Checker, Watched};
 use super::point::checked_position;
 use super::slot::{InAtomic, InShared, InView, InViewMut, Slot};
+use super::window::{Confiner, Window};
 use super::{Binding, Leaf, OwnPoint, Param, ViewIndex};
 use crate::data::{DatumRef, Element, Value};
 use crate::hierarchy::Shape;
 use crate::ir::{Type, ViewKind};
 
 macro_rules! views {
-    ($($(#[$doc:meta])* $view:ident in $memory:ident, $index:ident, $position:expr;)*) => {$(
+    ($($(#[$doc:meta])* $view:ident in $memory:ident, $index:ident, $position:expr $(, $window:ident)?;)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug)]
         pub struct $view<T, const N: usize = 1> {
             pub(super) start: *mut T,
             pub(super) extents: [usize; N],
             pub(super) watched: Option<NonNull<Watched>>,
+            $(pub(super) $window: Window<N>,)?
         }
 
         #[intrinsics]
@@ -54,7 +56,7 @@ macro_rules! views {
             #[inline(always)]
             #[track_caller]
             pub fn __at(self, index: impl $index<N>) -> Slot<T, $memory> {
-                let position = $position(index, self.extents);
+                let position = $position($(self.$window,)? index, self.extents);
                 // SAFETY: the position is in bounds. No task writes a `View`, no other thread has
                 // this point of a `ViewMut`, and the other two count as contended.
                 unsafe { Slot::new(self.start.add(position), $memory, self.watched) }
@@ -95,8 +97,14 @@ macro_rules! views {
                 let may_race = matches!(ViewKind::$view, ViewKind::Shared);
                 let watched = checker.and_then(|it| it.watch::<T>(datum, is_written, may_race));
                 // SAFETY: the task is running, and its argument had this type.
-                Self { start: unsafe { datum.start() }, extents: datum.extents(), watched }
+                let (start, extents) = (unsafe { datum.start() }, datum.extents());
+                Self { start, extents, watched, $($window: Window::whole(extents))? }
             }
+
+            $(#[inline]
+            fn confine(view: Self, confiner: &mut Confiner<'_>) -> Self {
+                Self { $window: Window::confined(view.extents, confiner), ..view }
+            })?
 
             #[inline(always)]
             fn attach(view: Self, _: *mut (), may_watch: bool) -> Self {
@@ -117,8 +125,8 @@ macro_rules! views {
 }
 
 views! {
-    /// An array that a kernel reads anywhere. The caller passes `&data`.
-    View in InView, ViewIndex, checked_position;
+    /// An array that a kernel reads anywhere. The caller passes `&data`, or `data.halo(..)`.
+    View in InView, ViewIndex, Window::position, window;
 
     /// An array of which each thread reads and writes its own [`Point`](crate::Point)s. The
     /// caller passes `data.rw()` or `data.write()`.

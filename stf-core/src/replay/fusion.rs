@@ -3,9 +3,10 @@
 //! Each GPU has an open group, which its next kernel joins. A group closes when a task outside it
 //! has to follow it, so the order of closing is one in which the groups can run.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::script::{Body, Step};
+use super::script::{Body, Script, Step};
+use crate::backend::cuda::Engine;
 use crate::graph::{Item, Kind, Use, Users};
 
 pub(super) type Items<'a> = Vec<Item<&'a Step>>;
@@ -35,24 +36,37 @@ fn close(device: usize, mut items: Items<'_>) -> Unit<'_> {
     }
 }
 
+/// Whether each GPU has room for all that the script uses there. A graph needs its data at once.
+pub(super) fn has_room(script: &Script, engine: &Engine) -> Vec<bool> {
+    let (mut bytes, mut counted) = (vec![0_usize; engine.gpus()], HashSet::new());
+    for (step, uses, _) in script.steps() {
+        let Some(gpu) = step.body.only_gpu() else { continue };
+        for it in uses.iter().filter(|it| counted.insert((gpu, it.slot))) {
+            bytes[gpu] = bytes[gpu].saturating_add(script.data[it.slot as usize].datum().bytes());
+        }
+    }
+    // The rest is for scratch memory, and for what is frozen or borrowed there.
+    bytes.into_iter().enumerate().map(|(gpu, bytes)| bytes <= engine.capacity(gpu) / 2).collect()
+}
+
 /// With `has_loops`, the driver can run a loop inside a graph.
-pub(super) fn fuse(items: Items<'_>, has_loops: bool) -> Vec<Unit<'_>> {
+pub(super) fn fuse<'a>(items: Items<'a>, has_loops: bool, has_room: &[bool]) -> Vec<Unit<'a>> {
     // A group is known by its GPU and its first item.
     let mut open = BTreeMap::<usize, (usize, Items<'_>)>::new();
     let mut users = HashMap::<u32, Users<(Option<usize>, usize)>>::new();
     let mut units = Vec::new();
     for (at, item) in items.into_iter().enumerate() {
-        let device = device_of(&item, has_loops);
+        let device = device_of(&item, has_loops).filter(|&device| has_room[device]);
         let group = device.map_or(at, |device| open.entry(device).or_insert((at, Vec::new())).0);
         for &Use { slot, mode } in &item.uses {
             let users = users.entry(slot).or_default();
-            for &(other, first) in users.predecessors(mode.writes()) {
+            for &(other, first) in users.predecessors(mode) {
                 let is_open = |other: &usize| open.get(other).is_some_and(|it| it.0 == first);
                 if let Some(other) = other.filter(|_| other != device).filter(is_open) {
                     units.extend(open.remove(&other).map(|(_, items)| close(other, items)));
                 }
             }
-            users.add((device, group), mode.writes());
+            users.add((device, group), mode);
         }
         match device.and_then(|device| open.get_mut(&device)) {
             Some((_, items)) => items.push(item),

@@ -14,7 +14,7 @@ use std::sync::Arc;
 pub(crate) use self::log::Log;
 use self::program::Program;
 pub(crate) use self::program::{Rehearsed, Run};
-pub(crate) use self::script::{Body, Script, Step};
+pub(crate) use self::script::{Body, Script, Step, resolve};
 use crate::backend::cpu::{Circuit, Node, Team};
 use crate::backend::cuda::Engine;
 use crate::graph::Name;
@@ -27,7 +27,7 @@ pub(crate) struct Replay {
 impl Replay {
     pub fn new(script: &Script, name: &Name, engine: Option<&Arc<Engine>>) -> Self {
         let wiring::Wiring { stages, sources, options, edges, .. } =
-            wiring::wire(script.items(), name, engine);
+            wiring::wire(script, name, engine);
         let program = Arc::new(Program::new(stages, sources, engine.cloned()));
         Self { circuit: Circuit::new(Arc::clone(&program) as _, &options, &edges), program }
     }

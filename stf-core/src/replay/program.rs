@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::Log;
 use super::script::{CpuBody, resolve};
 use crate::backend::cpu::{LOOKAHEAD, Stages, Team, fail, prepare};
-use crate::backend::cuda::{self, Engine, Job, LaunchPlan, Verdict};
+use crate::backend::cuda::{self, Engine, Job, LaunchPlan, Library, Verdict};
 use crate::data::{Access, DatumRef, Mode};
 use crate::error::{Error, Result, TaskLabel};
 use crate::graph::{Turns, Uses};
@@ -23,6 +23,7 @@ const TURNS_BETWEEN_LOOKS: u64 = 64;
 pub(super) enum Work {
     Cpu(CpuBody),
     Gpu(Arc<LaunchPlan>),
+    Library(Arc<Library>),
     Graph(Box<cuda::Graph>),
     Head(Box<LoopEnd>),
     Tail(Box<LoopEnd>),
@@ -146,13 +147,13 @@ impl Program {
         let engine = self.engine.as_ref().expect("only a flow with GPUs records work for them");
         // SAFETY: it is the stage's turn, and its data is like that which was recorded.
         let verdict = self.attempt(stage, team, |accesses| unsafe {
+            let (verdict, label, role) =
+                (Verdict::new(engine), &self.source(stage).label, self.role(stage));
+            let job = Job { label, role, accesses, verdict: &verdict };
             match &stage.work {
                 Work::Graph(graph) => graph.issue(engine, accesses),
-                Work::Gpu(plan) => {
-                    let (verdict, label, role) =
-                        (Verdict::new(engine), &self.source(stage).label, self.role(stage));
-                    Job { plan, label, role, accesses, verdict: &verdict }.issue().map(|()| verdict)
-                }
+                Work::Gpu(plan) => job.issue(plan).map(|()| verdict),
+                Work::Library(library) => job.call(library).map(|()| verdict),
                 _ => unreachable!("the stage is not for a GPU"),
             }
         });
@@ -207,7 +208,9 @@ impl Program {
             match stage.work {
                 Work::Cpu(_) => _ = self.attempt(stage, team, |all| all.iter().try_for_each(bring)),
                 // SAFETY: as above.
-                Work::Gpu(_) | Work::Graph(_) => unsafe { self.issue(stage, team) },
+                Work::Gpu(_) | Work::Library(_) | Work::Graph(_) => unsafe {
+                    self.issue(stage, team)
+                },
                 Work::Head(ref end) | Work::Tail(ref end) => {
                     let Turns::While { slot, .. } = end.turns else { continue };
                     let access = Access { datum: data[slot as usize], mode: Mode::Read };
@@ -273,7 +276,7 @@ impl Stages for Program {
                         body(team, accesses)
                     });
                 }
-                Work::Gpu(_) | Work::Graph(_) => self.issue(stage, team),
+                Work::Gpu(_) | Work::Library(_) | Work::Graph(_) => self.issue(stage, team),
                 Work::Head(head) if !self.goes_on(stage, team, head.turns, 0) => {
                     return head.other_end;
                 }
@@ -306,7 +309,7 @@ impl Stages for Program {
         let stage = &self.stages[at];
         let (name, role) = match &stage.work {
             Work::Cpu(_) => (&self.source(stage).label.name, self.role(stage)),
-            Work::Gpu(_) => (&self.source(stage).label.name, Role::Runtime),
+            Work::Gpu(_) | Work::Library(_) => (&self.source(stage).label.name, Role::Runtime),
             Work::Graph(graph) => (&graph.name, Role::Runtime),
             _ => return None,
         };

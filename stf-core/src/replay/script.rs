@@ -1,13 +1,14 @@
 //! What a plan has recorded, in order.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use crate::backend::cpu::{Options, Team};
-use crate::backend::cuda::LaunchPlan;
-use crate::data::{Access, AccessList, DatumRef, Owner};
+use crate::backend::cuda::{LaunchPlan, Library};
+use crate::data::{Access, AccessList, DatumRef, Mode, Owner};
 use crate::error::{Result, TaskLabel, bail};
 use crate::graph::{Action, Item, Kind, Name, Recorder, Turns, Use, Uses};
 
@@ -22,6 +23,21 @@ pub(crate) type CpuBody = Arc<dyn Fn(&Team<'_>, &[Access]) -> Result<()> + Send 
 pub(crate) enum Body {
     Cpu(CpuBody),
     Gpu(Arc<LaunchPlan>),
+    Library(Arc<Library>),
+}
+
+impl Body {
+    pub fn gpus(&self) -> Option<Range<usize>> {
+        match self {
+            Self::Cpu(_) => None,
+            Self::Gpu(plan) => Some(plan.devices()),
+            Self::Library(library) => Some(library.device..library.device + 1),
+        }
+    }
+
+    pub fn only_gpu(&self) -> Option<usize> {
+        self.gpus().filter(|gpus| gpus.len() == 1).map(|gpus| gpus.start)
+    }
 }
 
 #[derive(Clone)]
@@ -29,6 +45,8 @@ pub(crate) struct Step {
     pub label: TaskLabel,
     pub action: Arc<Action>,
     pub options: Options,
+    /// What the user expects, or 0.
+    pub flops: u64,
     pub body: Body,
 }
 
@@ -44,6 +62,7 @@ pub(crate) struct Script {
     /// By slot.
     pub data: Vec<Arc<Owner>>,
     slots: HashMap<u64, u32>,
+    written: HashSet<u32>,
     entries: Vec<Entry>,
     pub tasks: usize,
     loop_depth: usize,
@@ -53,6 +72,10 @@ impl Script {
     pub fn find(&self, datum: DatumRef) -> Option<usize> {
         let slot = *self.slots.get(&datum.origin.serial)? as usize;
         (self.data[slot].datum() == datum).then_some(slot)
+    }
+
+    pub fn writes(&self, datum: DatumRef) -> bool {
+        self.find(datum).is_some_and(|slot| self.written.contains(&(slot as u32)))
     }
 
     /// A handle to the datum is alive.
@@ -72,9 +95,14 @@ impl Script {
 
     pub fn add(&mut self, step: Step, accesses: &[Access]) -> Result<()> {
         self.require_room(1)?;
-        let uses = accesses.iter().map(|it| Use { slot: self.slot(it.datum), mode: it.mode });
-        let entry = Entry::Task(step, uses.collect());
-        self.entries.push(entry);
+        // A plan's edges are fixed, so tasks that commute keep their order.
+        let mode = |mode| if mode == Mode::Commute { Mode::ReadWrite } else { mode };
+        let uses: Uses = accesses
+            .iter()
+            .map(|it| Use { slot: self.slot(it.datum), mode: mode(it.mode) })
+            .collect();
+        self.written.extend(uses.iter().filter(|it| it.mode.writes()).map(|it| it.slot));
+        self.entries.push(Entry::Task(step, uses));
         self.tasks += 1;
         Ok(())
     }
@@ -100,6 +128,7 @@ impl Script {
             bail!(Resources, "the loops of a plan nest at most {MAX_LOOP_DEPTH} deep");
         }
         let slots: Vec<_> = data.iter().map(|owner| self.slot(owner.datum())).collect();
+        self.written.extend(other.written.iter().map(|&slot| slots[slot as usize]));
         let moved = |&Use { slot, mode }| Use { slot: slots[slot as usize], mode };
         self.entries.push(Entry::Open(label, turns));
         self.entries.extend(other.entries.iter().map(|entry| match entry {

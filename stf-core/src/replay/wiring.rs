@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::fusion::{Items, Unit, fuse};
+use super::fusion::{Items, Unit, fuse, has_room};
 use super::program::{LoopEnd, Source, Stage, Work};
-use super::script::{Body, Step};
+use super::script::{Body, Script, Step};
 use crate::backend::cpu::Options;
 use crate::backend::cuda::{self, Engine, LaunchPlan};
 use crate::error::TaskLabel;
@@ -19,10 +19,12 @@ pub(super) struct Wiring<'a> {
     pub edges: Vec<(u32, u32)>,
     name: &'a Name,
     engine: Option<&'a Arc<Engine>>,
+    /// For each GPU, whether its kernels become graphs.
+    has_room: Vec<bool>,
 }
 
 pub(super) fn wire<'a>(
-    items: Items<'_>,
+    script: &Script,
     name: &'a Name,
     engine: Option<&'a Arc<Engine>>,
 ) -> Wiring<'a> {
@@ -33,10 +35,11 @@ pub(super) fn wire<'a>(
         edges: Vec::new(),
         name,
         engine,
+        has_room: engine.map(|engine| has_room(script, engine)).unwrap_or_default(),
     };
     let bare = |work| staged(work, TaskLabel::here(""), Uses::new(), 0..0);
     let first = wiring.add(bare(Work::Start), Options::default());
-    let ends = wiring.sequence(items, first);
+    let ends = wiring.sequence(script.items(), first);
     wiring.join(&ends, bare(Work::End));
     wiring
 }
@@ -62,7 +65,7 @@ impl Wiring<'_> {
     /// Lays out `items` after `start`, and returns the stages that nothing follows.
     fn sequence(&mut self, items: Items<'_>, start: u32) -> Vec<u32> {
         let units = match self.engine {
-            Some(engine) => fuse(items, engine.has_graph_loops()),
+            Some(engine) => fuse(items, engine.has_graph_loops(), &self.has_room),
             None => items.into_iter().map(Unit::Alone).collect(),
         };
         let uses = |unit: &Unit<'_>| match unit {
@@ -101,6 +104,10 @@ impl Wiring<'_> {
         match kind {
             Kind::Task(Step { body: Body::Gpu(plan), options, .. }) => self.add(
                 staged(Work::Gpu(Arc::clone(plan)), label, uses, tasks),
+                options.for_issuing(),
+            ),
+            Kind::Task(Step { body: Body::Library(library), options, .. }) => self.add(
+                staged(Work::Library(Arc::clone(library)), label, uses, tasks),
                 options.for_issuing(),
             ),
             Kind::Task(Step { body: Body::Cpu(body), options, .. }) => {

@@ -1,5 +1,6 @@
 //! When and where tasks and copies ran.
 
+mod gauge;
 mod json;
 mod summary;
 
@@ -7,6 +8,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::{Duration, Instant};
 
+pub(crate) use self::gauge::{Gauge, Meter};
 use crate::graph::Name;
 use crate::sync::Mutex;
 

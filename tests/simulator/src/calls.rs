@@ -9,6 +9,7 @@ pub type Outcome = Result<(), c_int>;
 pub const INVALID_VALUE: c_int = 1;
 pub const OUT_OF_MEMORY: c_int = 2;
 pub const NO_DEVICE: c_int = 100;
+pub const INVALID_PTX: c_int = 218;
 pub const NOT_FOUND: c_int = 500;
 pub const NOT_READY: c_int = 600;
 const UNKNOWN: c_int = 999;

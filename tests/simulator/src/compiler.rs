@@ -96,15 +96,23 @@ fn with_real_nvrtc(source: &str, options: &[&str]) -> Result<String, String> {
     if result == 0 { Ok(log) } else { Err(log) }
 }
 
+/// PTX cannot be run here, so it has to bring the same in C++, in comments that start with `// sim:`.
+pub fn from_ptx(ptx: &str) -> Result<Vec<u8>, String> {
+    let lines: Vec<_> = ptx.lines().filter_map(|line| line.strip_prefix("// sim:")).collect();
+    if lines.is_empty() { Err("it has no C++".to_owned()) } else { with_gcc(&lines.join("\n")) }
+}
+
 fn with_gcc(source: &str) -> Result<Vec<u8>, String> {
     let export = |declaration: &str| {
-        let (bound, rest) = declaration.split_once(")\n")?;
-        let name = rest.split_once('(')?.0;
+        let bounded =
+            declaration.strip_prefix("__launch_bounds__(").and_then(|it| it.split_once(')'));
+        let (bound, rest) = bounded.unwrap_or(("1024", declaration));
+        let name = rest.split_once('(')?.0.trim();
         Some(format!(
             "extern \"C\" const sim::Export sim_{name} = sim::describe<{name}>({name}, {bound});\n"
         ))
     };
-    let exports: String = source.split("__launch_bounds__(").skip(1).filter_map(export).collect();
+    let exports: String = source.split("__global__ void ").skip(1).filter_map(export).collect();
     let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
     let (input, output) = (folder.path().join("kernel.cpp"), folder.path().join("kernel.so"));
     let compiled = fs::write(&input, [include_str!("shim.h"), source, &exports].concat())

@@ -145,8 +145,7 @@ impl Node {
 
 fn request(parameters: &KernelParameters) -> Request {
     let KernelParameters { function, dimensions, shared, arguments } = *parameters;
-    // SAFETY: the caller passes one pointer for the kernel's one parameter.
-    Request::new(function, dimensions, shared, unsafe { *arguments })
+    Request::new(function, dimensions, shared, arguments.cast())
 }
 
 /// One launch of a graph, or one turn of a loop.

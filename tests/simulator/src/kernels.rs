@@ -7,8 +7,8 @@ use std::{fs, slice};
 use corosensei::stack::DefaultStack;
 use libloading::Library;
 
-use crate::calls::{INVALID_VALUE, NOT_FOUND, exports, text};
-use crate::compiler::MAGIC;
+use crate::calls::{INVALID_PTX, INVALID_VALUE, NOT_FOUND, exports, text};
+use crate::compiler::{MAGIC, from_ptx};
 use crate::devices::{MULTIPROCESSORS, SHARED_BYTES, THREADS_PER_MULTIPROCESSOR, current};
 use crate::memory::Memory;
 use crate::streams::{Operation, enqueue, finish_running_kernels};
@@ -20,8 +20,8 @@ use crate::{demand, machine};
 #[repr(C)]
 struct Export {
     entry: Entry,
-    argument_bytes: usize,
     max_threads: usize,
+    sizes: [usize; 16],
 }
 
 #[derive(Clone, Copy)]
@@ -107,7 +107,7 @@ impl Request {
         handle: usize,
         [grid, block]: [[c_uint; 3]; 2],
         shared: c_uint,
-        arguments: *const usize,
+        parameters: *const *const u8,
     ) -> Self {
         let (function, shared_bytes) = (function(handle), shared as usize);
         let [blocks, threads] =
@@ -119,10 +119,13 @@ impl Request {
             occupancy > 0,
             "{threads} threads with {shared} bytes are more than the function allows"
         );
-        // SAFETY: the caller passes as many bytes as the kernel takes.
-        let arguments =
-            unsafe { slice::from_raw_parts(arguments, function.export.argument_bytes / 8) }
-                .to_vec();
+        let mut arguments = Vec::<usize>::new();
+        for (at, &bytes) in function.export.sizes.iter().take_while(|&&it| it > 0).enumerate() {
+            let start = arguments.len();
+            arguments.resize(start + bytes.div_ceil(8), 0);
+            // SAFETY: the caller passes a pointer to each argument that the kernel takes.
+            unsafe { (*parameters.add(at)).copy_to(arguments[start..].as_mut_ptr().cast(), bytes) };
+        }
         let launch = Launch { entry: function.export.entry, grid, block, shared_bytes, arguments };
         Self { gpu: function.gpu, launch, blocks, occupancy, is_cooperative: false }
     }
@@ -162,13 +165,14 @@ fn load(object: &[u8]) -> &'static Library {
 exports! {
     fn cuModuleLoadData(module: &mut usize, image: *const [[u8; 8]; 2]) {
         finish_running_kernels();
-        // SAFETY: an image starts with two words, the second of which is the length of the rest.
-        let object = unsafe {
-            demand!((*image)[0] == MAGIC, "the image is not from the simulated compiler");
-            slice::from_raw_parts(image.add(1).cast::<u8>(), usize::from_le_bytes((*image)[1]))
+        let object = &if text(image.cast()).as_bytes() == &MAGIC[..7] {
+            // SAFETY: a cubin starts with two words, the second of which is the length of the rest.
+            unsafe { slice::from_raw_parts(image.add(1).cast(), usize::from_le_bytes((*image)[1])) }.to_vec()
+        } else {
+            from_ptx(text(image.cast())).map_err(|_| INVALID_PTX)?
         };
         let kernels = &mut machine().kernels;
-        let library = *kernels.libraries.entry(object.to_vec()).or_insert_with(|| load(object));
+        let library = *kernels.libraries.entry(object.clone()).or_insert_with(|| load(object));
         kernels.modules.push((current(), library));
         *module = kernels.modules.len();
     }
@@ -196,16 +200,16 @@ exports! {
 
     fn cuLaunchKernel(
         handle: usize, gx: c_uint, gy: c_uint, gz: c_uint, bx: c_uint, by: c_uint, bz: c_uint,
-        shared: c_uint, stream: usize, parameters: &*const usize, _extra: usize
+        shared: c_uint, stream: usize, parameters: *const *const u8, _extra: usize
     ) {
-        Request::new(handle, [[gx, gy, gz], [bx, by, bz]], shared, *parameters).enqueue(stream);
+        Request::new(handle, [[gx, gy, gz], [bx, by, bz]], shared, parameters).enqueue(stream);
     }
 
     fn cuLaunchCooperativeKernel(
         handle: usize, gx: c_uint, gy: c_uint, gz: c_uint, bx: c_uint, by: c_uint, bz: c_uint,
-        shared: c_uint, stream: usize, parameters: &*const usize
+        shared: c_uint, stream: usize, parameters: *const *const u8
     ) {
-        let request = Request::new(handle, [[gx, gy, gz], [bx, by, bz]], shared, *parameters);
+        let request = Request::new(handle, [[gx, gy, gz], [bx, by, bz]], shared, parameters);
         Request { is_cooperative: true, ..request }.enqueue(stream);
     }
 }

@@ -1,4 +1,5 @@
-//! A test fixture that stands in for `libcuda` and `libnvrtc`. It runs generated kernels on the
+//! A test fixture that stands in for `libcuda`, `libnvrtc`, and a little of cuBLAS and cuSOLVER.
+//! It runs generated kernels on the
 //! CPU, in separate memory for each GPU, and runs streams as late and as far out of order as their
 //! events allow. Using the driver against its documentation aborts the process.
 //!
@@ -24,6 +25,7 @@ mod kernels;
 mod memory;
 mod streams;
 mod threads;
+mod vendor;
 
 use std::sync::{LazyLock, Mutex, MutexGuard};
 

@@ -100,6 +100,26 @@ impl Memory {
     }
 }
 
+/// One side of a `CUDA_MEMCPY3D_PEER`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Side {
+    origin: [usize; 4],
+    kind: c_int,
+    host: usize,
+    address: usize,
+    array: usize,
+    context: usize,
+    pitch: usize,
+    height: usize,
+}
+
+#[repr(C)]
+struct BoxCopy {
+    sides: [Side; 2],
+    extents: [usize; 3],
+}
+
 fn copy(stream: usize, to: (usize, Option<usize>), from: (usize, Option<usize>), bytes: usize) {
     enqueue(stream, Operation::Copy { to, from, bytes });
 }
@@ -137,6 +157,11 @@ exports! {
         enqueue(stream, Operation::Allocate(*address));
     }
 
+    fn cuMemAllocAsync(address: &mut usize, bytes: usize, stream: usize) {
+        let status = cuMemAllocFromPoolAsync(address, bytes, current() + 1, stream);
+        (status == 0).then_some(()).ok_or(status)?;
+    }
+
     fn cuMemFreeAsync(address: usize, stream: usize) {
         enqueue(stream, Operation::Free(address));
     }
@@ -168,9 +193,29 @@ exports! {
         copy(stream, (to, None), (from, Some(current())), bytes);
     }
 
+    fn cuMemcpy3DPeerAsync(request: &BoxCopy, stream: usize) {
+        let BoxCopy { sides: [from, to], extents: [width, rows, depth] } = *request;
+        for Side { origin, kind, pitch, height, .. } in [from, to] {
+            demand!(origin == [0; 4] && kind == 2 && depth == 1, "only rows on devices are simulated");
+            demand!((width..1 << 31).contains(&pitch) && height >= rows, "a pitch of {pitch} for {width}");
+        }
+        count("copied", (width * rows) as u64);
+        enqueue(stream, Operation::Routine(Box::new(move |memory| {
+            for row in 0..rows {
+                let [from, to] = [from, to].map(|Side { address, pitch, context, .. }| {
+                    memory.check(address + row * pitch, width, Some(context - 1));
+                    (address + row * pitch) as *mut u8
+                });
+                // SAFETY: the memory was just checked.
+                unsafe { to.copy_from(from, width) };
+            }
+        })));
+    }
+
     fn cuMemcpyPeerAsync(
         to: usize, here: usize, from: usize, there: usize, bytes: usize, stream: usize
     ) {
+        count("copied", bytes as u64);
         copy(stream, (to, Some(here - 1)), (from, Some(there - 1)), bytes);
     }
 }

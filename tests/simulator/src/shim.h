@@ -38,7 +38,9 @@ struct Identity {
 
 struct Export {
     void (*entry)(const Identity*, const void*);
-    u64 argument_bytes, max_threads;
+    u64 max_threads;
+    // The size of each parameter, and then zeros.
+    u64 sizes[16];
 };
 
 static const Identity* current;
@@ -50,13 +52,26 @@ inline u64 wait(Kind kind, unsigned mask = 0, u64 value = 0, unsigned lane = 0) 
     return answer;
 }
 
-template <auto kernel, class Arguments>
-constexpr Export describe(void (*)(Arguments), u64 max_threads) {
+// Each argument starts at a multiple of 8 bytes.
+template <class Parameter> const Parameter& next(const u64*& words) {
+    const u64* const own = words;
+    words += (sizeof(Parameter) + 7) / 8;
+    return *(const Parameter*)own;
+}
+
+// Unlike those of a call, the items in braces are worked out in order.
+template <auto kernel> struct Call {
+    template <class... Parameters> Call(const Parameters&... arguments) { kernel(arguments...); }
+};
+
+template <auto kernel, class... Parameters>
+constexpr Export describe(void (*)(Parameters...), u64 max_threads) {
     const auto entry = [](const Identity* identity, const void* arguments) {
         current = identity;
-        kernel(*(const Arguments*)arguments);
+        const u64* words = (const u64*)arguments;
+        Call<kernel>{next<Parameters>(words)...};
     };
-    return {entry, sizeof(Arguments), max_threads};
+    return {entry, max_threads, {sizeof(Parameters)...}};
 }
 
 }  // namespace sim

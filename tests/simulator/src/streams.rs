@@ -11,6 +11,7 @@ use crate::calls::{NOT_READY, count, exports};
 use crate::devices::{MULTIPROCESSORS, current};
 use crate::graphs::Execution;
 use crate::kernels::Grid;
+use crate::memory::Memory;
 use crate::{Machine, demand, machine};
 
 /// A stream, and how many of its operations.
@@ -34,6 +35,7 @@ pub enum Operation {
         bytes: usize,
     },
     Launch(Box<Grid>),
+    Routine(Box<dyn Fn(&Memory)>),
     Graph(Box<Execution>),
     NoteTime(Time),
 }
@@ -150,6 +152,7 @@ impl Machine {
                     return true;
                 }
             }
+            Operation::Routine(routine) => routine(memory),
             Operation::NoteTime(time) => _ = time.set(Instant::now()),
         }
         queue.pop_front();
@@ -230,6 +233,11 @@ exports! {
     }
 
     fn cuEventRecord(event: usize, stream: usize) {
+        // Nothing is ever put on the default stream.
+        if stream == 0 {
+            machine().streams.event(event).record = None;
+            return Ok(());
+        }
         let time = machine().streams.event(event).time.as_mut().map(|time| {
             *time = Time::default();
             Arc::clone(time)

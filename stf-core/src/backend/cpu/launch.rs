@@ -2,13 +2,14 @@
 //! to the next.
 
 use std::cell::UnsafeCell;
+use std::ops::Range;
 
 use crossbeam_utils::CachePadded;
 
 use super::fibers::{self, Fibers, Storage};
 use super::pieces::{AcrossPieces, Pieces};
 use super::simd::vectorised;
-use super::{Manner, Team};
+use super::{Halos, Manner, Team};
 use crate::error::Result;
 use crate::hierarchy::{Geometry, MAX_BLOCK_THREADS, Machine, Reach, WARP_LANES};
 use crate::kernel::fault::in_thread;
@@ -41,22 +42,31 @@ pub(crate) unsafe fn launch<K: Kernel<Thread: Hierarchy>>(
     geometry: Geometry,
     manner: Manner,
     bound: <K::Params as Binding>::Bound,
+    halos: Option<&Halos>,
 ) -> Result<()> {
     let grid = Grid::new(geometry, team.is_checking());
     // SAFETY: the task is running, and each kind of view rules out races in its own way.
     let opened = unsafe { AcrossPieces::new(K::Params::open(bound, grid.checker.as_deref())) };
     let is_wide = grid.geometry.widest_barrier() > Some(Reach::Block);
+    let seen_by = |blocks: &mut Range<usize>| match halos {
+        Some(halos) => halos.for_blocks::<K::Params>(*opened, &grid.geometry, blocks),
+        None => (*opened, std::mem::take(blocks)),
+    };
+    let seen_in = |block: &Block| {
+        let index = block.position.get().index;
+        seen_by(&mut (index..index + 1)).0
+    };
     let spawn_thread = |block: &Block, thread, partial| {
         // SAFETY: `Fibers` spawns each thread once, and polls none after the block is gone.
         K::run(
             unsafe { K::Thread::thread(block, thread, true) },
-            K::Params::attach(*opened, partial, true),
+            K::Params::attach(seen_in(block), partial, true),
         )
     };
     let spawn_block = |block: &Block, _, partial| {
         // SAFETY: as above.
         let cohort = unsafe { Cohort::new::<K::Thread>(block, true, true) };
-        K::run_suspending(cohort, K::Params::attach(*opened, partial, true))
+        K::run_suspending(cohort, K::Params::attach(seen_in(block), partial, true))
     };
     // The constants keep what a kernel cannot use from being compiled.
     let total = match manner {
@@ -66,7 +76,7 @@ pub(crate) unsafe fn launch<K: Kernel<Thread: Hierarchy>>(
         Manner::Split if K::SPLIT.0 => each_block::<K>(
             team,
             &grid,
-            &opened,
+            seen_by,
             #[inline(always)]
             |block, _, params, may_watch| {
                 // SAFETY: that is what `Manner::choose` asks of the geometry.
@@ -76,7 +86,7 @@ pub(crate) unsafe fn launch<K: Kernel<Thread: Hierarchy>>(
         _ if !K::WAITS => each_block::<K>(
             team,
             &grid,
-            &opened,
+            seen_by,
             #[inline(always)]
             |block, threads, params, may_watch| {
                 for thread in 0..threads {
@@ -109,32 +119,37 @@ pub(crate) unsafe fn launch<K: Kernel<Thread: Hierarchy>>(
 fn each_block<K: Kernel>(
     team: &Team<'_>,
     grid: &Grid,
-    opened: &AcrossPieces<<K::Params as Binding>::Opened>,
+    seen_by: impl Fn(&mut Range<usize>) -> (<K::Params as Binding>::Opened, Range<usize>) + Sync,
     run: impl Fn(&Block, usize, K::Params, bool) + Sync,
 ) -> Result<Partial<K>> {
-    Pieces::of(grid.geometry.blocks).reduce::<K::Params>(team, |blocks| {
+    Pieces::of(grid.geometry.blocks).reduce::<K::Params>(team, |mut rest| {
         // SAFETY: the grid outlives this call.
         let block = unsafe { Block::new(grid, 0) };
         let outcome = unwind::catch(|| {
-            Ok(vectorised(
-                grid.checker.is_some(),
-                #[inline(always)]
-                |may_watch| {
-                    let mut partial = K::Params::identity();
-                    let params = K::Params::attach(**opened, &raw mut partial, may_watch);
-                    for index in blocks {
-                        let threads = block.enter(index);
-                        if let Some(checker) = block.checker().filter(|_| may_watch) {
-                            checker.enter_block(index);
+            let mut total = Ok(K::Params::identity());
+            while let (Ok(earlier), false) = (&total, rest.is_empty()) {
+                let ((opened, blocks), earlier) = (seen_by(&mut rest), *earlier);
+                total = vectorised(
+                    grid.checker.is_some(),
+                    #[inline(always)]
+                    |may_watch| {
+                        let mut partial = earlier;
+                        let params = K::Params::attach(opened, &raw mut partial, may_watch);
+                        for index in blocks {
+                            let threads = block.enter(index);
+                            if let Some(checker) = block.checker().filter(|_| may_watch) {
+                                checker.enter_block(index);
+                            }
+                            run(&block, threads, params, may_watch);
+                            if K::WAITS {
+                                block.require_none_stuck()?;
+                            }
                         }
-                        run(&block, threads, params, may_watch);
-                        if K::WAITS {
-                            block.require_none_stuck()?;
-                        }
-                    }
-                    Ok(partial)
-                },
-            ))
+                        Ok(partial)
+                    },
+                );
+            }
+            Ok(total)
         });
         let thread = K::WAITS.then(|| block.running.get());
         outcome.map_err(|error| in_thread(error, thread, block.position.get().index))?

@@ -2,6 +2,7 @@
 
 mod failures;
 mod fibers;
+mod halos;
 mod launch;
 mod manner;
 mod parallel_for;
@@ -12,6 +13,7 @@ mod simd;
 mod task;
 
 pub(crate) use failures::Failures;
+pub(crate) use halos::Halos;
 pub(crate) use launch::{launch, machine};
 pub(crate) use manner::Manner;
 pub(crate) use parallel_for::parallel_for;

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::Team;
 use super::pieces::{AcrossPieces, Pieces};
 use super::simd::vectorised;
+use super::{Halos, Team};
 use crate::error::Result;
 use crate::hierarchy::Shape;
 use crate::kernel::{Binding, Checker, Kernel, Point};
@@ -17,21 +17,36 @@ pub(crate) unsafe fn parallel_for<K: Kernel<Thread = Point<N>>, const N: usize>(
     team: &Team<'_>,
     shape: Shape<N>,
     bound: <K::Params as Binding>::Bound,
+    halos: Option<&Halos>,
 ) -> Result<()> {
     const { assert!(!K::WAITS, "a `parallel_for` kernel cannot wait") };
     let checker = team.is_checking().then(|| Checker::for_points(shape));
     let checker = checker.as_deref();
     // SAFETY: the task is running, and each kind of view rules out races in its own way.
     let opened = unsafe { AcrossPieces::new(K::Params::open(bound, checker)) };
-    let total = Pieces::of(shape.len()).reduce::<K::Params>(team, |positions| {
-        Ok(vectorised(
-            checker.is_some(),
-            #[inline(always)]
-            // SAFETY: pieces do not overlap, and the caller vouches for the shape.
-            |may_watch| unsafe {
-                run_points::<K, N>(shape, positions, *opened, checker.filter(|_| may_watch))
-            },
-        ))
+    let total = Pieces::of(shape.len()).reduce::<K::Params>(team, |mut rest| {
+        let mut partial = K::Params::identity();
+        while !rest.is_empty() {
+            let (opened, positions) = match halos {
+                Some(halos) => halos.for_points::<K::Params, N>(*opened, shape, &mut rest),
+                None => (*opened, std::mem::take(&mut rest)),
+            };
+            partial = vectorised(
+                checker.is_some(),
+                #[inline(always)]
+                // SAFETY: pieces do not overlap, and the caller vouches for the shape.
+                move |may_watch| unsafe {
+                    run_points::<K, N>(
+                        shape,
+                        positions,
+                        opened,
+                        partial,
+                        checker.filter(|_| may_watch),
+                    )
+                },
+            );
+        }
+        Ok(partial)
     });
     let total = match checker {
         Some(checker) => checker.conclude(total)?,
@@ -47,9 +62,9 @@ unsafe fn run_points<K: Kernel<Thread = Point<N>>, const N: usize>(
     shape: Shape<N>,
     mut positions: Range<usize>,
     opened: <K::Params as Binding>::Opened,
+    mut partial: <K::Params as Binding>::Partial,
     checker: Option<&Checker>,
 ) -> <K::Params as Binding>::Partial {
-    let mut partial = K::Params::identity();
     let params = K::Params::attach(opened, &raw mut partial, checker.is_some());
     let last = |coords: [i64; N]| coords.last().copied().unwrap_or(0);
     let row_end = last(shape.start()) + shape.extents().last().map_or(1, |&extent| extent as i64);

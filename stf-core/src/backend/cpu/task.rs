@@ -6,14 +6,18 @@ use smallvec::SmallVec;
 
 use super::Team;
 use super::payload::Payload;
-use crate::data::Access;
+use crate::data::{Access, Mode};
 use crate::error::{Error, Result, TaskLabel};
 use crate::sync::{AtomicBool, Ordering};
-use crate::timeline::{Activity, Role};
+use crate::timeline::{Activity, Meter, Role};
 use crate::unwind;
 
 /// A record keeps room for this many for its next task.
 const MAX_KEPT_ACCESSES: usize = 64;
+
+const BLOCKING: u8 = 1;
+const TAKES_TURNS: u8 = 2;
+const IS_MEASURED: u8 = 4;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Options {
@@ -50,7 +54,7 @@ pub(crate) enum Preparation {
 pub(crate) struct Task {
     run: unsafe fn(&Task, &Team<'_>),
     priority: i32,
-    blocking: bool,
+    flags: u8,
     preparation: Preparation,
     prefetches: AtomicBool,
     /// Set by the first of the worker and the handle to let go of the result; the second drops it.
@@ -59,6 +63,8 @@ pub(crate) struct Task {
     label: TaskLabel,
     role: Role,
     accesses: SmallVec<[Access; 4]>,
+    /// It may be that of an earlier task, unless `IS_MEASURED` is set.
+    meter: Option<Box<Meter>>,
 }
 
 // SAFETY: the payload is `Send`. Only the worker touches it until the task has finished, and only
@@ -70,7 +76,7 @@ impl Task {
         Self {
             run: |_, _| (),
             priority: 0,
-            blocking: false,
+            flags: 0,
             preparation: Preparation::Rarely,
             prefetches: AtomicBool::new(false),
             half_released: AtomicBool::new(false),
@@ -78,6 +84,7 @@ impl Task {
             label: TaskLabel::here(""),
             role: Role::Runtime,
             accesses: SmallVec::new(),
+            meter: None,
         }
     }
 
@@ -89,7 +96,8 @@ impl Task {
         R: Send + 'static,
     {
         self.run = Self::run_as::<B, R>;
-        (self.priority, self.blocking) = (options.priority, options.blocking);
+        (self.priority, self.flags) =
+            (options.priority, if options.blocking { BLOCKING } else { 0 });
         (self.preparation, *self.prefetches.get_mut()) = (options.preparation, options.prefetches);
         *self.half_released.get_mut() = false;
         self.payload.get_mut().put(body);
@@ -99,9 +107,25 @@ impl Task {
             self.accesses.shrink_to_fit();
         }
         // Field by field, as they were just written: a wider load would stall.
-        accesses
-            .iter()
-            .for_each(|&Access { datum, mode }| self.accesses.push(Access { datum, mode }));
+        for &Access { datum, mode } in accesses {
+            self.accesses.push(Access { datum, mode });
+            self.flags |= if mode == Mode::Commute { TAKES_TURNS } else { 0 };
+        }
+    }
+
+    #[cold]
+    pub fn measure(&mut self, meter: &Meter) {
+        (self.meter, self.flags) = (Some(Box::new(meter.clone())), self.flags | IS_MEASURED);
+    }
+
+    /// Whether it neither takes turns nor is measured.
+    #[inline]
+    pub(super) fn is_plain(&self) -> bool {
+        self.flags & (TAKES_TURNS | IS_MEASURED) == 0
+    }
+
+    pub(super) fn meter(&self) -> Option<&Meter> {
+        self.meter.as_deref().filter(|_| self.flags & IS_MEASURED != 0)
     }
 
     #[inline]
@@ -111,7 +135,7 @@ impl Task {
 
     #[inline]
     pub(super) fn is_blocking(&self) -> bool {
-        self.blocking
+        self.flags & BLOCKING != 0
     }
 
     pub(super) fn activity(&self) -> Activity {

@@ -3,7 +3,8 @@
 use smallvec::SmallVec;
 
 use super::plan::{LaunchPlan, Part, SYSTEM_WORD, ScratchPlace};
-use crate::data::Access;
+use super::source::WINDOW_WORDS;
+use crate::data::{Access, Holding};
 use crate::hierarchy::WARP_LANES;
 use crate::kernel::Leaf;
 
@@ -17,6 +18,8 @@ pub(super) struct Arguments {
     stamped: SmallVec<[Option<u32>; 8]>,
     /// The word that takes the address of each such leaf, and its access.
     addresses: SmallVec<[(u32, u32); 6]>,
+    /// The same for the `Window` of each view.
+    windows: SmallVec<[(u32, u32); 6]>,
 }
 
 /// The addresses of a lane's `Control`, and of its workspace.
@@ -38,16 +41,13 @@ pub(super) struct Frame {
 type Leaves<'a> = dyn Fn(&mut dyn FnMut(Leaf<'_>)) + 'a;
 
 impl LaunchPlan {
-    /// `leaves` visits the arguments of the kernel, whose data is among `accesses`.
+    /// `leaves` visits the arguments of the kernel, whose data is that of the first `accesses`.
     pub fn bind(&mut self, leaves: &Leaves<'_>, accesses: &[Access]) {
-        let Arguments { words, stamped, addresses } = &mut self.arguments;
+        let Arguments { words, stamped, addresses, windows } = &mut self.arguments;
         let mut lengths = self.reporter.kernel.leaves.iter();
         leaves(&mut |leaf| {
             let (start, length) = (words.len(), lengths.next().copied().unwrap_or(0));
-            let access = leaf.datum().map(|datum| {
-                accesses.iter().position(|it| it.datum == datum).expect("the task declared it")
-                    as u32
-            });
+            let access = leaf.datum().map(|_| addresses.len() as u32);
             stamped.push(access);
             addresses.extend(access.map(|access| (start as u32, access)));
             words.resize(start + length, 0);
@@ -57,7 +57,10 @@ impl LaunchPlan {
                     bytemuck::cast_slice_mut(rest)[..bytes.len()].copy_from_slice(bytes)
                 }
                 Leaf::Array(datum) => {
-                    rest.iter_mut().zip(datum.axes()).for_each(|(word, &axis)| *word = axis as u64)
+                    rest.iter_mut().zip(datum.axes()).for_each(|(word, &axis)| *word = axis as u64);
+                    let window = rest.len() - WINDOW_WORDS;
+                    rest[window..].copy_from_slice(&Holding::WHOLE.window(Holding::WHOLE, &datum));
+                    windows.extend(access.map(|access| ((start + 1 + window) as u32, access)));
                 }
                 Leaf::Reduction { keeps_old, .. } => rest[0] = keeps_old.into(),
                 Leaf::Stored(_) => {}
@@ -70,6 +73,18 @@ impl LaunchPlan {
     pub(super) fn address_words(&self) -> impl Iterator<Item = (usize, usize)> {
         let Arguments { words, addresses, .. } = &self.arguments;
         addresses.iter().map(|&(word, access)| (words.len() - word as usize, access as usize))
+    }
+
+    /// For what `encode` has returned, in which each view has all of its array.
+    pub(super) fn set_windows(
+        &self,
+        all: &mut [u64],
+        window: impl Fn(usize) -> [u64; WINDOW_WORDS],
+    ) {
+        let start = all.len() - self.arguments.words.len();
+        for &(word, access) in &self.arguments.windows {
+            all[start + word as usize..][..WINDOW_WORDS].copy_from_slice(&window(access as usize));
+        }
     }
 
     /// `stamp` gives the `Stamp` of an access, and `address` where its data is.

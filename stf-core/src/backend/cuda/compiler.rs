@@ -48,8 +48,17 @@ pub(super) fn version() -> Result<(c_int, c_int)> {
 
 /// The cubin, from the disk if it is there.
 pub(super) fn cubin(name: &str, source: &str, architecture: usize) -> Result<Vec<u8>> {
+    compile(name, source, &OPTIONS, architecture)
+}
+
+/// The same for a kernel of the user's, with CUDA's own defaults.
+pub(super) fn users_cubin(source: &str, architecture: usize) -> Result<Vec<u8>> {
+    compile("user", source, &OPTIONS[..1], architecture)
+}
+
+fn compile(name: &str, source: &str, options: &[&str], architecture: usize) -> Result<Vec<u8>> {
     let target = format!("--gpu-architecture=sm_{architecture}");
-    let options = [&OPTIONS[..], &[&target]].concat();
+    let options = [options, &[&target]].concat();
     let key = format!("NVRTC {:?} {options:?}\n{source}", version()?);
     cache::get_or_insert(&key, || Program::new(name, source)?.compile(&options))
 }

@@ -12,13 +12,14 @@ const BLOCKS_PER_MULTIPROCESSOR: usize = 32;
 const RESERVED_SHARED_BYTES: usize = 1024;
 
 /// A kind of GPU, for a described [`Machine`](crate::Machine). Start from a preset, and change
-/// what differs. Bandwidths are in bytes per second, and serve only for the critical path.
+/// what differs. Bandwidths are in bytes per second, and like `flops` serve only for estimates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct GpuModel {
     pub(crate) multiprocessors: usize,
     pub(crate) shared_bytes: usize,
     pub(crate) bytes: usize,
+    pub(crate) flops: u64,
     pub(crate) bandwidth: u64,
     pub(crate) host_link: u64,
     pub(crate) peer_link: u64,
@@ -30,6 +31,7 @@ impl GpuModel {
         multiprocessors: 132,
         shared_bytes: 227 << 10,
         bytes: 80 << 30,
+        flops: 67_000_000_000_000,
         bandwidth: 3_350_000_000_000,
         host_link: 64_000_000_000,
         peer_link: 450_000_000_000,
@@ -40,6 +42,7 @@ impl GpuModel {
         multiprocessors: 108,
         shared_bytes: 163 << 10,
         bytes: 80 << 30,
+        flops: 19_500_000_000_000,
         bandwidth: 2_039_000_000_000,
         host_link: 32_000_000_000,
         peer_link: 300_000_000_000,
@@ -60,6 +63,11 @@ impl GpuModel {
         Self { bytes, bandwidth, ..self }
     }
 
+    /// Floating-point operations in a second. The presets have their peak for `f64` matrices.
+    pub fn flops(self, flops: u64) -> Self {
+        Self { flops, ..self }
+    }
+
     /// The bandwidth to or from the host.
     pub fn host_link(self, bandwidth: u64) -> Self {
         Self { host_link: bandwidth, ..self }
@@ -70,9 +78,16 @@ impl GpuModel {
         Self { peer_link: bandwidth, ..self }
     }
 
+    /// For a real GPU, until its tasks have been timed.
+    pub(super) fn guess(multiprocessors: usize) -> Self {
+        let scaled = |rate: u64| rate / Self::H100.multiprocessors as u64 * multiprocessors as u64;
+        let (flops, bandwidth) = (scaled(Self::H100.flops), scaled(Self::H100.bandwidth));
+        Self { multiprocessors, flops, bandwidth, ..Self::H100 }
+    }
+
     pub(crate) fn check(self) -> Result<()> {
-        if self.multiprocessors == 0 || self.bandwidth == 0 || self.host_link == 0 {
-            bail!(Config, "a GPU's multiprocessors, bandwidth and host link cannot be 0");
+        if [self.multiprocessors as u64, self.flops, self.bandwidth, self.host_link].contains(&0) {
+            bail!(Config, "a GPU's multiprocessors, flops, bandwidth and host link cannot be 0");
         }
         Ok(())
     }
@@ -93,6 +108,13 @@ pub(crate) enum Decision {
         from: Memory,
         to: Memory,
         bytes: usize,
+        /// That of the whole datum.
+        size: usize,
+    },
+    Evict {
+        datum: u64,
+        device: usize,
+        kind: &'static str,
     },
     Wait {
         lane: String,
@@ -126,10 +148,6 @@ impl Footprint {
 
     pub fn remove(&mut self, key: u64) -> Option<usize> {
         self.sizes.remove(&key).inspect(|bytes| self.used = self.used.saturating_sub(*bytes))
-    }
-
-    pub fn used(&self) -> usize {
-        self.used
     }
 
     pub fn peak(&self) -> usize {

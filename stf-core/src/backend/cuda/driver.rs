@@ -1,8 +1,8 @@
 //! The driver's objects, with checked calls. Each call makes its GPU's context current and then
 //! restores the thread's own.
 
-use std::ffi::{CString, c_int};
-use std::mem::MaybeUninit;
+use std::ffi::{CString, c_int, c_void};
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::time::Duration;
 use std::{fmt, ptr};
 
@@ -10,6 +10,7 @@ use cudarc::driver::DriverError;
 use cudarc::driver::sys::{self, CUresult};
 
 use super::gpu::{Gpu, between_launches};
+use crate::data::{Route, Stride};
 use crate::error::{Error, ErrorKind, Result};
 
 /// Calls a function of the driver, and names it in the error.
@@ -150,6 +151,13 @@ impl Stream {
         Ok(Self { gpu, raw: Raw(raw) })
     }
 
+    /// # Safety
+    ///
+    /// `raw` is a stream of the GPU's primary context, and outlives the result.
+    pub unsafe fn foreign(gpu: &'static Gpu, raw: *mut c_void) -> ManuallyDrop<Self> {
+        ManuallyDrop::new(Self { gpu, raw: Raw(raw.cast()) })
+    }
+
     /// `event` is of the same GPU.
     pub fn record(&self, event: &Event) -> Result<()> {
         // SAFETY: both are alive.
@@ -212,6 +220,49 @@ impl Stream {
 
     /// # Safety
     ///
+    /// As for `copy`, for all that the route touches.
+    pub unsafe fn copy_route(&self, route: &Route, to: u64, source: &Gpu, from: u64) -> Result<()> {
+        let (outer, Stride { count, steps }) = route.peel(is_a_pitch);
+        let memory = sys::CUmemorytype::CU_MEMORYTYPE_DEVICE;
+        outer.runs().map(|[a, b]| (from + a as u64, to + b as u64)).try_for_each(|(from, to)| {
+            if count == 1 {
+                // SAFETY: the caller's contract.
+                return unsafe { self.copy(to, source, from, route.width) };
+            }
+            let copy = sys::CUDA_MEMCPY3D_PEER {
+                srcXInBytes: 0,
+                srcY: 0,
+                srcZ: 0,
+                srcLOD: 0,
+                srcMemoryType: memory,
+                srcHost: ptr::null(),
+                srcDevice: from,
+                srcArray: ptr::null_mut(),
+                srcContext: source.context.0,
+                srcPitch: steps[0],
+                srcHeight: count,
+                dstXInBytes: 0,
+                dstY: 0,
+                dstZ: 0,
+                dstLOD: 0,
+                dstMemoryType: memory,
+                dstHost: ptr::null_mut(),
+                dstDevice: to,
+                dstArray: ptr::null_mut(),
+                dstContext: self.gpu.context.0,
+                dstPitch: steps[1],
+                dstHeight: count,
+                WidthInBytes: route.width,
+                Height: count,
+                Depth: 1,
+            };
+            // SAFETY: the caller's contract.
+            self.gpu.run(|| unsafe { call!(cuMemcpy3DPeerAsync(&copy, self.raw.0)) })
+        })
+    }
+
+    /// # Safety
+    ///
     /// `arguments` are what `function` takes, and the memory that they point to is the kernel's
     /// when the stream gets there.
     pub unsafe fn launch(
@@ -239,6 +290,15 @@ impl Stream {
     }
 }
 
+fn is_a_pitch(stride: &Stride) -> bool {
+    stride.steps.iter().all(|&step| step <= i32::MAX as usize)
+}
+
+/// How many calls `copy_route` makes.
+pub(crate) fn copies_needed(route: &Route) -> usize {
+    route.peel(is_a_pitch).0.runs().len()
+}
+
 impl Drop for Stream {
     fn drop(&mut self) {
         // SAFETY: the stream is not used again, and the driver lets its work finish.
@@ -264,16 +324,15 @@ impl Module {
             None => super::compiler::cubin(name, &source(), gpu.architecture)?,
             Some(_) => Vec::new(),
         };
-        let _quiet = between_launches();
         // SAFETY: the compiler made it, and the cache has checked its copy.
         unsafe { Self::load(gpu, &cubin) }
     }
 
     /// # Safety
     ///
-    /// `cubin` is what the compiler made.
-    unsafe fn load(gpu: &'static Gpu, cubin: &[u8]) -> Result<Self> {
-        let image = cubin.as_ptr().cast();
+    /// `image` is what the compiler made, or text that ends in NUL.
+    pub unsafe fn load(gpu: &'static Gpu, image: &[u8]) -> Result<Self> {
+        let (image, _quiet) = (image.as_ptr().cast(), between_launches());
         // SAFETY: the caller's contract, and the call writes the module.
         let raw = gpu.run(|| unsafe { output(|module| call!(cuModuleLoadData(module, image))) })?;
         Ok(Self { gpu, raw: Raw(raw) })
@@ -293,9 +352,9 @@ impl Module {
 
 impl Function {
     /// Lifts the default limit of 48 KiB.
-    pub fn allow_all_shared_memory(self) -> Result<()> {
+    pub fn allow_shared_memory(self, bytes: usize) -> Result<()> {
         let attribute = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-        let bytes = self.gpu.shared_bytes as c_int;
+        let bytes = bytes as c_int;
         // SAFETY: the function is loaded.
         self.gpu.run(|| unsafe { call!(cuFuncSetAttribute(self.raw.0, attribute, bytes)) })
     }

@@ -1,29 +1,33 @@
 //! A flow's GPUs: their streams and memory, and waiting for them.
 
-use std::fmt::Display;
 use std::ops::Range;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::described::{Decision, Footprint, GpuModel};
+use super::budget::Budget;
+use super::described::{Decision, GpuModel};
 use super::driver::{Event, Pinned, Stream};
 use super::gpu::Gpu;
 use super::lanes::{Lanes, Mark};
-use super::staging::Staging;
+use super::library::Handles;
+use super::residence::Residents;
+use super::staging::{Cargo, Staging};
 use super::stopwatch::Stopwatch;
 use super::verdict::{InFlight, REPORTS_BYTES};
 use crate::backend::cpu::Failures;
-use crate::data::Datum;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::sync::{Mutex, MutexGuard};
-use crate::timeline::{Activity, Journal, Memory, Track};
+use crate::timeline::{Activity, Gauge, Journal, Memory, Meter, Role, Track};
 
 /// With the four below, as many as a GPU has hardware queues by default.
 const COMPUTE_LANES: usize = 4;
 const LANES: usize = COMPUTE_LANES + 4;
 
-/// The lanes of a device that run no kernels.
+/// The time of a smaller copy is mostly latency.
+const LEAST_MEASURED_BYTES: usize = 256 << 10;
+
+/// The lanes of a device that run none of the user's kernels.
 #[derive(Clone, Copy)]
 pub(super) enum Service {
     Upload,
@@ -34,6 +38,10 @@ pub(super) enum Service {
 
 pub(super) fn compute_lanes(device: usize) -> Range<usize> {
     device * LANES..device * LANES + COMPUTE_LANES
+}
+
+pub(super) fn device_of(lane: usize) -> usize {
+    lane / LANES
 }
 
 pub(super) fn service_lane(device: usize, service: Service) -> usize {
@@ -55,12 +63,30 @@ pub(super) struct Device {
     pub gpu: &'static Gpu,
     pub uploads: Mutex<Staging>,
     pub downloads: Mutex<Staging>,
+    /// Of a byte that is uploaded, downloaded, or copied here from another device.
+    links: [Arc<Gauge>; 3],
 }
 
-/// Locks are taken in this order: a datum's, a staging buffer's, `state`, `between_launches`.
+/// The GPUs of a new engine. One that is named twice counts as two devices, each with its own
+/// streams and copies.
+#[derive(Default)]
+pub(crate) struct Gpus<'a> {
+    pub ordinals: &'a [usize],
+    /// For a dry run, that of each.
+    pub models: &'a [GpuModel],
+    /// That of each, or none.
+    pub caps: &'a [usize],
+    pub journal: Option<&'a Arc<Journal>>,
+    /// Whether tasks and copies are timed for placement.
+    pub measures: bool,
+}
+
+/// Locks are taken in this order: a `Room`, a datum's, a staging buffer's, `state`, `between_launches`.
 /// Nothing waits for a GPU while it holds `state`.
 pub(crate) struct Engine {
     pub(super) devices: Vec<Device>,
+    pub(super) residents: Residents,
+    pub(super) handles: Handles,
     pub failures: Failures,
     journal: Option<Arc<Journal>>,
     reports: Pinned,
@@ -73,8 +99,9 @@ pub(super) struct State {
     /// One for each lane, of which those for kernels are used.
     pub benches: Vec<Bench>,
     pub stopwatch: Stopwatch,
-    /// One for each device of a dry run.
-    footprints: Vec<Footprint>,
+    pub budgets: Vec<Budget>,
+    /// The device on which an allocation has just failed, and the bytes that it lacks.
+    pub shortage: Option<(usize, usize)>,
     /// Set once it cannot be known what the GPUs are doing. Their memory is then left alone.
     lost: Option<Error>,
 }
@@ -93,14 +120,12 @@ pub(super) struct Bench {
 }
 
 impl Engine {
-    /// A GPU that is named twice counts as two devices, each with its own streams and copies.
-    /// With a `model` they are described ones.
-    pub fn new(
-        ordinals: &[usize],
-        model: Option<GpuModel>,
-        journal: Option<&Arc<Journal>>,
-    ) -> Result<Arc<Self>> {
-        let open = |&at| model.map_or_else(|| Gpu::get(at), |model| Ok(Gpu::described(at, model)));
+    pub fn new(Gpus { ordinals, models, caps, journal, measures }: Gpus<'_>) -> Result<Arc<Self>> {
+        let open = |&at: &usize| {
+            models.get(at).map_or_else(|| Gpu::get(at), |&it| Ok(Gpu::described(at, it)))
+        };
+        let budget =
+            |(at, gpu): (usize, &&Gpu)| Budget::new(gpu.total_bytes, caps.get(at).copied());
         let gpus = ordinals.iter().map(open).collect::<Result<Vec<_>>>()?;
         let streams = gpus.iter().flat_map(|gpu| (0..LANES).map(|_| Stream::new(gpu)));
         let streams = streams.collect::<Result<Vec<_>>>()?;
@@ -108,24 +133,32 @@ impl Engine {
         let state = State {
             in_flight: InFlight::new(&reports, streams.len()),
             benches: streams.iter().map(|_| Bench::default()).collect(),
-            stopwatch: Stopwatch::new(journal, &streams, LANES)?,
-            footprints: gpus
-                .iter()
-                .filter_map(|it| it.model)
-                .map(|_| Footprint::default())
-                .collect(),
+            stopwatch: Stopwatch::new(journal, measures, &streams, LANES)?,
+            budgets: gpus.iter().enumerate().map(budget).collect(),
+            shortage: None,
             lanes: Lanes::new(streams),
             lost: None,
         };
-        let device = |gpu| Device { gpu, uploads: Mutex::default(), downloads: Mutex::default() };
+        let device = |gpu| Device {
+            gpu,
+            uploads: Mutex::default(),
+            downloads: Mutex::default(),
+            links: Default::default(),
+        };
         let devices = gpus.into_iter().map(device).collect();
         Ok(Arc::new(Self {
             devices,
+            residents: Residents::default(),
+            handles: Handles::default(),
             failures: Failures::default(),
             journal: journal.cloned(),
             reports,
             state: Mutex::new(state),
         }))
+    }
+
+    pub fn gpus(&self) -> usize {
+        self.devices.len()
     }
 
     pub fn has_graph_loops(&self) -> bool {
@@ -143,17 +176,53 @@ impl Engine {
 
     /// For each device of a dry run.
     pub fn peak_bytes(&self) -> Vec<usize> {
-        self.state.lock().footprints.iter().map(Footprint::peak).collect()
+        self.state.lock().budgets.iter().map(|budget| budget.peak).collect()
     }
 
-    pub(super) fn note_copy(&self, datum: &Datum, from: Option<usize>, to: Option<usize>) {
-        let (from, to, bytes) = (Memory(from), Memory(to), datum.bytes());
+    /// The most bytes that the flow may have on a device.
+    pub fn capacity(&self, device: usize) -> usize {
+        self.state.lock().budgets[device].cap
+    }
+
+    /// That of each device. A real one passes for an H100 with its number of multiprocessors.
+    pub fn models(&self) -> Vec<GpuModel> {
+        let model = |(at, Device { gpu, .. }): (usize, &Device)| GpuModel {
+            bytes: self.capacity(at),
+            ..gpu.model.unwrap_or_else(|| GpuModel::guess(gpu.multiprocessors))
+        };
+        self.devices.iter().enumerate().map(model).collect()
+    }
+
+    /// What copies to or from a device have taken, if any large one has been timed.
+    pub fn seconds_per_byte(&self, Memory(from): Memory, Memory(to): Memory) -> Option<f64> {
+        let (device, service) = match (from, to) {
+            (None, to) => (to?, Service::Upload),
+            (Some(from), None) => (from, Service::Download),
+            (Some(_), Some(to)) => (to, Service::Copy),
+        };
+        self.devices[device].links[service as usize].seconds_per_unit()
+    }
+
+    /// Takes in how the oldest task in flight has turned out, if it has ended.
+    pub fn look(&self) {
+        let oldest = self.state.lock().in_flight.oldest();
+        oldest.into_iter().for_each(|mark| _ = self.is_complete(mark));
+    }
+
+    pub(super) fn note_copy(
+        &self,
+        Cargo { datum, bytes, .. }: Cargo<'_>,
+        from: Option<usize>,
+        to: Option<usize>,
+    ) {
+        let (from, to) = (Memory(from), Memory(to));
         self.journal.iter().for_each(|journal| journal.count_copy(from, to, bytes));
         self.state.lock().lanes.note(|| Decision::Copy {
             datum: datum.origin.serial,
             from,
             to,
             bytes,
+            size: datum.bytes(),
         });
     }
 
@@ -175,19 +244,24 @@ impl Engine {
         Ok((result, lanes.mark(lane)))
     }
 
-    /// Like `enqueue`, for what shows in a timeline.
-    pub(super) fn enqueue_timed(
+    /// Like `enqueue`, for a copy on a service lane, which is timed.
+    pub(super) fn enqueue_copy(
         &self,
         lane: usize,
         marks: &mut [Mark],
-        activity: &dyn Fn() -> Activity,
+        Cargo { datum, device, bytes, .. }: Cargo<'_>,
         operation: impl FnOnce(&Stream) -> Result<()>,
     ) -> Result<Mark> {
         let State { lanes, stopwatch, .. } = &mut *self.lock()?;
         lanes.follow(lane, marks)?;
         let started = stopwatch.start(lanes.stream(lane));
         operation(lanes.stream(lane))?;
-        stopwatch.stop(started, lanes, lane, activity);
+        stopwatch.stop(started, lanes, lane, &|| {
+            let gauge = Arc::clone(&self.devices[device].links[lane - compute_lanes(device).end]);
+            let meter =
+                (bytes >= LEAST_MEASURED_BYTES).then_some(Meter { gauge, units: bytes as f64 });
+            (Activity { name: datum.name(), role: Role::Copy }, meter)
+        });
         Ok(lanes.mark(lane))
     }
 
@@ -226,7 +300,7 @@ impl Engine {
     }
 
     /// Fails every task in flight, and all later use of the GPUs.
-    pub(super) fn lose(&self, cause: Error) -> Error {
+    pub fn lose(&self, cause: Error) -> Error {
         let mut state = self.state.lock();
         let error = state
             .lost
@@ -236,100 +310,6 @@ impl Engine {
         drop(state);
         error
     }
-
-    pub(super) fn allocate(
-        &self,
-        lane: usize,
-        bytes: usize,
-        what: &dyn Display,
-    ) -> Result<(u64, Mark)> {
-        let (device, gpu) = (lane / LANES, self.devices[lane / LANES].gpu);
-        let mut state = self.lock()?;
-        if let Some(footprint) = state.footprints.get_mut(device) {
-            let free = gpu.total_bytes - footprint.used();
-            if bytes > free {
-                return Err(out_of_memory(bytes, what, device, (free, gpu.total_bytes)));
-            }
-            // Any number will do for an address, if it is that of nothing else.
-            let mark = state.lanes.mark(lane);
-            state.footprints[device].add(mark.tick, bytes);
-            return Ok((mark.tick, mark));
-        }
-        drop(state);
-        let attempt = || match self.enqueue(lane, &mut [], |stream| stream.allocate(bytes)) {
-            Err(error) if error.kind() == ErrorKind::Resources => None,
-            outcome => Some(outcome),
-        };
-        if bytes <= gpu.total_bytes {
-            if let Some(outcome) = attempt() {
-                return outcome;
-            }
-            // Memory that earlier tasks are about to free may be enough.
-            self.wait_all()?;
-            gpu.trim()?;
-            if let Some(outcome) = attempt() {
-                return outcome;
-            }
-        }
-        Err(out_of_memory(bytes, what, device, gpu.memory()?))
-    }
-
-    /// Gives a lane's bench a zeroed control block, and a workspace of at least that size.
-    pub(super) fn furnish(
-        &self,
-        lane: usize,
-        control_bytes: usize,
-        workspace_bytes: usize,
-    ) -> Result<()> {
-        let is_short = |bench: &Bench| bench.control == 0 || bench.workspace.1 < workspace_bytes;
-        if !is_short(&self.lock()?.benches[lane]) {
-            return Ok(());
-        }
-        let control_bytes = control_bytes.next_multiple_of(256);
-        let bytes = workspace_bytes.saturating_add(control_bytes);
-        let (mut unused, _) = self.allocate(lane, bytes, &"scratch memory and partial results")?;
-        let State { lanes, benches, footprints, .. } = &mut *self.lock()?;
-        let (bench, stream) = (&mut benches[lane], lanes.stream(lane));
-        // SAFETY: the lane has allocated it, and nothing uses it yet.
-        let zeroed = unsafe { stream.zero(unused, control_bytes) };
-        if zeroed.is_ok() && is_short(bench) {
-            bench.workspace = (unused + control_bytes as u64, workspace_bytes);
-            unused = std::mem::replace(&mut bench.control, unused);
-        }
-        // SAFETY: tasks take a bench's addresses only while they are being put on its lane.
-        let freed = if unused == 0 { Ok(()) } else { unsafe { stream.free(unused) } };
-        footprints.get_mut(lane / LANES).map(|footprint| footprint.remove(unused));
-        lanes.mark(lane);
-        zeroed.and(freed)
-    }
-
-    /// Frees memory of `device` after its last `uses`. If that fails, it stays allocated.
-    ///
-    /// # Safety
-    ///
-    /// `address` came from `allocate`, and has no other uses.
-    pub(super) unsafe fn release(&self, device: usize, address: u64, uses: &mut [Mark]) {
-        // On the lane of its only user, the memory serves that lane's next task at once.
-        let own = uses.first().map(|first| first.lane).filter(|lane| lane / LANES == device);
-        let own = own.filter(|&lane| uses.iter().all(|mark| mark.lane == lane));
-        let lane = own.unwrap_or(service_lane(device, Service::Release));
-        self.state.lock().footprints.get_mut(device).map(|footprint| footprint.remove(address));
-        // SAFETY: the caller's contract.
-        _ = self.enqueue(lane, uses, |stream| unsafe { stream.free(address) });
-    }
-}
-
-fn out_of_memory(
-    bytes: usize,
-    what: &dyn Display,
-    device: usize,
-    (free, all): (usize, usize),
-) -> Error {
-    let message = format!(
-        "cannot allocate {bytes} bytes for {what} on cuda{device}, where {free} of {all} are free: \
-         drop data that is no longer needed, or run on the CPU"
-    );
-    Error::new(ErrorKind::Resources, message)
 }
 
 impl Drop for Engine {
@@ -344,7 +324,10 @@ impl Drop for Engine {
             return;
         }
         // SAFETY: all streams are idle.
-        unsafe { self.reports.free() };
+        unsafe {
+            self.handles.destroy();
+            self.reports.free();
+        }
         for device in &self.devices {
             // SAFETY: as above.
             unsafe {

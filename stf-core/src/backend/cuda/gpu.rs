@@ -250,7 +250,8 @@ impl Gpu {
     /// Lets kernels on `peer` use this GPU's memory, as far as the link between them allows.
     pub fn admit(&self, peer: &Self) -> Result<Link> {
         if let Some(model) = self.model {
-            let is_linked = model.peer_link > 0 || peer.ordinal == self.ordinal;
+            let is_linked = (model.peer_link > 0 && peer.model.is_some_and(|it| it.peer_link > 0))
+                || peer.ordinal == self.ordinal;
             return Ok(if is_linked { Link::Atomics } else { Link::None });
         }
         let mut peers = self.peers.lock();

@@ -69,7 +69,7 @@ impl Loaded {
         let module = Module::compile(gpu, name, || translation.source(variant))?;
         let run = module.function(&format!("run_{name}"))?;
         if translation.meets() {
-            run.allow_all_shared_memory()?;
+            run.allow_shared_memory(gpu.shared_bytes)?;
         }
         let finish =
             (translation.partial_bytes > 0).then(|| module.function(&format!("finish_{name}")));

@@ -5,6 +5,7 @@
 //! *verdict* comes when the host next learns that its stream has passed it.
 
 mod arguments;
+mod budget;
 mod cache;
 mod compiler;
 mod described;
@@ -15,21 +16,27 @@ mod graph;
 mod issue;
 mod kernels;
 mod lanes;
-mod placement;
+mod library;
+mod needs;
 mod plan;
 mod report;
 mod residence;
+mod service;
 mod source;
+mod spread;
 mod staging;
 mod stopwatch;
 mod verdict;
 
 pub use described::GpuModel;
 pub(crate) use described::{Decision, Footprint};
-pub(crate) use engine::Engine;
+pub(crate) use driver::copies_needed;
+pub(crate) use engine::{Engine, Gpus};
 pub(crate) use gpu::{Unavailable, count_gpus};
 pub(crate) use graph::Graph;
 pub(crate) use issue::Job;
 pub(crate) use kernels::source;
+pub use library::{Cuda, CudaArg, CudaKernel, CudaLaunch};
+pub(crate) use library::{Library, LibraryBody};
 pub(crate) use plan::{LaunchPlan, Target};
 pub(crate) use verdict::Verdict;

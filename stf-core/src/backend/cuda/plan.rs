@@ -11,12 +11,16 @@ use super::engine::Engine;
 use super::gpu::Link;
 use super::kernels::{Loaded, Translated, translated};
 use super::report::Reporter;
+use super::residence::Want;
 use super::source::{Translation, Variant};
+use super::spread::link;
+use crate::data::{Access, DatumRef};
 use crate::error::{ErrorKind, Result, bail};
 use crate::hierarchy::{
-    self, Geometry, LevelSpec, MAX_LEVELS, MAX_RANK, Machine, Reach, Shape, WARP_LANES,
+    self, Geometry, LevelSpec, MAX_LEVELS, MAX_RANK, Machine, Reach, Shape, Split, WARP_LANES,
 };
-use crate::kernel::{Binding, Kernel, Leaf};
+use crate::kernel::{self, Binding, Indexing, Kernel};
+use crate::timeline::Meter;
 
 /// For `parallel_for`, and for automatic widths.
 pub(super) const BLOCK_THREADS: usize = 256;
@@ -34,21 +38,30 @@ const MEETINGS_BYTES: usize = 32;
 /// The word of a `Grid` that is filled in when the task is issued.
 pub(super) const SYSTEM_WORD: usize = 4;
 
-/// Where a task goes, and how many tokens it has.
+/// Where a task goes, and with what data.
 pub(crate) struct Target<'a> {
     pub engine: &'a Engine,
     pub devices: Range<usize>,
-    pub tokens: usize,
+    pub arguments: &'a kernel::Arguments,
+    /// Data that is to be on a device of the user's choice.
+    pub data_places: &'a [(DatumRef, usize)],
+}
+
+impl Target<'_> {
+    pub(super) fn data_place(&self, datum: DatumRef) -> Option<usize> {
+        self.data_places.iter().rfind(|(placed, _)| *placed == datum).map(|it| it.1)
+    }
 }
 
 pub(crate) struct LaunchPlan {
     pub(super) reporter: Reporter,
-    /// The first is on the *home* device, which holds all that the task writes.
+    /// The first is on the *home* device, which holds what the task writes, unless that is dealt out.
     pub(super) parts: SmallVec<[Part; 1]>,
     pub(super) scratch: Vec<ScratchPlace>,
     pub(super) partial_count: usize,
     pub(super) workspace_bytes: usize,
     pub(super) arguments: Arguments,
+    pub meter: Option<Meter>,
 }
 
 /// One device's share.
@@ -60,6 +73,8 @@ pub(super) struct Part {
     /// A `Domain` or a `Grid`.
     pub words: SmallVec<[u64; 18]>,
     pub first_partial: usize,
+    /// One for each access; or none, if this device needs all of each and is the only one.
+    pub wants: Vec<Want>,
 }
 
 /// Each with an offset.
@@ -71,28 +86,41 @@ pub(super) enum ScratchPlace {
 }
 
 impl LaunchPlan {
-    /// `shape` is representable.
+    /// `shape` is representable. `split` deals it out among that many devices.
     pub fn for_points<K: Kernel, const N: usize>(
         target: Target<'_>,
         shape: Shape<N>,
+        split: &dyn Fn(usize) -> Result<Split>,
         bound: &<K::Params as Binding>::Bound,
     ) -> Result<Box<Self>> {
         let kernel = translated::<K>();
-        let (mut leaf, mut fit) = (0, true);
+        let mut planner = Planner::new(&target, kernel, K::WAITS)?;
+        let split = split(planner.devices.len())?;
+        let (mut leaf, mut fit, mut accesses) = (0, true, target.arguments.indexed());
         K::Params::list_leaves(bound, &mut |argument| {
-            if let Leaf::Array(datum) = argument {
+            if let Some((Access { datum, .. }, indexing)) =
+                argument.datum().and_then(|_| accesses.next())
+            {
+                let is_in_halo = |offset: &[i64]| match indexing {
+                    Indexing::Halo(halo) if split.parts > 1 => {
+                        offset[split.axis()].unsigned_abs() <= halo.into()
+                    }
+                    _ => true,
+                };
                 let mut indices =
                     kernel.translation.known_indices.iter().filter(|it| it.leaf == leaf);
-                fit &= indices.all(|index| shape.fits_when_moved(&index.offset, datum.axes()));
+                fit &= indices.all(|it| {
+                    shape.fits_when_moved(&it.offset, datum.axes()) && is_in_halo(&it.offset)
+                });
             }
             leaf += 1;
         });
         let (mut start, mut extents) = ([0; MAX_RANK], [1; MAX_RANK]);
         start[..N].copy_from_slice(&shape.start());
         extents[..N].copy_from_slice(&shape.extents());
-        let mut planner = Planner::new(target, kernel, K::WAITS)?;
         planner.variant.known_indices_fit = fit;
-        planner.points(start, extents, N)
+        let mut plan = planner.points((start, extents), N, split)?;
+        plan.spread(&target, |_| Some(split)).map(|()| plan)
     }
 
     pub fn for_threads<K: Kernel>(
@@ -100,11 +128,15 @@ impl LaunchPlan {
         specs: &[LevelSpec],
         widths: &[usize],
     ) -> Result<(Box<Self>, Geometry)> {
-        Planner::new(target, translated::<K>(), K::WAITS)?.threads(specs, widths)
+        let planner = Planner::new(&target, translated::<K>(), K::WAITS)?;
+        let (mut plan, geometry) = planner.threads(specs, widths)?;
+        plan.spread(&target, |extents| Split::of_launch(&geometry, extents))?;
+        Ok((plan, geometry))
     }
 
+    /// If it has all its data there too.
     pub fn only_device(&self) -> Option<usize> {
-        (self.parts.len() == 1).then(|| self.parts[0].device)
+        self.parts[0].wants.is_empty().then(|| self.parts[0].device)
     }
 
     /// That of its first device, in words.
@@ -112,13 +144,13 @@ impl LaunchPlan {
         self.parts[0].dimensions.to_string()
     }
 
-    pub fn devices(&self) -> usize {
-        self.parts.len()
+    pub fn devices(&self) -> Range<usize> {
+        self.parts[0].device..self.parts[0].device + self.parts.len()
     }
 
     /// Compiles and loads what `parallel_for` needs, unless a kernel faults.
     pub fn prepare_points<K: Kernel>(target: Target<'_>) -> Result<()> {
-        let planner = Planner::new(target, translated::<K>(), K::WAITS)?;
+        let planner = Planner::new(&target, translated::<K>(), K::WAITS)?;
         planner.devices.clone().try_for_each(|device| planner.load(device).map(drop))
     }
 }
@@ -145,11 +177,12 @@ struct Planner<'a> {
 
 impl<'a> Planner<'a> {
     fn new(
-        Target { engine, devices, tokens }: Target<'a>,
+        &Target { engine, ref devices, arguments, .. }: &Target<'a>,
         kernel: &'static Translated,
         waits: bool,
     ) -> Result<Self> {
         let translation = &kernel.translation;
+        let tokens = arguments.accesses().filter(|it| it.datum.is_token()).count();
         let bytes = translation.argument_bytes(tokens);
         if bytes > MAX_ARGUMENT_BYTES {
             bail!(
@@ -158,13 +191,19 @@ impl<'a> Planner<'a> {
                  large values as data"
             );
         }
-        let (home, mut link) = (engine.devices[devices.start].gpu, Link::Atomics);
-        for other in &engine.devices[devices.start + 1..devices.end] {
-            link = link.min(home.admit(other.gpu)?);
+        let is_at_home = |(access, indexing): (Access, _)| {
+            access.mode.writes() && indexing != Indexing::OwnPoints
+        };
+        let mut weakest = Link::Atomics;
+        if devices.len() > 1 && (translation.is_hierarchy() || arguments.indexed().any(is_at_home))
+        {
+            for other in devices.clone().skip(1) {
+                weakest = weakest.min(link(engine, other, devices.start)?);
+            }
         }
         let needed = if translation.uses_atomics { Link::Atomics } else { Link::LoadsAndStores };
-        let is_confined = link < needed;
-        let devices = if is_confined { devices.start..devices.start + 1 } else { devices };
+        let is_confined = weakest < needed;
+        let devices = if is_confined { devices.start..devices.start + 1 } else { devices.clone() };
         let variant = Variant {
             several_devices: devices.len() > 1,
             known_indices_fit: true,
@@ -179,6 +218,7 @@ impl<'a> Planner<'a> {
             partial_count: 0,
             workspace_bytes: 0,
             arguments: Arguments::default(),
+            meter: None,
         });
         Ok(Self { engine, kernel, translation, devices, is_confined, variant, plan })
     }
@@ -204,7 +244,14 @@ impl<'a> Planner<'a> {
         let Dimensions { grid, block, .. } = dimensions;
         self.plan.partial_count +=
             grid[0] as usize * grid[1] as usize * (block[0] * block[1]).div_ceil(32) as usize;
-        self.plan.parts.push(Part { device, loaded, dimensions, words, first_partial });
+        self.plan.parts.push(Part {
+            device,
+            loaded,
+            dimensions,
+            words,
+            first_partial,
+            wants: Vec::new(),
+        });
     }
 
     /// The partial results come last in the workspace, with room for the last warps' own.
@@ -215,25 +262,26 @@ impl<'a> Planner<'a> {
         self.plan
     }
 
-    /// The devices split the slowest axis.
     fn points(
         mut self,
-        start: [i64; MAX_RANK],
-        extents: [usize; MAX_RANK],
+        (start, extents): ([i64; MAX_RANK], [usize; MAX_RANK]),
         rank: usize,
+        split: Split,
     ) -> Result<Box<LaunchPlan>> {
-        let is_empty = extents.contains(&0);
-        let (share, slice): (_, usize) = (
-            extents[0].div_ceil(self.devices.len()),
-            if is_empty { 0 } else { extents[1..].iter().product() },
-        );
-        let used = if is_empty { 1 } else { extents[0].div_ceil(share) };
-        for (at, device) in self.devices.clone().take(used).enumerate() {
-            let (mut start, mut extents) = (start, extents);
-            start[0] += (at * share) as i64;
-            extents[0] = share.min(extents[0] - at * share);
-            let columns = if is_empty { 0 } else { extents[rank.saturating_sub(1)] };
-            let rows = extents[0] * slice / columns.max(1);
+        let (axis, mut position) = (split.axis(), 0);
+        for (at, device) in self.devices.clone().take(split.parts).enumerate() {
+            let (mut start, mut extents, mut band) = (start, extents, split.part(at));
+            let skipped = band.below(start[axis]);
+            if split.parts > 1 {
+                extents[axis] = band.below(start[axis] + extents[axis] as i64) - skipped;
+                start[axis] =
+                    if band.period > 0 { band.start } else { band.start.max(start[axis]) };
+            } else {
+                band.period = 0;
+            }
+            let count = if extents.contains(&0) { 0 } else { extents.iter().product() };
+            let columns = if count == 0 { 0 } else { extents[rank.saturating_sub(1)] };
+            let rows = count / columns.max(1);
             let across = if rank > 1 {
                 columns.min(BLOCK_THREADS).next_power_of_two()
             } else {
@@ -244,13 +292,11 @@ impl<'a> Planner<'a> {
             let wide = columns.div_ceil(across * self.translation.points_per_thread).clamp(1, most);
             let high = rows.div_ceil(down).clamp(1, (most / wide).min(MAX_GRID[1]));
             let (grid, block) = ([wide as u32, high as u32], [across as u32, down as u32]);
-            let words = start
-                .map(|it| it as usize)
-                .into_iter()
-                .chain(extents)
-                .chain([at * share * slice, rows]);
+            let rest = [position, rows, axis, band.len, band.period, skipped];
+            let words = start.map(|it| it as usize).into_iter().chain(extents).chain(rest);
             let dimensions = Dimensions { grid, block, shared_bytes: 0, is_cooperative: false };
             self.add_part(loaded, dimensions, words.map(|word| word as u64).collect());
+            position += count;
         }
         Ok(self.finish())
     }

@@ -64,6 +64,7 @@ impl Reporter {
             (7, _) => arithmetic(Arithmetic::Clamp),
             (8, _) => arithmetic(Arithmetic::Logarithm),
             (9, _) => arithmetic(Arithmetic::Step),
+            (14, _) => Fault::PastHalo { index: a as i64, axis: b }.at(location),
             (_, SiteKind::Assertion(message)) => Fault::Assertion(message).at(location),
             _ => fault::located(no_such_axis(a, b), location),
         };

@@ -10,7 +10,6 @@ use super::engine::{Engine, Service, service_lane};
 use super::lanes::Mark;
 use crate::data::Datum;
 use crate::error::Result;
-use crate::timeline::{Activity, Role};
 
 const CHUNK: usize = 2 << 20;
 const RING: usize = 4 * CHUNK;
@@ -57,8 +56,13 @@ impl Staging {
     }
 }
 
-pub(super) fn copying(datum: &Datum) -> Activity {
-    Activity { name: datum.name(), role: Role::Copy }
+/// Bytes of a datum in a device's memory, which are being copied.
+#[derive(Clone, Copy)]
+pub(super) struct Cargo<'a> {
+    pub datum: &'a Datum,
+    pub device: usize,
+    pub address: u64,
+    pub bytes: usize,
 }
 
 impl Engine {
@@ -67,28 +71,28 @@ impl Engine {
     ///
     /// # Safety
     ///
-    /// It is a reader's turn, `to` has room, and `uses` are all its earlier uses.
+    /// `from` holds the bytes, the device has room for them, and `uses` are all its earlier uses.
     pub(super) unsafe fn upload(
         &self,
-        device: usize,
-        (to, datum): (u64, &Datum),
+        cargo @ Cargo { device, address: to, bytes, .. }: Cargo<'_>,
+        from: *const u8,
         uses: &mut [Mark],
         written: &mut Mark,
     ) -> Result<()> {
         let (mut ring, lane) =
             (self.devices[device].uploads.lock(), service_lane(device, Service::Upload));
-        self.note_copy(datum, None, Some(device));
+        self.note_copy(cargo, None, Some(device));
         if self.is_described() {
             return self.enqueue(lane, uses, |_| Ok(())).map(|((), mark)| *written = mark);
         }
         // SAFETY: the caller's contract.
-        let from = unsafe { slice::from_raw_parts(datum.start::<u8>(), datum.bytes()) };
+        let from = unsafe { slice::from_raw_parts(from, bytes) };
         for (at, chunk) in (to..).step_by(CHUNK).zip(from.chunks(CHUNK)) {
             let (room, staged) = ring.claim(self, device, chunk.len())?;
             // SAFETY: the room is not in use, and stays claimed until the copy is complete.
             *written = unsafe {
                 staged.copy_from_nonoverlapping(chunk.as_ptr(), chunk.len());
-                self.enqueue_timed(lane, uses, &|| copying(datum), |stream| {
+                self.enqueue_copy(lane, uses, Cargo { bytes: chunk.len(), ..cargo }, |stream| {
                     stream.upload(at, staged, chunk.len())
                 })?
             };
@@ -105,26 +109,22 @@ impl Engine {
     ///
     /// # Safety
     ///
-    /// `from` holds as many bytes once `written` is complete, and nothing writes them meanwhile.
-    /// Nothing else uses the host's copy.
+    /// The device holds the bytes once `written` is complete, and nothing writes them meanwhile.
+    /// `to` has room for them, which nothing else uses.
     pub(super) unsafe fn download(
         &self,
-        device: usize,
-        (datum, from): (&Datum, u64),
+        cargo @ Cargo { device, address: from, bytes, .. }: Cargo<'_>,
+        to: *mut u8,
         written: Mark,
     ) -> Result<()> {
         // Waiting here rather than on the lane keeps that free for data that is ready sooner.
         self.wait(written)?;
-        self.note_copy(datum, Some(device), None);
+        self.note_copy(cargo, Some(device), None);
+        if self.is_described() {
+            return Ok(());
+        }
         // SAFETY: the caller's contract.
-        let to = unsafe {
-            if self.is_described() {
-                datum.pretend_to_allocate();
-                return Ok(());
-            }
-            datum.allocate()?;
-            slice::from_raw_parts_mut(datum.start::<u8>(), datum.bytes())
-        };
+        let to = unsafe { slice::from_raw_parts_mut(to, bytes) };
         let (mut ring, lane) =
             (self.devices[device].downloads.lock(), service_lane(device, Service::Download));
         let collect = |(chunk, staged, arrival): (&mut [u8], *mut u8, Mark)| {
@@ -136,10 +136,12 @@ impl Engine {
         for (at, chunk) in (from..).step_by(CHUNK).zip(to.chunks_mut(CHUNK)) {
             let enqueued = ring.claim(self, device, chunk.len()).and_then(|(room, staged)| {
                 // SAFETY: the caller's contract, and the room stays claimed until it has arrived.
-                let arrival =
-                    self.enqueue_timed(lane, &mut [], &|| copying(datum), |it| unsafe {
-                        it.download(staged, at, chunk.len())
-                    })?;
+                let arrival = self.enqueue_copy(
+                    lane,
+                    &mut [],
+                    Cargo { bytes: chunk.len(), ..cargo },
+                    |it| unsafe { it.download(staged, at, chunk.len()) },
+                )?;
                 ring.in_use.push_back((room, arrival));
                 // Without an event of its own, a wait for this chunk would be one for the next too.
                 self.is_complete(arrival)?;

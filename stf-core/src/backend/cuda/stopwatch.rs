@@ -8,15 +8,16 @@ use super::driver::{Event, Stream};
 use super::engine::track;
 use super::lanes::{Lanes, Mark};
 use crate::error::Result;
-use crate::timeline::{Activity, Journal};
+use crate::timeline::{Activity, Journal, Meter};
 
 struct Timing {
     events: [Event; 2],
     end: Mark,
     activity: Activity,
+    meter: Option<Meter>,
 }
 
-/// It does nothing without a journal.
+/// It does nothing without a journal, unless it `measures` for placement.
 #[derive(Default)]
 pub(super) struct Stopwatch {
     journal: Option<Arc<Journal>>,
@@ -32,20 +33,26 @@ fn now(stream: &Stream) -> Result<Event> {
 }
 
 impl Stopwatch {
-    pub fn new(journal: Option<&Arc<Journal>>, streams: &[Stream], each: usize) -> Result<Self> {
-        let Some(journal) = journal else { return Ok(Self::default()) };
+    pub fn new(
+        journal: Option<&Arc<Journal>>,
+        measures: bool,
+        streams: &[Stream],
+        each: usize,
+    ) -> Result<Self> {
+        let is_on = measures || journal.is_some();
+        let pending = streams.iter().filter(|_| is_on).map(|_| VecDeque::new()).collect();
+        let Some(journal) = journal else { return Ok(Self { pending, ..Self::default() }) };
         let origin = |stream| {
             let event = now(stream)?;
             event.synchronize().map(|()| (event, journal.now()))
         };
         let origins = streams.iter().step_by(each).map(origin).collect::<Result<_>>()?;
-        let pending = streams.iter().map(|_| VecDeque::new()).collect();
         Ok(Self { journal: Some(Arc::clone(journal)), origins, pending })
     }
 
     #[inline]
     pub fn start(&self, stream: &Stream) -> Option<Event> {
-        self.journal.as_ref().and_then(|_| now(stream).ok())
+        self.pending.first().and_then(|_| now(stream).ok())
     }
 
     #[inline]
@@ -54,24 +61,28 @@ impl Stopwatch {
         started: Option<Event>,
         lanes: &mut Lanes,
         lane: usize,
-        activity: &dyn Fn() -> Activity,
+        activity: &dyn Fn() -> (Activity, Option<Meter>),
     ) {
         if let Some(started) = started
             && let Ok(stopped) = now(lanes.stream(lane))
         {
             let (events, end) = ([started, stopped], lanes.mark(lane));
-            self.pending[lane].push_back(Timing { events, end, activity: activity() });
+            let (activity, meter) = activity();
+            self.pending[lane].push_back(Timing { events, end, activity, meter });
         }
     }
 
     /// Enters what is known to be complete.
     pub fn read(&mut self, lanes: &Lanes) {
-        let Some(journal) = &self.journal else { return };
         for pending in &mut self.pending {
             while let Some(timing) = pending.pop_front_if(|it| lanes.is_complete(it.end)) {
                 let ((device, track), [started, stopped]) = (track(timing.end.lane), timing.events);
-                let (origin, time) = &self.origins[device];
-                if let (Ok(start), Ok(length)) = (started.since(origin), stopped.since(&started)) {
+                let Ok(length) = stopped.since(&started) else { continue };
+                timing.meter.inspect(|meter| meter.note(length));
+                if let (Some(journal), Some((origin, time))) =
+                    (&self.journal, self.origins.get(device))
+                    && let Ok(start) = started.since(origin)
+                {
                     journal.add(track, timing.activity, *time + start, length);
                 }
             }

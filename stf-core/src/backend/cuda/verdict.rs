@@ -127,7 +127,8 @@ pub(super) enum Subject {
 
 pub(super) struct IssuedTask {
     pub label: TaskLabel,
-    pub reporter: Reporter,
+    /// For a kernel.
+    pub reporter: Option<Reporter>,
     /// The producers whose verdicts were still out, each with what it wrote.
     pub inputs: SmallVec<[(Arc<Verdict>, DatumName); 2]>,
 }
@@ -209,7 +210,8 @@ impl Issued {
             let failure = producer.outcome()?.as_ref().err()?;
             Some(Error::poisoned(datum, failure.root_cause().clone()))
         });
-        let fault = || reports.map_or_else(|it| Some(it.clone()), |it| reporter.first_fault(it));
+        let fault =
+            || reports.map_or_else(|it| Some(it.clone()), |it| (*reporter)?.first_fault(it));
         let failure = poisoned.or_else(fault).map(|error| failures.add_of_task(error, label));
         self.verdict.conclude(failure, None);
     }

@@ -7,8 +7,9 @@ use super::{ThreadSet, Turn};
 use crate::data::{Element, Value};
 use crate::hierarchy::Shape;
 use crate::kernel::check::Watched;
-use crate::kernel::point::{checked_position, position};
+use crate::kernel::point::position;
 use crate::kernel::slot::{InAtomic, InScratch, InShared, InView, Memory, Slot};
+use crate::kernel::window::Window;
 use crate::kernel::{Atomic, Number, Scratch, Shared, View, ViewIndex, ViewMut};
 
 /// The least and the greatest value that an expression can have, if it is an integer, they fit
@@ -116,13 +117,19 @@ pub trait Indexed {
 
     fn __extents(&self) -> Option<&[usize]>;
 
+    /// Whether an index inside the extents may be past a halo.
+    #[inline(always)]
+    fn __is_confined(&self) -> bool {
+        false
+    }
+
     /// The same, but with no check if an earlier one `has_covered` the index.
     fn __covered(&self, has_covered: bool) -> Self::Covered<'_>;
 
     #[inline(always)]
     fn __spans<const N: usize>(&self, axes: [Option<(i64, i64)>; N]) -> bool {
         let Some(extents) = self.__extents() else { return true };
-        let mut is_inside = extents.len() == N;
+        let mut is_inside = extents.len() == N && !self.__is_confined();
         for (axis, &extent) in axes.into_iter().zip(extents) {
             is_inside &= matches!(axis, Some((0.., high)) if (high as usize) < extent);
         }
@@ -131,12 +138,13 @@ pub trait Indexed {
 
     #[inline(always)]
     fn __reaches(&self, end: usize) -> bool {
-        self.__extents().is_none_or(|extents| matches!(extents, &[len] if end <= len))
+        !self.__is_confined()
+            && self.__extents().is_none_or(|extents| matches!(extents, &[len] if end <= len))
     }
 
     #[inline(always)]
     fn __holds<const N: usize>(&self, shape: Shape<N>) -> bool {
-        self.__extents().is_none_or(|extents| shape.fits_in(extents))
+        !self.__is_confined() && self.__extents().is_none_or(|extents| shape.fits_in(extents))
     }
 }
 
@@ -144,6 +152,7 @@ pub trait Indexed {
 pub struct Covered<T, M, const N: usize> {
     start: *mut T,
     extents: [usize; N],
+    window: Window<N>,
     memory: M,
     watched: Option<NonNull<Watched>>,
     is_covered: bool,
@@ -153,9 +162,9 @@ impl<T: Element, M: Memory, const N: usize> Covered<T, M, N> {
     #[inline(always)]
     #[track_caller]
     pub fn __at(self, index: impl ViewIndex<N>) -> Slot<T, M> {
-        let Self { start, extents, memory, watched, is_covered } = self;
+        let Self { start, extents, window, memory, watched, is_covered } = self;
         let at =
-            if is_covered { position(index, extents) } else { checked_position(index, extents) };
+            if is_covered { position(index, extents) } else { window.position(index, extents) };
         // SAFETY: the position is in bounds by one check or the other, and the rest is as in the
         // view's own `__at`.
         unsafe { Slot::new(start.add(at), memory, watched) }
@@ -169,7 +178,7 @@ impl<T: Element, M: Memory, const N: usize> Covered<T, M, N> {
 }
 
 macro_rules! covered {
-    ($([$($generics:tt)*] $view:ty, $rank:tt, $memory:ty, |$this:ident| $extents:expr, $kind:expr;)*) => {$(
+    ($([$($generics:tt)*] $view:ty, $rank:tt, $memory:ty, |$this:ident| $extents:expr, $kind:expr, $window:expr;)*) => {$(
         impl<T: Element, $($generics)*> Indexed for $view {
             type Covered<'a> = Covered<T, $memory, $rank>;
 
@@ -183,16 +192,24 @@ macro_rules! covered {
             fn __covered(&self, is_covered: bool) -> Self::Covered<'_> {
                 let $this = self;
                 let (start, watched) = (self.start, self.watched);
-                Covered { start, extents: *$extents, memory: $kind, watched, is_covered }
+                let window = $window.unwrap_or(Window::whole(*$extents));
+                Covered { start, extents: *$extents, window, memory: $kind, watched, is_covered }
+            }
+
+            #[inline(always)]
+            fn __is_confined(&self) -> bool {
+                #[allow(unused_variables, reason = "only a `View` has a window")]
+                let $this = self;
+                $window.is_some_and(|window: Window<$rank>| !window.is_whole)
             }
         }
     )*};
 }
 covered! {
-    [const N: usize] View<T, N>, N, InView, |view| &view.extents, InView;
-    [const N: usize] Shared<T, N>, N, InShared, |view| &view.extents, InShared;
-    [const N: usize] Atomic<T, N>, N, InAtomic, |view| &view.extents, InAtomic;
-    [] Scratch<T>, 1, InScratch, |scratch| std::array::from_ref(&scratch.len), scratch.memory;
+    [const N: usize] View<T, N>, N, InView, |view| &view.extents, InView, Some(view.window);
+    [const N: usize] Shared<T, N>, N, InShared, |view| &view.extents, InShared, None;
+    [const N: usize] Atomic<T, N>, N, InAtomic, |view| &view.extents, InAtomic, None;
+    [] Scratch<T>, 1, InScratch, |scratch| std::array::from_ref(&scratch.len), scratch.memory, None;
 }
 
 macro_rules! self_checked {

@@ -12,6 +12,7 @@ mod ready;
 mod reserve;
 mod runnable;
 mod team;
+mod turns;
 mod worker;
 
 use std::sync::Arc;
@@ -31,6 +32,7 @@ use self::reserve::Reserve;
 use self::runnable::Runnable;
 use self::team::Board;
 pub(crate) use self::team::Team;
+use self::turns::Turns;
 use self::worker::{WhenIdle, Worker};
 use super::failures::Failures;
 use crate::error::{Result, bail};
@@ -54,6 +56,7 @@ pub(crate) struct Pool {
     idle: Idle,
     reserve: Reserve,
     blocking: Blocking,
+    turns: Turns,
     stopping: AtomicBool,
     threads: Mutex<Vec<thread::JoinHandle<()>>>,
 }
@@ -76,6 +79,7 @@ impl Pool {
             idle: Idle::default(),
             reserve: Reserve::new(helping),
             blocking: Blocking::default(),
+            turns: Turns::default(),
             stopping: AtomicBool::new(false),
             threads: Mutex::default(),
         })

@@ -5,7 +5,8 @@ use std::ptr::NonNull;
 use super::Team;
 use super::circuit::Gate;
 use super::node::{Node, NodeRef};
-use crate::timeline::Activity;
+use crate::data::Access;
+use crate::timeline::{Activity, Meter};
 
 /// One word, with the lowest bit set for a gate.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,6 +61,30 @@ impl Runnable {
         match self.get() {
             Either::Node(node) => node.task().is_blocking(),
             Either::Gate(gate) => gate.options.blocking,
+        }
+    }
+
+    /// Whether it neither takes turns nor is measured, as no stage does.
+    #[inline]
+    pub fn is_plain(self) -> bool {
+        match self.get() {
+            Either::Node(node) => node.task().is_plain(),
+            Either::Gate(_) => true,
+        }
+    }
+
+    /// For one that is not plain.
+    pub fn accesses(&self) -> &[Access] {
+        match self.get() {
+            Either::Node(node) => node.task().accesses(),
+            Either::Gate(_) => &[],
+        }
+    }
+
+    pub fn meter(&self) -> Option<&Meter> {
+        match self.get() {
+            Either::Node(node) => node.task().meter(),
+            Either::Gate(_) => None,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{Pool, Runnable, Team, spin_until};
 use crate::sync::Spin;
@@ -107,6 +107,10 @@ impl<'a> Worker<'a> {
     #[inline]
     fn execute(&mut self, node: Runnable) -> Option<Runnable> {
         let Team { pool, seat } = self.team;
+        let is_plain = node.is_plain();
+        if !is_plain && !pool.turns.take(node) {
+            return None;
+        }
         if node.needs_prefetch() {
             pool.blocking.run(pool, node);
             return None;
@@ -114,8 +118,8 @@ impl<'a> Worker<'a> {
         // SAFETY: a node becomes ready once, and goes to one worker.
         let ran = unsafe {
             match &pool.journal {
-                None => node.run(&self.team),
-                Some(journal) => self.run_timed(node, journal),
+                None if is_plain => node.run(&self.team),
+                journal => self.run_attended(node, journal.as_deref()),
             }
         };
         ran.finish(&mut self.buffer);
@@ -136,10 +140,21 @@ impl<'a> Worker<'a> {
     }
 
     #[cold]
-    unsafe fn run_timed(&self, node: Runnable, journal: &Journal) -> Runnable {
-        // SAFETY: as in `execute`.
-        let run = || unsafe { node.run(&self.team) };
-        let Some(activity) = node.activity() else { return run() };
+    unsafe fn run_attended(&self, node: Runnable, journal: Option<&Journal>) -> Runnable {
+        let Team { pool, seat } = self.team;
+        let run = || {
+            let start = Instant::now();
+            // SAFETY: as in `execute`.
+            let ran = unsafe { node.run(&self.team) };
+            if !ran.is_plain() {
+                ran.meter().inspect(|meter| meter.note(start.elapsed()));
+                pool.turns.pass_on(ran).into_iter().for_each(|next| pool.schedule(next, seat));
+            }
+            ran
+        };
+        let Some((journal, activity)) = journal.and_then(|it| Some((it, node.activity()?))) else {
+            return run();
+        };
         if let Track::Worker(seat) = self.track {
             journal.running[seat].lock().clone_from(&activity.name);
         }

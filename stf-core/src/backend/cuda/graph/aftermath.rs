@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::outline::{Kernels, Outline, count};
-use super::service::MOST_FAULTS;
 use crate::backend::cpu::Failures;
 use crate::backend::cuda::report::Report;
+use crate::backend::cuda::service::MOST_FAULTS;
 use crate::backend::cuda::verdict::Verdict;
 use crate::data::DatumName;
 use crate::error::{Error, ErrorKind, Result};

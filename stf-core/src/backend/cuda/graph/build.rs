@@ -4,13 +4,13 @@ use smallvec::SmallVec;
 
 use super::driver::{Body, Instance, Launch, Node};
 use super::outline::{Kernels, Outline, WORKSPACES, count};
-use super::service::{Relay, Service, one_warp, relaying};
 use crate::backend::cuda::arguments::{Frame, Furniture};
 use crate::backend::cuda::driver::Raw;
 use crate::backend::cuda::gpu::Gpu;
 use crate::backend::cuda::issue::BARRIER_BYTES;
 use crate::backend::cuda::plan::LaunchPlan;
 use crate::backend::cuda::report::Report;
+use crate::backend::cuda::service::{Relay, Service, one_warp, relaying};
 use crate::data::Mode;
 use crate::error::Result;
 use crate::graph::{Kind, Turns, Use, Uses, predecessors};

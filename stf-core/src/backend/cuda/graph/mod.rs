@@ -9,7 +9,6 @@ mod aftermath;
 mod build;
 mod driver;
 mod outline;
-mod service;
 
 use std::sync::Arc;
 
@@ -17,14 +16,14 @@ pub(super) use self::aftermath::Aftermath;
 use self::aftermath::Party;
 use self::build::{Built, OUTSIDE};
 use self::outline::{Outline, WORKSPACES, walk};
-use self::service::{MOST_FAULTS, Relay, Service, collecting, one_warp, relaying};
 use super::described::Decision;
 use super::engine::{Engine, State, lane_name};
 use super::gpu::between_launches;
 use super::lanes::Mark;
-use super::placement::{Needs, Placed};
+use super::needs::{Needs, Placed};
 use super::plan::LaunchPlan;
-use super::residence::stamp_offset;
+use super::residence::Cache;
+use super::service::{MOST_FAULTS, Relay, Service, collecting, one_warp};
 use super::verdict::{Issued, Subject, Verdict};
 use crate::data::Access;
 use crate::error::Result;
@@ -36,8 +35,8 @@ pub(crate) struct Graph {
     pub name: Name,
     device: usize,
     outline: Arc<Outline>,
-    /// From the first launch on.
-    kept: Mutex<Option<Kept>>,
+    /// From the first launch on, unless it is evicted.
+    kept: Arc<Mutex<Option<Kept>>>,
 }
 
 struct Kept {
@@ -46,6 +45,12 @@ struct Kept {
     memory: u64,
     last_use: Mark,
     built: Option<Built>,
+}
+
+impl Cache for Mutex<Option<Kept>> {
+    fn evict(&self, device: usize) -> bool {
+        self.lock().take_if(|kept| kept.device == device).is_some()
+    }
 }
 
 impl Drop for Kept {
@@ -59,7 +64,7 @@ impl Graph {
     /// `uses` sum up those of the items.
     pub fn new(name: Name, device: usize, items: Vec<Item<Arc<LaunchPlan>>>, uses: &[Use]) -> Self {
         let outline = Arc::new(Outline::new(items.into(), uses));
-        Self { name, device, outline, kept: Mutex::default() }
+        Self { name, device, outline, kept: Arc::default() }
     }
 
     pub fn tasks(&self) -> Vec<usize> {
@@ -75,39 +80,37 @@ impl Graph {
     /// It is the turn of a task with the accesses, which are the graph's uses, of data like that
     /// which its tasks were recorded with. `engine` is always the same.
     pub unsafe fn issue(&self, engine: &Arc<Engine>, accesses: &[Access]) -> Result<Arc<Verdict>> {
-        let (needs, outline) = (Needs { engine, accesses, home: self.device }, &*self.outline);
+        let (needs, outline) = (Needs { engine, accesses }, &*self.outline);
         let party = |Access { datum, mode }: &Access| Party {
             name: datum.lasting_name(),
-            input: if mode.fetches() {
-                needs.residence(datum).check_input(datum)
-            } else {
-                Ok(None)
-            },
+            input: if mode.fetches() { needs.residence(datum).check_input() } else { Ok(None) },
             output: mode.writes().then(|| Verdict::new(engine)),
         };
         let data: Vec<_> = accesses.iter().map(party).collect();
-        let mut placed = needs.place(self.device)?;
-        let (gpu, mut kept) = (engine.devices[self.device].gpu, self.kept.lock());
-        let Kept { memory, last_use, built, .. } = match &mut *kept {
-            Some(kept) => kept,
-            None => {
+        let (_room, mut placed) = engine.with_room(accesses, |ticket| {
+            let (placed, mut kept) = (needs.place(self.device, &[], ticket)?, self.kept.lock());
+            if kept.is_none() {
                 let bytes = outline.workspace(WORKSPACES) as usize;
                 let (memory, last_use) =
                     engine.allocate(placed.lane, bytes, &"a plan's scratch memory")?;
+                engine.residents.add_cache(Arc::clone(&self.kept) as _);
                 let (engine, device) = (Arc::clone(engine), self.device);
-                kept.insert(Kept { engine, device, memory, last_use, built: None })
+                *kept = Some(Kept { engine, device, memory, last_use, built: None });
             }
-        };
+            Ok(placed)
+        })?;
+        let (gpu, mut kept) = (engine.devices[self.device].gpu, self.kept.lock());
+        let Kept { memory, last_use, built, .. } = kept.as_mut().expect("it was just made");
+        let addresses: Vec<_> = placed.spots.iter().map(|spot| spot.address).collect();
         let built = match built.take() {
-            Some(mut old) => old.point_at(&placed.addresses).map(|()| built.insert(old))?,
-            None => built.insert(Built::new(gpu, outline, *memory, &placed.addresses)?),
+            Some(mut old) => old.point_at(&addresses).map(|()| built.insert(old))?,
+            None => built.insert(Built::new(gpu, outline, *memory, &addresses)?),
         };
         placed.marks.push(*last_use);
 
         let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
-        for (at, (party, access)) in data.iter().zip(accesses).enumerate() {
-            let outer = placed.addresses[at] + stamp_offset(&access.datum) as u64;
-            let inner = *memory + outline.stamp(at);
+        for (at, party) in data.iter().enumerate() {
+            let (outer, inner) = (placed.spots[at].stamp, *memory + outline.stamp(at));
             let source = match &party.input {
                 Ok(producer) => producer.as_ref().map(|producer| (outer, producer.serial)),
                 Err(_) => Some((*memory + outline.zero(), 0)),
@@ -138,7 +141,7 @@ impl Graph {
             Subject::Graph(Box::new(Aftermath { outline: Arc::clone(&self.outline), data }));
         state.in_flight.add(end, Issued { verdict: Arc::clone(&verdict), reports, subject });
         drop(state);
-        needs.note_uses(self.device, end, |at| writers[at].as_ref().unwrap_or(&verdict));
+        needs.note_uses(&[placed], end, |at| writers[at].as_ref().unwrap_or(&verdict));
         Ok(verdict)
     }
 
@@ -156,16 +159,15 @@ impl Graph {
         let started = stopwatch.start(stream);
         // SAFETY: the caller's contract, and the arguments are as `service.cuh` has them.
         unsafe {
-            let relay = |words: Vec<u64>| stream.launch(service.relay, one_warp(), &words);
             stream.zero(*memory, outline.record(outline.records) as usize)?;
-            relaying(inputs).try_for_each(relay)?;
+            service.relay(stream, inputs)?;
             built.instance.launch(stream)?;
-            relaying(outputs).try_for_each(relay)?;
+            service.relay(stream, outputs)?;
             let words = collecting(memory + outline.record(0), outline.records, reports);
             stream.launch(service.collect, one_warp(), &words)?;
         }
         cooperative.iter_mut().try_for_each(|last| last.end_on([stream]))?;
-        let activity = || Activity { name: self.name.clone(), role: Role::Task(None) };
+        let activity = || (Activity { name: self.name.clone(), role: Role::Task(None) }, None);
         stopwatch.stop(started, lanes, *lane, &activity);
         lanes.note(|| Decision::Graph { lane: lane_name(*lane) });
         Ok(())

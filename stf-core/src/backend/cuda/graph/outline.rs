@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::service::RECORD_BYTES;
 use crate::backend::cuda::issue::CONTROL_BYTES;
 use crate::backend::cuda::plan::LaunchPlan;
+use crate::backend::cuda::service::RECORD_BYTES;
 use crate::graph::{Item, Kind, Turns, Use};
 
 /// So many tasks that need one can run at once.

@@ -2,9 +2,16 @@
 
 namespace stf {
 
+// What this device may use of an axis, if any is dealt out: runs of `len` from `start` on, one in
+// each `period`. In its memory they lie `stride` apart from `offset` on, and the axis has `extent`.
+struct Window {
+    u64 axis, start, len, period, offset, stride, extent;
+};
+
 template <class T, u64 N> struct View {
     T* items;
     Array<u64, N> extents;
+    Window window;
 };
 
 template <class T> struct Scratch {
@@ -47,12 +54,19 @@ template <class Whole> STF_INLINE bool is_empty(const Whole& whole) { return len
 
 template <bool IsChecked, u64 N>
 STF_INLINE u64 row_major(const Thread& thread, u32 site, const Array<u64, N>& extents,
-                         const Array<i64, N>& coords) {
+                         const Array<i64, N>& coords, const Window* window = nullptr) {
     u64 position = 0;
     STF_EACH_AXIS(axis, N) {
-        const u64 at = coords.items[axis], extent = extents.items[axis];
+        u64 at = coords.items[axis], extent = extents.items[axis];
         if (IsChecked && at >= extent)
             fail(thread, site, Cause::out_of_bounds, at, extent, axis, N);
+        if (config::several_devices && window && window->axis == axis) {
+            u64 along = at - window->start, run = 0;
+            if (window->period != 0 && i64(along) >= i64(window->period))
+                run = along / window->period, along %= window->period;
+            if (IsChecked && along >= window->len) fail(thread, site, Cause::past_halo, at, axis);
+            at = window->offset + run * window->stride + along, extent = window->extent;
+        }
         position = position * extent + at;
     }
     return position;
@@ -72,14 +86,14 @@ STF_INLINE u64 position(const Thread& thread, u32 site, const Scratch<T>& scratc
 template <class T, u64 N, class Index>
 STF_INLINE u64 position(const Thread& thread, u32 site, const View<T, N>& view,
                         const Index& index) {
-    return row_major<true>(thread, site, view.extents, coords(index));
+    return row_major<true>(thread, site, view.extents, coords(index), &view.window);
 }
 
 // The host checks these for the whole shape. If that fails, this finds the point that is at fault.
 template <class T, u64 N, class Index>
 STF_INLINE u64 known_position(const Thread& thread, u32 site, const View<T, N>& view,
                               const Index& index) {
-    return row_major<!config::known_indices_fit>(thread, site, view.extents, coords(index));
+    return row_major<!config::known_indices_fit>(thread, site, view.extents, coords(index), &view.window);
 }
 
 template <class T, u64 N>
@@ -91,7 +105,7 @@ STF_INLINE u64 own_position(const Thread& thread, u32 site, const View<T, N>& vi
         if (start != 0 || length != extent)
             fail(thread, site, Cause::not_own, start, length, extent, axis);
     }
-    return row_major<false>(thread, site, view.extents, point.coords);
+    return row_major<false>(thread, site, view.extents, point.coords, &view.window);
 }
 
 // An element is moved in the widest pieces that its alignment allows, so no number is torn.

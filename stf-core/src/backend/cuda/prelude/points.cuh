@@ -7,13 +7,20 @@ struct Domain {
     i64 start[4];
     u64 extents[4];
     u64 first_position, rows;
+    // Unless `period` is 0, it has runs of `len` along `axis`, less the first `skipped` points.
+    u64 axis, len, period, skipped;
 };
 
 template <u64 N, class Kernel>
-STF_INLINE void visit(Thread& thread, const Kernel& kernel, Point<N> point, u64 row_position,
-                      u64 column) {
+STF_INLINE void visit(Thread& thread, const Domain& domain, const Kernel& kernel, Point<N> point,
+                      u64 row_position, u64 column) {
     thread.order = row_position + column;
     if constexpr (N > 0) point.coords.items[N - 1] += column;
+    STF_EACH_AXIS(axis, config::several_devices ? N : 0) {
+        if (domain.period == 0 || domain.axis != axis) continue;
+        const u64 along = point.coords.items[axis] - domain.start[axis] + domain.skipped;
+        point.coords.items[axis] = domain.start[axis] + along / domain.len * domain.period + along % domain.len;
+    }
     kernel(thread, point);
 }
 
@@ -40,14 +47,14 @@ STF_INLINE u32 for_each_point(Thread& thread, const Domain& domain, const Kernel
             if (config::points_per_thread > 1 && across == wide && first + tile <= columns) {
 #pragma unroll
                 for (u32 turn = 0; turn < config::points_per_thread; turn++) {
-                    visit(thread, kernel, point, position, first + threadIdx.x + turn * wide);
+                    visit(thread, domain, kernel, point, position, first + threadIdx.x + turn * wide);
                 }
                 continue;
             }
             const u64 end = stf::min(columns, first + tile);
 #pragma unroll 1
             for (u64 column = first + threadIdx.x; column < end; column += across) {
-                visit(thread, kernel, point, position, column);
+                visit(thread, domain, kernel, point, position, column);
             }
         }
     }

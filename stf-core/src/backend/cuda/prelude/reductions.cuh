@@ -35,7 +35,7 @@ template <class Partial> STF_INLINE bool merge_deposits(Thread& thread, Partial&
     const u32 warps = blockDim.x / 32;
     thread.order = MERGING;
     for (const Stamp& stamp : thread.task.stamps) {
-        if (stamp.is_written && *stamp.word == thread.task.serial) return false;
+        if (stamp.is_written && (*stamp.word & ~SKIPPED) == thread.task.serial) return false;
     }
     for (u64 at = threadIdx.x; at < count; at += blockDim.x) total.merge(thread, partials[at]);
     merge_lanes(thread, total, 32);

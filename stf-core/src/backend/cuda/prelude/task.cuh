@@ -20,6 +20,7 @@ enum class Cause : u32 {
     no_axis,
     divergent_threads,
     divergent_blocks,
+    past_halo,
 };
 
 // In host memory, so that a task that does not fail costs no copy.
@@ -139,7 +140,8 @@ STF_INLINE void poll(const Thread& thread, u32& turns) {
 constexpr u64 SKIPPED = 1ull << 63;
 
 // A task was enqueued before its producers ran. If one has failed, it passes that on and does not
-// run. Every thread decides alike, whatever the others have stamped meanwhile.
+// run. Every thread decides alike, whatever the others have stamped meanwhile. Of several devices,
+// only those that were given elements from a device that failed are sure to notice.
 STF_INLINE bool has_poisoned_input(const Task& task) {
     bool is_poisoned = false;
 #pragma unroll
@@ -149,7 +151,9 @@ STF_INLINE bool has_poisoned_input(const Task& task) {
             is_poisoned |= (word & ~SKIPPED) == stamp.producer || word == (task.serial | SKIPPED);
         }
     }
-    if (is_poisoned && (threadIdx.x | threadIdx.y | blockIdx.x | blockIdx.y) == 0) {
+    const bool is_first = (threadIdx.x | threadIdx.y | blockIdx.x | blockIdx.y) == 0;
+    if (is_poisoned && (is_first || config::several_devices)) {
+        if (config::several_devices && config::meets) *(volatile u64*)task.abort = 1;
 #pragma unroll
         for (const Stamp& stamp : task.stamps) {
             if (stamp.is_written) *stamp.word = task.serial | SKIPPED;

@@ -24,6 +24,9 @@ const FOR_THREADS: &str = prelude!("threads" "barriers");
 /// Kernels with at most this many statements, and no loop, do several points at a time.
 const SMALL_KERNEL: usize = 48;
 
+/// The size of a `Window` in `prelude/memory.cuh`.
+pub(super) const WINDOW_WORDS: usize = 7;
+
 /// What the code is specialised for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Variant {
@@ -128,7 +131,7 @@ impl Translation {
     /// The size of `Arguments`: a `Task`, a `Grid` or a `Domain`, and the leaves.
     pub(super) fn argument_bytes(&self, tokens: usize) -> usize {
         let task = 7 + 3 * self.stamps(tokens) + self.scratch.len().max(1);
-        8 * (task + if self.is_hierarchy { 18 } else { 10 } + self.leaves.iter().sum::<usize>())
+        8 * (task + if self.is_hierarchy { 18 } else { 14 } + self.leaves.iter().sum::<usize>())
     }
 
     pub(super) fn is_hierarchy(&self) -> bool {
@@ -156,7 +159,7 @@ impl Translation {
 /// The size of a `View`, a `Result` or a `Source`, in words.
 fn leaf_words(ty: &Type) -> usize {
     1 + match ty {
-        Type::View { rank, .. } => (*rank).max(1),
+        Type::View { rank, .. } => (*rank).max(1) + WINDOW_WORDS,
         Type::Reduce { .. } => 1,
         _ => ty.bytes().div_ceil(8).max(1),
     }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use crate::backend::cuda::driver::{Dimensions, Function, Module};
-use crate::backend::cuda::gpu::Gpu;
+use super::driver::{Dimensions, Function, Module, Stream};
+use super::gpu::Gpu;
 use crate::error::Result;
 use crate::sync::Mutex;
 
@@ -32,12 +32,21 @@ impl Service {
         if let Some(&service) = loaded.get(&gpu.identity()) {
             return Ok(service);
         }
-        let loops = if gpu.has_graph_loops { include_str!("loops.cuh") } else { "" };
-        let source = [include_str!("../prelude/base.cuh"), include_str!("service.cuh"), loops];
-        let module = Module::compile(gpu, "graph_service", || source.concat())?;
+        let loops = if gpu.has_graph_loops { include_str!("prelude/loops.cuh") } else { "" };
+        let source = [include_str!("prelude/base.cuh"), include_str!("prelude/service.cuh"), loops];
+        let module = Module::compile(gpu, "service", || source.concat())?;
         let (relay, collect) = (module.function("relay")?, module.function("collect")?);
         let decide = gpu.has_graph_loops.then(|| module.function("decide")).transpose()?;
         Ok(*loaded.entry(gpu.identity()).or_insert(Self { relay, collect, decide }))
+    }
+
+    /// # Safety
+    ///
+    /// The words are of the stream's GPU, and nothing else uses them when it gets there.
+    pub unsafe fn relay(self, stream: &Stream, relays: &[Relay]) -> Result<()> {
+        // SAFETY: the caller's contract, and the arguments are as `service.cuh` has them.
+        relaying(relays)
+            .try_for_each(|words| unsafe { stream.launch(self.relay, one_warp(), &words) })
     }
 }
 

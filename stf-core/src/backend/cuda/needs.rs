@@ -9,9 +9,9 @@ use super::driver::Raw;
 use super::engine::{Engine, State, compute_lanes};
 use super::lanes::Mark;
 use super::report::Report;
-use super::residence::{Marks, Residence};
+use super::residence::{Marks, Residence, Spot, Want};
 use super::verdict::{Reports, Verdict};
-use crate::data::{Access, Datum};
+use crate::data::{Access, DatumRef, Holding};
 use crate::error::Result;
 use crate::sync::MutexGuard;
 
@@ -25,8 +25,6 @@ const MOST_COMPARED: usize = 32;
 pub(super) struct Needs<'a> {
     pub engine: &'a Arc<Engine>,
     pub accesses: &'a [Access],
-    /// The device that holds what is written, for all. Each device reads its own copy.
-    pub home: usize,
 }
 
 /// One device's share, on its way to a lane.
@@ -34,34 +32,39 @@ pub(super) struct Placed {
     pub lane: usize,
     pub marks: Marks,
     /// One for each access.
-    pub addresses: SmallVec<[u64; 6]>,
+    pub spots: SmallVec<[Spot; 4]>,
 }
 
+/// For each access that reads, the task that wrote the datum if its verdict is still out.
+pub(super) type Producers = SmallVec<[Option<Arc<Verdict>>; 6]>;
+
 impl<'a> Needs<'a> {
-    pub fn residence(self, datum: &Datum) -> &Residence {
+    pub fn residence(self, datum: &DatumRef) -> &Residence {
         Residence::of(datum, self.engine)
     }
 
-    fn device_of(self, access: &Access, device: usize) -> usize {
-        if access.mode.writes() { self.home } else { device }
+    /// Fails if an input is known to be poisoned.
+    pub fn producers(self) -> Result<Producers> {
+        let producer = |Access { datum, mode }: &Access| {
+            if mode.reads() { self.residence(datum).check_input() } else { Ok(None) }
+        };
+        self.accesses.iter().map(producer).collect()
     }
 
-    pub fn place(self, device: usize) -> Result<Placed> {
-        let mut marks = Marks::new();
-        for access @ Access { datum, mode } in self.accesses {
-            self.residence(datum).prepare(
-                datum,
-                self.device_of(access, device),
-                *mode,
-                &mut marks,
-            )?;
+    /// With no `wants`, the device needs all of each datum.
+    pub fn place(self, device: usize, wants: &[Want], ticket: u64) -> Result<Placed> {
+        let want = |at| wants.get(at).copied().unwrap_or(Want { device, holding: Holding::WHOLE });
+        let (mut marks, mut found) = (Marks::new(), SmallVec::<[_; 6]>::new());
+        for (at, Access { datum, mode }) in self.accesses.iter().enumerate() {
+            found.push(self.residence(datum).prepare((want(at), *mode), ticket, &mut marks)?);
         }
-        let lane = self.choose_lane(device, &marks)?;
-        let address = |access @ Access { datum, .. }: &Access| {
-            self.residence(datum).address(datum, self.device_of(access, device), lane, &mut marks)
-        };
-        let addresses = self.accesses.iter().map(address).collect::<Result<_>>()?;
-        Ok(Placed { lane, marks, addresses })
+        let (lane, mut spots) = (self.choose_lane(device, &marks)?, SmallVec::new());
+        for (at, (Access { datum, .. }, found)) in self.accesses.iter().zip(found).enumerate() {
+            let wanted = (want(at), (want(at).device == device).then_some(lane));
+            let allocate = || self.residence(datum).allocate(wanted, ticket, &mut marks);
+            spots.push(found.map_or_else(allocate, Ok)?);
+        }
+        Ok(Placed { lane, marks, spots })
     }
 
     /// A task goes behind one that it follows, if that is the last of its lane, and else on the
@@ -116,13 +119,17 @@ impl<'a> Needs<'a> {
     /// `writer` gives the verdict on what an access writes.
     pub fn note_uses<'v>(
         self,
-        device: usize,
+        placed: &[Placed],
         end: Mark,
         writer: impl Fn(usize) -> &'v Arc<Verdict>,
     ) {
-        for (at, access @ Access { datum, mode }) in self.accesses.iter().enumerate() {
-            let writer = mode.writes().then(|| writer(at));
-            self.residence(datum).note_use(datum, self.device_of(access, device), writer, end);
+        for (at, Access { datum, mode }) in self.accesses.iter().enumerate() {
+            let (residence, spots) = (self.residence(datum), placed.iter().map(|it| it.spots[at]));
+            if mode.writes() {
+                residence.note_writes(spots, writer(at), end);
+            } else {
+                residence.note_reads(spots, end);
+            }
         }
     }
 

@@ -1,0 +1,175 @@
+//! A device's memory: allocating and freeing it within its cap.
+
+use std::collections::{HashMap, VecDeque};
+use std::fmt::Display;
+
+use super::engine::{Bench, Engine, Service, State, device_of, service_lane};
+use super::lanes::Mark;
+use crate::error::{Error, ErrorKind, Result};
+
+pub(super) struct Budget {
+    pub cap: usize,
+    used: usize,
+    pub peak: usize,
+    /// By address.
+    sizes: HashMap<u64, usize>,
+    /// Under a cap of the user's: frees that may not have happened yet, oldest first, and their sum.
+    freeing: Option<(VecDeque<(Mark, usize)>, usize)>,
+}
+
+impl Budget {
+    pub fn new(total: usize, cap: Option<usize>) -> Self {
+        let freeing = cap.map(|_| Default::default());
+        Self {
+            cap: cap.unwrap_or(total).min(total),
+            used: 0,
+            peak: 0,
+            sizes: HashMap::new(),
+            freeing,
+        }
+    }
+
+    fn note_free(&mut self, address: u64, mark: Mark) {
+        let bytes = self.sizes.remove(&address).unwrap_or(0);
+        self.used -= bytes;
+        if let Some((frees, sum)) = &mut self.freeing {
+            frees.push_back((mark, bytes));
+            *sum += bytes;
+        }
+    }
+
+    /// A free that has to happen before that many more bytes fit.
+    fn awaited(&mut self, bytes: usize, is_complete: impl Fn(Mark) -> bool) -> Option<Mark> {
+        let (frees, sum) = self.freeing.as_mut()?;
+        while let Some((_, freed)) = frees.pop_front_if(|(mark, _)| is_complete(*mark)) {
+            *sum -= freed;
+        }
+        Some(frees.front()?.0).filter(|_| *sum > self.cap - self.used - bytes)
+    }
+}
+
+impl Engine {
+    /// If evicting could help, a failure leaves the `shortage` in the state.
+    pub(super) fn allocate(
+        &self,
+        lane: usize,
+        bytes: usize,
+        what: &dyn Display,
+    ) -> Result<(u64, Mark)> {
+        let device = device_of(lane);
+        self.reserve(device, bytes, what)?;
+        let allocated = self.allocate_reserved(lane, bytes, what);
+        let budget = &mut self.lock()?.budgets[device];
+        match allocated {
+            Ok((address, _)) => _ = budget.sizes.insert(address, bytes),
+            Err(_) => budget.used -= bytes,
+        }
+        allocated
+    }
+
+    fn reserve(&self, device: usize, bytes: usize, what: &dyn Display) -> Result<()> {
+        loop {
+            let mut state = self.lock()?;
+            let State { budgets, lanes, shortage, .. } = &mut *state;
+            let budget = &mut budgets[device];
+            let free = budget.cap - budget.used;
+            if bytes > free {
+                *shortage = (bytes <= budget.cap).then_some((device, bytes - free));
+                return Err(out_of_memory(bytes, what, device, (free, budget.cap)));
+            }
+            let Some(mark) = budget.awaited(bytes, |mark| lanes.is_complete(mark)) else {
+                budget.used += bytes;
+                budget.peak = budget.peak.max(budget.used);
+                return Ok(());
+            };
+            drop(state);
+            self.wait(mark)?;
+        }
+    }
+
+    fn allocate_reserved(
+        &self,
+        lane: usize,
+        bytes: usize,
+        what: &dyn Display,
+    ) -> Result<(u64, Mark)> {
+        let (device, gpu) = (device_of(lane), self.devices[device_of(lane)].gpu);
+        if self.is_described() {
+            // Any number will do for an address, if it is that of nothing else.
+            let mark = self.lock()?.lanes.mark(lane);
+            return Ok((mark.tick, mark));
+        }
+        let attempt = || match self.enqueue(lane, &mut [], |stream| stream.allocate(bytes)) {
+            Err(error) if error.kind() == ErrorKind::Resources => None,
+            outcome => Some(outcome),
+        };
+        if let Some(outcome) = attempt() {
+            return outcome;
+        }
+        // Memory that earlier tasks are about to free may be enough.
+        self.wait_all()?;
+        gpu.trim()?;
+        attempt().unwrap_or_else(|| {
+            self.lock()?.shortage = Some((device, bytes));
+            Err(out_of_memory(bytes, what, device, gpu.memory()?))
+        })
+    }
+
+    /// Gives a lane's bench a zeroed control block, and a workspace of at least that size.
+    pub(super) fn furnish(
+        &self,
+        lane: usize,
+        control_bytes: usize,
+        workspace_bytes: usize,
+    ) -> Result<()> {
+        let is_short = |bench: &Bench| bench.control == 0 || bench.workspace.1 < workspace_bytes;
+        if !is_short(&self.lock()?.benches[lane]) {
+            return Ok(());
+        }
+        let control_bytes = control_bytes.next_multiple_of(256);
+        let bytes = workspace_bytes.saturating_add(control_bytes);
+        let (mut unused, _) = self.allocate(lane, bytes, &"scratch memory and partial results")?;
+        let State { lanes, benches, budgets, .. } = &mut *self.lock()?;
+        let (bench, stream) = (&mut benches[lane], lanes.stream(lane));
+        // SAFETY: the lane has allocated it, and nothing uses it yet.
+        let zeroed = unsafe { stream.zero(unused, control_bytes) };
+        if zeroed.is_ok() && is_short(bench) {
+            bench.workspace = (unused + control_bytes as u64, workspace_bytes);
+            unused = std::mem::replace(&mut bench.control, unused);
+        }
+        // SAFETY: tasks take a bench's addresses only while they are being put on its lane.
+        let freed = if unused == 0 { Ok(()) } else { unsafe { stream.free(unused) } };
+        budgets[device_of(lane)].note_free(unused, lanes.mark(lane));
+        zeroed.and(freed)
+    }
+
+    /// Frees memory of `device` after its last `uses`. If that fails, it stays allocated.
+    ///
+    /// # Safety
+    ///
+    /// `address` came from `allocate`, and has no other uses.
+    pub(super) unsafe fn release(&self, device: usize, address: u64, uses: &mut [Mark]) {
+        // On the lane of its only user, the memory serves that lane's next task at once.
+        let own = uses.first().map(|first| first.lane).filter(|&lane| device_of(lane) == device);
+        let own = own.filter(|&lane| uses.iter().all(|mark| mark.lane == lane));
+        let lane = own.unwrap_or(service_lane(device, Service::Release));
+        let Ok(mut state) = self.lock() else { return };
+        let State { lanes, budgets, .. } = &mut *state;
+        // SAFETY: the caller's contract.
+        _ = lanes.follow(lane, uses).and_then(|()| unsafe { lanes.stream(lane).free(address) });
+        budgets[device].note_free(address, lanes.mark(lane));
+    }
+}
+
+fn out_of_memory(
+    bytes: usize,
+    what: &dyn Display,
+    device: usize,
+    (free, all): (usize, usize),
+) -> Error {
+    let message = format!(
+        "cannot allocate {bytes} bytes for {what} on cuda{device}, where {free} of {all} are free: \
+         a task needs all its data there at once, so cut the data into tiles, or run on the CPU"
+    );
+    Error::new(ErrorKind::Resources, message)
+}

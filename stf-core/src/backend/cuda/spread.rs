@@ -1,0 +1,60 @@
+//! What each device of a kernel needs of each argument, and where.
+
+use super::engine::Engine;
+use super::gpu::Link;
+use super::plan::{LaunchPlan, Target};
+use super::residence::Want;
+use crate::data::{Access, Holding};
+use crate::error::{Result, bail};
+use crate::hierarchy::Split;
+use crate::kernel::Indexing;
+
+impl LaunchPlan {
+    /// `split` tells how an array with those extents is dealt out, if that is known.
+    pub(super) fn spread(
+        &mut self,
+        target: &Target<'_>,
+        split: impl Fn(&[usize]) -> Option<Split>,
+    ) -> Result<()> {
+        let (home, is_spread) = (self.parts[0].device, self.parts.len() > 1);
+        if !is_spread && target.data_places.is_empty() {
+            return Ok(());
+        }
+        let needed =
+            if self.reporter.kernel.uses_atomics { Link::Atomics } else { Link::LoadsAndStores };
+        for (at, part) in self.parts.iter_mut().enumerate() {
+            for (Access { datum, mode }, indexing) in target.arguments.indexed() {
+                let split = split(datum.axes()).filter(|_| is_spread);
+                let extent = |split: Split| datum.axes()[split.axis()];
+                let band = match indexing {
+                    Indexing::OwnPoints => split.map(|it| it.owned(at, extent(it))),
+                    Indexing::Halo(halo) => {
+                        split.map(|it| it.part(at).within(extent(it), halo as usize))
+                    }
+                    Indexing::View | Indexing::Anywhere => None,
+                };
+                let (device, holding) = match (target.data_place(datum), band) {
+                    (Some(device), _) => (device, Holding::WHOLE),
+                    (None, Some(band)) => (part.device, Holding::of(band, &datum)),
+                    (None, None) => {
+                        (if mode.writes() { home } else { part.device }, Holding::WHOLE)
+                    }
+                };
+                if device != part.device && link(target.engine, part.device, device)? < needed {
+                    let (name, own) = (&*datum, part.device);
+                    bail!(
+                        Mapping,
+                        "cuda{own} cannot use {name} in the memory of cuda{device} as this kernel must"
+                    );
+                }
+                part.wants.push(Want { device, holding });
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What a kernel on one device can do with the `memory` of another.
+pub(super) fn link(engine: &Engine, device: usize, memory: usize) -> Result<Link> {
+    engine.devices[memory].gpu.admit(engine.devices[device].gpu)
+}

@@ -1,0 +1,199 @@
+//! Which members of a whole hold its elements at the point of submission, and the copies that an
+//! access needs first.
+//!
+//! A member is *stale*, *current*, or *changed*: ahead of the whole. For a private copy, current
+//! means that it holds the identity. Nothing that conflicts with a changed member is current.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::kin::Member;
+use super::{Access, DatumRef, Owner};
+use crate::error::{Result, bail};
+
+/// A task that the flow adds.
+#[derive(Clone, Copy)]
+pub(crate) enum Chore {
+    /// Makes a member current.
+    Fill(DatumRef),
+    /// Takes a member's changes into the whole. With `replaces`, the old whole is not needed.
+    Merge { member: DatumRef, replaces: bool },
+}
+
+/// Where chores go.
+pub(crate) trait Keeper {
+    /// `gpu` is where the whole is best worked on.
+    fn submit(&mut self, chore: Chore, gpu: Option<usize>) -> Result<()>;
+
+    /// Fails if the whole does not allow this access to a member.
+    fn check_whole(&mut self, access: Access) -> Result<()>;
+
+    /// Whether a stale member has to be filled for this access.
+    fn must_fill(&mut self, access: Access) -> Result<bool>;
+}
+
+/// The first index on axis 0, and the serial number.
+type Key = (usize, u64);
+
+struct Entry {
+    /// It has no hold on the whole, which owns the family.
+    storage: Arc<Owner>,
+    is_changed: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Family {
+    /// Those that are not stale.
+    members: BTreeMap<Key, Entry>,
+    /// Along axis 0, which bounds the search for overlaps.
+    longest: usize,
+    /// How many members were left by the last `forget_unused`.
+    kept: usize,
+    has_changes: bool,
+    /// Where the last task on the whole ran, if that was one GPU.
+    gpu: Option<usize>,
+}
+
+fn member(datum: &DatumRef) -> &Member {
+    datum.member().expect("it is a member")
+}
+
+fn key(datum: DatumRef) -> Key {
+    (member(&datum).cut.spans[0].start, datum.origin.serial)
+}
+
+/// Refuses a task that writes some elements through one datum, and uses them through another.
+pub(crate) fn refuse_overlaps(accesses: &[Access]) -> Result<()> {
+    let related = accesses.iter().filter(|it| it.datum.kin.get().is_some());
+    let mut related: SmallVec<[_; 4]> =
+        related.map(|it| (it, it.datum.whole(), it.datum.cut().spans[0])).collect();
+    related.sort_unstable_by_key(|(_, whole, span)| (whole.origin.serial, span.start));
+    for (at, (own, whole, span)) in related.iter().enumerate() {
+        let near =
+            related[at + 1..].iter().take_while(|it| it.1 == *whole && it.2.start <= span.end());
+        let mut near = near.map(|it| it.0).filter(|it| own.mode.writes() || it.mode.writes());
+        if let Some(other) = near.find(|other| own.datum.overlaps(other.datum)) {
+            let (own, other) = (&*own.datum, &*other.datum);
+            bail!(
+                Overlap,
+                "arguments overlap: {own} and {other} share elements, and one is written"
+            );
+        }
+    }
+    Ok(())
+}
+
+impl Family {
+    /// Whether the access changes nothing here.
+    pub fn is_ready_for(&self, Access { datum, mode }: Access) -> bool {
+        let entry = datum.member().and_then(|_| self.members.get(&key(datum)));
+        entry.is_some_and(|entry| entry.is_changed || !mode.writes())
+    }
+
+    /// Submits the chores for an access by a task on `gpu`. If a task uses the whole, that access
+    /// comes first.
+    pub fn prepare(
+        &mut self,
+        access: Access,
+        gpu: Option<usize>,
+        keeper: &mut dyn Keeper,
+    ) -> Result<()> {
+        let Access { datum, mode } = access;
+        if datum.member().is_none() {
+            self.gpu = gpu;
+            return self.merge_all(keeper);
+        }
+        if self.is_ready_for(access) {
+            return Ok(());
+        }
+        keeper.check_whole(access)?;
+        for (other, _) in self.conflicts(datum).into_iter().filter(|it| it.1) {
+            self.merge(other, false, keeper)?;
+        }
+        if mode.fetches() && !self.members.contains_key(&key(datum)) {
+            self.forget_unused();
+            if keeper.must_fill(access)? {
+                keeper.submit(Chore::Fill(datum), self.gpu)?;
+                self.insert(datum, false);
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes stale what a prepared access will outdate. That is harmless if its task is refused.
+    pub fn outdate(&mut self, Access { datum, mode }: Access) {
+        if !mode.writes() {
+        } else if datum.member().is_none() {
+            self.members.clear();
+        } else if !self.members.get(&key(datum)).is_some_and(|it| it.is_changed) {
+            for (other, _) in self.conflicts(datum) {
+                self.members.remove(&key(other));
+            }
+        }
+    }
+
+    /// For a task that has been accepted. If it also `uses_whole`, it has changed neither, or it is
+    /// a plan, which leaves them in agreement. This drops nothing.
+    pub fn enter(&mut self, Access { datum, mode }: Access, uses_whole: bool) {
+        if datum.member().is_some() {
+            self.insert(datum, mode.writes() && !uses_whole);
+        }
+    }
+
+    pub fn is_stale(&self, member: DatumRef) -> bool {
+        !self.members.contains_key(&key(member))
+    }
+
+    pub fn merge_all(&mut self, keeper: &mut dyn Keeper) -> Result<()> {
+        if !self.has_changes {
+            return Ok(());
+        }
+        let changed = self.members.values().filter(|it| it.is_changed);
+        let mut changed: Vec<_> = changed.map(|it| it.storage.datum()).collect();
+        changed.sort_by_key(|datum| member(datum).private.is_some());
+        let regions = changed.iter().filter(|datum| member(datum).private.is_none());
+        let covered: usize = regions.map(|datum| datum.len()).sum();
+        for (at, datum) in changed.into_iter().enumerate() {
+            self.merge(datum, at == 0 && covered == datum.whole().len(), keeper)?;
+        }
+        self.has_changes = false;
+        Ok(())
+    }
+
+    fn merge(&mut self, datum: DatumRef, replaces: bool, keeper: &mut dyn Keeper) -> Result<()> {
+        keeper.submit(Chore::Merge { member: datum, replaces }, self.gpu)?;
+        if member(&datum).private.is_some() {
+            self.members.remove(&key(datum));
+        } else {
+            self.members.entry(key(datum)).and_modify(|it| it.is_changed = false);
+        }
+        Ok(())
+    }
+
+    fn insert(&mut self, datum: DatumRef, is_changed: bool) {
+        let span = member(&datum).cut.spans[0];
+        self.longest = self.longest.max(span.end() - span.start);
+        self.has_changes |= is_changed;
+        let new = || Entry { storage: datum.storage(), is_changed };
+        self.members.entry(key(datum)).or_insert_with(new).is_changed |= is_changed;
+    }
+
+    /// Each with whether it is changed.
+    fn conflicts(&self, datum: DatumRef) -> Vec<(DatumRef, bool)> {
+        let (own, span) = (member(&datum), member(&datum).cut.spans[0]);
+        let first = (span.start + 1).saturating_sub(self.longest).min(span.end());
+        let near = self.members.range((first, 0)..(span.end(), 0));
+        let near = near.map(|(_, entry)| (entry.storage.datum(), entry.is_changed));
+        near.filter(|(other, _)| *other != datum && member(other).conflicts_with(own)).collect()
+    }
+
+    /// Frees the current members that have no handle, once there are many.
+    fn forget_unused(&mut self) {
+        if self.members.len() > 2 * self.kept + 8 {
+            self.members.retain(|_, it| it.is_changed || Arc::strong_count(&it.storage) > 1);
+            self.kept = self.members.len();
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! How regions and private copies are related to their whole.
+//!
+//! Each is a dense datum of its own, so every kind of task, device and plan can use it as it is.
+//! The flow copies between it and the whole when a task needs that; see `family.rs`.
+
+use std::any::{Any, TypeId};
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use super::cut::Cut;
+use super::{Datum, DatumRef, Family, Layout, Owner, Route};
+use crate::sync::Mutex;
+
+#[expect(clippy::large_enum_variant, reason = "it is boxed, and most are members")]
+pub(crate) enum Kin {
+    Whole(Whole),
+    Member(Member),
+}
+
+#[derive(Default)]
+pub(crate) struct Whole {
+    /// Asking for one region twice gives one datum, which keeps its dependencies.
+    known: Mutex<HashMap<Key, Weak<Owner>>>,
+    family: Mutex<Family>,
+}
+
+type Key = (Cut, Option<(TypeId, usize)>);
+
+pub(crate) struct Member {
+    /// Only for submission, when a handle to the member keeps it alive.
+    pub whole: DatumRef,
+    pub(super) cut: Cut,
+    pub private: Option<Private>,
+}
+
+/// A copy that starts from an operation's identity, and is combined into the whole.
+#[derive(Clone)]
+pub(crate) struct Private {
+    pub operation: TypeId,
+    /// How the flow clears and combines it.
+    pub code: Arc<dyn Any + Send + Sync>,
+    pub slot: usize,
+}
+
+impl Member {
+    /// From the whole to the member.
+    pub fn route(&self) -> Route {
+        self.cut.route(&self.whole)
+    }
+
+    /// Whether it has the elements of the whole, in their order.
+    pub fn mirrors_whole(&self) -> bool {
+        self.cut == Cut::whole(&self.whole)
+    }
+
+    /// Whether writing one changes what the other should hold.
+    pub(super) fn conflicts_with(&self, other: &Self) -> bool {
+        let operation = |member: &Self| member.private.as_ref().map(|it| it.operation);
+        let commute = operation(self).is_some() && operation(self) == operation(other);
+        !commute && self.cut.overlaps(&other.cut)
+    }
+}
+
+impl DatumRef {
+    /// Itself, unless it is a member.
+    pub(crate) fn whole(self) -> Self {
+        self.member().map_or(self, |member| member.whole)
+    }
+
+    /// That of its whole, if that has ever had a member.
+    pub(crate) fn family(&self) -> Option<&Mutex<Family>> {
+        match &**self.kin.get()? {
+            Kin::Whole(whole) => Some(&whole.family),
+            Kin::Member(member) => member.whole.family(),
+        }
+    }
+
+    pub(super) fn cut(self) -> Cut {
+        self.member().map_or_else(|| Cut::whole(&self), |member| member.cut)
+    }
+
+    /// Whether they are different data that stand for some of the same elements.
+    pub(crate) fn overlaps(self, other: Self) -> bool {
+        self != other
+            && self.whole() == other.whole()
+            && self.member().zip(other.member()).is_none_or(|(a, b)| a.conflicts_with(b))
+    }
+
+    /// The same elements in that layout.
+    #[cold]
+    pub(crate) fn in_layout(self, layout: Layout) -> Arc<Owner> {
+        let cut = Cut { layout: layout.at_rank(self.axes().len()), ..self.cut() };
+        self.relative(cut, self.member().and_then(|member| member.private.clone()))
+    }
+
+    pub(crate) fn private_copy(self, private: Private) -> Arc<Owner> {
+        self.relative(self.cut(), Some(private))
+    }
+
+    /// A handle to this datum is alive.
+    pub(super) fn relative(self, cut: Cut, private: Option<Private>) -> Arc<Owner> {
+        let whole = self.whole();
+        if private.is_none() && cut == Cut::whole(&whole) {
+            return whole.owner();
+        }
+        let Kin::Whole(Whole { known, .. }) =
+            &**whole.kin.get_or_init(|| Box::new(Kin::Whole(Whole::default())))
+        else {
+            unreachable!("a member's whole is no member")
+        };
+        let key = (cut, private.as_ref().map(|it| (it.operation, it.slot)));
+        let mut known = known.lock();
+        let storage = known.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let datum = Datum::like(&whole, cut.extents(), cut.layout);
+            let suffix = private.as_ref().map(|it| format!(".private{}", it.slot));
+            datum.set_name((cut.name(&whole) + &suffix.unwrap_or_default()).into());
+            datum.kin.get_or_init(|| Box::new(Kin::Member(Member { whole, cut, private })));
+            let storage = whole.owner().adopt_member(datum);
+            if known.len() == known.capacity() {
+                known.retain(|_, member| member.strong_count() > 0);
+                let kept = known.len();
+                known.reserve(kept);
+            }
+            known.insert(key, Arc::downgrade(&storage));
+            storage
+        });
+        storage.datum().owner()
+    }
+}

@@ -1,0 +1,200 @@
+//! Submitting a task that uses regions, private copies or their whole, after the chores it needs.
+//!
+//! A plan holds the chores among its own tasks, and is recorded so that it ends as it began: with
+//! all its data in agreement. From outside it is one task, which the flow prepares like any other.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::Runtime;
+use super::runtime::Purpose;
+use crate::data::{Access, Chore, Family, Keeper, Mode, Owner, refuse_overlaps};
+use crate::error::{Result, TaskLabel, bail};
+use crate::graph::{Contents, check_contents};
+use crate::replay::Script;
+use crate::sync::Mutex;
+
+/// What the flow has to know of a task to prepare its data.
+#[derive(Clone, Copy)]
+pub(super) struct Usage<'a> {
+    pub label: &'a TaskLabel,
+    pub accesses: &'a [Access],
+    /// If it runs on one.
+    pub gpu: Option<usize>,
+    /// If so, its data may overlap.
+    pub is_plan: bool,
+}
+
+impl Usage<'_> {
+    pub fn has_kin(&self) -> bool {
+        self.accesses.iter().any(|access| access.datum.kin.get().is_some())
+    }
+}
+
+/// Accesses with their families, those to wholes first.
+struct Kindred<'a>(SmallVec<[(Access, &'a Mutex<Family>); 4]>);
+
+impl<'a> Kindred<'a> {
+    fn new(
+        usage: Usage<'a>,
+        family: impl Fn(&'a Access) -> Option<&'a Mutex<Family>>,
+    ) -> Result<Self> {
+        if !usage.is_plan {
+            refuse_overlaps(usage.accesses)?;
+        }
+        let mut all: SmallVec<[_; 4]> =
+            usage.accesses.iter().filter_map(|it| Some((*it, family(it)?))).collect();
+        all.sort_by_key(|(access, _)| access.datum.member().is_some());
+        Ok(Self(all))
+    }
+
+    fn prepare(&self, gpu: Option<usize>, keeper: &mut dyn Keeper) -> Result<()> {
+        self.0
+            .iter()
+            .try_for_each(|(access, family)| family.lock().prepare(*access, gpu, keeper))?;
+        self.0.iter().for_each(|(access, family)| family.lock().outdate(*access));
+        Ok(())
+    }
+
+    fn enter(&self) {
+        let wholes = self.0.iter().map(|it| it.0.datum).take_while(|it| it.member().is_none());
+        for (access, family) in &self.0 {
+            family.lock().enter(*access, wholes.clone().any(|whole| whole == access.datum.whole()));
+        }
+    }
+}
+
+struct Running<'a>(&'a Arc<Runtime>, &'a TaskLabel);
+
+impl Running<'_> {
+    fn contents(&self, Access { datum, .. }: Access) -> Contents {
+        self.0.with_ledger(|ledger| ledger.contents(datum.whole().origin))
+    }
+}
+
+impl Keeper for Running<'_> {
+    fn submit(&mut self, mut chore: Chore, gpu: Option<usize>) -> Result<()> {
+        if let Chore::Merge { member, replaces } = &mut chore {
+            *replaces |=
+                self.contents(Access { datum: *member, mode: Mode::Read }) == Contents::Unwritten;
+        }
+        let (step, accesses) = self.0.step_for(chore, gpu, self.1)?;
+        self.0.submit_step(&step, &accesses.0, Purpose::Chore(&step.action)).map(drop)
+    }
+
+    fn check_whole(&mut self, access: Access) -> Result<()> {
+        match self.contents(access) {
+            Contents::Unwritten => Ok(()),
+            contents => check_contents(&Access { datum: access.datum.whole(), ..access }, contents),
+        }
+    }
+
+    fn must_fill(&mut self, access @ Access { datum, mode }: Access) -> Result<bool> {
+        let is_written = self.contents(access) != Contents::Unwritten;
+        if !is_written && mode.reads() {
+            let datum = if mode == Mode::Commute { datum.whole() } else { datum };
+            bail!(Unwritten, "nothing has written {}: its first access must be `.write()`", *datum);
+        }
+        Ok(is_written)
+    }
+}
+
+impl Runtime {
+    /// Calls `submit`, when the data is fit for the task. No data is dropped after that, so it may
+    /// return the flow's lock.
+    #[cold]
+    pub(super) fn after_chores<R>(
+        self: &Arc<Self>,
+        usage: Usage<'_>,
+        submit: impl FnOnce() -> Result<R>,
+    ) -> Result<R> {
+        let kindred = Kindred::new(usage, |access| access.datum.family())?;
+        let _alone = self.upkeep.lock();
+        if kindred.0.iter().all(|(access, family)| family.lock().is_ready_for(*access)) {
+            return submit();
+        }
+        self.with_ledger(|ledger| ledger.check_handles(usage.accesses))?;
+        kindred.prepare(usage.gpu, &mut Running(self, usage.label))?;
+        submit().inspect(|_| kindred.enter())
+    }
+
+    /// Takes the changes of all members into borrowed data, and calls `end` to refuse further use.
+    #[track_caller]
+    pub(super) fn dissolve(self: &Arc<Self>, data: &[Arc<Owner>], end: impl FnOnce()) {
+        let (_alone, label) = (self.upkeep.lock(), TaskLabel::here("scope"));
+        for datum in data.iter().map(|owner| owner.datum()) {
+            let Some(mut family) = datum.family().map(Mutex::lock) else { continue };
+            if let Err(error) = family.merge_all(&mut Running(self, &label)) {
+                datum.set_poison(Some(error));
+            }
+            *family = Family::default();
+        }
+        self.flush();
+        end();
+    }
+}
+
+/// The families of a plan that is being recorded, by the serial number of the whole.
+#[derive(Default)]
+pub(super) struct Drafted(BTreeMap<u64, Mutex<Family>>);
+
+struct Recording<'a>(&'a Runtime, &'a TaskLabel, &'a mut Script);
+
+impl Keeper for Recording<'_> {
+    fn submit(&mut self, chore: Chore, gpu: Option<usize>) -> Result<()> {
+        let (step, accesses) = self.0.step_for(chore, gpu, self.1)?;
+        self.2.add(step, &accesses.0)
+    }
+
+    /// The flow does that when the plan runs.
+    fn check_whole(&mut self, _: Access) -> Result<()> {
+        Ok(())
+    }
+
+    /// What a plan reads is current when it starts.
+    fn must_fill(&mut self, Access { datum, .. }: Access) -> Result<bool> {
+        Ok(self.2.find(datum).is_some() || self.2.writes(datum.whole()))
+    }
+}
+
+impl Drafted {
+    /// Like `Runtime::after_chores`.
+    pub fn after_chores(
+        &mut self,
+        (runtime, script): (&Runtime, &mut Script),
+        usage: Usage<'_>,
+        add: &dyn Fn(&mut Script) -> Result<()>,
+    ) -> Result<()> {
+        let serial = |access: &Access| {
+            Some(access.datum.family().and(Some(access.datum.whole()))?.origin.serial)
+        };
+        usage.accesses.iter().filter_map(serial).for_each(|it| _ = self.0.entry(it).or_default());
+        let kindred = Kindred::new(usage, |access| self.0.get(&serial(access)?))?;
+        kindred.prepare(usage.gpu, &mut Recording(runtime, usage.label, script))?;
+        add(script).inspect(|()| kindred.enter())
+    }
+
+    /// Adds the chores that leave the plan's data in agreement.
+    pub fn finish(self, runtime: &Runtime, script: &mut Script, label: &TaskLabel) -> Result<()> {
+        let mut members = BTreeMap::<_, Vec<_>>::new();
+        for datum in
+            script.data.iter().map(|owner| owner.datum()).filter(|it| it.member().is_some())
+        {
+            members.entry(datum.whole().origin.serial).or_default().push(datum);
+        }
+        for (serial, members) in members {
+            let Some(mut family) = self.0.get(&serial).map(Mutex::lock) else { continue };
+            if script.find(members[0].whole()).is_some()
+                || members.iter().any(|&it| family.is_stale(it))
+            {
+                let keeper = &mut Recording(runtime, label, script);
+                family.merge_all(keeper)?;
+                let read = |datum| Access { datum, mode: Mode::Read };
+                members.into_iter().try_for_each(|it| family.prepare(read(it), None, keeper))?;
+            }
+        }
+        Ok(())
+    }
+}
