@@ -11,6 +11,9 @@ macro_rules! pages {
 pages! {
     readme "README.md"
     tasks "docs/tasks.md"
+    regions "docs/regions.md"
+    devices "docs/devices.md"
+    interop "docs/interop.md"
     plans "docs/plans.md"
     diagnostics "docs/diagnostics.md"
     kernel_language "docs/kernel-language.md"

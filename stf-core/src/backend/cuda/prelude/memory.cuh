@@ -105,7 +105,9 @@ STF_INLINE u64 own_position(const Thread& thread, u32 site, const View<T, N>& vi
         if (start != 0 || length != extent)
             fail(thread, site, Cause::not_own, start, length, extent, axis);
     }
-    return row_major<false>(thread, site, view.extents, point.coords, &view.window);
+    // The host has worked out the window of a launch from the same rules, but not by the same code.
+    constexpr bool is_checked = config::is_hierarchy && config::several_devices;
+    return row_major<is_checked>(thread, site, view.extents, point.coords, &view.window);
 }
 
 // An element is moved in the widest pieces that its alignment allows, so no number is torn.
