@@ -71,7 +71,13 @@ fn a_bad_variable_is_named() {
     let devices = ["gpu", "cpu:0", "cpu:", "cpu:65", "cpu:-1", "cpu+cpu", "cuda:a"]
         .map(|value| ("STF_DEVICES", value));
     let workers = ["0", "two", "1025", "2.5"].map(|value| ("STF_WORKERS", value));
-    let others = [("STF_CHECK", "yes"), ("STF_CHECK", "-1"), ("STF_SUMMARY", "2"), ("STF_MEMORY_CAP", "0"), ("STF_MEMORY_CAP", "1.5G")];
+    let others = [
+        ("STF_CHECK", "yes"),
+        ("STF_CHECK", "-1"),
+        ("STF_SUMMARY", "2"),
+        ("STF_MEMORY_CAP", "0"),
+        ("STF_MEMORY_CAP", "1.5G"),
+    ];
     for (variable, value) in devices.into_iter().chain(workers).chain(others) {
         Program::new("axpy").env(variable, value).fails(&format!("{variable} is {value:?}"));
     }
