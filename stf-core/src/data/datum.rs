@@ -75,13 +75,15 @@ impl fmt::Display for DatumName {
 ///
 /// The memory is not locked. The task graph orders every access to it, and the `unsafe` methods
 /// are for the task whose turn it is.
+#[repr(C)]
 pub struct Datum {
-    pub(crate) origin: Origin,
+    // What every task reads comes first.
     memory: UnsafeCell<Memory>,
-    rank: usize,
     extents: [usize; MAX_RANK],
-    element: Allocation,
+    pub(crate) origin: Origin,
     layout: Layout,
+    rank: usize,
+    element: Allocation,
     /// An object counts as one, since no back end has its contents.
     is_token: bool,
     pub(crate) is_borrowed: bool,

@@ -26,6 +26,10 @@ pub trait Accesses: Sealed {
     #[doc(hidden)]
     type Loan: Loan;
 
+    /// Whether some datum may be a private copy, which is chosen at submission.
+    #[doc(hidden)]
+    const MAY_BE_PRIVATE: bool = false;
+
     #[doc(hidden)]
     fn declare(&self, list: &mut AccessList) -> Self::Loan;
 }
@@ -196,6 +200,7 @@ macro_rules! single_accesses {
             Rank<N>: HostRank<N>,
         {
             type Loan = $loan<T, N>;
+            const MAY_BE_PRIVATE: bool = matches!(Mode::$mode, Mode::Commute);
 
             #[inline]
             fn declare(&self, list: &mut AccessList) -> Self::Loan {
@@ -225,6 +230,7 @@ single_accesses! {
 
 impl<A: Accesses> Accesses for Vec<A> {
     type Loan = Vec<A::Loan>;
+    const MAY_BE_PRIVATE: bool = A::MAY_BE_PRIVATE;
 
     fn declare(&self, list: &mut AccessList) -> Self::Loan {
         self.iter().map(|access| access.declare(list)).collect()
@@ -253,6 +259,7 @@ impl<L: Loan> Loan for Vec<L> {
 
 impl<A: Accesses, const K: usize> Accesses for [A; K] {
     type Loan = [A::Loan; K];
+    const MAY_BE_PRIVATE: bool = A::MAY_BE_PRIVATE;
 
     #[inline]
     fn declare(&self, list: &mut AccessList) -> Self::Loan {
@@ -307,6 +314,7 @@ macro_rules! tuples {
 
         impl<$($item: Accesses),+> Accesses for ($($item,)+) {
             type Loan = ($($item::Loan,)+);
+            const MAY_BE_PRIVATE: bool = $($item::MAY_BE_PRIVATE)||+;
 
             #[inline]
             fn declare(&self, list: &mut AccessList) -> Self::Loan {

@@ -10,7 +10,7 @@ use super::runtime::{Purpose, Submission};
 use super::{Flow, Handle, Place};
 use crate::backend::cpu::{Options, Team};
 use crate::backend::cuda::{Cuda, Library, LibraryBody};
-use crate::data::{Access, AccessList, Accesses, Loan, Mode, Owner};
+use crate::data::{Access, AccessList, Accesses, Loan, Owner};
 use crate::error::{Error, ErrorKind, Result, TaskLabel, UserError, bail};
 use crate::graph::Action;
 use crate::replay::{Body, Step};
@@ -212,6 +212,18 @@ impl<R: Send + 'static, E: Into<UserError>> Outcome<Result<R, E>> for Fallible {
     }
 }
 
+/// # Safety
+///
+/// The result is called only as the task that declared the loan.
+#[inline]
+unsafe fn with_views<L: Loan, R, O: Outcome<R>>(
+    loan: L,
+    mut body: impl for<'a> FnMut(L::View<'a>) -> R + Send + 'static,
+) -> impl FnOnce(&Team<'_>) -> Result<O::Value> + Send + 'static {
+    // SAFETY: the caller's contract, and the body cannot keep the views.
+    move |_| O::interpret(body(unsafe { loan.lend() }))
+}
+
 impl Flow {
     /// Submits `body` to run on the host once its [`accesses`](Accesses) allow. The handle gives
     /// what it returns. It runs once, unless it is in a plan; see also [`Task::once`].
@@ -245,22 +257,43 @@ impl Flow {
     where
         F: for<'a> FnMut(Views<'a, A>) -> R + Send + 'static,
     {
-        let Task { accesses: declared, mut body, name, options, details, .. } = task;
-        let mut accesses = AccessList::default();
-        let mut loan = declared.declare(&mut accesses);
-        let (label, mut arrangement) = (TaskLabel::here(name), None);
-        if details.is_some()
+        if A::MAY_BE_PRIVATE
+            || task.details.is_some()
             || self.placer.is_some()
-            || accesses.0.iter().any(|it| it.mode == Mode::Commute)
+            || self.runtime.diverts()
         {
-            let arranged = self.arrange(&label, &mut accesses, options, details);
-            let arranged = arrangement.insert(arranged.map_err(|error| error.in_task(&label))?);
-            if let Some(handle) = arranged.handle.take() {
-                // SAFETY: a task has a body for GPUs only if its value is `()`.
-                return Ok(unsafe { handle.cast() });
-            }
-            loan = loan.like(&mut accesses.data());
+            return self.submit_arranged(task);
         }
+        let Task { accesses: declared, body, name, options, .. } = task;
+        let mut accesses = AccessList::default();
+        let loan = declared.declare(&mut accesses);
+        let purpose = Purpose::Work(&|| Action::Host);
+        let submission = Submission::new(TaskLabel::here(name), &accesses.0, options, purpose);
+        // SAFETY: the closure runs as the task that declared the loan.
+        self.runtime.submit(submission, unsafe { with_views::<_, _, O>(loan, body) })
+    }
+
+    /// Apart, so that the usual task stays in registers.
+    #[track_caller]
+    #[inline(never)]
+    fn submit_arranged<A: Accesses, F, R, O: Outcome<R>>(
+        &self,
+        task: Task<A, F, O>,
+    ) -> Result<Handle<O::Value>>
+    where
+        F: for<'a> FnMut(Views<'a, A>) -> R + Send + 'static,
+    {
+        let Task { accesses: declared, body, name, options, details, .. } = task;
+        let (label, mut accesses) = (TaskLabel::here(name), AccessList::default());
+        let loan = declared.declare(&mut accesses);
+        let arranged = self.arrange(&label, &mut accesses, options, details);
+        let Arrangement { handle, flops, meter, private_copies: _alive } =
+            arranged.map_err(|it| it.in_task(&label))?;
+        if let Some(handle) = handle {
+            // SAFETY: a task has a body for GPUs only if its value is `()`.
+            return Ok(unsafe { handle.cast() });
+        }
+        let loan = loan.like(&mut accesses.data());
         if self.runtime.diverts() {
             let value = self.runtime.keeps_values().then(ValueSlot::default);
             // It is contended only if a plan is nested twice, and that holds up a worker anyway.
@@ -275,25 +308,22 @@ impl Flow {
                 }
                 Ok(())
             }));
-            let flops = arrangement.as_ref().map_or(0, |it| it.flops);
             let step = Step { label, action: Arc::new(Action::Host), options, flops, body };
             return self.runtime.divert(&step, &accesses.0, value);
         }
-        let purpose = Purpose::Work(&|| Action::Host);
-        let meter = arrangement.as_ref().and_then(|it| it.meter.as_ref());
+        let (purpose, meter) = (Purpose::Work(&|| Action::Host), meter.as_ref());
         let submission = Submission { label, accesses: &accesses.0, options, purpose, meter };
-        // SAFETY: the closure runs as the task that declared the loan, and cannot keep the views.
-        self.runtime.submit(submission, move |_| O::interpret(body(unsafe { loan.lend() })))
+        // SAFETY: the closure runs as the task that declared the loan.
+        self.runtime.submit(submission, unsafe { with_views::<_, _, O>(loan, body) })
     }
 
-    #[cold]
     fn arrange(
         &self,
         label: &TaskLabel,
         accesses: &mut AccessList,
         options: Options,
         details: Option<Box<Details>>,
-    ) -> Result<Box<Arrangement>> {
+    ) -> Result<Arrangement> {
         let Details { mut place, flops, cuda, needs_gpu } = *details.unwrap_or_default();
         if needs_gpu && place.is_none() && (self.placer.is_none() || self.runtime.engine.is_none())
         {
@@ -330,6 +360,6 @@ impl Flow {
             arrangement.handle =
                 Some(self.runtime.submit_step(&step, &accesses.0, Purpose::Work(&action))?);
         }
-        Ok(Box::new(arrangement))
+        Ok(arrangement)
     }
 }

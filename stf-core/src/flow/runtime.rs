@@ -139,7 +139,7 @@ impl Runtime {
         let (task, node) = state.window.claim(&self.pool);
         let record = node.occupy();
         record.load(label, accesses, options, body);
-        meter.inspect(|meter| record.measure(meter));
+        meter.inspect(|meter| self.pool.measure(record, meter));
         let node = self.start(&mut state, task, None);
         drop(state);
         // SAFETY: the node was just loaded with a body that returns `R`.

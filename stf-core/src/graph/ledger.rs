@@ -140,7 +140,9 @@ impl<Id: Copy + PartialEq> Ledger<Id> {
     ) {
         for Access { datum, mode } in accesses {
             let row = &mut self.rows[datum.origin.row];
-            row.users.predecessors(*mode).iter().copied().for_each(&mut follow);
+            for &earlier in row.users.predecessors(*mode) {
+                follow(earlier);
+            }
             row.users.forget_finished(*mode, &is_finished);
             if mode.writes() && row.contents == Contents::Unwritten {
                 row.contents = Contents::Written;

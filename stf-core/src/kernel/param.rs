@@ -67,6 +67,12 @@ pub trait Binding: Copy + 'static {
         opened
     }
 
+    /// Undoes `confine`, in a way that lets the compiler drop its checks.
+    #[inline(always)]
+    fn unconfined(opened: Self::Opened) -> Self::Opened {
+        opened
+    }
+
     /// The threads that get the result combine into `partial`, which must outlive them and
     /// belong to their OS thread. They check nothing unless they `may_watch`.
     fn attach(opened: Self::Opened, partial: *mut Self::Partial, may_watch: bool) -> Self;
@@ -208,6 +214,11 @@ impl<First: Param, Rest: Binding> Binding for (First, Rest) {
     #[inline]
     fn confine((first, rest): Self::Opened, confiner: &mut Confiner<'_>) -> Self::Opened {
         (First::Parts::confine(first, confiner), Rest::confine(rest, confiner))
+    }
+
+    #[inline(always)]
+    fn unconfined((first, rest): Self::Opened) -> Self::Opened {
+        (First::Parts::unconfined(first), Rest::unconfined(rest))
     }
 
     #[inline(always)]

@@ -104,6 +104,11 @@ macro_rules! views {
             $(#[inline]
             fn confine(view: Self, confiner: &mut Confiner<'_>) -> Self {
                 Self { $window: Window::confined(view.extents, confiner), ..view }
+            }
+
+            #[inline(always)]
+            fn unconfined(view: Self) -> Self {
+                Self { $window: Window::whole(view.extents), ..view }
             })?
 
             #[inline(always)]

@@ -27,6 +27,7 @@ impl Halos {
     }
 
     /// Takes the first `positions` that lie in one run, and returns them with what they may see.
+    #[cold]
     pub(super) fn for_points<P: Binding, const N: usize>(
         &self,
         opened: P::Opened,
@@ -44,6 +45,7 @@ impl Halos {
     }
 
     /// The same for blocks of one device. A part that has several runs is not confined.
+    #[cold]
     pub(super) fn for_blocks<P: Binding>(
         &self,
         opened: P::Opened,

@@ -8,7 +8,7 @@ use crossbeam_utils::CachePadded;
 
 use super::fibers::{self, Fibers, Storage};
 use super::pieces::{AcrossPieces, Pieces};
-use super::simd::vectorised;
+use super::simd::{HAS_CHECK_MODE, vectorised};
 use super::{Halos, Manner, Team};
 use crate::error::Result;
 use crate::hierarchy::{Geometry, MAX_BLOCK_THREADS, Machine, Reach, WARP_LANES};
@@ -17,6 +17,10 @@ use crate::kernel::split::Cohort;
 use crate::kernel::{Binding, Block, Grid, Hierarchy, Kernel};
 use crate::unwind;
 
+/// Takes the first blocks that see the same, and returns that and them.
+type SeenBy<'a, K> = dyn Fn(&mut Range<usize>) -> (<<K as Kernel>::Params as Binding>::Opened, Range<usize>)
+    + Sync
+    + 'a;
 type Partial<K> = <<K as Kernel>::Params as Binding>::Partial;
 
 /// Automatic widths give blocks of one thread, which need no barrier and run as plain loops. In
@@ -76,7 +80,7 @@ pub(crate) unsafe fn launch<K: Kernel<Thread: Hierarchy>>(
         Manner::Split if K::SPLIT.0 => each_block::<K>(
             team,
             &grid,
-            seen_by,
+            (&seen_by, halos.is_some()),
             #[inline(always)]
             |block, _, params, may_watch| {
                 // SAFETY: that is what `Manner::choose` asks of the geometry.
@@ -86,7 +90,7 @@ pub(crate) unsafe fn launch<K: Kernel<Thread: Hierarchy>>(
         _ if !K::WAITS => each_block::<K>(
             team,
             &grid,
-            seen_by,
+            (&seen_by, halos.is_some()),
             #[inline(always)]
             |block, threads, params, may_watch| {
                 for thread in 0..threads {
@@ -119,7 +123,7 @@ pub(crate) unsafe fn launch<K: Kernel<Thread: Hierarchy>>(
 fn each_block<K: Kernel>(
     team: &Team<'_>,
     grid: &Grid,
-    seen_by: impl Fn(&mut Range<usize>) -> (<K::Params as Binding>::Opened, Range<usize>) + Sync,
+    (seen_by, has_halos): (&SeenBy<'_, K>, bool),
     run: impl Fn(&Block, usize, K::Params, bool) + Sync,
 ) -> Result<Partial<K>> {
     Pieces::of(grid.geometry.blocks).reduce::<K::Params>(team, |mut rest| {
@@ -130,10 +134,12 @@ fn each_block<K: Kernel>(
             while let (Ok(earlier), false) = (&total, rest.is_empty()) {
                 let ((opened, blocks), earlier) = (seen_by(&mut rest), *earlier);
                 total = vectorised(
-                    grid.checker.is_some(),
+                    grid.checker.is_some() || has_halos,
                     #[inline(always)]
-                    |may_watch| {
-                        let mut partial = earlier;
+                    |takes_care| {
+                        let (mut partial, may_watch) = (earlier, takes_care && HAS_CHECK_MODE);
+                        let opened =
+                            if takes_care { opened } else { K::Params::unconfined(opened) };
                         let params = K::Params::attach(opened, &raw mut partial, may_watch);
                         for index in blocks {
                             let threads = block.enter(index);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::pieces::{AcrossPieces, Pieces};
-use super::simd::vectorised;
+use super::simd::{HAS_CHECK_MODE, vectorised};
 use super::{Halos, Team};
 use crate::error::Result;
 use crate::hierarchy::Shape;
@@ -27,22 +27,22 @@ pub(crate) unsafe fn parallel_for<K: Kernel<Thread = Point<N>>, const N: usize>(
     let total = Pieces::of(shape.len()).reduce::<K::Params>(team, |mut rest| {
         let mut partial = K::Params::identity();
         while !rest.is_empty() {
+            let confined;
             let (opened, positions) = match halos {
-                Some(halos) => halos.for_points::<K::Params, N>(*opened, shape, &mut rest),
-                None => (*opened, std::mem::take(&mut rest)),
+                Some(halos) => {
+                    confined = halos.for_points::<K::Params, N>(*opened, shape, &mut rest);
+                    (&confined.0, confined.1.clone())
+                }
+                None => (&*opened, std::mem::take(&mut rest)),
             };
             partial = vectorised(
-                checker.is_some(),
+                checker.is_some() || halos.is_some(),
                 #[inline(always)]
-                // SAFETY: pieces do not overlap, and the caller vouches for the shape.
-                move |may_watch| unsafe {
-                    run_points::<K, N>(
-                        shape,
-                        positions,
-                        opened,
-                        partial,
-                        checker.filter(|_| may_watch),
-                    )
+                |takes_care| {
+                    let opened = if takes_care { *opened } else { K::Params::unconfined(*opened) };
+                    let checker = checker.filter(|_| takes_care && HAS_CHECK_MODE);
+                    // SAFETY: pieces do not overlap, and the caller vouches for the shape.
+                    unsafe { run_points::<K, N>(shape, positions, opened, partial, checker) }
                 },
             );
         }

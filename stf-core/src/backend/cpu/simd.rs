@@ -6,11 +6,11 @@ pub(crate) const HAS_CHECK_MODE: bool = cfg!(any(debug_assertions, feature = "ch
 /// Runs `work`, compiled for the widest vectors that this processor has. It must be an
 /// `#[inline(always)]` closure, since target features reach only code that is inlined.
 ///
-/// It is told whether it may watch memory for check mode. Only the copy for processors without AVX2
-/// may, so on x86 check mode adds no copy to compile.
+/// It is told whether it may take care, for check mode or for halos. Only the copy for processors
+/// without AVX2 may, so on x86 that adds no copy to compile, and nothing to the others.
 #[inline]
-pub(super) fn vectorised<R>(is_checking: bool, work: impl FnOnce(bool) -> R) -> R {
-    if !is_checking && !cfg!(debug_assertions) {
+pub(super) fn vectorised<R>(needs_care: bool, work: impl FnOnce(bool) -> R) -> R {
+    if !needs_care && !cfg!(debug_assertions) {
         #[cfg(not(target_arch = "x86_64"))]
         return work(false);
 
@@ -32,5 +32,5 @@ pub(super) fn vectorised<R>(is_checking: bool, work: impl FnOnce(bool) -> R) -> 
             when_supported!("avx2" "fma" "bmi1" "bmi2" "lzcnt" "popcnt");
         }
     }
-    work(HAS_CHECK_MODE)
+    work(true)
 }

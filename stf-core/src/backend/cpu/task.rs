@@ -9,7 +9,7 @@ use super::payload::Payload;
 use crate::data::{Access, Mode};
 use crate::error::{Error, Result, TaskLabel};
 use crate::sync::{AtomicBool, Ordering};
-use crate::timeline::{Activity, Meter, Role};
+use crate::timeline::{Activity, Role};
 use crate::unwind;
 
 /// A record keeps room for this many for its next task.
@@ -63,8 +63,6 @@ pub(crate) struct Task {
     label: TaskLabel,
     role: Role,
     accesses: SmallVec<[Access; 4]>,
-    /// It may be that of an earlier task, unless `IS_MEASURED` is set.
-    meter: Option<Box<Meter>>,
 }
 
 // SAFETY: the payload is `Send`. Only the worker touches it until the task has finished, and only
@@ -84,7 +82,6 @@ impl Task {
             label: TaskLabel::here(""),
             role: Role::Runtime,
             accesses: SmallVec::new(),
-            meter: None,
         }
     }
 
@@ -113,19 +110,14 @@ impl Task {
         }
     }
 
-    #[cold]
-    pub fn measure(&mut self, meter: &Meter) {
-        (self.meter, self.flags) = (Some(Box::new(meter.clone())), self.flags | IS_MEASURED);
+    pub(super) fn set_measured(&mut self) {
+        self.flags |= IS_MEASURED;
     }
 
     /// Whether it neither takes turns nor is measured.
     #[inline]
     pub(super) fn is_plain(&self) -> bool {
         self.flags & (TAKES_TURNS | IS_MEASURED) == 0
-    }
-
-    pub(super) fn meter(&self) -> Option<&Meter> {
-        self.meter.as_deref().filter(|_| self.flags & IS_MEASURED != 0)
     }
 
     #[inline]

@@ -15,6 +15,7 @@ mod team;
 mod turns;
 mod worker;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 use std::time::Duration;
@@ -35,9 +36,10 @@ pub(crate) use self::team::Team;
 use self::turns::Turns;
 use self::worker::{WhenIdle, Worker};
 use super::failures::Failures;
+use super::task::Task;
 use crate::error::{Result, bail};
 use crate::sync::{AtomicBool, Mutex, Ordering, Spin, nap, thread};
-use crate::timeline::Journal;
+use crate::timeline::{Journal, Meter};
 
 /// A main thread's usual size: debug builds copy a kernel's local arrays several times.
 const STACK_BYTES: usize = 8 << 20;
@@ -57,6 +59,8 @@ pub(crate) struct Pool {
     reserve: Reserve,
     blocking: Blocking,
     turns: Turns,
+    /// By the address of the task, whose record has no room for it.
+    meters: Mutex<HashMap<usize, Meter>>,
     stopping: AtomicBool,
     threads: Mutex<Vec<thread::JoinHandle<()>>>,
 }
@@ -80,6 +84,7 @@ impl Pool {
             reserve: Reserve::new(helping),
             blocking: Blocking::default(),
             turns: Turns::default(),
+            meters: Mutex::default(),
             stopping: AtomicBool::new(false),
             threads: Mutex::default(),
         })
@@ -133,6 +138,13 @@ impl Pool {
             // Tasks cannot unwind a worker, so an error here would have been printed as a panic.
             let _ = handle.join();
         }
+    }
+
+    /// For a task that is loaded, and not submitted yet.
+    #[cold]
+    pub fn measure(&self, task: &mut Task, meter: &Meter) {
+        task.set_measured();
+        self.meters.lock().insert(std::ptr::from_ref(task).addr(), meter.clone());
     }
 
     /// Runs `node` once the tasks that it was told to follow, `edges` of them, have finished.

@@ -39,6 +39,10 @@ pub(crate) struct Node {
     pub pool: Arc<Pool>,
 }
 
+// Each cache line more makes every task slower. The model's locks are larger.
+#[cfg(not(test))]
+const _: () = assert!(size_of::<Node>() <= 5 * 64);
+
 #[derive(Default)]
 struct Waiting {
     successors: SmallVec<[NodeRef; 3]>,

@@ -6,7 +6,7 @@ use super::Team;
 use super::circuit::Gate;
 use super::node::{Node, NodeRef};
 use crate::data::Access;
-use crate::timeline::{Activity, Meter};
+use crate::timeline::Activity;
 
 /// One word, with the lowest bit set for a gate.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -81,10 +81,11 @@ impl Runnable {
         }
     }
 
-    pub fn meter(&self) -> Option<&Meter> {
+    /// For one that is not plain.
+    pub fn task_address(self) -> usize {
         match self.get() {
-            Either::Node(node) => node.task().meter(),
-            Either::Gate(_) => None,
+            Either::Node(node) => std::ptr::from_ref(node.task()).addr(),
+            Either::Gate(_) => 0,
         }
     }
 

@@ -147,7 +147,9 @@ impl<'a> Worker<'a> {
             // SAFETY: as in `execute`.
             let ran = unsafe { node.run(&self.team) };
             if !ran.is_plain() {
-                ran.meter().inspect(|meter| meter.note(start.elapsed()));
+                let (time, meter) =
+                    (start.elapsed(), pool.meters.lock().remove(&ran.task_address()));
+                meter.inspect(|meter| meter.note(time));
                 pool.turns.pass_on(ran).into_iter().for_each(|next| pool.schedule(next, seat));
             }
             ran
