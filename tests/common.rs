@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "each test program uses its own part")]
 
 use std::fmt::Debug;
+use std::ops::Range;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 use std::{env, panic, thread};
@@ -48,6 +49,17 @@ pub fn devices(count: usize) -> String {
             format!("cuda:{}", Vec::from_iter(gpus.split(',').cycle().take(count)).join(","))
         }
         Err(_) => format!("cpu:{count}"),
+    }
+}
+
+/// The seeds of `count` random programs, which `STF_TEST_SEED` changes. The simulated driver is slow,
+/// so each of its first three seeds takes a third.
+pub fn seeds(count: u64) -> Range<u64> {
+    let setting = |name| env::var(name).map_or(0, |seed| seed.parse::<u64>().unwrap());
+    let (first, third) = (setting("STF_TEST_SEED") * count, count.div_ceil(3));
+    match env::var_os("SIM_HOME") {
+        Some(_) => first + setting("SIM_SEED") * third..first + (setting("SIM_SEED") + 1) * third,
+        None => first..first + count,
     }
 }
 

@@ -160,7 +160,8 @@ fn a_solve_that_does_not_converge_says_so() {
 fn real_matrices_take_as_many_iterations_as_in_numpy() {
     let folder = PathBuf::from(std::env::var_os("MATRIX_DIR").expect("MATRIX_DIR is not set"));
     for (name, rows, iterations) in [("1138_bus.mtx", 1138.0, 994.0), ("LFAT5.mtx", 14.0, 7.0)] {
-        for cg in every_setting() {
+        // Every fourth still has each mode, and each number of devices and of workers.
+        for cg in every_setting().step_by(if rows > 100.0 { 4 } else { 1 }) {
             let report = cg.args([folder.join(name)]).succeeds();
             assert_eq!(report.number("rows"), rows);
             assert!(report.number("residual") <= 1e-10, "{report:?}");

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use stf_core::Result;
 use stf_core::prelude::*;
 
-use crate::common::{devices, on};
+use crate::common::{devices, on, seeds};
 
 const LENGTH: usize = 40;
 
@@ -143,7 +143,7 @@ fn run(flow: &Flow, seed: u64) -> Result<()> {
 
 #[test]
 fn random_programs_give_the_sequential_result() {
-    for seed in 0..120 {
+    for seed in seeds(120) {
         println!("seed {seed}");
         let workers = [1, 2, 8][seed as usize % 3];
         let devices = devices(1 + seed as usize / 3 % 3);

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use stf_core::prelude::*;
 use stf_core::{Plan, Result};
 
-use crate::common::{devices, eagerly};
+use crate::common::{devices, eagerly, seeds};
 
 const DATA: usize = 8;
 
@@ -180,7 +180,7 @@ fn run(flow: &Flow, seed: u64) -> Result<()> {
 
 #[test]
 fn random_plans_give_the_sequential_result() {
-    for seed in 0..200 {
+    for seed in seeds(200) {
         println!("seed {seed}");
         let devices = devices(1 + seed as usize / 2 % 3);
         let devices = if devices.starts_with("cuda") { format!("{devices}+cpu") } else { devices };

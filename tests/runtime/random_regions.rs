@@ -8,7 +8,7 @@ use stf_core::{
     Result,
 };
 
-use crate::common::{devices, on};
+use crate::common::{devices, on, seeds};
 
 const EXTENTS: [usize; 2] = [30, 22];
 const ARRAYS: usize = 5;
@@ -287,8 +287,7 @@ fn run(flow: &Flow, seed: u64) -> Result<()> {
 
 #[test]
 fn random_programs_over_regions_give_the_sequential_result() {
-    let first = std::env::var("STF_TEST_SEED").map_or(0, |seed| seed.parse::<u64>().unwrap() * 40);
-    for seed in first..first + 40 {
+    for seed in seeds(90) {
         println!("seed {seed}");
         let devices = devices(1 + seed as usize % 3);
         let devices = if devices.starts_with("cuda") { format!("{devices}+cpu") } else { devices };

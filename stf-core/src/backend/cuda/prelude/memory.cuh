@@ -93,7 +93,8 @@ STF_INLINE u64 position(const Thread& thread, u32 site, const View<T, N>& view,
 template <class T, u64 N, class Index>
 STF_INLINE u64 known_position(const Thread& thread, u32 site, const View<T, N>& view,
                               const Index& index) {
-    return row_major<!config::known_indices_fit>(thread, site, view.extents, coords(index), &view.window);
+    return row_major<!config::known_indices_fit>(thread, site, view.extents, coords(index),
+                                                 &view.window);
 }
 
 template <class T, u64 N>

@@ -19,7 +19,8 @@ STF_INLINE void visit(Thread& thread, const Domain& domain, const Kernel& kernel
     STF_EACH_AXIS(axis, config::several_devices ? N : 0) {
         if (domain.period == 0 || domain.axis != axis) continue;
         const u64 along = point.coords.items[axis] - domain.start[axis] + domain.skipped;
-        point.coords.items[axis] = domain.start[axis] + along / domain.len * domain.period + along % domain.len;
+        point.coords.items[axis] =
+            domain.start[axis] + along / domain.len * domain.period + along % domain.len;
     }
     kernel(thread, point);
 }
@@ -47,7 +48,8 @@ STF_INLINE u32 for_each_point(Thread& thread, const Domain& domain, const Kernel
             if (config::points_per_thread > 1 && across == wide && first + tile <= columns) {
 #pragma unroll
                 for (u32 turn = 0; turn < config::points_per_thread; turn++) {
-                    visit(thread, domain, kernel, point, position, first + threadIdx.x + turn * wide);
+                    visit(thread, domain, kernel, point, position,
+                          first + threadIdx.x + turn * wide);
                 }
                 continue;
             }
