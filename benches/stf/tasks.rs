@@ -1,7 +1,8 @@
 //! The cost of a task, as in `peers/tasks.h`.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, bail};
 use stf_core::prelude::*;

@@ -84,18 +84,18 @@ pub mod __private {
     pub use crate::kernel::levels::*;
     pub use crate::kernel::operators::*;
     pub use crate::kernel::ranges::{inclusive, iterate, iterate_covered, span};
-    pub use crate::kernel::split;
     pub use crate::kernel::witness::{
         Called, Traced, Witness, called, kernel_trace, refers_to_a_value, returned,
     };
-    pub use crate::kernel::{Arguments, FunctionWithoutTheDeviceAttribute};
+    pub use crate::kernel::{Arguments, FunctionWithoutTheDeviceAttribute, split};
 
     /// The traits whose methods kernel code calls.
     pub mod methods {
         #[cfg(feature = "num-complex")]
         pub use crate::kernel::ComplexMath as _;
+        pub use crate::kernel::split::Indexed as _;
         pub use crate::kernel::{
-            IntegerMath as _, LocalArray as _, NumberMath as _, RealMath as _, split::Indexed as _,
+            IntegerMath as _, LocalArray as _, NumberMath as _, RealMath as _,
         };
     }
 }

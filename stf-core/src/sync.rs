@@ -1,16 +1,15 @@
 //! The threading primitives of the runtime: `std`'s, or shuttle's in this crate's unit tests,
 //! which therefore model-check the code that ships.
 
-use std::sync::PoisonError;
-
-#[cfg(test)]
-use shuttle as imp;
 #[cfg(not(test))]
 use std as imp;
+use std::sync::PoisonError;
 
 pub(crate) use imp::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicUsize, Ordering};
 pub(crate) use imp::sync::{Condvar, MutexGuard};
 pub(crate) use imp::{thread, thread_local};
+#[cfg(test)]
+use shuttle as imp;
 
 /// A mutex without poisoning: no user code runs while the runtime holds one.
 #[derive(Default)]

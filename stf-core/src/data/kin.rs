@@ -11,7 +11,7 @@ use super::cut::Cut;
 use super::{Datum, DatumRef, Family, Layout, Owner, Route};
 use crate::sync::Mutex;
 
-#[expect(clippy::large_enum_variant, reason = "it is boxed, and most are members")]
+#[allow(clippy::large_enum_variant, reason = "it is boxed, and most are members")]
 pub(crate) enum Kin {
     Whole(Whole),
     Member(Member),

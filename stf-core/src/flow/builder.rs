@@ -1,19 +1,19 @@
 //! A flow's settings, from the program and from the environment.
 
-use std::sync::{Arc, Once};
+use std::sync::Arc;
+use std::thread;
 use std::time::Instant;
-use std::{env, thread};
 
 use super::forecast::Forecast;
-use super::place::{Kind, Place};
+use super::place::Kind;
 use super::placement::Placer;
 use super::policy::SharedPolicy;
 use super::recording::Regime;
+use super::setting::{Devices, Setting};
 use super::speeds::{Speeds, WORKER_FLOPS};
 use super::{Flow, Pictures, Policy, Runtime};
-use crate::backend::cpu::{HAS_CHECK_MODE, Pool};
-use crate::backend::cuda::{self, Engine, Gpus, Unavailable};
-use crate::error::{ErrorKind, Result, bail};
+use crate::backend::cpu::Pool;
+use crate::error::Result;
 use crate::sync::Mutex;
 use crate::timeline::Journal;
 
@@ -162,169 +162,5 @@ impl Builder {
             pictures,
             private_turn: Default::default(),
         })
-    }
-}
-
-#[derive(Default)]
-struct Devices {
-    places: Vec<Place>,
-    engine: Option<Arc<Engine>>,
-    journal: Option<Arc<Journal>>,
-    is_checking: bool,
-    measures: bool,
-    caps: Vec<usize>,
-}
-
-impl Devices {
-    /// The GPUs if they can be used, and else the CPU.
-    fn detect(&mut self) -> Result<()> {
-        static WARNING: Once = Once::new();
-        let opened = cuda::count_gpus().and_then(|count| {
-            let all = Vec::from_iter(0..count.min(MAX_DEVICES));
-            self.add_gpus(&all).map_err(|error| Unavailable { error, is_fixable: true })
-        });
-        if let Err(Unavailable { error, is_fixable }) = opened {
-            if error.kind() == ErrorKind::Config {
-                return Err(error);
-            }
-            if is_fixable {
-                WARNING.call_once(|| {
-                    eprintln!("stf: using the CPU, as STF_DEVICES=cpu would, because {error}")
-                });
-            }
-            self.add(Kind::Cpu, 1);
-        }
-        Ok(())
-    }
-
-    fn add(&mut self, kind: Kind, count: usize) {
-        self.places.push(Place { kind, range: 0..count });
-    }
-
-    fn add_gpus(&mut self, ordinals: &[usize]) -> Result<()> {
-        let (given, gpus) = (self.caps.len(), ordinals.len());
-        if given > 1 && given != gpus {
-            bail!(
-                Config,
-                "there are {given} memory caps for {gpus} GPUs: give one, or one for each"
-            );
-        }
-        let caps = Vec::from_iter(self.caps.iter().copied().cycle().take(gpus));
-        let (journal, measures) = (self.journal.as_ref(), self.measures);
-        self.engine =
-            Some(Engine::new(Gpus { ordinals, models: &[], caps: &caps, journal, measures })?);
-        self.add(Kind::Cuda, ordinals.len());
-        Ok(())
-    }
-}
-
-struct Setting {
-    source: &'static str,
-    text: String,
-}
-
-impl Setting {
-    /// An empty variable counts as unset.
-    fn find(given: Option<String>, name: &'static str, variable: &'static str) -> Option<Self> {
-        given.map(|text| Self { source: name, text }).or_else(|| {
-            let text = env::var_os(variable)?.to_string_lossy().into_owned();
-            (!text.is_empty()).then_some(Self { source: variable, text })
-        })
-    }
-
-    fn check_seed(&self) -> Result<Option<u64>> {
-        let Self { source, text } = self;
-        match text.trim().parse() {
-            Ok(0) => Ok(None),
-            Ok(seed) if HAS_CHECK_MODE => Ok(Some(seed)),
-            Ok(_) => bail!(
-                Config,
-                "{source} is {text:?}, but this release build has no check mode: use a debug build, \
-                 or turn on the feature `check` of stf-core"
-            ),
-            Err(_) => {
-                bail!(Config, "{source} is {text:?}: expected 0 for off, or a seed such as 1")
-            }
-        }
-    }
-
-    fn sizes(&self) -> Result<Vec<usize>> {
-        let Self { source, text } = self;
-        let size = |term: &str| {
-            let (digits, unit) =
-                term.split_at(term.find(|c: char| !c.is_ascii_digit()).unwrap_or(term.len()));
-            let units = [["", "b"], ["k", "kib"], ["m", "mib"], ["g", "gib"]];
-            let power = units.iter().position(|names| names.contains(&unit.trim()))?;
-            digits.parse::<usize>().ok()?.checked_mul(1 << (10 * power)).filter(|&bytes| bytes > 0)
-        };
-        match text.to_ascii_lowercase().split(',').map(|term| size(term.trim())).collect() {
-            Some(sizes) => Ok(sizes),
-            None => bail!(
-                Config,
-                "{source} is {text:?}: expected a size such as `512M` or `8GiB`, or one for each GPU"
-            ),
-        }
-    }
-
-    fn add_to(&self, devices: &mut Devices) -> Result<()> {
-        let Self { source, text } = self;
-        for term in text.to_ascii_lowercase().split('+') {
-            let (kind, list) = term.split_once(':').map_or((term, None), |(a, b)| (a, Some(b)));
-            let is_new = |kind| devices.places.iter().all(|place| place.kind != kind);
-            match kind.trim() {
-                "cpu" if is_new(Kind::Cpu) => {
-                    let count = list.map(|count| self.count(count, "devices", MAX_DEVICES));
-                    devices.add(Kind::Cpu, count.unwrap_or(Ok(1))?);
-                }
-                "cuda" if devices.is_checking => {
-                    bail!(Config, "{source} is {text:?}, but check mode runs only on the CPU")
-                }
-                "cuda" if is_new(Kind::Cuda) => devices.add_gpus(&self.ordinals(list)?)?,
-                _ => bail!(
-                    Config,
-                    "{source} is {text:?}: expected `cpu`, `cpu:N` for N devices, `cuda`, \
-                     `cuda:0,1` for some GPUs, or one of each as in `cpu+cuda`"
-                ),
-            }
-        }
-        Ok(())
-    }
-
-    fn ordinals(&self, list: Option<&str>) -> Result<Vec<usize>> {
-        let Self { source, text } = self;
-        let listed = list.map(|list| {
-            list.split(',').map(|it| it.trim().parse()).collect::<Result<Vec<usize>, _>>()
-        });
-        let listed = match listed.transpose() {
-            Ok(listed) if listed.as_ref().is_none_or(|listed| listed.len() <= MAX_DEVICES) => {
-                listed
-            }
-            _ => bail!(
-                Config,
-                "{source} is {text:?}: expected up to {MAX_DEVICES} GPUs' numbers, as in `cuda:0,1`"
-            ),
-        };
-        let count = match cuda::count_gpus() {
-            Ok(count) => count,
-            Err(Unavailable { error, .. }) => {
-                bail!(Device, "{source} is {text:?}, but {error}; or use `cpu`")
-            }
-        };
-        if let Some(absent) = listed.iter().flatten().find(|&&ordinal| ordinal >= count) {
-            bail!(
-                Config,
-                "{source} is {text:?}, but there is no GPU {absent}: the last is {}",
-                count - 1
-            );
-        }
-        Ok(listed.unwrap_or_else(|| (0..count.min(MAX_DEVICES)).collect()))
-    }
-
-    fn count(&self, digits: &str, what: &str, limit: usize) -> Result<usize> {
-        let Self { source, text } = self;
-        match digits.trim().parse() {
-            Ok(count) if (1..=limit).contains(&count) => Ok(count),
-            _ => bail!(Config, "{source} is {text:?}: expected from 1 to {limit} {what}"),
-        }
     }
 }

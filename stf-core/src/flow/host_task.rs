@@ -5,22 +5,19 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::deferral::ValueSlot;
-use super::forecast::Demand;
 use super::runtime::{Purpose, Submission};
-use super::{Flow, Handle, Place};
+use super::task_placement::{Arrangement, Details};
+use super::{Flow, Handle};
 use crate::backend::cpu::{Options, Team};
-use crate::backend::cuda::{Cuda, Library, LibraryBody};
-use crate::data::{Access, AccessList, Accesses, Loan, Owner};
-use crate::error::{Error, ErrorKind, Result, TaskLabel, UserError, bail};
+use crate::data::{Access, AccessList, Accesses, Loan};
+use crate::error::{Error, ErrorKind, Result, TaskLabel, UserError};
 use crate::graph::Action;
 use crate::replay::{Body, Step};
 use crate::sealed::Sealed;
-use crate::sync::{BriefMutex, Mutex};
-use crate::timeline::Meter;
+use crate::sync::BriefMutex;
 use crate::unwind;
 
-type Views<'a, A> = <<A as Accesses>::Loan as Loan>::View<'a>;
-type GpuViews<'a, A> = <<A as Accesses>::Loan as Loan>::OnGpu<'a>;
+pub(super) type Views<'a, A> = <<A as Accesses>::Loan as Loan>::View<'a>;
 
 /// A host task as a value, for when [`Flow::task`] is not enough.
 ///
@@ -36,32 +33,12 @@ type GpuViews<'a, A> = <<A as Accesses>::Loan as Loan>::OnGpu<'a>;
 /// ```
 #[must_use = "a task does nothing until it is given to `Flow::submit`"]
 pub struct Task<A, F, O = Infallible> {
-    accesses: A,
+    pub(super) accesses: A,
     body: F,
     name: Cow<'static, str>,
     options: Options,
-    details: Option<Box<Details>>,
+    pub(super) details: Option<Box<Details>>,
     outcome: PhantomData<O>,
-}
-
-/// What few tasks have.
-#[derive(Default)]
-struct Details {
-    place: Option<Place>,
-    flops: u64,
-    cuda: Option<LibraryBody>,
-    needs_gpu: bool,
-}
-
-/// Where a task with details, a policy or private copies goes.
-#[derive(Default)]
-struct Arrangement {
-    /// If it has been submitted to a GPU.
-    handle: Option<Handle>,
-    flops: u64,
-    meter: Option<Meter>,
-    /// Alive until the task is submitted.
-    private_copies: Vec<Arc<Owner>>,
 }
 
 impl<A: Accesses, F> Task<A, F> {
@@ -83,17 +60,6 @@ impl<A: Accesses, F> Task<A, F> {
 }
 
 impl<A: Accesses> Task<A, ()> {
-    /// A task that has only a [`cuda`](Task::cuda) body. It runs on the first GPU, unless it names
-    /// another or the flow has a policy.
-    pub fn cuda_only(
-        accesses: A,
-        body: impl for<'a> FnMut(&Cuda<'a>, GpuViews<'a, A>) -> Result<(), UserError> + Send + 'static,
-    ) -> Task<A, impl for<'a> FnMut(Views<'a, A>) + Send + 'static> {
-        let mut task = Task::new(accesses, |_| unreachable!("it is refused on the CPU")).cuda(body);
-        task.details.get_or_insert_default().needs_gpu = true;
-        task
-    }
-
     /// Like [`new`](Task::new), for a `body` that uses up what it has captured. In a plan it fails
     /// from the second run on.
     pub fn once<R>(
@@ -124,50 +90,6 @@ impl<A, F, O> Task<A, F, O> {
     /// channel: any other may run on a thread that waits for the flow.
     pub fn blocking(mut self) -> Self {
         self.options.blocking = true;
-        self
-    }
-
-    /// Runs on that one device. For a GPU, the task needs a [`cuda`](Self::cuda) body.
-    pub fn on(mut self, place: Place) -> Self {
-        self.details.get_or_insert_default().place = Some(place);
-        self
-    }
-
-    /// How many floating-point operations it takes, for placement until it has been timed, and for
-    /// dry runs.
-    pub fn flops(mut self, flops: u64) -> Self {
-        self.details.get_or_insert_default().flops = flops;
-        self
-    }
-}
-
-impl<A: Accesses, F, O> Task<A, F, O> {
-    /// Gives the task a `body` for GPUs, which runs in place of the other if the task is placed on
-    /// one. The task is then placed as a kernel is. The other returns `()`, or is already
-    /// [`fallible`](Task::fallible) and returns `Result<(), _>`.
-    ///
-    /// The body runs on the host, and puts work on a stream. It gets a [`GpuView`](crate::GpuView)
-    /// or a [`GpuViewMut`](crate::GpuViewMut) for each array, and an error from it fails the task.
-    /// If an earlier GPU task is yet to fail, the work still runs, on what that one has left, and
-    /// its results are poisoned.
-    pub fn cuda<R>(
-        mut self,
-        body: impl for<'a> FnMut(&Cuda<'a>, GpuViews<'a, A>) -> Result<(), UserError> + Send + 'static,
-    ) -> Self
-    where
-        F: for<'a> FnMut(Views<'a, A>) -> R,
-        O: Outcome<R, Value = ()>,
-    {
-        let task = Mutex::new((self.accesses.declare(&mut AccessList::default()), body));
-        let body = move |cuda: &Cuda<'_>, accesses: &[Access], addresses: &[u64]| {
-            let (loan, body) = &mut *task.lock();
-            let loan = loan.like(&mut accesses.iter().map(|access| access.datum));
-            // SAFETY: it is the task's turn, with data like that which was declared.
-            let views = unsafe { loan.lend_on_gpu(&mut addresses.iter().copied()) };
-            body(cuda, views)
-                .map_err(|error| error.downcast().map_or_else(Error::returned_by_task, |own| *own))
-        };
-        self.details.get_or_insert_default().cuda = Some(Arc::new(body));
         self
     }
 }
@@ -315,51 +237,5 @@ impl Flow {
         let submission = Submission { label, accesses: &accesses.0, options, purpose, meter };
         // SAFETY: the closure runs as the task that declared the loan.
         self.runtime.submit(submission, unsafe { with_views::<_, _, O>(loan, body) })
-    }
-
-    fn arrange(
-        &self,
-        label: &TaskLabel,
-        accesses: &mut AccessList,
-        options: Options,
-        details: Option<Box<Details>>,
-    ) -> Result<Arrangement> {
-        let Details { mut place, flops, cuda, needs_gpu } = *details.unwrap_or_default();
-        if needs_gpu && place.is_none() && (self.placer.is_none() || self.runtime.engine.is_none())
-        {
-            place = Some(self.each_device().find(Place::is_gpu).unwrap_or(self.device(0)?));
-        }
-        let demand = Demand { name: &label.name, accesses: &accesses.0, flops, is_kernel: false };
-        let (place, meter) = match (&cuda, &place) {
-            (None, None) => (None, self.expect(demand, None)?),
-            (None, Some(place)) if place.is_gpu() => {
-                bail!(Mapping, "it cannot run on {place} without a `cuda` body")
-            }
-            (_, Some(place)) if needs_gpu && !place.is_gpu() => {
-                bail!(Mapping, "it has only a `cuda` body, and cannot run on {place}")
-            }
-            _ => self
-                .place(demand, place.as_ref(), needs_gpu)
-                .map(|(place, meter)| (Some(place), meter))?,
-        };
-        let gpu = place.filter(Place::is_gpu).map(|place| self.one_gpu(&place)).transpose()?;
-        let (mut arrangement, private_copy) =
-            (Arrangement { flops, meter, ..Default::default() }, self.private_copies(gpu));
-        for Access { datum, .. } in &mut accesses.0 {
-            if let Some(copy) = private_copy(*datum) {
-                *datum = copy.datum();
-                arrangement.private_copies.push(copy);
-            }
-        }
-        if let Some((device, body)) = gpu.zip(cuda) {
-            let body =
-                Body::Library(Arc::new(Library { device, body, meter: arrangement.meter.take() }));
-            let action = || Action::Library { place: Place::of_gpu(device).to_string() };
-            let step =
-                Step { label: label.clone(), action: Arc::new(action()), options, flops, body };
-            arrangement.handle =
-                Some(self.runtime.submit_step(&step, &accesses.0, Purpose::Work(&action))?);
-        }
-        Ok(arrangement)
     }
 }

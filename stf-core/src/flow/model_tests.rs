@@ -4,7 +4,8 @@
 use std::sync::Arc;
 
 use shuttle::scheduler::{PctScheduler, RandomScheduler};
-use shuttle::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use shuttle::sync::atomic::AtomicUsize;
+use shuttle::sync::atomic::Ordering::SeqCst;
 use shuttle::sync::{Barrier, mpsc};
 use shuttle::{Config, Runner, thread};
 

@@ -16,8 +16,7 @@ use super::witness::{Called, Traced, called};
 use super::{Scratch, Warp};
 use crate::data::{Element, Value};
 use crate::hierarchy::{BlockPosition, Dealt, IntoShape, MAX_LEVELS, Part, Shape, Width};
-use crate::ir::Type;
-use crate::ir::{ScratchUse, Tracer};
+use crate::ir::{ScratchUse, Tracer, Type};
 
 type Kind<L> = <L as AnyLevel>::Kind;
 type LevelWidths<L> = <<L as Levels>::Outermost as AnyLevel>::Widths;

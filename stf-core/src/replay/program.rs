@@ -4,7 +4,8 @@ use std::cell::UnsafeCell;
 use std::ops::Range;
 use std::slice;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Log;
 use super::script::{CpuBody, resolve};

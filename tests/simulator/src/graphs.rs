@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::ffi::{c_int, c_uint};
 use std::slice;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use corosensei::stack::DefaultStack;
 

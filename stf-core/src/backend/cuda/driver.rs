@@ -10,7 +10,6 @@ use cudarc::driver::DriverError;
 use cudarc::driver::sys::{self, CUresult};
 
 use super::gpu::{Gpu, between_launches};
-use crate::data::{Route, Stride};
 use crate::error::{Error, ErrorKind, Result};
 
 /// Calls a function of the driver, and names it in the error.
@@ -186,83 +185,6 @@ impl Stream {
 
     /// # Safety
     ///
-    /// The memory is allocated, and nothing else uses it, when the stream gets there.
-    pub unsafe fn zero(&self, address: u64, bytes: usize) -> Result<()> {
-        // SAFETY: the caller's contract.
-        self.gpu.run(|| unsafe { call!(cuMemsetD8Async(address, 0, bytes, self.raw.0)) })
-    }
-
-    /// # Safety
-    ///
-    /// As for `zero`, on both sides.
-    pub unsafe fn upload(&self, to: u64, from: *const u8, bytes: usize) -> Result<()> {
-        // SAFETY: the caller's contract.
-        self.gpu.run(|| unsafe { call!(cuMemcpyHtoDAsync_v2(to, from.cast(), bytes, self.raw.0)) })
-    }
-
-    /// # Safety
-    ///
-    /// As for `zero`, on both sides.
-    pub unsafe fn download(&self, to: *mut u8, from: u64, bytes: usize) -> Result<()> {
-        // SAFETY: the caller's contract.
-        self.gpu.run(|| unsafe { call!(cuMemcpyDtoHAsync_v2(to.cast(), from, bytes, self.raw.0)) })
-    }
-
-    /// # Safety
-    ///
-    /// As for `zero`, on both sides. `from` is memory of `source`.
-    pub unsafe fn copy(&self, to: u64, source: &Gpu, from: u64, bytes: usize) -> Result<()> {
-        let (here, there) = (self.gpu.context.0, source.context.0);
-        // SAFETY: the caller's contract.
-        self.gpu
-            .run(|| unsafe { call!(cuMemcpyPeerAsync(to, here, from, there, bytes, self.raw.0)) })
-    }
-
-    /// # Safety
-    ///
-    /// As for `copy`, for all that the route touches.
-    pub unsafe fn copy_route(&self, route: &Route, to: u64, source: &Gpu, from: u64) -> Result<()> {
-        let (outer, Stride { count, steps }) = route.peel(is_a_pitch);
-        let memory = sys::CUmemorytype::CU_MEMORYTYPE_DEVICE;
-        outer.runs().map(|[a, b]| (from + a as u64, to + b as u64)).try_for_each(|(from, to)| {
-            if count == 1 {
-                // SAFETY: the caller's contract.
-                return unsafe { self.copy(to, source, from, route.width) };
-            }
-            let copy = sys::CUDA_MEMCPY3D_PEER {
-                srcXInBytes: 0,
-                srcY: 0,
-                srcZ: 0,
-                srcLOD: 0,
-                srcMemoryType: memory,
-                srcHost: ptr::null(),
-                srcDevice: from,
-                srcArray: ptr::null_mut(),
-                srcContext: source.context.0,
-                srcPitch: steps[0],
-                srcHeight: count,
-                dstXInBytes: 0,
-                dstY: 0,
-                dstZ: 0,
-                dstLOD: 0,
-                dstMemoryType: memory,
-                dstHost: ptr::null_mut(),
-                dstDevice: to,
-                dstArray: ptr::null_mut(),
-                dstContext: self.gpu.context.0,
-                dstPitch: steps[1],
-                dstHeight: count,
-                WidthInBytes: route.width,
-                Height: count,
-                Depth: 1,
-            };
-            // SAFETY: the caller's contract.
-            self.gpu.run(|| unsafe { call!(cuMemcpy3DPeerAsync(&copy, self.raw.0)) })
-        })
-    }
-
-    /// # Safety
-    ///
     /// `arguments` are what `function` takes, and the memory that they point to is the kernel's
     /// when the stream gets there.
     pub unsafe fn launch(
@@ -288,15 +210,6 @@ impl Stream {
             }
         })
     }
-}
-
-fn is_a_pitch(stride: &Stride) -> bool {
-    stride.steps.iter().all(|&step| step <= i32::MAX as usize)
-}
-
-/// How many calls `copy_route` makes.
-pub(crate) fn copies_needed(route: &Route) -> usize {
-    route.peel(is_a_pitch).0.runs().len()
 }
 
 impl Drop for Stream {

@@ -13,7 +13,8 @@
 
 use crossbeam_utils::CachePadded;
 
-use crate::sync::{AtomicUsize, Mutex, Ordering::SeqCst, thread};
+use crate::sync::Ordering::SeqCst;
+use crate::sync::{AtomicUsize, Mutex, thread};
 
 #[derive(Default)]
 pub(super) struct Idle {

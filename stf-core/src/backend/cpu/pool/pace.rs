@@ -3,7 +3,8 @@
 //! This only decides who runs a job's pieces, so a wrong guess changes no result.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 /// About what it costs to move a small job's data to other cores and back.

@@ -1,29 +1,25 @@
 //! Submission: the one place where tasks are checked, ordered and handed to the back end.
 
+mod admission;
+mod custody;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
 
 use super::recording::{Diversions, Regime};
 use super::upkeep::Usage;
-use super::window::{TASKS_IN_FLIGHT, TaskId, Window};
+use super::window::{TaskId, Window};
 use super::{Handle, Plan};
-use crate::backend::cpu::{Options, Pool, Preparation, SharedNode, Team};
+use crate::backend::cpu::{Options, Pool, SharedNode, Team};
 use crate::backend::cuda::{Engine, Job, Verdict};
-use crate::data::{Access, AccessList, Custodian, Datum, DatumBox, DatumRef, Owner};
+use crate::data::{Access, AccessList, DatumRef};
 use crate::error::{Error, Result, TaskLabel};
-use crate::graph::{Action, Contents, Graph, Ledger, Recorder};
+use crate::graph::{Action, Graph, Ledger, Recorder};
 use crate::replay::{Body, Log, Run, Step};
-use crate::sync::{BriefGuard, BriefMutex, Mutex, nap, thread};
-use crate::timeline::{Meter, Role};
-use crate::unwind;
-
-/// With no task finished for this long, the running ones may be waiting for the submitter.
-const STALL: Duration = Duration::from_secs(1);
-
-const NAP: Duration = Duration::from_micros(250);
+use crate::sync::{BriefMutex, Mutex, thread};
+use crate::timeline::Meter;
 
 pub(super) struct Runtime {
     pub pool: Arc<Pool>,
@@ -99,17 +95,6 @@ impl Runtime {
             upkeep: Mutex::default(),
             state: CachePadded::new(BriefMutex::new(state)),
         })
-    }
-
-    pub fn adopt(self: &Arc<Self>, mut datum: Datum, contents: Contents) -> Arc<Owner> {
-        datum.origin = self.state.lock().ledger.open(contents);
-        if contents != Contents::Unwritten && !datum.is_token() {
-            self.diversions.note_filled(&datum);
-            if let Regime::Dry(rehearsal) = &self.diversions.regime {
-                rehearsal.note_on_host(&datum);
-            }
-        }
-        Owner::new(datum, Arc::clone(self) as Arc<dyn Custodian>)
     }
 
     pub fn graph(&self) -> Option<Graph> {
@@ -261,115 +246,12 @@ impl Runtime {
         Ok((end, log))
     }
 
-    #[inline]
-    fn wait_for_room(&self) -> Result<BriefGuard<'_, State>> {
-        unwind::refuse_in_task("submit or wait")?;
-        let mut state = self.state.lock();
-        Ok(if state.window.has_room() { state } else { self.make_room(state) })
-    }
-
-    /// Waits for room and checks a task, after its chores unless it `is_prepared`. Tells whether it is
-    /// the first to write some datum.
-    #[inline]
-    fn check(
-        self: &Arc<Self>,
-        usage: Usage<'_>,
-        is_prepared: bool,
-    ) -> Result<(BriefGuard<'_, State>, bool)> {
-        let mut state = self.wait_for_room()?;
-        if state.has_families && !is_prepared && usage.has_kin() {
-            drop(state);
-            return self.after_chores(usage, || {
-                self.flush();
-                let mut state = self.wait_for_room()?;
-                state.ledger.check(usage.accesses).map(|allocates| (state, allocates))
-            });
-        }
-        state.ledger.check(usage.accesses).map(|allocates| (state, allocates))
-    }
-
-    /// Waits for room, and checks and records the task.
-    fn admit(
-        self: &Arc<Self>,
-        label: &TaskLabel,
-        accesses: &[Access],
-        gpu: Option<usize>,
-        options: &mut Options,
-        purpose: Purpose<'_>,
-    ) -> Result<BriefGuard<'_, State>> {
-        let usage = Usage { label, accesses, gpu, is_plan: false };
-        let (mut state, allocates) = self.check(usage, matches!(purpose, Purpose::Chore(_)))?;
-        let is_recorded = matches!(purpose, Purpose::Work(_) | Purpose::Chore(_));
-        if options.preparation == Preparation::Rarely
-            && (allocates || self.engine.is_some() || self.pool.is_checking)
-        {
-            options.preparation = Preparation::Always;
-            // Behind `wait` and `take` a thread has nothing better to do, and blocking ones have
-            // their own.
-            options.prefetches = self.engine.is_some() && !options.blocking && is_recorded;
-        }
-        options.role = if is_recorded { Role::Task(None) } else { Role::Runtime };
-        let mut record = |recorder: &mut Recorder, action| {
-            options.role = Role::Task(Some(recorder.tasks() as u32));
-            recorder.record(label.name.clone(), Arc::new(action), accesses);
-        };
-        match (purpose, &mut state.recorder) {
-            (Purpose::Work(describe), Some(recorder)) => record(recorder, describe()),
-            (Purpose::Chore(action), Some(recorder)) => record(recorder, action.clone()),
-            (Purpose::Freeze, _) => state.ledger.freeze(accesses[0]),
-            (Purpose::Take(datum), _) => state.ledger.set_contents(datum.origin, Contents::Taken),
-            _ => {}
-        }
-        Ok(state)
-    }
-
     /// Orders a loaded task and lets it run.
     fn start(&self, state: &mut State, task: TaskId, freed: Option<DatumRef>) -> SharedNode {
         let (node, edges) = state.order(task, freed);
         // SAFETY: the node is loaded, the window keeps it until it is vacant, and the lock is held.
         unsafe { self.pool.submit(&node, edges) };
         node
-    }
-
-    #[cold]
-    fn make_room<'a>(&'a self, mut state: BriefGuard<'a, State>) -> BriefGuard<'a, State> {
-        let mut stalled_since = None;
-        loop {
-            let backlog = state.window.len();
-            drop(state);
-            self.pool.catch_up(backlog / 2);
-            if stalled_since.is_some() {
-                nap(NAP);
-            }
-            state = self.state.lock();
-            state.window.sweep();
-            if state.window.has_room() {
-                return state;
-            }
-            if self.pool.is_only_blocking() {
-                state.window.give_way(backlog);
-            } else if stalled_since.get_or_insert_with(Instant::now).elapsed() >= STALL {
-                state.window.give_way(TASKS_IN_FLIGHT);
-            }
-        }
-    }
-
-    /// Waits for the tasks that have borrowed data, of which there are no more, and writes it back.
-    pub fn end_loan(&self, data: &[Arc<Owner>]) {
-        let state = self.state.lock();
-        let mut users = Vec::new();
-        for origin in data.iter().map(|owner| owner.datum().origin) {
-            let last_users = state.ledger.last_users(origin).iter();
-            users.extend(last_users.filter_map(|&task| state.window.unfinished(task).cloned()));
-        }
-        drop(state);
-        users.iter().for_each(|node| self.pool.wait(node));
-        for datum in data.iter().map(|owner| owner.datum()) {
-            // SAFETY: its tasks have finished, and no more are admitted.
-            if let Some(Err(error)) = datum.remote().map(|remote| unsafe { remote.end_loan() }) {
-                datum.set_poison(Some(error));
-            }
-        }
     }
 
     /// Waits for every task submitted so far, and tells whether there was none.
@@ -419,41 +301,5 @@ impl State {
         let is_finished = |task| window.unfinished(task).is_none();
         ledger.enter(task, node.task().accesses(), is_finished, follow);
         (node, edges)
-    }
-}
-
-impl Custodian for Runtime {
-    fn adopt_member(self: Arc<Self>, datum: Datum) -> Arc<Owner> {
-        self.state.lock().has_families = true;
-        self.adopt(datum, Contents::Unwritten)
-    }
-
-    fn release(&self, datum: DatumBox) {
-        let (freed, origin) = (datum.0, datum.0.origin);
-        if let Regime::Dry(rehearsal) = &self.diversions.regime {
-            rehearsal.note_freed(&freed);
-        }
-        let mut state = self.state.lock();
-        let users = state.ledger.last_users(origin);
-        if users.iter().all(|&task| state.window.unfinished(task).is_none()) {
-            state.ledger.close(origin);
-            drop(state);
-            return drop(datum);
-        }
-        // This can run inside a task, so it goes past the bound rather than wait for room.
-        state.window.has_room();
-        let (task, node) = state.window.claim(&self.pool);
-        let free = move |_: &Team<'_>| {
-            drop(datum);
-            Ok(())
-        };
-        // Freeing comes first, so that a pipeline's temporaries do not pile up.
-        let options = Options { priority: i32::MAX, ..Options::default() };
-        node.occupy().load(TaskLabel::here("free"), &[], options, free);
-        let node = self.start(&mut state, task, Some(freed));
-        state.ledger.close(origin);
-        drop(state);
-        // SAFETY: the node was just loaded with a body that returns `()`.
-        drop(unsafe { Handle::<()>::new(node) });
     }
 }

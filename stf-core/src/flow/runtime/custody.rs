@@ -1,0 +1,78 @@
+//! Taking data in, and letting it go after its last task.
+
+use std::sync::Arc;
+
+use super::Runtime;
+use crate::backend::cpu::{Options, Team};
+use crate::data::{Custodian, Datum, DatumBox, Owner};
+use crate::error::TaskLabel;
+use crate::flow::Handle;
+use crate::flow::recording::Regime;
+use crate::graph::Contents;
+
+impl Runtime {
+    pub fn adopt(self: &Arc<Self>, mut datum: Datum, contents: Contents) -> Arc<Owner> {
+        datum.origin = self.state.lock().ledger.open(contents);
+        if contents != Contents::Unwritten && !datum.is_token() {
+            self.diversions.note_filled(&datum);
+            if let Regime::Dry(rehearsal) = &self.diversions.regime {
+                rehearsal.note_on_host(&datum);
+            }
+        }
+        Owner::new(datum, Arc::clone(self) as Arc<dyn Custodian>)
+    }
+
+    /// Waits for the tasks that have borrowed data, of which there are no more, and writes it back.
+    pub fn end_loan(&self, data: &[Arc<Owner>]) {
+        let state = self.state.lock();
+        let mut users = Vec::new();
+        for origin in data.iter().map(|owner| owner.datum().origin) {
+            let last_users = state.ledger.last_users(origin).iter();
+            users.extend(last_users.filter_map(|&task| state.window.unfinished(task).cloned()));
+        }
+        drop(state);
+        users.iter().for_each(|node| self.pool.wait(node));
+        for datum in data.iter().map(|owner| owner.datum()) {
+            // SAFETY: its tasks have finished, and no more are admitted.
+            if let Some(Err(error)) = datum.remote().map(|remote| unsafe { remote.end_loan() }) {
+                datum.set_poison(Some(error));
+            }
+        }
+    }
+}
+
+impl Custodian for Runtime {
+    fn adopt_member(self: Arc<Self>, datum: Datum) -> Arc<Owner> {
+        self.state.lock().has_families = true;
+        self.adopt(datum, Contents::Unwritten)
+    }
+
+    fn release(&self, datum: DatumBox) {
+        let (freed, origin) = (datum.0, datum.0.origin);
+        if let Regime::Dry(rehearsal) = &self.diversions.regime {
+            rehearsal.note_freed(&freed);
+        }
+        let mut state = self.state.lock();
+        let users = state.ledger.last_users(origin);
+        if users.iter().all(|&task| state.window.unfinished(task).is_none()) {
+            state.ledger.close(origin);
+            drop(state);
+            return drop(datum);
+        }
+        // This can run inside a task, so it goes past the bound rather than wait for room.
+        state.window.has_room();
+        let (task, node) = state.window.claim(&self.pool);
+        let free = move |_: &Team<'_>| {
+            drop(datum);
+            Ok(())
+        };
+        // Freeing comes first, so that a pipeline's temporaries do not pile up.
+        let options = Options { priority: i32::MAX, ..Options::default() };
+        node.occupy().load(TaskLabel::here("free"), &[], options, free);
+        let node = self.start(&mut state, task, Some(freed));
+        state.ledger.close(origin);
+        drop(state);
+        // SAFETY: the node was just loaded with a body that returns `()`.
+        drop(unsafe { Handle::<()>::new(node) });
+    }
+}
