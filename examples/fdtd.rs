@@ -76,7 +76,8 @@ fn add_energy(
 #[command(name = "fdtd", after_help = "STF_DEVICES and STF_WORKERS choose where it runs.")]
 struct Args {
     /// The side of the box
-    #[arg(long, value_name = "N", default_value_t = 96, value_parser = clap::value_parser!(u32).range(5..=2048))]
+    #[arg(long, value_name = "N", default_value_t = 96)]
+    #[arg(value_parser = clap::value_parser!(u32).range(5..=2048))]
     size: u32,
 
     /// How many time steps
@@ -84,7 +85,8 @@ struct Args {
     steps: u32,
 
     /// The axis that is dealt out among the devices
-    #[arg(long, value_name = "A", default_value_t = 0, value_parser = clap::value_parser!(u8).range(0..3))]
+    #[arg(long, value_name = "A", default_value_t = 0)]
+    #[arg(value_parser = clap::value_parser!(u8).range(0..3))]
     axis: u8,
 }
 

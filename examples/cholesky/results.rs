@@ -43,7 +43,7 @@ pub fn residual(flow: &Flow, a: &Tiles<f64, 2>, l: &Tiles<f64, 2>) -> Result<f64
 
 /// NaN counts as infinite.
 fn largest(flow: &Flow, a: &Tiles<f64, 2>) -> Result<Data<f64, 0>> {
-    let largest = flow.value(f64::MIN_POSITIVE).named("largest");
+    let largest = flow.value(0.0_f64).named("largest");
     for (_, tile) in lower(a) {
         let look = Task::new((tile, largest.accumulate::<op::Max>()), |(tile, largest)| {
             let magnitudes = tile.as_slice().iter().map(|it| it.abs().min(f64::INFINITY));

@@ -93,7 +93,9 @@ fn check_lines(
             (true, _) => format!("a row and a column from 1 to {rows}, and a finite number"),
             (false, _) => "one finite number".to_owned(),
         };
-        let hint = if at + 1 == entries.len() { "; is the file cut short?" } else { "" };
+        let has_spare_words = line.split(' ').count() > 3 - usize::from(is_pattern);
+        let is_cut = at + 1 == entries.len() && !has_spare_words;
+        let hint = if is_cut { "; is the file cut short?" } else { "" };
         bail!("line {number} is `{line}`, not {expected}{hint}");
     }
     Ok(())

@@ -84,7 +84,8 @@ fn write_picture(file: File, size: u32, plate: &[f64]) -> Result<()> {
 #[command(name = "heat", after_help = "STF_DEVICES and STF_WORKERS choose where it runs.")]
 struct Args {
     /// The side of the plate
-    #[arg(long, value_name = "N", default_value_t = 1024, value_parser = clap::value_parser!(u32).range(2..=1 << 16))]
+    #[arg(long, value_name = "N", default_value_t = 1024)]
+    #[arg(value_parser = clap::value_parser!(u32).range(2..=1 << 16))]
     size: u32,
 
     /// How many time steps

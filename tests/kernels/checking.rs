@@ -320,3 +320,20 @@ fn check_mode_is_refused_on_gpus() {
     let on_gpus = Flow::builder().devices("cuda").check(1).build();
     expect_error(on_gpus, ErrorKind::Config, &["check mode runs only on the CPU"]);
 }
+
+#[test]
+fn elements_that_nothing_wrote_are_followed_between_regions_and_their_whole() {
+    checked(|flow| {
+        let read = |x: &Data<i32>| {
+            flow.parallel_for(x.shape(), stf_kernels::dot(x, x, flow.scalar().write()))?.wait()
+        };
+        let x = flow.data(vec![0; 6]).named("x");
+        flow.parallel_for(2, stf_kernels::fill(1, x.write()))?;
+        flow.parallel_for(2, stf_kernels::fill(1, x.slice(4..6)?.write()))?;
+        expect_error(read(&x), ErrorKind::Unwritten, &["element 2 of `x`"]);
+        expect_error(read(&x.slice(1..5)?), ErrorKind::Unwritten, &["element 1 of `x[1..5]`"]);
+        read(&x.step_by([4])?)?;
+        flow.parallel_for(2, stf_kernels::fill(1, x.slice(2..4)?.write()))?;
+        read(&x)
+    });
+}

@@ -208,3 +208,97 @@ fn bad_regions_are_refused() {
         Ok(())
     });
 }
+
+#[test]
+fn a_tile_that_is_all_of_the_array_leaves_it_its_name_and_elements() {
+    everywhere(|flow| {
+        let x = counting(flow, 3);
+        let only = x.tiles([4])?[0].clone().named("tile");
+        assert_eq!(flow.take(only)?, [0, 1, 2]);
+        assert_eq!((x.name(), flow.take(x)?), ("x".to_owned(), vec![0, 1, 2]));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_column_major_array_is_rebound_for_host_tasks_and_kernels_alike() {
+    everywhere(|flow| {
+        let a = flow.array(ColumnMajor([2, 2]), vec![1; 4])?;
+        let b = flow.array(ColumnMajor([2, 2]), vec![10, 20, 30, 40])?;
+        let (copy, corner) = (flow.array([2, 2], vec![0; 4])?, flow.value(0));
+        let plan = flow.record(|| {
+            flow.task((&a, corner.write()), |(a, corner)| *corner = a[[0, 1]])?;
+            flow.parallel_for([2, 2], axpy(1, &a, copy.rw()))
+        })?;
+        flow.run(&plan.with(&a, &b)?)?;
+        assert_eq!((flow.wait(&corner)?, flow.wait(&copy)?), (30, vec![10, 30, 20, 40]));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_plan_cannot_change_what_was_filled_while_recording_by_any_route() {
+    everywhere(|flow| {
+        let one = flow.array([2, 2], vec![1; 4])?;
+        let plans = [
+            flow.record(|| flow.task(counting(flow, 4).slice(0..2)?.rw(), |x| x[0] += 1)),
+            flow.record(|| flow.task(counting(flow, 4).accumulate::<op::Add>(), |x| x[0] += 1)),
+            flow.record(|| flow.task(flow.object(0).rw(), |x| *x += 1)),
+            flow.record(|| {
+                let a = flow.array(ColumnMajor([2, 2]), vec![0; 4])?;
+                flow.parallel_for([2, 2], axpy(1, &one, a.rw()))
+            }),
+        ];
+        for plan in plans {
+            expect_error(plan, ErrorKind::Usage, &["was given its contents while recording"]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_plan_that_writes_all_tiles_needs_nothing_of_the_whole() {
+    everywhere(|flow| {
+        let (x, middle) = (flow.unwritten([4]), flow.data(vec![0; 2]));
+        flow.run(&flow.record(|| {
+            for (number, (_, tile)) in x.tiles([2])?.iter().enumerate() {
+                flow.parallel_for(2, fill(number as i32 + 1, tile.write()))?;
+            }
+            flow.parallel_for(2, axpy(1, &x.slice(1..3)?, middle.rw()))
+        })?)?;
+        assert_eq!((flow.wait(&middle)?, flow.wait(&x)?), (vec![1, 2], vec![1, 1, 2, 2]));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_frozen_region_refuses_writes_to_what_overlaps_it() {
+    everywhere(|flow| {
+        let x = counting(flow, 4);
+        let head = x.slice(0..2)?;
+        let frozen = flow.freeze(&head)?;
+        for other in [&x, &x.slice(1..3)?] {
+            let refused = flow.task(other.rw(), |_| ());
+            expect_error(refused, ErrorKind::Unavailable, &["`x[0..2]` is frozen"]);
+        }
+        flow.task(x.slice(2..4)?.rw(), |tail| tail.reverse())?;
+        assert_eq!((flow.wait(&head)?, flow.wait(&x)?), (frozen.to_vec(), vec![0, 1, 3, 2]));
+
+        let mut values = [0; 4];
+        let lent = flow.scope(|scope| flow.freeze(&scope.borrow_mut(&mut values).slice(0..2)?));
+        expect_error(lent, ErrorKind::Usage, &["it is borrowed"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn many_tiles_along_a_later_axis_are_not_compared_with_each_other() {
+    eagerly(settings(1, 2), |flow| {
+        let a = flow.array([2, 1 << 16], vec![0_u8; 1 << 17])?;
+        for (_, column) in a.tiles([2, 1])?.iter() {
+            flow.task(column.write(), |mut column| column.as_mut_slice().fill(1))?;
+        }
+        assert_eq!(flow.wait(&a)?, [1; 1 << 17]);
+        Ok(())
+    });
+}

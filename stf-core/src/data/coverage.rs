@@ -1,6 +1,6 @@
 //! Which elements of a datum have been written. Only check mode keeps track.
 
-use super::Mode;
+use super::{Datum, Element, Mode, Route};
 use crate::sync::Mutex;
 
 #[derive(Default)]
@@ -24,6 +24,13 @@ pub(crate) struct Stages {
     pub before: Written,
 }
 
+/// The logarithm of the size of an element's smallest number.
+pub(crate) fn unit_of<T: Element>() -> u32 {
+    let mut smallest = usize::MAX;
+    T::for_each_number(0, &mut |_, size| smallest = smallest.min(size));
+    smallest.ilog2()
+}
+
 impl Coverage {
     pub fn is_whole(&self) -> bool {
         self.0.lock().as_ref().is_none_or(|stages| matches!(stages.now, Written::All))
@@ -40,5 +47,27 @@ impl Coverage {
             let old = std::mem::take(&mut stages.now);
             stages.before = if mode.reads() { old } else { Written::Nothing };
         }
+    }
+}
+
+impl Datum {
+    /// For a running task that writes this only by copying `source` along `route`.
+    pub(crate) fn copy_coverage(&self, source: &Self, route: &Route) {
+        let (source, mut own) = (source.coverage.0.lock(), self.coverage.0.lock());
+        let (source, own) = (source.as_ref().map(|it| &it.now), own.get_or_insert_default());
+        let (source, unit) = (source.unwrap_or(&Written::All), (self.unit)());
+        let mut marks = match (std::mem::take(&mut own.before), source) {
+            (Written::All, Written::All) => return,
+            (Written::Some(marks), _) => marks,
+            (same, _) => vec![u8::from(matches!(same, Written::All)); self.bytes() >> unit],
+        };
+        for [from, to] in route.runs() {
+            let run = &mut marks[to >> unit..][..route.width >> unit];
+            match source {
+                Written::Some(marks) => run.copy_from_slice(&marks[from >> unit..][..run.len()]),
+                same => run.fill(u8::from(matches!(same, Written::All))),
+            }
+        }
+        own.now = if marks.contains(&0) { Written::Some(marks) } else { Written::All };
     }
 }

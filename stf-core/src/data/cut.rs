@@ -1,6 +1,7 @@
 //! Which elements of a whole array a region holds, and in what order.
 
 use std::array;
+use std::cmp::Reverse;
 
 use super::{Datum, Layout, Route, Stride};
 use crate::hierarchy::MAX_RANK;
@@ -37,6 +38,10 @@ pub(super) struct Cut {
     pub layout: Layout,
 }
 
+/// An axis, and a power of two that bounds a cut's reach along it. Cuts on one shelf are kept in the
+/// order of their starts, so that those near another are found without a scan.
+pub(super) type Shelf = (u8, u8);
+
 impl Cut {
     pub fn whole(datum: &Datum) -> Self {
         let spans = datum.extents().map(|count| Span { start: 0, count, step: 1 });
@@ -59,6 +64,14 @@ impl Cut {
 
     pub fn transpose(&mut self, rank: usize) {
         self.axes[..rank].reverse();
+    }
+
+    /// On the axis along which it takes the least share of `whole`.
+    pub fn shelf(&self, whole: &Datum) -> Shelf {
+        let reach = |axis: usize| (self.spans[axis].end() - self.spans[axis].start).max(1);
+        let extents: [_; MAX_RANK] = whole.extents();
+        let axis = (0..MAX_RANK).min_by_key(|&axis| Reverse(extents[axis] / reach(axis)));
+        axis.map_or((0, 0), |axis| (axis as u8, reach(axis).next_power_of_two().ilog2() as u8))
     }
 
     pub fn overlaps(&self, other: &Self) -> bool {

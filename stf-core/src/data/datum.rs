@@ -9,7 +9,7 @@ use std::ptr::{self};
 use std::sync::{Arc, OnceLock, Weak};
 use std::{fmt, slice};
 
-use super::coverage::Coverage;
+use super::coverage::{Coverage, unit_of};
 use super::kin::{Kin, Member};
 use super::{Element, Extents, Layout, Mode, Owner};
 use crate::error::{Error, ErrorKind, Result, bail};
@@ -93,6 +93,8 @@ pub struct Datum {
     remote: OnceLock<Arc<dyn Remote>>,
     pub(super) owner: Weak<Owner>,
     pub(crate) coverage: Coverage,
+    /// What one mark of the coverage stands for.
+    pub(super) unit: fn() -> u32,
 }
 
 // SAFETY: elements and objects are `Send + Sync`, and the task graph orders all use of them.
@@ -142,6 +144,7 @@ impl Datum {
             remote: OnceLock::new(),
             owner: Weak::new(),
             coverage: Coverage::default(),
+            unit: unit_of::<T>,
         }
     }
 
@@ -157,7 +160,7 @@ impl Datum {
     pub(super) fn like(other: &Self, extents: [usize; MAX_RANK], layout: Layout) -> Self {
         // Libraries are faster on whole cache lines, and a member never becomes a `Vec`.
         let (rank, element) = (other.rank, other.element.align_to(64).unwrap_or(other.element));
-        Self { rank, extents, element, layout, ..Self::unallocated::<u8, 0>([]) }
+        Self { rank, extents, element, layout, unit: other.unit, ..Self::unallocated::<u8, 0>([]) }
     }
 
     /// The caller has checked that `extents` describe exactly `values`.

@@ -5,10 +5,12 @@
 //! means that it holds the identity. Nothing that conflicts with a changed member is current.
 
 use std::collections::BTreeMap;
+use std::iter::successors;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::cut::Shelf;
 use super::kin::Member;
 use super::{Access, DatumRef, Owner};
 use crate::error::{Result, bail};
@@ -30,12 +32,18 @@ pub(crate) trait Keeper {
     /// Fails if the whole does not allow this access to a member.
     fn check_whole(&mut self, access: Access) -> Result<()>;
 
+    /// Fails if a member has to stay current.
+    fn check_outdating(&mut self, member: DatumRef) -> Result<()>;
+
+    /// Whether a merge that keeps the old whole may be the only need for that.
+    fn may_lack(&self, whole: DatumRef) -> bool;
+
     /// Whether a stale member has to be filled for this access.
     fn must_fill(&mut self, access: Access) -> Result<bool>;
 }
 
-/// The first index on axis 0, and the serial number.
-type Key = (usize, u64);
+/// With the first index on the shelf's axis, and the serial number.
+type Key = (Shelf, usize, u64);
 
 struct Entry {
     /// It has no hold on the whole, which owns the family.
@@ -47,8 +55,6 @@ struct Entry {
 pub(crate) struct Family {
     /// Those that are not stale.
     members: BTreeMap<Key, Entry>,
-    /// Along axis 0, which bounds the search for overlaps.
-    longest: usize,
     /// How many members were left by the last `forget_unused`.
     kept: usize,
     has_changes: bool,
@@ -61,7 +67,13 @@ fn member(datum: &DatumRef) -> &Member {
 }
 
 fn key(datum: DatumRef) -> Key {
-    (member(&datum).cut.spans[0].start, datum.origin.serial)
+    let Member { shelf, cut, .. } = member(&datum);
+    (*shelf, cut.spans[usize::from(shelf.0)].start, datum.origin.serial)
+}
+
+/// Regions from the top, and then private copies.
+fn merging_order(datum: &DatumRef) -> impl Ord + use<> {
+    (member(datum).private.is_some(), member(datum).cut.spans[0].start, datum.origin.serial)
 }
 
 /// Refuses a task that writes some elements through one datum, and uses them through another.
@@ -102,6 +114,9 @@ impl Family {
     ) -> Result<()> {
         let Access { datum, mode } = access;
         if datum.member().is_none() {
+            for entry in self.members.values().filter(|_| mode.writes()) {
+                keeper.check_outdating(entry.storage.datum())?;
+            }
             self.gpu = gpu;
             return self.merge_all(keeper);
         }
@@ -109,8 +124,16 @@ impl Family {
             return Ok(());
         }
         keeper.check_whole(access)?;
-        for (other, _) in self.conflicts(datum).into_iter().filter(|it| it.1) {
-            self.merge(other, false, keeper)?;
+        let mut conflicts = self.conflicts(datum);
+        for (other, _) in conflicts.iter().filter(|_| mode.writes()) {
+            keeper.check_outdating(*other)?;
+        }
+        conflicts.retain(|(_, is_changed)| *is_changed);
+        if !conflicts.is_empty() && keeper.may_lack(datum.whole()) && self.changes_cover_whole() {
+            self.merge_all(keeper)?;
+        } else {
+            conflicts.sort_by_key(|(other, _)| merging_order(other));
+            conflicts.into_iter().try_for_each(|(other, _)| self.merge(other, false, keeper))?;
         }
         if mode.fetches() && !self.members.contains_key(&key(datum)) {
             self.forget_unused();
@@ -150,16 +173,23 @@ impl Family {
         if !self.has_changes {
             return Ok(());
         }
-        let changed = self.members.values().filter(|it| it.is_changed);
-        let mut changed: Vec<_> = changed.map(|it| it.storage.datum()).collect();
-        changed.sort_by_key(|datum| member(datum).private.is_some());
-        let regions = changed.iter().filter(|datum| member(datum).private.is_none());
-        let covered: usize = regions.map(|datum| datum.len()).sum();
+        let (mut changed, replace) = (Vec::from_iter(self.changed()), self.changes_cover_whole());
+        changed.sort_by_key(merging_order);
         for (at, datum) in changed.into_iter().enumerate() {
-            self.merge(datum, at == 0 && covered == datum.whole().len(), keeper)?;
+            self.merge(datum, at == 0 && replace, keeper)?;
         }
         self.has_changes = false;
         Ok(())
+    }
+
+    fn changed(&self) -> impl Iterator<Item = DatumRef> {
+        self.members.values().filter(|it| it.is_changed).map(|it| it.storage.datum())
+    }
+
+    fn changes_cover_whole(&self) -> bool {
+        let regions = self.changed().filter(|datum| member(datum).private.is_none());
+        let covered: usize = regions.map(|datum| datum.len()).sum();
+        self.changed().next().is_some_and(|datum| covered == datum.whole().len())
     }
 
     fn merge(&mut self, datum: DatumRef, replaces: bool, keeper: &mut dyn Keeper) -> Result<()> {
@@ -173,8 +203,6 @@ impl Family {
     }
 
     fn insert(&mut self, datum: DatumRef, is_changed: bool) {
-        let span = member(&datum).cut.spans[0];
-        self.longest = self.longest.max(span.end() - span.start);
         self.has_changes |= is_changed;
         let new = || Entry { storage: datum.storage(), is_changed };
         self.members.entry(key(datum)).or_insert_with(new).is_changed |= is_changed;
@@ -182,9 +210,14 @@ impl Family {
 
     /// Each with whether it is changed.
     fn conflicts(&self, datum: DatumRef) -> Vec<(DatumRef, bool)> {
-        let (own, span) = (member(&datum), member(&datum).cut.spans[0]);
-        let first = (span.start + 1).saturating_sub(self.longest).min(span.end());
-        let near = self.members.range((first, 0)..(span.end(), 0));
+        let own = member(&datum);
+        let first_from = |shelf| self.members.range((shelf, 0, 0)..).next().map(|(key, _)| key.0);
+        let shelves = successors(first_from((0, 0)), |&(axis, size)| first_from((axis, size + 1)));
+        let near = shelves.flat_map(|shelf @ (axis, size)| {
+            let span = own.cut.spans[usize::from(axis)];
+            let first = (span.start + 1).saturating_sub(1 << size).min(span.end());
+            self.members.range((shelf, first, 0)..(shelf, span.end(), 0))
+        });
         let near = near.map(|(_, entry)| (entry.storage.datum(), entry.is_changed));
         near.filter(|(other, _)| *other != datum && member(other).conflicts_with(own)).collect()
     }

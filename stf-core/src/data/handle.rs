@@ -76,18 +76,22 @@ pub trait Logical: Sealed {
 /// same array. Its memory is freed once the last clone is dropped and its last task has run.
 pub struct Data<T, const N: usize = 1> {
     owner: Arc<Owner>,
+    /// It was asked for as a region, and is all of the array, which it may not rename or move out.
+    pub(crate) is_alias: bool,
     element: PhantomData<fn(T) -> T>,
 }
 
 impl<T: Element, const N: usize> Data<T, N> {
     /// `owner`'s datum has elements `T` and rank `N`.
     pub(crate) fn new(owner: Arc<Owner>) -> Self {
-        Self { owner, element: PhantomData }
+        Self { owner, is_alias: false, element: PhantomData }
     }
 
     /// Names the data in errors and graphs.
     pub fn named(self, name: impl Into<Cow<'static, str>>) -> Self {
-        self.owner.datum().set_name(name.into());
+        if !self.is_alias {
+            self.owner.datum().set_name(name.into());
+        }
         self
     }
 
@@ -154,7 +158,7 @@ impl<T: Element, const N: usize> Data<T, N> {
 
 impl<T, const N: usize> Clone for Data<T, N> {
     fn clone(&self) -> Self {
-        Self { owner: Arc::clone(&self.owner), element: PhantomData }
+        Self { owner: Arc::clone(&self.owner), ..*self }
     }
 }
 

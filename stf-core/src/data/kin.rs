@@ -7,7 +7,7 @@ use std::any::{Any, TypeId};
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
-use super::cut::Cut;
+use super::cut::{Cut, Shelf};
 use super::{Datum, DatumRef, Family, Layout, Owner, Route};
 use crate::sync::Mutex;
 
@@ -30,6 +30,7 @@ pub(crate) struct Member {
     /// Only for submission, when a handle to the member keeps it alive.
     pub whole: DatumRef,
     pub(super) cut: Cut,
+    pub(super) shelf: Shelf,
     pub private: Option<Private>,
 }
 
@@ -114,7 +115,8 @@ impl DatumRef {
             let datum = Datum::like(&whole, cut.extents(), cut.layout);
             let suffix = private.as_ref().map(|it| format!(".private{}", it.slot));
             datum.set_name((cut.name(&whole) + &suffix.unwrap_or_default()).into());
-            datum.kin.get_or_init(|| Box::new(Kin::Member(Member { whole, cut, private })));
+            let member = Member { whole, cut, shelf: cut.shelf(&whole), private };
+            datum.kin.get_or_init(|| Box::new(Kin::Member(member)));
             let storage = whole.owner().adopt_member(datum);
             if known.len() == known.capacity() {
                 known.retain(|_, member| member.strong_count() > 0);

@@ -20,7 +20,7 @@ mod route;
 
 pub(crate) use access::{Access, Mode};
 pub use access::{AccessList, Commute, Halo, ReadWrite, WriteOnly};
-pub(crate) use coverage::Written;
+pub(crate) use coverage::{Written, unit_of};
 pub use datum::Datum;
 pub(crate) use datum::{DatumName, Origin, Remote};
 pub(crate) use datum_ref::DatumBox;

@@ -97,7 +97,9 @@ impl<T: Element, const N: usize> Data<T, N> {
         datum.allocation()?;
         let mut cut = datum.cut();
         change(&mut cut);
-        Ok(Self::new(datum.relative(cut, None)))
+        let mut region = Self::new(datum.relative(cut, None));
+        region.is_alias = region.owner().datum().member().is_none();
+        Ok(region)
     }
 }
 
@@ -122,7 +124,8 @@ impl<T: Element, const N: usize> Tiles<T, N> {
         self.tiles.get(at).map(|(_, tile)| tile)
     }
 
-    /// Each tile, in row-major order, after the box that it covers.
+    /// Each tile, in row-major order, after the box of the array that it covers. A kernel on it
+    /// runs over `tile.shape()`, which starts from 0.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (Shape<N>, &Data<T, N>)> {
         self.tiles.iter().map(|(bounds, tile)| (*bounds, tile))
     }

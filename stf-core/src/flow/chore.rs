@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Runtime;
 use super::private::Combiner;
+use crate::backend::cpu::Team;
 use crate::backend::cuda::{Library, copies_needed};
 use crate::data::{Access, AccessList, Chore, DatumRef, Layout, Mode, Route};
 use crate::error::{Result, TaskLabel};
@@ -14,8 +15,8 @@ const MOST_GPU_COPIES: usize = 256;
 
 /// The pool has brought the data, and the chore has declared it so.
 macro_rules! on_host {
-    (|$from:pat_param, $to:ident| $work:expr) => {
-        Body::Cpu(Arc::new(move |_, accesses: &[Access]| {
+    (|$from:pat_param, $to:ident| $work:expr $(, along $route:ident)?) => {
+        Body::Cpu(Arc::new(move |_team: &Team<'_>, accesses: &[Access]| {
             let (target, source) = accesses.split_last().expect("it writes something");
             // SAFETY: it is the task's turn, it reads any source and writes the target.
             let ($from, $to) = unsafe {
@@ -25,6 +26,9 @@ macro_rules! on_host {
                 )
             };
             $work;
+            $(if _team.is_checking() {
+                target.datum.copy_coverage(&source[0].datum, &$route);
+            })?
             Ok(())
         }))
     };
@@ -61,7 +65,7 @@ impl Runtime {
                     });
                 Body::Library(Arc::new(Library { device, body, meter: None }))
             }
-            None => on_host!(|from, to| route.copy(from, to)),
+            None => on_host!(|from, to| route.copy(from, to), along route),
         };
         let (name, body, from, to): (_, _, Option<DatumRef>, _) = match (chore, &member.private) {
             (Chore::Fill(_), None) => {

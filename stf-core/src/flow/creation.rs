@@ -40,7 +40,11 @@ impl Flow {
 
     /// Any value, for host tasks.
     pub fn object<T: Send + Sync + 'static>(&self, value: T) -> Object<T> {
-        Object::new(self.runtime.adopt(Datum::holding(value), Contents::Written))
+        let owner = self.runtime.adopt(Datum::holding(value), Contents::Written);
+        let datum = owner.datum();
+        datum.set_name(format!("object{}", datum.origin.serial).into());
+        self.runtime.diversions.note_filled(&datum);
+        Object::new(owner)
     }
 
     /// Data without storage, for ordering tasks.

@@ -167,7 +167,7 @@ impl Flow {
         if matches!(self.runtime.diversions.regime, Regime::Dry(_)) {
             bail!(Usage, "cannot freeze data in a dry run: nothing runs");
         }
-        if access.datum.is_borrowed {
+        if access.datum.whole().is_borrowed {
             bail!(
                 Usage,
                 "cannot freeze {}: it is borrowed, and the result could outlive its scope",

@@ -69,7 +69,8 @@ impl Plan {
 
     /// The same plan on `other` wherever it was `recorded` with that data. Both have one shape
     /// and layout. Two of the plan's data can become one, or come to overlap, only if it just reads
-    /// them. Nor can it be data between which and its regions the plan copies.
+    /// them. Nor can it be data between which and its regions the plan copies. Regions are data of
+    /// their own, and stay as they are bound.
     ///
     /// Nothing is worked out again, and a CUDA graph is updated in place.
     pub fn with<T: Element, const N: usize>(
@@ -81,12 +82,20 @@ impl Plan {
         if old.layout() != new.layout() {
             bail!(Shape, "{} is {}, but {} was {}", *new, new.layout(), *old, old.layout());
         }
-        if old.layout() != Layout::RowMajor && self.recorded.script.find(old).is_none() {
-            // Kernels were given it in this form.
-            return self
-                .with(&recorded.in_layout(Layout::RowMajor)?, &other.in_layout(Layout::RowMajor)?);
+        if old.layout() == Layout::RowMajor {
+            return self.rebind(old, other.owner());
         }
-        let slot = self.slot_of(old)?;
+        // Kernels were given it in this form.
+        let [old_rows, new_rows] = [old, new].map(|datum| datum.in_layout(Layout::RowMajor));
+        match [old, old_rows.datum()].map(|datum| self.recorded.script.find(datum).is_some()) {
+            [_, false] => self.rebind(old, other.owner()),
+            [false, true] => self.rebind(old_rows.datum(), &new_rows),
+            [true, true] => self.rebind(old, other.owner())?.rebind(old_rows.datum(), &new_rows),
+        }
+    }
+
+    fn rebind(&self, old: DatumRef, other: &Arc<Owner>) -> Result<Self> {
+        let (slot, new) = (self.slot_of(old)?, other.datum());
         if old.origin.flow != new.origin.flow {
             bail!(Unavailable, "{} belongs to another flow than the plan", *new);
         }
@@ -112,7 +121,7 @@ impl Plan {
             }
         }
         let mut owners = self.bound.owners.clone();
-        owners[slot] = Arc::clone(other.owner());
+        owners[slot] = Arc::clone(other);
         Ok(Self { bound: Bound::new(&self.recorded, owners), ..self.clone() })
     }
 

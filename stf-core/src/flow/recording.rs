@@ -11,7 +11,7 @@ use super::deferral::{Deferral, ValueSlot};
 use super::rehearsal::Rehearsal;
 use super::upkeep::{Drafted, Usage};
 use super::{Flow, Handle, Plan, Runtime};
-use crate::data::{Access, Datum, Mode};
+use crate::data::{Access, Datum};
 use crate::error::{Result, TaskLabel, bail};
 use crate::replay::{Script, Step};
 use crate::sync::{Mutex, thread};
@@ -59,7 +59,7 @@ impl Diversions {
     }
 
     pub fn note_filled(&self, datum: &Datum) {
-        self.with_draft(|draft| datum.bytes() > 0 && draft.filled.insert(datum.origin.serial));
+        self.with_draft(|draft| draft.filled.insert(datum.origin.serial));
     }
 
     fn pop(&self) -> Draft {
@@ -80,14 +80,15 @@ impl Recording<'_> {
         let Draft { mut script, families, filled, .. } = runtime.diversions.pop();
         families.finish(runtime, &mut script, &TaskLabel::here("record"))?;
         let plan = Plan::new(runtime, script);
-        let is_stale =
-            |it: &&Access| it.mode == Mode::ReadWrite && filled.contains(&it.datum.origin.serial);
+        let is_stale = |Access { datum, mode }: &&Access| {
+            mode.reads() && mode.writes() && filled.contains(&datum.whole().origin.serial)
+        };
         if let Some(Access { datum, .. }) = plan.accesses().iter().find(is_stale) {
             bail!(
                 Usage,
                 "{} was given its contents while recording, and the plan changes them, so a second \
                  run would not start from them: make it beforehand, or have a task write it",
-                **datum
+                *datum.whole()
             );
         }
         runtime.diversions.with_draft(|outer| outer.filled.extend(filled));

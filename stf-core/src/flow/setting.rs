@@ -106,7 +106,8 @@ impl Setting {
             Some(sizes) => Ok(sizes),
             None => bail!(
                 Config,
-                "{source} is {text:?}: expected a size such as `512M` or `8GiB`, or one for each GPU"
+                "{source} is {text:?}: expected a size such as `512M` or `8GiB`, or one for each \
+                 GPU: a whole number above 0, of bytes or of K, M, G, KiB, MiB or GiB"
             ),
         }
     }

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::Runtime;
 use super::runtime::Purpose;
-use crate::data::{Access, Chore, Family, Keeper, Mode, Owner, refuse_overlaps};
+use crate::data::{Access, Chore, DatumRef, Family, Keeper, Mode, Owner, refuse_overlaps};
 use crate::error::{Result, TaskLabel, bail};
 use crate::graph::{Contents, check_contents};
 use crate::replay::Script;
@@ -91,6 +91,16 @@ impl Keeper for Running<'_> {
         }
     }
 
+    fn check_outdating(&mut self, datum: DatumRef) -> Result<()> {
+        let contents = self.0.with_ledger(|ledger| ledger.contents(datum.origin));
+        check_contents(&Access { datum, mode: Mode::Write }, contents)
+    }
+
+    /// `submit` sees to that.
+    fn may_lack(&self, _: DatumRef) -> bool {
+        false
+    }
+
     fn must_fill(&mut self, access @ Access { datum, mode }: Access) -> Result<bool> {
         let is_written = self.contents(access) != Contents::Unwritten;
         if !is_written && mode.reads() {
@@ -151,6 +161,14 @@ impl Keeper for Recording<'_> {
     /// The flow does that when the plan runs.
     fn check_whole(&mut self, _: Access) -> Result<()> {
         Ok(())
+    }
+
+    fn check_outdating(&mut self, _: DatumRef) -> Result<()> {
+        Ok(())
+    }
+
+    fn may_lack(&self, whole: DatumRef) -> bool {
+        self.2.find(whole).is_none()
     }
 
     /// What a plan reads is current when it starts.

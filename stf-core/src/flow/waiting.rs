@@ -32,7 +32,7 @@ impl Flow {
     #[track_caller]
     pub fn take<T: Element, const N: usize>(&self, data: Data<T, N>) -> Result<Vec<T>> {
         let datum = data.owner().datum();
-        if datum.member().is_some() {
+        if datum.member().is_some() || data.is_alias {
             // SAFETY: the closure runs as a task that reads this datum of `T`s.
             return self.fetch("take", &data, Mode::Read, Purpose::Observe, move || unsafe {
                 datum.copy_out()

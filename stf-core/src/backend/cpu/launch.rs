@@ -18,9 +18,8 @@ use crate::kernel::{Binding, Block, Grid, Hierarchy, Kernel};
 use crate::unwind;
 
 /// Takes the first blocks that see the same, and returns that and them.
-type SeenBy<'a, K> = dyn Fn(&mut Range<usize>) -> (<<K as Kernel>::Params as Binding>::Opened, Range<usize>)
-    + Sync
-    + 'a;
+type SeenBy<'a, K> = dyn Fn(&mut Range<usize>) -> (Seen<K>, Range<usize>) + Sync + 'a;
+type Seen<K> = <<K as Kernel>::Params as Binding>::Opened;
 type Partial<K> = <<K as Kernel>::Params as Binding>::Partial;
 
 /// Automatic widths give blocks of one thread, which need no barrier and run as plain loops. In

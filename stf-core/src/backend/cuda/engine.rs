@@ -81,7 +81,8 @@ pub(crate) struct Gpus<'a> {
     pub measures: bool,
 }
 
-/// Locks are taken in this order: a `Room`, a datum's, a staging buffer's, `state`, `between_launches`.
+/// Locks are taken in this order: a `Room`, a datum's, a staging buffer's, `state`,
+/// `between_launches`.
 /// Nothing waits for a GPU while it holds `state`.
 pub(crate) struct Engine {
     pub(super) devices: Vec<Device>,

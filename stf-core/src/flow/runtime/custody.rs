@@ -14,7 +14,9 @@ impl Runtime {
     pub fn adopt(self: &Arc<Self>, mut datum: Datum, contents: Contents) -> Arc<Owner> {
         datum.origin = self.state.lock().ledger.open(contents);
         if contents != Contents::Unwritten && !datum.is_token() {
-            self.diversions.note_filled(&datum);
+            if datum.bytes() > 0 {
+                self.diversions.note_filled(&datum);
+            }
             if let Regime::Dry(rehearsal) = &self.diversions.regime {
                 rehearsal.note_on_host(&datum);
             }

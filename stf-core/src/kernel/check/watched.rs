@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 use super::history::History;
 use super::stamp::{Stamp, Touch};
 use super::{Checker, Distance, Site};
-use crate::data::{Datum, DatumRef, Element, Written};
+use crate::data::{Datum, DatumRef, Element, Written, unit_of};
 use crate::error::{Error, ErrorKind};
 use crate::unwind;
 
@@ -72,9 +72,7 @@ fn zeroed<T: Element>(count: usize) -> Datum {
 
 impl Watched {
     pub fn unit<T: Element>() -> (usize, u32) {
-        let mut smallest = usize::MAX;
-        T::for_each_number(0, &mut |_, size| smallest = smallest.min(size));
-        (size_of::<T>(), smallest.ilog2())
+        (size_of::<T>(), unit_of::<T>())
     }
 
     fn new(
