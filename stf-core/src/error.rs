@@ -32,6 +32,8 @@ pub enum ErrorKind {
     Arithmetic,
     /// Threads that must meet at a barrier did not all reach it.
     Divergence,
+    /// Spawned threads wait, and nothing is left that could wake them.
+    Deadlock,
     /// Check mode has found two threads that use one element with no order between them.
     Race,
     /// A task names one datum twice and writes it.

@@ -36,11 +36,12 @@ mod ir;
 mod kernel;
 mod replay;
 mod sealed;
+mod spawn;
 mod sync;
 mod timeline;
 mod unwind;
 
-pub use stf_macros::{Bundle, Element, device, kernel, thread_hierarchy};
+pub use stf_macros::{Bundle, Element, device, kernel, spawnable, thread_hierarchy};
 
 pub use crate::backend::cuda::{Cuda, CudaArg, CudaKernel, CudaLaunch, GpuModel};
 pub use crate::data::{
@@ -49,9 +50,10 @@ pub use crate::data::{
 };
 pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::flow::{
-    Builder, Candidate, Choice, EarliestFinish, Fallible, Flow, Frozen, FrozenMut, FrozenMutOnGpu,
-    FrozenOnGpu, Handle, Infallible, Machine, Outcome, Place, Plan, Policy, RoundRobin, Schedule,
-    Scope, Task, Transfer, Work,
+    Builder, Candidate, Choice, EarliestFinish, Event, Fallible, Flow, Frozen, FrozenMut,
+    FrozenMutOnGpu, FrozenOnGpu, Gate, Handle, Infallible, Machine, Outcome, Place, Plan, Policy,
+    Queue, RoundRobin, Schedule, Scope, SharedGate, Spawner, Task, ThreadHandle, ThreadScope,
+    Transfer, Work,
 };
 pub use crate::graph::Graph;
 pub use crate::hierarchy::{Axis, IntoShape, Part, PartIter, Partitioner, Shape};
@@ -62,15 +64,19 @@ pub use crate::kernel::{
     Point, Points, Real, Reduce, Reduction, Scalar, Scratch, Shared, Threads, View, ViewIndex,
     ViewMut, Warp, op,
 };
+pub use crate::spawn::{
+    Child, DeviceThread, Portable, Spawn, Spawnable, ThreadCondvar, ThreadMutex,
+};
 pub use crate::timeline::Timeline;
 
 /// What most programs need.
 pub mod prelude {
-    pub use stf_macros::{Bundle, device, kernel, thread_hierarchy};
+    pub use stf_macros::{Bundle, device, kernel, spawnable, thread_hierarchy};
 
     pub use crate::{
-        Atomic, Bundled, Coord, Data, Element, Flow, Integer, Number, Point, Real, Reduce,
-        Reduction, Scratch, Shape, Shared, Task, Token, View, ViewMut, Warp, op,
+        Atomic, Bundled, Coord, Data, DeviceThread, Element, Flow, Integer, Number, Point, Real,
+        Reduce, Reduction, Scratch, Shape, Shared, Task, ThreadScope, Token, View, ViewMut, Warp,
+        op,
     };
 }
 
@@ -88,6 +94,7 @@ pub mod __private {
         Called, Traced, Witness, called, kernel_trace, refers_to_a_value, returned,
     };
     pub use crate::kernel::{Arguments, FunctionWithoutTheDeviceAttribute, split};
+    pub use crate::spawn::WithData;
 
     /// The traits whose methods kernel code calls.
     pub mod methods {

@@ -11,6 +11,21 @@ pub(crate) use imp::{thread, thread_local};
 #[cfg(test)]
 use shuttle as imp;
 
+/// A main thread's usual size: debug builds copy a kernel's local arrays several times.
+pub(crate) const STACK_BYTES: usize = 8 << 20;
+
+pub(crate) fn spawn_scoped<'scope>(
+    _settings: thread::Builder,
+    scope: &'scope thread::Scope<'scope, '_>,
+    run: impl FnOnce() + Send + 'scope,
+) -> std::io::Result<()> {
+    #[cfg(test)]
+    scope.spawn(run);
+    #[cfg(not(test))]
+    _settings.spawn_scoped(scope, run)?;
+    Ok(())
+}
+
 /// A mutex without poisoning: no user code runs while the runtime holds one.
 #[derive(Default)]
 pub(crate) struct Mutex<T>(imp::sync::Mutex<T>);

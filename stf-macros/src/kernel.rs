@@ -6,8 +6,8 @@ use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
 use syn::spanned::Spanned;
 use syn::{
-    Error, FnArg, GenericParam, Generics, Ident, ItemFn, Pat, PatType, Result, ReturnType,
-    Signature, Type, parse_quote, parse_quote_spanned,
+    Attribute, Error, FnArg, GenericParam, Generics, Ident, ItemFn, Pat, PatType, Result,
+    ReturnType, Signature, Type, parse_quote, parse_quote_spanned,
 };
 
 use crate::body::{self, Setting};
@@ -68,16 +68,11 @@ pub fn expand(Options { must_split }: Options, function: ItemFn) -> Result<Token
     let bind = bind_arguments(&names, &types, quote!(#core::Work));
     let waits = asyncness.is_some();
     let finished = (!waits).then(|| quote!(; ::core::future::ready(())));
-    let (lints, others): (Vec<_>, Vec<_>) = attrs.iter().partition(|attribute| {
-        ["allow", "expect", "warn", "deny"].iter().any(|name| attribute.path().is_ident(name))
-    });
-    let allowed = lints.iter().filter(|attribute| attribute.path().is_ident("allow"));
+    let (lints, outer) = split_lints(&attrs);
 
     Ok(quote_spanned! {span=>
         #refusal
-        #(#others)*
-        #(#allowed)*
-        #[allow(clippy::too_many_arguments)]
+        #outer
         #vis fn #name #declared(#(#names: impl #core::Arg<#types>),*) -> #core::Work<#kernel #named>
         #bounds
         {
@@ -89,9 +84,8 @@ pub fn expand(Options { must_split }: Options, function: ItemFn) -> Result<Token
         #vis #marker
 
         impl #declared #kernel #named #bounds {
-            #(#lints)*
+            #lints
             #[inline(always)]
-            #[allow(clippy::too_many_arguments)]
             #body #block
 
             #twin
@@ -121,6 +115,16 @@ pub fn expand(Options { must_split }: Options, function: ItemFn) -> Result<Token
             }
         }
     })
+}
+
+/// The attributes for the body, and those for the function that takes its name.
+pub fn split_lints(attributes: &[Attribute]) -> (TokenStream, TokenStream) {
+    let (lints, others): (Vec<_>, Vec<_>) = attributes.iter().partition(|attribute| {
+        ["allow", "expect", "warn", "deny"].iter().any(|name| attribute.path().is_ident(name))
+    });
+    let allowed = lints.iter().filter(|attribute| attribute.path().is_ident("allow"));
+    let many = quote!(#[allow(clippy::too_many_arguments)]);
+    (quote!(#(#lints)* #many), quote!(#(#others)* #(#allowed)* #many))
 }
 
 /// The body of a function that gathers its arguments in a `holder`.
@@ -169,6 +173,9 @@ fn check_signature(signature: &Signature, thread: &PatType) -> Result<()> {
             "points are independent and cannot wait: remove `async`, or take a \
              `thread_hierarchy![..]`",
         )),
+        Some("DeviceThread") => {
+            Err(Error::new_spanned(path, "a thread's function is `#[spawnable]`, not `#[kernel]`"))
+        }
         Some("usize" | "View" | "ViewMut" | "Shared" | "Atomic" | "Reduce") => {
             Err(Error::new_spanned(path, FIRST_PARAMETER))
         }
@@ -176,20 +183,20 @@ fn check_signature(signature: &Signature, thread: &PatType) -> Result<()> {
     }
 }
 
-fn argument_name((at, parameter): (usize, &&PatType)) -> Ident {
+pub fn argument_name((at, parameter): (usize, &&PatType)) -> Ident {
     match &*parameter.pat {
         Pat::Ident(binding) => binding.ident.clone(),
         other => format_ident!("argument{at}", span = generated(other.span())),
     }
 }
 
-fn with_static_bounds(generics: &Generics) -> Generics {
+pub fn with_static_bounds(generics: &Generics) -> Generics {
     let mut generics = generics.clone();
     generics.type_params_mut().for_each(|parameter| parameter.bounds.push(parse_quote!('static)));
     generics
 }
 
-fn marker_struct(name: &Ident, generics: &Generics) -> TokenStream {
+pub fn marker_struct(name: &Ident, generics: &Generics) -> TokenStream {
     let parameters = generics.params.iter().map(|parameter| match parameter {
         GenericParam::Type(syn::TypeParam { ident, .. }) => quote!(#ident),
         other => quote!(#other),

@@ -2,7 +2,7 @@
 //!
 //! A function goes through `valid`, which refuses what is not in the kernel language, and
 //! `desugar`. Then `trace` describes it for the GPU, and `lower` rewrites it to run on the CPU.
-//! `kernel` or `device` adds what calls it.
+//! `kernel`, `spawnable` or `device` adds what calls it.
 
 mod assertion;
 mod body;
@@ -15,6 +15,7 @@ mod kernel;
 mod lower;
 mod paths;
 mod scope;
+mod spawnable;
 mod split;
 mod syntax;
 mod trace;
@@ -64,6 +65,18 @@ pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
 pub fn device(arguments: TokenStream, item: TokenStream) -> TokenStream {
     parse_macro_input!(arguments as Nothing);
     device::expand(parse_macro_input!(item)).into()
+}
+
+/// Makes a function one that threads run: calling it then gives a `Spawn`, which the host gives to
+/// `Spawner::spawn`, and a running thread to `DeviceThread::spawn`.
+///
+/// The first parameter is a `DeviceThread`, and the caller passes the others. They and the result are
+/// elements or `bool`. The body is in the kernel language, is `async` if it waits, and may spawn or
+/// `call` the function itself.
+#[proc_macro_attribute]
+pub fn spawnable(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    parse_macro_input!(arguments as Nothing);
+    spawnable::expand(parse_macro_input!(item)).unwrap_or_else(Error::into_compile_error).into()
 }
 
 /// The type of a thread in a hierarchy of one to three levels, outermost first.

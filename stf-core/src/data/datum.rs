@@ -31,6 +31,9 @@ pub(crate) trait Remote: Any + Send + Sync {
     /// Whether `bring_home` would return at once.
     fn is_home(&self, mode: Mode) -> bool;
 
+    /// For a token: whether the GPUs have passed its tasks. This asks them.
+    fn is_idle(&self) -> bool;
+
     /// Makes the datum fit for an access on the host, or poisons it if its last writer has failed.
     ///
     /// # Safety

@@ -12,7 +12,7 @@ use super::recording::Regime;
 use super::setting::{Devices, Setting};
 use super::speeds::{Speeds, WORKER_FLOPS};
 use super::{Flow, Pictures, Policy, Runtime};
-use crate::backend::cpu::Pool;
+use crate::backend::cpu::{Crew, Domains, Pool};
 use crate::error::Result;
 use crate::sync::Mutex;
 use crate::timeline::Journal;
@@ -54,8 +54,9 @@ impl Default for Builder {
 }
 
 impl Builder {
-    /// The devices, as in `STF_DEVICES`: `cpu`, `cpu:N` for N CPU devices, `cuda` for all GPUs,
-    /// `cuda:0,1` for some, or one of each as in `cpu+cuda`. There are up to 64 of each kind.
+    /// The devices, as in `STF_DEVICES`: `cpu`, `cpu:N` for N CPU devices, `cpu:numa` for one in each
+    /// NUMA domain, `cuda` for all GPUs, `cuda:0,1` for some, or one of each as in `cpu+cuda`.
+    /// There are up to 64 of each kind.
     pub fn devices(self, devices: impl Into<String>) -> Self {
         Self { devices: Some(devices.into()), ..self }
     }
@@ -137,8 +138,9 @@ impl Builder {
             None if check.is_some() => devices.add(Kind::Cpu, 1),
             None => devices.detect()?,
         }
-        let Devices { places, engine, journal, .. } = devices;
-        let pool = Pool::start(workers, self.helping, journal, check)?;
+        let Devices { places, engine, journal, topology, .. } = devices;
+        let domains = topology.map(|topology| Domains::new(topology, workers)).transpose()?;
+        let pool = Pool::start(Crew { workers, helping: self.helping, domains }, journal, check)?;
         let regime = if self.replays_everything {
             Regime::Deferred(Default::default())
         } else {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::Runtime;
 use super::private::Combiner;
-use crate::backend::cpu::Team;
-use crate::backend::cuda::{Library, copies_needed};
+use crate::backend::cpu::{Bond, Team};
+use crate::backend::cuda::{Cuda, Library, copies_needed};
 use crate::data::{Access, AccessList, Chore, DatumRef, Layout, Mode, Route};
 use crate::error::{Result, TaskLabel};
 use crate::replay::{Body, Step};
@@ -17,7 +17,8 @@ const MOST_GPU_COPIES: usize = 256;
 macro_rules! on_host {
     (|$from:pat_param, $to:ident| $work:expr $(, along $route:ident)?) => {
         Body::Cpu(Arc::new(move |_team: &Team<'_>, accesses: &[Access]| {
-            let (target, source) = accesses.split_last().expect("it writes something");
+            let target = accesses.iter().position(|it| it.mode.writes()).expect("it writes");
+            let (source, target) = (&accesses[..target], &accesses[target]);
             // SAFETY: it is the task's turn, it reads any source and writes the target.
             let ($from, $to) = unsafe {
                 (
@@ -34,13 +35,24 @@ macro_rules! on_host {
     };
 }
 
+/// For a task that first reads the source of `route` and then writes its target.
+pub(super) fn copy_along(route: Route, gpu: Option<usize>) -> Body {
+    let Some(device) = gpu else { return on_host!(|from, to| route.copy(from, to), along route) };
+    // SAFETY: the route is for these two.
+    let body = Arc::new(move |cuda: &Cuda<'_>, _: &[Access], at: &[u64]| unsafe {
+        cuda.copy(&route, at[0], at[1])
+    });
+    Body::Library(Arc::new(Library { device, body, meter: None }))
+}
+
 impl Runtime {
     /// `gpu` is where the whole is, if on one. The error names the chore, and `label` its line.
+    /// It has the `bond` of its task, so that a region is first touched where it is used.
     pub(super) fn step_for(
         &self,
         chore: Chore,
         gpu: Option<usize>,
-        label: &TaskLabel,
+        (label, bond): (&TaskLabel, Bond),
     ) -> Result<(Step, AccessList)> {
         let (Chore::Fill(datum) | Chore::Merge { member: datum, .. }) = chore;
         let (member, whole) = (datum.member().expect("chores are for members"), datum.whole());
@@ -53,19 +65,9 @@ impl Runtime {
             let gpu = engine.zip(gpu.filter(fits).filter(|_| has_kernels));
             gpu.map(|gpu| Ok(Body::Gpu((combiner.plan)(gpu, datum, whole)?.into()))).transpose()
         };
-        let copy = |route: Route| match gpu
-            .filter(fits)
-            .filter(|_| copies_needed(&route) <= MOST_GPU_COPIES)
-        {
-            Some(device) => {
-                // SAFETY: the route is for these two, which the task declares in that order.
-                let body =
-                    Arc::new(move |cuda: &crate::Cuda<'_>, _: &[Access], at: &[u64]| unsafe {
-                        cuda.copy(&route, at[0], at[1])
-                    });
-                Body::Library(Arc::new(Library { device, body, meter: None }))
-            }
-            None => on_host!(|from, to| route.copy(from, to), along route),
+        let copy = |route: Route| {
+            let gpu = gpu.filter(fits).filter(|_| copies_needed(&route) <= MOST_GPU_COPIES);
+            copy_along(route, gpu)
         };
         let (name, body, from, to): (_, _, Option<DatumRef>, _) = match (chore, &member.private) {
             (Chore::Fill(_), None) => {
@@ -92,6 +94,8 @@ impl Runtime {
         let accesses = from.map(|from| (from, Mode::Read)).into_iter().chain([to]);
         let accesses = accesses.map(|(datum, mode)| Access { datum, mode }).collect();
         let label = TaskLabel { name: name.into(), ..*label };
-        Ok((Step::copying(label, body.gpus().map(|gpus| gpus.start), body), AccessList(accesses)))
+        let mut step = Step::copying(label, body.gpus().map(|gpus| gpus.start), body);
+        step.options.bond = bond;
+        Ok((step, AccessList(accesses)))
     }
 }

@@ -62,6 +62,10 @@ impl<R> Handle<R> {
         Self::without_node(Sequel::Deferred(Box::new(ticket)))
     }
 
+    pub(super) fn node(&self) -> Option<&SharedNode> {
+        self.node.as_ref()
+    }
+
     /// Whether the task has finished, well or not, so that a wait would return at once.
     pub fn is_finished(&self) -> bool {
         self.node.as_ref().is_none_or(|node| node.is_finished())
@@ -82,6 +86,18 @@ impl Handle {
     /// `R` is `()`.
     pub(super) unsafe fn cast<R>(mut self) -> Handle<R> {
         Handle { node: self.node.take(), sequel: self.sequel.take(), result: PhantomData }
+    }
+
+    /// Like `wait`, and it can be asked again. For a task that is neither a plan nor in one.
+    pub(super) fn settle(&self) -> Result<()> {
+        let Some(node) = &self.node else { return Ok(()) };
+        unwind::refuse_in_task("wait")?;
+        node.pool.wait(node);
+        // SAFETY: the task has finished, and its only handle is this.
+        let own = unsafe { node.task().outcome() };
+        let verdict =
+            if let Some(Sequel::Verdict(verdict)) = &self.sequel { verdict.wait() } else { Ok(()) };
+        verdict.and(own).map_err(Error::seen)
     }
 
     /// From what `Runtime::submit_plan` has returned.

@@ -9,7 +9,7 @@ use super::runtime::{Purpose, Submission};
 use super::task_placement::{Arrangement, Details};
 use super::{Flow, Handle};
 use crate::backend::cpu::{Options, Team};
-use crate::data::{Access, AccessList, Accesses, Loan};
+use crate::data::{Access, AccessList, Accesses, Loan, Mode, Token};
 use crate::error::{Error, ErrorKind, Result, TaskLabel, UserError};
 use crate::graph::Action;
 use crate::replay::{Body, Step};
@@ -36,7 +36,7 @@ pub struct Task<A, F, O = Infallible> {
     pub(super) accesses: A,
     body: F,
     name: Cow<'static, str>,
-    options: Options,
+    pub(super) options: Options,
     pub(super) details: Option<Box<Details>>,
     outcome: PhantomData<O>,
 }
@@ -179,16 +179,31 @@ impl Flow {
     where
         F: for<'a> FnMut(Views<'a, A>) -> R + Send + 'static,
     {
+        self.submit_with(task, None)
+    }
+
+    /// The task reads and writes any `token` too.
+    #[track_caller]
+    #[inline]
+    pub(super) fn submit_with<A: Accesses, F, R, O: Outcome<R>>(
+        &self,
+        task: Task<A, F, O>,
+        token: Option<&Token>,
+    ) -> Result<Handle<O::Value>>
+    where
+        F: for<'a> FnMut(Views<'a, A>) -> R + Send + 'static,
+    {
         if A::MAY_BE_PRIVATE
             || task.details.is_some()
             || self.placer.is_some()
             || self.runtime.diverts()
         {
-            return self.submit_arranged(task);
+            return self.submit_arranged(task, token);
         }
         let Task { accesses: declared, body, name, options, .. } = task;
         let mut accesses = AccessList::default();
         let loan = declared.declare(&mut accesses);
+        token.inspect(|&token| _ = accesses.add(token, Mode::ReadWrite));
         let purpose = Purpose::Work(&|| Action::Host);
         let submission = Submission::new(TaskLabel::here(name), &accesses.0, options, purpose);
         // SAFETY: the closure runs as the task that declared the loan.
@@ -201,14 +216,16 @@ impl Flow {
     fn submit_arranged<A: Accesses, F, R, O: Outcome<R>>(
         &self,
         task: Task<A, F, O>,
+        token: Option<&Token>,
     ) -> Result<Handle<O::Value>>
     where
         F: for<'a> FnMut(Views<'a, A>) -> R + Send + 'static,
     {
-        let Task { accesses: declared, body, name, options, details, .. } = task;
+        let Task { accesses: declared, body, name, mut options, details, .. } = task;
         let (label, mut accesses) = (TaskLabel::here(name), AccessList::default());
         let loan = declared.declare(&mut accesses);
-        let arranged = self.arrange(&label, &mut accesses, options, details);
+        token.inspect(|&token| _ = accesses.add(token, Mode::ReadWrite));
+        let arranged = self.arrange(&label, &mut accesses, &mut options, details);
         let Arrangement { handle, flops, meter, private_copies: _alive } =
             arranged.map_err(|it| it.in_task(&label))?;
         if let Some(handle) = handle {

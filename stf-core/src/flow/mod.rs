@@ -19,14 +19,17 @@ mod placement;
 mod plan;
 mod policy;
 mod private;
+mod queue;
 mod recording;
 mod rehearsal;
 mod runtime;
 mod schedule;
 mod scope;
 mod setting;
+mod spawner;
 mod speeds;
 mod task_placement;
+mod thread_scope;
 mod upkeep;
 mod waiting;
 mod window;
@@ -47,11 +50,15 @@ use pictures::Pictures;
 pub use place::Place;
 pub use plan::Plan;
 pub use policy::{Candidate, Choice, EarliestFinish, Policy, RoundRobin};
+pub use queue::{Event, Gate, Queue, SharedGate};
 use runtime::Runtime;
 pub use schedule::{Schedule, Transfer};
 pub use scope::Scope;
+pub use spawner::{Spawner, ThreadHandle};
+pub use thread_scope::ThreadScope;
 pub use work::Work;
 
+use crate::backend::cpu::Bond;
 use crate::error::{Result, bail};
 use crate::sync::thread;
 use crate::unwind;
@@ -149,6 +156,13 @@ impl Flow {
             bail!(Mapping, "there is no {place} in a flow that has {}", self.describe_devices());
         }
         Ok(place.clone())
+    }
+
+    /// What keeps a task on `place`, if that is NUMA domains.
+    #[inline]
+    fn bond(&self, place: &Place) -> Bond {
+        let is_bound = self.runtime.pool.domains.is_some() && !place.is_gpu();
+        if is_bound { Bond::to(&place.range) } else { Bond::default() }
     }
 
     fn describe_devices(&self) -> String {

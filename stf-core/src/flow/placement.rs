@@ -109,7 +109,7 @@ impl Step {
     }
 
     /// One that only has its data brought there.
-    fn idle(label: TaskLabel, gpu: Option<usize>) -> Self {
+    pub(super) fn idle(label: TaskLabel, gpu: Option<usize>) -> Self {
         let body = match gpu {
             Some(device) => Body::Library(Arc::new(Library {
                 device,

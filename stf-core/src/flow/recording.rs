@@ -11,6 +11,7 @@ use super::deferral::{Deferral, ValueSlot};
 use super::rehearsal::Rehearsal;
 use super::upkeep::{Drafted, Usage};
 use super::{Flow, Handle, Plan, Runtime};
+use crate::backend::cpu::Bond;
 use crate::data::{Access, Datum};
 use crate::error::{Result, TaskLabel, bail};
 use crate::replay::{Script, Step};
@@ -54,7 +55,7 @@ impl Diversions {
         self.drafts.lock().iter_mut().rfind(|draft| draft.thread == own).map(edit)
     }
 
-    fn is_recording(&self) -> bool {
+    pub fn is_recording(&self) -> bool {
         self.with_draft(|_| ()).is_some()
     }
 
@@ -137,8 +138,13 @@ impl Runtime {
         accesses: &[Access],
         value: Option<ValueSlot>,
     ) -> Result<Handle<R>> {
-        let usage =
-            Usage { label: &step.label, accesses, gpu: step.body.only_gpu(), is_plan: false };
+        let usage = Usage {
+            label: &step.label,
+            accesses,
+            gpu: step.body.only_gpu(),
+            bond: step.options.bond,
+            is_plan: false,
+        };
         let handle = self.divert_with(usage, value, &|script| script.add(step.clone(), accesses));
         handle.map_err(
             |error| if error.task().is_none() { error.in_task(&step.label) } else { error },
@@ -146,7 +152,13 @@ impl Runtime {
     }
 
     pub fn divert_plan(self: &Arc<Self>, plan: &Plan, label: &TaskLabel) -> Result<Handle> {
-        let usage = Usage { label, accesses: plan.accesses(), gpu: None, is_plan: true };
+        let usage = Usage {
+            label,
+            accesses: plan.accesses(),
+            gpu: None,
+            bond: Bond::default(),
+            is_plan: true,
+        };
         self.divert_with(usage, None, &|script| plan.append_to(script, label.clone(), None))
     }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, Once};
 
 use super::builder::MAX_DEVICES;
 use super::place::{Kind, Place};
-use crate::backend::cpu::HAS_CHECK_MODE;
+use crate::backend::cpu::{HAS_CHECK_MODE, Topology};
 use crate::backend::cuda::{self, Engine, Gpus, Unavailable};
 use crate::error::{ErrorKind, Result, bail};
 use crate::timeline::Journal;
@@ -18,6 +18,8 @@ pub(super) struct Devices {
     pub is_checking: bool,
     pub measures: bool,
     pub caps: Vec<usize>,
+    /// If the CPU devices are its domains.
+    pub topology: Option<&'static Topology>,
 }
 
 impl Devices {
@@ -118,6 +120,12 @@ impl Setting {
             let (kind, list) = term.split_once(':').map_or((term, None), |(a, b)| (a, Some(b)));
             let is_new = |kind| devices.places.iter().all(|place| place.kind != kind);
             match kind.trim() {
+                "cpu" if is_new(Kind::Cpu) && list.is_some_and(|list| list.trim() == "numa") => {
+                    let topology = Topology::get()?;
+                    let count = topology.cores.len().to_string();
+                    devices.add(Kind::Cpu, self.count(&count, "domains", MAX_DEVICES)?);
+                    devices.topology = (!devices.is_checking).then_some(topology);
+                }
                 "cpu" if is_new(Kind::Cpu) => {
                     let count = list.map(|count| self.count(count, "devices", MAX_DEVICES));
                     devices.add(Kind::Cpu, count.unwrap_or(Ok(1))?);
@@ -128,7 +136,7 @@ impl Setting {
                 "cuda" if is_new(Kind::Cuda) => devices.add_gpus(&self.ordinals(list)?)?,
                 _ => bail!(
                     Config,
-                    "{source} is {text:?}: expected `cpu`, `cpu:N` for N devices, `cuda`, \
+                    "{source} is {text:?}: expected `cpu`, `cpu:N` for N devices, `cpu:numa`, `cuda`, \
                      `cuda:0,1` for some GPUs, or one of each as in `cpu+cuda`"
                 ),
             }

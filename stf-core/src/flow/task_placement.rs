@@ -20,9 +20,9 @@ type GpuViews<'a, A> = <<A as Accesses>::Loan as Loan>::OnGpu<'a>;
 /// What few tasks have.
 #[derive(Default)]
 pub(super) struct Details {
-    place: Option<Place>,
+    pub place: Option<Place>,
     flops: u64,
-    cuda: Option<LibraryBody>,
+    pub cuda: Option<LibraryBody>,
     needs_gpu: bool,
 }
 
@@ -101,7 +101,7 @@ impl Flow {
         &self,
         label: &TaskLabel,
         accesses: &mut AccessList,
-        options: Options,
+        options: &mut Options,
         details: Option<Box<Details>>,
     ) -> Result<Arrangement> {
         let Details { mut place, flops, cuda, needs_gpu } = *details.unwrap_or_default();
@@ -122,6 +122,7 @@ impl Flow {
                 .place(demand, place.as_ref(), needs_gpu)
                 .map(|(place, meter)| (Some(place), meter))?,
         };
+        options.bond = place.as_ref().map_or(options.bond, |place| self.bond(place));
         let gpu = place.filter(Place::is_gpu).map(|place| self.one_gpu(&place)).transpose()?;
         let (mut arrangement, private_copy) =
             (Arrangement { flops, meter, ..Default::default() }, self.private_copies(gpu));
@@ -135,8 +136,13 @@ impl Flow {
             let body =
                 Body::Library(Arc::new(Library { device, body, meter: arrangement.meter.take() }));
             let action = || Action::Library { place: Place::of_gpu(device).to_string() };
-            let step =
-                Step { label: label.clone(), action: Arc::new(action()), options, flops, body };
+            let step = Step {
+                label: label.clone(),
+                action: Arc::new(action()),
+                options: *options,
+                flops,
+                body,
+            };
             arrangement.handle =
                 Some(self.runtime.submit_step(&step, &accesses.0, Purpose::Work(&action))?);
         }

@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 
 use super::Runtime;
 use super::runtime::Purpose;
+use crate::backend::cpu::Bond;
 use crate::data::{Access, Chore, DatumRef, Family, Keeper, Mode, Owner, refuse_overlaps};
 use crate::error::{Result, TaskLabel, bail};
 use crate::graph::{Contents, check_contents};
@@ -23,6 +24,7 @@ pub(super) struct Usage<'a> {
     pub accesses: &'a [Access],
     /// If it runs on one.
     pub gpu: Option<usize>,
+    pub bond: Bond,
     /// If so, its data may overlap.
     pub is_plan: bool,
 }
@@ -66,7 +68,10 @@ impl<'a> Kindred<'a> {
     }
 }
 
-struct Running<'a>(&'a Arc<Runtime>, &'a TaskLabel);
+/// The task that chores are for.
+type Client<'a> = (&'a TaskLabel, Bond);
+
+struct Running<'a>(&'a Arc<Runtime>, Client<'a>);
 
 impl Running<'_> {
     fn contents(&self, Access { datum, .. }: Access) -> Contents {
@@ -126,7 +131,7 @@ impl Runtime {
             return submit();
         }
         self.with_ledger(|ledger| ledger.check_handles(usage.accesses))?;
-        kindred.prepare(usage.gpu, &mut Running(self, usage.label))?;
+        kindred.prepare(usage.gpu, &mut Running(self, (usage.label, usage.bond)))?;
         submit().inspect(|_| kindred.enter())
     }
 
@@ -136,7 +141,7 @@ impl Runtime {
         let (_alone, label) = (self.upkeep.lock(), TaskLabel::here("scope"));
         for datum in data.iter().map(|owner| owner.datum()) {
             let Some(mut family) = datum.family().map(Mutex::lock) else { continue };
-            if let Err(error) = family.merge_all(&mut Running(self, &label)) {
+            if let Err(error) = family.merge_all(&mut Running(self, (&label, Bond::default()))) {
                 datum.set_poison(Some(error));
             }
             *family = Family::default();
@@ -150,7 +155,7 @@ impl Runtime {
 #[derive(Default)]
 pub(super) struct Drafted(BTreeMap<u64, Mutex<Family>>);
 
-struct Recording<'a>(&'a Runtime, &'a TaskLabel, &'a mut Script);
+struct Recording<'a>(&'a Runtime, Client<'a>, &'a mut Script);
 
 impl Keeper for Recording<'_> {
     fn submit(&mut self, chore: Chore, gpu: Option<usize>) -> Result<()> {
@@ -190,7 +195,7 @@ impl Drafted {
         };
         usage.accesses.iter().filter_map(serial).for_each(|it| _ = self.0.entry(it).or_default());
         let kindred = Kindred::new(usage, |access| self.0.get(&serial(access)?))?;
-        kindred.prepare(usage.gpu, &mut Recording(runtime, usage.label, script))?;
+        kindred.prepare(usage.gpu, &mut Recording(runtime, (usage.label, usage.bond), script))?;
         add(script).inspect(|()| kindred.enter())
     }
 
@@ -207,7 +212,7 @@ impl Drafted {
             if script.find(members[0].whole()).is_some()
                 || members.iter().any(|&it| family.is_stale(it))
             {
-                let keeper = &mut Recording(runtime, label, script);
+                let keeper = &mut Recording(runtime, (label, Bond::default()), script);
                 family.merge_all(keeper)?;
                 let read = |datum| Access { datum, mode: Mode::Read };
                 members.into_iter().try_for_each(|it| family.prepare(read(it), None, keeper))?;

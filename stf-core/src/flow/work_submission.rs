@@ -66,7 +66,7 @@ impl Flow {
         let on_cpu = move |team: &Team<'_>, bound| unsafe {
             cpu::parallel_for::<K, N>(team, shape, bound, halos.as_deref())
         };
-        self.submit_work(&work, label, &action, plan, on_cpu)
+        self.submit_work(&work, label, (&place, &action), plan, on_cpu)
     }
 
     /// Calls a kernel once for each thread of its [hierarchy](crate::thread_hierarchy).
@@ -94,7 +94,7 @@ impl Flow {
         let on_cpu = move |team: &Team<'_>, bound| unsafe {
             cpu::launch::<K>(team, geometry.clone(), manner, bound, halos.as_deref())
         };
-        self.submit_work(&work, label, &action, plan, on_cpu)
+        self.submit_work(&work, label, (&place, &action), plan, on_cpu)
     }
 
     /// Compiles and loads the kernel for the GPUs that `work` would run on, which its first
@@ -182,7 +182,7 @@ impl Flow {
         &self,
         Work { bound, setup }: &Work<K>,
         label: TaskLabel,
-        action: &dyn Fn() -> Action,
+        (place, action): (&Place, &dyn Fn() -> Action),
         mut plan: Option<Box<LaunchPlan>>,
         on_cpu: impl Fn(&Team<'_>, Bound<K>) -> Result<()> + Send + Sync + 'static,
     ) -> Result<Handle> {
@@ -193,7 +193,8 @@ impl Flow {
             bind::<K>(plan, &bound, &accesses.0);
             plan.meter = meter.cloned();
         }
-        let options = Options { priority: setup.priority, ..Options::default() };
+        let options =
+            Options { priority: setup.priority, bond: self.bond(place), ..Options::default() };
         if self.runtime.diverts() {
             let body = match plan {
                 Some(plan) => Body::Gpu(plan.into()),

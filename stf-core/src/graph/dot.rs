@@ -89,9 +89,13 @@ fn write_task<'a>(
 ) -> fmt::Result {
     let (place, colour) = match &*task.action {
         Action::Host => ("host", HOST_COLOUR),
-        Action::Copy { place } if place == "host" => ("host", HOST_COLOUR),
+        Action::Copy { place } | Action::Marker { place } if place == "host" => {
+            ("host", HOST_COLOUR)
+        }
         Action::Library { place }
         | Action::Copy { place }
+        | Action::Marker { place }
+        | Action::Threads { place }
         | Action::ParallelFor { place, .. }
         | Action::Launch { place, .. } => {
             let known = places.iter().position(|known| known == place).unwrap_or_else(|| {

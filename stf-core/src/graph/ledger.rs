@@ -18,6 +18,8 @@ pub(crate) enum Contents {
     FrozenMut,
     /// Moved out by `Flow::take`.
     Taken,
+    /// Given up by `Queue::release`.
+    Released,
     /// Borrowed in a scope that has ended.
     Returned,
 }
@@ -168,6 +170,7 @@ pub(crate) fn check_contents(Access { datum, mode }: &Access, contents: Contents
         Contents::FrozenMut => bail!(Unavailable, "{datum} is frozen for writing outside the flow"),
         Contents::Written | Contents::ReadOnly | Contents::Frozen(_) => Ok(()),
         Contents::Taken => bail!(Unavailable, "{datum} was moved out by `take`"),
+        Contents::Released => bail!(Unavailable, "{datum} was released"),
         Contents::Returned => bail!(Unavailable, "{datum} was borrowed in a scope that has ended"),
     }
 }

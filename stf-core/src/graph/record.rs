@@ -22,6 +22,13 @@ pub(crate) enum Action {
     Copy {
         place: String,
     },
+    /// A gate, or what only takes its turn in a queue.
+    Marker {
+        place: String,
+    },
+    Threads {
+        place: String,
+    },
     ParallelFor {
         shape: String,
         place: String,

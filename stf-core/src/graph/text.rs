@@ -36,6 +36,8 @@ impl fmt::Display for Action {
             Self::Host => f.write_str("host"),
             Self::Library { place } => write!(f, "library on {place}"),
             Self::Copy { place } => write!(f, "copy on {place}"),
+            Self::Marker { place } => write!(f, "marker on {place}"),
+            Self::Threads { place } => write!(f, "threads on {place}"),
             Self::ParallelFor { shape, place } => write!(f, "parallel_for {shape} on {place}"),
             Self::Launch { levels, place, geometry } => {
                 write!(f, "launch [{levels}] on {place} as {geometry}")

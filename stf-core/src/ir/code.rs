@@ -154,6 +154,14 @@ pub(crate) struct Function {
     pub result: Type,
     pub variables: Vec<Variable>,
     pub body: Block,
+    /// Whether a spawned thread may stop in it. A call of it is then the whole value of a statement.
+    pub suspends: bool,
+}
+
+impl Function {
+    pub fn has_result(&self) -> bool {
+        self.result != Type::Never && !self.result.is_unit()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -163,6 +171,9 @@ pub(crate) enum SiteKind {
     /// Of the level that has this many levels in view.
     Barrier(usize),
     Warp,
+    /// A spawned thread calls its scheduler, and goes on.
+    Scheduler,
+    Suspension,
 }
 
 /// A place in the source where a thread can fail or wait.
@@ -190,11 +201,19 @@ pub(crate) struct KnownIndex {
     pub offset: Vec<i64>,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Spawned {
+    pub key: TypeId,
+    pub function: usize,
+}
+
 /// A kernel with all that it calls. Callees come before their callers.
 #[derive(Debug, Default)]
 pub(crate) struct Program {
     pub functions: Vec<Function>,
     pub kernel: usize,
+    /// For a scope of threads, in place of the kernel.
+    pub spawned: Vec<Spawned>,
     /// For each `Reduce` among the leaves, the functions of its identity and its operation.
     pub reductions: Vec<(usize, usize)>,
     pub sites: Vec<Site>,

@@ -12,8 +12,9 @@ mod trace;
 mod types;
 
 pub(crate) use code::{
-    Block, Expr, Function, KnownIndex, Op, Program, ScratchUse, Site, SiteKind, Statement, Variable,
+    Block, Expr, Function, KnownIndex, Op, Program, ScratchUse, Site, SiteKind, Spawned, Statement,
+    Variable,
 };
 pub use trace::{Borrow, Operand, Receiver, Trace, Tracer};
+pub use types::{Callee, NumberType, Record, Type};
 pub(crate) use types::{Class, ViewKind};
-pub use types::{NumberType, Record, Type};

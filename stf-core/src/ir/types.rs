@@ -1,5 +1,6 @@
 //! The types of kernel code.
 
+use std::any::TypeId;
 use std::rc::Rc;
 
 use super::Trace;
@@ -66,6 +67,20 @@ pub enum Type {
     /// The levels in view, outermost first.
     Threads(Rc<[LevelSpec]>),
     Warp,
+    DeviceThread,
+    Spawn(Rc<Callee>),
+    Child,
+    Mutex,
+    Condvar,
+}
+
+/// A function that threads run.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Callee {
+    pub(crate) key: TypeId,
+    pub(crate) trace: Trace,
+    /// Those after the thread.
+    pub(crate) arguments: Vec<Type>,
 }
 
 impl Type {
@@ -108,6 +123,16 @@ impl Type {
             Self::Record(_) => self.parts().into_iter().map(Self::bytes).sum(),
             _ => 1,
         }
+    }
+
+    /// What an argument or the result of a thread takes.
+    pub(crate) fn words(&self) -> usize {
+        self.bytes().div_ceil(8)
+    }
+
+    /// Whether its methods need the scheduler of a scope.
+    pub(crate) fn is_of_a_scope(&self) -> bool {
+        matches!(self, Self::DeviceThread | Self::Child | Self::Mutex | Self::Condvar)
     }
 
     pub(crate) fn is_bundle(&self) -> bool {

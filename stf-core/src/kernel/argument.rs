@@ -130,6 +130,7 @@ written_views! {
 
 arguments! {
     [T: Element] T => T, |value, _list| Source::Given(value);
+    [] () => (), |nothing, _list| nothing;
     [] bool => bool, |value, _list| Source::Given(value);
     [T: Element] &Data<T, 0> => T,
         |data, list| Source::Stored(list.hold(data, Mode::Read, Indexing::Anywhere));

@@ -91,7 +91,7 @@ pub(crate) fn located(error: Error, location: &Location<'_>) -> Error {
 #[cold]
 #[inline(never)]
 #[track_caller]
-pub(super) fn raise(error: Error) -> ! {
+pub(crate) fn raise(error: Error) -> ! {
     unwind::raise(located(error, Location::caller()))
 }
 

@@ -181,6 +181,14 @@ unsafe impl Param for bool {
     }
 }
 
+// SAFETY: `assemble` keeps nothing.
+unsafe impl Param for () {
+    type Parts = ();
+
+    #[inline(always)]
+    fn assemble((): ()) {}
+}
+
 impl Binding for () {
     type Bound = ();
     type Opened = ();

@@ -15,7 +15,7 @@ use crate::data::{Access, DatumRef, Mode};
 use crate::error::{Error, Result, TaskLabel};
 use crate::graph::{Turns, Uses};
 use crate::sync::{prefetch_to_read, prefetch_to_write};
-use crate::timeline::{Activity, Role};
+use crate::timeline::{Activity, Position, Role};
 use crate::unwind;
 
 /// How far the host issues a counted loop ahead of the GPUs before it looks for a failure.
@@ -113,9 +113,8 @@ impl Program {
     }
 
     fn role(&self, stage: &Stage) -> Role {
-        Role::Task(
-            self.current().position.map(|first| first + self.source(stage).tasks.start as u32),
-        )
+        let offset = self.source(stage).tasks.start as u32;
+        Role::Task(self.current().position.map(|first| Position(first + offset)))
     }
 
     /// Runs `work` as a task: it cannot unwind, and its failure poisons what the stage writes.

@@ -30,11 +30,16 @@ pub(crate) enum Role {
     #[default]
     Runtime,
     /// A task of the program's, with its position in the graph if that is recorded.
-    Task(Option<u32>),
+    Task(Option<Position>),
     /// A share of a task that is timed on another track.
     Share,
     Copy,
 }
+
+/// Packed, to leave room beside a `Role` in a task's record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(Rust, packed(2))]
+pub(crate) struct Position(pub u32);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Activity {
@@ -110,7 +115,7 @@ impl Journal {
             let total = totals.entry(activity.name.clone()).or_default();
             (total.runs, total.time) = (total.runs + 1, total.time + length);
             total.longest = total.longest.max(length);
-            if let Some(position) = position.map(|position| position as usize) {
+            if let Some(position) = position.map(|Position(position)| position as usize) {
                 times.resize(times.len().max(position + 1), None);
                 *times[position].get_or_insert_default() += length;
             }

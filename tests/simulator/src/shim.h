@@ -84,6 +84,13 @@ constexpr Export describe(void (*)(Parameters...), u64 max_threads) {
 namespace stf {
 [[noreturn]] inline void exit_thread() { sim::wait(sim::exit), __builtin_trap(); }
 inline void spin() { sim::wait(sim::spin); }
+inline void doze() { spin(); }
+extern "C" int clock_gettime(int clock, long (&time)[2]);
+inline sim::u64 nanoseconds() {
+    long time[2];
+    clock_gettime(1, time);
+    return time[0] * 1000000000 + time[1];
+}
 inline unsigned block_barrier() { return sim::wait(sim::barrier); }
 inline void add_release(sim::u64* word, sim::u64 addend) { *word += addend; }
 inline sim::u64 load_acquire(const sim::u64* word) { return *(const volatile sim::u64*)word; }

@@ -11,12 +11,16 @@ mod pieces;
 mod pool;
 mod simd;
 mod task;
+mod topology;
 
 pub(crate) use failures::Failures;
 pub(crate) use halos::Halos;
 pub(crate) use launch::{launch, machine};
 pub(crate) use manner::Manner;
 pub(crate) use parallel_for::parallel_for;
-pub(crate) use pool::{Circuit, LOOKAHEAD, Node, Pool, SharedNode, Stages, Team};
+pub(crate) use pool::{
+    Bond, Circuit, Crew, Domains, LOOKAHEAD, Node, Pool, SharedNode, Stages, Team,
+};
 pub(crate) use simd::HAS_CHECK_MODE;
 pub(crate) use task::{Options, Preparation, fail, prepare};
+pub(crate) use topology::Topology;

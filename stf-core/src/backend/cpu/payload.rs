@@ -46,6 +46,15 @@ impl Payload {
 
     /// # Safety
     ///
+    /// As for `take`.
+    pub unsafe fn peek<T>(&self) -> &T {
+        const { assert!(fits::<T, Inline>()) };
+        // SAFETY: the caller's contract.
+        unsafe { &*self.inline.as_ptr().cast() }
+    }
+
+    /// # Safety
+    ///
     /// The last `put` was of a `T`, which has not been taken.
     #[inline]
     pub unsafe fn take<T>(&mut self) -> T {

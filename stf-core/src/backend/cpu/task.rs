@@ -4,8 +4,8 @@ use std::cell::UnsafeCell;
 
 use smallvec::SmallVec;
 
-use super::Team;
 use super::payload::Payload;
+use super::{Bond, Team};
 use crate::data::{Access, Mode};
 use crate::error::{Error, Result, TaskLabel};
 use crate::sync::{AtomicBool, Ordering};
@@ -18,6 +18,7 @@ const MAX_KEPT_ACCESSES: usize = 64;
 const BLOCKING: u8 = 1;
 const TAKES_TURNS: u8 = 2;
 const IS_MEASURED: u8 = 4;
+const IS_BOUND: u8 = 8;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Options {
@@ -27,6 +28,7 @@ pub(crate) struct Options {
     /// Whether data that is on a GPU is waited for by another thread than a worker.
     pub prefetches: bool,
     pub role: Role,
+    pub bond: Bond,
 }
 
 impl Options {
@@ -62,6 +64,7 @@ pub(crate) struct Task {
     payload: UnsafeCell<Payload>,
     label: TaskLabel,
     role: Role,
+    bond: Bond,
     accesses: SmallVec<[Access; 4]>,
 }
 
@@ -81,6 +84,7 @@ impl Task {
             payload: UnsafeCell::new(Payload::EMPTY),
             label: TaskLabel::here(""),
             role: Role::Runtime,
+            bond: Bond::default(),
             accesses: SmallVec::new(),
         }
     }
@@ -95,6 +99,9 @@ impl Task {
         self.run = Self::run_as::<B, R>;
         (self.priority, self.flags) =
             (options.priority, if options.blocking { BLOCKING } else { 0 });
+        if options.bond.first().is_some() {
+            (self.flags, self.bond) = (self.flags | IS_BOUND, options.bond);
+        }
         (self.preparation, *self.prefetches.get_mut()) = (options.preparation, options.prefetches);
         *self.half_released.get_mut() = false;
         self.payload.get_mut().put(body);
@@ -114,10 +121,15 @@ impl Task {
         self.flags |= IS_MEASURED;
     }
 
-    /// Whether it neither takes turns nor is measured.
+    /// Whether it does not take turns, and is neither measured nor bound.
     #[inline]
     pub(super) fn is_plain(&self) -> bool {
-        self.flags & (TAKES_TURNS | IS_MEASURED) == 0
+        self.flags & (TAKES_TURNS | IS_MEASURED | IS_BOUND) == 0
+    }
+
+    #[inline]
+    pub(super) fn bond(&self) -> Bond {
+        if self.flags & IS_BOUND == 0 { Bond::default() } else { self.bond }
     }
 
     #[inline]
@@ -155,6 +167,14 @@ impl Task {
     pub unsafe fn take_result<R>(&self) -> Result<R> {
         // SAFETY: the caller's contract.
         unsafe { (*self.payload.get()).take() }
+    }
+
+    /// # Safety
+    ///
+    /// The task has finished and returns `()`, and its result has been neither taken nor released.
+    pub unsafe fn outcome(&self) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { (*self.payload.get()).peek::<Result<()>>() }.clone()
     }
 
     /// Gives up the result, whether the task has finished or not.

@@ -38,7 +38,7 @@ pub(super) struct Frame {
     pub home: Furniture,
 }
 
-type Leaves<'a> = dyn Fn(&mut dyn FnMut(Leaf<'_>)) + 'a;
+pub(crate) type Leaves<'a> = dyn Fn(&mut dyn FnMut(Leaf<'_>)) + 'a;
 
 impl LaunchPlan {
     /// `leaves` visits the arguments of the kernel, whose data is that of the first `accesses`.

@@ -49,7 +49,7 @@ impl LaunchPlan {
     /// The kernel that merges the reductions, if there are any.
     pub(super) fn finish(&self) -> Option<(Function, Dimensions)> {
         let threads = self.partial_count.clamp(1, 1024).next_multiple_of(WARP_LANES);
-        Some((self.parts[0].loaded.finish?, Dimensions::one_block(threads)))
+        Some((self.parts[0].loaded.second?, Dimensions::one_block(threads)))
     }
 }
 

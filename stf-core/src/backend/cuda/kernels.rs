@@ -8,6 +8,7 @@ use super::driver::{Function, Module};
 use super::gpu::Gpu;
 use super::source::{Translation, Variant};
 use crate::error::Result;
+use crate::ir::{Callee, Tracer, Type};
 use crate::kernel::{self, Kernel};
 use crate::sync::Mutex;
 
@@ -22,8 +23,8 @@ pub(crate) struct Translated {
 
 pub(super) struct Loaded {
     pub run: Function,
-    /// The kernel that merges the reductions, if there are any.
-    pub finish: Option<Function>,
+    /// The kernel that merges the reductions if there are any, or that inspects a scope of threads.
+    pub second: Option<Function>,
     /// By threads and bytes of shared memory.
     resident_blocks: Mutex<BTreeMap<(usize, usize), usize>>,
 }
@@ -37,6 +38,21 @@ pub(super) fn translated<K: Kernel>() -> &'static Translated {
     let translation = Translation::new(kernel::program::<K>(), &kernel::parameter_types::<K>());
     let new = || &*Box::leak(Box::new(Translated { translation, slots: Mutex::default() }));
     KERNELS.lock().entry(TypeId::of::<K>()).or_insert_with(new)
+}
+
+/// For a scope with that data, to which the host has fed `roots`.
+pub(super) fn translated_scope(
+    (data, data_type): (TypeId, fn() -> Type),
+    roots: &[(TypeId, fn() -> Callee)],
+) -> &'static Translated {
+    static SCOPES: LazyLock<Mutex<BTreeMap<Vec<TypeId>, &'static Translated>>> =
+        LazyLock::new(Mutex::default);
+    let key = [data].into_iter().chain(roots.iter().map(|root| root.0)).collect();
+    SCOPES.lock().entry(key).or_insert_with(|| {
+        let program = Tracer::scope(roots.iter().map(|(_, callee)| callee()));
+        let translation = Translation::new(program, &[Type::DeviceThread, data_type()]);
+        Box::leak(Box::new(Translated { translation, slots: Mutex::default() }))
+    })
 }
 
 /// The source for one device, with every check in it.
@@ -71,9 +87,12 @@ impl Loaded {
         if translation.meets() {
             run.allow_shared_memory(gpu.shared_bytes)?;
         }
-        let finish =
-            (translation.partial_bytes > 0).then(|| module.function(&format!("finish_{name}")));
-        Ok(Self { run, finish: finish.transpose()?, resident_blocks: Mutex::default() })
+        let second = match translation.spawned.is_empty() {
+            true => (translation.partial_bytes > 0).then_some("finish"),
+            false => Some("inspect"),
+        };
+        let second = second.map(|role| module.function(&format!("{role}_{name}"))).transpose()?;
+        Ok(Self { run, second, resident_blocks: Mutex::default() })
     }
 
     pub fn resident_blocks(&self, threads: usize, shared_bytes: usize) -> Result<usize> {

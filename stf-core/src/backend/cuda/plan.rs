@@ -12,13 +12,15 @@ use super::planner::Planner;
 use super::report::Reporter;
 use super::residence::Want;
 use crate::data::{Access, DatumRef};
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::hierarchy::{Geometry, LevelSpec, MAX_RANK, Shape, Split};
 use crate::kernel::{self, Binding, Indexing, Kernel};
 use crate::timeline::Meter;
 
 /// For `parallel_for`, and for automatic widths.
 pub(super) const BLOCK_THREADS: usize = 256;
+
+const MAX_ARGUMENT_BYTES: usize = 32_764;
 
 /// The word of a `Grid` that is filled in when the task is issued.
 pub(super) const SYSTEM_WORD: usize = 4;
@@ -71,6 +73,26 @@ pub(super) enum ScratchPlace {
 }
 
 impl LaunchPlan {
+    pub(super) fn empty(reporter: Reporter, tokens: usize) -> Result<Box<Self>> {
+        let bytes = reporter.kernel.argument_bytes(tokens);
+        if bytes > MAX_ARGUMENT_BYTES {
+            bail!(
+                Resources,
+                "the arguments take {bytes} bytes, and a GPU takes {MAX_ARGUMENT_BYTES}: pass \
+                 large values as data"
+            );
+        }
+        Ok(Box::new(Self {
+            reporter,
+            parts: SmallVec::new(),
+            scratch: Vec::new(),
+            partial_count: 0,
+            workspace_bytes: 0,
+            arguments: Arguments::default(),
+            meter: None,
+        }))
+    }
+
     /// `shape` is representable. `split` deals it out among that many devices.
     pub fn for_points<K: Kernel, const N: usize>(
         target: Target<'_>,

@@ -5,7 +5,6 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::arguments::Arguments;
 use super::driver::Dimensions;
 use super::engine::Engine;
 use super::gpu::Link;
@@ -26,7 +25,6 @@ use crate::kernel::Indexing;
 const WAVES: usize = 32;
 
 const MAX_GRID: [usize; 2] = [i32::MAX as usize, u16::MAX as usize];
-const MAX_ARGUMENT_BYTES: usize = 32_764;
 
 /// The size of `Meetings` in `prelude/barriers.cuh`.
 const MEETINGS_BYTES: usize = 32;
@@ -59,14 +57,7 @@ impl<'a> Planner<'a> {
     ) -> Result<Self> {
         let translation = &kernel.translation;
         let tokens = arguments.accesses().filter(|it| it.datum.is_token()).count();
-        let bytes = translation.argument_bytes(tokens);
-        if bytes > MAX_ARGUMENT_BYTES {
-            bail!(
-                Resources,
-                "the arguments take {bytes} bytes, and a GPU takes {MAX_ARGUMENT_BYTES}: pass \
-                 large values as data"
-            );
-        }
+        let plan = LaunchPlan::empty(Reporter { kernel: translation, waits }, tokens)?;
         let is_at_home = |(access, indexing): (Access, _)| {
             access.mode.writes() && indexing != Indexing::OwnPoints
         };
@@ -86,16 +77,6 @@ impl<'a> Planner<'a> {
             max_threads: BLOCK_THREADS,
             tokens,
         };
-        let reporter = Reporter { kernel: translation, waits };
-        let plan = Box::new(LaunchPlan {
-            reporter,
-            parts: SmallVec::new(),
-            scratch: Vec::new(),
-            partial_count: 0,
-            workspace_bytes: 0,
-            arguments: Arguments::default(),
-            meter: None,
-        });
         Ok(Self { engine, kernel, translation, devices, is_confined, variant, plan })
     }
 

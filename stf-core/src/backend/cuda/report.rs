@@ -5,6 +5,7 @@ use crate::error::Error;
 use crate::hierarchy::no_such_axis;
 use crate::ir::{Site, SiteKind};
 use crate::kernel::fault::{self, Arithmetic, Fault, Stop};
+use crate::spawn::{ThreadFault, in_function};
 
 /// These are as in `prelude/task.cuh`.
 const MERGING: u64 = u64::MAX;
@@ -32,10 +33,26 @@ impl Report {
     }
 }
 
+/// They are numbered as in `prelude/lanes.cuh`.
+fn thread_fault(number: usize, value: usize) -> Error {
+    let fault = match number {
+        0 => ThreadFault::Exhausted { lanes: value },
+        1 => ThreadFault::TooDeep { depth: value },
+        2 => ThreadFault::Width(value),
+        3 => ThreadFault::NoChild,
+        4 => ThreadFault::NoLock(value),
+        5 => ThreadFault::NotHeld(value),
+        _ => ThreadFault::EndsHolding,
+    };
+    fault.error()
+}
+
 impl Reporter {
     pub(super) fn first_fault(self, reports: impl Iterator<Item = Report>) -> Option<Error> {
         let first = reports.filter(Report::is_fault).min_by_key(|report| report.order)?;
-        Some(self.describe(first))
+        let (error, function) =
+            (self.describe(first), self.kernel.spawned.get(first.order as usize));
+        Some(function.into_iter().fold(error, |error, (_, name)| in_function(error, name)))
     }
 
     /// The causes are numbered as in `prelude/task.cuh`.
@@ -49,6 +66,7 @@ impl Reporter {
                 return fault::divergence(None, (block, own), first);
             }
             13 => return fault::divergence(None, first, (block, own)),
+            15 if site == 0 => return thread_fault(a, b),
             _ => self.kernel.sites[site as usize - 1],
         };
         let arithmetic = |cause| Fault::Arithmetic(cause).at(location);
@@ -65,6 +83,7 @@ impl Reporter {
             (8, _) => arithmetic(Arithmetic::Logarithm),
             (9, _) => arithmetic(Arithmetic::Step),
             (14, _) => Fault::PastHalo { index: a as i64, axis: b }.at(location),
+            (15, _) => fault::located(thread_fault(a, b), location),
             (_, SiteKind::Assertion(message)) => Fault::Assertion(message).at(location),
             _ => fault::located(no_such_axis(a, b), location),
         };

@@ -27,6 +27,24 @@ pub(super) struct Stopwatch {
     pending: Vec<VecDeque<Timing>>,
 }
 
+/// The moment at which a stream has passed some point.
+pub(crate) struct Timestamp(Event, usize);
+
+impl Timestamp {
+    pub(super) fn at_end_of(stream: &Stream) -> Result<Self> {
+        Ok(Self(now(stream)?, stream.gpu.identity()))
+    }
+
+    pub fn has_clock_of(&self, other: &Self) -> bool {
+        self.1 == other.1
+    }
+
+    /// Both have passed, and have one clock.
+    pub fn since(&self, earlier: &Self) -> Result<Duration> {
+        self.0.since(&earlier.0)
+    }
+}
+
 fn now(stream: &Stream) -> Result<Event> {
     let event = Event::timed(stream.gpu)?;
     stream.record(&event).map(|()| event)

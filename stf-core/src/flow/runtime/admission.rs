@@ -11,7 +11,7 @@ use crate::flow::upkeep::Usage;
 use crate::flow::window::TASKS_IN_FLIGHT;
 use crate::graph::{Contents, Recorder};
 use crate::sync::{BriefGuard, nap};
-use crate::timeline::Role;
+use crate::timeline::{Position, Role};
 use crate::unwind;
 
 /// With no task finished for this long, the running ones may be waiting for the submitter.
@@ -56,7 +56,7 @@ impl Runtime {
         options: &mut Options,
         purpose: Purpose<'_>,
     ) -> Result<BriefGuard<'_, State>> {
-        let usage = Usage { label, accesses, gpu, is_plan: false };
+        let usage = Usage { label, accesses, gpu, bond: options.bond, is_plan: false };
         let (mut state, allocates) = self.check(usage, matches!(purpose, Purpose::Chore(_)))?;
         let is_recorded = matches!(purpose, Purpose::Work(_) | Purpose::Chore(_));
         if options.preparation == Preparation::Rarely
@@ -69,7 +69,7 @@ impl Runtime {
         }
         options.role = if is_recorded { Role::Task(None) } else { Role::Runtime };
         let mut record = |recorder: &mut Recorder, action| {
-            options.role = Role::Task(Some(recorder.tasks() as u32));
+            options.role = Role::Task(Some(Position(recorder.tasks() as u32)));
             recorder.record(label.name.clone(), Arc::new(action), accesses);
         };
         match (purpose, &mut state.recorder) {

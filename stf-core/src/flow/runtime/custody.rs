@@ -71,7 +71,7 @@ impl Custodian for Runtime {
         // Freeing comes first, so that a pipeline's temporaries do not pile up.
         let options = Options { priority: i32::MAX, ..Options::default() };
         node.occupy().load(TaskLabel::here("free"), &[], options, free);
-        let node = self.start(&mut state, task, Some(freed));
+        let node = self.start(&mut state, task, Some(freed), 0);
         state.ledger.close(origin);
         drop(state);
         // SAFETY: the node was just loaded with a body that returns `()`.

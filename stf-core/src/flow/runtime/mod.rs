@@ -12,7 +12,7 @@ use super::recording::{Diversions, Regime};
 use super::upkeep::Usage;
 use super::window::{TaskId, Window};
 use super::{Handle, Plan};
-use crate::backend::cpu::{Options, Pool, SharedNode, Team};
+use crate::backend::cpu::{Bond, Options, Pool, SharedNode, Team};
 use crate::backend::cuda::{Engine, Job, Verdict};
 use crate::data::{Access, AccessList, DatumRef};
 use crate::error::{Error, Result, TaskLabel};
@@ -118,6 +118,25 @@ impl Runtime {
         submission: Submission<'_>,
         body: impl FnOnce(&Team<'_>) -> Result<R> + Send + 'static,
     ) -> Result<Handle<R>> {
+        self.submit_behind(0, submission, body)
+    }
+
+    /// Like `submit`, for a task that also waits for `Pool::let_go`.
+    pub fn submit_held(
+        self: &Arc<Self>,
+        submission: Submission<'_>,
+        body: impl FnOnce(&Team<'_>) -> Result<()> + Send + 'static,
+    ) -> Result<Handle> {
+        self.submit_behind(1, submission, body)
+    }
+
+    #[inline(always)]
+    fn submit_behind<R: Send + 'static>(
+        self: &Arc<Self>,
+        holds: usize,
+        submission: Submission<'_>,
+        body: impl FnOnce(&Team<'_>) -> Result<R> + Send + 'static,
+    ) -> Result<Handle<R>> {
         let Submission { label, accesses, mut options, purpose, meter } = submission;
         let admitted = self.admit(&label, accesses, None, &mut options, purpose);
         let mut state = admitted.map_err(|error| error.in_task(&label))?;
@@ -125,7 +144,7 @@ impl Runtime {
         let record = node.occupy();
         record.load(label, accesses, options, body);
         meter.inspect(|meter| self.pool.measure(record, meter));
-        let node = self.start(&mut state, task, None);
+        let node = self.start(&mut state, task, None, holds);
         drop(state);
         // SAFETY: the node was just loaded with a body that returns `R`.
         Ok(unsafe { Handle::new(node) })
@@ -190,6 +209,25 @@ impl Runtime {
                 _ => self.divert(step, accesses, None),
             };
         }
+        self.submit_eagerly(step, accesses, purpose)
+    }
+
+    /// For a step that cannot be part of a plan. It comes after `begin_waiting`.
+    pub fn submit_unrecorded(self: &Arc<Self>, step: &Step, accesses: &[Access]) -> Result<Handle> {
+        match self.diversions.regime {
+            Regime::Dry(_) => self.divert(step, accesses, None),
+            _ => {
+                self.submit_eagerly(step, accesses, Purpose::Work(&|| Action::clone(&step.action)))
+            }
+        }
+    }
+
+    fn submit_eagerly(
+        self: &Arc<Self>,
+        step: &Step,
+        accesses: &[Access],
+        purpose: Purpose<'_>,
+    ) -> Result<Handle> {
         let submission = Submission::new(step.label.clone(), accesses, step.options, purpose);
         let Body::Cpu(body) = step.body.clone() else {
             return self.submit_to_gpus(submission, step.body.clone());
@@ -207,7 +245,13 @@ impl Runtime {
         is_deferred: bool,
     ) -> Result<(SharedNode, Arc<Log>)> {
         let (replay, log) = (Arc::clone(plan.replay()), Arc::new(Log::default()));
-        let usage = Usage { label, accesses: plan.accesses(), gpu: None, is_plan: true };
+        let usage = Usage {
+            label,
+            accesses: plan.accesses(),
+            gpu: None,
+            bond: Bond::default(),
+            is_plan: true,
+        };
         let (mut state, allocates) = self.check(usage, is_deferred)?;
         let (State { ledger, window, recorder, .. }, allocates) =
             (&mut *state, allocates || is_deferred);
@@ -236,22 +280,36 @@ impl Runtime {
             edges += usize::from(window.unfinished(earlier).is_some_and(|it| start.follow(it)));
         };
         ledger.enter(last, plan.accesses(), |task| window.unfinished(task).is_none(), follow);
+        // The run stands for the end's other edge. This one shows what the end is held up by.
+        end.follow(&start);
         // SAFETY: both are loaded with bodies that return `()`, the window keeps them until they
         // are vacant, and the lock is held.
         unsafe {
-            self.pool.submit(&end, 1);
+            self.pool.submit(&end, 2);
             self.pool.submit(&start, edges);
             drop(Handle::<()>::new(start));
         }
         Ok((end, log))
     }
 
-    /// Orders a loaded task and lets it run.
-    fn start(&self, state: &mut State, task: TaskId, freed: Option<DatumRef>) -> SharedNode {
+    /// Orders a loaded task, and lets it run once it has been let go of `holds` times.
+    fn start(
+        &self,
+        state: &mut State,
+        task: TaskId,
+        freed: Option<DatumRef>,
+        holds: usize,
+    ) -> SharedNode {
         let (node, edges) = state.order(task, freed);
         // SAFETY: the node is loaded, the window keeps it until it is vacant, and the lock is held.
-        unsafe { self.pool.submit(&node, edges) };
+        unsafe { self.pool.submit(&node, edges + holds) };
         node
+    }
+
+    /// Whether the tasks that use the datum have all run, or been issued to GPUs.
+    pub fn has_no_users(&self, datum: DatumRef) -> bool {
+        let State { ledger, window, .. } = &*self.state.lock();
+        ledger.last_users(datum.origin).iter().all(|&task| window.unfinished(task).is_none())
     }
 
     /// Waits for every task submitted so far, and tells whether there was none.
@@ -264,6 +322,7 @@ impl Runtime {
 
     /// Returns the failures that nobody saw.
     pub fn shut_down(&self) -> Option<Error> {
+        self.pool.holds.release_all();
         // Finishing tasks can drop handles, which adds tasks that free the data.
         while !self.drain() {
             thread::yield_now();

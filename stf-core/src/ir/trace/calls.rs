@@ -138,9 +138,17 @@ impl Tracer {
                     state.borrow(place)
                 };
             }
-            let result = state.program.functions[instance.function].result.clone();
-            let call = Expr::new(Op::Call(instance.function), arguments, result);
-            let value = state.evaluate(call, Effect::Writes);
+            let callee = &state.program.functions[instance.function];
+            let (suspends, has_result) = (callee.suspends, callee.has_result());
+            let call = Expr::new(Op::Call(instance.function), arguments, callee.result.clone());
+            state.frame.suspends |= suspends;
+            let value = if suspends && has_result {
+                // Unlike a temporary, this is never folded into another statement.
+                let result = state.define("result", Role::Mutable, call);
+                state.read(result)
+            } else {
+                state.evaluate(call, Effect::Writes)
+            };
             if let Some((place, copy)) = put_back {
                 state.store(place, copy);
             }
@@ -162,8 +170,8 @@ impl Tracer {
         frame.block.pop_if(|last| matches!(last, Statement::Return(None)));
         let Frame { name, parameters, variables, block: body, receiver, contended_reads, .. } =
             frame;
-        let result = frame.result.unwrap_or(Type::Never);
-        let mut function = Function { name, parameters, result, variables, body };
+        let (result, suspends) = (frame.result.unwrap_or(Type::Never), frame.suspends);
+        let mut function = Function { name, parameters, result, variables, body, suspends };
         simplify(&mut function);
         state.program.functions.push(function);
         let function = state.program.functions.len() - 1;
@@ -210,6 +218,12 @@ impl State {
         site: Site,
     ) -> Expr {
         let mut arguments: Vec<_> = arguments.into_iter().map(referent).collect();
+        if matches!(result, Type::Spawn(_)) && place.is_none() {
+            return Expr::apply("bind", arguments, result);
+        }
+        if arguments[0].ty.is_of_a_scope() {
+            return self.thread_method(name, arguments, result, site);
+        }
         if let Some(place) = place.filter(|_| ATOMICS.contains(&name)) {
             self.program.uses_atomics = true;
             self.frame.contended_reads += 1;

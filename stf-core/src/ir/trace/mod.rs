@@ -8,6 +8,7 @@ mod known;
 mod operators;
 mod patterns;
 mod places;
+mod threads;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -18,7 +19,7 @@ pub use calls::{Borrow, Receiver};
 use self::calls::Instance;
 use self::control::Target;
 use super::code::{Effect, Role};
-use super::{Block, Expr, Op, Program, Site, SiteKind, Statement, Type, Variable};
+use super::{Block, Callee, Expr, Op, Program, Site, SiteKind, Statement, Type, Variable};
 
 /// Traces one function, and returns the value of its body.
 #[derive(Clone, Copy, Debug)]
@@ -46,6 +47,8 @@ pub struct Tracer(RefCell<State>);
 struct State {
     program: Program,
     instances: Vec<Instance>,
+    /// What can be spawned. Those past the program's have yet to be traced.
+    callees: Vec<Callee>,
     frame: Frame,
 }
 
@@ -71,6 +74,7 @@ struct Frame {
     targets: Vec<Target>,
     /// Counts the reads of memory that other blocks of threads may write meanwhile.
     contended_reads: usize,
+    suspends: bool,
 }
 
 impl Tracer {

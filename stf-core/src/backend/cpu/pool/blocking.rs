@@ -46,6 +46,8 @@ impl Blocking {
         let mut next = Some(first);
         while let Some(node) = next {
             if node.is_blocking() {
+                // The workers have been pinned in the same way, so this does not fail.
+                pool.domains.iter().for_each(|domains| _ = domains.pin(node.bond()));
                 worker.run_alone(node);
             } else {
                 // SAFETY: the task is ready.

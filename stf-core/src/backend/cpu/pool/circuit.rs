@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::node::NodeRef;
 use super::runnable::Runnable;
-use super::{Node, Team};
+use super::{Bond, Node, Team};
 use crate::backend::cpu::Options;
 use crate::sync::Ordering::{AcqRel, Acquire, Relaxed};
 use crate::sync::{AtomicBool, AtomicU32, Mutex, prefetch_to_write};
@@ -51,6 +51,7 @@ pub(crate) struct Circuit {
 pub(super) struct GateOptions {
     pub priority: i32,
     pub blocking: bool,
+    pub bond: Bond,
     prefetches: bool,
 }
 
@@ -73,12 +74,12 @@ unsafe impl Sync for Gate {}
 impl Circuit {
     pub fn new(stages: Arc<dyn Stages>, options: &[Options], edges: &[(u32, u32)]) -> Arc<Self> {
         Arc::new_cyclic(|circuit| {
-            let gate = |(&Options { priority, blocking, prefetches, .. }, stage)| Gate {
+            let gate = |(&Options { priority, blocking, bond, prefetches, .. }, stage)| Gate {
                 circuit: circuit.as_ptr(),
                 pending: AtomicU32::new(0),
                 edges: 0,
                 stage,
-                options: GateOptions { priority, blocking, prefetches },
+                options: GateOptions { priority, blocking, bond, prefetches },
                 has_prefetched: AtomicBool::new(false),
                 successors: SmallVec::new(),
             };

@@ -9,7 +9,9 @@
 //! - The last searcher to leave for any other reason looks again too, and announces what it sees.
 //!
 //! So either the publisher sees that nobody searches and wakes a sleeper, or the searcher that it
-//! counted on sees the work.
+//! counted on sees the work. For work that is bound to a NUMA domain it counts on no searcher.
+
+use std::ops::Range;
 
 use crossbeam_utils::CachePadded;
 
@@ -21,7 +23,8 @@ pub(super) struct Idle {
     searching: CachePadded<AtomicUsize>,
     /// The length of `sleepers`.
     asleep: CachePadded<AtomicUsize>,
-    sleepers: Mutex<Vec<thread::Thread>>,
+    /// Each with its seat.
+    sleepers: Mutex<Vec<(thread::Thread, usize)>>,
 }
 
 impl Idle {
@@ -49,10 +52,11 @@ impl Idle {
         self.searching.fetch_sub(1, SeqCst) == 1
     }
 
-    /// Turns a sleeper into a searcher, if there is one.
-    pub fn wake_one(&self) -> bool {
+    /// Turns a sleeper in one of `seats` into a searcher, if there is one.
+    pub fn wake_one(&self, seats: Range<usize>) -> bool {
         let mut sleepers = self.sleepers.lock();
-        let Some(sleeper) = sleepers.pop() else { return false };
+        let Some(at) = sleepers.iter().rposition(|it| seats.contains(&it.1)) else { return false };
+        let (sleeper, _) = sleepers.remove(at);
         self.count_as_searching();
         drop(sleepers);
         sleeper.unpark();
@@ -61,13 +65,13 @@ impl Idle {
 
     /// Puts a searcher to sleep until it is woken or `has_reason_to_wake`. It searches again
     /// afterwards.
-    pub fn sleep(&self, has_reason_to_wake: impl Fn() -> bool) {
+    pub fn sleep(&self, seat: usize, has_reason_to_wake: impl Fn() -> bool) {
         let me = thread::current();
-        let position = |sleepers: &[thread::Thread]| {
-            sleepers.iter().position(|sleeper| sleeper.id() == me.id())
+        let position = |sleepers: &[(thread::Thread, usize)]| {
+            sleepers.iter().position(|(sleeper, _)| sleeper.id() == me.id())
         };
         let mut sleepers = self.sleepers.lock();
-        sleepers.push(me.clone());
+        sleepers.push((me.clone(), seat));
         self.asleep.fetch_add(1, SeqCst);
         self.searching.fetch_sub(1, SeqCst);
         drop(sleepers);

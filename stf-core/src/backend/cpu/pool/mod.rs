@@ -5,6 +5,8 @@
 
 mod blocking;
 mod circuit;
+mod domains;
+mod holds;
 mod idle;
 mod node;
 mod pace;
@@ -16,6 +18,7 @@ mod turns;
 mod worker;
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 use std::time::Duration;
@@ -24,6 +27,8 @@ use crossbeam_utils::CachePadded;
 
 use self::blocking::Blocking;
 pub(crate) use self::circuit::{Circuit, LOOKAHEAD, Stages};
+pub(crate) use self::domains::{Bond, Domains};
+use self::holds::Holds;
 use self::idle::Idle;
 use self::node::NodeRef;
 pub(crate) use self::node::{Node, SharedNode};
@@ -38,20 +43,29 @@ use self::worker::{WhenIdle, Worker};
 use super::failures::Failures;
 use super::task::Task;
 use crate::error::{Result, bail};
-use crate::sync::{AtomicBool, Mutex, Ordering, Spin, nap, thread};
+use crate::sync::{AtomicBool, Mutex, Ordering, STACK_BYTES, Spin, nap, thread};
 use crate::timeline::{Journal, Meter};
-
-/// A main thread's usual size: debug builds copy a kernel's local arrays several times.
-const STACK_BYTES: usize = 8 << 20;
 
 /// How long a thread looks for work, or for what it waits for, before it sleeps.
 const SPIN: Duration = Duration::from_micros(60);
+
+/// How a pool is manned.
+#[derive(Default)]
+pub(crate) struct Crew {
+    pub workers: usize,
+    /// Whether a submitter that waits computes in place of one of the workers.
+    pub helping: bool,
+    /// No submitter helps with these, since it is not pinned.
+    pub domains: Option<Domains>,
+}
 
 pub(crate) struct Pool {
     pub failures: CachePadded<Failures>,
     pub workers: usize,
     pub journal: Option<Arc<Journal>>,
     pub is_checking: bool,
+    pub holds: Holds,
+    pub domains: Option<Domains>,
     ready: Ready,
     board: Board,
     paces: Paces,
@@ -67,8 +81,7 @@ pub(crate) struct Pool {
 
 impl Pool {
     fn new(
-        workers: usize,
-        helping: bool,
+        Crew { workers, helping, domains }: Crew,
         journal: Option<Arc<Journal>>,
         check: Option<u64>,
     ) -> Arc<Self> {
@@ -77,7 +90,9 @@ impl Pool {
             workers,
             journal,
             is_checking: check.is_some(),
-            ready: Ready::new(workers, check),
+            holds: Holds::default(),
+            ready: Ready::new(workers, domains.as_ref().map_or(0, Domains::count), check),
+            domains,
             board: Board::new(workers),
             paces: Paces::new(),
             idle: Idle::default(),
@@ -92,21 +107,22 @@ impl Pool {
 
     /// For a dry run, which submits nothing.
     pub fn without_threads(workers: usize) -> Arc<Self> {
-        Self::new(workers, false, None, None)
+        Self::new(Crew { workers, ..Crew::default() }, None, None)
     }
 
-    /// With `helping`, a submitter that waits computes in place of one of the `workers`. With a
-    /// `check` seed, the pool is in check mode.
+    /// With a `check` seed, the pool is in check mode.
     pub fn start(
-        workers: usize,
-        helping: bool,
+        crew: Crew,
         journal: Option<Arc<Journal>>,
         check: Option<u64>,
     ) -> Result<Arc<Self>> {
-        let pool = Self::new(workers, helping, journal, check);
+        let (workers, helping) = (crew.workers, crew.helping && crew.domains.is_none());
+        let pool = Self::new(Crew { helping, ..crew }, journal, check);
+        let (pinned, outcomes) = std::sync::mpsc::channel();
         for seat in 0..workers {
-            let is_reserve = helping && seat == 0;
+            let (is_reserve, pinned) = (helping && seat == 0, pinned.clone());
             let spawned = pool.spawn(format!("stf-worker-{seat}"), move |pool| {
+                pool.domains.iter().for_each(|domains| _ = pinned.send(domains.pin_to_seat(seat)));
                 if is_reserve {
                     pool.reserve.serve(pool);
                 } else {
@@ -126,6 +142,8 @@ impl Pool {
                 }
             }
         }
+        let mut outcomes = outcomes.iter().take(if pool.domains.is_some() { workers } else { 0 });
+        outcomes.try_for_each(|pinned| pinned).inspect_err(|_| pool.stop())?;
         Ok(pool)
     }
 
@@ -161,6 +179,24 @@ impl Pool {
         }
     }
 
+    /// Takes away an edge that no task stands for.
+    ///
+    /// # Safety
+    ///
+    /// The node was submitted with such an edge, and this is called once.
+    pub unsafe fn let_go(self: &Arc<Self>, node: &Node) {
+        if node.count_down() {
+            self.schedule(NodeRef::new(node).into(), 0);
+            self.expect_no_help();
+        }
+    }
+
+    /// Those whose workers may work on a task.
+    #[inline]
+    pub fn seats(&self, bond: Bond) -> Range<usize> {
+        self.domains.as_ref().map_or(0..self.workers, |domains| domains.seats(bond))
+    }
+
     /// Like `submit`, but returns whether the task is ready. The caller must then `run_here`.
     ///
     /// # Safety
@@ -179,7 +215,7 @@ impl Pool {
 
     /// For a dry run, which shares no work.
     pub fn team(self: &Arc<Self>) -> Team<'_> {
-        Team { pool: self, seat: 0 }
+        Team { pool: self, seat: 0, bond: Bond::default() }
     }
 
     /// Blocks until `node` has finished, and computes meanwhile if seat 0 is free.
@@ -187,6 +223,9 @@ impl Pool {
         let finished = || node.is_finished();
         if finished() {
             return;
+        }
+        if !self.holds.is_empty() {
+            self.holds.release_through(node);
         }
         let wake_me = || node.wake_when_finished(&Waker::from(Arc::new(Unpark(thread::current()))));
         let helped = self.reserve.with_seat(self, finished, |worker| {
@@ -218,10 +257,12 @@ impl Pool {
         self.reserve.summon();
     }
 
-    /// Whether tasks are stuck behind blocking ones, which may be waiting for the submitter.
+    /// Whether tasks are stuck behind blocking or held ones, which may be waiting for the submitter.
     pub fn is_only_blocking(&self) -> bool {
         let resting = self.idle.count() + usize::from(self.reserve.is_seat_free());
-        resting >= self.workers && self.blocking.is_busy() && !self.has_work()
+        resting >= self.workers
+            && (self.blocking.is_busy() || !self.holds.is_empty())
+            && !self.has_work()
     }
 
     fn spawn(
@@ -237,6 +278,9 @@ impl Pool {
     fn schedule(self: &Arc<Self>, node: Runnable, seat: usize) {
         if node.is_blocking() {
             self.blocking.run(self, node);
+        } else if let Some(domain) = node.bond().first() {
+            self.ready.push_bound(node, domain);
+            self.idle.wake_one(self.seats(Bond::to(&(domain..domain + 1))));
         } else {
             self.ready.push(node, seat);
             self.announce_work();
@@ -246,7 +290,8 @@ impl Pool {
     /// Makes sure that some thread will look for work; see the note in `idle.rs`.
     #[inline]
     fn announce_work(&self) {
-        if self.has_sleepers() && !self.idle.has_searchers() && !self.idle.wake_one() {
+        if self.has_sleepers() && !self.idle.has_searchers() && !self.idle.wake_one(0..self.workers)
+        {
             self.reserve.rouse();
         }
     }
@@ -258,6 +303,11 @@ impl Pool {
 
     fn has_work(&self) -> bool {
         self.board.has_open_job() || !self.ready.is_empty()
+    }
+
+    fn has_work_for(&self, seat: usize) -> bool {
+        let has_bound = |domains: &Domains| self.ready.has_bound(domains.of_seat(seat));
+        self.board.has_job_for(seat) || !self.ready.is_empty() || self.domains.iter().any(has_bound)
     }
 
     fn is_stopping(&self) -> bool {

@@ -8,6 +8,7 @@
 //! Workers point to nodes without counting references. The submitter keeps each node until its
 //! worker marks it *vacant*, the last thing a worker does to it, and then reuses it.
 
+use std::collections::HashSet;
 use std::ops::Deref;
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -105,6 +106,26 @@ impl Node {
             waiting.successors.push(this);
         }
         is_new
+    }
+
+    pub fn address(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
+    /// Whether `later` has yet to wait for this one. Those `seen` are known not to lead there.
+    pub(super) fn precedes(&self, later: &Node, seen: &mut HashSet<usize>) -> bool {
+        // While this is held the task cannot finish, so none that follows it is reused.
+        let waiting = self.waiting.lock();
+        let mut open = waiting.successors.to_vec();
+        while let Some(node) = open.pop() {
+            if node.address() == later.address() {
+                return true;
+            }
+            if seen.insert(node.address()) {
+                open.extend_from_slice(&node.waiting.lock().successors);
+            }
+        }
+        false
     }
 
     /// Returns whether the task is ready.

@@ -17,6 +17,8 @@ pub(super) struct Ready {
     seats: Box<[CachePadded<Queue>]>,
     urgent: CachePadded<Ranked>,
     deferred: CachePadded<Ranked>,
+    /// For each NUMA domain, the tasks that only its workers start.
+    bound: Box<[CachePadded<Ranked>]>,
     /// With one, tasks are ranked at random rather than by their priority.
     seed: Option<u64>,
 }
@@ -93,15 +95,29 @@ impl Ranked {
 }
 
 impl Ready {
-    pub fn new(seats: usize, seed: Option<u64>) -> Self {
+    pub fn new(seats: usize, domains: usize, seed: Option<u64>) -> Self {
         Self {
             seed,
             seats: (0..seats).map(|_| CachePadded::default()).collect(),
             urgent: CachePadded::default(),
             deferred: CachePadded::default(),
+            bound: (0..domains).map(|_| CachePadded::default()).collect(),
         }
     }
 
+    pub fn push_bound(&self, node: Runnable, domain: usize) {
+        self.bound[domain].push(node, None);
+    }
+
+    pub fn pop_bound(&self, domain: usize) -> Option<Runnable> {
+        self.bound[domain].pop()
+    }
+
+    pub fn has_bound(&self, domain: usize) -> bool {
+        !self.bound[domain].is_empty()
+    }
+
+    /// Apart from bound tasks.
     pub fn is_empty(&self) -> bool {
         self.urgent.is_empty()
             && self.deferred.is_empty()

@@ -2,9 +2,9 @@
 
 use std::ptr::NonNull;
 
-use super::Team;
 use super::circuit::Gate;
 use super::node::{Node, NodeRef};
+use super::{Bond, Team};
 use crate::data::Access;
 use crate::timeline::Activity;
 
@@ -64,12 +64,20 @@ impl Runnable {
         }
     }
 
-    /// Whether it neither takes turns nor is measured, as no stage does.
+    #[inline]
+    pub fn bond(self) -> Bond {
+        match self.get() {
+            Either::Node(node) => node.task().bond(),
+            Either::Gate(gate) => gate.options.bond,
+        }
+    }
+
+    /// Whether it is not bound, and neither takes turns nor is measured, as no stage does.
     #[inline]
     pub fn is_plain(self) -> bool {
         match self.get() {
             Either::Node(node) => node.task().is_plain(),
-            Either::Gate(_) => true,
+            Either::Gate(gate) => gate.options.bond.first().is_none(),
         }
     }
 

@@ -12,10 +12,10 @@ use crossbeam_utils::CachePadded;
 use smallvec::SmallVec;
 
 use super::pace::BRIEF;
-use super::{Pool, spin_until};
+use super::{Bond, Pool, spin_until};
 use crate::backend::cpu::failures::Failures;
 use crate::sync::Ordering::{Relaxed, SeqCst};
-use crate::sync::{AtomicBool, AtomicUsize, Condvar, Mutex, Spin};
+use crate::sync::{AtomicUsize, Condvar, Mutex, Spin};
 use crate::timeline::{Activity, Journal, Role, Track};
 
 type Run<'a> = &'a (dyn Fn(Range<usize>) + Sync);
@@ -25,6 +25,7 @@ type Run<'a> = &'a (dyn Fn(Range<usize>) + Sync);
 pub(crate) struct Team<'a> {
     pub(super) pool: &'a Arc<Pool>,
     pub(super) seat: usize,
+    pub(super) bond: Bond,
 }
 
 impl Team<'_> {
@@ -42,7 +43,7 @@ impl Team<'_> {
     /// Calls `run`, which must not unwind, with ranges that together are `0..pieces`. Jobs of one
     /// `kind` tend to take equally long. Not for blocking tasks, which have no seat of their own.
     pub fn for_each(&self, pieces: usize, kind: (usize, u32), run: Run<'_>) {
-        if self.pool.workers.min(pieces) <= 1 {
+        if self.pool.seats(self.bond).len().min(pieces) <= 1 {
             return run(0..pieces);
         }
         let (pace, clock) = (self.pool.paces.of(kind), Spin::start());
@@ -61,12 +62,16 @@ impl Team<'_> {
     }
 
     fn share(&self, pieces: Range<usize>, run: Run<'_>) {
-        let shares = self.pool.workers.min(pieces.len());
+        let seats = self.pool.seats(self.bond);
+        let shares = seats.len().min(pieces.len());
         let start = |share| CachePadded::new(AtomicUsize::new(share * pieces.len() / shares));
-        let job = Job { run, next: (0..shares).map(start).collect(), pieces };
+        let job = Job { run, next: (0..shares).map(start).collect(), pieces, seats };
         let (board, post) = (&self.pool.board, &self.pool.board.posts[self.seat]);
         board.open(post, &job);
-        self.pool.announce_work();
+        match self.bond.first() {
+            None => self.pool.announce_work(),
+            Some(_) => while self.pool.idle.wake_one(job.seats.clone()) {},
+        }
         job.drain(self.seat);
         board.close(post, &mut post.state.lock());
         post.wait_for_visitors();
@@ -76,6 +81,8 @@ impl Team<'_> {
 struct Job<'a> {
     run: Run<'a>,
     pieces: Range<usize>,
+    /// Those that may work on it.
+    seats: Range<usize>,
     /// The next of them in each share. A seat starts on its own share, so that from one kernel to
     /// the next it meets the data that is in its cache.
     next: SmallVec<[CachePadded<AtomicUsize>; 4]>,
@@ -84,7 +91,7 @@ struct Job<'a> {
 impl Job<'_> {
     fn drain(&self, seat: usize) {
         let shares = self.next.len();
-        for share in (0..shares).map(|turn| (seat + turn) % shares) {
+        for share in (0..shares).map(|turn| (seat - self.seats.start + turn) % shares) {
             let end = (share + 1) * self.pieces.len() / shares;
             let claim = |next| (next < end).then_some(next + 1);
             while let Ok(piece) = self.next[share].fetch_update(Relaxed, Relaxed, claim) {
@@ -101,7 +108,9 @@ unsafe impl Send for JobRef {}
 
 #[derive(Default)]
 struct Post {
-    is_open: AtomicBool,
+    /// The end of the seats that may visit, or 0 if it is closed; and their start.
+    end: AtomicUsize,
+    start: AtomicUsize,
     /// Changes only under the lock.
     visitors: AtomicUsize,
     state: Mutex<PostState>,
@@ -115,6 +124,10 @@ struct PostState {
 }
 
 impl Post {
+    fn is_open_to(&self, seat: usize) -> bool {
+        seat < self.end.load(SeqCst) && seat >= self.start.load(Relaxed)
+    }
+
     fn wait_for_visitors(&self) {
         let all_left = || self.visitors.load(SeqCst) == 0;
         if spin_until(all_left) {
@@ -146,11 +159,17 @@ impl Board {
         self.open_jobs.load(SeqCst) > 0
     }
 
+    #[inline]
+    pub fn has_job_for(&self, seat: usize) -> bool {
+        self.has_open_job() && self.posts.iter().any(|post| post.is_open_to(seat))
+    }
+
     /// Works on each open job until it has no piece left to claim.
     pub fn help(&self, seat: usize, journal: Option<&Journal>) {
-        for (owner, post) in self.posts.iter().enumerate().filter(|it| it.1.is_open.load(SeqCst)) {
+        for (owner, post) in self.posts.iter().enumerate().filter(|it| it.1.is_open_to(seat)) {
             let state = post.state.lock();
-            let Some(JobRef(job)) = state.job else { continue };
+            let (Some(JobRef(job)), true) = (&state.job, post.is_open_to(seat)) else { continue };
+            let job = *job;
             post.visitors.fetch_add(1, SeqCst);
             drop(state);
 
@@ -175,14 +194,15 @@ impl Board {
     fn open(&self, post: &Post, job: &Job<'_>) {
         let mut state = post.state.lock();
         state.job = Some(JobRef(NonNull::from(job).cast()));
-        post.is_open.store(true, SeqCst);
+        post.start.store(job.seats.start, Relaxed);
+        post.end.store(job.seats.end, SeqCst);
         self.open_jobs.fetch_add(1, SeqCst);
     }
 
     fn close(&self, post: &Post, state: &mut PostState) {
         if state.job.take().is_some() {
             self.open_jobs.fetch_sub(1, SeqCst);
-            post.is_open.store(false, SeqCst);
+            post.end.store(0, SeqCst);
         }
     }
 }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Pool, Runnable, Team, spin_until};
+use super::{Bond, Pool, Runnable, Team, spin_until};
 use crate::sync::Spin;
 use crate::timeline::{Journal, Track};
 
@@ -45,15 +45,17 @@ pub(super) struct Worker<'a> {
     buffer: Vec<Runnable>,
     last_theft: Option<Theft>,
     track: Track,
+    domain: Option<usize>,
 }
 
 impl<'a> Worker<'a> {
     pub fn new(pool: &'a Arc<Pool>, seat: usize) -> Self {
         Self {
-            team: Team { pool, seat },
+            team: Team { pool, seat, bond: Bond::default() },
             buffer: Vec::new(),
             last_theft: None,
             track: Track::Worker(seat),
+            domain: pool.domains.as_ref().map(|domains| domains.of_seat(seat)),
         }
     }
 
@@ -81,10 +83,10 @@ impl<'a> Worker<'a> {
     }
 
     fn work_counting(&mut self, when_idle: WhenIdle, stop: impl Fn() -> bool, ran: impl Fn()) {
-        let Team { pool, seat } = self.team;
+        let Team { pool, seat, .. } = self.team;
         let mut next = None;
         while !stop() {
-            if let Some(node) = next.take().or_else(|| pool.ready.pop(seat)) {
+            if let Some(node) = next.take().or_else(|| self.pop()) {
                 next = self.execute(node);
                 ran();
                 self.last_theft
@@ -103,10 +105,16 @@ impl<'a> Worker<'a> {
         }
     }
 
+    #[inline]
+    fn pop(&self) -> Option<Runnable> {
+        let ready = &self.team.pool.ready;
+        self.domain.and_then(|domain| ready.pop_bound(domain)).or_else(|| ready.pop(self.team.seat))
+    }
+
     /// Returns a successor to run next, while the data that it needs is in this core's cache.
     #[inline]
     fn execute(&mut self, node: Runnable) -> Option<Runnable> {
-        let Team { pool, seat } = self.team;
+        let Team { pool, seat, .. } = self.team;
         let is_plain = node.is_plain();
         if !is_plain && !pool.turns.take(node) {
             return None;
@@ -124,7 +132,11 @@ impl<'a> Worker<'a> {
         };
         ran.finish(&mut self.buffer);
         let may_bypass = !self.buffer.is_empty() && pool.ready.may_bypass(&self.buffer);
-        let is_ordinary = |node: Runnable| node.priority() == 0 && !node.is_blocking();
+        let is_ordinary = |node: Runnable| {
+            node.priority() == 0
+                && !node.is_blocking()
+                && node.bond().first().is_none_or(|it| Some(it) == self.domain)
+        };
         if may_bypass && matches!(self.buffer[..], [only] if is_ordinary(only)) {
             return self.buffer.pop();
         }
@@ -141,11 +153,11 @@ impl<'a> Worker<'a> {
 
     #[cold]
     unsafe fn run_attended(&self, node: Runnable, journal: Option<&Journal>) -> Runnable {
-        let Team { pool, seat } = self.team;
+        let Team { pool, seat, .. } = self.team;
         let run = || {
             let start = Instant::now();
             // SAFETY: as in `execute`.
-            let ran = unsafe { node.run(&self.team) };
+            let ran = unsafe { node.run(&Team { bond: node.bond(), ..self.team }) };
             if !ran.is_plain() {
                 let (time, meter) =
                     (start.elapsed(), pool.meters.lock().remove(&ran.task_address()));
@@ -164,7 +176,7 @@ impl<'a> Worker<'a> {
     }
 
     fn search(&mut self, when_idle: WhenIdle, stop: impl Fn() -> bool) -> Option<Found> {
-        let pool = self.team.pool;
+        let Team { pool, seat, .. } = self.team;
         let mut found = None;
         if let Some(theft) = &mut self.last_theft
             && std::mem::take(&mut theft.is_petty)
@@ -183,7 +195,7 @@ impl<'a> Worker<'a> {
             if over || when_idle == WhenIdle::Leave {
                 break;
             }
-            pool.idle.sleep(|| stop() || pool.has_work());
+            pool.idle.sleep(seat, || stop() || pool.has_work_for(seat));
         }
         if pool.idle.stop_searching() && pool.has_sleepers() && pool.has_work() {
             pool.announce_work();
@@ -192,14 +204,14 @@ impl<'a> Worker<'a> {
     }
 
     fn look(&mut self) -> Option<Found> {
-        let Team { pool, seat } = self.team;
-        if pool.board.has_open_job() {
+        let Team { pool, seat, .. } = self.team;
+        if pool.board.has_job_for(seat) {
             return Some(Found::Job);
         }
         if self.last_theft.as_ref().is_some_and(|theft| theft.since.within(theft.pause)) {
             return None;
         }
-        let node = pool.ready.pop(seat).or_else(|| pool.ready.steal(seat, &mut self.buffer));
+        let node = self.pop().or_else(|| pool.ready.steal(seat, &mut self.buffer));
         self.last_theft = node.map(|node| Theft {
             since: Spin::start(),
             pause: THEFT_INTERVAL,

@@ -8,6 +8,7 @@ use std::{fmt, ptr};
 
 use super::vendor::Vendor;
 use super::{CudaArg, CudaKernel, CudaLaunch};
+use crate::backend::cuda::Timestamp;
 use crate::backend::cuda::driver::Stream;
 use crate::backend::cuda::engine::{Engine, device_of};
 use crate::backend::cuda::residence::Room;
@@ -90,6 +91,10 @@ impl<'a> Cuda<'a> {
     pub(crate) unsafe fn copy(&self, route: &Route, from: u64, to: u64) -> Result<()> {
         // SAFETY: the caller's contract.
         unsafe { self.stream.copy_route(route, to, self.stream.gpu, from) }
+    }
+
+    pub(crate) fn timestamp(&self) -> Result<Timestamp> {
+        Timestamp::at_end_of(&self.stream)
     }
 
     pub(crate) fn engine(&self) -> &Arc<Engine> {

@@ -100,6 +100,15 @@ STF_INLINE u64 load_acquire_system(const u64* word) {
 // The thread is waiting for another.
 STF_INLINE void spin() {}
 
+// The thread has nothing to do for now.
+STF_INLINE void doze() { asm volatile("nanosleep.u32 500;"); }
+
+STF_INLINE u64 nanoseconds() {
+    u64 time;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+    return time;
+}
+
 STF_INLINE u8* shared_memory() {
     extern __shared__ __align__(16) u8 bytes[];
     return bytes;

@@ -151,6 +151,33 @@ template <class T> STF_INLINE T open(const Source<T>& source) {
     return source.stored ? load_constant(*source.stored) : bit_cast<T>(source.given);
 }
 
+// A function's arguments for a thread to start with. Each starts on a word.
+template <u64 N> struct Spawn {
+    u64 width, words[N > 0 ? N : 1];
+};
+
+STF_INLINE u64* put(u64* words, Unit) { return words; }
+template <class T> STF_INLINE u64* put(u64* words, const T& value) {
+    memcpy(words, &value, sizeof(T));
+    return words + (sizeof(T) + 7) / 8;
+}
+
+STF_INLINE void unpack(Unit&, const u64*) {}
+template <class T> STF_INLINE void unpack(T& value, const u64* words) {
+    memcpy(&value, words, sizeof(T));
+}
+
+template <class Call, class... Arguments> STF_INLINE Call bind(const Arguments&... arguments) {
+    Call call = {1};
+    [[maybe_unused]] u64* words = call.words;
+    ((words = put(words, arguments)), ...);
+    return call;
+}
+
+template <u64 N> STF_INLINE Spawn<N> width(Spawn<N> call, u64 lanes) {
+    return call.width = lanes, call;
+}
+
 #define STF_ATOMIC(function, ...) \
     (config::several_devices ? function##_system(__VA_ARGS__) : function(__VA_ARGS__))
 

@@ -21,6 +21,7 @@ enum class Cause : u32 {
     divergent_threads,
     divergent_blocks,
     past_halo,
+    threads,
 };
 
 // In host memory, so that a task that does not fail costs no copy.

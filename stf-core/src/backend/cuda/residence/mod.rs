@@ -216,6 +216,11 @@ impl Remote for Residence {
                 || (state.producer.is_none() && (state.is_on_host || self.datum.is_token())))
     }
 
+    fn is_idle(&self) -> bool {
+        let is_complete = |mark| self.engine.is_complete(mark).unwrap_or(true);
+        self.earlier_users(Mode::Write).into_iter().all(is_complete)
+    }
+
     unsafe fn bring_home(&self, mode: Mode) -> Result<()> {
         self.earlier_users(mode).into_iter().try_for_each(|mark| self.engine.wait(mark))?;
         let alone = self.fetching.lock();

@@ -13,27 +13,8 @@ pub(super) fn write(
     parameters: &[Type],
     names: &mut Names,
 ) -> String {
-    let leaves: Vec<_> = parameters[1..].iter().flat_map(Type::leaves).collect();
-    let (mut arguments, mut values, mut reductions) = (String::new(), Vec::new(), Vec::new());
-    for (at, leaf) in leaves.into_iter().enumerate() {
-        let (ty, value) = match leaf {
-            Type::View { .. } => (names.of(leaf), format!("arguments.leaf_{at}")),
-            Type::Reduce { element, .. } => {
-                let (identity, combine) = program.reductions[reductions.len()];
-                let [identity, combine] = [identity, combine].map(|it| function_name(program, it));
-                reductions.push(Reduction { leaf: at, ty: names.of(element), identity, combine });
-                (format!("stf::Result<{}>", names.of(element)), format!("{{&partial.leaf_{at}}}"))
-            }
-            _ => (
-                format!("stf::Source<{}>", names.of(leaf)),
-                format!("stf::open(arguments.leaf_{at})"),
-            ),
-        };
-        arguments += &format!("    {ty} leaf_{at};\n");
-        values.push(value);
-    }
-    let mut values = values.into_iter();
-    let values: Vec<_> = parameters[1..].iter().map(|ty| assemble(ty, &mut values)).collect();
+    let Leaves { fields: arguments, values, reductions } =
+        Leaves::new(program, &parameters[1..], names);
     let (mut fields, mut passed) = (String::new(), String::new());
     for (at, ty) in parameters[1..].iter().enumerate() {
         fields += &format!("    {} parameter_{at};\n", names.of(ty));
@@ -79,6 +60,51 @@ run_{name}(const __grid_constant__ Arguments arguments) {{
 }}
 "#
     )
+}
+
+/// The parameters after the first, as the host passes them.
+pub(super) struct Leaves {
+    /// Of `Arguments`.
+    pub fields: String,
+    /// One for each parameter.
+    pub values: Vec<String>,
+    reductions: Vec<Reduction>,
+}
+
+impl Leaves {
+    pub fn new(program: &Program, parameters: &[Type], names: &mut Names) -> Self {
+        let leaves: Vec<_> = parameters.iter().flat_map(Type::leaves).collect();
+        let (mut fields, mut values, mut reductions) = (String::new(), Vec::new(), Vec::new());
+        for (at, leaf) in leaves.into_iter().enumerate() {
+            let (ty, value) = match leaf {
+                Type::View { .. } => (names.of(leaf), format!("arguments.leaf_{at}")),
+                Type::Reduce { element, .. } => {
+                    let (identity, combine) = program.reductions[reductions.len()];
+                    let [identity, combine] =
+                        [identity, combine].map(|it| function_name(program, it));
+                    reductions.push(Reduction {
+                        leaf: at,
+                        ty: names.of(element),
+                        identity,
+                        combine,
+                    });
+                    (
+                        format!("stf::Result<{}>", names.of(element)),
+                        format!("{{&partial.leaf_{at}}}"),
+                    )
+                }
+                _ => (
+                    format!("stf::Source<{}>", names.of(leaf)),
+                    format!("stf::open(arguments.leaf_{at})"),
+                ),
+            };
+            fields += &format!("    {ty} leaf_{at};\n");
+            values.push(value);
+        }
+        let mut values = values.into_iter();
+        let values = parameters.iter().map(|ty| assemble(ty, &mut values)).collect();
+        Self { fields, values, reductions }
+    }
 }
 
 /// A parameter, from its leaves.

@@ -1,15 +1,27 @@
 //! Expressions. An operator is written as such only where C++ gives it Rust's meaning.
 
+use super::frames::Frame;
 use super::names::{Names, braced, numbered};
 use crate::ir::{Class, Expr, Function, Op, Program, Type};
 
 /// The intrinsics that are told their result's type.
-const TOLD_THEIR_TYPE: [&str; 7] =
-    ["cast", "from_bits", "repeat", "sin_cos", "partition", "scratch", "widths"];
+const TOLD_THEIR_TYPE: [&str; 10] = [
+    "cast",
+    "from_bits",
+    "repeat",
+    "sin_cos",
+    "partition",
+    "scratch",
+    "widths",
+    "bind",
+    "data",
+    "joined",
+];
 
 pub(super) struct Writer<'a> {
     pub program: &'a Program,
     pub function: &'a Function,
+    pub frame: &'a Frame,
     pub names: &'a mut Names,
 }
 
@@ -19,7 +31,12 @@ pub(super) fn function_name(program: &Program, function: usize) -> String {
 
 impl Writer<'_> {
     pub fn variable(&self, variable: usize) -> String {
-        numbered(self.function.variables[variable].name, variable)
+        let frame = if self.frame.variables.contains(&variable) { "frame." } else { "" };
+        format!("{frame}{}", Self::own_name(self.function, variable))
+    }
+
+    pub fn own_name(function: &Function, variable: usize) -> String {
+        numbered(function.variables[variable].name, variable)
     }
 
     pub fn expression(&mut self, value: &Expr) -> String {
@@ -66,7 +83,9 @@ impl Writer<'_> {
 
     fn intrinsic(&mut self, name: &str, site: Option<usize>, call: &Expr) -> String {
         let first = call.operands.first().map(|first| &first.ty);
-        let is_of_group = matches!(first, Some(Type::Threads(_) | Type::Warp)) && name != "repeat";
+        let is_group =
+            |ty: &Type| matches!(ty, Type::Threads(_) | Type::Warp) || ty.is_of_a_scope();
+        let is_of_group = first.is_some_and(is_group) && name != "repeat";
         let mut arguments = Vec::new();
         arguments.extend((is_of_group || site.is_some()).then(|| "thread".to_owned()));
         arguments.extend(site.map(|site| (site + 1).to_string()));

@@ -1,10 +1,13 @@
 //! From a traced kernel to CUDA C++ that needs no header.
 
+mod dispatch;
 mod entry;
 mod expressions;
+mod frames;
 mod names;
 mod statements;
 
+use std::any::TypeId;
 use std::fmt::Write;
 
 use self::names::Names;
@@ -20,6 +23,10 @@ macro_rules! prelude {
 const COMMON: &str = prelude!("base" "task" "numbers" "shapes" "memory" "reductions");
 const FOR_POINTS: &str = prelude!("points");
 const FOR_THREADS: &str = prelude!("threads" "barriers");
+const FOR_SCOPES: &str = prelude!("lanes" "spawning" "scheduler");
+
+/// The size of a `Domain` or a `Round`.
+pub(super) const PART_WORDS: usize = 14;
 
 /// Kernels with at most this many statements, and no loop, do several points at a time.
 const SMALL_KERNEL: usize = 48;
@@ -55,10 +62,12 @@ pub(crate) struct Translation {
     pub(super) uses_warps: bool,
     /// Whether the innermost level lies within a block, whatever its width.
     pub(super) has_block_level: bool,
+    /// For a scope of threads, its functions and their names.
+    pub(super) spawned: Vec<(TypeId, &'static str)>,
 }
 
 impl Translation {
-    /// `parameters` are those of the kernel, the first included.
+    /// `parameters` are those of the kernel, the first included; or a thread and a scope's data.
     pub fn new(program: Program, parameters: &[Type]) -> Self {
         let levels: &[LevelSpec] =
             if let Type::Threads(levels) = &parameters[0] { levels } else { &[] };
@@ -67,8 +76,10 @@ impl Translation {
             Type::Reduce { element, .. } => Some(element.bytes().next_multiple_of(16)),
             _ => None,
         });
+        let name_of = |function: usize| program.functions[function].name;
+        let first = program.spawned.first().map_or(program.kernel, |root| root.function);
         let mut translation = Self {
-            name: names::identifier(program.functions[program.kernel].name),
+            name: names::identifier(name_of(first)),
             text: String::new(),
             is_hierarchy: !levels.is_empty(),
             leaves: leaves.iter().copied().map(leaf_words).collect(),
@@ -80,12 +91,18 @@ impl Translation {
             uses_atomics: program.uses_atomics,
             uses_warps: program.uses_warps,
             has_block_level: hierarchy::innermost_scope(levels) == Some(Scope::Thread),
+            spawned: program.spawned.iter().map(|it| (it.key, name_of(it.function))).collect(),
         };
         let mut names = Names::default();
         let functions: String = (0..program.functions.len())
             .map(|at| statements::function(&program, at, &mut names))
             .collect();
-        let entry = entry::write(&translation, &program, parameters, &mut names);
+        let entry = match parameters {
+            [Type::DeviceThread, data] => {
+                dispatch::write(&translation.name, &program, data, &mut names)
+            }
+            _ => entry::write(&translation, &program, parameters, &mut names),
+        };
         translation.text = format!(
             "{}namespace fn {{\n\n{functions}}}  // namespace fn\n\n{entry}",
             names.definitions()
@@ -120,7 +137,11 @@ impl Translation {
         for (name, value) in counts {
             _ = writeln!(source, "constexpr unsigned {name} = {value};");
         }
-        let specific = if self.is_hierarchy { FOR_THREADS } else { FOR_POINTS };
+        let specific = match self.is_hierarchy {
+            true => FOR_THREADS,
+            false if self.spawned.is_empty() => FOR_POINTS,
+            false => FOR_SCOPES,
+        };
         format!("{source}}}\n\n{COMMON}{specific}// The kernel.\n\n{}", self.text)
     }
 
@@ -128,10 +149,14 @@ impl Translation {
         (self.leaves.len() + tokens).max(1)
     }
 
-    /// The size of `Arguments`: a `Task`, a `Grid` or a `Domain`, and the leaves.
+    pub(super) fn task_words(&self, tokens: usize) -> usize {
+        7 + 3 * self.stamps(tokens) + self.scratch.len().max(1)
+    }
+
+    /// The size of `Arguments`: a `Task`, a `Grid`, a `Domain` or a `Round`, and the leaves.
     pub(super) fn argument_bytes(&self, tokens: usize) -> usize {
-        let task = 7 + 3 * self.stamps(tokens) + self.scratch.len().max(1);
-        8 * (task + if self.is_hierarchy { 18 } else { 14 } + self.leaves.iter().sum::<usize>())
+        let part = if self.is_hierarchy { 18 } else { PART_WORDS };
+        8 * (self.task_words(tokens) + part + self.leaves.iter().sum::<usize>())
     }
 
     pub(super) fn is_hierarchy(&self) -> bool {

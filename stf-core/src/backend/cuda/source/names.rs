@@ -69,7 +69,12 @@ impl Names {
             Type::Span(item) => format!("stf::Span<{}>", self.of(item)),
             Type::Steps(item) => format!("stf::Steps<{}>", self.of(item)),
             Type::Threads(levels) => format!("stf::Threads<{}>", MAX_LEVELS - levels.len()),
-            Type::Warp => "stf::Warp".to_owned(),
+            Type::Warp | Type::DeviceThread | Type::Child | Type::Mutex | Type::Condvar => {
+                format!("stf::{ty:?}")
+            }
+            Type::Spawn(callee) => {
+                format!("stf::Spawn<{}>", callee.arguments.iter().map(Type::words).sum::<usize>())
+            }
         }
     }
 

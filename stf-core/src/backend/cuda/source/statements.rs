@@ -3,14 +3,18 @@
 use std::collections::HashSet;
 
 use super::expressions::{Writer, function_name};
+use super::frames::{Frame, frame_name, has_wait, is_wait};
 use super::names::Names;
-use crate::ir::{Program, Statement};
+use crate::ir::{Expr, Op, Program, Statement};
 
 pub(super) fn function(program: &Program, index: usize, names: &mut Names) -> String {
-    let function = &program.functions[index];
-    let writer = Writer { program, function, names };
-    let mut lines =
-        Lines { writer, text: String::new(), depth: 0, innermost: None, jumps: HashSet::new() };
+    let (function, frame) = (&program.functions[index], &Frame::of(program, index));
+    let writer = Writer { program, function, frame, names };
+    let (text, jumps) = Default::default();
+    let mut lines = Lines { writer, text, depth: 0, innermost: None, jumps, waits: 0 };
+    if function.suspends {
+        return lines.resumable(index);
+    }
     let parameters = function.parameters.iter().map(|&at| format!(", {}", lines.declaration(at)));
     let parameters: String = parameters.collect();
     let result = if function.result.is_unit() {
@@ -33,9 +37,48 @@ struct Lines<'a> {
     innermost: Option<usize>,
     /// The labels that a `goto` names.
     jumps: HashSet<String>,
+    waits: usize,
 }
 
 impl Lines<'_> {
+    fn resumable(mut self, index: usize) -> String {
+        let Writer { program, function, frame, .. } = self.writer;
+        self.depth = 1;
+        self.block(&function.body);
+        let jump = |wait| format!("    if (frame.resume == {wait}) goto resume_{wait};\n");
+        format!(
+            "{}STF_INLINE bool {}(stf::Thread& thread, {}& frame) {{\n{}{}    return true;\n}}\n\n",
+            frame.definition(program, index, self.writer.names),
+            function_name(program, index),
+            frame_name(program, index),
+            String::from_iter((1..=self.waits).map(jump)),
+            self.text
+        )
+    }
+
+    /// Returns where the result is afterwards.
+    fn wait(&mut self, value: &Expr) -> String {
+        self.waits += 1;
+        let (note, label) =
+            (format!("frame.resume = {};", self.waits), format!("resume_{}:;", self.waits));
+        let Op::Call(index) = value.op else {
+            let request = self.writer.expression(value) + ";";
+            [request, note, "return false;".to_owned(), label].iter().for_each(|it| self.line(it));
+            return String::new();
+        };
+        let (program, frame) = (self.writer.program, format!("frame.callee{index}"));
+        let callee = &program.functions[index];
+        for (&parameter, argument) in callee.parameters.iter().zip(&value.operands) {
+            let argument = self.writer.expression(argument);
+            self.line(format!("{frame}.{} = {argument};", Writer::own_name(callee, parameter)));
+        }
+        let call = format!("fn::{}(thread, {frame})", function_name(program, index));
+        let lines =
+            [format!("{frame}.resume = 0;"), note, label, format!("if (!{call}) return false;")];
+        lines.iter().for_each(|it| self.line(it));
+        frame + ".result"
+    }
+
     fn line(&mut self, line: impl AsRef<str>) {
         self.text += &format!("{}{}\n", "    ".repeat(self.depth), line.as_ref());
     }
@@ -51,6 +94,9 @@ impl Lines<'_> {
     }
 
     fn declaration(&mut self, variable: usize) -> String {
+        if self.writer.frame.variables.contains(&variable) {
+            return self.writer.variable(variable);
+        }
         let ty = self.writer.names.of(&self.writer.function.variables[variable].ty);
         format!("{ty} {}", self.writer.variable(variable))
     }
@@ -60,7 +106,19 @@ impl Lines<'_> {
     }
 
     fn statement(&mut self, statement: &Statement) {
+        let Writer { program, function, frame, .. } = self.writer;
         let line = match statement {
+            Statement::Let(variable, None) if frame.variables.contains(variable) => return,
+            Statement::Let(variable, Some(value)) if is_wait(program, value) => {
+                let result = self.wait(value);
+                format!("{} = {result}", self.declaration(*variable))
+            }
+            Statement::Evaluate(value) if is_wait(program, value) => return drop(self.wait(value)),
+            Statement::Return(value) if function.suspends => {
+                let result = value.as_ref().map(|value| self.writer.expression(value));
+                result.into_iter().for_each(|it| self.line(format!("frame.result = {it};")));
+                "return true".to_owned()
+            }
             Statement::Let(variable, None) => self.declaration(*variable),
             Statement::Let(variable, Some(value)) => {
                 format!("{} = {}", self.declaration(*variable), self.writer.expression(value))
@@ -87,7 +145,7 @@ impl Lines<'_> {
                 self.close();
                 return self.land("break", *label);
             }
-            Statement::Loop { label, polls: true, body } => {
+            Statement::Loop { label, polls: true, body } if !has_wait(program, body) => {
                 self.open("for (u32 turns = 0;; stf::poll(thread, turns))");
                 return self.loop_body(*label, body);
             }
@@ -106,9 +164,11 @@ impl Lines<'_> {
             }
             Statement::For { label, item, over, body } => {
                 let (over, item) = (self.writer.expression(over), self.declaration(*item));
-                let it = format!("loop{label}");
+                let (ty, owner) =
+                    if has_wait(program, body) { ("", "frame.") } else { ("auto ", "") };
+                let it = format!("{owner}loop{label}");
                 self.open(format!(
-                    "for (auto {it} = stf::iterate({over}); {it}.has_item(); {it}.advance())"
+                    "for ({ty}{it} = stf::iterate({over}); {it}.has_item(); {it}.advance())"
                 ));
                 self.line(format!("{item} = {it}.item();"));
                 return self.loop_body(*label, body);

@@ -1,0 +1,155 @@
+//! Gates. Each is a task with one more edge than it has predecessors, so no worker sees it until the
+//! program takes that edge away.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use super::Event;
+use super::event::{Moment, Record};
+use crate::backend::cpu::{Options, SharedNode};
+use crate::data::{AccessList, Mode};
+use crate::error::{Error, ErrorKind, Result, TaskLabel};
+use crate::flow::Flow;
+use crate::flow::recording::Regime;
+use crate::flow::runtime::{Purpose, Submission};
+use crate::graph::Action;
+use crate::replay::Step;
+
+/// An event that the program completes; see [`Flow::gate`]. Work that waits for it holds no worker.
+///
+/// That work fails if the gate is dropped unopened, or if this thread waits for it first, which would
+/// be a deadlock. To open the gate from another thread, use [`into_shared`](Self::into_shared).
+#[must_use = "dropping a gate fails the work that waits for it"]
+pub struct Gate(SharedGate, PhantomData<*mut ()>);
+
+/// A [`Gate`] that any thread can open. Waiting for work behind it lasts until one does, or drops it.
+#[must_use = "dropping a gate fails the work that waits for it"]
+pub struct SharedGate {
+    event: Event,
+    /// A dry run has none.
+    latch: Option<Latch>,
+}
+
+#[derive(Clone)]
+struct Latch {
+    node: SharedNode,
+    outcome: Arc<OnceLock<Result<()>>>,
+}
+
+impl Latch {
+    /// For whoever has removed the hold.
+    fn lift(&self, outcome: Result<()>) {
+        self.outcome.get_or_init(|| outcome);
+        // SAFETY: it was submitted as held, and only one caller removes its hold.
+        unsafe { self.node.pool.let_go(&self.node) };
+    }
+}
+
+impl Flow {
+    /// A closed gate, which queues can [wait for](crate::Queue::wait_for).
+    ///
+    /// ```
+    /// # use stf_core::prelude::*;
+    /// # let flow = Flow::new()?;
+    /// let (queue, gate) = (flow.queue(flow.device(0)?)?, flow.gate()?);
+    /// queue.wait_for(&gate)?;
+    /// let held = queue.task((), |()| 1)?;
+    /// assert!(!held.is_finished());
+    /// gate.open();
+    /// assert_eq!(held.wait()?, 1);
+    /// # Ok::<(), stf_core::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn gate(&self) -> Result<Gate> {
+        self.runtime.begin_waiting("make a gate")?;
+        let (label, token) = (TaskLabel::here("gate"), self.token().named("gate"));
+        let (mut accesses, event, moment) = (AccessList::default(), Event::new(), Arc::default());
+        accesses.add(&token, Mode::Write);
+        let action = || Action::Marker { place: "host".to_owned() };
+        if matches!(self.runtime.diversions.regime, Regime::Dry(_)) {
+            let step = Step { action: Arc::new(action()), ..Step::idle(label, None) };
+            let task = self.runtime.submit_unrecorded(&step, &accesses.0)?;
+            event.set(Record { token, task, moment });
+            return Ok(Gate(SharedGate { event, latch: None }, PhantomData));
+        }
+        let outcome = Arc::new(OnceLock::new());
+        let (verdict, time): (Arc<OnceLock<Result<()>>>, Arc<OnceLock<_>>) =
+            (Arc::clone(&outcome), Arc::clone(&moment));
+        let submission =
+            Submission::new(label, &accesses.0, Options::default(), Purpose::Work(&action));
+        let task = self.runtime.submit_held(submission, move |_| {
+            time.get_or_init(|| Moment::Host(Instant::now()));
+            verdict.get().cloned().unwrap_or(Ok(()))
+        })?;
+        let latch = Latch { node: task.node().expect("it has been submitted").clone(), outcome };
+        let stuck = latch.clone();
+        self.runtime.pool.holds.add(&latch.node, move || {
+            let cause =
+                "deadlock: the gate is closed, and what could open it waits for it or is gone";
+            stuck.lift(Err(Error::new(ErrorKind::Deadlock, cause)));
+        });
+        event.set(Record { token, task, moment });
+        Ok(Gate(SharedGate { event, latch: Some(latch) }, PhantomData))
+    }
+}
+
+impl Gate {
+    /// Completes it.
+    pub fn open(self) {
+        self.0.open();
+    }
+
+    /// The same gate, for other threads.
+    pub fn into_shared(self) -> SharedGate {
+        self.0.latch.iter().for_each(|latch| latch.node.pool.holds.share(&latch.node));
+        self.0
+    }
+}
+
+impl SharedGate {
+    /// Completes it.
+    pub fn open(self) {
+        self.lift(|| Ok(()));
+    }
+
+    fn lift(&self, outcome: impl FnOnce() -> Result<()>) {
+        if let Some(latch) = self.latch.as_ref().filter(|it| it.node.pool.holds.remove(&it.node)) {
+            latch.lift(outcome());
+        }
+    }
+}
+
+impl Drop for SharedGate {
+    fn drop(&mut self) {
+        self.lift(|| {
+            Err(Error::new(ErrorKind::Usage, "the gate was dropped without being opened"))
+        });
+    }
+}
+
+/// For querying it, or for waiting on the host.
+impl AsRef<Event> for Gate {
+    fn as_ref(&self) -> &Event {
+        &self.0.event
+    }
+}
+
+impl AsRef<Event> for SharedGate {
+    fn as_ref(&self) -> &Event {
+        &self.event
+    }
+}
+
+impl fmt::Debug for Gate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Gate").finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for SharedGate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SharedGate").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,110 @@
+//! Copies, fills, allocation and release in a queue's order. A sub-view is a region, so the flow's own
+//! pitched copies take it out of its whole and put it back.
+
+use stf_macros::kernel;
+
+use super::Queue;
+use crate::data::{Data, Element, Extents, Logical, Mode, Route};
+use crate::error::{Result, TaskLabel, bail};
+use crate::flow::Handle;
+use crate::flow::chore::copy_along;
+use crate::graph::Contents;
+use crate::kernel::{Point, ViewMut};
+use crate::replay::Step;
+
+#[kernel]
+fn fill<T: Element, const N: usize>(i: Point<N>, value: T, target: ViewMut<T, N>) {
+    target[i] = value;
+}
+
+impl Queue<'_> {
+    /// Copies `source`, wherever it is, to `target` in the memory of the queue's place. They have the
+    /// same extents and any layouts, and can be [regions](Data::slice) that do not overlap.
+    #[track_caller]
+    pub fn copy<T: Element, const N: usize>(
+        &self,
+        source: &Data<T, N>,
+        target: &Data<T, N>,
+    ) -> Result<Handle> {
+        self.copy_on(self.gpu(), source, target)
+    }
+
+    /// Like [`copy`](Self::copy), and leaves `target` in the host's memory.
+    #[track_caller]
+    pub fn copy_to_host<T: Element, const N: usize>(
+        &self,
+        source: &Data<T, N>,
+        target: &Data<T, N>,
+    ) -> Result<Handle> {
+        self.copy_on(None, source, target)
+    }
+
+    #[track_caller]
+    fn copy_on<T: Element, const N: usize>(
+        &self,
+        gpu: Option<usize>,
+        source: &Data<T, N>,
+        target: &Data<T, N>,
+    ) -> Result<Handle> {
+        let (from, to) = (source.owner().datum(), target.owner().datum());
+        if from.axes() != to.axes() {
+            let (ours, theirs) = (from.axes(), to.axes());
+            bail!(Shape, "cannot copy {} of extents {ours:?} to {} of {theirs:?}", *from, *to);
+        }
+        let source = source.in_layout(target.layout())?;
+        let body = copy_along(Route::new([0; 2], to.bytes(), []), gpu);
+        let mut step = Step::copying(TaskLabel::here("copy"), gpu, body);
+        step.options.bond = self.flow.bond(&self.place);
+        let accesses = self.accesses([(&source, Mode::Read), (target, Mode::Write)]);
+        self.added(self.add_step(&step, &accesses))
+    }
+
+    /// Sets every element of `target`, which can be a [region](Data::slice).
+    #[track_caller]
+    pub fn fill<T: Element, const N: usize>(
+        &self,
+        target: &Data<T, N>,
+        value: T,
+    ) -> Result<Handle> {
+        self.parallel_for(target.shape(), fill::<T, N>(value, target.write()))
+    }
+
+    /// Like [`fill`](Self::fill), for every byte.
+    #[track_caller]
+    pub fn set_bytes<T: Element, const N: usize>(
+        &self,
+        target: &Data<T, N>,
+        byte: u8,
+    ) -> Result<Handle> {
+        let mut value = T::zeroed();
+        bytemuck::bytes_of_mut(&mut value).fill(byte);
+        self.parallel_for(target.shape(), fill::<T, N>(value, target.write()).named("set_bytes"))
+    }
+
+    /// An array with unspecified contents, which gets memory on the queue's place in its turn.
+    #[track_caller]
+    pub fn allocate<T: Element, const N: usize>(
+        &self,
+        extents: impl Extents<N>,
+    ) -> Result<Data<T, N>> {
+        let data = self.flow.unwritten(extents);
+        let accesses = self.accesses([(&data, Mode::Write)]);
+        self.added(self.add_step(&self.marker("allocate"), &accesses)).map(|_| data)
+    }
+
+    /// Ends the life of an array in the queue's turn, and after its tasks. Clones of the handle are
+    /// refused from now on, and the memory is freed once they are dropped too.
+    #[track_caller]
+    pub fn release<T: Element, const N: usize>(&self, data: Data<T, N>) -> Result<Handle> {
+        let (runtime, datum) = (&self.flow.runtime, data.owner().datum());
+        if datum.member().is_some() || data.is_alias || datum.is_borrowed {
+            bail!(Usage, "cannot release {}: it is a region, or borrowed", *datum);
+        }
+        runtime.begin_waiting("release data")?;
+        let accesses = self.accesses([(&data, Mode::Write)]);
+        let handle = runtime.submit_unrecorded(&self.marker("release"), &accesses.0)?;
+        runtime.with_ledger(|ledger| ledger.set_contents(datum.origin, Contents::Released));
+        drop(data);
+        self.added(Ok(handle))
+    }
+}

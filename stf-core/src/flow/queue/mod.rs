@@ -1,0 +1,280 @@
+//! Order set by hand. A queue is a chain of tasks that all read and write one token, so a failure
+//! poisons that token, and reaches whatever comes later in the queue.
+
+mod event;
+mod gate;
+mod memory;
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+pub use self::event::Event;
+pub use self::gate::{Gate, SharedGate};
+use super::host_task::Views;
+use super::recording::Regime;
+use super::runtime::{Purpose, Submission};
+use super::{Flow, Handle, Outcome, Place, Spawner, Task, ThreadScope, Work};
+use crate::backend::cpu::{Options, Preparation, Team};
+use crate::data::{Access, AccessList, Accesses, Logical, Mode, Token};
+use crate::error::{Error, Result, TaskLabel, bail};
+use crate::graph::Action;
+use crate::hierarchy::IntoShape;
+use crate::kernel::{Hierarchy, Kernel, Param, Point};
+use crate::replay::Step;
+use crate::sync::Mutex;
+use crate::unwind;
+
+/// Runs what it is given in order, on one place; see [`Flow::queue`]. Any number of threads may share
+/// it. Dropping it waits.
+///
+/// Its work is ordinary tasks, which also follow the tasks that their data depends on. After a
+/// failure, what is later in the queue is not run, until [`wait`](Self::wait) has returned that
+/// failure.
+pub struct Queue<'f> {
+    flow: &'f Flow,
+    place: Place,
+    token: Token,
+    is_blocking: bool,
+    /// One for each deferred task that no wait has seen end.
+    deferred: Mutex<Vec<Token>>,
+}
+
+impl Flow {
+    /// A queue whose work runs on `place`.
+    ///
+    /// ```
+    /// # use stf_core::prelude::*;
+    /// # let flow = Flow::new()?;
+    /// let queue = flow.queue(flow.device(0)?)?;
+    /// let x = flow.data(vec![1, 2, 3, 4]);
+    /// queue.fill(&x.slice(0..2)?, 7)?;
+    /// queue.copy(&x.slice(1..2)?, &x.slice(3..4)?)?;
+    /// queue.task(&x, |x| assert_eq!(x, [7, 7, 3, 7]))?;
+    /// queue.wait()?;
+    /// # Ok::<(), stf_core::Error>(())
+    /// ```
+    pub fn queue(&self, place: Place) -> Result<Queue<'_>> {
+        let (place, token) = (self.resolve(Some(&place))?, self.token().named("queue"));
+        Ok(Queue { flow: self, place, token, is_blocking: false, deferred: Mutex::default() })
+    }
+}
+
+impl<'f> Queue<'f> {
+    /// Makes each call that adds work [`wait`](Self::wait) before it returns. Recording an event,
+    /// waiting for one and deferring still return at once.
+    pub fn blocking(mut self) -> Self {
+        self.is_blocking = true;
+        self
+    }
+
+    /// Names the queue in errors and graphs.
+    pub fn named(self, name: impl Into<Cow<'static, str>>) -> Self {
+        self.token.owner().datum().set_name(name.into());
+        self
+    }
+
+    /// Where its work runs.
+    pub fn place(&self) -> Place {
+        self.place.clone()
+    }
+
+    /// [`Flow::parallel_for`], in the queue's order.
+    #[track_caller]
+    pub fn parallel_for<K: Kernel<Thread = Point<N>>, const N: usize>(
+        &self,
+        shape: impl IntoShape<N>,
+        mut work: Work<K>,
+    ) -> Result<Handle> {
+        self.adopt(&mut work.setup.place)?;
+        self.added(self.flow.parallel_for(shape, work.writing(&self.token)))
+    }
+
+    /// [`Flow::launch`], in the queue's order.
+    #[track_caller]
+    pub fn launch<K: Kernel<Thread: Hierarchy>>(&self, mut work: Work<K>) -> Result<Handle> {
+        self.adopt(&mut work.setup.place)?;
+        self.added(self.flow.launch(work.writing(&self.token)))
+    }
+
+    /// [`Flow::open`], in the queue's order. It never blocks.
+    #[track_caller]
+    pub fn open<D: Param>(&self, mut scope: ThreadScope<D>) -> Result<Spawner<'f, D>> {
+        self.adopt(&mut scope.place)?;
+        self.flow.open(scope.writing(&self.token))
+    }
+
+    /// [`Flow::task`], in the queue's order.
+    #[track_caller]
+    #[inline]
+    pub fn task<A: Accesses, R: Send + 'static>(
+        &self,
+        accesses: A,
+        body: impl for<'a> FnMut(Views<'a, A>) -> R + Send + 'static,
+    ) -> Result<Handle<R>> {
+        self.submit(Task::new(accesses, body))
+    }
+
+    /// [`Flow::submit`], in the queue's order. A [`cuda`](Task::cuda) body gets a stream of the
+    /// queue's GPU that follows the queue's earlier work.
+    #[track_caller]
+    #[inline]
+    pub fn submit<A: Accesses, F, R, O: Outcome<R>>(
+        &self,
+        mut task: Task<A, F, O>,
+    ) -> Result<Handle<O::Value>>
+    where
+        F: for<'a> FnMut(Views<'a, A>) -> R + Send + 'static,
+    {
+        self.adopt_task(&mut task)?;
+        self.added(self.flow.submit_with(task, Some(&self.token)))
+    }
+
+    /// Like [`submit`](Self::submit), but later work does not wait for the task, unless its data
+    /// makes it. [`wait`](Self::wait) does.
+    #[track_caller]
+    pub fn defer<A: Accesses, F, R, O: Outcome<R>>(
+        &self,
+        mut task: Task<A, F, O>,
+    ) -> Result<Handle<O::Value>>
+    where
+        F: for<'a> FnMut(Views<'a, A>) -> R + Send + 'static,
+    {
+        self.adopt_task(&mut task)?;
+        let turn = self.flow.token().named("deferred");
+        self.add_step(&self.marker("defer"), &self.accesses([(&turn, Mode::Write)]))?;
+        let handle = self.flow.submit_with(task, Some(&turn))?;
+        let mut deferred = self.deferred.lock();
+        if deferred.len() == deferred.capacity() && !self.flow.runtime.diverts() {
+            deferred.retain(|it| !self.is_idle(it) || it.owner().datum().poison().is_some());
+            let kept = deferred.len();
+            deferred.reserve(kept);
+        }
+        deferred.push(turn);
+        Ok(handle)
+    }
+
+    /// Whether all its work has finished, well or not.
+    pub fn is_empty(&self) -> bool {
+        self.flow.runtime.flush();
+        self.is_idle(&self.token) && self.deferred.lock().iter().all(|turn| self.is_idle(turn))
+    }
+
+    /// Waits for the work that it has been given so far, and returns the first failure in that.
+    #[track_caller]
+    pub fn wait(&self) -> Result<()> {
+        self.settle().map_err(Error::seen)
+    }
+
+    #[track_caller]
+    fn settle(&self) -> Result<()> {
+        unwind::refuse_in_task("wait")?;
+        self.flow.runtime.begin_waiting("wait")?;
+        if matches!(self.flow.runtime.diversions.regime, Regime::Dry(_)) {
+            return Ok(());
+        }
+        // They stay in the list meanwhile, for other threads that look or wait.
+        let deferred = self.deferred.lock().clone();
+        let mut accesses = self.accesses([]);
+        deferred.iter().for_each(|turn| _ = accesses.add(turn, Mode::ReadWrite));
+        let preparation = Preparation::Never;
+        let options = Options { priority: i32::MAX, preparation, ..Options::default() };
+        let submission =
+            Submission::new(TaskLabel::here("wait"), &accesses.0, options, Purpose::Observe);
+        let tokens = accesses.0.to_vec();
+        let take_poison = move |_: &Team<'_>| {
+            let mut first = None;
+            for Access { datum, mode } in tokens {
+                // SAFETY: it is the task's turn.
+                unsafe { datum.bring_home(mode) }?;
+                first = first.or(datum.poison());
+                datum.set_poison(None);
+            }
+            Ok(first)
+        };
+        let failure = self.flow.runtime.submit(submission, take_poison)?.wait()?;
+        if let Some(last) = deferred.last().map(Logical::owner) {
+            let mut all = self.deferred.lock();
+            let seen = all.iter().position(|turn| Arc::ptr_eq(turn.owner(), last));
+            all.drain(..seen.map_or(0, |at| at + 1));
+        }
+        failure.map_or(Ok(()), Err)
+    }
+
+    fn is_idle(&self, token: &Token) -> bool {
+        let datum = token.owner().datum();
+        self.flow.runtime.has_no_users(datum) && datum.remote().is_none_or(|it| it.is_idle())
+    }
+
+    #[inline]
+    #[track_caller]
+    fn added<R>(&self, handle: Result<Handle<R>>) -> Result<Handle<R>> {
+        if self.is_blocking && handle.is_ok() && !self.flow.runtime.diversions.is_recording() {
+            self.wait()?;
+        }
+        handle
+    }
+
+    fn adopt(&self, place: &mut Option<Place>) -> Result<()> {
+        match place.get_or_insert_with(|| self.place.clone()) {
+            own if self.place.contains(own) => Ok(()),
+            other => bail!(Mapping, "work for {other} cannot go in a queue on {}", self.place),
+        }
+    }
+
+    /// One that has only a body for the host needs no place.
+    #[inline]
+    fn adopt_task<A, F, O>(&self, task: &mut Task<A, F, O>) -> Result<()> {
+        task.options.bond = self.flow.bond(&self.place);
+        match task.details.as_deref_mut() {
+            Some(details) if details.cuda.is_some() || details.place.is_some() => {
+                self.adopt(&mut details.place)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The first GPU of its place, if that has any.
+    fn gpu(&self) -> Option<usize> {
+        self.place.is_gpu().then_some(self.place.range.start)
+    }
+
+    /// Those of `data`, and then of its own token.
+    fn accesses<const N: usize>(&self, data: [(&dyn Logical, Mode); N]) -> AccessList {
+        let all = data.into_iter().chain([(&self.token as &dyn Logical, Mode::ReadWrite)]);
+        AccessList(all.map(|(data, mode)| Access { datum: data.owner().datum(), mode }).collect())
+    }
+
+    /// A step that only takes its turn. On a GPU it does so on a stream, and the host does not wait.
+    #[track_caller]
+    fn marker(&self, name: &'static str) -> Step {
+        let mut step = Step::idle(TaskLabel::here(name), self.gpu());
+        step.action = Arc::new(Action::Marker { place: self.place.to_string() });
+        step.options.bond = self.flow.bond(&self.place);
+        step
+    }
+
+    fn add_step(&self, step: &Step, accesses: &AccessList) -> Result<Handle> {
+        let action = || Action::clone(&step.action);
+        self.flow.runtime.submit_step(step, &accesses.0, Purpose::Work(&action))
+    }
+}
+
+impl Drop for Queue<'_> {
+    /// A failure is left for the flow to report. In a panic, the flow also does the waiting.
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            _ = self.settle();
+        }
+    }
+}
+
+impl fmt::Debug for Queue<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = self.token.owner().datum().name();
+        f.debug_struct("Queue")
+            .field("name", &name)
+            .field("place", &self.place)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,121 @@
+//! The host's end of a scope of threads.
+
+use std::cell::Cell;
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use super::{Flow, Handle};
+use crate::backend::cpu::Node;
+use crate::error::{Error, ErrorKind, Result, bail};
+use crate::spawn::{Feed, Order, Portable, Spawn, Spawnable};
+use crate::unwind;
+
+/// Spawns threads in a running [`ThreadScope`](crate::ThreadScope); see [`Flow::open`].
+///
+/// Dropping it closes the scope, and so does waiting, on this thread, for anything that follows the
+/// scope's task. It stays on the thread that opened it, which is how a deadlock can be known.
+pub struct Spawner<'f, D = ()> {
+    /// `None` once it has been given away.
+    task: Option<Handle>,
+    feed: Arc<Feed>,
+    spawned: Cell<u64>,
+    marker: PhantomData<(&'f Flow, *mut D)>,
+}
+
+impl<'f, D> Spawner<'f, D> {
+    pub(super) fn new(_: &'f Flow, feed: Arc<Feed>, task: Handle) -> Self {
+        if let Some(node) = task.node() {
+            let feed = Arc::clone(&feed);
+            node.pool.holds.add(node, move || feed.close());
+        }
+        Self { task: Some(task), feed, spawned: Cell::new(0), marker: PhantomData }
+    }
+
+    /// Starts a thread, once the scope's data is ready.
+    ///
+    /// At most 4,096 of the host's threads run at once, on at most half of the scope's lanes. Others
+    /// wait their turn, and once there are 65,536 of those, so does this call.
+    pub fn spawn<F: Spawnable<Data = D>>(
+        &self,
+        function: Spawn<F>,
+    ) -> Result<ThreadHandle<'_, F::Output>> {
+        unwind::refuse_in_task("submit or wait")?;
+        let (id, task) = (self.spawned.get(), self.task.as_ref().expect("it has not been closed"));
+        if !self.feed.push(Order::new(id, function)?)? {
+            return Err(failure(task));
+        }
+        self.spawned.set(id + 1);
+        Ok(ThreadHandle { feed: &self.feed, task, id, marker: PhantomData })
+    }
+
+    /// Lets the scope end when its threads have, and returns the handle of its task.
+    pub fn close(mut self) -> Handle {
+        self.let_go();
+        self.task.take().expect("it is closed once")
+    }
+
+    fn let_go(&self) {
+        self.feed.close();
+        self.task.iter().filter_map(Handle::node).for_each(|node| _ = node.pool.holds.remove(node));
+    }
+}
+
+/// For a scope that has ended before its time.
+fn failure(task: &Handle) -> Error {
+    let unknown = || Error::new(ErrorKind::Usage, "the scope has ended");
+    task.settle().err().unwrap_or_else(unknown)
+}
+
+impl<D> Drop for Spawner<'_, D> {
+    fn drop(&mut self) {
+        self.let_go();
+    }
+}
+
+impl<D> fmt::Debug for Spawner<'_, D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Spawner").field("spawned", &self.spawned.get()).finish_non_exhaustive()
+    }
+}
+
+/// A thread that the host has spawned. Dropping it detaches the thread.
+pub struct ThreadHandle<'s, R = ()> {
+    feed: &'s Feed,
+    task: &'s Handle,
+    id: u64,
+    marker: PhantomData<*mut R>,
+}
+
+impl<R: Portable> ThreadHandle<'_, R> {
+    /// Waits for the thread and returns its result, or the failure that has ended the scope.
+    pub fn join(self) -> Result<R> {
+        unwind::refuse_in_task("wait")?;
+        let Some(node @ Node { pool, .. }) = self.task.node().map(|node| &**node) else {
+            bail!(Usage, "cannot join a thread in a plan or a dry run: nothing runs yet");
+        };
+        pool.holds.release_before(node);
+        pool.expect_no_help();
+        self.feed.join(self.id).map(|words| R::unpack(&words)).ok_or_else(|| failure(self.task))
+    }
+
+    /// Gives up the result. The scope still waits for the thread.
+    pub fn detach(self) {}
+
+    /// Its [`id`](crate::DeviceThread::id).
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+}
+
+impl<R> Drop for ThreadHandle<'_, R> {
+    fn drop(&mut self) {
+        self.feed.forget(self.id);
+    }
+}
+
+impl<R> fmt::Debug for ThreadHandle<'_, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ThreadHandle").field("id", &self.id).finish_non_exhaustive()
+    }
+}

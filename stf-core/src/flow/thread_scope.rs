@@ -1,0 +1,228 @@
+//! The task in which spawned threads run.
+
+use std::any::TypeId;
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use super::recording::Regime;
+use super::runtime::{Purpose, Submission};
+use super::{Flow, Place, Spawner, builder};
+use crate::backend::cpu::{Options, Preparation, Team};
+use crate::backend::cuda::{Engine, ThreadsJob};
+use crate::data::{Access, AccessList, Mode, Token};
+use crate::error::{Result, TaskLabel, bail};
+use crate::graph::Action;
+use crate::ir::Type;
+use crate::kernel::{Arg, Arguments, Binding, Indexing, Param};
+use crate::replay::{Body, Step};
+use crate::spawn::{self, Feed, Limits};
+
+const DEFAULTS: Limits = Limits { workers: None, lanes: 1 << 18, depth: 1 << 16 };
+const MOST_LANES: usize = 1 << 30;
+
+type Bound<D> = <<D as Param>::Parts as Binding>::Bound;
+
+/// A task whose body is the threads that are spawned in it; see [`Flow::open`]. It ends when it has
+/// been closed and all of them have ended.
+///
+/// `D` is what they get from [`DeviceThread::data`](crate::DeviceThread::data): any kernel parameter
+/// but a `Reduce`, such as a view or a bundle, or `()`.
+#[must_use = "a scope does nothing until it is given to `Flow::open`"]
+pub struct ThreadScope<D: Param = ()> {
+    bound: Bound<D>,
+    arguments: Arguments,
+    name: Cow<'static, str>,
+    pub(super) place: Option<Place>,
+    limits: Limits,
+}
+
+impl<D: Param> ThreadScope<D> {
+    /// `data` is passed as it would be to a kernel.
+    pub fn new(data: impl Arg<D>) -> Self {
+        let mut arguments = Arguments::default();
+        let bound = arguments.bind::<D>(data);
+        Self { bound, arguments, name: "threads".into(), place: None, limits: DEFAULTS }
+    }
+
+    /// Names the task in errors and graphs.
+    pub fn named(self, name: impl Into<Cow<'static, str>>) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
+    /// Runs on `place`, which is CPU devices or one GPU, rather than on device 0.
+    pub fn on(self, place: Place) -> Self {
+        Self { place: Some(place), ..self }
+    }
+
+    /// How many workers run the threads: CPU threads, or warps on a GPU. It is cut down to the
+    /// place's workers, or to the warps that can be resident.
+    pub fn workers(mut self, workers: usize) -> Self {
+        self.limits.workers = Some(workers);
+        self
+    }
+
+    /// The size of the pool: how many lanes can have been spawned, and neither been joined nor ended
+    /// detached. The default is 262,144, and a GPU gives it at most a quarter of its memory.
+    pub fn max_lanes(mut self, lanes: usize) -> Self {
+        self.limits.lanes = lanes;
+        self
+    }
+
+    /// The greatest [`depth`](crate::DeviceThread::depth) of a thread. The default is 65,536.
+    pub fn max_depth(mut self, depth: usize) -> Self {
+        self.limits.depth = depth;
+        self
+    }
+
+    /// As in [`Work::reading`](crate::Work::reading).
+    pub fn reading(mut self, token: &Token) -> Self {
+        self.arguments.hold(token, Mode::Read, Indexing::Anywhere);
+        self
+    }
+
+    /// As in [`Work::writing`](crate::Work::writing).
+    pub fn writing(mut self, token: &Token) -> Self {
+        self.arguments.hold(token, Mode::ReadWrite, Indexing::Anywhere);
+        self
+    }
+
+    fn check(&self) -> Result<()> {
+        let Limits { workers, lanes, depth } = self.limits;
+        if workers == Some(0) {
+            bail!(Config, "a scope needs at least one worker");
+        }
+        if !(1..=MOST_LANES).contains(&lanes) || depth > MOST_LANES {
+            bail!(
+                Config,
+                "`max_lanes` is {lanes} and `max_depth` {depth}: the first is at least 1, and both \
+                 are at most {MOST_LANES}"
+            );
+        }
+        if D::__type().leaves().iter().any(|leaf| matches!(leaf, Type::Reduce { .. })) {
+            bail!(Usage, "threads cannot have a `Reduce`: return values, or use an `Atomic`");
+        }
+        if let Some(Access { datum, .. }) =
+            self.arguments.accesses().find(|it| it.mode == Mode::Commute)
+        {
+            bail!(Usage, "a scope of threads cannot commute on {}: pass `.rw()`", *datum.whole());
+        }
+        Ok(())
+    }
+}
+
+impl<D: Param> fmt::Debug for ThreadScope<D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { name, place, limits, .. } = self;
+        let mut text = f.debug_struct("ThreadScope");
+        text.field("name", name).field("place", place).field("limits", limits).finish()
+    }
+}
+
+/// The body of a scope. Whether it has run or been skipped, dropping it tells the host.
+struct Threads<D: Param> {
+    bound: Bound<D>,
+    gpu: Option<(Arc<Engine>, usize)>,
+    label: TaskLabel,
+    limits: Limits,
+    feed: Arc<Feed>,
+}
+
+impl<D: Param> Drop for Threads<D> {
+    fn drop(&mut self) {
+        self.feed.end();
+    }
+}
+
+impl<D: Param> Threads<D> {
+    /// # Safety
+    ///
+    /// It is the turn of a task with those accesses, which are like the scope's. On the CPU, the pool
+    /// has brought the data. Every order is for a `D`.
+    unsafe fn run(&self, feed: &Feed, accesses: &[Access]) -> Result<()> {
+        let Self { label, limits, .. } = self;
+        let bound = D::Parts::like(&self.bound, &mut accesses.iter().map(|it| it.datum));
+        let Some((engine, device)) = &self.gpu else {
+            // SAFETY: the caller's contract, and `check` has refused a `Reduce`.
+            return unsafe {
+                let parts =
+                    D::Parts::attach(D::Parts::open(bound, None), std::ptr::null_mut(), false);
+                spawn::run(feed, *limits, D::assemble(parts))
+            };
+        };
+        let job = ThreadsJob {
+            engine,
+            device: *device,
+            label,
+            accesses,
+            data: (TypeId::of::<D>(), D::__type),
+            leaves: &|mut visit| D::Parts::list_leaves(&bound, &mut visit),
+            limits: *limits,
+        };
+        // SAFETY: as above.
+        unsafe { job.run(feed) }
+    }
+}
+
+impl Flow {
+    /// Submits a scope of threads, and returns what spawns threads in it.
+    ///
+    /// ```
+    /// use stf_core::prelude::*;
+    ///
+    /// #[spawnable]
+    /// async fn fibonacci(th: DeviceThread, n: u32) -> u32 {
+    ///     if n < 2 {
+    ///         return n;
+    ///     }
+    ///     let child = th.spawn(fibonacci(n - 1));
+    ///     th.call(fibonacci(n - 2)).await + child.join().await
+    /// }
+    ///
+    /// let flow = Flow::new()?;
+    /// let threads = flow.open(ThreadScope::new(()))?;
+    /// assert_eq!(threads.spawn(fibonacci(10))?.join()?, 55);
+    /// # Ok::<(), stf_core::Error>(())
+    /// ```
+    ///
+    /// While a plan is recorded, the scope is recorded with the threads that are spawned in it.
+    #[track_caller]
+    pub fn open<D: Param>(&self, scope: ThreadScope<D>) -> Result<Spawner<'_, D>> {
+        let label = TaskLabel::here(scope.name.clone());
+        let named = |error: crate::Error| error.in_task(&label);
+        let place =
+            scope.check().and_then(|()| self.resolve(scope.place.as_ref())).map_err(named)?;
+        let gpu = place.is_gpu().then(|| self.one_gpu(&place)).transpose().map_err(named)?;
+        let (mut limits, bond) = (scope.limits, self.bond(&place));
+        if gpu.is_none() {
+            let most = self.runtime.pool.seats(bond).len();
+            limits.workers = Some(limits.workers.unwrap_or(builder::MAX_WORKERS).min(most));
+        }
+        let (feed, gpu) = (Arc::new(Feed::new(limits.lanes)), self.runtime.engine.clone().zip(gpu));
+        let preparation = if gpu.is_some() { Preparation::Never } else { Preparation::Rarely };
+        let options = Options { blocking: true, preparation, bond, ..Options::default() };
+        let (bound, accesses) = (scope.bound, AccessList(scope.arguments.accesses().collect()));
+        let threads =
+            Threads::<D> { bound, gpu, label: label.clone(), limits, feed: Arc::clone(&feed) };
+        let action = || Action::Threads { place: place.to_string() };
+
+        if self.runtime.diversions.is_recording()
+            || matches!(self.runtime.diversions.regime, Regime::Dry(_))
+        {
+            // SAFETY: it runs as the task, and the spawner takes only functions for a `D`.
+            let body = Body::Cpu(Arc::new(move |_: &Team<'_>, accesses: &[Access]| unsafe {
+                threads.run(&threads.feed.replica(), accesses)
+            }));
+            let step = Step { label, action: Arc::new(action()), options, flops: 0, body };
+            return Ok(Spawner::new(self, feed, self.runtime.divert(&step, &accesses.0, None)?));
+        }
+        self.runtime.flush();
+        let submission = Submission::new(label, &accesses.0, options, Purpose::Work(&action));
+        let own = accesses.0.to_vec();
+        // SAFETY: as above.
+        let handle = self
+            .runtime
+            .submit(submission, move |_| unsafe { threads.run(&threads.feed, &own) })?;
+        Ok(Spawner::new(self, feed, handle))
+    }
+}

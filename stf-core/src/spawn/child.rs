@@ -1,0 +1,113 @@
+//! What spawning returns to a thread.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use stf_macros::intrinsics;
+
+use super::lane::LaneRef;
+use super::worker::Request;
+use super::{Portable, ThreadFault};
+use crate::data::Value;
+use crate::ir::Type;
+
+/// A thread that returns `R`, as the lane that [spawned](crate::DeviceThread::spawn) it sees it.
+/// Joining or detaching it a second time is an error.
+#[derive(Clone, Copy)]
+pub struct Child<R = ()> {
+    lane: Option<LaneRef>,
+    id: u64,
+    result: PhantomData<R>,
+}
+
+#[intrinsics]
+impl<R: Portable> Child<R> {
+    /// Waits for all its lanes, and returns its result. If no worker has taken it, this one runs it.
+    #[inline(always)]
+    #[track_caller]
+    pub fn join(self) -> Joining<R> {
+        let (parent, child) = self.redeem();
+        parent.own_worker().request.set(Request::Join(child));
+        Joining::new(parent, child, !child.is_done())
+    }
+
+    /// Lets it outlive this lane. The scope still waits for it.
+    #[inline(always)]
+    #[track_caller]
+    pub fn detach(self) {
+        let (parent, child) = self.redeem();
+        if child.detach() {
+            parent.own_worker().shelf.give(child);
+        }
+    }
+
+    /// Its [`id`](crate::DeviceThread::id).
+    #[inline(always)]
+    pub fn id(self) -> u64 {
+        self.id
+    }
+}
+
+impl<R> Child<R> {
+    #[inline(always)]
+    pub(super) fn new(lane: Option<LaneRef>, id: u64) -> Self {
+        Self { lane, id, result: PhantomData }
+    }
+
+    /// Returns the parent and the child.
+    #[inline(always)]
+    #[track_caller]
+    fn redeem(self) -> (LaneRef, LaneRef) {
+        match self.lane.and_then(|child| Some((child.redeem(self.id)?, child))) {
+            Some(both) => both,
+            None => ThreadFault::NoChild.raise(),
+        }
+    }
+}
+
+// SAFETY: it has neither `Drop` nor `Deref`.
+unsafe impl<R: Portable> Value for Child<R> {
+    fn __type() -> Type {
+        Type::Child
+    }
+}
+
+impl<R> fmt::Debug for Child<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Child").field("id", &self.id).finish_non_exhaustive()
+    }
+}
+
+/// Kernel code awaits it at once.
+#[must_use = "a join does nothing without `.await`"]
+pub struct Joining<R> {
+    parent: LaneRef,
+    child: LaneRef,
+    must_wait: bool,
+    result: PhantomData<fn() -> R>,
+}
+
+impl<R> Joining<R> {
+    /// `child` returns an `R`. If it `must_wait`, the parent has left a request for it.
+    #[inline(always)]
+    pub(super) fn new(parent: LaneRef, child: LaneRef, must_wait: bool) -> Self {
+        Self { parent, child, must_wait, result: PhantomData }
+    }
+}
+
+impl<R: Copy> Future for Joining<R> {
+    type Output = R;
+
+    #[inline(always)]
+    fn poll(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<R> {
+        if std::mem::take(&mut self.must_wait) {
+            return Poll::Pending;
+        }
+        // SAFETY: the parent is resumed only once the child is done.
+        let result = unsafe { self.child.result() };
+        self.parent.own_worker().shelf.give(self.child);
+        Poll::Ready(result)
+    }
+}

@@ -1,0 +1,185 @@
+//! Functions that run as threads, and calls of them as values.
+
+use std::any::TypeId;
+use std::fmt;
+
+use bytemuck::{CheckedBitPattern, NoUninit};
+use smallvec::SmallVec;
+use stf_macros::intrinsics;
+
+use super::DeviceThread;
+use crate::data::{Element, Value};
+use crate::ir::{Callee, Trace, Type};
+use crate::kernel::Param;
+
+/// The most that the arguments of a thread take, or its result. Each starts on a word.
+pub(crate) const MAX_WORDS: usize = 32;
+
+pub(crate) type Words = SmallVec<[u64; 4]>;
+
+/// What a thread can take and return: an [`Element`], a `bool` or `()`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be an argument or the result of a thread",
+    note = "those are numbers, `bool`, arrays of numbers, and structs with `#[derive(Element)]`",
+    note = "a thread gets its views from `DeviceThread::data`"
+)]
+pub trait Portable: Value + NoUninit + CheckedBitPattern + sealed::Sealed {
+    #[doc(hidden)]
+    const WORDS: usize = size_of::<Self>().div_ceil(8);
+
+    #[doc(hidden)]
+    fn pack(self, words: &mut Words) {
+        let start = words.len();
+        words.resize(start + Self::WORDS, 0);
+        let bytes = bytemuck::cast_slice_mut(&mut words[start..]);
+        bytes[..size_of::<Self>()].copy_from_slice(bytemuck::bytes_of(&self));
+    }
+
+    #[doc(hidden)]
+    fn unpack(words: &[u64]) -> Self {
+        bytemuck::checked::pod_read_unaligned(&bytemuck::cast_slice(words)[..size_of::<Self>()])
+    }
+}
+
+mod sealed {
+    pub trait Sealed {}
+
+    impl<T: super::Element> Sealed for T {}
+    impl Sealed for bool {}
+    impl Sealed for () {}
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Element> Portable for T {}
+impl Portable for bool {}
+impl Portable for () {}
+
+/// The arguments of a thread, as nested pairs.
+pub trait Arguments: Copy + 'static {
+    const WORDS: usize = 0;
+
+    fn pack(self, _words: &mut Words) {}
+
+    fn unpack(words: &[u64]) -> Self;
+
+    fn list_types(_types: &mut Vec<Type>) {}
+}
+
+impl Arguments for () {
+    fn unpack(_: &[u64]) {}
+}
+
+impl<First: Portable, Rest: Arguments> Arguments for (First, Rest) {
+    const WORDS: usize = First::WORDS + Rest::WORDS;
+
+    fn pack(self, words: &mut Words) {
+        self.0.pack(words);
+        self.1.pack(words);
+    }
+
+    fn unpack(words: &[u64]) -> Self {
+        (First::unpack(words), Rest::unpack(&words[First::WORDS..]))
+    }
+
+    fn list_types(types: &mut Vec<Type>) {
+        types.push(First::__type());
+        Rest::list_types(types);
+    }
+}
+
+/// Names the data of a [`DeviceThread`], for the macro.
+#[diagnostic::on_unimplemented(message = "a spawnable function starts with a `DeviceThread`")]
+pub trait WithData {
+    /// That data.
+    type Data: Param;
+}
+
+impl<D: Param> WithData for DeviceThread<D> {
+    type Data = D;
+}
+
+/// A function marked [`#[spawnable]`](macro@crate::spawnable).
+///
+/// # Safety
+///
+/// Only that macro implements this: the body must be in the kernel language.
+pub unsafe trait Spawnable: Sized + 'static {
+    /// The data of the scopes that it runs in.
+    type Data: Param;
+
+    /// What it returns.
+    type Output: Portable;
+
+    #[doc(hidden)]
+    type Arguments: Arguments;
+
+    /// The function's name.
+    const NAME: &'static str;
+
+    /// Nothing runs until the result is polled.
+    #[doc(hidden)]
+    fn run(
+        thread: DeviceThread<Self::Data>,
+        arguments: Self::Arguments,
+    ) -> impl Future<Output = Self::Output>;
+
+    #[doc(hidden)]
+    fn trace() -> Trace;
+}
+
+pub(super) fn callee<F: Spawnable>() -> Callee {
+    let mut arguments = Vec::new();
+    F::Arguments::list_types(&mut arguments);
+    Callee { key: TypeId::of::<F>(), trace: F::trace(), arguments }
+}
+
+/// A function with its arguments: what calling a [`#[spawnable]`](macro@crate::spawnable) function
+/// returns. Give it to [`Spawner::spawn`](crate::Spawner::spawn) or [`DeviceThread::spawn`].
+#[must_use = "nothing runs until this is given to `spawn` or `call`"]
+pub struct Spawn<F: Spawnable> {
+    pub(super) arguments: F::Arguments,
+    pub(super) width: usize,
+}
+
+impl<F: Spawnable> Spawn<F> {
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn __new(arguments: F::Arguments) -> Self {
+        const {
+            let fit = F::Arguments::WORDS <= MAX_WORDS && F::Output::WORDS <= MAX_WORDS;
+            assert!(fit, "a thread takes at most 256 bytes, and returns at most as many");
+        }
+        Self { arguments, width: 1 }
+    }
+}
+
+#[intrinsics]
+impl<F: Spawnable> Spawn<F> {
+    /// Gives the thread from 1 to 32 lanes in place of one. Each runs the function, and the result is
+    /// that of lane 0.
+    #[inline(always)]
+    pub fn width(self, lanes: usize) -> Self {
+        Self { width: lanes, ..self }
+    }
+}
+
+// SAFETY: it has neither `Drop` nor `Deref`.
+unsafe impl<F: Spawnable> Value for Spawn<F> {
+    fn __type() -> Type {
+        Type::Spawn(callee::<F>().into())
+    }
+}
+
+impl<F: Spawnable> Clone for Spawn<F> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<F: Spawnable> Copy for Spawn<F> {}
+
+impl<F: Spawnable> fmt::Debug for Spawn<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Spawn").field("function", &F::NAME).field("width", &self.width).finish()
+    }
+}

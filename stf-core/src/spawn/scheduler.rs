@@ -1,0 +1,173 @@
+//! What the workers of a scope share, and their threads.
+//!
+//! No lane is stranded while a worker sleeps. That one first counts itself among the `sleepers`,
+//! and then looks at each list under its lock. Whoever adds to a list reads the count under the same
+//! lock, so one of the two sees the other.
+
+use std::collections::VecDeque;
+
+use crossbeam_utils::CachePadded;
+
+use super::lane::LaneRef;
+use super::stock::Stock;
+use super::waits::Waits;
+use super::worker::Worker;
+use super::{Feed, Limits};
+use crate::error::{Error, ErrorKind, Result};
+use crate::kernel::Param;
+use crate::sync::Ordering::{Relaxed, SeqCst};
+use crate::sync::{AtomicBool, AtomicUsize, BriefMutex, Mutex, STACK_BYTES, spawn_scoped, thread};
+
+/// How far from the young end of a queue a join looks for its child.
+const LOOK_BACK: usize = 64;
+
+/// The lanes that have yet to start. Their spawner takes the youngest, and thieves the oldest.
+#[derive(Default)]
+pub(super) struct Queue {
+    /// For looking without the lock.
+    len: AtomicUsize,
+    lanes: BriefMutex<VecDeque<LaneRef>>,
+}
+
+impl Queue {
+    /// Unless it `is_thorough`, it may miss a lane that has just come.
+    #[inline(always)]
+    pub fn take(
+        &self,
+        is_thorough: bool,
+        take: impl FnOnce(&mut VecDeque<LaneRef>) -> Option<LaneRef>,
+    ) -> Option<LaneRef> {
+        if !is_thorough && self.len.load(Relaxed) == 0 {
+            return None;
+        }
+        let mut lanes = self.lanes.lock();
+        let taken = take(&mut lanes);
+        self.len.store(lanes.len(), Relaxed);
+        taken
+    }
+
+    /// Takes `lane` out if it is near either end. Otherwise a worker comes to it in its turn.
+    #[inline(always)]
+    pub fn claim(&self, lane: LaneRef) -> bool {
+        let elsewhere = |lanes: &mut VecDeque<LaneRef>| {
+            let back = lanes.iter().rev().take(LOOK_BACK).position(|&other| other == lane);
+            match back {
+                Some(back) => lanes.remove(lanes.len() - 1 - back),
+                None => lanes.pop_front_if(|oldest| *oldest == lane),
+            }
+        };
+        self.take(true, |lanes| lanes.pop_back_if(|it| *it == lane).or_else(|| elsewhere(lanes)))
+            .is_some()
+    }
+}
+
+pub(super) struct Scheduler<'a> {
+    pub feed: &'a Feed,
+    pub max_depth: u32,
+    /// Of the type that the scope's functions name.
+    pub data: *const (),
+    pub stock: Stock,
+    pub queues: Box<[CachePadded<Queue>]>,
+    pub sleepers: CachePadded<AtomicUsize>,
+    waits: CachePadded<BriefMutex<Waits>>,
+    /// `Waits::has_work`, for looking without the lock.
+    has_woken: AtomicBool,
+    pub has_ended: AtomicBool,
+    failure: Mutex<Option<Error>>,
+}
+
+// SAFETY: the data is only read, and each kind of view in it rules out races in its own way.
+unsafe impl Sync for Scheduler<'_> {}
+
+/// Runs all that is fed until the feed is closed, on this thread and on more.
+///
+/// # Safety
+///
+/// The task that declared `data` is running. That has no `Reduce`, and every order is for it.
+pub(crate) unsafe fn run<D: Param>(feed: &Feed, limits: Limits, data: D) -> Result<()> {
+    serve(feed, limits, (&raw const data).cast())
+}
+
+fn serve(feed: &Feed, limits: Limits, data: *const ()) -> Result<()> {
+    let workers = limits.workers.unwrap_or(1);
+    let scheduler = &Scheduler {
+        feed,
+        max_depth: limits.depth as u32,
+        data,
+        stock: Stock::new(limits.lanes, workers),
+        queues: (0..workers).map(|_| CachePadded::default()).collect(),
+        sleepers: CachePadded::default(),
+        waits: CachePadded::default(),
+        has_woken: AtomicBool::new(false),
+        has_ended: AtomicBool::new(false),
+        failure: Mutex::default(),
+    };
+    feed.start();
+    thread::scope(|threads| {
+        for index in 1..workers {
+            let builder = thread::Builder::new().name(format!("stf-threads-{index}"));
+            let work = move || scheduler.end(Worker::new(scheduler, index).work());
+            if let Err(error) = spawn_scoped(builder.stack_size(STACK_BYTES), threads, work) {
+                let cause = format!("cannot start worker {} of {workers}: {error}", index + 1);
+                return scheduler.end(Err(Error::new(ErrorKind::Resources, cause)));
+            }
+        }
+        scheduler.end(Worker::new(scheduler, 0).work());
+    });
+    scheduler.failure.lock().take().map_or(Ok(()), Err)
+}
+
+impl Scheduler<'_> {
+    fn end(&self, outcome: Result<()>) {
+        if let Err(error) = outcome {
+            self.failure.lock().get_or_insert(error);
+        }
+        self.has_ended.store(true, SeqCst);
+        self.feed.end();
+    }
+
+    #[inline(always)]
+    pub fn push(&self, queue: &Queue, lane: LaneRef) {
+        let mut lanes = queue.lanes.lock();
+        lanes.push_back(lane);
+        queue.len.store(lanes.len(), Relaxed);
+        let has_sleepers = self.sleepers.load(Relaxed) > 0;
+        drop(lanes);
+        if has_sleepers {
+            self.feed.rouse();
+        }
+    }
+
+    /// Wakes a worker if that leaves any lane to run.
+    pub fn change_waits<R>(&self, change: impl FnOnce(&mut Waits) -> R) -> R {
+        let mut waits = self.waits.lock();
+        let (result, has_work) = (change(&mut waits), waits.has_work());
+        self.has_woken.store(has_work, Relaxed);
+        let is_needed = has_work && self.sleepers.load(Relaxed) > 0;
+        drop(waits);
+        if is_needed {
+            self.feed.rouse();
+        }
+        result
+    }
+
+    pub fn read_waits<R>(&self, read: impl FnOnce(&Waits) -> R) -> R {
+        read(&self.waits.lock())
+    }
+
+    /// Unless it `is_thorough`, it may miss a lane that has just come.
+    pub fn next_woken(&self, is_thorough: bool) -> Option<LaneRef> {
+        if !is_thorough && !self.has_woken.load(Relaxed) {
+            return None;
+        }
+        let mut waits = self.waits.lock();
+        let (next, has_work) = (waits.next(), waits.has_work());
+        self.has_woken.store(has_work, Relaxed);
+        drop(waits);
+        // What is left, or the next alarm, is for another worker.
+        if next.is_some() && has_work && self.sleepers.load(Relaxed) > 0 {
+            self.feed.rouse();
+        }
+        next
+    }
+}

@@ -1,0 +1,226 @@
+//! The loop of a thread that runs lanes.
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::ptr;
+use std::time::Duration;
+
+use super::lane::{Code, Heir, Identity, LaneRef};
+use super::scheduler::{Queue, Scheduler};
+use super::stock::Shelf;
+use super::waits::{Wait, Waits};
+use super::{DeviceThread, Spawnable, ThreadFault, in_function};
+use crate::error::Result;
+use crate::sync::Ordering::{Relaxed, SeqCst};
+use crate::sync::Spin;
+use crate::unwind;
+
+/// How long a worker looks for a lane before it rests.
+const SPIN: Duration = Duration::from_micros(60);
+
+/// The ids that a worker gives out start with its number, and the host's with 0.
+const ID_BITS: u32 = 48;
+
+/// Why a lane has stopped.
+#[derive(Clone, Copy)]
+pub(super) enum Request {
+    Join(LaneRef),
+    /// Like `Join`, for a child that is in no queue.
+    Call(LaneRef),
+    Wait(Wait),
+}
+
+pub(super) struct Worker<'a> {
+    pub scheduler: &'a Scheduler<'a>,
+    index: usize,
+    queue: &'a Queue,
+    pub shelf: Shelf<'a>,
+    pub request: Cell<Request>,
+    last_id: Cell<u64>,
+    running: Cell<Option<LaneRef>>,
+    /// New threads and woken lanes take turns, for either may be what the other spins for.
+    favours_host: Cell<bool>,
+}
+
+impl<'a> Worker<'a> {
+    pub fn new(scheduler: &'a Scheduler<'a>, index: usize) -> Self {
+        Self {
+            scheduler,
+            index,
+            queue: &scheduler.queues[index],
+            shelf: Shelf::new(&scheduler.stock),
+            request: Cell::new(Request::Wait(Wait::Yield)),
+            last_id: Cell::new((index as u64 + 1) << ID_BITS),
+            running: Cell::new(None),
+            favours_host: Cell::new(false),
+        }
+    }
+
+    /// Returns when the scope has ended, or should.
+    pub fn work(&self) -> Result<()> {
+        while let Some(first) = self.search()? {
+            unwind::catch(|| self.drive(first)).map_err(|error| {
+                in_function(error, self.running.get().unwrap_or(first).code.get().name)
+            })?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn new_id(&self) -> u64 {
+        self.last_id.update(|id| id + 1);
+        self.last_id.get()
+    }
+
+    /// Returns lane 0 of a new thread. Any others are its children, and are queued.
+    #[inline(always)]
+    pub fn create<F: Spawnable>(&self, first: Identity, given: F::Arguments) -> Result<LaneRef> {
+        let leader = self.create_lane::<F, _>(first, |thread| F::run(thread, given))?;
+        if first.width > 1 {
+            self.create_others::<F>(leader, given)?;
+        }
+        Ok(leader)
+    }
+
+    #[inline(never)]
+    fn create_others<F: Spawnable>(&self, leader: LaneRef, given: F::Arguments) -> Result<()> {
+        let first = leader.identity.get();
+        for lane in (1..first.width).rev() {
+            let identity = Identity { lane, ..first };
+            let other = self.create_lane::<F, _>(identity, |thread| F::run(thread, given))?;
+            other.belong_to(leader);
+            self.offer(other);
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn create_lane<F: Spawnable, Body: Future<Output = F::Output>>(
+        &self,
+        identity: Identity,
+        body: impl FnOnce(DeviceThread<F::Data>) -> Body,
+    ) -> Result<LaneRef> {
+        let code = const { &Code::of::<F::Output, Body>(F::NAME) };
+        let lane = self.shelf.take(code)?;
+        // SAFETY: the shelf gives spare records of that class, and the scope's data is `F`'s.
+        unsafe { lane.start(code, identity, body(DeviceThread::new(lane))) };
+        Ok(lane)
+    }
+
+    #[inline(always)]
+    pub fn offer(&self, child: LaneRef) {
+        child.home.set(self.index as u16);
+        self.scheduler.push(self.queue, child);
+    }
+
+    /// Runs a lane, and then each that the last one hands over to.
+    fn drive(&self, first: LaneRef) -> Result<()> {
+        let mut next = Some(first);
+        while let Some(lane) = next.filter(|_| !self.scheduler.has_ended.load(Relaxed)) {
+            self.running.set(next);
+            lane.worker.set(ptr::from_ref(self).cast());
+            // SAFETY: it came from a queue or by the protocol of `lane.rs`, so it is this worker's.
+            next = if lane.has_returned.get() || unsafe { lane.poll() } {
+                self.wind_up(lane)?
+            } else {
+                match self.request.get() {
+                    Request::Join(child) => self.join(lane, child),
+                    Request::Call(child) => Some(child),
+                    Request::Wait(wait) => self.wait(lane, wait),
+                }
+            };
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn join(&self, parent: LaneRef, child: LaneRef) -> Option<LaneRef> {
+        if self.scheduler.queues[usize::from(child.home.get())].claim(child) {
+            child.await_unclaimed();
+            return Some(child);
+        }
+        child.await_claimed().then_some(parent)
+    }
+
+    #[inline(never)]
+    fn wait(&self, lane: LaneRef, wait: Wait) -> Option<LaneRef> {
+        self.scheduler.change_waits(|waits| waits.enter(lane, wait)).then_some(lane)
+    }
+
+    /// For a lane that has returned. It ends once it has joined the children that are left.
+    #[inline(always)]
+    fn wind_up(&self, lane: LaneRef) -> Result<Option<LaneRef>> {
+        if lane.held_mutexes.get() > 0 {
+            return Err(ThreadFault::EndsHolding.error());
+        }
+        while let Some(child) = lane.children.get() {
+            if !child.is_done() {
+                lane.has_returned.set(true);
+                return Ok(self.join(lane, child));
+            }
+            child.disown();
+            self.shelf.give(child);
+        }
+        match lane.end() {
+            Heir::Parent(parent) => return Ok(Some(parent)),
+            Heir::Later => {}
+            Heir::Nobody => self.shelf.give(lane),
+            Heir::Host => self.deliver(lane),
+        }
+        Ok(None)
+    }
+
+    #[inline(never)]
+    fn deliver(&self, lane: LaneRef) {
+        // SAFETY: it has just returned.
+        let (Identity { id, width, .. }, result) =
+            (lane.identity.get(), unsafe { lane.result_words() });
+        self.shelf.give(lane);
+        self.scheduler.feed.deliver(id, width.into(), result);
+    }
+
+    fn search(&self) -> Result<Option<LaneRef>> {
+        let scheduler @ Scheduler { feed, sleepers, queues, .. } = self.scheduler;
+        let mut spin = None;
+        while !scheduler.has_ended.load(Relaxed) {
+            if let Some(lane) = self.look(false)? {
+                return Ok(Some(lane));
+            }
+            if spin.get_or_insert_with(Spin::start).within(SPIN) {
+                continue;
+            }
+            let epoch = feed.epoch();
+            sleepers.fetch_add(1, SeqCst);
+            let found = self.look(true)?;
+            let goes_on = found.is_none() && {
+                let alarm = scheduler.read_waits(Waits::until_next_alarm);
+                feed.rest((queues.len(), epoch), alarm, || scheduler.read_waits(Waits::deadlock))?
+            };
+            sleepers.fetch_sub(1, SeqCst);
+            if !goes_on {
+                return Ok(found);
+            }
+            spin = None;
+        }
+        Ok(None)
+    }
+
+    /// Children come first, which keeps the lanes that are alive few.
+    fn look(&self, is_thorough: bool) -> Result<Option<LaneRef>> {
+        let scheduler @ Scheduler { feed, queues, .. } = self.scheduler;
+        let mut victims = queues[self.index + 1..].iter().chain(&queues[..self.index]);
+        let steal = || victims.find_map(|victim| victim.take(is_thorough, VecDeque::pop_front));
+        if let Some(lane) = self.queue.take(is_thorough, VecDeque::pop_back).or_else(steal) {
+            return Ok(Some(lane));
+        }
+        let favours_host = self.favours_host.replace(!self.favours_host.get());
+        let woken = |is_its_turn: bool| is_its_turn.then(|| scheduler.next_woken(is_thorough))?;
+        if let Some(lane) = woken(!favours_host) {
+            return Ok(Some(lane));
+        }
+        let Some(order) = feed.admit() else { return Ok(woken(favours_host)) };
+        let lane = (order.start)(self, &order)?;
+        lane.belong_to_host();
+        Ok(Some(lane))
+    }
+}
