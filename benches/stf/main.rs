@@ -4,6 +4,7 @@ mod apps;
 mod gpu;
 mod kernels;
 mod measure;
+mod spawn;
 mod tasks;
 
 // The solver that is measured is the example's own.
@@ -37,13 +38,15 @@ fn main() -> Result<()> {
         ["tasks", "plans"] => tasks::large_plans(&flow),
         ["replay", topology] => tasks::replay(&flow, topology),
         ["tasks", topology] => tasks::overhead(&flow, topology),
+        ["spawn", "fork-join", peer] => spawn::fork_join(&flow, peer),
+        ["spawn", "queue-chain", peer] => spawn::queue_chain(&flow, peer),
         ["kernels", kernel] => kernels::run(&flow, kernel),
         ["apps", workload, peer] => apps::run(&flow, workload, peer),
         ["gpu" | "library", workload, shrink] => gpu::run(&flow, workload, shrink.parse()?),
         _ => {
             bail!(
                 "usage: stf-bench tasks TOPOLOGY|metg|rss|growth|plans | replay TOPOLOGY | kernels KERNEL \
-                | apps WORKLOAD PEER | gpu|library WORKLOAD SHRINK"
+                | spawn fork-join|queue-chain PEER | apps WORKLOAD PEER | gpu|library WORKLOAD SHRINK"
             )
         }
     }
