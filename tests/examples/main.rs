@@ -4,6 +4,7 @@ mod applications;
 mod cg;
 #[path = "../common.rs"]
 mod common;
+mod control;
 mod cuda;
 mod diagnostics;
 mod program;
@@ -54,6 +55,8 @@ fn each_example_has_help() {
         "heat",
         "fdtd",
         "pagerank",
+        "queues",
+        "nqueens",
     ] {
         assert!(Program::new(name).args(["--help"]).succeeds().text("Usage").starts_with(name));
     }
