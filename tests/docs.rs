@@ -15,6 +15,8 @@ pages! {
     devices "docs/devices.md"
     interop "docs/interop.md"
     plans "docs/plans.md"
+    queues "docs/queues.md"
+    threads "docs/threads.md"
     diagnostics "docs/diagnostics.md"
     kernel_language "docs/kernel-language.md"
     hierarchies "docs/hierarchies.md"
