@@ -10,5 +10,7 @@ mod expressions;
 #[allow(unsafe_code, reason = "it launches kernels and calls the driver")]
 mod library;
 mod mixing;
+#[allow(unsafe_code, reason = "it launches a kernel")]
+mod queues;
 mod resources;
 mod source;

@@ -14,6 +14,8 @@ mod interop;
 mod partitioners;
 mod placement;
 mod plans;
+mod queue_memory;
+mod queues;
 mod random_graphs;
 mod random_plans;
 mod random_regions;

@@ -139,6 +139,8 @@ impl Builder {
             None => devices.detect()?,
         }
         let Devices { places, engine, journal, topology, .. } = devices;
+        // Check mode has one worker for all devices.
+        let topology = topology.filter(|_| !is_checking);
         let domains = topology.map(|topology| Domains::new(topology, workers)).transpose()?;
         let pool = Pool::start(Crew { workers, helping: self.helping, domains }, journal, check)?;
         let regime = if self.replays_everything {
