@@ -234,3 +234,22 @@ fn runs_of_a_looping_plan_take_turns_and_outlive_it() {
         Ok(())
     });
 }
+
+#[test]
+fn a_gate_opened_from_another_thread_lets_the_queue_go_on() {
+    explore(&[1, 2], |flow| {
+        let (queue, gate) = (flow.queue(flow.device(0)?)?, flow.gate()?.into_shared());
+        let (signal, (done, finished)) = (Arc::new(AtomicUsize::new(0)), mpsc::channel());
+        queue.wait_for(&gate)?;
+        let seen = Arc::clone(&signal);
+        let opener = thread::spawn(move || {
+            signal.store(1, SeqCst);
+            gate.open();
+        });
+        queue.task((), move |()| done.send(seen.load(SeqCst)).unwrap())?;
+        // Nobody waits for the flow, so opening has to find a worker.
+        assert_eq!(finished.recv(), Ok(1));
+        opener.join().unwrap();
+        queue.wait()
+    });
+}

@@ -42,7 +42,8 @@ impl<'f, D> Spawner<'f, D> {
     ) -> Result<ThreadHandle<'_, F::Output>> {
         unwind::refuse_in_task("submit or wait")?;
         let (id, task) = (self.spawned.get(), self.task.as_ref().expect("it has not been closed"));
-        if !self.feed.push(Order::new(id, function)?)? {
+        // A dry run drops the scope's body at once, which is no failure.
+        if !self.feed.push(Order::new(id, function)?)? && task.node().is_some() {
             return Err(failure(task));
         }
         self.spawned.set(id + 1);
@@ -63,6 +64,8 @@ impl<'f, D> Spawner<'f, D> {
 
 /// For a scope that has ended before its time.
 fn failure(task: &Handle) -> Error {
+    // Or this wait could close the scope, and the next spawn would report that in place of the cause.
+    task.node().inspect(|node| _ = node.pool.holds.remove(node));
     let unknown = || Error::new(ErrorKind::Usage, "the scope has ended");
     task.settle().err().unwrap_or_else(unknown)
 }

@@ -10,6 +10,8 @@ mod feed;
 mod function;
 mod lane;
 mod locks;
+#[cfg(test)]
+mod model_tests;
 mod scheduler;
 mod stock;
 mod thread;

@@ -114,7 +114,9 @@ fn serve(feed: &Feed, limits: Limits, data: *const ()) -> Result<()> {
         }
         scheduler.end(Worker::new(scheduler, 0).work());
     });
-    scheduler.failure.lock().take().map_or(Ok(()), Err)
+    scheduler.failure.lock().take().map_or(Ok(()), Err)?;
+    debug_assert_eq!(scheduler.stock.lent(), 0, "each record is freed once");
+    Ok(())
 }
 
 impl Scheduler<'_> {

@@ -36,6 +36,10 @@ impl Stock {
         let store = Store { spare: [const { Vec::new() }; CLASSES], all: Vec::new(), lent: 0 };
         Self { limit, batch, slack: 2 * batch * (workers - 1), store: Mutex::new(store) }
     }
+
+    pub fn lent(&self) -> usize {
+        self.store.lock().lent
+    }
 }
 
 impl Drop for Store {
@@ -100,8 +104,11 @@ impl<'a> Shelf<'a> {
     }
 
     #[cold]
-    fn clear(&self) {
-        let mut store = self.stock.store.lock();
+    pub fn clear(&self) {
+        self.empty_into(&mut self.stock.store.lock());
+    }
+
+    fn empty_into(&self, store: &mut Store) {
         for class in 0..CLASSES {
             while let Some(lane) = self.pop(class) {
                 store.spare[class].push(lane);
@@ -113,11 +120,11 @@ impl<'a> Shelf<'a> {
     #[cold]
     fn refill(&self, code: &'static Code) -> Result<LaneRef> {
         let Stock { limit, batch, slack, .. } = *self.stock;
-        let left = || (limit + slack).saturating_sub(self.stock.store.lock().lent);
-        if self.room.get() < batch || left() == 0 {
-            self.clear();
-        }
+        // Under one lock, or another worker could take the last record while this shelf has spares.
         let mut store = self.stock.store.lock();
+        if self.room.get() < batch || store.lent == limit + slack {
+            self.empty_into(&mut store);
+        }
         let count = batch.min((BATCH_BYTES >> code.class).max(1)).min(limit + slack - store.lent);
         for _ in 0..count {
             let spare = store.spare[code.class].pop();

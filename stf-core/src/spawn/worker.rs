@@ -63,6 +63,7 @@ impl<'a> Worker<'a> {
                 in_function(error, self.running.get().unwrap_or(first).code.get().name)
             })?;
         }
+        self.shelf.clear();
         Ok(())
     }
 
