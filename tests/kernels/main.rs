@@ -16,6 +16,8 @@ mod library;
 mod meaning;
 mod parallel_for;
 mod random_races;
+mod spawn_faults;
+mod spawning;
 mod splitting;
 mod structs;
 mod warps;
