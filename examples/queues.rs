@@ -6,7 +6,6 @@ mod exit;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-use stf_core::Event;
 use stf_core::prelude::*;
 
 const MAX_CHUNKS: usize = 4096;

@@ -1,7 +1,7 @@
 //! What only a queue on a GPU does.
 
 use stf_core::prelude::*;
-use stf_core::{CudaKernel, CudaLaunch, ErrorKind, Event};
+use stf_core::{CudaKernel, CudaLaunch, ErrorKind};
 
 use crate::common::{eagerly, expect_error, mixed_settings, on};
 

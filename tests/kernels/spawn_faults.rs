@@ -3,7 +3,7 @@
 use stf_core::prelude::*;
 use stf_core::{ErrorKind, Result};
 
-use crate::common::{eagerly, expect_error, settings};
+use crate::common::{cpu_settings, eagerly, expect_error, settings};
 use crate::spawning::{fibonacci, with_workers};
 
 const HOARD: u32 = 0;
@@ -114,6 +114,18 @@ fn a_scope_whose_input_has_failed_runs_no_thread() {
         let threads = flow.open(ThreadScope::new(cells.rw()))?;
         let error = threads.spawn(misbehave(YIELD_FOR_EVER)).and_then(|it| it.join()).unwrap_err();
         assert!(error.root_cause().to_string().contains("no input"), "{error}");
+        Ok(())
+    });
+}
+
+#[test]
+fn too_many_open_scopes_are_refused() {
+    eagerly(cpu_settings(1, 1), |flow| {
+        let open = || flow.open(ThreadScope::new(()));
+        let mut scopes = (0..256).map(|_| open()).collect::<Result<Vec<_>>>()?;
+        expect_error(open(), ErrorKind::Resources, &["256 scopes"]);
+        scopes.pop();
+        assert_eq!(open()?.spawn(fibonacci(5))?.join()?, 5);
         Ok(())
     });
 }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use stf_core::prelude::*;
-use stf_core::{ErrorKind, Result};
+use stf_core::{ErrorKind, Machine, Result};
 use stf_kernels::fill;
 
 use crate::common::{cpu_settings, eagerly, expect_error, on, settings};
@@ -347,6 +347,19 @@ fn a_scope_is_ordered_as_any_task_and_replayed_in_a_plan() {
         assert_eq!(flow.take(slots)?, [13; 16]);
         Ok(())
     });
+}
+
+#[test]
+fn a_dry_run_takes_a_scope_s_data_to_its_gpu() {
+    let schedule = Machine::h100s(2).dry_run(|flow| {
+        let slots = flow.data(vec![0; 16]);
+        let threads = flow.open(ThreadScope::new(slots.rw()).on(flow.device(1)?))?;
+        expect_error(threads.spawn(parent(0))?.join(), ErrorKind::Usage, &["dry run"]);
+        threads.close().wait()
+    });
+    let schedule = schedule.unwrap();
+    assert!(schedule.to_string().contains("threads on cuda1"), "{schedule}");
+    assert_eq!(schedule.transfers().len(), 1, "{schedule}");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use stf_core::prelude::*;
-use stf_core::{ErrorKind, Event, Machine, Queue, Result};
+use stf_core::{ErrorKind, Machine, Queue, Result};
 use stf_kernels::axpy;
 
 use crate::common::{TIMEOUT, all_settings, eagerly, everywhere, expect_error, settings};

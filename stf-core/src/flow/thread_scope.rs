@@ -11,7 +11,7 @@ use super::{Flow, Place, Spawner, builder};
 use crate::backend::cpu::{Options, Preparation, Team};
 use crate::backend::cuda::{Engine, ThreadsJob};
 use crate::data::{Access, AccessList, Mode, Token};
-use crate::error::{Result, TaskLabel, bail};
+use crate::error::{Error, ErrorKind, Result, TaskLabel, bail};
 use crate::graph::Action;
 use crate::ir::Type;
 use crate::kernel::{Arg, Arguments, Binding, Indexing, Param};
@@ -20,6 +20,9 @@ use crate::spawn::{self, Feed, Limits};
 
 const DEFAULTS: Limits = Limits { workers: None, lanes: 1 << 18, depth: 1 << 16 };
 const MOST_LANES: usize = 1 << 30;
+
+/// Each keeps one of the threads for blocking tasks, and a wait would hang if none were left.
+const MAX_OPEN: usize = 256;
 
 type Bound<D> = <<D as Param>::Parts as Binding>::Bound;
 
@@ -189,7 +192,7 @@ impl Flow {
     #[track_caller]
     pub fn open<D: Param>(&self, scope: ThreadScope<D>) -> Result<Spawner<'_, D>> {
         let label = TaskLabel::here(scope.name.clone());
-        let named = |error: crate::Error| error.in_task(&label);
+        let named = |error: Error| error.in_task(&label);
         let place =
             scope.check().and_then(|()| self.resolve(scope.place.as_ref())).map_err(named)?;
         let gpu = place.is_gpu().then(|| self.one_gpu(&place)).transpose().map_err(named)?;
@@ -206,15 +209,22 @@ impl Flow {
             Threads::<D> { bound, gpu, label: label.clone(), limits, feed: Arc::clone(&feed) };
         let action = || Action::Threads { place: place.to_string() };
 
-        if self.runtime.diversions.is_recording()
-            || matches!(self.runtime.diversions.regime, Regime::Dry(_))
-        {
+        if matches!(self.runtime.diversions.regime, Regime::Dry(_)) {
+            let device = threads.gpu.as_ref().map(|&(_, device)| device);
+            let step = Step { action: Arc::new(action()), ..Step::idle(label, device) };
+            return Ok(Spawner::new(self, feed, self.runtime.divert(&step, &accesses.0, None)?));
+        }
+        if self.runtime.diversions.is_recording() {
             // SAFETY: it runs as the task, and the spawner takes only functions for a `D`.
             let body = Body::Cpu(Arc::new(move |_: &Team<'_>, accesses: &[Access]| unsafe {
                 threads.run(&threads.feed.replica(), accesses)
             }));
             let step = Step { label, action: Arc::new(action()), options, flops: 0, body };
             return Ok(Spawner::new(self, feed, self.runtime.divert(&step, &accesses.0, None)?));
+        }
+        if self.runtime.pool.holds.blocking() >= MAX_OPEN {
+            let cause = format!("{MAX_OPEN} scopes of threads are open: close one first");
+            return Err(named(Error::new(ErrorKind::Resources, cause)));
         }
         self.runtime.flush();
         let submission = Submission::new(label, &accesses.0, options, Purpose::Work(&action));

@@ -8,7 +8,6 @@ use std::task::{Context, Poll};
 use stf_macros::intrinsics;
 
 use super::lane::LaneRef;
-use super::worker::Request;
 use super::{Portable, ThreadFault};
 use crate::data::Value;
 use crate::ir::Type;
@@ -29,8 +28,7 @@ impl<R: Portable> Child<R> {
     #[track_caller]
     pub fn join(self) -> Joining<R> {
         let (parent, child) = self.redeem();
-        parent.own_worker().request.set(Request::Join(child));
-        Joining::new(parent, child, !child.is_done())
+        Joining::new(parent, child, !parent.own_worker().join_from(parent, child))
     }
 
     /// Lets it outlive this lane. The scope still waits for it.
@@ -90,7 +88,7 @@ pub struct Joining<R> {
 }
 
 impl<R> Joining<R> {
-    /// `child` returns an `R`. If it `must_wait`, the parent has left a request for it.
+    /// `child` returns an `R`. If it `must_wait`, a request has been left.
     #[inline(always)]
     pub(super) fn new(parent: LaneRef, child: LaneRef, must_wait: bool) -> Self {
         Self { parent, child, must_wait, result: PhantomData }

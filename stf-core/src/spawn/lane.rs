@@ -3,8 +3,8 @@
 //! A `Child` can be neither an argument, a result nor an element, so it never leaves the lane that
 //! spawned it. Only two parties ever race, then: the child that ends, and the parent that joins or
 //! detaches it. Each swaps the child's `state`, and the second goes on for both: it resumes the
-//! parent, or frees the record. A parent announces itself only once its future has returned, so
-//! nobody resumes a lane that still runs.
+//! parent, or frees the record. A parent announces itself only once its future has returned, or to
+//! a child that no other worker can have, so nobody resumes a lane that still runs.
 //!
 //! Records are reused, and never freed before the scope ends. So a stale copy of a `Child` can be
 //! told by its ticket.

@@ -78,8 +78,7 @@ impl<D: Param> DeviceThread<D> {
     pub fn call<F: Spawnable<Data = D>>(self, function: Spawn<F>) -> Joining<F::Output> {
         let (child, _) = create(self.lane, function);
         child.be_called_by(self.lane);
-        self.lane.own_worker().request.set(Request::Call(child));
-        Joining::new(self.lane, child, true)
+        Joining::new(self.lane, child, !self.lane.own_worker().call_from(self.lane, child))
     }
 
     /// A child that cannot be joined, to fill an array with.

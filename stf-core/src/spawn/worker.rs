@@ -21,6 +21,9 @@ const SPIN: Duration = Duration::from_micros(60);
 /// The ids that a worker gives out start with its number, and the host's with 0.
 const ID_BITS: u32 = 48;
 
+/// How much of its stack a worker uses for children that run inside their parent's poll.
+const NESTING_BYTES: usize = 64 << 10;
+
 /// Why a lane has stopped.
 #[derive(Clone, Copy)]
 pub(super) enum Request {
@@ -37,6 +40,7 @@ pub(super) struct Worker<'a> {
     pub shelf: Shelf<'a>,
     pub request: Cell<Request>,
     last_id: Cell<u64>,
+    /// The innermost lane, whose `request` it is.
     running: Cell<Option<LaneRef>>,
     /// New threads and woken lanes take turns, for either may be what the other spins for.
     favours_host: Cell<bool>,
@@ -114,6 +118,57 @@ impl<'a> Worker<'a> {
         self.scheduler.push(self.queue, child);
     }
 
+    /// Runs a child that is in no queue from inside its parent, and tells whether it has ended. If
+    /// not, the parent returns at once, as do those around it, and only then is the request met.
+    #[inline(always)]
+    pub fn call_from(&self, parent: LaneRef, child: LaneRef) -> bool {
+        if self.may_nest() {
+            self.running.set(Some(child));
+            child.worker.set(ptr::from_ref(self).cast());
+            // SAFETY: only its parent knows of it.
+            if !unsafe { child.poll() } {
+                return false;
+            }
+            if child.children.get().is_none() && child.held_mutexes.get() == 0 {
+                self.running.set(Some(parent));
+                return true;
+            }
+            child.has_returned.set(true);
+        }
+        self.request.set(Request::Call(child));
+        false
+    }
+
+    /// Like `call_from`, for a child that has been offered.
+    #[inline(always)]
+    pub fn join_from(&self, parent: LaneRef, child: LaneRef) -> bool {
+        if child.is_done() {
+            return true;
+        }
+        if self.claim(child) {
+            return self.call_from(parent, child);
+        }
+        self.request.set(Request::Join(child));
+        false
+    }
+
+    /// The worker is itself on its stack, and marks where that starts.
+    #[inline(always)]
+    fn may_nest(&self) -> bool {
+        let here = 0_u8;
+        let used = ptr::from_ref(self).addr().wrapping_sub((&raw const here).addr());
+        used < NESTING_BYTES && !self.scheduler.has_ended.load(Relaxed)
+    }
+
+    #[inline(always)]
+    fn claim(&self, child: LaneRef) -> bool {
+        let is_claimed = self.scheduler.queues[usize::from(child.home.get())].claim(child);
+        if is_claimed {
+            child.await_unclaimed();
+        }
+        is_claimed
+    }
+
     /// Runs a lane, and then each that the last one hands over to.
     fn drive(&self, first: LaneRef) -> Result<()> {
         let mut next = Some(first);
@@ -124,6 +179,7 @@ impl<'a> Worker<'a> {
             next = if lane.has_returned.get() || unsafe { lane.poll() } {
                 self.wind_up(lane)?
             } else {
+                let lane = self.running.get().unwrap_or(lane);
                 match self.request.get() {
                     Request::Join(child) => self.join(lane, child),
                     Request::Call(child) => Some(child),
@@ -136,11 +192,7 @@ impl<'a> Worker<'a> {
 
     #[inline(always)]
     fn join(&self, parent: LaneRef, child: LaneRef) -> Option<LaneRef> {
-        if self.scheduler.queues[usize::from(child.home.get())].claim(child) {
-            child.await_unclaimed();
-            return Some(child);
-        }
-        child.await_claimed().then_some(parent)
+        if self.claim(child) { Some(child) } else { child.await_claimed().then_some(parent) }
     }
 
     #[inline(never)]

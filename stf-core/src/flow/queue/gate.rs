@@ -87,7 +87,8 @@ impl Flow {
         let stuck = latch.clone();
         self.runtime.pool.holds.add(&latch.node, move || {
             let cause =
-                "deadlock: the gate is closed, and what could open it waits for it or is gone";
+                "deadlock: the gate is closed, and nobody is left to open it; open it before \
+                 waiting, or give it to another thread with `into_shared`";
             stuck.lift(Err(Error::new(ErrorKind::Deadlock, cause)));
         });
         event.set(Record { token, task, moment });

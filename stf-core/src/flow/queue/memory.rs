@@ -1,5 +1,5 @@
-//! Copies, fills, allocation and release in a queue's order. A sub-view is a region, so the flow's own
-//! pitched copies take it out of its whole and put it back.
+//! Copies, fills, allocation and release in a queue's order. A sub-view is a region, which the
+//! flow takes out of its whole and puts back.
 
 use stf_macros::kernel;
 

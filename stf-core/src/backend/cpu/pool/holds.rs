@@ -45,6 +45,11 @@ impl Holds {
         was_held
     }
 
+    /// How many of them keep a thread for blocking tasks, as scopes do.
+    pub fn blocking(&self) -> usize {
+        self.all.lock().values().filter(|hold| hold.node.task().is_blocking()).count()
+    }
+
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
         self.count.load(Ordering::Relaxed) == 0
