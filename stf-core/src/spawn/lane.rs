@@ -81,7 +81,7 @@ pub struct Lane {
     pub(super) has_returned: Cell<bool>,
     /// The youngest that is neither joined nor detached. In a spare record, the next of those.
     pub(super) children: Link,
-    /// The rest belong to the parent. This is the worker in whose queue it was put.
+    /// The rest belong to the parent. This is the worker in whose backlog it was put.
     pub(super) home: Cell<u16>,
     parent: Link,
     older: Link,

@@ -2,8 +2,10 @@
 //! on the CPU. That on a GPU is in `backend/cuda/prelude`, and follows the same protocol.
 //!
 //! Each *lane* of a thread is a future in a record of its own. A lane that waits leaves a request
-//! and returns, so no stack holds it, and any worker can go on with it.
+//! and returns, as do the parents in whose polls it runs. So no stack holds it, and any worker can go
+//! on with it.
 
+mod backlog;
 mod child;
 mod fault;
 mod feed;

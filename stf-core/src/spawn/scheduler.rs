@@ -1,13 +1,13 @@
 //! What the workers of a scope share, and their threads.
 //!
 //! No lane is stranded while a worker sleeps. That one first counts itself among the `sleepers`,
-//! and then looks at each list under its lock. Whoever adds to a list reads the count under the same
-//! lock, so one of the two sees the other.
-
-use std::collections::VecDeque;
+//! and then looks at the woken lanes under their lock. Whoever adds one reads the count under the same
+//! lock, so one of the two sees the other. A spawn takes no lock and can miss a worker that is just
+//! lying down. That costs only parallelism: the spawner empties its own backlog before it rests.
 
 use crossbeam_utils::CachePadded;
 
+use super::backlog::Backlog;
 use super::lane::LaneRef;
 use super::stock::Stock;
 use super::waits::Waits;
@@ -18,56 +18,13 @@ use crate::kernel::Param;
 use crate::sync::Ordering::{Relaxed, SeqCst};
 use crate::sync::{AtomicBool, AtomicUsize, BriefMutex, Mutex, STACK_BYTES, spawn_scoped, thread};
 
-/// How far from the young end of a queue a join looks for its child.
-const LOOK_BACK: usize = 64;
-
-/// The lanes that have yet to start. Their spawner takes the youngest, and thieves the oldest.
-#[derive(Default)]
-pub(super) struct Queue {
-    /// For looking without the lock.
-    len: AtomicUsize,
-    lanes: BriefMutex<VecDeque<LaneRef>>,
-}
-
-impl Queue {
-    /// Unless it `is_thorough`, it may miss a lane that has just come.
-    #[inline(always)]
-    pub fn take(
-        &self,
-        is_thorough: bool,
-        take: impl FnOnce(&mut VecDeque<LaneRef>) -> Option<LaneRef>,
-    ) -> Option<LaneRef> {
-        if !is_thorough && self.len.load(Relaxed) == 0 {
-            return None;
-        }
-        let mut lanes = self.lanes.lock();
-        let taken = take(&mut lanes);
-        self.len.store(lanes.len(), Relaxed);
-        taken
-    }
-
-    /// Takes `lane` out if it is near either end. Otherwise a worker comes to it in its turn.
-    #[inline(always)]
-    pub fn claim(&self, lane: LaneRef) -> bool {
-        let elsewhere = |lanes: &mut VecDeque<LaneRef>| {
-            let back = lanes.iter().rev().take(LOOK_BACK).position(|&other| other == lane);
-            match back {
-                Some(back) => lanes.remove(lanes.len() - 1 - back),
-                None => lanes.pop_front_if(|oldest| *oldest == lane),
-            }
-        };
-        self.take(true, |lanes| lanes.pop_back_if(|it| *it == lane).or_else(|| elsewhere(lanes)))
-            .is_some()
-    }
-}
-
 pub(super) struct Scheduler<'a> {
     pub feed: &'a Feed,
     pub max_depth: u32,
     /// Of the type that the scope's functions name.
     pub data: *const (),
     pub stock: Stock,
-    pub queues: Box<[CachePadded<Queue>]>,
+    pub backlogs: Box<[CachePadded<Backlog>]>,
     pub sleepers: CachePadded<AtomicUsize>,
     waits: CachePadded<BriefMutex<Waits>>,
     /// `Waits::has_work`, for looking without the lock.
@@ -95,7 +52,7 @@ fn serve(feed: &Feed, limits: Limits, data: *const ()) -> Result<()> {
         max_depth: limits.depth as u32,
         data,
         stock: Stock::new(limits.lanes, workers),
-        queues: (0..workers).map(|_| CachePadded::default()).collect(),
+        backlogs: (0..workers).map(|_| CachePadded::default()).collect(),
         sleepers: CachePadded::default(),
         waits: CachePadded::default(),
         has_woken: AtomicBool::new(false),
@@ -126,18 +83,6 @@ impl Scheduler<'_> {
         }
         self.has_ended.store(true, SeqCst);
         self.feed.end();
-    }
-
-    #[inline(always)]
-    pub fn push(&self, queue: &Queue, lane: LaneRef) {
-        let mut lanes = queue.lanes.lock();
-        lanes.push_back(lane);
-        queue.len.store(lanes.len(), Relaxed);
-        let has_sleepers = self.sleepers.load(Relaxed) > 0;
-        drop(lanes);
-        if has_sleepers {
-            self.feed.rouse();
-        }
     }
 
     /// Wakes a worker if that leaves any lane to run.

@@ -1,12 +1,12 @@
 //! The loop of a thread that runs lanes.
 
 use std::cell::Cell;
-use std::collections::VecDeque;
 use std::ptr;
 use std::time::Duration;
 
+use super::backlog::OwnBacklog;
 use super::lane::{Code, Heir, Identity, LaneRef};
-use super::scheduler::{Queue, Scheduler};
+use super::scheduler::Scheduler;
 use super::stock::Shelf;
 use super::waits::{Wait, Waits};
 use super::{DeviceThread, Spawnable, ThreadFault, in_function};
@@ -28,7 +28,7 @@ const NESTING_BYTES: usize = 64 << 10;
 #[derive(Clone, Copy)]
 pub(super) enum Request {
     Join(LaneRef),
-    /// Like `Join`, for a child that is in no queue.
+    /// Like `Join`, for a child that is in no backlog.
     Call(LaneRef),
     Wait(Wait),
 }
@@ -36,7 +36,7 @@ pub(super) enum Request {
 pub(super) struct Worker<'a> {
     pub scheduler: &'a Scheduler<'a>,
     index: usize,
-    queue: &'a Queue,
+    backlog: OwnBacklog<'a>,
     pub shelf: Shelf<'a>,
     pub request: Cell<Request>,
     last_id: Cell<u64>,
@@ -51,7 +51,8 @@ impl<'a> Worker<'a> {
         Self {
             scheduler,
             index,
-            queue: &scheduler.queues[index],
+            // SAFETY: each worker has its own index.
+            backlog: unsafe { OwnBacklog::new(&scheduler.backlogs[index]) },
             shelf: Shelf::new(&scheduler.stock),
             request: Cell::new(Request::Wait(Wait::Yield)),
             last_id: Cell::new((index as u64 + 1) << ID_BITS),
@@ -115,10 +116,13 @@ impl<'a> Worker<'a> {
     #[inline(always)]
     pub fn offer(&self, child: LaneRef) {
         child.home.set(self.index as u16);
-        self.scheduler.push(self.queue, child);
+        self.backlog.push(child);
+        if self.scheduler.sleepers.load(Relaxed) > 0 {
+            self.scheduler.feed.rouse();
+        }
     }
 
-    /// Runs a child that is in no queue from inside its parent, and tells whether it has ended. If
+    /// Runs a child that is in no backlog from inside its parent, and tells whether it has ended. If
     /// not, the parent returns at once, as do those around it, and only then is the request met.
     #[inline(always)]
     pub fn call_from(&self, parent: LaneRef, child: LaneRef) -> bool {
@@ -162,7 +166,8 @@ impl<'a> Worker<'a> {
 
     #[inline(always)]
     fn claim(&self, child: LaneRef) -> bool {
-        let is_claimed = self.scheduler.queues[usize::from(child.home.get())].claim(child);
+        let is_claimed = self.backlog.take_youngest(|lane| lane == child).is_some()
+            || self.scheduler.backlogs[usize::from(child.home.get())].claim(child);
         if is_claimed {
             child.await_unclaimed();
         }
@@ -175,7 +180,7 @@ impl<'a> Worker<'a> {
         while let Some(lane) = next.filter(|_| !self.scheduler.has_ended.load(Relaxed)) {
             self.running.set(next);
             lane.worker.set(ptr::from_ref(self).cast());
-            // SAFETY: it came from a queue or by the protocol of `lane.rs`, so it is this worker's.
+            // SAFETY: it came from a backlog or by the protocol of `lane.rs`, so it is this worker's.
             next = if lane.has_returned.get() || unsafe { lane.poll() } {
                 self.wind_up(lane)?
             } else {
@@ -233,7 +238,7 @@ impl<'a> Worker<'a> {
     }
 
     fn search(&self) -> Result<Option<LaneRef>> {
-        let scheduler @ Scheduler { feed, sleepers, queues, .. } = self.scheduler;
+        let scheduler @ Scheduler { feed, sleepers, backlogs, .. } = self.scheduler;
         let mut spin = None;
         while !scheduler.has_ended.load(Relaxed) {
             if let Some(lane) = self.look(false)? {
@@ -247,7 +252,7 @@ impl<'a> Worker<'a> {
             let found = self.look(true)?;
             let goes_on = found.is_none() && {
                 let alarm = scheduler.read_waits(Waits::until_next_alarm);
-                feed.rest((queues.len(), epoch), alarm, || scheduler.read_waits(Waits::deadlock))?
+                feed.rest((backlogs.len(), epoch), alarm, || scheduler.read_waits(Waits::deadlock))?
             };
             sleepers.fetch_sub(1, SeqCst);
             if !goes_on {
@@ -260,10 +265,10 @@ impl<'a> Worker<'a> {
 
     /// Children come first, which keeps the lanes that are alive few.
     fn look(&self, is_thorough: bool) -> Result<Option<LaneRef>> {
-        let scheduler @ Scheduler { feed, queues, .. } = self.scheduler;
-        let mut victims = queues[self.index + 1..].iter().chain(&queues[..self.index]);
-        let steal = || victims.find_map(|victim| victim.take(is_thorough, VecDeque::pop_front));
-        if let Some(lane) = self.queue.take(is_thorough, VecDeque::pop_back).or_else(steal) {
+        let scheduler @ Scheduler { feed, backlogs, .. } = self.scheduler;
+        let mut victims = backlogs[self.index + 1..].iter().chain(&backlogs[..self.index]);
+        let steal = || victims.find_map(|victim| victim.take_oldest(is_thorough));
+        if let Some(lane) = self.backlog.take_youngest(|_| true).or_else(steal) {
             return Ok(Some(lane));
         }
         let favours_host = self.favours_host.replace(!self.favours_host.get());
