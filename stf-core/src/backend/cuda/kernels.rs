@@ -12,6 +12,9 @@ use crate::ir::{Callee, Tracer, Type};
 use crate::kernel::{self, Kernel};
 use crate::sync::Mutex;
 
+/// A function that the host has spawned in a scope.
+pub(super) type Root = (TypeId, fn() -> Callee);
+
 type Slot = Mutex<Option<&'static Loaded>>;
 
 /// It lives as long as the process, like the code that it came from.
@@ -43,7 +46,7 @@ pub(super) fn translated<K: Kernel>() -> &'static Translated {
 /// For a scope with that data, to which the host has fed `roots`.
 pub(super) fn translated_scope(
     (data, data_type): (TypeId, fn() -> Type),
-    roots: &[(TypeId, fn() -> Callee)],
+    roots: &[Root],
 ) -> &'static Translated {
     static SCOPES: LazyLock<Mutex<BTreeMap<Vec<TypeId>, &'static Translated>>> =
         LazyLock::new(Mutex::default);

@@ -18,10 +18,11 @@ use self::program::Program;
 use super::arguments::{Frame, Furniture, Leaves};
 use super::driver::{Dimensions, Function};
 use super::engine::Engine;
+use super::kernels::Root;
 use crate::data::Access;
 use crate::error::{Error, Result, TaskLabel};
 use crate::hierarchy::WARP_LANES;
-use crate::ir::{Callee, Type};
+use crate::ir::Type;
 use crate::spawn::{Feed, Limits, Order, deadlock};
 
 /// Rounds grow longer while the host has no part in them.
@@ -60,7 +61,7 @@ struct Running<'a> {
     premises: Premises<'a>,
     mailbox: Mailbox,
     /// The functions that the host has fed, unless an earlier one could spawn them.
-    roots: Vec<(TypeId, fn() -> Callee)>,
+    roots: Vec<Root>,
     program: Option<Program>,
     /// Its desks follow it.
     board: u64,

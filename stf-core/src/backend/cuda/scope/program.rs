@@ -6,13 +6,12 @@ use std::panic::Location;
 use super::ThreadsJob;
 use crate::backend::cuda::arguments::{Frame, Words};
 use crate::backend::cuda::driver::{Dimensions, Function};
-use crate::backend::cuda::kernels::translated_scope;
+use crate::backend::cuda::kernels::{Root, translated_scope};
 use crate::backend::cuda::plan::{LaunchPlan, Part};
 use crate::backend::cuda::report::Reporter;
 use crate::backend::cuda::source::{PART_WORDS, Variant};
 use crate::error::Result;
 use crate::hierarchy::WARP_LANES;
-use crate::ir::Callee;
 
 pub(super) struct Program {
     pub run: Function,
@@ -23,7 +22,7 @@ pub(super) struct Program {
 }
 
 impl Program {
-    pub fn new(job: &ThreadsJob<'_>, roots: &[(TypeId, fn() -> Callee)]) -> Result<Self> {
+    pub fn new(job: &ThreadsJob<'_>, roots: &[Root]) -> Result<Self> {
         let ThreadsJob { engine, device, accesses, data, leaves, .. } = *job;
         let kernel = translated_scope(data, roots);
         let reporter = Reporter { kernel: &kernel.translation, waits: true };
