@@ -6,11 +6,12 @@ FLAGS = -std=c++20 -O3 -march=native -Wall
 STARPU = $(shell pkg-config --cflags --libs $(shell pkg-config --list-package-names | grep -m1 '^starpu-[0-9]'))
 OPENBLAS = $(shell pkg-config --cflags --libs openblas)
 
-.PHONY: all tasks kernels cholesky gpu
-all: tasks kernels cholesky
+.PHONY: all tasks kernels cholesky comm gpu
+all: tasks kernels cholesky comm
 tasks: $(addprefix $(BUILD)/tasks_,gomp llvm starpu tbb $(if $(TASKFLOW_INCLUDE),taskflow))
 kernels: $(BUILD)/kernels_gcc $(BUILD)/kernels_llvm
 cholesky: $(BUILD)/cholesky_gomp $(BUILD)/cholesky_llvm
+comm: $(BUILD)/comm_mpi
 gpu: $(BUILD)/gpu
 tasks kernels: $(BUILD)/core_latency
 
@@ -32,6 +33,8 @@ $(BUILD)/cholesky_gomp: cholesky.cpp bench.h | $(BUILD)
 	g++ $(FLAGS) -fopenmp $< -o $@ $(OPENBLAS) $(STARPU)
 $(BUILD)/cholesky_llvm: cholesky.cpp bench.h | $(BUILD)
 	clang++-$(LLVM) $(FLAGS) -fopenmp $< -o $@ $(OPENBLAS) $(STARPU)
+$(BUILD)/comm_mpi: comm_mpi.cpp bench.h | $(BUILD)
+	mpicxx $(FLAGS) -DOMPI_SKIP_MPICXX $< -o $@
 $(BUILD)/core_latency: core_latency.cpp bench.h | $(BUILD)
 	g++ $(FLAGS) -fopenmp $< -o $@
 $(BUILD)/gpu: gpu.cu bench.h | $(BUILD)

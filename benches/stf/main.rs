@@ -1,6 +1,7 @@
 //! The workloads of `docs/performance.md` on stf, through its public interface.
 
 mod apps;
+mod comm;
 mod gpu;
 mod kernels;
 mod measure;
@@ -28,6 +29,9 @@ use self::cg::{matrix, pipeline, state, system};
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
+    if arguments == ["comm"] {
+        return comm::run();
+    }
     let devices =
         if arguments.first().is_some_and(|group| group == "gpu") { "cuda:0" } else { "cpu" };
     let flow = Flow::builder().devices(devices).workers(measure::THREADS).build()?;
@@ -46,7 +50,7 @@ fn main() -> Result<()> {
         _ => {
             bail!(
                 "usage: stf-bench tasks TOPOLOGY|metg|rss|growth|plans | replay TOPOLOGY | kernels KERNEL \
-                | spawn fork-join|queue-chain PEER | apps WORKLOAD PEER | gpu|library WORKLOAD SHRINK"
+                | spawn fork-join|queue-chain PEER | apps WORKLOAD PEER | gpu|library WORKLOAD SHRINK | comm"
             )
         }
     }

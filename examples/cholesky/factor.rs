@@ -30,6 +30,7 @@ pub fn factorise(flow: &Flow, a: &Tiles<f64, 2>) -> Result<Data<i32>> {
                 flow.submit(gemm.named("gemm").flops(2 * side(i) * side(j) * depth))?;
             }
         }
+        (k..count).try_for_each(|i| flow.drop_copies(&a[[i, k]]))?;
     }
     Ok(failures)
 }

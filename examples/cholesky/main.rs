@@ -1,7 +1,9 @@
-//! A tiled Cholesky factorisation on all devices, with faer on the CPU and cuBLAS and cuSOLVER on
-//! GPUs.
+//! A tiled Cholesky factorisation on all ranks and devices, with faer on the CPU and cuBLAS and
+//! cuSOLVER on GPUs.
 
 mod cpu;
+#[path = "../common/dry_run.rs"]
+mod dry_run;
 #[path = "../common/exit.rs"]
 mod exit;
 mod factor;
@@ -9,6 +11,8 @@ mod gpu;
 #[path = "../common/market.rs"]
 mod market;
 mod matrix;
+#[path = "../common/ranks.rs"]
+mod ranks;
 mod results;
 
 use std::io::{Write, stdout};
@@ -16,7 +20,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::Parser;
 use stf_core::EarliestFinish;
 use stf_core::prelude::*;
@@ -44,6 +48,13 @@ struct Args {
     /// The side of a tile
     #[arg(long, value_name = "T", default_value_t = 256)]
     tile: usize,
+
+    #[command(flatten)]
+    ranks: ranks::Ranks,
+
+    /// Run nothing, and report each rank's memory, messages and submission time
+    #[arg(long, requires = "ranks")]
+    dry_run: bool,
 }
 
 fn main() -> std::process::ExitCode {
@@ -61,7 +72,34 @@ fn check_side(n: usize) -> Result<()> {
     Ok(())
 }
 
-fn run(&Args { ref matrix, n, tile }: &Args) -> Result<()> {
+struct Results {
+    seconds: f64,
+    logdet: f64,
+    residual: f64,
+}
+
+/// The inner error is the first pivot that is not positive.
+fn solve(
+    flow: &Flow,
+    matrix: &Arc<Matrix>,
+    tile: usize,
+) -> stf_core::Result<Result<Results, usize>> {
+    let l = matrix.load(flow, "l", tile)?;
+    flow.wait_all()?;
+    let start = Instant::now();
+    let failures = factor::factorise(flow, &l)?;
+    flow.wait_all()?;
+    let seconds = start.elapsed().as_secs_f64();
+    let failures = if matrix.side() > 0 { flow.take(failures)? } else { Vec::new() };
+    if let Some((k, own)) = failures.into_iter().enumerate().find(|&(_, own)| own != 0) {
+        return Ok(Err(k * tile + own as usize));
+    }
+    let logdet = results::log_determinant(flow, &l)?;
+    let residual = results::residual(flow, &matrix.load(flow, "a", tile)?, &l)?;
+    Ok(Ok(Results { seconds, logdet, residual }))
+}
+
+fn run(&Args { ref matrix, n, tile, ref ranks, dry_run }: &Args) -> Result<()> {
     let matrix = Arc::new(match matrix {
         Some(path) => read(path).with_context(|| path.display().to_string())?,
         None => check_side(n).map(|()| Matrix::Generated(n))?,
@@ -69,23 +107,21 @@ fn run(&Args { ref matrix, n, tile }: &Args) -> Result<()> {
     let (n, least) = (matrix.side(), matrix.side().div_ceil(MAX_TILES_ACROSS).max(1));
     ensure!(tile >= least, "tiles of {tile} are too small for {n} rows: the least is {least}");
 
-    let flow = Flow::builder().placement(EarliestFinish).build()?;
-    let l = matrix.load(&flow, "l", tile)?;
-    flow.wait_all()?;
-    let start = Instant::now();
-    let failures = factor::factorise(&flow, &l)?;
-    flow.wait_all()?;
-    let seconds = start.elapsed().as_secs_f64();
-    let failures = if n > 0 { flow.take(failures)? } else { Vec::new() };
-    if let Some((k, own)) = failures.into_iter().enumerate().find(|&(_, own)| own != 0) {
-        let pivot = k * tile + own as usize;
-        bail!("the matrix is not positive definite: pivot {pivot} of {n} is not positive");
+    if dry_run {
+        let program =
+            |flow: &Flow| factor::factorise(flow, &matrix.load(flow, "l", tile)?).map(drop);
+        return dry_run::report(ranks.ranks.unwrap_or(1), program);
     }
-
-    let logdet = results::log_determinant(&flow, &l)?;
-    let residual = results::residual(&flow, &matrix.load(&flow, "a", tile)?, &l)?;
+    let cluster = ranks.cluster().settings(|_| Flow::builder().placement(EarliestFinish));
+    let (rank, outcome) = cluster.run(|flow| Ok((flow.rank(), solve(flow, &matrix, tile)?)))?;
+    let Results { seconds, logdet, residual } = outcome.map_err(|pivot| {
+        anyhow!("the matrix is not positive definite: pivot {pivot} of {n} is not positive")
+    })?;
     let is_exact = n == 0 || residual <= 16.0 * n as f64 * f64::EPSILON;
     ensure!(is_exact, "L L' is not A: the residual is {residual:e}");
+    if rank > 0 {
+        return Ok(());
+    }
     let mut out = stdout();
     writeln!(out, "rows: {n}")?;
     writeln!(out, "logdet: {logdet:.10}")?;

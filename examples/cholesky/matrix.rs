@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use nalgebra_sparse::CsrMatrix;
 use stf_core::prelude::*;
-use stf_core::{ColumnMajor, HostViewMut, Result, Tiles};
+use stf_core::{ColumnMajor, HostViewMut, Owners, Result, Tiles};
 
 /// Symmetric.
 pub enum Matrix {
@@ -35,6 +35,7 @@ impl Matrix {
         side: usize,
     ) -> Result<Tiles<f64, 2>> {
         let tiles = flow.unwritten(ColumnMajor([self.side(); 2])).named(name).tiles([side; 2])?;
+        flow.distribute(&tiles, Owners::block_cyclic())?;
         for (corner, tile) in lower(&tiles) {
             let matrix = Arc::clone(self);
             flow.submit(

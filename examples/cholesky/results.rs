@@ -21,22 +21,23 @@ pub fn log_determinant(flow: &Flow, l: &Tiles<f64, 2>) -> Result<f64> {
 pub fn residual(flow: &Flow, a: &Tiles<f64, 2>, l: &Tiles<f64, 2>) -> Result<f64> {
     let [count, _] = a.counts();
     let before = largest(flow, a)?;
-    for j in 0..count {
+    for k in 0..count {
         // The libraries may leave anything above the diagonal.
-        let trim = Task::new(l[[j, j]].rw(), |mut tile| {
+        let trim = Task::new(l[[k, k]].rw(), |mut tile| {
             let [side, _] = tile.extents();
             let columns = tile.as_mut_slice().chunks_mut(side).enumerate();
             columns.for_each(|(at, column)| column[..at].fill(0.0));
         });
         flow.submit(trim.named("trim"))?;
-        for (k, right) in (0..=j).map(|k| (k, &l[[j, k]])) {
-            let syrk = Task::new((right, a[[j, j]].commute()), cpu::syrk).cuda(gpu::syrk);
+        for (j, right) in (k..count).map(|j| (j, &l[[j, k]])) {
+            let syrk = Task::new((right, a[[j, j]].rw()), cpu::syrk).cuda(gpu::syrk);
             flow.submit(syrk.named("syrk"))?;
             for i in j + 1..count {
-                let gemm = Task::new((&l[[i, k]], right, a[[i, j]].commute()), cpu::gemm);
+                let gemm = Task::new((&l[[i, k]], right, a[[i, j]].rw()), cpu::gemm);
                 flow.submit(gemm.cuda(gpu::gemm).named("gemm"))?;
             }
         }
+        (k..count).try_for_each(|i| flow.drop_copies(&l[[i, k]]))?;
     }
     Ok(flow.wait(&largest(flow, a)?)? / flow.wait(&before)?)
 }

@@ -1,7 +1,11 @@
-//! The heat equation on a square plate, whose rows are dealt out among all devices.
+//! The heat equation on a square plate, whose rows are dealt out among all ranks and devices.
 
+#[path = "../common/dry_run.rs"]
+mod dry_run;
 #[path = "../common/exit.rs"]
 mod exit;
+#[path = "../common/ranks.rs"]
+mod ranks;
 
 use std::f64::consts::PI;
 use std::fs::File;
@@ -32,37 +36,82 @@ fn step(flow: &Flow, [old, new]: &mut [Data<f64, 2>; 2]) -> stf_core::Result<()>
     Ok(())
 }
 
-/// Each step shrinks each wave by its own factor, so the result is known. It comes row by row.
-fn exact(size: usize, steps: u32) -> impl Iterator<Item = f64> {
+/// The waves after some steps, each of which shrinks each wave by its own factor.
+#[derive(Bundle, Clone, Copy)]
+struct Waves {
+    down: View<[f64; 3]>,
+    across: View<[f64; 3]>,
+    heights: [f64; 3],
+}
+
+#[device]
+impl Waves {
+    fn at(self, i: Point<2>) -> f64 {
+        let [row, column] = i.coords();
+        let mut sum = 0.0;
+        for wave in 0..3 {
+            sum += self.heights[wave] * self.down[[row]][wave] * self.across[[column]][wave];
+        }
+        sum
+    }
+}
+
+fn exact(flow: &Flow, size: usize, steps: u32) -> Bundled<Waves> {
     let angle = PI / (size - 1) as f64;
-    let waves = WAVES.map(|(periods, height)| {
-        let factor = 1.0
-            - 4.0 * RATE * periods.iter().map(|it| (it * angle / 2.0).sin().powi(2)).sum::<f64>();
-        let sine = |periods: f64, at| {
-            if at + 1 < size { (periods * angle * at as f64).sin() } else { 0.0 }
-        };
-        (
-            periods.map(|it| Vec::from_iter((0..size).map(|at| sine(it, at)))),
-            height * factor.powf(steps.into()),
-        )
+    let heights = WAVES.map(|(periods, height)| {
+        let loss = periods.iter().map(|it| (it * angle / 2.0).sin().powi(2)).sum::<f64>();
+        height * (1.0 - 4.0 * RATE * loss).powf(steps.into())
     });
-    (0..size * size).map(move |at| {
-        waves
-            .iter()
-            .map(|([down, across], height)| height * down[at / size] * across[at % size])
-            .sum()
-    })
+    let [down, across] = [(0, "down"), (1, "across")].map(|(axis, name)| {
+        let sines = |at| WAVES.map(|(periods, _)| (periods[axis] * angle * at as f64).sin());
+        flow.data((0..size - 1).map(sines).chain([[0.0; 3]]).collect()).named(name)
+    });
+    Waves::bundle(&down, &across, heights)
+}
+
+#[kernel]
+fn start(i: Point<2>, waves: Waves, plate: ViewMut<f64, 2>) {
+    plate[i] = waves.at(i);
+}
+
+/// Neither result depends on the order of the points. NaN counts as infinitely wrong.
+#[kernel]
+fn inspect(
+    i: Point<2>,
+    waves: Waves,
+    plate: View<f64, 2>,
+    error: Reduce<op::Max, f64>,
+    checksum: Reduce<op::Add, u64>,
+) {
+    error.combine((plate[i] - waves.at(i)).abs().min(f64::INFINITY));
+    let [row, column] = i.coords();
+    let hash = (plate[i].to_bits() ^ (row << 32 | column) as u64) * 0x9e37_79b9_7f4a_7c15;
+    checksum.combine(hash ^ (hash >> 32));
 }
 
 fn plates(flow: &Flow, size: usize) -> stf_core::Result<[Data<f64, 2>; 2]> {
-    let plates = ["even", "odd"].map(|name| flow.unwritten([size; 2]).named(name));
+    let (plates, waves) =
+        (["even", "odd"].map(|name| flow.unwritten([size; 2]).named(name)), exact(flow, size, 0));
     for plate in &plates {
-        let start = Task::new(plate.write(), move |mut plate| {
-            plate.as_mut_slice().iter_mut().zip(exact(size, 0)).for_each(|(cell, it)| *cell = it);
-        });
-        flow.submit(start.named("start"))?;
+        flow.spread(plate)?;
+        flow.parallel_for(plate.shape(), start(&waves, plate.write()).on(flow.all_devices()))?;
     }
     Ok(plates)
+}
+
+struct Results {
+    plate: Data<f64, 2>,
+    error: Data<f64, 0>,
+    checksum: Data<u64, 0>,
+}
+
+fn simulate(flow: &Flow, size: usize, steps: u32) -> stf_core::Result<Results> {
+    let mut plates = plates(flow, size)?;
+    (0..steps).try_for_each(|_| step(flow, &mut plates))?;
+    let ([plate, _], error, checksum) = (plates, flow.scalar(), flow.scalar());
+    let work = inspect(exact(flow, size, steps), plate.halo(0), error.write(), checksum.write());
+    flow.parallel_for(plate.shape(), work.on(flow.all_devices()))?;
+    Ok(Results { plate, error, checksum })
 }
 
 /// From blue for the coldest that the plate can be to red for the hottest.
@@ -95,38 +144,47 @@ struct Args {
     /// Draw the final temperatures here
     #[arg(long, value_name = "FILE")]
     png: Option<PathBuf>,
+
+    #[command(flatten)]
+    ranks: ranks::Ranks,
+
+    /// Run nothing, and report each rank's memory, messages and submission time
+    #[arg(long, requires = "ranks")]
+    dry_run: bool,
 }
 
 fn main() -> std::process::ExitCode {
     exit::exit_code(run(&Args::parse()))
 }
 
-fn run(&Args { size, steps, ref png }: &Args) -> Result<()> {
+fn run(&Args { size, steps, ref png, ref ranks, dry_run }: &Args) -> Result<()> {
+    let simulate = |flow: &Flow| simulate(flow, size as usize, steps);
+    if dry_run {
+        return dry_run::report(ranks.ranks.unwrap_or(1), |flow| simulate(flow).map(drop));
+    }
     let unwritable = |path: &Path| format!("cannot write {}", path.display());
-    let flow = Flow::new()?;
     // Before the run, which a bad path would waste.
     let picture = png
         .as_deref()
         .map(|it| File::create(it).with_context(|| unwritable(it)).map(|file| (it, file)));
-    let (picture, mut plates) = (picture.transpose()?, plates(&flow, size as usize)?);
-    (0..steps).try_for_each(|_| step(&flow, &mut plates))?;
-    let plate = flow.freeze(&plates[0])?;
+    let picture = picture.transpose()?;
+    let (rank, error, checksum, plate, devices) = ranks.cluster().run(|flow| {
+        let Results { plate, error, checksum } = simulate(flow)?;
+        let plate = if png.is_some() { flow.take(plate)? } else { Vec::new() };
+        Ok((flow.rank(), flow.wait(&error)?, flow.wait(&checksum)?, plate, flow.all_devices()))
+    })?;
 
-    let errors =
-        plate.iter().zip(exact(size as usize, steps)).map(|(found, exact)| (found - exact).abs());
-    let error = errors.max_by(f64::total_cmp).unwrap_or(0.0);
     ensure!(error < 1e-9, "the temperatures are off by up to {error:e}");
+    if rank > 0 {
+        return Ok(());
+    }
     if let Some((path, file)) = picture {
         write_picture(file, size, &plate).with_context(|| unwritable(path))?;
     }
-    let checksum = plate.iter().fold(0xcbf2_9ce4_8422_2325_u64, |hash, heat| {
-        let hash = (hash ^ heat.to_bits()).wrapping_mul(0x100_0000_01b3);
-        hash ^ (hash >> 32)
-    });
     let mut out = stdout();
     writeln!(out, "checksum: {checksum:016x}")?;
     writeln!(out, "error: {error:.3e}")?;
-    Ok(writeln!(out, "device: {}", flow.all_devices())?)
+    Ok(writeln!(out, "device: {devices}")?)
 }
 
 /// A row is 64 KiB, and each GPU's part of a plate 128 MiB.

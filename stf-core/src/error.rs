@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU8, Ordering};
 
 /// A result whose error is stf's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -13,6 +13,11 @@ pub(crate) type UserError = Box<dyn std::error::Error + Send + Sync>;
 
 /// How many further failures the text of a final wait's error spells out.
 const OTHERS_SHOWN: usize = 9;
+
+/// The program has been told of an error.
+const SEEN: u8 = 1;
+/// Other ranks know it, so it keeps its identity.
+const TRAVELLED: u8 = 2;
 
 /// What went wrong, for programs that react to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,7 +37,7 @@ pub enum ErrorKind {
     Arithmetic,
     /// Threads that must meet at a barrier did not all reach it.
     Divergence,
-    /// Spawned threads wait, and nothing is left that could wake them.
+    /// Threads wait, and nothing is left that could wake them, or no signal has come in time.
     Deadlock,
     /// Check mode has found two threads that use one element with no order between them.
     Race,
@@ -54,6 +59,45 @@ pub enum ErrorKind {
     Device,
     /// A call was made where it is not allowed, such as a wait inside a task.
     Usage,
+    /// The ranks of a cluster submit different flows, or cannot go on together.
+    Cluster,
+}
+
+impl ErrorKind {
+    /// In the order of their numbers.
+    pub(crate) const ALL: [Self; 19] = {
+        use ErrorKind::*;
+        [
+            Config,
+            Panic,
+            Task,
+            Assertion,
+            Index,
+            Arithmetic,
+            Divergence,
+            Deadlock,
+            Race,
+            Overlap,
+            Unwritten,
+            Poisoned,
+            Unavailable,
+            Shape,
+            Mapping,
+            Resources,
+            Device,
+            Usage,
+            Cluster,
+        ]
+    };
+}
+
+/// Where an error from another rank was made.
+#[derive(Clone)]
+pub(crate) struct Provenance {
+    pub rank: usize,
+    /// Among those that the rank has sent.
+    pub number: usize,
+    pub task: Option<String>,
 }
 
 /// A task's name and the line that submitted it.
@@ -83,7 +127,8 @@ struct Details {
     user_error: Option<Arc<UserError>>,
     upstream: Option<Error>,
     others: Vec<Error>,
-    seen: Arc<AtomicBool>,
+    provenance: Option<Provenance>,
+    marks: Arc<AtomicU8>,
 }
 
 impl Error {
@@ -94,7 +139,13 @@ impl Error {
 
     /// The name of the task that failed or was refused.
     pub fn task(&self) -> Option<&str> {
-        self.0.task.as_ref().map(|task| &*task.name)
+        let own = self.0.task.as_ref().map(|task| &*task.name);
+        own.or_else(|| self.provenance()?.task.as_deref())
+    }
+
+    /// The rank on which it happened, if that is another than this one.
+    pub fn rank(&self) -> Option<usize> {
+        self.provenance().map(|it| it.rank)
     }
 
     /// The failure that poisoned this task's input, or else this error itself.
@@ -103,6 +154,7 @@ impl Error {
     }
 
     /// The error that a fallible host task returned, if that is the root cause and is an `E`.
+    /// Other ranks get only its text.
     pub fn downcast_ref<E: std::error::Error + 'static>(&self) -> Option<&E> {
         self.root_cause().0.user_error.as_ref()?.downcast_ref()
     }
@@ -122,7 +174,8 @@ impl Error {
             user_error: None,
             upstream: None,
             others: Vec::new(),
-            seen: Arc::default(),
+            provenance: None,
+            marks: Arc::default(),
         }))
     }
 
@@ -138,8 +191,11 @@ impl Error {
 
     #[cold]
     pub(crate) fn in_task(self, task: &TaskLabel) -> Self {
+        if self.task().is_some() && self.has_mark(TRAVELLED) {
+            return self;
+        }
         // One cause can fail several tasks, and each failure is seen or not by itself.
-        self.edit(|details| (details.task, details.seen) = (Some(task.clone()), Arc::default()))
+        self.edit(|details| (details.task, details.marks) = (Some(task.clone()), Arc::default()))
     }
 
     pub(crate) fn with_note(self, note: impl fmt::Display) -> Self {
@@ -152,12 +208,41 @@ impl Error {
 
     /// Notes that the program has been told, so the final wait need not repeat it.
     pub(crate) fn seen(self) -> Self {
-        self.root_cause().0.seen.store(true, Ordering::Relaxed);
+        self.root_cause().0.marks.fetch_or(SEEN, Ordering::Relaxed);
         self
     }
 
     pub(crate) fn was_seen(&self) -> bool {
-        self.0.seen.load(Ordering::Relaxed)
+        self.has_mark(SEEN)
+    }
+
+    fn has_mark(&self, mark: u8) -> bool {
+        self.0.marks.load(Ordering::Relaxed) & mark != 0
+    }
+
+    pub(crate) fn provenance(&self) -> Option<&Provenance> {
+        self.0.provenance.as_ref()
+    }
+
+    /// For sending it to another rank. Returns what all its clones have in common.
+    pub(crate) fn depart(&self) -> usize {
+        self.0.marks.fetch_or(TRAVELLED, Ordering::Relaxed);
+        Arc::as_ptr(&self.0.marks).addr()
+    }
+
+    pub(crate) fn arrived(self, provenance: Provenance, upstream: Option<Self>) -> Self {
+        self.depart();
+        self.edit(|details| (details.provenance, details.upstream) = (Some(provenance), upstream))
+    }
+
+    /// The text without the rank and the other failures.
+    pub(crate) fn local_text(&self) -> impl fmt::Display {
+        fmt::from_fn(|f| {
+            if let Some(TaskLabel { name, location }) = &self.0.task {
+                write!(f, "task `{name}` ({}:{}): ", location.file(), location.line())?;
+            }
+            f.write_str(&self.0.message)
+        })
     }
 
     fn edit(mut self, change: impl FnOnce(&mut Details)) -> Self {
@@ -168,10 +253,8 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(TaskLabel { name, location }) = &self.0.task {
-            write!(f, "task `{name}` ({}:{}): ", location.file(), location.line())?;
-        }
-        f.write_str(&self.0.message)?;
+        self.rank().iter().try_for_each(|rank| write!(f, "on rank {rank}, "))?;
+        self.local_text().fmt(f)?;
         for other in self.others().iter().take(OTHERS_SHOWN) {
             write!(f, "\nalso: {other}")?;
         }

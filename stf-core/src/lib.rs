@@ -27,6 +27,7 @@ compile_error!("stf needs a 64-bit target: extents and indices are 64-bit");
 extern crate self as stf_core;
 
 mod backend;
+mod comm;
 mod data;
 mod error;
 mod flow;
@@ -46,23 +47,24 @@ pub use stf_macros::{Bundle, Element, device, kernel, spawnable, thread_hierarch
 pub use crate::backend::cuda::{Cuda, CudaArg, CudaKernel, CudaLaunch, GpuModel};
 pub use crate::data::{
     Accesses, ColumnMajor, Commute, Data, Element, Extents, GpuView, GpuViewMut, Halo, HostRank,
-    HostView, HostViewMut, Layout, Object, Rank, ReadWrite, Tiles, Token, Value, WriteOnly,
+    HostView, HostViewMut, Layout, Object, Rank, ReadWrite, RemoteAccess, Tiles, Token, Value,
+    WriteOnly,
 };
 pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::flow::{
-    Builder, Candidate, Choice, EarliestFinish, Event, Fallible, Flow, Frozen, FrozenMut,
-    FrozenMutOnGpu, FrozenOnGpu, Gate, Handle, Infallible, Machine, Outcome, Place, Plan, Policy,
-    Queue, RoundRobin, Schedule, Scope, SharedGate, Spawner, Task, ThreadHandle, ThreadScope,
-    Transfer, Work,
+    Builder, Candidate, Choice, Cluster, EarliestFinish, Event, Fallible, Flow, Frozen, FrozenMut,
+    FrozenMutOnGpu, FrozenOnGpu, Gate, Handle, Infallible, Machine, Outcome, Owners, Place, Plan,
+    Policy, Queue, RankShare, RoundRobin, Schedule, Scope, SharedGate, Spawner, Task, ThreadHandle,
+    ThreadScope, Traffic, Transfer, Work,
 };
 pub use crate::graph::Graph;
 pub use crate::hierarchy::{Axis, IntoShape, Part, PartIter, Partitioner, Shape};
 #[cfg(feature = "num-complex")]
 pub use crate::kernel::ComplexMath;
 pub use crate::kernel::{
-    Arg, Atomic, AtomicNumber, Bundled, Coord, Hierarchy, Integer, Kernel, Number, Offset, Param,
-    Point, Points, Real, Reduce, Reduction, Scalar, Scratch, Shared, Threads, View, ViewIndex,
-    ViewMut, Warp, op,
+    Arg, Atomic, AtomicNumber, Bundled, Coord, Group, Hierarchy, HostRemote, HostTeam, Integer, Is,
+    Kernel, Number, Offset, Param, Point, Points, Real, Reduce, Reduction, Remote, Scalar, Scratch,
+    Shared, Team, Threads, View, ViewIndex, ViewMut, Warp, op,
 };
 pub use crate::spawn::{
     Child, DeviceThread, Portable, Spawn, Spawnable, ThreadCondvar, ThreadMutex,
@@ -75,8 +77,8 @@ pub mod prelude {
 
     pub use crate::{
         Atomic, Bundled, Coord, Data, DeviceThread, Element, Event, Flow, Integer, Number, Point,
-        Real, Reduce, Reduction, Scratch, Shape, Shared, Task, ThreadScope, Token, View, ViewMut,
-        Warp, op,
+        Real, Reduce, Reduction, Remote, Scratch, Shape, Shared, Task, ThreadScope, Token, View,
+        ViewMut, Warp, op,
     };
 }
 

@@ -8,6 +8,7 @@ mod control;
 mod cuda;
 mod diagnostics;
 mod program;
+mod ranks;
 
 use program::Program;
 
@@ -57,6 +58,8 @@ fn each_example_has_help() {
         "pagerank",
         "queues",
         "nqueens",
+        "gups",
+        "ring",
     ] {
         assert!(Program::new(name).args(["--help"]).succeeds().text("Usage").starts_with(name));
     }
@@ -78,6 +81,7 @@ fn a_bad_variable_is_named() {
         ("STF_CHECK", "yes"),
         ("STF_CHECK", "-1"),
         ("STF_SUMMARY", "2"),
+        ("STF_PATIENCE", "0"),
         ("STF_MEMORY_CAP", "0"),
         ("STF_MEMORY_CAP", "1.5G"),
     ];

@@ -20,6 +20,8 @@ pub(crate) enum Mode {
     MayWrite,
     /// Reading and writing, in any order among the neighbours that do the same.
     Commute,
+    /// Reading and writing symmetric data on any rank.
+    Remote,
 }
 
 impl Mode {
@@ -50,6 +52,7 @@ impl fmt::Display for Mode {
             Self::ReduceOnto => "reduce-rw",
             Self::MayWrite => "may-write",
             Self::Commute => "commute",
+            Self::Remote => "remote",
         })
     }
 }
@@ -98,6 +101,12 @@ pub struct Commute<D>(pub(crate) D);
 #[must_use = "an access does nothing until it is given to a task"]
 pub struct Halo<'a, D>(pub(crate) &'a D, pub(crate) usize);
 
+/// What `data.remote()` returns: a request to read and write symmetric data on any rank.
+#[derive(Debug)]
+#[must_use = "an access does nothing until it is given to a task"]
+pub struct RemoteAccess<'a, D>(pub(crate) &'a D);
+
+impl<D> Sealed for RemoteAccess<'_, D> {}
 impl<D> Sealed for Commute<D> {}
 impl<D> Sealed for ReadWrite<'_, D> {}
 impl<D> Sealed for WriteOnly<'_, D> {}

@@ -5,13 +5,14 @@ use std::any::Any;
 use std::borrow::Cow;
 use std::cell::UnsafeCell;
 use std::mem::ManuallyDrop;
+use std::ops::Range;
 use std::ptr::{self};
 use std::sync::{Arc, OnceLock, Weak};
 use std::{fmt, slice};
 
 use super::coverage::{Coverage, unit_of};
 use super::kin::{Kin, Member};
-use super::{Element, Extents, Layout, Mode, Owner};
+use super::{Element, Extents, Layout, Mode, Owner, Whereabouts};
 use crate::error::{Error, ErrorKind, Result, bail};
 use crate::hierarchy::MAX_RANK;
 use crate::sync::Mutex;
@@ -27,7 +28,7 @@ pub(crate) struct Origin {
 }
 
 /// A datum's copies in other memory than the host's.
-pub(crate) trait Remote: Any + Send + Sync {
+pub(crate) trait Replicas: Any + Send + Sync {
     /// Whether `bring_home` would return at once.
     fn is_home(&self, mode: Mode) -> bool;
 
@@ -84,20 +85,25 @@ pub struct Datum {
     pub(crate) origin: Origin,
     layout: Layout,
     rank: usize,
+    /// For one rank's band of an array, its first row and the rows of that array.
+    band: Option<(usize, usize)>,
     element: Allocation,
     /// An object counts as one, since no back end has its contents.
     is_token: bool,
     pub(crate) is_borrowed: bool,
+    /// Each rank has contents of its own.
+    pub(crate) is_symmetric: bool,
     /// An `UnsafeCell<Option<T>>`.
     object: Option<Box<dyn Any + Send>>,
     pub(crate) kin: OnceLock<Box<Kin>>,
     name: Mutex<Option<Cow<'static, str>>>,
     poison: Mutex<Option<Error>>,
-    remote: OnceLock<Arc<dyn Remote>>,
+    replicas: OnceLock<Arc<dyn Replicas>>,
+    pub(super) whereabouts: OnceLock<Box<Mutex<Whereabouts>>>,
     pub(super) owner: Weak<Owner>,
     pub(crate) coverage: Coverage,
     /// What one mark of the coverage stands for.
-    pub(super) unit: fn() -> u32,
+    pub(crate) unit: fn() -> u32,
 }
 
 // SAFETY: elements and objects are `Send + Sync`, and the task graph orders all use of them.
@@ -140,11 +146,14 @@ impl Datum {
             layout,
             is_token: false,
             is_borrowed: false,
+            is_symmetric: false,
+            band: None,
+            whereabouts: OnceLock::new(),
             object: None,
             kin: OnceLock::new(),
             name: Mutex::default(),
             poison: Mutex::default(),
-            remote: OnceLock::new(),
+            replicas: OnceLock::new(),
             owner: Weak::new(),
             coverage: Coverage::default(),
             unit: unit_of::<T>,
@@ -164,6 +173,14 @@ impl Datum {
         // Libraries are faster on whole cache lines, and a member never becomes a `Vec`.
         let (rank, element) = (other.rank, other.element.align_to(64).unwrap_or(other.element));
         Self { rank, extents, element, layout, unit: other.unit, ..Self::unallocated::<u8, 0>([]) }
+    }
+
+    /// Unallocated, for those `rows` of `other`, which is row-major. A scalar has one.
+    pub(crate) fn for_rows(other: &Self, rows: Range<usize>) -> Self {
+        let mut extents = other.extents;
+        extents[0] = rows.len();
+        let band = (other.rank > 0).then_some((rows.start, other.whole_extents::<1>()[0]));
+        Self { band, ..Self::like(other, extents, Layout::RowMajor) }
     }
 
     /// The caller has checked that `extents` describe exactly `values`.
@@ -199,6 +216,25 @@ impl Datum {
     #[inline]
     pub(crate) fn extents<const N: usize>(&self) -> [usize; N] {
         std::array::from_fn(|axis| self.extents[axis])
+    }
+
+    /// For a band, those of its array.
+    #[inline]
+    pub(crate) fn whole_extents<const N: usize>(&self) -> [usize; N] {
+        let rows = self.band.map_or(self.extents[0], |(_, rows)| rows);
+        std::array::from_fn(|axis| if axis == 0 { rows } else { self.extents[axis] })
+    }
+
+    /// The rows of its array that it holds, if it is a band.
+    #[inline]
+    pub(crate) fn band(&self) -> Option<Range<usize>> {
+        self.band.map(|(first, _)| first..first + self.extents[0])
+    }
+
+    /// The elements in one row.
+    #[inline]
+    pub(crate) fn row_len(&self) -> usize {
+        self.extents[1..].iter().copied().fold(1, usize::saturating_mul)
     }
 
     #[inline]
@@ -257,28 +293,35 @@ impl Datum {
         self.is_token
     }
 
+    pub(crate) fn is_object(&self) -> bool {
+        self.object.is_some()
+    }
+
     pub(crate) fn bytes(&self) -> usize {
         self.len().saturating_mul(self.element.size())
     }
 
-    pub(crate) fn remote(&self) -> Option<&dyn Remote> {
-        self.remote.get().map(|remote| &**remote)
+    pub(crate) fn replicas(&self) -> Option<&dyn Replicas> {
+        self.replicas.get().map(|replicas| &**replicas)
     }
 
-    pub(crate) fn remote_or_insert(&self, new: impl FnOnce() -> Arc<dyn Remote>) -> &dyn Remote {
-        &**self.remote.get_or_init(new)
+    pub(crate) fn replicas_or_insert(
+        &self,
+        new: impl FnOnce() -> Arc<dyn Replicas>,
+    ) -> &dyn Replicas {
+        &**self.replicas.get_or_init(new)
     }
 
     pub(crate) fn is_home(&self, mode: Mode) -> bool {
-        self.remote().is_none_or(|remote| remote.is_home(mode))
+        self.replicas().is_none_or(|replicas| replicas.is_home(mode))
     }
 
     /// # Safety
     ///
-    /// As for [`Remote::bring_home`].
+    /// As for [`Replicas::bring_home`].
     pub(crate) unsafe fn bring_home(&self, mode: Mode) -> Result<()> {
         // SAFETY: the caller's contract.
-        self.remote().map_or(Ok(()), |remote| unsafe { remote.bring_home(mode) })
+        self.replicas().map_or(Ok(()), |replicas| unsafe { replicas.bring_home(mode) })
     }
 
     pub(crate) fn set_name(&self, name: Cow<'static, str>) {
@@ -328,6 +371,14 @@ impl Datum {
         }
         *memory = Memory { start, owned: Some(layout) };
         Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::allocate`]. It is not borrowed, and is allocated again before it is next read.
+    pub(crate) unsafe fn deallocate(&self) {
+        // SAFETY: a writer runs alone.
+        unsafe { *self.memory.get() = Memory::NONE };
     }
 
     /// For a dry run, which tracks where memory would be.

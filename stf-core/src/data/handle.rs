@@ -5,7 +5,9 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::{Arc, Weak};
 
-use super::{Commute, Datum, DatumBox, DatumRef, Element, Halo, Layout, ReadWrite, WriteOnly};
+use super::{
+    Commute, Datum, DatumBox, DatumRef, Element, Halo, Layout, ReadWrite, RemoteAccess, WriteOnly,
+};
 use crate::hierarchy::Shape;
 use crate::sealed::Sealed;
 
@@ -153,6 +155,16 @@ impl<T: Element, const N: usize> Data<T, N> {
     /// and `width` elements on either side of it, and reading any other element is an error.
     pub fn halo(&self, width: usize) -> Halo<'_, Self> {
         Halo(self, width)
+    }
+}
+
+impl<T: Element> Data<T> {
+    /// Access to [symmetric](crate::Flow::symmetric) data on all ranks, for a [`Remote`](crate::Remote)
+    /// or a host task. The ranks start and end the task together, and if it fails on one it does on all.
+    /// An element has at most 256 bytes.
+    pub fn remote(&self) -> RemoteAccess<'_, Self> {
+        const { assert!(size_of::<T>() <= 256, "an element of remote data has at most 256 bytes") };
+        RemoteAccess(self)
     }
 }
 

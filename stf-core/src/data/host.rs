@@ -15,6 +15,7 @@ use crate::sealed::Sealed;
 /// |---|---|
 /// | `&data` | `&T` at rank 0, `&[T]` at rank 1, a [`HostView`] above |
 /// | `data.rw()`, `.write()`, `.commute()`, `.accumulate()` | `&mut T`, `&mut [T]` or a [`HostViewMut`] |
+/// | `data.remote()` | a [`HostRemote`](crate::HostRemote) |
 /// | `&object`; `object.rw()`, `.commute()` | `&T`; `&mut T` |
 /// | `&token`, `token.rw()`, `.write()`, `.commute()` | `()` |
 /// | a tuple (up to 8), an array or a `Vec` of accesses | the same of what each gives |
@@ -26,9 +27,9 @@ pub trait Accesses: Sealed {
     #[doc(hidden)]
     type Loan: Loan;
 
-    /// Whether some datum may be a private copy, which is chosen at submission.
+    /// Whether some datum may be a private copy, which is chosen at submission, or be remote.
     #[doc(hidden)]
-    const MAY_BE_PRIVATE: bool = false;
+    const NEEDS_ARRANGING: bool = false;
 
     #[doc(hidden)]
     fn declare(&self, list: &mut AccessList) -> Self::Loan;
@@ -200,7 +201,7 @@ macro_rules! single_accesses {
             Rank<N>: HostRank<N>,
         {
             type Loan = $loan<T, N>;
-            const MAY_BE_PRIVATE: bool = matches!(Mode::$mode, Mode::Commute);
+            const NEEDS_ARRANGING: bool = matches!(Mode::$mode, Mode::Commute);
 
             #[inline]
             fn declare(&self, list: &mut AccessList) -> Self::Loan {
@@ -230,7 +231,7 @@ single_accesses! {
 
 impl<A: Accesses> Accesses for Vec<A> {
     type Loan = Vec<A::Loan>;
-    const MAY_BE_PRIVATE: bool = A::MAY_BE_PRIVATE;
+    const NEEDS_ARRANGING: bool = A::NEEDS_ARRANGING;
 
     fn declare(&self, list: &mut AccessList) -> Self::Loan {
         self.iter().map(|access| access.declare(list)).collect()
@@ -259,7 +260,7 @@ impl<L: Loan> Loan for Vec<L> {
 
 impl<A: Accesses, const K: usize> Accesses for [A; K] {
     type Loan = [A::Loan; K];
-    const MAY_BE_PRIVATE: bool = A::MAY_BE_PRIVATE;
+    const NEEDS_ARRANGING: bool = A::NEEDS_ARRANGING;
 
     #[inline]
     fn declare(&self, list: &mut AccessList) -> Self::Loan {
@@ -314,7 +315,7 @@ macro_rules! tuples {
 
         impl<$($item: Accesses),+> Accesses for ($($item,)+) {
             type Loan = ($($item::Loan,)+);
-            const MAY_BE_PRIVATE: bool = $($item::MAY_BE_PRIVATE)||+;
+            const NEEDS_ARRANGING: bool = $($item::NEEDS_ARRANGING)||+;
 
             #[inline]
             fn declare(&self, list: &mut AccessList) -> Self::Loan {

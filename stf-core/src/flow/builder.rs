@@ -1,9 +1,10 @@
 //! A flow's settings, from the program and from the environment.
 
 use std::sync::Arc;
-use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
+use std::{env, thread};
 
+use super::distributed::Ranks;
 use super::forecast::Forecast;
 use super::place::Kind;
 use super::placement::Placer;
@@ -13,12 +14,23 @@ use super::setting::{Devices, Setting};
 use super::speeds::{Speeds, WORKER_FLOPS};
 use super::{Flow, Pictures, Policy, Runtime};
 use crate::backend::cpu::{Crew, Domains, Pool};
+use crate::comm::{Endpoint, Network};
 use crate::error::Result;
 use crate::sync::Mutex;
 use crate::timeline::Journal;
 
 pub(super) const MAX_DEVICES: usize = 64;
 pub(super) const MAX_WORKERS: usize = 1024;
+
+/// In seconds: the default, and the most.
+const PATIENCE: [usize; 2] = [120, 1 << 24];
+
+/// Where a flow stands in a cluster.
+pub(super) struct Membership {
+    pub endpoint: Arc<Endpoint>,
+    /// Its place among the ranks that share its machine, and how many they are.
+    pub on_machine: (usize, usize),
+}
 
 /// The settings of a new [`Flow`]. What is set here overrides the environment.
 #[derive(Clone, Debug)]
@@ -33,7 +45,18 @@ pub struct Builder {
     check: Option<u64>,
     memory_caps: Vec<usize>,
     policy: Option<SharedPolicy>,
+    patience: Option<u64>,
     replays_everything: bool,
+}
+
+/// Ranks share the machine's cores, unless each has been bound to some.
+fn own_cores(sharers: usize) -> usize {
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    if sharers > 1 && is_bound_by_launcher() { cores } else { cores / sharers }
+}
+
+fn is_bound_by_launcher() -> bool {
+    env::var_os("OMPI_MCA_orte_bound_at_launch").is_some()
 }
 
 impl Default for Builder {
@@ -48,6 +71,7 @@ impl Default for Builder {
             check: None,
             memory_caps: Vec::new(),
             policy: None,
+            patience: None,
             replays_everything: false,
         }
     }
@@ -108,6 +132,21 @@ impl Builder {
         Self { check: Some(seed), ..self }
     }
 
+    /// How many seconds a kernel [waits for a signal](crate::Remote::wait_until) before it fails, and
+    /// a rank for a sign of life from its neighbour before it ends the job, as in `STF_PATIENCE`. The
+    /// default is 120.
+    pub fn patience(self, seconds: u64) -> Self {
+        Self { patience: Some(seconds), ..self }
+    }
+
+    pub(super) fn find_patience(&self) -> Result<Duration> {
+        let given =
+            Setting::find(self.patience.map(|it| it.to_string()), "patience", "STF_PATIENCE");
+        let seconds =
+            given.map_or(Ok(PATIENCE[0]), |it| it.count(&it.text, "seconds", PATIENCE[1]));
+        seconds.map(|seconds| Duration::from_secs(seconds as u64))
+    }
+
     /// For stf's own tests: everything is recorded, and runs as a plan at the next wait.
     #[doc(hidden)]
     pub fn __replay_everything(self) -> Self {
@@ -116,15 +155,23 @@ impl Builder {
 
     /// Starts the flow's workers.
     pub fn build(self) -> Result<Flow> {
+        self.build_as(None)
+    }
+
+    pub(super) fn build_as(self, member: Option<Membership>) -> Result<Flow> {
+        let on_machine = member.as_ref().map_or((0, 1), |it| it.on_machine);
+        let endpoint = member.map(|it| it.endpoint);
+        let network =
+            endpoint.clone().map_or(Network::Alone(self.find_patience()?), Network::Cluster);
         let check = Setting::find(self.check.map(|seed| seed.to_string()), "check", "STF_CHECK");
         let check = check.map(|setting| setting.check_seed()).transpose()?.flatten();
         let workers = self.workers.map(|workers| workers.to_string());
         let workers = match Setting::find(workers, "workers", "STF_WORKERS") {
             Some(setting) => setting.count(&setting.text, "workers", MAX_WORKERS)?,
-            None => thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_WORKERS)),
+            None => own_cores(on_machine.1).clamp(1, MAX_WORKERS),
         };
         let workers = if check.is_some() { 1 } else { workers };
-        let pictures = Pictures::from_environment()?;
+        let pictures = Pictures::from_environment(endpoint.as_ref().map(|it| it.rank))?;
         let is_timed = self.record_timeline || pictures.need_timeline();
         let journal = is_timed.then(|| Arc::new(Journal::new(workers)));
         let caps = Vec::from_iter(self.memory_caps.iter().map(usize::to_string)).join(",");
@@ -132,7 +179,8 @@ impl Builder {
             Setting::find((!caps.is_empty()).then_some(caps), "memory_cap", "STF_MEMORY_CAP");
         let caps = caps.map_or(Ok(Vec::new()), |setting| setting.sizes())?;
         let (is_checking, measures) = (check.is_some(), self.policy.is_some());
-        let mut devices = Devices { journal, is_checking, measures, caps, ..Devices::default() };
+        let mut devices =
+            Devices { journal, is_checking, measures, caps, on_machine, ..Devices::default() };
         match Setting::find(self.devices, "devices", "STF_DEVICES") {
             Some(setting) => setting.add_to(&mut devices)?,
             None if check.is_some() => devices.add(Kind::Cpu, 1),
@@ -143,7 +191,7 @@ impl Builder {
         let topology = topology.filter(|_| !is_checking);
         let domains = topology.map(|topology| Domains::new(topology, workers)).transpose()?;
         let pool = Pool::start(Crew { workers, helping: self.helping, domains }, journal, check)?;
-        let regime = if self.replays_everything {
+        let regime = if self.replays_everything && endpoint.is_none() {
             Regime::Deferred(Default::default())
         } else {
             Regime::Eager
@@ -156,8 +204,9 @@ impl Builder {
                 forecast: Mutex::new(Forecast::new(speeds, engine.clone(), Some(Instant::now()))),
             }
         });
-        let runtime =
-            Runtime::new(pool, engine, self.record_graph || pictures.need_graph(), regime);
+        let (records, ranks) =
+            (self.record_graph || pictures.need_graph(), endpoint.map(Ranks::new));
+        let runtime = Runtime::new(pool, engine, records, regime, (ranks, network));
         Ok(Flow {
             runtime,
             places,

@@ -78,8 +78,8 @@ impl Runtime {
                 ("merge", copy(member.route().reversed()), Some(datum), (whole, mode))
             }
             (Chore::Fill(_), Some(private)) => {
-                let (combiner, gpu) =
-                    (Combiner::of(private), private.slot.checked_sub(self.pool.workers));
+                let gpu = private.slot.checked_sub(self.pool.workers);
+                let (combiner, gpu) = (Combiner::of(private), gpu.filter(|_| self.ranks.is_none()));
                 let body = launch(gpu, combiner, None)?
                     .unwrap_or_else(|| on_host!(|_, to| (combiner.clear)(to)));
                 ("clear", body, None, (datum, Mode::Write))

@@ -7,7 +7,8 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 
-use super::deferral::Ticket;
+use super::deferral::{Ticket, ValueSlot};
+use super::distributed::Joint;
 use crate::backend::cpu::{Node, SharedNode};
 use crate::backend::cuda::Verdict;
 use crate::error::{Error, Result, bail};
@@ -30,6 +31,7 @@ enum Sequel {
     Recorded,
     Rehearsed,
     Deferred(Box<Ticket>),
+    Joint(Box<Joint>),
 }
 
 impl<R> Handle<R> {
@@ -62,11 +64,16 @@ impl<R> Handle<R> {
         Self::without_node(Sequel::Deferred(Box::new(ticket)))
     }
 
+    pub(super) fn joint(joint: Joint) -> Self {
+        Self::without_node(Sequel::Joint(Box::new(joint)))
+    }
+
     pub(super) fn node(&self) -> Option<&SharedNode> {
         self.node.as_ref()
     }
 
-    /// Whether the task has finished, well or not, so that a wait would return at once.
+    /// Whether the task has finished, well or not, so that a wait would return at once. In a
+    /// cluster, this tells only of what the rank itself runs.
     pub fn is_finished(&self) -> bool {
         self.node.as_ref().is_none_or(|node| node.is_finished())
             && match &self.sequel {
@@ -75,6 +82,7 @@ impl<R> Handle<R> {
                 Some(Sequel::Deferred(ticket)) => {
                     ticket.redeem().map_or(true, |(end, log)| end.is_finished() && log.is_in())
                 }
+                Some(Sequel::Joint(joint)) => joint.is_finished(),
                 _ => true,
             }
     }
@@ -90,6 +98,11 @@ impl Handle {
 
     /// Like `wait`, and it can be asked again. For a task that is neither a plan nor in one.
     pub(super) fn settle(&self) -> Result<()> {
+        self.outcome().map_err(Error::seen)
+    }
+
+    /// Like `settle`, but a failure does not count as seen.
+    pub(super) fn outcome(&self) -> Result<()> {
         let Some(node) = &self.node else { return Ok(()) };
         unwind::refuse_in_task("wait")?;
         node.pool.wait(node);
@@ -97,7 +110,7 @@ impl Handle {
         let own = unsafe { node.task().outcome() };
         let verdict =
             if let Some(Sequel::Verdict(verdict)) = &self.sequel { verdict.wait() } else { Ok(()) };
-        verdict.and(own).map_err(Error::seen)
+        verdict.and(own)
     }
 
     /// From what `Runtime::submit_plan` has returned.
@@ -107,7 +120,8 @@ impl Handle {
 }
 
 impl<R: 'static> Handle<R> {
-    /// Blocks until the task has finished, and returns its value or its failure.
+    /// Blocks until the task has finished, and returns its value or its failure. In a cluster, all
+    /// ranks make this call or none does.
     pub fn wait(mut self) -> Result<R> {
         unwind::refuse_in_task("wait")?;
         if let Some(node) = &self.node {
@@ -121,6 +135,14 @@ impl<R: 'static> Handle<R> {
         // SAFETY: this is the task's only handle, and it gives up the node.
         let own = self.node.take().map(|node| unsafe { node.task().take_result() });
         let unit = || Box::new(()) as Box<dyn Any + Send>;
+        let left_in = |slot: Option<ValueSlot>| match slot
+            .and_then(|slot| slot.lock().take())
+            .unwrap_or_else(unit)
+            .downcast()
+        {
+            Ok(value) => Ok(*value),
+            Err(_) => bail!(Usage, "cannot wait for a value in a dry run: nothing runs"),
+        };
         let result = match (own, self.sequel.take()) {
             (Some(own), Some(Sequel::Verdict(verdict))) => verdict.wait().and(own),
             (Some(own), Some(Sequel::Plan(log))) => log.outcome(&(0..usize::MAX)).and(own),
@@ -130,15 +152,11 @@ impl<R: 'static> Handle<R> {
                 "cannot wait for a task that was submitted while recording a plan: wait for what \
                  `Flow::run` returns"
             ),
-            (_, Some(Sequel::Rehearsed)) => match unit().downcast() {
-                Ok(unit) => Ok(*unit),
-                Err(_) => bail!(Usage, "cannot wait for a value in a dry run: nothing runs"),
-            },
+            (_, Some(Sequel::Rehearsed)) => left_in(None),
+            (_, Some(Sequel::Joint(joint))) => joint.wait().and_then(left_in),
             (_, Some(Sequel::Deferred(ticket))) => ticket.redeem().and_then(|(end, log)| {
                 end.pool.wait(&end);
-                log.outcome(&ticket.tasks)?;
-                let value = ticket.value.and_then(|slot| slot.lock().take()).unwrap_or_else(unit);
-                Ok(*value.downcast().expect("the task has left its value"))
+                log.outcome(&ticket.tasks).and_then(|()| left_in(ticket.value))
             }),
             _ => bail!(Usage, "the task's result has already been awaited"),
         };
@@ -167,7 +185,8 @@ impl<R: 'static> Future for Handle<R> {
         unwind::refuse_in_task("wait")?;
         let waker = context.waker();
         ready!(self.node.as_ref().map_or(Poll::Ready(()), |node| poll_node(node, waker)));
-        match &self.sequel {
+        match &mut self.sequel {
+            Some(Sequel::Joint(joint)) => ready!(joint.poll(context)),
             Some(Sequel::Verdict(verdict)) => ready!(verdict.poll(waker)),
             Some(Sequel::Plan(log)) => ready!(log.poll(waker)),
             Some(Sequel::Deferred(ticket)) => {

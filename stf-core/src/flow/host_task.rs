@@ -1,5 +1,6 @@
 //! Tasks that run any Rust on the host.
 
+use std::any::TypeId;
 use std::borrow::Cow;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -193,7 +194,7 @@ impl Flow {
     where
         F: for<'a> FnMut(Views<'a, A>) -> R + Send + 'static,
     {
-        if A::MAY_BE_PRIVATE
+        if A::NEEDS_ARRANGING
             || task.details.is_some()
             || self.placer.is_some()
             || self.runtime.diverts()
@@ -226,15 +227,17 @@ impl Flow {
         let loan = declared.declare(&mut accesses);
         token.inspect(|&token| _ = accesses.add(token, Mode::ReadWrite));
         let arranged = self.arrange(&label, &mut accesses, &mut options, details);
-        let Arrangement { handle, flops, meter, private_copies: _alive } =
+        let Arrangement { handle, flops, venue, meter, private_copies: _alive } =
             arranged.map_err(|it| it.in_task(&label))?;
         if let Some(handle) = handle {
             // SAFETY: a task has a body for GPUs only if its value is `()`.
             return Ok(unsafe { handle.cast() });
         }
         let loan = loan.like(&mut accesses.data());
-        if self.runtime.diverts() {
-            let value = self.runtime.keeps_values().then(ValueSlot::default);
+        let is_remote = accesses.0.iter().any(|it| it.mode == Mode::Remote);
+        if self.runtime.diverts() || is_remote {
+            let has_value = TypeId::of::<O::Value>() != TypeId::of::<()>();
+            let value = (has_value && self.runtime.keeps_values()).then(ValueSlot::default);
             // It is contended only if a plan is nested twice, and that holds up a worker anyway.
             let (slot, task) = (value.clone(), BriefMutex::new((loan, body)));
             let body = Body::Cpu(Arc::new(move |_: &Team<'_>, accesses: &[Access]| {
@@ -247,7 +250,8 @@ impl Flow {
                 }
                 Ok(())
             }));
-            let step = Step { label, action: Arc::new(Action::Host), options, flops, body };
+            let step = Step { label, action: Arc::new(Action::Host), options, flops, body, venue };
+            let step = if is_remote { self.runtime.in_epoch(step) } else { step };
             return self.runtime.divert(&step, &accesses.0, value);
         }
         let (purpose, meter) = (Purpose::Work(&|| Action::Host), meter.as_ref());

@@ -1,7 +1,9 @@
 //! Described machines.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use super::distributed::{MAX_RANKS, Ranks};
 use super::forecast::Forecast;
 use super::place::{Kind, Place};
 use super::placement::Placer;
@@ -9,9 +11,10 @@ use super::policy::SharedPolicy;
 use super::recording::Regime;
 use super::rehearsal::Rehearsal;
 use super::speeds::{Speeds, WORKER_FLOPS};
-use super::{Flow, Policy, Runtime, Schedule, builder};
+use super::{Flow, Policy, RankShare, Runtime, Schedule, builder};
 use crate::backend::cpu::Pool;
 use crate::backend::cuda::{Engine, GpuModel, Gpus};
+use crate::comm::Network;
 use crate::error::{Result, bail};
 use crate::sync::Mutex;
 
@@ -94,6 +97,31 @@ impl Machine {
     /// No task runs, nothing is compiled, and the flow allocates no data. Waiting for a value is an
     /// error, and so is a task that the machine would refuse or have no memory for.
     pub fn dry_run<R>(&self, program: impl FnOnce(&Flow) -> Result<R>) -> Result<Schedule> {
+        let flow = self.dry_flow(None)?;
+        program(&flow)?;
+        let Regime::Dry(rehearsal) = &flow.runtime.diversions.regime else { unreachable!() };
+        Ok(rehearsal.schedule(&flow.runtime, flow.graph()?))
+    }
+
+    /// Like [`dry_run`](Self::dry_run), for one `rank` of a [`Cluster`](crate::Cluster) of `ranks`
+    /// such machines, of which there can be 1,048,576.
+    pub fn dry_run_rank<R>(
+        &self,
+        rank: usize,
+        ranks: usize,
+        program: impl FnOnce(&Flow) -> Result<R>,
+    ) -> Result<RankShare> {
+        if rank >= ranks || ranks > MAX_RANKS {
+            bail!(Config, "there is no rank {rank} of {ranks}, in a cluster of up to {MAX_RANKS}");
+        }
+        let (flow, start) = (self.dry_flow(Some(Ranks::described(rank, ranks)))?, Instant::now());
+        program(&flow)?;
+        let Regime::Dry(rehearsal) = &flow.runtime.diversions.regime else { unreachable!() };
+        let (traffic, submission) = (flow.traffic(), start.elapsed());
+        Ok(RankShare { traffic, peak_memory: rehearsal.host_peak(), submission })
+    }
+
+    fn dry_flow(&self, ranks: Option<Ranks>) -> Result<Flow> {
         let Self { cpus, workers, worker_flops, .. } = *self;
         let gpus = self.gpus.iter().map(|it| it.0).fold(0, usize::saturating_add);
         let (devices, most_workers) = (builder::MAX_DEVICES, builder::MAX_WORKERS);
@@ -121,11 +149,9 @@ impl Machine {
         let forecast = Mutex::new(Forecast::new(speeds.clone(), None, None));
         let placer = self.policy.clone().map(|policy| Placer { policy, forecast });
         let regime = Regime::Dry(Box::new(Rehearsal::new(speeds)));
-        let runtime = Runtime::new(Pool::without_threads(workers), engine, true, regime);
+        let (pool, peers) = (Pool::without_threads(workers), Network::Alone(Duration::ZERO));
+        let runtime = Runtime::new(pool, engine, ranks.is_none(), regime, (ranks, peers));
         let (pictures, private_turn) = Default::default();
-        let flow = Flow { runtime, places, placer, splitting: true, pictures, private_turn };
-        program(&flow)?;
-        let Regime::Dry(rehearsal) = &flow.runtime.diversions.regime else { unreachable!() };
-        Ok(rehearsal.schedule(&flow.runtime, flow.graph()?))
+        Ok(Flow { runtime, places, placer, splitting: true, pictures, private_turn })
     }
 }

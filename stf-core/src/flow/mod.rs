@@ -2,8 +2,10 @@
 
 mod builder;
 mod chore;
+mod cluster;
 mod creation;
 mod deferral;
+mod distributed;
 mod forecast;
 mod freezing;
 mod handle;
@@ -13,6 +15,7 @@ mod machine;
 mod model_tests;
 #[cfg(feature = "ndarray")]
 mod ndarray;
+mod one_sided;
 mod pictures;
 mod place;
 mod placement;
@@ -42,6 +45,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
 pub use builder::Builder;
+pub use cluster::Cluster;
+pub use distributed::{Owners, RankShare, Traffic};
 pub use freezing::{Frozen, FrozenMut, FrozenMutOnGpu, FrozenOnGpu};
 pub use handle::Handle;
 pub use host_task::{Fallible, Infallible, Outcome, Task};

@@ -21,13 +21,20 @@ pub(super) struct Pictures {
     summary: bool,
 }
 
-/// The second flow of a process writes `name.2.json` for `name.json`, and so on.
-fn create(variable: &str, flows: &AtomicUsize) -> Result<Option<(PathBuf, File)>> {
+/// The second flow of a process writes `name.2.json` for `name.json`, and so on. A rank writes
+/// `name.rank0.json`.
+fn create(
+    variable: &str,
+    flows: &AtomicUsize,
+    rank: Option<usize>,
+) -> Result<Option<(PathBuf, File)>> {
     let Some(path) = env::var_os(variable).filter(|path| !path.is_empty()) else { return Ok(None) };
     let mut path = PathBuf::from(path);
-    if let earlier @ 1.. = flows.fetch_add(1, Relaxed) {
+    let number =
+        || Some(flows.fetch_add(1, Relaxed) + 1).filter(|&it| it > 1).map(|it| it.to_string());
+    if let Some(infix) = rank.map(|rank| format!("rank{rank}")).or_else(number) {
         let extension = path.extension().unwrap_or_default().to_owned();
-        path = path.with_extension((earlier + 1).to_string()).with_added_extension(extension);
+        path = path.with_extension(infix).with_added_extension(extension);
     }
     match File::create(&path) {
         Ok(file) => Ok(Some((path, file))),
@@ -37,15 +44,15 @@ fn create(variable: &str, flows: &AtomicUsize) -> Result<Option<(PathBuf, File)>
 
 impl Pictures {
     /// The files are made now, so that a bad path does not cost a whole run.
-    pub fn from_environment() -> Result<Self> {
+    pub fn from_environment(rank: Option<usize>) -> Result<Self> {
         static FLOWS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
         let summary = match env::var_os("STF_SUMMARY").unwrap_or_default() {
             text if text.is_empty() || text == "0" || text == "1" => text == "1",
             text => bail!(Config, "STF_SUMMARY is {text:?}: expected 1 or 0"),
         };
         Ok(Self {
-            dot: create("STF_DOT", &FLOWS[0])?,
-            trace: create("STF_TRACE", &FLOWS[1])?,
+            dot: create("STF_DOT", &FLOWS[0], rank)?,
+            trace: create("STF_TRACE", &FLOWS[1], rank)?,
             summary,
         })
     }

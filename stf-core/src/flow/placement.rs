@@ -105,6 +105,7 @@ impl Step {
             options: Default::default(),
             flops: 0,
             body,
+            venue: Default::default(),
         }
     }
 

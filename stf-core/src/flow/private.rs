@@ -17,9 +17,9 @@ impl<T: Element, const N: usize> Data<T, N> {
     /// An access for a task that only combines values into the elements with `Op`, as `x[i] += ..`
     /// does for [`op::Add`](crate::op::Add). Such tasks run side by side.
     ///
-    /// The task gets a private copy, of which there is one for each worker and each GPU. That holds
-    /// `Op`'s identity and what other such tasks have combined into it. The copies are combined
-    /// into the data before its next ordinary access.
+    /// The task gets a private copy, of which there is one for each worker and each GPU, or in a
+    /// cluster for each rank. That holds `Op`'s identity and what other such tasks have combined into
+    /// it. The copies are combined into the data before its next ordinary access.
     ///
     /// ```
     /// # use stf_core::prelude::*;
@@ -102,8 +102,12 @@ impl Flow {
         gpu: Option<usize>,
     ) -> impl Fn(DatumRef) -> Option<Arc<Owner>> {
         let workers = self.workers();
-        let slot = gpu
-            .map_or_else(|| self.private_turn.fetch_add(1, Relaxed) % workers, |gpu| workers + gpu);
+        let slot = match gpu {
+            // It gets that of its rank, once that is known.
+            _ if self.runtime.ranks.is_some() => 0,
+            Some(gpu) => workers + gpu,
+            None => self.private_turn.fetch_add(1, Relaxed) % workers,
+        };
         move |datum| {
             let first = datum.member()?.private.clone()?;
             Some(datum.private_copy(Private { slot, ..first }))

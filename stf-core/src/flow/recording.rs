@@ -8,12 +8,16 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::deferral::{Deferral, ValueSlot};
+use super::distributed::Joint;
+use super::one_sided::check_remote;
 use super::rehearsal::Rehearsal;
+use super::runtime::Purpose;
 use super::upkeep::{Drafted, Usage};
 use super::{Flow, Handle, Plan, Runtime};
 use crate::backend::cpu::Bond;
-use crate::data::{Access, Datum};
+use crate::data::{Access, Datum, Mode};
 use crate::error::{Result, TaskLabel, bail};
+use crate::graph::Action;
 use crate::replay::{Script, Step};
 use crate::sync::{Mutex, thread};
 use crate::unwind;
@@ -26,7 +30,7 @@ pub(super) enum Regime {
 
 pub(super) struct Diversions {
     pub regime: Regime,
-    /// The drafts, and one more unless the regime is eager.
+    /// The drafts, and one more unless the regime is eager and there is one rank.
     count: AtomicUsize,
     /// Innermost last.
     drafts: Mutex<Vec<Draft>>,
@@ -41,8 +45,8 @@ struct Draft {
 }
 
 impl Diversions {
-    pub fn new(regime: Regime) -> Self {
-        let count = AtomicUsize::new(usize::from(!matches!(regime, Regime::Eager)));
+    pub fn new(regime: Regime, has_ranks: bool) -> Self {
+        let count = AtomicUsize::new(usize::from(has_ranks || !matches!(regime, Regime::Eager)));
         Self { regime, count, drafts: Mutex::default() }
     }
 
@@ -122,12 +126,14 @@ impl Runtime {
     pub fn diverts(&self) -> bool {
         let Diversions { regime, count, .. } = &self.diversions;
         count.load(Relaxed) > 0
-            && (!matches!(regime, Regime::Eager) || self.diversions.is_recording())
+            && (!matches!(regime, Regime::Eager)
+                || self.ranks.is_some()
+                || self.diversions.is_recording())
     }
 
     /// Whether a host task's body has to keep what it returns for its handle.
     pub fn keeps_values(&self) -> bool {
-        matches!(self.diversions.regime, Regime::Deferred(_)) && !self.diversions.is_recording()
+        !self.diversions.is_recording()
     }
 
     /// A `value` gets an `R` when the step runs. Without one, any result is `()`.
@@ -145,7 +151,20 @@ impl Runtime {
             bond: step.options.bond,
             is_plan: false,
         };
-        let handle = self.divert_with(usage, value, &|script| script.add(step.clone(), accesses));
+        let handle = if accesses.iter().any(|it| it.mode == Mode::Remote) {
+            check_remote(step, accesses)
+        } else {
+            Ok(())
+        };
+        let handle = handle.and_then(|()| match (self.diverts(), &self.ranks) {
+            (false, _) => {
+                let action = || Action::clone(&step.action);
+                let own = self.submit_eagerly(step, accesses, Purpose::Work(&action))?;
+                Ok(Handle::joint(Joint::new(self, &step.label, value).with(Some(own))))
+            }
+            (_, Some(_)) if !self.diversions.is_recording() => self.distribute(step, usage, value),
+            _ => self.divert_with(usage, value, &|script| script.add(step.clone(), accesses)),
+        });
         handle.map_err(
             |error| if error.task().is_none() { error.in_task(&step.label) } else { error },
         )
@@ -159,6 +178,9 @@ impl Runtime {
             bond: Bond::default(),
             is_plan: true,
         };
+        if self.ranks.is_some() && !self.diversions.is_recording() {
+            return self.distribute_plan(plan, usage);
+        }
         self.divert_with(usage, None, &|script| plan.append_to(script, label.clone(), None))
     }
 

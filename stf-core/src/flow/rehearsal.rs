@@ -59,6 +59,10 @@ impl Rehearsal {
         self.host.lock().remove(datum.origin.serial);
     }
 
+    pub fn host_peak(&self) -> usize {
+        self.host.lock().peak()
+    }
+
     /// Rehearses what `add` puts in a script.
     pub fn add(
         &self,
@@ -191,7 +195,7 @@ impl Rehearsal {
         let Notes { lines, transfers, costs, units } = std::mem::take(&mut *self.notes.lock());
         lines.into_iter().for_each(|(task, line)| graph.add_note(task, line));
         let gpus = runtime.engine.iter().flat_map(|engine| engine.peak_bytes()).enumerate();
-        let peaks = [(Memory(None), self.host.lock().peak())].into_iter();
+        let peaks = [(Memory(None), self.host_peak())].into_iter();
         let peaks = peaks.chain(gpus.map(|(gpu, bytes)| (Memory(Some(gpu)), bytes)));
         let peaks = peaks.map(|(memory, bytes)| (memory.to_string(), bytes)).collect();
         let totals: Vec<_> = costs.iter().map(|(_, copies, body)| copies + body).collect();

@@ -18,6 +18,8 @@ pub(super) struct Devices {
     pub is_checking: bool,
     pub measures: bool,
     pub caps: Vec<usize>,
+    /// As in `Membership`.
+    pub on_machine: (usize, usize),
     /// If the CPU devices are its domains.
     pub topology: Option<&'static Topology>,
 }
@@ -27,8 +29,8 @@ impl Devices {
     pub fn detect(&mut self) -> Result<()> {
         static WARNING: Once = Once::new();
         let opened = cuda::count_gpus().and_then(|count| {
-            let all = Vec::from_iter(0..count.min(MAX_DEVICES));
-            self.add_gpus(&all).map_err(|error| Unavailable { error, is_fixable: true })
+            self.add_gpus(&self.share_of(count))
+                .map_err(|error| Unavailable { error, is_fixable: true })
         });
         if let Err(Unavailable { error, is_fixable }) = opened {
             if error.kind() == ErrorKind::Config {
@@ -42,6 +44,12 @@ impl Devices {
             self.add(Kind::Cpu, 1);
         }
         Ok(())
+    }
+
+    /// The ranks of one machine take its GPUs in turn, and share them if there are too few.
+    fn share_of(&self, gpus: usize) -> Vec<usize> {
+        let (own, sharers) = self.on_machine;
+        (own % gpus..gpus).step_by(sharers).take(MAX_DEVICES).collect()
     }
 
     pub fn add(&mut self, kind: Kind, count: usize) {
@@ -133,7 +141,7 @@ impl Setting {
                 "cuda" if devices.is_checking => {
                     bail!(Config, "{source} is {text:?}, but check mode runs only on the CPU")
                 }
-                "cuda" if is_new(Kind::Cuda) => devices.add_gpus(&self.ordinals(list)?)?,
+                "cuda" if is_new(Kind::Cuda) => devices.add_gpus(&self.ordinals(list, devices)?)?,
                 _ => bail!(
                     Config,
                     "{source} is {text:?}: expected `cpu`, `cpu:N` for N devices, `cpu:numa`, `cuda`, \
@@ -144,7 +152,7 @@ impl Setting {
         Ok(())
     }
 
-    fn ordinals(&self, list: Option<&str>) -> Result<Vec<usize>> {
+    fn ordinals(&self, list: Option<&str>, devices: &Devices) -> Result<Vec<usize>> {
         let Self { source, text } = self;
         let listed = list.map(|list| {
             list.split(',').map(|it| it.trim().parse()).collect::<Result<Vec<usize>, _>>()
@@ -171,7 +179,7 @@ impl Setting {
                 count - 1
             );
         }
-        Ok(listed.unwrap_or_else(|| (0..count.min(MAX_DEVICES)).collect()))
+        Ok(listed.unwrap_or_else(|| devices.share_of(count)))
     }
 
     pub fn count(&self, digits: &str, what: &str, limit: usize) -> Result<usize> {

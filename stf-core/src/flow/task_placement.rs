@@ -8,10 +8,10 @@ use super::runtime::Purpose;
 use super::{Flow, Handle, Outcome, Place, Task};
 use crate::backend::cpu::Options;
 use crate::backend::cuda::{Cuda, Library, LibraryBody};
-use crate::data::{Access, AccessList, Accesses, Loan, Owner};
+use crate::data::{Access, AccessList, Accesses, Loan, Mode, Owner};
 use crate::error::{Error, Result, TaskLabel, UserError, bail};
 use crate::graph::Action;
-use crate::replay::{Body, Step};
+use crate::replay::{Body, Step, Venue};
 use crate::sync::Mutex;
 use crate::timeline::Meter;
 
@@ -24,6 +24,7 @@ pub(super) struct Details {
     flops: u64,
     pub cuda: Option<LibraryBody>,
     needs_gpu: bool,
+    rank: Option<usize>,
 }
 
 /// Where a task with details, a policy or private copies goes.
@@ -32,6 +33,7 @@ pub(super) struct Arrangement {
     /// If it has been submitted to a GPU.
     pub handle: Option<Handle>,
     pub flops: u64,
+    pub venue: Venue,
     pub meter: Option<Meter>,
     /// Alive until the task is submitted.
     pub private_copies: Vec<Arc<Owner>>,
@@ -41,6 +43,12 @@ impl<A, F, O> Task<A, F, O> {
     /// Runs on that one device. For a GPU, the task needs a [`cuda`](Self::cuda) body.
     pub fn on(mut self, place: Place) -> Self {
         self.details.get_or_insert_default().place = Some(place);
+        self
+    }
+
+    /// In a [`Cluster`](crate::Cluster), runs on that rank whoever owns its output.
+    pub fn on_rank(mut self, rank: usize) -> Self {
+        self.details.get_or_insert_default().rank = Some(rank);
         self
     }
 
@@ -104,7 +112,11 @@ impl Flow {
         options: &mut Options,
         details: Option<Box<Details>>,
     ) -> Result<Arrangement> {
-        let Details { mut place, flops, cuda, needs_gpu } = *details.unwrap_or_default();
+        let Details { mut place, flops, cuda, needs_gpu, rank } = *details.unwrap_or_default();
+        let venue = Venue { rank: rank.map(|it| self.check_rank(it)).transpose()?, shares: None };
+        if cuda.is_some() && accesses.0.iter().any(|it| it.mode == Mode::Remote) {
+            bail!(Usage, "a `cuda` body cannot have remote accesses: use a kernel");
+        }
         if needs_gpu && place.is_none() && (self.placer.is_none() || self.runtime.engine.is_none())
         {
             place = Some(self.each_device().find(Place::is_gpu).unwrap_or(self.device(0)?));
@@ -125,7 +137,7 @@ impl Flow {
         options.bond = place.as_ref().map_or(options.bond, |place| self.bond(place));
         let gpu = place.filter(Place::is_gpu).map(|place| self.one_gpu(&place)).transpose()?;
         let (mut arrangement, private_copy) =
-            (Arrangement { flops, meter, ..Default::default() }, self.private_copies(gpu));
+            (Arrangement { flops, venue, meter, ..Default::default() }, self.private_copies(gpu));
         for Access { datum, .. } in &mut accesses.0 {
             if let Some(copy) = private_copy(*datum) {
                 *datum = copy.datum();
@@ -142,6 +154,7 @@ impl Flow {
                 options: *options,
                 flops,
                 body,
+                venue: arrangement.venue.clone(),
             };
             arrangement.handle =
                 Some(self.runtime.submit_step(&step, &accesses.0, Purpose::Work(&action))?);

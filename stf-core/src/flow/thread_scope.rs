@@ -105,6 +105,9 @@ impl<D: Param> ThreadScope<D> {
         if D::__type().leaves().iter().any(|leaf| matches!(leaf, Type::Reduce { .. })) {
             bail!(Usage, "threads cannot have a `Reduce`: return values, or use an `Atomic`");
         }
+        if self.arguments.accesses().any(|it| it.mode == Mode::Remote) {
+            bail!(Usage, "threads cannot have a `Remote`: use a `launch`");
+        }
         if let Some(Access { datum, .. }) =
             self.arguments.accesses().find(|it| it.mode == Mode::Commute)
         {
@@ -219,7 +222,8 @@ impl Flow {
             let body = Body::Cpu(Arc::new(move |_: &Team<'_>, accesses: &[Access]| unsafe {
                 threads.run(&threads.feed.replica(), accesses)
             }));
-            let step = Step { label, action: Arc::new(action()), options, flops: 0, body };
+            let step =
+                Step { action: Arc::new(action()), options, ..Step::copying(label, None, body) };
             return Ok(Spawner::new(self, feed, self.runtime.divert(&step, &accesses.0, None)?));
         }
         if self.runtime.pool.holds.blocking() >= MAX_OPEN {

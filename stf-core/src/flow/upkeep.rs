@@ -12,7 +12,7 @@ use super::Runtime;
 use super::runtime::Purpose;
 use crate::backend::cpu::Bond;
 use crate::data::{Access, Chore, DatumRef, Family, Keeper, Mode, Owner, refuse_overlaps};
-use crate::error::{Result, TaskLabel, bail};
+use crate::error::{ErrorKind, Result, TaskLabel, bail};
 use crate::graph::{Contents, check_contents};
 use crate::replay::Script;
 use crate::sync::Mutex;
@@ -145,6 +145,17 @@ impl Runtime {
                 datum.set_poison(Some(error));
             }
             *family = Family::default();
+        }
+        for datum in data.iter().map(|owner| owner.datum()) {
+            let accesses = &[Access { datum, mode: Mode::Read }];
+            let usage =
+                Usage { label: &label, accesses, gpu: None, bond: Bond::default(), is_plan: false };
+            // Data that was taken is refused, and has nothing to bring.
+            if let Err(error) = self.prepare_on_all_ranks(usage)
+                && error.kind() != ErrorKind::Unavailable
+            {
+                datum.set_poison(Some(error));
+            }
         }
         self.flush();
         end();

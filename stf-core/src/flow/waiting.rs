@@ -55,13 +55,16 @@ impl Flow {
 
     /// Waits for every task submitted so far, and reports the failures that no wait has returned
     /// yet. The flow can be used afterwards.
+    #[track_caller]
     pub fn wait_all(&self) -> Result<()> {
         unwind::refuse_in_task("wait")?;
         self.runtime.begin_waiting("wait")?;
-        self.runtime.drain();
-        let failure = self.runtime.unseen_failure();
-        self.placer.iter().for_each(|placer| placer.forecast.lock().catch_up());
-        failure.map_or(Ok(()), Err)
+        self.runtime.together(&TaskLabel::here("wait_all"), || {
+            self.runtime.drain();
+            let failure = self.runtime.unseen_failure();
+            self.placer.iter().for_each(|placer| placer.forecast.lock().catch_up());
+            failure.map_or(Ok(()), Err)
+        })
     }
 
     #[track_caller]
@@ -84,8 +87,9 @@ impl Flow {
         accesses.add(data, mode);
         // Somebody is waiting, so this goes ahead of other ready tasks.
         let options = Options { priority: i32::MAX, ..Options::default() };
-        let submission = Submission::new(TaskLabel::here(name), &accesses.0, options, purpose);
+        let label = TaskLabel::here(name);
+        let submission = Submission::new(label.clone(), &accesses.0, options, purpose);
         let handle = self.runtime.submit(submission, |_| body())?;
-        handle.wait().map_err(|error| error.root_cause().clone())
+        self.runtime.together(&label, || handle.wait()).map_err(|error| error.root_cause().clone())
     }
 }

@@ -37,6 +37,7 @@ pub(super) struct Setup {
 pub(super) struct Details {
     pub partitioner: Option<Partitioner>,
     pub flops: u64,
+    pub rank: Option<usize>,
     pub data_places: Vec<(Arc<Owner>, Place)>,
     /// These are filled in at submission.
     pub data_gpus: Vec<(DatumRef, usize)>,
@@ -75,6 +76,12 @@ impl<K: Kernel> Work<K> {
     /// Runs on `place`, rather than on device 0 or where the flow's policy says.
     pub fn on(mut self, place: Place) -> Self {
         self.setup.place = Some(place);
+        self
+    }
+
+    /// In a [`Cluster`](crate::Cluster), runs on that rank whoever owns its output.
+    pub fn on_rank(mut self, rank: usize) -> Self {
+        self.setup.details.get_or_insert_default().rank = Some(rank);
         self
     }
 

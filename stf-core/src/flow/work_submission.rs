@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::distributed::{OwnBand, shares_of};
 use super::forecast::Demand;
 use super::runtime::{Purpose, Submission};
 use super::work::Setup;
@@ -13,8 +14,8 @@ use crate::error::{Result, TaskLabel, bail};
 use crate::graph::Action;
 use crate::hierarchy::{self, Geometry, IntoShape, LevelSpec, Partitioner, Shape, Split};
 use crate::ir::Type;
-use crate::kernel::{Binding, Facts, Hierarchy, Indexing, Kernel, Point};
-use crate::replay::{Body, Step};
+use crate::kernel::{Binding, Facts, Hierarchy, Indexing, Kernel, Leaf, Point};
+use crate::replay::{Body, Step, Venue};
 use crate::{Value, unwind};
 
 type Bound<K> = <<K as Kernel>::Params as Binding>::Bound;
@@ -40,14 +41,27 @@ impl Flow {
         mut work: Work<K>,
     ) -> Result<Handle> {
         let (shape, label) = (Shape::new(shape), TaskLabel::here(work.setup.name.clone()));
+        let (mut own, mut band) = (shape, None);
         let planned = self.arrange_work(&mut work).and_then(|()| {
             let (place, setup) = (self.resolve(work.setup.place.as_ref())?, &work.setup);
-            let split = |devices| split_points(shape, setup, devices);
             check_points(shape, setup)?;
+            if let Some(ranks) = &self.runtime.ranks {
+                band = OwnBand::find(ranks, shape, setup);
+                own = band.as_ref().map_or(shape, |band| band.points(shape));
+            }
+            let split = |devices| split_points(own, setup, devices);
             if let Some(target) = self.gpus(&place, setup) {
+                let target = Target { band: band.as_ref().map(|it| (it.deal, it.rank)), ..target };
                 return Ok((
-                    Some(LaunchPlan::for_points::<K, N>(target, shape, &split, &work.bound)?),
+                    Some(LaunchPlan::for_points::<K, N>(target, own, &split, &work.bound)?),
                     None,
+                    place,
+                ));
+            }
+            if let Some(band) = &band {
+                return Ok((
+                    None,
+                    Some(Arc::new(Halos::of(&setup.arguments, Some(band.split()?)))),
                     place,
                 ));
             }
@@ -64,9 +78,9 @@ impl Flow {
         };
         // SAFETY: the closure runs as the task that declares `bound`, and the shape was checked.
         let on_cpu = move |team: &Team<'_>, bound| unsafe {
-            cpu::parallel_for::<K, N>(team, shape, bound, halos.as_deref())
+            cpu::parallel_for::<K, N>(team, own, bound, halos.as_deref())
         };
-        self.submit_work(&work, label, (&place, &action), plan, on_cpu)
+        self.submit_work(&work, label, (&place, &action), (plan, band.is_some()), on_cpu)
     }
 
     /// Calls a kernel once for each thread of its [hierarchy](crate::thread_hierarchy).
@@ -94,7 +108,7 @@ impl Flow {
         let on_cpu = move |team: &Team<'_>, bound| unsafe {
             cpu::launch::<K>(team, geometry.clone(), manner, bound, halos.as_deref())
         };
-        self.submit_work(&work, label, (&place, &action), plan, on_cpu)
+        self.submit_work(&work, label, (&place, &action), (plan, false), on_cpu)
     }
 
     /// Compiles and loads the kernel for the GPUs that `work` would run on, which its first
@@ -130,6 +144,7 @@ impl Flow {
     ) -> Result<()> {
         let (details, accesses) =
             (details.get_or_insert_default(), Vec::from_iter(arguments.accesses()));
+        details.rank.map(|rank| self.check_rank(rank)).transpose()?;
         let demand = Demand { name, accesses: &accesses, flops: details.flops, is_kernel: true };
         let (chosen, meter) = self.place(demand, place.as_ref(), false)?;
         for (datum, memory) in details.data_places.iter().map(|(owner, it)| (owner.datum(), it)) {
@@ -160,6 +175,12 @@ impl Flow {
             devices: place.range.clone(),
             arguments: &setup.arguments,
             data_places,
+            band: None,
+            epoch_sharers: setup
+                .arguments
+                .accesses()
+                .any(|it| it.mode == Mode::Remote)
+                .then(|| self.runtime.network.threads()),
         })
     }
 
@@ -183,7 +204,7 @@ impl Flow {
         Work { bound, setup }: &Work<K>,
         label: TaskLabel,
         (place, action): (&Place, &dyn Fn() -> Action),
-        mut plan: Option<Box<LaunchPlan>>,
+        (mut plan, is_banded): (Option<Box<LaunchPlan>>, bool),
         on_cpu: impl Fn(&Team<'_>, Bound<K>) -> Result<()> + Send + Sync + 'static,
     ) -> Result<Handle> {
         let (bound, accesses) = (*bound, AccessList(setup.arguments.accesses().collect()));
@@ -195,14 +216,26 @@ impl Flow {
         }
         let options =
             Options { priority: setup.priority, bond: self.bond(place), ..Options::default() };
-        if self.runtime.diverts() {
+        let is_remote = accesses.0.iter().any(|it| it.mode == Mode::Remote);
+        if self.runtime.diverts() || is_remote {
             let body = match plan {
                 Some(plan) => Body::Gpu(plan.into()),
                 None => Body::Cpu(Arc::new(move |team: &Team<'_>, accesses: &[Access]| {
                     on_cpu(team, K::Params::like(&bound, &mut accesses.iter().map(|it| it.datum)))
                 })),
             };
-            let step = Step { label, action: Arc::new(action()), options, flops, body };
+            let leaves =
+                |mut visit: &mut dyn FnMut(Leaf<'_>)| K::Params::list_leaves(&bound, &mut visit);
+            let venue = Venue {
+                rank: setup.details.as_ref().and_then(|it| it.rank),
+                shares: self
+                    .runtime
+                    .ranks
+                    .as_ref()
+                    .and_then(|_| shares_of(&leaves, setup, is_banded)),
+            };
+            let step = Step { label, action: Arc::new(action()), options, flops, body, venue };
+            let step = if is_remote { self.runtime.in_epoch(step) } else { step };
             return self.runtime.divert(&step, &accesses.0, None);
         }
         let submission = Submission {
@@ -266,8 +299,14 @@ pub(super) fn plan_alone<K: Kernel<Thread = Point<N>>, const N: usize>(
     shape: Shape<N>,
     Work { bound, setup }: &Work<K>,
 ) -> Result<Box<LaunchPlan>> {
-    let target =
-        Target { engine, devices: gpu..gpu + 1, arguments: &setup.arguments, data_places: &[] };
+    let target = Target {
+        engine,
+        devices: gpu..gpu + 1,
+        arguments: &setup.arguments,
+        data_places: &[],
+        band: None,
+        epoch_sharers: None,
+    };
     let mut plan =
         LaunchPlan::for_points::<K, N>(target, shape, &|_| split_points(shape, setup, 1), bound)?;
     bind::<K>(&mut plan, bound, &Vec::from_iter(setup.arguments.accesses()));

@@ -89,6 +89,7 @@ fn write_task<'a>(
 ) -> fmt::Result {
     let (place, colour) = match &*task.action {
         Action::Host => ("host", HOST_COLOUR),
+        Action::Message { route } => (&**route, HOST_COLOUR),
         Action::Copy { place } | Action::Marker { place } if place == "host" => {
             ("host", HOST_COLOUR)
         }

@@ -36,23 +36,41 @@ pub(crate) struct Ledger<Id> {
     rows: Vec<Row<Id>>,
     vacant_rows: Vec<usize>,
     created: u64,
+    created_locally: u64,
     checks: u64,
 }
 
 impl<Id: Copy + PartialEq> Ledger<Id> {
     pub fn new(flow: usize) -> Self {
-        Self { flow, rows: Vec::new(), vacant_rows: Vec::new(), created: 0, checks: 0 }
+        Self {
+            flow,
+            rows: Vec::new(),
+            vacant_rows: Vec::new(),
+            created: 0,
+            created_locally: 1 << 63,
+            checks: 0,
+        }
     }
 
     pub fn open(&mut self, contents: Contents) -> Origin {
+        self.created += 1;
+        self.open_as(self.created, contents)
+    }
+
+    /// For data that only this rank makes. It leaves the numbers of all others as they are.
+    pub fn open_local(&mut self) -> Origin {
+        self.created_locally += 1;
+        self.open_as(self.created_locally, Contents::Unwritten)
+    }
+
+    fn open_as(&mut self, serial: u64, contents: Contents) -> Origin {
         let fresh = Row { users: Users::default(), contents, met: (0, false) };
         let row = self.vacant_rows.pop().unwrap_or(self.rows.len());
         match self.rows.get_mut(row) {
             Some(vacant) => *vacant = fresh,
             None => self.rows.push(fresh),
         }
-        self.created += 1;
-        Origin { flow: self.flow, row, serial: self.created }
+        Origin { flow: self.flow, row, serial }
     }
 
     pub fn close(&mut self, origin: Origin) {

@@ -26,6 +26,10 @@ pub(crate) enum Action {
     Marker {
         place: String,
     },
+    /// An exchange with other ranks, as in `to rank 1`.
+    Message {
+        route: String,
+    },
     Threads {
         place: String,
     },

@@ -37,6 +37,7 @@ impl fmt::Display for Action {
             Self::Library { place } => write!(f, "library on {place}"),
             Self::Copy { place } => write!(f, "copy on {place}"),
             Self::Marker { place } => write!(f, "marker on {place}"),
+            Self::Message { route } => write!(f, "message {route}"),
             Self::Threads { place } => write!(f, "threads on {place}"),
             Self::ParallelFor { shape, place } => write!(f, "parallel_for {shape} on {place}"),
             Self::Launch { levels, place, geometry } => {

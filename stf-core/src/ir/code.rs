@@ -174,6 +174,8 @@ pub(crate) enum SiteKind {
     /// A spawned thread calls its scheduler, and goes on.
     Scheduler,
     Suspension,
+    /// A one-sided operation.
+    Remote,
 }
 
 /// A place in the source where a thread can fail or wait.

@@ -52,6 +52,7 @@ pub enum Type {
         rank: usize,
     },
     Scratch(Rc<Type>),
+    Remote(Rc<Type>),
     Reduce {
         element: Rc<Type>,
         identity: Trace,

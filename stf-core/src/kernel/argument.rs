@@ -6,10 +6,10 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::param::Source;
-use super::{Atomic, Binding, Param, Reduce, Reduction, Shared, View, ViewMut};
+use super::{Atomic, Binding, Param, Reduce, Reduction, Remote, Shared, View, ViewMut};
 use crate::data::{
     Access, Commute, Data, DatumRef, Element, Halo, Layout, Logical, Mode, Owner, ReadWrite,
-    WriteOnly,
+    RemoteAccess, WriteOnly,
 };
 
 type Bound<P> = <<P as Param>::Parts as Binding>::Bound;
@@ -21,6 +21,7 @@ type Bound<P> = <<P as Param>::Parts as Binding>::Bound;
 /// | `T` | a `T`, or `&scalar` |
 /// | [`View`] | `&data`, or `data.halo(..)` |
 /// | [`ViewMut`], [`Shared`], [`Atomic`], [`Reduce`] | `data.rw()`, `.write()`, `.commute()` or `.accumulate()` |
+/// | [`Remote`] | `data.remote()` |
 /// | a bundle | a [`Bundled`], or a reference to one |
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an argument for a kernel parameter of type `{P}`",
@@ -46,6 +47,17 @@ pub(crate) enum Indexing {
     /// Any other `View`.
     View,
     Anywhere,
+}
+
+impl Indexing {
+    /// How far past its own points a thread goes, if that is known.
+    pub fn halo(self) -> Option<usize> {
+        match self {
+            Self::OwnPoints => Some(0),
+            Self::Halo(width) => Some(width as usize),
+            Self::View | Self::Anywhere => None,
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -144,6 +156,8 @@ arguments! {
         |access, list| (list.hold(access.0, Mode::Reduce, Indexing::Anywhere), false);
     [Op: Reduction<T>, T: Element] Commute<Data<T, 0>> => Reduce<Op, T>,
         |access, list| (list.hold(&access.0, Mode::Commute, Indexing::Anywhere), true);
+    [T: Element] RemoteAccess<'_, Data<T>> => Remote<T>,
+        |access, list| list.hold(access.0, Mode::Remote, Indexing::Anywhere);
     [B: Param] &Bundled<B> => B, |bundled, list| {
         list.0.extend(bundled.arguments.0.iter().cloned());
         bundled.bound

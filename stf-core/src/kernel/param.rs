@@ -34,16 +34,29 @@ pub enum Leaf<'a> {
     Given(&'a [u8]),
     Stored(DatumRef),
     Array(DatumRef),
-    Reduction { scalar: DatumRef, keeps_old: bool },
+    Symmetric(DatumRef),
+    Reduction { scalar: DatumRef, keeps_old: bool, fold: Fold },
+}
+
+/// Visits the leaves of a kernel's arguments.
+pub(crate) type Leaves<'a> = dyn Fn(&mut dyn FnMut(Leaf<'_>)) + 'a;
+
+/// A reduction's operation, on the bytes of one aligned element.
+#[derive(Clone, Copy)]
+pub struct Fold {
+    pub(crate) clear: fn(&mut [u8]),
+    /// Combines the second into the first.
+    pub(crate) combine: fn(&mut [u8], &[u8]),
 }
 
 impl Leaf<'_> {
     pub(crate) fn datum(self) -> Option<DatumRef> {
         match self {
             Self::Given(_) => None,
-            Self::Stored(datum) | Self::Array(datum) | Self::Reduction { scalar: datum, .. } => {
-                Some(datum)
-            }
+            Self::Stored(datum)
+            | Self::Array(datum)
+            | Self::Symmetric(datum)
+            | Self::Reduction { scalar: datum, .. } => Some(datum),
         }
     }
 }

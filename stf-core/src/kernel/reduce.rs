@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use stf_macros::{device, intrinsics};
 
 use super::witness::trace_of;
-use super::{Binding, Checker, Leaf, Param};
+use super::{Binding, Checker, Fold, Leaf, Param};
 use crate::data::{DatumRef, Element, Value};
 use crate::ir::Type;
 
@@ -111,7 +111,14 @@ impl<Op: Reduction<T>, T: Element> Binding for Reduce<Op, T> {
     }
 
     fn list_leaves(&(scalar, keeps_old): &Self::Bound, visit: &mut impl FnMut(Leaf<'_>)) {
-        visit(Leaf::Reduction { scalar, keeps_old });
+        let fold = Fold {
+            clear: |total| *bytemuck::from_bytes_mut(total) = Op::identity(),
+            combine: |total, later| {
+                let total = bytemuck::from_bytes_mut(total);
+                *total = Op::combine(*total, *bytemuck::from_bytes(later));
+            },
+        };
+        visit(Leaf::Reduction { scalar, keeps_old, fold });
     }
 
     #[inline(always)]

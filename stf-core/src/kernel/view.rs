@@ -7,21 +7,21 @@ use stf_macros::intrinsics;
 use super::check::{Checker, Watched};
 use super::point::checked_position;
 use super::slot::{InAtomic, InShared, InView, InViewMut, Slot};
-use super::window::{Confiner, Window};
+use super::window::{Confiner, Skipped, Window};
 use super::{Binding, Leaf, OwnPoint, Param, ViewIndex};
 use crate::data::{DatumRef, Element, Value};
 use crate::hierarchy::Shape;
 use crate::ir::{Type, ViewKind};
 
 macro_rules! views {
-    ($($(#[$doc:meta])* $view:ident in $memory:ident, $index:ident, $position:expr $(, $window:ident)?;)*) => {$(
+    ($($(#[$doc:meta])* $view:ident in $memory:ident, $index:ident, $position:expr $(, $window:ident: $seen:ident)?;)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug)]
         pub struct $view<T, const N: usize = 1> {
             pub(super) start: *mut T,
             pub(super) extents: [usize; N],
             pub(super) watched: Option<NonNull<Watched>>,
-            $(pub(super) $window: Window<N>,)?
+            $(pub(super) $window: $seen<N>,)?
         }
 
         #[intrinsics]
@@ -97,18 +97,18 @@ macro_rules! views {
                 let may_race = matches!(ViewKind::$view, ViewKind::Shared);
                 let watched = checker.and_then(|it| it.watch::<T>(datum, is_written, may_race));
                 // SAFETY: the task is running, and its argument had this type.
-                let (start, extents) = (unsafe { datum.start() }, datum.extents());
-                Self { start, extents, watched, $($window: Window::whole(extents))? }
+                let (start, extents) = (unsafe { datum.start() }, datum.whole_extents());
+                Self { start, extents, watched, $($window: $seen::of(&datum))? }
             }
 
             $(#[inline]
             fn confine(view: Self, confiner: &mut Confiner<'_>) -> Self {
-                Self { $window: Window::confined(view.extents, confiner), ..view }
+                Self { $window: view.$window.confined(view.extents, confiner), ..view }
             }
 
             #[inline(always)]
             fn unconfined(view: Self) -> Self {
-                Self { $window: Window::whole(view.extents), ..view }
+                Self { $window: $seen::whole(view.extents), ..view }
             })?
 
             #[inline(always)]
@@ -131,11 +131,11 @@ macro_rules! views {
 
 views! {
     /// An array that a kernel reads anywhere. The caller passes `&data`, or `data.halo(..)`.
-    View in InView, ViewIndex, Window::position, window;
+    View in InView, ViewIndex, Window::position, window: Window;
 
     /// An array of which each thread reads and writes its own [`Point`](crate::Point)s. The
     /// caller passes `data.rw()` or `data.write()`.
-    ViewMut in InViewMut, OwnPoint, OwnPoint::own_position;
+    ViewMut in InViewMut, OwnPoint, Skipped::position, skipped: Skipped;
 
     /// An array that a kernel reads and writes anywhere. Barriers give the order: without one, a
     /// read may or may not see another thread's write. The caller passes `data.rw()` or

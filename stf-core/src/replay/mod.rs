@@ -14,7 +14,7 @@ use std::sync::Arc;
 pub(crate) use self::log::Log;
 use self::program::Program;
 pub(crate) use self::program::{Rehearsed, Run};
-pub(crate) use self::script::{Body, Script, Step, resolve};
+pub(crate) use self::script::{Body, Script, Share, Step, Venue, resolve};
 use crate::backend::cpu::{Circuit, Node, Team};
 use crate::backend::cuda::Engine;
 use crate::graph::Name;

@@ -11,6 +11,7 @@ use crate::backend::cuda::{LaunchPlan, Library};
 use crate::data::{Access, AccessList, DatumRef, Mode, Owner};
 use crate::error::{Result, TaskLabel, bail};
 use crate::graph::{Action, Item, Kind, Name, Recorder, Turns, Use, Uses};
+use crate::kernel::Fold;
 
 /// Counting those of nested plans, and two for each section or loop.
 const MAX_ENTRIES: usize = 1 << 22;
@@ -48,6 +49,33 @@ pub(crate) struct Step {
     /// What the user expects, or 0.
     pub flops: u64,
     pub body: Body,
+    pub venue: Venue,
+}
+
+/// What decides on which ranks of a cluster a step runs, besides its data.
+#[derive(Clone, Default)]
+pub(crate) struct Venue {
+    pub rank: Option<usize>,
+    /// For a kernel's first accesses.
+    pub shares: Option<Arc<[Share]>>,
+}
+
+/// What each rank gets of an argument, if all run the kernel.
+#[derive(Clone, Copy)]
+pub(crate) enum Share {
+    Whole,
+    /// Its band, and that many rows on either side.
+    Band {
+        halo: usize,
+    },
+    /// A partial result.
+    Fold(Fold),
+}
+
+impl Venue {
+    pub fn share(&self, access: usize) -> Share {
+        self.shares.as_ref().and_then(|all| all.get(access)).copied().unwrap_or(Share::Whole)
+    }
 }
 
 enum Entry {

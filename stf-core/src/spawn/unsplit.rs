@@ -3,30 +3,10 @@
 
 use super::{Child, DeviceThread, Portable, Spawn, Spawnable, ThreadCondvar, ThreadMutex};
 use crate::kernel::Param;
-use crate::kernel::split::{Cohort, Demand, PerThread, ThreadSet};
-
-macro_rules! twins {
-    ($($split:ident $suspend:ident $generics:tt $arguments:tt -> $result:ty;)*) => {$(
-        twins!(@[] $split $generics $arguments $result);
-        twins!(@[async] $suspend $generics $arguments $result);
-    )*};
-    (@[$($kind:ident)?] $name:ident [$($generics:tt)*] ($($argument:ty)?) $result:ty) => {
-        #[doc(hidden)]
-        pub $($kind)? fn $name<$($generics)*>(
-            &self,
-            cohort: Cohort<impl Demand>,
-            _: &mut ThreadSet,
-            _: PerThread<$result>,
-            _: PerThread<Self>,
-            $(_: PerThread<$argument>)?
-        ) {
-            cohort.declined();
-        }
-    };
-}
+use crate::kernel::split::declined_twins;
 
 impl<D: Param> DeviceThread<D> {
-    twins! {
+    declined_twins! {
         __split_call __suspend_call [F: Spawnable<Data = D>] (Spawn<F>) -> F::Output;
         __split_yield_now __suspend_yield_now [] () -> ();
         __split_sleep __suspend_sleep [] (u64) -> ();
@@ -35,13 +15,13 @@ impl<D: Param> DeviceThread<D> {
 }
 
 impl<R: Portable> Child<R> {
-    twins!(__split_join __suspend_join [] () -> R;);
+    declined_twins!(__split_join __suspend_join [] () -> R;);
 }
 
 impl ThreadMutex {
-    twins!(__split_lock __suspend_lock [] () -> (););
+    declined_twins!(__split_lock __suspend_lock [] () -> (););
 }
 
 impl ThreadCondvar {
-    twins!(__split_wait __suspend_wait [] (ThreadMutex) -> (););
+    declined_twins!(__split_wait __suspend_wait [] (ThreadMutex) -> (););
 }

@@ -1,5 +1,6 @@
 // What g++ needs to compile a generated kernel: CUDA's built-ins, and what the prelude does in PTX.
-// One thread runs at a time, so atomics and fences are plain operations.
+// One thread runs at a time, so atomics and fences are plain operations, unless they are for the
+// host.
 
 #define __device__
 #define __global__
@@ -20,7 +21,7 @@ namespace sim {
 
 using u64 = unsigned long long;
 
-enum Kind : unsigned { exit, spin, barrier, ballot, shuffle, match, sync_warp };
+enum Kind : unsigned { exit, spin, barrier, ballot, shuffle, match, sync_warp, active };
 
 struct Request {
     Kind kind;
@@ -94,8 +95,12 @@ inline sim::u64 nanoseconds() {
 inline unsigned block_barrier() { return sim::wait(sim::barrier); }
 inline void add_release(sim::u64* word, sim::u64 addend) { *word += addend; }
 inline sim::u64 load_acquire(const sim::u64* word) { return *(const volatile sim::u64*)word; }
-inline void store_release_system(sim::u64* word, sim::u64 value) { *word = value; }
-inline sim::u64 load_acquire_system(const sim::u64* word) { return load_acquire(word); }
+inline void store_release_system(sim::u64* word, sim::u64 value) {
+    __atomic_store_n(word, value, __ATOMIC_RELEASE);
+}
+inline sim::u64 load_acquire_system(const sim::u64* word) {
+    return __atomic_load_n(word, __ATOMIC_ACQUIRE);
+}
 inline unsigned char* shared_memory() { return sim::current->shared; }
 }  // namespace stf
 
@@ -105,6 +110,7 @@ inline unsigned __ballot_sync(unsigned mask, int vote) {
 inline unsigned __match_any_sync(unsigned mask, unsigned value) {
     return sim::wait(sim::match, mask, value);
 }
+inline unsigned __activemask() { return sim::wait(sim::active); }
 inline void __syncwarp(unsigned mask) { sim::wait(sim::sync_warp, mask); }
 template <class T> T __shfl_sync(unsigned mask, T value, int lane) {
     return sim::wait(sim::shuffle, mask, value, lane);
@@ -115,7 +121,7 @@ extern "C" inline void cudaGraphSetConditional(sim::u64 handle, unsigned value) 
 }
 
 inline void __threadfence() {}
-inline void __threadfence_system() {}
+inline void __threadfence_system() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 template <class T> T __ldg(const T* place) { return *place; }
 
 #define SIM_ATOMIC(name, result)                   \

@@ -24,6 +24,8 @@ enum Kind {
     Shuffle,
     Match,
     SyncWarp,
+    /// All lanes that ask at once count as converged.
+    Active,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -178,20 +180,32 @@ impl Block {
     }
 }
 
-/// Completes the operation of the first lane that is at one, if all the lanes that it names are
-/// too.
-fn release_warp(lanes: &mut [State]) -> bool {
-    let request = |state: &State| match *state {
+fn request(state: &State) -> Option<Request> {
+    match *state {
         State::Waiting(request) if request.kind != Kind::Barrier => Some(request),
         _ => None,
-    };
-    let Some(first) = lanes.iter().find_map(request) else { return false };
+    }
+}
+
+fn release_warp(lanes: &mut [State]) -> bool {
+    let (mut has_met, mut tried) = (false, None);
+    for lane in 0..lanes.len() {
+        if let Some(own) = request(&lanes[lane]).filter(|it| tried != Some((it.kind, it.mask))) {
+            tried = Some((own.kind, own.mask));
+            has_met |= complete(lanes, own);
+        }
+    }
+    has_met
+}
+
+/// Completes the operation of one lane, if all the lanes that it names are at it too.
+fn complete(lanes: &mut [State], first: Request) -> bool {
     let mut values = [None; 32];
     for (lane, state) in lanes.iter().enumerate() {
         let is_named = first.mask >> lane & 1 == 1;
         match request(state) {
             Some(own) if (own.kind, own.mask) == (first.kind, first.mask) => {
-                demand!(is_named, "lane {lane} is not in its own mask");
+                demand!(is_named || own.kind == Kind::Active, "lane {lane} is not in its own mask");
                 values[lane] = Some(own.value);
             }
             _ if is_named && !matches!(state, State::Exited) => return false,
@@ -208,6 +222,7 @@ fn release_warp(lanes: &mut [State]) -> bool {
         let Some(own) = request(state) else { continue };
         *state = State::Runnable(match own.kind {
             Kind::Ballot => votes,
+            Kind::Active => present,
             Kind::Match if is_uniform => present,
             Kind::Match => those(&|value| value == own.value),
             Kind::Shuffle => values[own.lane as usize % 32].unwrap_or(GARBAGE as u64),

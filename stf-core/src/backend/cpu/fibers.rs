@@ -70,7 +70,8 @@ impl<'a, F: Future<Output = ()>> Fibers<'a, F> {
             })
             .map_err(|error| in_thread(error, Some(self.block.running.get()), index))?;
             let threads = self.threads();
-            if release_warps(threads, index)? {
+            // A thread that waits for a signal stays runnable.
+            if release_warps(threads, index)? || threads.iter().any(is_runnable) {
                 continue;
             }
             require_agreement(0..threads.len(), |at| threads[at].wait.get(), index)?;
@@ -90,7 +91,7 @@ impl<'a, F: Future<Output = ()>> Fibers<'a, F> {
         let mut context = Context::from_waker(Waker::noop());
         let (mut futures, checker) = (self.futures.borrow_mut(), self.block.checker());
         for (thread, (state, future)) in self.threads().iter().zip(&mut **futures).enumerate() {
-            if matches!(state.wait.get(), Wait::Runnable) {
+            if is_runnable(state) {
                 self.block.running.set(thread);
                 checker.inspect(|checker| checker.enter_threads(thread, thread));
                 // SAFETY: `start` wrote the future, and the slot never moves.
@@ -116,12 +117,16 @@ impl<'a, F: Future<Output = ()>> Fibers<'a, F> {
     }
 }
 
+fn is_runnable(thread: &ThreadState) -> bool {
+    matches!(thread.wait.get(), Wait::Runnable)
+}
+
 /// Completes each warp operation that a warp waits at, and tells whether there was one.
 fn release_warps(threads: &[ThreadState], block: usize) -> Result<bool> {
     let mut released = false;
     for (warp, lanes) in threads.chunks(WARP_LANES).enumerate() {
         // If only a later lane is at one, the check of the whole block reports it.
-        if lanes[0].wait.get().is_at_warp() {
+        if lanes[0].wait.get().is_at_warp() && !lanes.iter().any(is_runnable) {
             let first = warp * WARP_LANES;
             require_agreement(first..first + lanes.len(), |at| threads[at].wait.get(), block)?;
             for lane in lanes {

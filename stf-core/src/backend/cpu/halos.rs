@@ -17,13 +17,18 @@ pub(crate) struct Halos {
 impl Halos {
     /// For a kernel on several devices. It is `None` if no argument has a halo.
     pub fn new(arguments: &Arguments, split: Option<Split>) -> Option<Arc<Self>> {
+        let halos = Self::of(arguments, split);
+        halos.widths.iter().any(Option::is_some).then(|| Arc::new(halos))
+    }
+
+    /// For a `parallel_for` on one rank's bands, which need care with or without a halo.
+    pub fn of(arguments: &Arguments, split: Option<Split>) -> Self {
         let widths = arguments.indexed().filter_map(|(_, indexing)| match indexing {
             Indexing::Halo(width) => Some(Some(width as usize)),
             Indexing::View => Some(None),
             Indexing::OwnPoints | Indexing::Anywhere => None,
         });
-        let widths: Vec<_> = widths.collect();
-        widths.iter().any(Option::is_some).then(|| Arc::new(Self { widths, split }))
+        Self { widths: widths.collect(), split }
     }
 
     /// Takes the first `positions` that lie in one run, and returns them with what they may see.

@@ -4,6 +4,7 @@ use std::any::type_name;
 use std::ops::{Deref, Range};
 
 use super::Team;
+use crate::comm::Epoch;
 use crate::error::{Error, Result};
 use crate::kernel::Binding;
 use crate::kernel::split::Room;
@@ -54,12 +55,16 @@ impl Pieces {
         let first_failed = AtomicUsize::new(usize::MAX);
         let failure = Mutex::new(None::<Error>);
         let kind = (name.as_ptr().addr(), self.items.leading_zeros());
+        // SAFETY: this runs inside the task's body.
+        let epoch = unsafe { Epoch::current() };
         team.for_each(self.count(), kind, &|pieces| {
             let first = pieces.start;
             if first > first_failed.load(Ordering::Relaxed) {
                 return;
             }
             if let Err(error) = unwind::catch(|| run(pieces)) {
+                // Other pieces may be waiting for what this one would have done.
+                epoch.inspect(|epoch| epoch.fail(&error));
                 let mut failure = failure.lock();
                 if first < first_failed.fetch_min(first, Ordering::Relaxed) {
                     *failure = Some(error);

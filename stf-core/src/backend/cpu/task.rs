@@ -49,6 +49,8 @@ pub(crate) enum Preparation {
     Always,
     /// The body takes the data to a GPU itself.
     Never,
+    /// The body calls `prepare`, since it has something to do if that fails.
+    ByBody,
 }
 
 /// What a worker reads comes first; the rest is for failures and stays in the submitter's cache.
@@ -194,7 +196,7 @@ impl Task {
         let outcome = unwind::catch(|| {
             match self.preparation {
                 Preparation::Rarely if !team.failures().any() => {}
-                Preparation::Never => {}
+                Preparation::Never | Preparation::ByBody => {}
                 // SAFETY: this task is running.
                 _ => unsafe { prepare(&self.accesses, team) }?,
             }
@@ -217,7 +219,7 @@ impl Task {
     /// Whether the task, which is ready, should go through `prefetch` first. It says so only once.
     #[inline]
     pub(super) fn needs_prefetch(&self) -> bool {
-        self.preparation == Preparation::Always
+        matches!(self.preparation, Preparation::Always | Preparation::ByBody)
             && self.prefetches.swap(false, Ordering::Relaxed)
             && !self.accesses.iter().all(|access| access.datum.is_home(access.mode))
     }

@@ -4,9 +4,10 @@ use smallvec::SmallVec;
 
 use super::plan::{LaunchPlan, Part, SYSTEM_WORD, ScratchPlace};
 use super::source::WINDOW_WORDS;
-use crate::data::{Access, Holding};
+use crate::comm::FIRST_WINDOW;
+use crate::data::{Access, Datum, Holding};
 use crate::hierarchy::WARP_LANES;
-use crate::kernel::Leaf;
+use crate::kernel::{Leaf, Leaves};
 
 pub(super) type Words = SmallVec<[u64; 64]>;
 
@@ -38,13 +39,12 @@ pub(super) struct Frame {
     pub home: Furniture,
 }
 
-pub(crate) type Leaves<'a> = dyn Fn(&mut dyn FnMut(Leaf<'_>)) + 'a;
-
 impl LaunchPlan {
     /// `leaves` visits the arguments of the kernel, whose data is that of the first `accesses`.
     pub fn bind(&mut self, leaves: &Leaves<'_>, accesses: &[Access]) {
         let Arguments { words, stamped, addresses, windows } = &mut self.arguments;
         let mut lengths = self.reporter.kernel.leaves.iter();
+        let mut remote_windows = FIRST_WINDOW as u64..;
         leaves(&mut |leaf| {
             let (start, length) = (words.len(), lengths.next().copied().unwrap_or(0));
             let access = leaf.datum().map(|_| addresses.len() as u32);
@@ -63,6 +63,9 @@ impl LaunchPlan {
                     windows.extend(access.map(|access| ((start + 1 + window) as u32, access)));
                 }
                 Leaf::Reduction { keeps_old, .. } => rest[0] = keeps_old.into(),
+                Leaf::Symmetric(datum) => {
+                    rest.copy_from_slice(&[remote_windows.next().unwrap_or(0), datum.len() as u64]);
+                }
                 Leaf::Stored(_) => {}
             }
         });
@@ -85,6 +88,16 @@ impl LaunchPlan {
         for &(word, access) in &self.arguments.windows {
             all[start + word as usize..][..WINDOW_WORDS].copy_from_slice(&window(access as usize));
         }
+    }
+
+    /// For a task on bands, the window by which it finds its rows in `datum`.
+    pub(super) fn band_window(&self, access: usize, datum: &Datum) -> [u64; WINDOW_WORDS] {
+        let Some(rows) = &self.rows[access] else {
+            return Holding::WHOLE.window(Holding::WHOLE, datum);
+        };
+        let held = datum.band().unwrap_or(0..datum.axes()[0]);
+        let rows = rows.start.clamp(held.start, held.end)..rows.end.min(held.end);
+        [0, rows.start, rows.len(), 0, rows.start - held.start, 0, held.len()].map(|it| it as u64)
     }
 
     /// `stamp` gives the `Stamp` of an access, and `address` where its data is.

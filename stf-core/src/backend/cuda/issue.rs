@@ -105,6 +105,9 @@ impl Job<'_> {
                     spots[at].held.window(spots[at].wanted, &accesses[at].datum)
                 });
             }
+            if !plan.rows.is_empty() {
+                plan.set_windows(&mut words, |at| plan.band_window(at, &accesses[at].datum));
+            }
             arguments.push(words);
         }
 

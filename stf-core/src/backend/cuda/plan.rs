@@ -11,7 +11,7 @@ use super::kernels::{Loaded, translated};
 use super::planner::Planner;
 use super::report::Reporter;
 use super::residence::Want;
-use crate::data::{Access, DatumRef};
+use crate::data::{Access, DatumRef, RowDeal};
 use crate::error::{Result, bail};
 use crate::hierarchy::{Geometry, LevelSpec, MAX_RANK, Shape, Split};
 use crate::kernel::{self, Binding, Indexing, Kernel};
@@ -32,6 +32,10 @@ pub(crate) struct Target<'a> {
     pub arguments: &'a kernel::Arguments,
     /// Data that is to be on a device of the user's choice.
     pub data_places: &'a [(DatumRef, usize)],
+    /// If the task is given only the bands of that rank.
+    pub band: Option<(RowDeal, usize)>,
+    /// If it has remote accesses, how many ranks' kernels may have to fit on one GPU together.
+    pub epoch_sharers: Option<usize>,
 }
 
 impl Target<'_> {
@@ -48,6 +52,8 @@ pub(crate) struct LaunchPlan {
     pub(super) partial_count: usize,
     pub(super) workspace_bytes: usize,
     pub(super) arguments: Arguments,
+    /// For a task on bands, the rows that it may use of each access.
+    pub(super) rows: Vec<Option<Range<usize>>>,
     pub meter: Option<Meter>,
 }
 
@@ -89,6 +95,7 @@ impl LaunchPlan {
             partial_count: 0,
             workspace_bytes: 0,
             arguments: Arguments::default(),
+            rows: Vec::new(),
             meter: None,
         }))
     }
@@ -125,8 +132,12 @@ impl LaunchPlan {
         let (mut start, mut extents) = ([0; MAX_RANK], [1; MAX_RANK]);
         start[..N].copy_from_slice(&shape.start());
         extents[..N].copy_from_slice(&shape.extents());
-        planner.variant.known_indices_fit = fit;
+        planner.variant.known_indices_fit = fit && target.band.is_none();
         let mut plan = planner.points((start, extents), N, split)?;
+        if let Some((deal, rank)) = target.band {
+            let rows = |(_, indexing): (_, Indexing)| Some(deal.rows_of(rank, indexing.halo()?));
+            plan.rows = target.arguments.indexed().map(rows).collect();
+        }
         plan.spread(&target, |_| Some(split)).map(|()| plan)
     }
 

@@ -44,6 +44,7 @@ pub(super) struct Planner<'a> {
     pub devices: Range<usize>,
     /// Whether the place has more devices, which cannot use the memory of the first as they must.
     is_confined: bool,
+    epoch_sharers: Option<usize>,
     pub variant: Variant,
     /// Boxed, because it is moved many times on its way to the driver.
     plan: Box<LaunchPlan>,
@@ -51,7 +52,7 @@ pub(super) struct Planner<'a> {
 
 impl<'a> Planner<'a> {
     pub fn new(
-        &Target { engine, ref devices, arguments, .. }: &Target<'a>,
+        &Target { engine, ref devices, arguments, band, epoch_sharers, .. }: &Target<'a>,
         kernel: &'static Translated,
         waits: bool,
     ) -> Result<Self> {
@@ -70,14 +71,18 @@ impl<'a> Planner<'a> {
         }
         let needed = if translation.uses_atomics { Link::Atomics } else { Link::LoadsAndStores };
         let is_confined = weakest < needed;
-        let devices = if is_confined { devices.start..devices.start + 1 } else { devices.clone() };
+        let devices = if is_confined || band.is_some() || epoch_sharers.is_some() {
+            devices.start..devices.start + 1
+        } else {
+            devices.clone()
+        };
         let variant = Variant {
-            several_devices: devices.len() > 1,
+            several_devices: devices.len() > 1 || band.is_some(),
             known_indices_fit: true,
             max_threads: BLOCK_THREADS,
             tokens,
         };
-        Ok(Self { engine, kernel, translation, devices, is_confined, variant, plan })
+        Ok(Self { engine, kernel, translation, devices, is_confined, epoch_sharers, variant, plan })
     }
 
     pub fn load(&self, device: usize) -> Result<&'static Loaded> {
@@ -85,9 +90,14 @@ impl<'a> Planner<'a> {
     }
 
     /// Reductions leave a partial result for each warp, so they get no more blocks than run at
-    /// once.
+    /// once. Nor do kernels that wait for other ranks, which need room too.
     fn most_blocks(&self, resident: usize) -> usize {
-        resident.max(1) * if self.translation.partial_bytes > 0 { 1 } else { WAVES }
+        resident.max(1)
+            * if self.translation.partial_bytes > 0 || self.epoch_sharers.is_some() {
+                1
+            } else {
+                WAVES
+            }
     }
 
     fn add_part(
@@ -145,7 +155,9 @@ impl<'a> Planner<'a> {
                 BLOCK_THREADS
             };
             let (loaded, down) = (self.load(device)?, BLOCK_THREADS / across);
-            let most = self.most_blocks(loaded.resident_blocks(BLOCK_THREADS, 0)?);
+            let most = self.most_blocks(
+                loaded.resident_blocks(BLOCK_THREADS, 0)? / self.epoch_sharers.unwrap_or(1),
+            );
             let wide = columns.div_ceil(across * self.translation.points_per_thread).clamp(1, most);
             let high = rows.div_ceil(down).clamp(1, (most / wide).min(MAX_GRID[1]));
             let (grid, block) = ([wide as u32, high as u32], [across as u32, down as u32]);
@@ -220,7 +232,8 @@ impl<'a> Planner<'a> {
         let sharers = gpus()
             .map(|gpu| gpus().filter(|it| it.ordinal == gpu.ordinal).count())
             .max()
-            .unwrap_or(1);
+            .unwrap_or(1)
+            * self.epoch_sharers.unwrap_or(1);
         let mut machine = Machine {
             devices,
             max_block_threads: 1024,

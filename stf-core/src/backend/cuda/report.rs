@@ -4,6 +4,7 @@ use super::source::Translation;
 use crate::error::Error;
 use crate::hierarchy::no_such_axis;
 use crate::ir::{Site, SiteKind};
+use crate::kernel::RemoteFault;
 use crate::kernel::fault::{self, Arithmetic, Fault, Stop};
 use crate::spawn::{ThreadFault, in_function};
 
@@ -84,6 +85,7 @@ impl Reporter {
             (9, _) => arithmetic(Arithmetic::Step),
             (14, _) => Fault::PastHalo { index: a as i64, axis: b }.at(location),
             (15, _) => fault::located(thread_fault(a, b), location),
+            (16, _) => fault::located(RemoteFault::from_gpu([a, b, c, d]).error(), location),
             (_, SiteKind::Assertion(message)) => Fault::Assertion(message).at(location),
             _ => fault::located(no_such_axis(a, b), location),
         };

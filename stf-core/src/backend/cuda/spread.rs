@@ -17,6 +17,9 @@ impl LaunchPlan {
         split: impl Fn(&[usize]) -> Option<Split>,
     ) -> Result<()> {
         let (home, is_spread) = (self.parts[0].device, self.parts.len() > 1);
+        if target.epoch_sharers.is_some() && !target.data_places.is_empty() {
+            bail!(Usage, "a kernel with a remote access cannot have `data_on`");
+        }
         if !is_spread && target.data_places.is_empty() {
             return Ok(());
         }

@@ -179,8 +179,8 @@ impl<'f> Queue<'f> {
         deferred.iter().for_each(|turn| _ = accesses.add(turn, Mode::ReadWrite));
         let preparation = Preparation::Never;
         let options = Options { priority: i32::MAX, preparation, ..Options::default() };
-        let submission =
-            Submission::new(TaskLabel::here("wait"), &accesses.0, options, Purpose::Observe);
+        let label = TaskLabel::here("wait");
+        let submission = Submission::new(label.clone(), &accesses.0, options, Purpose::Observe);
         let tokens = accesses.0.to_vec();
         let take_poison = move |_: &Team<'_>| {
             let mut first = None;
@@ -192,7 +192,8 @@ impl<'f> Queue<'f> {
             }
             Ok(first)
         };
-        let failure = self.flow.runtime.submit(submission, take_poison)?.wait()?;
+        let taken = self.flow.runtime.submit(submission, take_poison)?;
+        let failure = self.flow.runtime.together(&label, || taken.wait())?;
         if let Some(last) = deferred.last().map(Logical::owner) {
             let mut all = self.deferred.lock();
             let seen = all.iter().position(|turn| Arc::ptr_eq(turn.owner(), last));
@@ -203,7 +204,7 @@ impl<'f> Queue<'f> {
 
     fn is_idle(&self, token: &Token) -> bool {
         let datum = token.owner().datum();
-        self.flow.runtime.has_no_users(datum) && datum.remote().is_none_or(|it| it.is_idle())
+        self.flow.runtime.has_no_users(datum) && datum.replicas().is_none_or(|it| it.is_idle())
     }
 
     #[inline]

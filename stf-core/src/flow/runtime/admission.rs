@@ -36,10 +36,11 @@ impl Runtime {
         is_prepared: bool,
     ) -> Result<(BriefGuard<'_, State>, bool)> {
         let mut state = self.wait_for_room()?;
-        if state.has_families && !is_prepared && usage.has_kin() {
+        if state.needs_upkeep && !is_prepared && (usage.has_kin() || self.ranks.is_some()) {
             drop(state);
             return self.after_chores(usage, || {
                 self.flush();
+                self.prepare_on_all_ranks(usage)?;
                 let mut state = self.wait_for_room()?;
                 state.ledger.check(usage.accesses).map(|allocates| (state, allocates))
             });
@@ -57,10 +58,11 @@ impl Runtime {
         purpose: Purpose<'_>,
     ) -> Result<BriefGuard<'_, State>> {
         let usage = Usage { label, accesses, gpu, bond: options.bond, is_plan: false };
-        let (mut state, allocates) = self.check(usage, matches!(purpose, Purpose::Chore(_)))?;
+        let is_prepared = matches!(purpose, Purpose::Chore(_) | Purpose::Housekeeping);
+        let (mut state, allocates) = self.check(usage, is_prepared)?;
         let is_recorded = matches!(purpose, Purpose::Work(_) | Purpose::Chore(_));
         if options.preparation == Preparation::Rarely
-            && (allocates || self.engine.is_some() || self.pool.is_checking)
+            && (allocates || self.engine.is_some() || self.pool.is_checking || self.ranks.is_some())
         {
             options.preparation = Preparation::Always;
             // Behind `wait` and `take` a thread has nothing better to do, and blocking ones have

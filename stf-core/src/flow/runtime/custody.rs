@@ -24,6 +24,12 @@ impl Runtime {
         Owner::new(datum, Arc::clone(self) as Arc<dyn Custodian>)
     }
 
+    /// For unwritten data that only this rank makes.
+    pub fn adopt_locally(self: &Arc<Self>, mut datum: Datum) -> Arc<Owner> {
+        datum.origin = self.state.lock().ledger.open_local();
+        Owner::new(datum, Arc::clone(self) as Arc<dyn Custodian>)
+    }
+
     /// Waits for the tasks that have borrowed data, of which there are no more, and writes it back.
     pub fn end_loan(&self, data: &[Arc<Owner>]) {
         let state = self.state.lock();
@@ -36,7 +42,7 @@ impl Runtime {
         users.iter().for_each(|node| self.pool.wait(node));
         for datum in data.iter().map(|owner| owner.datum()) {
             // SAFETY: its tasks have finished, and no more are admitted.
-            if let Some(Err(error)) = datum.remote().map(|remote| unsafe { remote.end_loan() }) {
+            if let Some(Err(error)) = datum.replicas().map(|it| unsafe { it.end_loan() }) {
                 datum.set_poison(Some(error));
             }
         }
@@ -45,7 +51,7 @@ impl Runtime {
 
 impl Custodian for Runtime {
     fn adopt_member(self: Arc<Self>, datum: Datum) -> Arc<Owner> {
-        self.state.lock().has_families = true;
+        self.state.lock().needs_upkeep = true;
         self.adopt(datum, Contents::Unwritten)
     }
 

@@ -8,12 +8,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crossbeam_utils::CachePadded;
 
+use super::distributed::Ranks;
 use super::recording::{Diversions, Regime};
 use super::upkeep::Usage;
 use super::window::{TaskId, Window};
 use super::{Handle, Plan};
 use crate::backend::cpu::{Bond, Options, Pool, SharedNode, Team};
 use crate::backend::cuda::{Engine, Job, Verdict};
+use crate::comm::Network;
 use crate::data::{Access, AccessList, DatumRef};
 use crate::error::{Error, Result, TaskLabel};
 use crate::graph::{Action, Graph, Ledger, Recorder};
@@ -25,6 +27,9 @@ pub(super) struct Runtime {
     pub pool: Arc<Pool>,
     pub engine: Option<Arc<Engine>>,
     pub diversions: Diversions,
+    /// If it is one of several.
+    pub ranks: Option<Ranks>,
+    pub network: Network,
     /// Held from the chores of a task until it is in the ledger.
     pub upkeep: Mutex<()>,
     /// Never held while user code runs or a thread waits: dropping a handle takes it.
@@ -35,8 +40,8 @@ struct State {
     ledger: Ledger<TaskId>,
     window: Window,
     recorder: Option<Recorder>,
-    /// Whether there has ever been a region or a private copy.
-    has_families: bool,
+    /// Whether there are other ranks, or there has ever been a region or a private copy.
+    needs_upkeep: bool,
 }
 
 pub(super) struct Submission<'a> {
@@ -64,8 +69,10 @@ impl<'a> Submission<'a> {
 pub(super) enum Purpose<'a> {
     /// A task of the program's, described only if the graph is recorded.
     Work(&'a dyn Fn() -> Action),
-    /// One that another task needs first.
+    /// One that another task needs first, or any whose data has been prepared for it.
     Chore(&'a Action),
+    /// The end of a message, or what else a rank does about its copies.
+    Housekeeping,
     /// What comes before its one datum is lent outside the flow.
     Freeze,
     /// The copy behind `Flow::wait`.
@@ -80,18 +87,21 @@ impl Runtime {
         engine: Option<Arc<Engine>>,
         record_graph: bool,
         regime: Regime,
+        (ranks, network): (Option<Ranks>, Network),
     ) -> Arc<Self> {
         static FLOWS: AtomicUsize = AtomicUsize::new(1);
         let state = State {
             ledger: Ledger::new(FLOWS.fetch_add(1, Ordering::Relaxed)),
             window: Window::default(),
             recorder: record_graph.then(Recorder::default),
-            has_families: false,
+            needs_upkeep: ranks.is_some(),
         };
         Arc::new(Self {
             pool,
             engine,
-            diversions: Diversions::new(regime),
+            diversions: Diversions::new(regime, ranks.is_some()),
+            ranks,
+            network,
             upkeep: Mutex::default(),
             state: CachePadded::new(BriefMutex::new(state)),
         })
@@ -203,6 +213,7 @@ impl Runtime {
     ) -> Result<Handle> {
         if self.diverts() {
             return match purpose {
+                Purpose::Chore(_) if self.ranks.is_some() => self.distribute_chore(step, accesses),
                 Purpose::Chore(_) => {
                     self.divert_to_regime(accesses, None, &|it| it.add(step.clone(), accesses))
                 }
@@ -222,7 +233,7 @@ impl Runtime {
         }
     }
 
-    fn submit_eagerly(
+    pub fn submit_eagerly(
         self: &Arc<Self>,
         step: &Step,
         accesses: &[Access],
@@ -323,6 +334,7 @@ impl Runtime {
     /// Returns the failures that nobody saw.
     pub fn shut_down(&self) -> Option<Error> {
         self.pool.holds.release_all();
+        self.ranks.iter().for_each(Ranks::shut_down);
         // Finishing tasks can drop handles, which adds tasks that free the data.
         while !self.drain() {
             thread::yield_now();

@@ -209,6 +209,27 @@ impl State {
         }
     }
 
+    fn remote_method(
+        &mut self,
+        name: &'static str,
+        arguments: Vec<Expr>,
+        result: Type,
+        site: Site,
+    ) -> Expr {
+        let kind = match name {
+            "rank" | "ranks" | "len" | "is_empty" | "is_addressable" | "counters" | "workspace" => {
+                return self.read(Expr::apply(name, arguments, result));
+            }
+            "on" | "slice" => SiteKind::Check,
+            _ => SiteKind::Remote,
+        };
+        if name == "wait_until" {
+            self.program.obstacle.get_or_insert("it waits for a signal");
+        }
+        self.frame.contended_reads += usize::from(kind == SiteKind::Remote);
+        self.at_site(Site { kind, ..site }, name, arguments, result)
+    }
+
     fn intrinsic(
         &mut self,
         name: &'static str,
@@ -223,6 +244,9 @@ impl State {
         }
         if arguments[0].ty.is_of_a_scope() {
             return self.thread_method(name, arguments, result, site);
+        }
+        if matches!(arguments[0].ty, Type::Remote(_)) {
+            return self.remote_method(name, arguments, result, site);
         }
         if let Some(place) = place.filter(|_| ATOMICS.contains(&name)) {
             self.program.uses_atomics = true;

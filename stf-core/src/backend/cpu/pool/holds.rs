@@ -76,6 +76,12 @@ impl Holds {
         hold.filter(|it| it.holder == Some(thread::current().id())).inspect(|it| self.release(it));
     }
 
+    /// For a wait that may depend on them by way of another rank.
+    pub fn release_own(&self) {
+        let own = Some(thread::current().id());
+        self.those(|hold| hold.holder == own).iter().for_each(|hold| self.release(hold));
+    }
+
     pub fn release_all(&self) {
         self.those(|_| true).iter().for_each(|hold| self.release(hold));
     }

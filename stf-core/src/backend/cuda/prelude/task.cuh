@@ -22,6 +22,7 @@ enum class Cause : u32 {
     divergent_blocks,
     past_halo,
     threads,
+    remote,
 };
 
 // In host memory, so that a task that does not fail costs no copy.

@@ -93,7 +93,7 @@ impl Engine {
 impl Residence {
     /// # Safety
     ///
-    /// As for `Remote::end_loan`.
+    /// As for `Replicas::end_loan`.
     pub(super) unsafe fn give_back(&self) -> Result<()> {
         let lender = self.state.lock().replicas.iter().find(|it| it.is_lent).map(|it| it.device);
         let Some(device) = lender else {

@@ -18,7 +18,7 @@ use self::replica::{Replica, State};
 use super::engine::{Engine, Service, service_lane};
 use super::lanes::Mark;
 use super::verdict::Verdict;
-use crate::data::{Datum, DatumRef, Holding, Mode, Remote};
+use crate::data::{Datum, DatumRef, Holding, Mode, Replicas};
 use crate::error::{Error, Result};
 use crate::sync::Mutex;
 
@@ -59,14 +59,14 @@ impl Replica {
 
 impl Residence {
     pub fn of<'a>(datum: &'a DatumRef, engine: &Arc<Engine>) -> &'a Self {
-        let remote: &dyn Any = datum.remote_or_insert(|| {
+        let replicas: &dyn Any = datum.replicas_or_insert(|| {
             let (state, fetching) = (Mutex::new(State::on_host()), Mutex::default());
             let residence =
                 Arc::new(Self { engine: Arc::clone(engine), datum: *datum, state, fetching });
             engine.residents.add(&residence);
             residence
         });
-        remote.downcast_ref().expect("no other back end keeps data")
+        replicas.downcast_ref().expect("no other back end keeps data")
     }
 
     /// For a reader: fails if the datum is known to be poisoned, and else gives its producer if
@@ -87,7 +87,7 @@ impl Residence {
     /// The datum may be of any flow.
     pub fn is_on_a_device(datum: &Datum) -> bool {
         let residence =
-            datum.remote().and_then(|remote| (remote as &dyn Any).downcast_ref::<Self>());
+            datum.replicas().and_then(|replicas| (replicas as &dyn Any).downcast_ref::<Self>());
         residence.is_some_and(|it| !it.state.lock().replicas.iter().all(Replica::is_stale))
     }
 
@@ -205,7 +205,7 @@ impl Residence {
     }
 }
 
-impl Remote for Residence {
+impl Replicas for Residence {
     fn is_home(&self, mode: Mode) -> bool {
         let is_complete =
             |mark| self.engine.lock().is_ok_and(|state| state.lanes.is_complete(mark));

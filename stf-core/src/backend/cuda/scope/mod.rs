@@ -5,7 +5,6 @@
 //! calls wait for running kernels.
 
 mod mailbox;
-mod premises;
 mod program;
 
 use std::any::TypeId;
@@ -13,16 +12,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::mailbox::{Mailbox, Status};
-use self::premises::Premises;
 use self::program::Program;
-use super::arguments::{Frame, Furniture, Leaves};
+use super::arguments::{Frame, Furniture};
 use super::driver::{Dimensions, Function};
 use super::engine::Engine;
 use super::kernels::Root;
+use super::premises::{Premises, Tenant};
 use crate::data::Access;
 use crate::error::{Error, Result, TaskLabel};
 use crate::hierarchy::WARP_LANES;
 use crate::ir::Type;
+use crate::kernel::Leaves;
 use crate::spawn::{Feed, Limits, Order, deadlock};
 
 /// Rounds grow longer while the host has no part in them.
@@ -77,8 +77,9 @@ impl ThreadsJob<'_> {
     /// It is the turn of a task with the accesses, whose first are those of the leaves. These are of
     /// the type of `data`, which has no `Reduce`, and every order is for it.
     pub unsafe fn run(&self, feed: &Feed) -> Result<()> {
+        let Self { engine, device, label, accesses, .. } = *self;
         // SAFETY: the caller's contract.
-        let premises = unsafe { Premises::enter(self) }?;
+        let premises = unsafe { Premises::enter(Tenant { engine, device, label, accesses }) }?;
         let mut running = Running {
             job: self,
             mailbox: Mailbox::new(premises.stream.gpu)?,
@@ -139,7 +140,7 @@ impl Running<'_> {
             let wanted = workers.unwrap_or(lanes / LANES_PER_WORKER);
             self.workers = wanted.min(program.resident_workers).clamp(1, MAX_WORKERS);
             let bytes = BOARD_BYTES + self.workers * DESK_BYTES;
-            self.board = self.premises.allocate(bytes)?;
+            self.board = self.premises.allocate(bytes, "the scheduler of a scope of threads")?;
             // SAFETY: it has just been allocated.
             unsafe { self.premises.stream.zero(self.board, bytes) }?;
         }
@@ -157,7 +158,8 @@ impl Running<'_> {
     fn new_pool(&mut self, lane_bytes: usize) -> Result<Pool> {
         let ThreadsJob { engine, device, limits, .. } = *self.job;
         let lanes = limits.lanes.min(engine.capacity(device) / 4 / lane_bytes).max(1);
-        let address = self.premises.allocate(lanes * lane_bytes)?;
+        let address =
+            self.premises.allocate(lanes * lane_bytes, "the lanes of a scope of threads")?;
         // SAFETY: the board starts with the count of the records that have been used.
         unsafe { self.premises.stream.zero(self.board, size_of::<u64>()) }?;
         Ok(Pool { address, lanes, lane_bytes })

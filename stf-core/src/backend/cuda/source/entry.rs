@@ -78,6 +78,10 @@ impl Leaves {
         for (at, leaf) in leaves.into_iter().enumerate() {
             let (ty, value) = match leaf {
                 Type::View { .. } => (names.of(leaf), format!("arguments.leaf_{at}")),
+                Type::Remote(element) => (
+                    "stf::remote::Symmetric".to_owned(),
+                    format!("stf::remote::open<{}>(arguments.leaf_{at})", names.of(element)),
+                ),
                 Type::Reduce { element, .. } => {
                     let (identity, combine) = program.reductions[reductions.len()];
                     let [identity, combine] =

@@ -93,7 +93,9 @@ impl Writer<'_> {
         let is_told = TOLD_THEIR_TYPE.contains(&name) || (is_of_group && name == "coords");
         let told = if is_told { format!("<{}>", self.names.of(&call.ty)) } else { String::new() };
         let name = if name == "new" { "new_shape" } else { name };
-        format!("stf::{name}{told}({})", arguments.join(", "))
+        let is_remote = matches!(first, Some(Type::Remote(_))) && name != "repeat";
+        let space = if is_remote { "remote::" } else { "" };
+        format!("stf::{space}{name}{told}({})", arguments.join(", "))
     }
 }
 

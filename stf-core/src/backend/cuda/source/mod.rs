@@ -23,6 +23,7 @@ macro_rules! prelude {
 const COMMON: &str = prelude!("base" "task" "numbers" "shapes" "memory" "reductions");
 const FOR_POINTS: &str = prelude!("points");
 const FOR_THREADS: &str = prelude!("threads" "barriers");
+const FOR_REMOTE: &str = prelude!("ring" "remote");
 const FOR_SCOPES: &str = prelude!("lanes" "spawning" "scheduler");
 
 /// The size of a `Domain` or a `Round`.
@@ -49,6 +50,7 @@ pub(crate) struct Translation {
     pub(super) name: String,
     text: String,
     is_hierarchy: bool,
+    is_remote: bool,
     /// The words that each takes among the arguments.
     pub(super) leaves: Vec<usize>,
     /// The size of all reductions' partial results together, or 0.
@@ -82,6 +84,7 @@ impl Translation {
             name: names::identifier(name_of(first)),
             text: String::new(),
             is_hierarchy: !levels.is_empty(),
+            is_remote: leaves.iter().any(|leaf| matches!(leaf, Type::Remote(_))),
             leaves: leaves.iter().copied().map(leaf_words).collect(),
             partial_bytes: partials.sum(),
             points_per_thread: if is_small(&program) { 4 } else { 1 },
@@ -142,7 +145,8 @@ impl Translation {
             false if self.spawned.is_empty() => FOR_POINTS,
             false => FOR_SCOPES,
         };
-        format!("{source}}}\n\n{COMMON}{specific}// The kernel.\n\n{}", self.text)
+        let remote = if self.is_remote { FOR_REMOTE } else { "" };
+        format!("{source}}}\n\n{COMMON}{specific}{remote}// The kernel.\n\n{}", self.text)
     }
 
     pub(super) fn stamps(&self, tokens: usize) -> usize {
@@ -181,11 +185,12 @@ impl Translation {
     }
 }
 
-/// The size of a `View`, a `Result` or a `Source`, in words.
+/// The size of a `View`, a `Result`, a `Symmetric` or a `Source`, in words.
 fn leaf_words(ty: &Type) -> usize {
     1 + match ty {
         Type::View { rank, .. } => (*rank).max(1) + WINDOW_WORDS,
         Type::Reduce { .. } => 1,
+        Type::Remote(_) => 2,
         _ => ty.bytes().div_ceil(8).max(1),
     }
 }

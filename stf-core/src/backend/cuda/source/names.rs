@@ -61,6 +61,7 @@ impl Names {
             Type::Reference(referent) => format!("{}*", self.of(referent)),
             Type::View { element, rank, .. } => format!("stf::View<{}, {rank}>", self.of(element)),
             Type::Scratch(element) => format!("stf::Scratch<{}>", self.of(element)),
+            Type::Remote(element) => format!("stf::remote::Remote<{}>", self.of(element)),
             Type::Reduce { element, .. } => format!("stf::Reduce<{}>", self.of(element)),
             Type::Point(rank) => format!("stf::Point<{rank}>"),
             Type::Coord(rank) => format!("stf::Coord<{rank}>"),

@@ -1,17 +1,24 @@
-//! What a scope holds on its GPU: a stream, memory, and its data, which waiting lanes point to.
+//! What a task that waits for its own kernels holds on its GPU: a stream, memory, and its data.
 
 use std::sync::{Arc, OnceLock};
 
-use super::ThreadsJob;
-use crate::backend::cuda::driver::{Event, Stream};
-use crate::backend::cuda::engine::{Service, service_lane};
-use crate::backend::cuda::{Cuda, Job, Library, Verdict};
+use super::driver::{Event, Stream};
+use super::engine::{Engine, Service, service_lane};
+use super::{Cuda, Job, Library, Verdict};
 use crate::data::Access;
-use crate::error::Result;
+use crate::error::{Result, TaskLabel};
 use crate::timeline::Role;
 
+#[derive(Clone, Copy)]
+pub(super) struct Tenant<'a> {
+    pub engine: &'a Arc<Engine>,
+    pub device: usize,
+    pub label: &'a TaskLabel,
+    pub accesses: &'a [Access],
+}
+
 pub(super) struct Premises<'a> {
-    job: &'a ThreadsJob<'a>,
+    tenant: Tenant<'a>,
     pub stream: Stream,
     event: Event,
     /// For each access, once it is pinned there.
@@ -24,9 +31,9 @@ impl<'a> Premises<'a> {
     ///
     /// # Safety
     ///
-    /// It is the turn of a task with the job's accesses.
-    pub unsafe fn enter(job: &'a ThreadsJob<'a>) -> Result<Self> {
-        let ThreadsJob { engine, device, label, accesses, .. } = *job;
+    /// It is the turn of a task with the tenant's accesses.
+    pub unsafe fn enter(tenant: Tenant<'a>) -> Result<Self> {
+        let Tenant { engine, device, label, accesses } = tenant;
         let gpu = engine.devices[device].gpu;
         let (stream, event) = (Stream::new(gpu)?, Event::new(gpu)?);
         let (pinned, verdict) = (Arc::new(OnceLock::new()), Verdict::new(engine));
@@ -40,14 +47,14 @@ impl<'a> Premises<'a> {
         // SAFETY: the caller's contract.
         let issued = unsafe { issue.call(&Library { device, body, meter: None }) };
         let addresses = pinned.get().cloned().unwrap_or_default();
-        let premises = Self { job, stream, event, addresses, allocations: Vec::new() };
+        let premises = Self { tenant, stream, event, addresses, allocations: Vec::new() };
         issued.and_then(|()| verdict.wait()).map(|()| premises)
     }
 
-    pub fn allocate(&mut self, bytes: usize) -> Result<u64> {
-        let ThreadsJob { engine, device, accesses, .. } = *self.job;
+    pub fn allocate(&mut self, bytes: usize, what: &str) -> Result<u64> {
+        let Tenant { engine, device, accesses, .. } = self.tenant;
         let lane = service_lane(device, Service::Copy);
-        let allocate = |_| engine.allocate(lane, bytes, &"the lanes of a scope of threads");
+        let allocate = |_| engine.allocate(lane, bytes, &what);
         let (address, allocated) = engine.with_room(accesses, allocate)?.1;
         self.allocations.push(address);
         engine.wait(allocated).map(|()| address)
@@ -56,13 +63,13 @@ impl<'a> Premises<'a> {
     /// Waits until the stream is idle.
     pub fn settle(&self) -> Result<()> {
         let idle = self.stream.record(&self.event).and_then(|()| self.event.synchronize());
-        idle.map_err(|error| self.job.engine.lose(error))
+        idle.map_err(|error| self.tenant.engine.lose(error))
     }
 }
 
 impl Drop for Premises<'_> {
     fn drop(&mut self) {
-        let ThreadsJob { engine, device, accesses, .. } = *self.job;
+        let Tenant { engine, device, accesses, .. } = self.tenant;
         if self.settle().is_err() {
             return;
         }

@@ -1,0 +1,316 @@
+//! One rank's end of all messages. Whoever waits for one serves the endpoint meanwhile, and the
+//! progress thread does so when nobody waits.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+use super::agreements::{Agreements, FAREWELL};
+use super::audit::{Audit, Entry};
+use super::frame::Frame;
+use super::one_sided::Exchange;
+use super::parcels::Parcels;
+use super::post::{Post, malformed};
+use super::transport::{Event, Transport};
+use super::{Backoff, Commons, Done, Span, lock};
+use crate::error::{Error, ErrorKind, Result};
+
+/// Hashes wait this long for others, so that the audit adds few messages.
+const AUDIT_INTERVAL: Duration = Duration::from_millis(1);
+
+/// A rank that misses this many heartbeats in a row counts as dead.
+const BEATS: u32 = 16;
+
+/// A turn ends after this many, so that what they have caused is sent.
+const EVENTS_PER_TURN: usize = 64;
+
+/// What all ranks are set up with.
+#[derive(Clone, Default)]
+pub(crate) struct Terms {
+    pub ranks: usize,
+    /// How long a kernel waits for a signal, and a rank for a heartbeat.
+    pub patience: Duration,
+    /// The seed by which one-sided operations are delayed and reordered.
+    pub shuffle: Option<u64>,
+    /// If the ranks are threads of one process.
+    pub commons: Option<Arc<Commons>>,
+}
+
+pub(crate) struct Endpoint {
+    pub rank: usize,
+    pub terms: Terms,
+    core: Mutex<Core>,
+    /// Taken after `core`, if both are.
+    audit: Mutex<Audit>,
+    broken: OnceLock<Error>,
+    /// Whether a waiter has served since the progress thread last looked.
+    pub(super) is_helped: AtomicBool,
+    /// The same for sending something that may soon be answered.
+    pub(super) has_sent: AtomicBool,
+    pub(super) bell: OnceLock<Thread>,
+    pub(super) epochs: AtomicU64,
+}
+
+pub(super) struct Core {
+    pub post: Post,
+    parcels: Parcels,
+    agreements: Agreements,
+    pub exchange: Option<Exchange>,
+    next_audit: Instant,
+    last_beat: Instant,
+    /// Counted in this rank's own beats, so that a job which is suspended as a whole survives.
+    missed_beats: u32,
+}
+
+impl Endpoint {
+    pub fn new(rank: usize, terms: Terms, transport: Box<dyn Transport>) -> Arc<Self> {
+        let core = Core {
+            post: Post::new(rank, terms.ranks, transport),
+            parcels: Parcels::default(),
+            agreements: Agreements::default(),
+            exchange: None,
+            next_audit: Instant::now(),
+            last_beat: Instant::now(),
+            missed_beats: 0,
+        };
+        let (audit, broken, is_helped, has_sent, bell, epochs) = Default::default();
+        Arc::new(Self {
+            rank,
+            terms,
+            core: Mutex::new(core),
+            audit,
+            broken,
+            is_helped,
+            has_sent,
+            bell,
+            epochs,
+        })
+    }
+
+    /// Why the ranks cannot go on together, if they cannot.
+    pub fn broken(&self) -> Option<&Error> {
+        self.broken.get()
+    }
+
+    /// Adds to the audit, and returns the hash of the program so far. `before_waiting` is called if
+    /// this rank is too far ahead.
+    pub fn note(&self, details: u64, entry: Entry, before_waiting: impl FnOnce()) -> Result<u64> {
+        if let Some(error) = self.broken() {
+            return Err(error.clone());
+        }
+        let mut audit = lock(&self.audit);
+        let (hash, is_far_ahead) = (audit.note(details, entry), audit.is_far_ahead());
+        drop(audit);
+        if is_far_ahead {
+            before_waiting();
+            self.serve_until(|| self.broken().is_some() || !lock(&self.audit).is_far_ahead());
+        }
+        Ok(hash)
+    }
+
+    /// `done` is called when the memory is no longer used.
+    pub fn send(&self, to: usize, key: u64, contents: (usize, Result<Span>), done: Done) {
+        self.with_core(|core| core.parcels.send(&mut core.post, (to, key), contents, done));
+        self.ring();
+    }
+
+    pub fn receive(&self, from: usize, key: u64, span: Span, done: Done) {
+        self.with_core(|core| core.parcels.receive(&mut core.post, (from, key), span, done));
+        self.ring();
+    }
+
+    /// `done` gets a failure if any rank has brought one, and then the same on all.
+    pub fn agree_then(&self, key: u64, own: Result<()>, done: Done) {
+        self.with_core(|core| core.agreements.join(&mut core.post, key, own, done));
+        self.ring();
+    }
+
+    pub fn agree(&self, key: u64, own: Result<()>) -> Result<()> {
+        let (outcome, waiter) = (Arc::new(OnceLock::new()), thread::current());
+        let slot = Arc::clone(&outcome);
+        let done = move |outcome| {
+            slot.get_or_init(|| outcome);
+            waiter.unpark();
+        };
+        self.with_core(|core| core.agreements.join(&mut core.post, key, own, Box::new(done)));
+        self.serve_until(|| outcome.get().is_some());
+        self.is_helped.store(false, Relaxed);
+        self.ring();
+        outcome.wait().clone()
+    }
+
+    /// Waits until the next rank has found the same program, or some rank another.
+    pub fn finish_audit(&self) {
+        self.serve_until(|| self.broken().is_some() || lock(&self.audit).is_confirmed());
+    }
+
+    /// Waits until all ranks have come here, and returns why they broke off, if they did.
+    pub fn bid_farewell(&self) -> Result<()> {
+        self.agree(FAREWELL, self.broken().cloned().map_or(Ok(()), Err))
+    }
+
+    /// After the farewell, once nothing serves it.
+    pub fn close(&self) {
+        self.broken.get_or_init(|| Error::new(ErrorKind::Usage, "the cluster's run has ended"));
+        lock(&self.core).post.transport.close();
+    }
+
+    /// Fails all that any rank waits for, now or later.
+    pub fn break_off(&self, error: &Error) {
+        self.with_core(|core| self.break_off_all(core, error));
+    }
+
+    fn break_off_all(&self, core: &mut Core, error: &Error) {
+        if self.broken().is_none() {
+            core.post.tell_all(Frame::Break {}, error);
+            self.break_off_own(core, error);
+        }
+    }
+
+    fn break_off_own(&self, core: &mut Core, error: &Error) {
+        if self.broken.set(error.clone()).is_ok() {
+            core.exchange.iter().for_each(|exchange| _ = exchange.stop(error));
+            core.parcels.break_off(&mut core.post, error);
+            core.agreements.break_off(error);
+        }
+    }
+
+    pub(super) fn with_core<R>(&self, work: impl FnOnce(&mut Core) -> R) -> R {
+        let mut core = lock(&self.core);
+        let result = work(&mut core);
+        core.post.flush();
+        result
+    }
+
+    /// Tells the progress thread that an answer may come soon.
+    pub(super) fn ring(&self) {
+        self.has_sent.store(true, Relaxed);
+        self.bell.get().inspect(|thread| thread.unpark());
+    }
+
+    pub fn serve_until(&self, mut is_over: impl FnMut() -> bool) {
+        let mut backoff = Backoff::start();
+        while !is_over() {
+            let was_active = self.help();
+            if is_over() {
+                return;
+            }
+            backoff.pause(was_active);
+        }
+    }
+
+    /// `serve`, for another thread than the progress thread.
+    pub fn help(&self) -> bool {
+        self.is_helped.store(true, Relaxed);
+        self.serve()
+    }
+
+    /// Does what can be done now, unless another thread is at it. Returns whether more may follow.
+    pub(super) fn serve(&self) -> bool {
+        let Ok(mut core) = self.core.try_lock() else { return false };
+        let core = &mut *core;
+        let mut is_active = core.exchange.as_mut().is_some_and(|it| it.serve(&mut core.post));
+        core.post.flush();
+        for _ in 0..EVENTS_PER_TURN {
+            let Some(event) = core.post.transport.poll() else { break };
+            is_active |= !matches!(event, Event::Message(..));
+            match event {
+                Event::Message(from, message) => match self.read(core, from, &message) {
+                    Ok(matters) => is_active |= matters,
+                    Err(error) => self.break_off_all(core, &error),
+                },
+                Event::Sent(ticket) => core.parcels.on_sent(ticket),
+                Event::Landed(tag) => core.parcels.on_landed(tag),
+            }
+            core.post.flush();
+        }
+        if self.terms.ranks > 1 {
+            self.keep_watch(core);
+        }
+        is_active || core.parcels.is_busy() || core.post.transport.is_busy()
+    }
+
+    fn keep_watch(&self, core: &mut Core) {
+        let now = Instant::now();
+        if now < core.next_audit {
+            return;
+        }
+        core.next_audit = now + AUDIT_INTERVAL;
+        // Threads die together.
+        let beats =
+            self.terms.commons.is_none() && now - core.last_beat >= self.terms.patience / BEATS;
+        if beats {
+            (core.last_beat, core.missed_beats) = (now, core.missed_beats + 1);
+        }
+        if core.missed_beats > BEATS {
+            let Terms { ranks, patience, .. } = self.terms;
+            let silent = (self.rank + ranks - 1) % ranks;
+            eprintln!("stf: rank {silent} has been silent for {patience:?}, so the job is ended");
+            core.post.transport.abort();
+        }
+        lock(&self.audit).tend(&mut core.post, beats);
+        core.post.flush();
+    }
+
+    /// Returns whether it held more than the audit's frames.
+    fn read(&self, core: &mut Core, from: usize, mut message: &[u8]) -> Result<bool> {
+        let mut matters = false;
+        while !message.is_empty() {
+            let (frame, body) = Frame::read(&mut message).ok_or_else(|| malformed(from))?;
+            matters |= !matches!(frame, Frame::Hashes {} | Frame::Confirmed { .. });
+            self.handle(core, from, frame, body)?;
+        }
+        Ok(matters)
+    }
+
+    fn handle(&self, core: &mut Core, from: usize, frame: Frame, body: &[u8]) -> Result<()> {
+        let Core { post, parcels, agreements, exchange, missed_beats, .. } = core;
+        match frame {
+            Frame::Parcel { key } => parcels.on_contents((from, key), Ok(body)),
+            Frame::Ready { key, tag, bytes } => {
+                parcels.on_ready(post, (from, key), tag as usize, bytes as usize)
+            }
+            Frame::Shipped { key } => {
+                parcels.on_contents((from, key), post.read_outcome(from, body)?.map(|()| &[][..]));
+            }
+            Frame::Arrived { key } => {
+                let outcome = post.read_outcome(from, body)?;
+                agreements.on_arrived(post, (from, key), outcome);
+            }
+            Frame::Released { key } => {
+                let outcome = post.read_outcome(from, body)?;
+                agreements.on_released(post, key, outcome);
+            }
+            Frame::Hashes {} => {
+                *missed_beats = 0;
+                lock(&self.audit).on_hashes(body);
+            }
+            Frame::Confirmed { entries } => lock(&self.audit).on_confirmed(entries as usize),
+            Frame::Mismatch { position } => {
+                return Err(lock(&self.audit).describe_mismatch(
+                    (self.rank, from),
+                    position as usize,
+                    body,
+                ));
+            }
+            Frame::Break {} => {
+                let error = post.read_outcome(from, body)?.err().ok_or_else(|| malformed(from))?;
+                self.break_off_own(core, &error);
+            }
+            Frame::Put { key, .. }
+            | Frame::Get { key, .. }
+            | Frame::Update { key, .. }
+            | Frame::Flush { key }
+            | Frame::Reply { key }
+            | Frame::Abort { key } => match exchange.as_mut().filter(|it| it.key == key) {
+                Some(exchange) => exchange.handle(post, from, frame, body)?,
+                // The epoch has ended since. Any other frame is complete before that.
+                None if matches!(frame, Frame::Abort { .. }) => {}
+                None => return Err(malformed(from)),
+            },
+        }
+        Ok(())
+    }
+}

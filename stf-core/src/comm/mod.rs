@@ -1,0 +1,40 @@
+//! Messages between ranks. Nothing here knows of tasks.
+//!
+//! A rank has one [`Endpoint`]. It carries *parcels* for the task flow, *agreements* among all
+//! ranks, the *audit* that compares their programs, and the commands of one-sided *epochs*.
+
+mod agreements;
+mod audit;
+mod endpoint;
+mod frame;
+mod one_sided;
+mod parcels;
+mod post;
+mod progress;
+mod span;
+mod transport;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub(crate) use audit::{Entry, mix};
+pub(crate) use endpoint::{Endpoint, Terms};
+pub(crate) use one_sided::{
+    COUNTERS, Commons, Epoch, FIRST_WINDOW, Grounds, Network, Operation, Place, Signal, Transfer,
+    Update, WORKSPACE,
+};
+pub(crate) use parcels::is_bulk;
+pub(crate) use progress::{Backoff, Progress};
+pub(crate) use span::Span;
+pub(crate) use transport::Mailboxes;
+#[cfg(feature = "mpi")]
+pub(crate) use transport::Mpi;
+
+use crate::error::Result;
+
+/// Is told how something has turned out. It runs under the endpoint's lock.
+pub(crate) type Done = Box<dyn FnOnce(Result<()>) + Send>;
+
+/// No user code runs under these locks.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

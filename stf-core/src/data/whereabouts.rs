@@ -1,0 +1,106 @@
+//! Which ranks hold a datum at the point of submission. All ranks work that out alike.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use smallvec::{SmallVec, smallvec};
+
+use super::{Datum, Owner};
+use crate::sync::MutexGuard;
+
+#[derive(Default)]
+pub(crate) struct Whereabouts {
+    /// Where the tasks that write it run.
+    pub owner: Option<usize>,
+    pub copies: Copies,
+    /// For a token: whether any task has had it.
+    pub has_been_used: bool,
+    pub bands: Option<Bands>,
+    /// Unlike the rest, these two are about this rank alone. It has memory, current or not.
+    pub is_stored: bool,
+    pub name: Option<Arc<str>>,
+}
+
+#[derive(Default)]
+pub(crate) enum Copies {
+    /// What each rank has made for itself starts so.
+    #[default]
+    Everywhere,
+    /// The last writer comes first. There is none if only the bands are current.
+    On(SmallVec<[u32; 4]>),
+}
+
+impl Copies {
+    pub fn only(rank: usize) -> Self {
+        Self::On(smallvec![rank as u32])
+    }
+
+    pub fn includes(&self, rank: usize) -> bool {
+        match self {
+            Self::Everywhere => true,
+            Self::On(ranks) => ranks.contains(&(rank as u32)),
+        }
+    }
+
+    /// The rank that sends it, unless all have it or none has.
+    pub fn home(&self) -> Option<usize> {
+        if let Self::On(ranks) = self { ranks.first().map(|&rank| rank as usize) } else { None }
+    }
+
+    pub fn is_nowhere(&self) -> bool {
+        matches!(self, Self::On(ranks) if ranks.is_empty())
+    }
+
+    pub fn add(&mut self, rank: usize) {
+        if let Self::On(ranks) = self {
+            ranks.push(rank as u32);
+        }
+    }
+}
+
+/// Of an array whose rows are spread over the ranks.
+#[derive(Default)]
+pub(crate) struct Bands {
+    pub are_current: bool,
+    /// How many rows on either side of each band are current too.
+    pub halo: usize,
+    /// This rank's band, with room for that many rows on either side.
+    pub own: Option<(Arc<Owner>, usize)>,
+    /// Where this rank's last task on it ran, if that was a GPU.
+    pub gpu: Option<usize>,
+}
+
+/// How the rows of an array are dealt out: as `Partitioner::blocked` does.
+#[derive(Clone, Copy)]
+pub(crate) struct RowDeal {
+    pub rows: usize,
+    pub ranks: usize,
+}
+
+impl RowDeal {
+    fn each(self) -> usize {
+        self.rows.div_ceil(self.ranks).max(1)
+    }
+
+    /// The band of `rank`, and `halo` rows on either side unless it is empty.
+    pub fn rows_of(self, rank: usize, halo: usize) -> Range<usize> {
+        let [start, end] = [rank, rank + 1].map(|at| at.saturating_mul(self.each()).min(self.rows));
+        let halo = if start < end { halo } else { 0 };
+        start.saturating_sub(halo)..end.saturating_add(halo).min(self.rows)
+    }
+
+    /// The ranks whose bands have some of `rows`.
+    pub fn holders(self, rows: Range<usize>) -> Range<usize> {
+        if rows.is_empty() {
+            0..0
+        } else {
+            rows.start / self.each()..rows.end.div_ceil(self.each())
+        }
+    }
+}
+
+impl Datum {
+    pub(crate) fn whereabouts(&self) -> MutexGuard<'_, Whereabouts> {
+        self.whereabouts.get_or_init(Box::default).lock()
+    }
+}

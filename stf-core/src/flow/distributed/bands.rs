@@ -1,0 +1,261 @@
+//! Arrays whose rows are spread over the ranks.
+//!
+//! A rank's band is a datum of its own, with a margin for the halo. Rows travel through data of their
+//! own too: only they leave a GPU, and a rank that is sending them can receive others meanwhile.
+
+use std::array;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{Ranks, Round};
+use crate::data::{Access, Bands, Copies, Datum, DatumRef, Mode, Owner, Route, RowDeal};
+use crate::error::{Result, TaskLabel};
+use crate::flow::chore::copy_along;
+use crate::flow::work::Setup;
+use crate::hierarchy::{Partitioner, Shape, Split};
+use crate::kernel::{Leaf, Leaves};
+use crate::replay::{Share, Step};
+
+/// A band starts with room for the usual halo, which saves a copy.
+const LEAST_MARGIN: usize = 1;
+
+/// This rank's share of a `parallel_for`.
+pub(in crate::flow) struct OwnBand {
+    pub deal: RowDeal,
+    pub rank: usize,
+}
+
+fn is_spread(datum: DatumRef) -> bool {
+    datum.whereabouts().bands.is_some()
+}
+
+impl OwnBand {
+    /// If each rank can run the points of its band, on its bands and on what it only reads.
+    pub fn find<const N: usize>(ranks: &Ranks, shape: Shape<N>, setup: &Setup) -> Option<Self> {
+        let is_placed = setup.details.as_ref().is_some_and(|it| {
+            it.rank.is_some() || it.partitioner.is_some() || !it.data_places.is_empty()
+        });
+        let mut rows = None;
+        for (Access { datum, mode }, indexing) in setup.arguments.indexed() {
+            let fits = match (indexing.halo(), datum.axes().first()) {
+                (Some(_), Some(&own)) if is_spread(datum) => *rows.get_or_insert(own) == own,
+                (Some(_), first) => !mode.writes() && first.is_some(),
+                (None, _) => {
+                    matches!(mode, Mode::Read | Mode::Reduce | Mode::ReduceOnto) || datum.is_token()
+                }
+            };
+            fits.then_some(())?;
+        }
+        let (rows, first) = (rows?, usize::try_from(*shape.start().first()?).ok()?);
+        let deal = RowDeal { rows, ranks: ranks.count };
+        (!is_placed && first + shape.extents()[0] <= rows).then_some(Self { deal, rank: ranks.own })
+    }
+
+    pub fn points<const N: usize>(&self, shape: Shape<N>) -> Shape<N> {
+        let rows = self.deal.rows_of(self.rank, 0);
+        Shape::new(array::from_fn::<_, N, _>(|axis| {
+            let start = shape.start()[axis];
+            let (start, end) = (start, start + shape.extents()[axis] as i64);
+            let cut =
+                |at: i64| if axis == 0 { at.clamp(rows.start as i64, rows.end as i64) } else { at };
+            cut(start)..cut(end)
+        }))
+    }
+
+    pub fn split(&self) -> Result<Split> {
+        Split::new(Partitioner::blocked(), Shape::new([self.deal.rows]), self.deal.ranks)
+    }
+}
+
+/// For each argument of a kernel that is data, unless all are used whole.
+pub(in crate::flow) fn shares_of(
+    leaves: &Leaves<'_>,
+    setup: &Setup,
+    is_banded: bool,
+) -> Option<Arc<[Share]>> {
+    let (mut shares, mut arguments) = (Vec::new(), setup.arguments.indexed());
+    leaves(&mut |leaf| {
+        let Some((Access { datum, .. }, indexing)) = leaf.datum().and_then(|_| arguments.next())
+        else {
+            return;
+        };
+        shares.push(match (leaf, indexing.halo()) {
+            (Leaf::Reduction { fold, .. }, _) if !datum.whole().is_symmetric => Share::Fold(fold),
+            (_, Some(halo)) if is_banded && is_spread(datum) => Share::Band { halo },
+            _ => Share::Whole,
+        });
+    });
+    shares.iter().any(|it| !matches!(it, Share::Whole)).then(|| shares.into())
+}
+
+fn common(one: Range<usize>, other: Range<usize>) -> Range<usize> {
+    one.start.max(other.start)..one.end.min(other.end)
+}
+
+impl Round<'_> {
+    fn deal(&self, whole: DatumRef) -> RowDeal {
+        RowDeal { rows: whole.axes()[0], ranks: self.ranks.count }
+    }
+
+    fn for_rows(&self, whole: DatumRef, rows: Range<usize>) -> Arc<Owner> {
+        self.local(Datum::for_rows(&whole, rows.clone()), || {
+            format!("{}.rows[{rows:?}]", whole.name())
+        })
+    }
+
+    /// Each of the two is the whole array, or some rows of it.
+    fn copy_rows(
+        &self,
+        rows: Range<usize>,
+        source: DatumRef,
+        target: Access,
+        gpu: Option<usize>,
+    ) -> Result<()> {
+        let bytes = source.row_len() * source.element_bytes();
+        let start = |datum: DatumRef| {
+            rows.start.saturating_sub(datum.band().map_or(0, |it| it.start)) * bytes
+        };
+        let route = Route::new([start(source), start(target.datum)], rows.len() * bytes, []);
+        let label = TaskLabel { name: "rows".into(), ..*self.label };
+        let mut step = Step::copying(label, gpu, copy_along(route, gpu));
+        step.options.priority = i32::MAX / 2;
+        self.submit(&step, &[Access { datum: source, mode: Mode::Read }, target]).map(drop)
+    }
+
+    fn send_rows(
+        &self,
+        (key, to): (u64, usize),
+        rows: Range<usize>,
+        source: (DatumRef, DatumRef),
+        gpu: Option<usize>,
+    ) -> Result<()> {
+        let (whole, source) = source;
+        let parcel = self.for_rows(whole, rows.clone());
+        self.copy_rows(rows, source, Access { datum: parcel.datum(), mode: Mode::Write }, gpu)?;
+        self.send(key, to, Access { datum: parcel.datum(), mode: Mode::Read })
+    }
+
+    fn receive_rows(
+        &self,
+        (key, from): (u64, usize),
+        rows: Range<usize>,
+        target: (DatumRef, Access),
+        gpu: Option<usize>,
+    ) -> Result<()> {
+        let (whole, target) = target;
+        let parcel = self.for_rows(whole, rows.clone());
+        self.receive(key, from, parcel.datum())?;
+        self.copy_rows(rows, parcel.datum(), target, gpu)
+    }
+
+    /// Returns this rank's band, fit for the access.
+    pub(super) fn bring_band(
+        &mut self,
+        Access { datum, mode }: Access,
+        halo: usize,
+    ) -> Result<DatumRef> {
+        let (deal, own, whereabouts) =
+            (self.deal(datum), self.ranks.own, &mut *datum.whereabouts());
+        let bands = whereabouts.bands.as_mut().expect("the task has been checked");
+        if bands.own.as_ref().is_none_or(|(_, margin)| *margin < halo) {
+            let margin = halo.max(LEAST_MARGIN);
+            let wider = self.for_rows(datum, deal.rows_of(own, margin));
+            if let Some((old, _)) = bands.own.as_ref().filter(|_| bands.are_current) {
+                let target = Access { datum: wider.datum(), mode: Mode::Write };
+                self.copy_rows(deal.rows_of(own, 0), old.datum(), target, bands.gpu)?;
+            }
+            (bands.own, bands.halo) = (Some((wider, margin)), 0);
+        }
+        let band = bands.own.as_ref().expect("it has just been made").0.datum();
+        if mode.fetches() && !bands.are_current {
+            self.scatter(datum, &whereabouts.copies, band)?;
+            (bands.are_current, bands.halo) = (true, 0);
+        }
+        if bands.halo < halo {
+            self.exchange_halo(datum, band, halo, bands.gpu)?;
+            bands.halo = halo;
+        }
+        Ok(band)
+    }
+
+    fn scatter(&mut self, whole: DatumRef, copies: &Copies, band: DatumRef) -> Result<()> {
+        let (key, deal, own) = (self.next_key(), self.deal(whole), self.ranks.own);
+        let (rows, target) = (deal.rows_of(own, 0), Access { datum: band, mode: Mode::Write });
+        if copies.home() == Some(own) {
+            for to in (0..deal.ranks).filter(|&rank| !copies.includes(rank)) {
+                self.send_rows((key, to), deal.rows_of(to, 0), (whole, whole), None)?;
+            }
+        }
+        match copies.home().filter(|_| !copies.includes(own)) {
+            Some(home) => self.receive_rows((key, home), rows, (whole, target), None),
+            None => self.copy_rows(rows, whole, target, None),
+        }
+    }
+
+    fn exchange_halo(
+        &mut self,
+        whole: DatumRef,
+        band: DatumRef,
+        halo: usize,
+        gpu: Option<usize>,
+    ) -> Result<()> {
+        let (key, deal, own) = (self.next_key(), self.deal(whole), self.ranks.own);
+        let neighbours = || deal.holders(deal.rows_of(own, halo)).filter(|&rank| rank != own);
+        for to in neighbours() {
+            let rows = common(deal.rows_of(own, 0), deal.rows_of(to, halo));
+            self.send_rows((key, to), rows, (whole, band), gpu)?;
+        }
+        neighbours().try_for_each(|from| {
+            let rows = common(deal.rows_of(from, 0), deal.rows_of(own, halo));
+            self.receive_rows(
+                (key, from),
+                rows,
+                (whole, Access { datum: band, mode: Mode::ReadWrite }),
+                gpu,
+            )
+        })
+    }
+
+    /// Puts the whole together on one rank.
+    pub(super) fn gather(&mut self, whole: DatumRef, at: usize) -> Result<()> {
+        let (key, deal, own) = (self.next_key(), self.deal(whole), self.ranks.own);
+        let whereabouts = &mut *whole.whereabouts();
+        let Some(Bands { own: Some((band, _)), gpu, .. }) = &whereabouts.bands else {
+            unreachable!("the contents are in the bands")
+        };
+        if own == at {
+            let target = |mode| Access { datum: whole, mode };
+            self.copy_rows(deal.rows_of(own, 0), band.datum(), target(Mode::Write), None)?;
+            for from in (0..deal.ranks).filter(|&rank| rank != own) {
+                self.receive_rows(
+                    (key, from),
+                    deal.rows_of(from, 0),
+                    (whole, target(Mode::ReadWrite)),
+                    None,
+                )?;
+            }
+        } else {
+            self.send_rows((key, at), deal.rows_of(own, 0), (whole, band.datum()), *gpu)?;
+        }
+        whereabouts.copies = Copies::only(at);
+        whereabouts.is_stored |= own == at;
+        Ok(())
+    }
+
+    pub(super) fn note_band_use(
+        &mut self,
+        Access { datum, mode }: Access,
+        gpu: Option<usize>,
+    ) -> Result<()> {
+        let whereabouts = &mut *datum.whereabouts();
+        let bands = whereabouts.bands.as_mut().expect("the task has been checked");
+        bands.gpu = gpu;
+        if !mode.writes() {
+            return Ok(());
+        }
+        (bands.are_current, bands.halo) = (true, 0);
+        let old = std::mem::replace(&mut whereabouts.copies, Copies::On(Default::default()));
+        let was_stored = std::mem::take(&mut whereabouts.is_stored) || old.includes(self.ranks.own);
+        if was_stored && !datum.is_borrowed { self.free(datum) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,151 @@
+//! On which ranks a task runs.
+
+use crate::data::{Access, DatumRef, Mode};
+use crate::error::{Result, bail};
+use crate::replay::{Share, Venue};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Site {
+    One(usize),
+    /// Every rank does the same, and so has the results.
+    All,
+    /// Every rank does its own share.
+    Each,
+}
+
+fn is_symmetric(access: &Access) -> bool {
+    access.datum.whole().is_symmetric
+}
+
+fn is_array(access: &&Access) -> bool {
+    !access.datum.is_token()
+}
+
+fn is_private(datum: DatumRef) -> bool {
+    datum.member().is_some_and(|member| member.private.is_some())
+}
+
+fn home(datum: DatumRef) -> Option<usize> {
+    datum.whereabouts().copies.home()
+}
+
+pub(super) fn owner(datum: DatumRef) -> Option<usize> {
+    let own = datum.whereabouts().owner;
+    own.or_else(|| datum.whole().whereabouts().owner)
+}
+
+impl Site {
+    pub fn rank(self) -> Option<usize> {
+        if let Self::One(rank) = self { Some(rank) } else { None }
+    }
+
+    pub fn includes(self, rank: usize) -> bool {
+        self.rank().is_none_or(|own| own == rank)
+    }
+
+    pub fn choose(venue: &Venue, accesses: &[Access], returns_value: bool) -> Result<Self> {
+        let objects = || accesses.iter().filter(|it| it.datum.is_object());
+        let pinned = || objects().filter_map(|it| Some((it.datum, home(it.datum)?)));
+        let is_banded = |at| matches!(venue.share(at), Share::Band { .. });
+        let site = match venue.rank {
+            Some(rank) => Self::One(rank),
+            None if accesses.iter().any(|it| is_symmetric(it) || it.mode == Mode::Remote)
+                || (0..accesses.len()).any(is_banded) =>
+            {
+                Self::Each
+            }
+            None if returns_value => Self::All,
+            None => match pinned().next() {
+                Some((_, rank)) => Self::One(rank),
+                None if objects().any(|it| it.mode.writes()) => Self::All,
+                None => Self::One(by_data(accesses)),
+            },
+        };
+        if let Some((object, rank)) = pinned().find(|(_, rank)| site != Self::One(*rank)) {
+            bail!(Usage, "{} was changed on rank {rank} alone, and an object cannot move", *object);
+        }
+        match site {
+            Self::One(_) if returns_value => {
+                bail!(
+                    Usage,
+                    "only one rank would have the value that it returns: write that to data"
+                )
+            }
+            Self::One(_) => check_one(accesses),
+            Self::All => Ok(()),
+            Self::Each => check_each(venue, accesses),
+        }
+        .map(|()| site)
+    }
+
+    /// A region is cut out where its whole is, so that only the region travels.
+    pub fn of_chore(accesses: &[Access]) -> Self {
+        match *accesses {
+            _ if accesses.iter().any(is_symmetric) => Self::Each,
+            [Access { datum, .. }] => {
+                Self::One(datum.member().and_then(|it| it.private.as_ref()).map_or(0, |it| it.slot))
+            }
+            [whole, region] if region.datum.member().is_some() => {
+                let owner = owner(region.datum);
+                let near = owner.filter(|&rank| whole.datum.whereabouts().copies.includes(rank));
+                Self::One(near.or_else(|| home(whole.datum)).or(owner).unwrap_or(0))
+            }
+            _ => Self::One(by_data(accesses)),
+        }
+    }
+}
+
+fn by_data(accesses: &[Access]) -> usize {
+    let arrays = || accesses.iter().filter(is_array).filter(|it| !is_private(it.datum));
+    let outputs = || arrays().filter(|it| it.mode.writes());
+    // A region that has not been cut out yet will come from its whole.
+    let near =
+        |it: &Access| home(it.datum).or_else(|| owner(it.datum)).or_else(|| home(it.datum.whole()));
+    let inputs = arrays().filter(|it| it.mode.reads());
+    let inputs = inputs.filter_map(|it| Some((it.datum.bytes(), near(it)?)));
+    (outputs().find_map(|it| owner(it.datum)))
+        .or_else(|| outputs().filter(|it| it.mode.reads()).find_map(|it| home(it.datum)))
+        .or_else(|| inputs.rev().max_by_key(|(bytes, _)| *bytes).map(|(_, rank)| rank))
+        .or_else(|| accesses.iter().filter(|it| it.datum.is_token()).find_map(|it| home(it.datum)))
+        .unwrap_or(0)
+}
+
+fn check_one(accesses: &[Access]) -> Result<()> {
+    let is_refused =
+        |it: &&Access| is_symmetric(it) && it.mode.writes() && it.datum.member().is_some();
+    if let Some(Access { datum, .. }) = accesses.iter().find(is_refused) {
+        bail!(Usage, "one rank alone cannot write {}, a region of symmetric data", **datum);
+    }
+    Ok(())
+}
+
+fn check_each(venue: &Venue, accesses: &[Access]) -> Result<()> {
+    for (at, access @ Access { datum, mode }) in accesses.iter().enumerate() {
+        match venue.share(at) {
+            Share::Band { .. } if datum.whereabouts().bands.is_none() => {
+                bail!(
+                    Usage,
+                    "{} is not spread, unlike the data that the plan was recorded with",
+                    **datum
+                )
+            }
+            Share::Fold(_) if is_symmetric(access) => {
+                bail!(
+                    Usage,
+                    "{} is symmetric, unlike the data that the plan was recorded with",
+                    **datum
+                )
+            }
+            Share::Whole if *mode != Mode::Read && is_array(&access) && !is_symmetric(access) => {
+                bail!(
+                    Usage,
+                    "every rank runs it on its own symmetric data, so it cannot write {}: make that \
+                 symmetric too, reduce into it, or use `on_rank`",
+                    **datum
+                )
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}

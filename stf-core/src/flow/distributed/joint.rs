@@ -1,0 +1,143 @@
+//! Waits that all ranks make together. They end alike on all, so the ranks go on in step.
+
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker, ready};
+
+use crate::comm::{Endpoint, Entry};
+use crate::error::{Error, Result, TaskLabel};
+use crate::flow::deferral::ValueSlot;
+use crate::flow::{Handle, Runtime};
+use crate::sync::Mutex;
+
+/// What a handle holds for a task, or a plan, of which this rank may run all, some or nothing.
+pub(in crate::flow) struct Joint {
+    runtime: Arc<Runtime>,
+    label: TaskLabel,
+    /// This rank's tasks, less those that were found finished.
+    parts: VecDeque<Handle>,
+    outcome: Result<()>,
+    value: Option<ValueSlot>,
+    stage: Stage,
+}
+
+/// How far polling has got.
+enum Stage {
+    Unpolled,
+    /// With the key of the agreement.
+    Running(u64),
+    Agreeing(Arc<Mutex<(Option<Result<()>>, Waker)>>),
+    Over,
+}
+
+impl Runtime {
+    fn endpoint(&self) -> Option<&Endpoint> {
+        self.ranks.as_ref()?.endpoint.as_deref()
+    }
+
+    /// Comes before the wait, so that the audit sees a rank that does something else.
+    fn announce_wait(&self, endpoint: &Endpoint, label: &TaskLabel) -> Result<u64> {
+        self.pool.holds.release_own();
+        endpoint.note(0, Entry::new("waits for", Some(label)), || self.pool.expect_no_help())
+    }
+
+    /// Returns what `wait` does, unless that succeeds here and fails on another rank.
+    pub(in crate::flow) fn together<R>(
+        &self,
+        label: &TaskLabel,
+        wait: impl FnOnce() -> Result<R>,
+    ) -> Result<R> {
+        let Some(endpoint) = self.endpoint() else { return wait() };
+        let key = self.announce_wait(endpoint, label);
+        self.conclude(endpoint, key, wait())
+    }
+
+    fn conclude<R>(&self, endpoint: &Endpoint, key: Result<u64>, own: Result<R>) -> Result<R> {
+        self.pool.expect_no_help();
+        let agreed = endpoint.agree(key?, own.as_ref().map(drop).map_err(Error::clone));
+        own.and_then(|value| agreed.map(|()| value).map_err(Error::seen))
+    }
+}
+
+impl Joint {
+    pub fn new(runtime: &Arc<Runtime>, label: &TaskLabel, value: Option<ValueSlot>) -> Self {
+        let (runtime, label, parts) = (Arc::clone(runtime), label.clone(), VecDeque::new());
+        Self { runtime, label, parts, outcome: Ok(()), value, stage: Stage::Unpolled }
+    }
+
+    pub fn with(mut self, part: Option<Handle>) -> Self {
+        self.add(part);
+        self
+    }
+
+    pub(super) fn add(&mut self, part: Option<Handle>) {
+        while let Some(finished) = self.parts.pop_front_if(|it| it.is_finished()) {
+            self.note(finished.outcome());
+        }
+        self.parts.extend(part);
+    }
+
+    pub(super) fn note(&mut self, outcome: Result<()>) {
+        if self.outcome.is_ok() {
+            self.outcome = outcome;
+        }
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.parts.iter().all(Handle::is_finished)
+    }
+
+    pub fn wait(mut self) -> Result<Option<ValueSlot>> {
+        let runtime = Arc::clone(&self.runtime);
+        let key = match (&self.stage, runtime.endpoint()) {
+            (Stage::Unpolled, Some(endpoint)) => Some(runtime.announce_wait(endpoint, &self.label)),
+            (&Stage::Running(key), _) => Some(Ok(key)),
+            _ => None,
+        };
+        while let Some(part) = self.parts.pop_front() {
+            self.note(part.outcome());
+        }
+        match (runtime.endpoint(), key, &self.stage) {
+            (Some(endpoint), Some(key), _) => runtime.conclude(endpoint, key, self.outcome),
+            (Some(endpoint), _, Stage::Agreeing(agreed)) => {
+                endpoint.serve_until(|| agreed.lock().0.is_some());
+                self.outcome.and(agreed.lock().0.take().unwrap_or(Ok(())))
+            }
+            _ => self.outcome,
+        }
+        .map(|()| self.value)
+    }
+
+    /// When it is ready, `wait` returns at once.
+    pub fn poll(&mut self, context: &mut Context<'_>) -> Poll<()> {
+        let runtime = Arc::clone(&self.runtime);
+        if let (Stage::Unpolled, Some(endpoint)) = (&self.stage, runtime.endpoint()) {
+            let key = runtime.announce_wait(endpoint, &self.label);
+            self.stage = key.clone().map_or(Stage::Over, Stage::Running);
+            self.note(key.map(drop));
+        }
+        while let Some(part) = self.parts.front_mut() {
+            let outcome = ready!(Pin::new(part).poll(context));
+            self.parts.pop_front();
+            self.note(outcome);
+        }
+        if let (&Stage::Running(key), Some(endpoint)) = (&self.stage, runtime.endpoint()) {
+            let agreed = Arc::new(Mutex::new((None, context.waker().clone())));
+            self.stage = Stage::Agreeing(Arc::clone(&agreed));
+            let done = move |outcome| {
+                let mut agreed = agreed.lock();
+                agreed.0 = Some(outcome);
+                let waker = agreed.1.clone();
+                drop(agreed);
+                waker.wake();
+            };
+            runtime.pool.expect_no_help();
+            endpoint.agree_then(key, self.outcome.clone(), Box::new(done));
+        }
+        let Stage::Agreeing(agreed) = &self.stage else { return Poll::Ready(()) };
+        let (outcome, waker) = &mut *agreed.lock();
+        waker.clone_from(context.waker());
+        if outcome.is_some() { Poll::Ready(()) } else { Poll::Pending }
+    }
+}

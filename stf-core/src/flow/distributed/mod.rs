@@ -1,0 +1,232 @@
+//! One flow on several ranks.
+//!
+//! Every rank submits every task, and works out alike where it runs (`choice`) and which ranks hold
+//! its data (`movement`, `bands`). Each then puts only its own share into its graph: the task if it
+//! runs here, and a task for each message that it sends or receives (`messages`). So the usual rule
+//! orders messages and computation, and lets them overlap.
+
+mod bands;
+mod choice;
+mod folding;
+mod joint;
+mod messages;
+mod movement;
+mod owners;
+mod plans;
+mod traffic;
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+pub(super) use self::bands::{OwnBand, shares_of};
+use self::choice::Site;
+pub(super) use self::joint::Joint;
+pub use self::owners::Owners;
+pub use self::traffic::{RankShare, Traffic};
+use super::deferral::ValueSlot;
+use super::recording::Regime;
+use super::runtime::Purpose;
+use super::upkeep::Usage;
+use super::{Handle, Runtime};
+use crate::comm::{Endpoint, Entry, mix};
+use crate::data::{Access, Datum, Mode, Owner, Private};
+use crate::error::{Result, TaskLabel};
+use crate::graph::Contents;
+use crate::replay::{Share, Step, Venue};
+use crate::sync::Mutex;
+use crate::unwind;
+
+pub(super) const MAX_RANKS: usize = 1 << 20;
+
+type Accesses = SmallVec<[Access; 8]>;
+
+/// A flow's place among others.
+pub(super) struct Ranks {
+    pub own: usize,
+    pub count: usize,
+    /// A dry run has none.
+    endpoint: Option<Arc<Endpoint>>,
+    traffic: Mutex<Traffic>,
+    /// Keeps the tasks that have remote accesses in one order on all ranks.
+    epochs: Mutex<Option<Arc<Owner>>>,
+}
+
+impl Ranks {
+    pub fn new(endpoint: Arc<Endpoint>) -> Self {
+        let described = Self::described(endpoint.rank, endpoint.terms.ranks);
+        Self { endpoint: Some(endpoint), ..described }
+    }
+
+    pub fn described(own: usize, count: usize) -> Self {
+        Self { own, count, endpoint: None, traffic: Mutex::default(), epochs: Mutex::default() }
+    }
+
+    /// The token would keep the runtime alive.
+    pub fn shut_down(&self) {
+        let _token = self.epochs.lock().take();
+    }
+}
+
+/// What all ranks do for one entry of the audit.
+struct Round<'a> {
+    runtime: &'a Arc<Runtime>,
+    ranks: &'a Ranks,
+    label: &'a TaskLabel,
+    /// Of the next exchange. Ranks that have no part in one still pass over its key.
+    key: u64,
+}
+
+impl Runtime {
+    fn ranks(&self) -> &Ranks {
+        self.ranks.as_ref().expect("it is one of several")
+    }
+
+    /// Adds `entry` to the audit, with `accesses` and any further `details` that must agree.
+    fn begin_round<'a>(
+        self: &'a Arc<Self>,
+        label: &'a TaskLabel,
+        mut entry: Entry,
+        (accesses, mut details): (&[Access], u64),
+    ) -> Result<Round<'a>> {
+        for Access { datum, mode } in accesses {
+            let words =
+                [datum.origin.serial, datum.len() as u64, datum.bytes() as u64, *mode as u64];
+            details = words.into_iter().fold(details, mix);
+            let name = || format!("{} {:?}", **datum, datum.axes()).into();
+            entry.data.push((*mode, Arc::clone(datum.whereabouts().name.get_or_insert_with(name))));
+        }
+        let (ranks, before_waiting) = (self.ranks(), || self.pool.expect_no_help());
+        let key =
+            ranks.endpoint.as_ref().map_or(Ok(0), |it| it.note(details, entry, before_waiting))?;
+        Ok(Round { runtime: self, ranks, label, key })
+    }
+
+    /// Submits a task of the program's.
+    pub(super) fn distribute<R>(
+        self: &Arc<Self>,
+        step: &Step,
+        usage: Usage<'_>,
+        value: Option<ValueSlot>,
+    ) -> Result<Handle<R>> {
+        unwind::refuse_in_task("submit or wait")?;
+        self.with_ledger(|ledger| ledger.check_handles(usage.accesses))?;
+        let site = Site::choose(&step.venue, usage.accesses, value.is_some())?;
+        let (mut accesses, mut private_copies) = (Accesses::from(usage.accesses), Vec::new());
+        for Access { datum, .. } in &mut accesses {
+            if let (Site::One(slot), Some(first)) =
+                (site, datum.member().and_then(|it| it.private.clone()))
+            {
+                *datum =
+                    private_copies.push_mut(datum.private_copy(Private { slot, ..first })).datum();
+            }
+        }
+        let usage = Usage { accesses: &accesses, ..usage };
+        let own = self.after_chores(usage, || self.carry_out(step, &accesses, site))?;
+        Ok(Handle::joint(Joint::new(self, &step.label, value).with(own)))
+    }
+
+    /// The `upkeep` lock is held.
+    pub(super) fn distribute_chore(
+        self: &Arc<Self>,
+        step: &Step,
+        accesses: &[Access],
+    ) -> Result<Handle> {
+        self.carry_out(step, accesses, Site::of_chore(accesses)).map(|_| Handle::rehearsed())
+    }
+
+    /// For a task that each rank then submits to its own graph. The `upkeep` lock is held.
+    pub(super) fn prepare_on_all_ranks(self: &Arc<Self>, usage: Usage<'_>) -> Result<()> {
+        if self.ranks.is_none() {
+            return Ok(());
+        }
+        let Usage { label, accesses, .. } = usage;
+        self.with_ledger(|ledger| ledger.check(accesses))?;
+        let site = Site::choose(&Venue::default(), accesses, true)?;
+        let mut round =
+            self.begin_round(label, Entry::new("submits", Some(label)), (accesses, 0))?;
+        accesses.iter().try_for_each(|&access| round.bring(access, site))?;
+        accesses.iter().for_each(|&access| round.note_use(access, site));
+        Ok(())
+    }
+
+    /// Returns the handle of the task if it runs here. The `upkeep` lock is held.
+    fn carry_out(
+        self: &Arc<Self>,
+        step: &Step,
+        accesses: &[Access],
+        site: Site,
+    ) -> Result<Option<Handle>> {
+        self.with_ledger(|ledger| ledger.check(accesses))?;
+        let entry = Entry { rank: site.rank(), ..Entry::new("submits", Some(&step.label)) };
+        let mut round = self.begin_round(&step.label, entry, (accesses, 0))?;
+        let share = |at| if site == Site::Each { step.venue.share(at) } else { Share::Whole };
+        let (mut own, mut partials) = (Accesses::from(accesses), Vec::new());
+        for (at, access) in own.iter_mut().enumerate() {
+            match share(at) {
+                Share::Whole => round.bring(*access, site)?,
+                Share::Band { halo } => access.datum = round.bring_band(*access, halo)?,
+                Share::Fold(fold) => {
+                    let partial = round.begin_fold(*access, fold)?;
+                    access.datum = partials.push_mut((partial, fold)).0.datum();
+                }
+            }
+        }
+        if accesses.iter().any(|it| it.mode == Mode::Remote) {
+            round.open_epoch(&mut own)?;
+        }
+        let runs_here = site.includes(round.ranks.own);
+        let handle = runs_here.then(|| round.submit(step, &own)).transpose()?;
+        round.ranks.traffic.lock().tasks += usize::from(runs_here);
+        self.with_ledger(|ledger| ledger.promise(accesses));
+        for (at, &access) in accesses.iter().enumerate() {
+            match share(at) {
+                Share::Whole => round.note_use(access, site),
+                Share::Band { .. } => round.note_band_use(access, step.body.only_gpu())?,
+                Share::Fold(_) => round.note_use(access, Site::One(0)),
+            }
+        }
+        partials.iter().try_for_each(|(partial, fold)| round.fold(partial.datum(), *fold))?;
+        Ok(handle)
+    }
+}
+
+impl Round<'_> {
+    fn next_key(&mut self) -> u64 {
+        self.key = mix(self.key, 1);
+        self.key
+    }
+
+    /// Puts a task into this rank's own graph.
+    fn submit(&self, step: &Step, accesses: &[Access]) -> Result<Handle> {
+        if self.rehearses(accesses) {
+            return Ok(Handle::rehearsed());
+        }
+        self.runtime.submit_eagerly(step, accesses, Purpose::Chore(&step.action))
+    }
+
+    /// In a dry run, counts the memory of a task in place of submitting it.
+    fn rehearses(&self, accesses: &[Access]) -> bool {
+        let Regime::Dry(rehearsal) = &self.runtime.diversions.regime else { return false };
+        accesses.iter().for_each(|access| rehearsal.note_on_host(&access.datum));
+        true
+    }
+
+    /// Data that the other ranks know nothing of.
+    fn local(&self, datum: Datum, name: impl FnOnce() -> String) -> Arc<Owner> {
+        datum.set_name(name().into());
+        self.runtime.adopt_locally(datum)
+    }
+
+    /// Holds the task back until all ranks are ready for it, since it then keeps a worker.
+    fn open_epoch(&mut self, accesses: &mut Accesses) -> Result<()> {
+        let new = || {
+            let token = self.local(Datum::token(), || "epochs".to_owned());
+            self.runtime.with_ledger(|it| it.set_contents(token.datum().origin, Contents::Written));
+            token
+        };
+        let datum = self.ranks.epochs.lock().get_or_insert_with(new).datum();
+        accesses.push(Access { datum, mode: Mode::Write });
+        self.meet(accesses, None)
+    }
+}

@@ -1,0 +1,133 @@
+//! Bringing whole data to the ranks that run a task. A copy serves until the next write.
+
+use super::Round;
+use super::choice::{Site, owner};
+use crate::backend::cpu::{Options, Preparation, Team};
+use crate::data::{Access, Copies, DatumRef, Mode};
+use crate::error::{Result, TaskLabel};
+use crate::flow::recording::Regime;
+use crate::flow::runtime::{Purpose, Submission};
+use crate::graph::Contents;
+
+/// Whether each rank has its own, which never travels.
+fn stays(datum: DatumRef) -> bool {
+    datum.whole().is_symmetric || datum.is_object()
+}
+
+impl Round<'_> {
+    pub(super) fn bring(&mut self, Access { datum, mode }: Access, site: Site) -> Result<()> {
+        if stays(datum) {
+            return Ok(());
+        }
+        if datum.is_token() {
+            return self.pass_token(datum, site);
+        }
+        if !mode.fetches() {
+            return Ok(());
+        }
+        if datum.whereabouts().copies.is_nowhere() {
+            self.gather(datum, site.rank().unwrap_or(0))?;
+        }
+        let mut whereabouts = datum.whereabouts();
+        let Some(home) = whereabouts.copies.home() else { return Ok(()) };
+        let (key, own) = (self.next_key(), self.ranks.own);
+        let has_it = |rank| whereabouts.copies.includes(rank);
+        match site {
+            Site::One(rank) if has_it(rank) => {}
+            Site::One(rank) => {
+                self.transmit(key, [home, rank], datum, Mode::Read)?;
+                whereabouts.copies.add(rank);
+            }
+            Site::All | Site::Each => {
+                let edges = tree_edges(
+                    (own + self.ranks.count - home) % self.ranks.count,
+                    self.ranks.count,
+                );
+                let edges = edges.map(|edge| edge.map(|at| (at + home) % self.ranks.count));
+                for edge in edges.filter(|&[_, to]| !has_it(to)) {
+                    self.transmit(key, edge, datum, Mode::Read)?;
+                }
+                whereabouts.copies = Copies::Everywhere;
+            }
+        }
+        Ok(())
+    }
+
+    /// A token stands for what the flow cannot see, so a rank follows all its users on the others.
+    fn pass_token(&mut self, token: DatumRef, site: Site) -> Result<()> {
+        let whereabouts = token.whereabouts();
+        match (whereabouts.copies.home(), site) {
+            _ if !whereabouts.has_been_used => Ok(()),
+            (Some(from), Site::One(to)) if from == to => Ok(()),
+            (Some(from), Site::One(to)) => {
+                let key = self.next_key();
+                self.transmit(key, [from, to], token, Mode::ReadWrite)
+            }
+            (home, _) => {
+                let is_current = home.is_none_or(|home| home == self.ranks.own);
+                self.meet(
+                    &[Access { datum: token, mode: Mode::ReadWrite }],
+                    Some((token, is_current)),
+                )
+            }
+        }
+    }
+
+    /// For a task that has been accepted.
+    pub(super) fn note_use(&self, Access { datum, mode }: Access, site: Site) {
+        let mut whereabouts = datum.whereabouts();
+        whereabouts.has_been_used = true;
+        whereabouts.is_stored |= site.includes(self.ranks.own);
+        let moves = mode.writes() || (datum.is_token() && !datum.is_object());
+        if moves && !datum.whole().is_symmetric {
+            whereabouts.copies = site.rank().map_or(Copies::Everywhere, Copies::only);
+            whereabouts.bands.iter_mut().for_each(|bands| bands.are_current = false);
+        }
+    }
+
+    /// Leaves the contents on one rank, or in their bands, and frees the memory of the others.
+    pub(super) fn drop_copies(&mut self, datum: DatumRef) -> Result<()> {
+        let contents = self.runtime.with_ledger(|ledger| ledger.contents(datum.origin));
+        if contents != Contents::Written || stays(datum) || datum.is_borrowed {
+            return Ok(());
+        }
+        let (owner, mut whereabouts) = (owner(datum), datum.whereabouts());
+        let keeper = owner.filter(|&rank| whereabouts.copies.includes(rank));
+        let keeper = keeper.or(whereabouts.copies.home()).unwrap_or(0);
+        let is_stored = whereabouts.is_stored || whereabouts.copies.includes(self.ranks.own);
+        whereabouts.copies = match &whereabouts.bands {
+            Some(bands) if bands.are_current => Copies::On(Default::default()),
+            _ => Copies::only(keeper),
+        };
+        whereabouts.is_stored = whereabouts.copies.includes(self.ranks.own);
+        if is_stored && !whereabouts.is_stored { self.free(datum) } else { Ok(()) }
+    }
+
+    /// For data that is not borrowed, and that no task here reads before one has written it.
+    pub(super) fn free(&self, datum: DatumRef) -> Result<()> {
+        if let Regime::Dry(rehearsal) = &self.runtime.diversions.regime {
+            rehearsal.note_freed(&datum);
+            return Ok(());
+        }
+        let label = TaskLabel { name: "free".into(), ..*self.label };
+        let options =
+            Options { priority: i32::MAX, preparation: Preparation::Never, ..Options::default() };
+        let accesses = [Access { datum, mode: Mode::Write }];
+        // SAFETY: it is the turn of a task that writes it, and the caller's contract.
+        let free = move |_: &Team<'_>| unsafe {
+            datum.bring_home(Mode::Write).map(|()| datum.deallocate())
+        };
+        self.runtime
+            .submit(Submission::new(label, &accesses, options, Purpose::Housekeeping), free)
+            .map(drop)
+    }
+}
+
+/// The edges of a binomial tree on `0..count` that meet `own`, each from the side of the root: the one
+/// to it, and then those to its children, largest subtree first.
+pub(super) fn tree_edges(own: usize, count: usize) -> impl DoubleEndedIterator<Item = [usize; 2]> {
+    let levels = if own == 0 { count.next_power_of_two().ilog2() } else { own.trailing_zeros() };
+    let children = (0..levels).rev().map(move |level| [own, own + (1 << level)]);
+    let parent = (own > 0).then(|| [own - (1 << levels), own]);
+    parent.into_iter().chain(children.filter(move |&[_, child]| child < count))
+}

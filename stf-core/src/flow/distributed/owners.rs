@@ -1,0 +1,192 @@
+//! Saying where data lives.
+
+use super::{Round, Traffic};
+use crate::comm::{Entry, mix};
+use crate::data::{Access, Bands, Copies, Data, DatumRef, Element, Layout, Logical, Mode, Tiles};
+use crate::error::{Result, TaskLabel, bail};
+use crate::flow::Flow;
+use crate::unwind;
+
+/// A rule that gives each tile to a rank; see [`Flow::distribute`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Owners(Rule);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Rule {
+    Blocked,
+    Cyclic,
+    /// With the rows of the grid, if they are given.
+    BlockCyclic(Option<usize>),
+}
+
+impl Owners {
+    /// Each rank gets one run of tiles, in row-major order.
+    pub const fn blocked() -> Self {
+        Self(Rule::Blocked)
+    }
+
+    /// The ranks get a tile each in turn, in row-major order.
+    pub const fn cyclic() -> Self {
+        Self(Rule::Cyclic)
+    }
+
+    /// The ranks form a grid, as near to a square as their number allows, which is laid over the first
+    /// two axes of the tiles again and again.
+    pub const fn block_cyclic() -> Self {
+        Self(Rule::BlockCyclic(None))
+    }
+
+    /// Like [`block_cyclic`](Self::block_cyclic), for a grid of that many `rows`, which divides the
+    /// number of ranks.
+    pub const fn block_cyclic_with_rows(rows: usize) -> Self {
+        Self(Rule::BlockCyclic(Some(rows)))
+    }
+
+    /// For each tile, in row-major order.
+    fn deal(self, counts: &[usize], ranks: usize) -> Result<impl Iterator<Item = usize> + Clone> {
+        let (tiles, rule) = (counts.iter().product::<usize>(), self.0);
+        let squarest = (1..=ranks.isqrt()).rfind(|&rows| ranks.is_multiple_of(rows)).unwrap_or(1);
+        let rows = if let Rule::BlockCyclic(Some(rows)) = rule { rows } else { squarest };
+        if !ranks.is_multiple_of(rows) {
+            bail!(Mapping, "{ranks} ranks do not make a grid of {rows} rows");
+        }
+        let (columns, across) = (ranks / rows, counts.get(1).copied());
+        let deeper = counts.iter().skip(2).product::<usize>();
+        Ok((0..tiles).map(move |tile| match (rule, across) {
+            (Rule::Blocked, _) => tile / tiles.div_ceil(ranks),
+            (Rule::Cyclic, _) | (Rule::BlockCyclic(_), None) => tile % ranks,
+            (Rule::BlockCyclic(_), Some(across)) => {
+                tile / deeper / across % rows * columns + tile / deeper % across % columns
+            }
+        }))
+    }
+}
+
+/// Where data lives in a [`Cluster`](crate::Cluster). All ranks make the same calls. A flow that is in
+/// none is rank 0 of 1, and these change nothing.
+impl Flow {
+    /// Which of the ranks this is, from 0.
+    pub fn rank(&self) -> usize {
+        self.runtime.ranks.as_ref().map_or(0, |ranks| ranks.own)
+    }
+
+    /// How many ranks there are.
+    pub fn ranks(&self) -> usize {
+        self.runtime.ranks.as_ref().map_or(1, |ranks| ranks.count)
+    }
+
+    /// What has fallen to this rank so far, if there are others.
+    pub fn traffic(&self) -> Traffic {
+        self.runtime.ranks.as_ref().map_or_else(Traffic::default, |ranks| *ranks.traffic.lock())
+    }
+
+    /// Makes the tasks that write `data`, or its regions, run on `rank`. If all ranks hold the contents,
+    /// as they do when they have just made it, the others free theirs.
+    #[track_caller]
+    pub fn set_owner<T: Element, const N: usize>(
+        &self,
+        data: &Data<T, N>,
+        rank: usize,
+    ) -> Result<()> {
+        let owned = [(data.owner().datum(), self.check_rank(rank)?)];
+        self.give("set_owner", owned.into_iter())
+    }
+
+    /// [`set_owner`](Self::set_owner) for each tile.
+    #[track_caller]
+    pub fn distribute<T: Element, const N: usize>(
+        &self,
+        tiles: &Tiles<T, N>,
+        owners: Owners,
+    ) -> Result<()> {
+        let (counts, data) =
+            (tiles.counts(), Vec::from_iter(tiles.iter().map(|(_, it)| it.owner().datum())));
+        self.give("distribute", data.into_iter().zip(owners.deal(&counts, self.ranks())?))
+    }
+
+    /// Deals the rows of `data` out in one band for each rank.
+    ///
+    /// A [`parallel_for`](Self::parallel_for) then runs on all ranks, each for the points of its band,
+    /// if its `ViewMut`s are all spread and it writes nothing else but reductions. It reads spread data
+    /// as `data.halo(width)`, for which neighbours exchange rows. Any other task gets the whole array.
+    #[track_caller]
+    pub fn spread<T: Element, const N: usize>(&self, data: &Data<T, N>) -> Result<()> {
+        let datum = data.owner().datum();
+        if N == 0
+            || datum.member().is_some()
+            || datum.layout() != Layout::RowMajor
+            || datum.is_symmetric
+        {
+            bail!(
+                Usage,
+                "cannot spread {}: it is a scalar, a region, column-major or symmetric",
+                *datum
+            );
+        }
+        datum.allocation()?;
+        self.arrange_data("spread", &[datum], 0, |_| {
+            datum.whereabouts().bands.get_or_insert_with(Bands::default);
+            Ok(())
+        })
+    }
+
+    /// Frees the copies of `data` that other ranks than its owner hold, once the tasks submitted so far
+    /// have used them. They are otherwise kept as long as the data, to be used again.
+    #[track_caller]
+    pub fn drop_copies<T: Element, const N: usize>(&self, data: &Data<T, N>) -> Result<()> {
+        let datum = data.owner().datum();
+        self.arrange_data("drop_copies", &[datum], 0, |round| round.drop_copies(datum))
+    }
+
+    pub(in crate::flow) fn check_rank(&self, rank: usize) -> Result<usize> {
+        if rank >= self.ranks() {
+            bail!(Mapping, "there is no rank {rank} among {}", self.ranks());
+        }
+        Ok(rank)
+    }
+
+    #[track_caller]
+    fn give(
+        &self,
+        name: &'static str,
+        owned: impl Iterator<Item = (DatumRef, usize)> + Clone,
+    ) -> Result<()> {
+        let data = Vec::from_iter(owned.clone().map(|(datum, _)| datum));
+        if let Some(datum) = data.iter().find(|datum| datum.whole().is_symmetric) {
+            bail!(Usage, "{} is symmetric, so each rank owns its own", **datum);
+        }
+        let details = owned
+            .clone()
+            .fold(0, |hash, (datum, rank)| mix(mix(hash, datum.origin.serial), rank as u64));
+        self.arrange_data(name, &data, details, |round| {
+            owned.into_iter().try_for_each(|(datum, rank)| {
+                datum.whereabouts().owner = Some(rank);
+                let is_everywhere = matches!(datum.whereabouts().copies, Copies::Everywhere);
+                if is_everywhere { round.drop_copies(datum) } else { Ok(()) }
+            })
+        })
+    }
+
+    #[track_caller]
+    fn arrange_data(
+        &self,
+        name: &'static str,
+        data: &[DatumRef],
+        details: u64,
+        change: impl FnOnce(&mut Round<'_>) -> Result<()>,
+    ) -> Result<()> {
+        unwind::refuse_in_task("say where data lives")?;
+        let accesses = Vec::from_iter(data.iter().map(|&datum| Access { datum, mode: Mode::Read }));
+        self.runtime.with_ledger(|ledger| ledger.check_handles(&accesses))?;
+        if self.runtime.ranks.is_none() {
+            return Ok(());
+        }
+        let (_alone, label) = (self.runtime.upkeep.lock(), TaskLabel::here(name));
+        let named = &accesses[..accesses.len().min(1)];
+        change(&mut self.runtime.begin_round(
+            &label,
+            Entry::new("calls", Some(&label)),
+            (named, details),
+        )?)
+    }
+}

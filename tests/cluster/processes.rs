@@ -1,0 +1,81 @@
+//! What only the processes of an MPI job can show. `scripts/test-mpi` runs these.
+
+use std::process::{self, Command};
+use std::sync::Once;
+
+use mpi::Threading;
+use mpi::collective::SystemOperation;
+use mpi::raw::AsRaw;
+use mpi::topology::{Color, SimpleCommunicator};
+use mpi::traits::{Communicator, CommunicatorCollectives};
+use stf_core::prelude::*;
+use stf_core::{Cluster, Result};
+
+use crate::common::settings;
+use crate::{cluster, is_under_mpirun, run};
+
+/// Each test runs a cluster of its own, so MPI has to outlive them. It is never finalised.
+pub fn initialise_if_launched() {
+    static INITIALISED: Once = Once::new();
+    if is_under_mpirun() {
+        INITIALISED
+            .call_once(|| std::mem::forget(mpi::initialize_with_threading(Threading::Multiple)));
+    }
+}
+
+#[test]
+#[ignore = "needs mpirun"]
+fn a_cluster_runs_on_the_programs_own_communicator() {
+    initialise_if_launched();
+    let world = SimpleCommunicator::world();
+    let half = world.split_by_color(Color::with_value(world.rank() / 2)).unwrap();
+    // SAFETY: it is an intracommunicator that outlives the run.
+    let cluster = unsafe { Cluster::on_communicator(mpi::ffi::MPI_Comm_c2f(half.as_raw())) };
+    let own = world.rank();
+    let total = run(cluster.settings(|_| settings(1, 1)), move |flow| {
+        let total = flow.value(0);
+        for rank in 0..flow.ranks() {
+            flow.submit(Task::new(total.rw(), move |total| *total += own).on_rank(rank))?;
+        }
+        // The program's own messages go on beside the flow's.
+        SimpleCommunicator::world().barrier();
+        flow.wait(&total)
+    });
+    let mut expected = 0;
+    half.all_reduce_into(&own, &mut expected, SystemOperation::sum());
+    assert_eq!(total.unwrap(), expected);
+}
+
+/// The ranks pass a value round for ever, and rank 1 gets that signal in its tenth turn.
+fn signalled(signal: &'static str) -> Result<()> {
+    run(cluster(2).settings(|_| settings(1, 1).patience(2)), move |flow| {
+        let count = flow.value(0);
+        for turn in 0.. {
+            let step = move |count: &mut u64| {
+                if turn == 10 {
+                    println!("signalling rank 1");
+                    Command::new("kill")
+                        .args([signal, &process::id().to_string()])
+                        .status()
+                        .unwrap();
+                }
+                *count += 1;
+            };
+            flow.submit(Task::new(count.rw(), step).on_rank(1))?;
+            flow.submit(Task::new(count.rw(), |count| *count += 1).on_rank(0))?.wait()?;
+        }
+        Ok(())
+    })
+}
+
+#[test]
+#[ignore = "needs mpirun, whose job it must end"]
+fn ends_the_job_by_a_killed_rank() {
+    signalled("-KILL").unwrap();
+}
+
+#[test]
+#[ignore = "needs mpirun, whose job it must end"]
+fn ends_the_job_by_a_silent_rank() {
+    signalled("-STOP").unwrap();
+}
