@@ -11,6 +11,7 @@ use crate::data::Access;
 use crate::error::{Result, TaskLabel};
 use crate::replay::{Log, Script};
 use crate::sync::Mutex;
+use crate::unwind;
 
 const MOST_DEFERRED: usize = 1000;
 
@@ -65,6 +66,13 @@ impl Deferral {
             let (plan, label) = (Plan::new(runtime, script), TaskLabel::here("plan"));
             let run = runtime.submit_plan(&plan, &label, true);
             batch.get_or_init(|| run.inspect_err(|it| runtime.pool.failures.add(it.clone())));
+            // If the run has ended already, this drops the tasks' values, as its end would have.
+            if let Err(error) = unwind::catch(|| {
+                drop(plan);
+                Ok(())
+            }) {
+                runtime.pool.failures.add(error.in_task(&label));
+            }
         }
     }
 }
