@@ -136,8 +136,7 @@ impl Endpoint {
         };
         self.with_core(|core| core.agreements.join(&mut core.post, key, own, Box::new(done)));
         self.serve_until(|| outcome.get().is_some());
-        self.is_helped.store(false, Relaxed);
-        self.ring();
+        self.stop_helping();
         outcome.wait().clone()
     }
 
@@ -185,9 +184,17 @@ impl Endpoint {
     }
 
     /// Tells the progress thread that an answer may come soon.
-    pub(super) fn ring(&self) {
+    fn ring(&self) {
         self.has_sent.store(true, Relaxed);
-        self.bell.get().inspect(|thread| thread.unpark());
+        if !self.is_helped.load(Relaxed) {
+            self.bell.get().inspect(|thread| thread.unpark());
+        }
+    }
+
+    /// Hands the endpoint back to the progress thread at once.
+    pub fn stop_helping(&self) {
+        self.is_helped.store(false, Relaxed);
+        self.ring();
     }
 
     pub fn serve_until(&self, mut is_over: impl FnMut() -> bool) {

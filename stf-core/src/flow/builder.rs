@@ -191,6 +191,7 @@ impl Builder {
         let topology = topology.filter(|_| !is_checking);
         let domains = topology.map(|topology| Domains::new(topology, workers)).transpose()?;
         let pool = Pool::start(Crew { workers, helping: self.helping, domains }, journal, check)?;
+        endpoint.iter().for_each(|it| _ = pool.endpoint.set(Arc::clone(it)));
         let regime = if self.replays_everything && endpoint.is_none() {
             Regime::Deferred(Default::default())
         } else {

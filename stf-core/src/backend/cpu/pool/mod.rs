@@ -19,7 +19,7 @@ mod worker;
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::task::{Wake, Waker};
 use std::time::Duration;
 
@@ -42,6 +42,7 @@ use self::turns::Turns;
 use self::worker::{WhenIdle, Worker};
 use super::failures::Failures;
 use super::task::Task;
+use crate::comm::Endpoint;
 use crate::error::{Result, bail};
 use crate::sync::{AtomicBool, Mutex, Ordering, STACK_BYTES, Spin, nap, thread};
 use crate::timeline::{Journal, Meter};
@@ -66,6 +67,8 @@ pub(crate) struct Pool {
     pub is_checking: bool,
     pub holds: Holds,
     pub domains: Option<Domains>,
+    /// Workers that look for work serve it, which saves waking two threads for each message.
+    pub endpoint: OnceLock<Arc<Endpoint>>,
     ready: Ready,
     board: Board,
     paces: Paces,
@@ -93,6 +96,7 @@ impl Pool {
             holds: Holds::default(),
             ready: Ready::new(workers, domains.as_ref().map_or(0, Domains::count), check),
             domains,
+            endpoint: OnceLock::new(),
             board: Board::new(workers),
             paces: Paces::new(),
             idle: Idle::default(),
@@ -187,7 +191,9 @@ impl Pool {
     pub unsafe fn let_go(self: &Arc<Self>, node: &Node) {
         if node.count_down() {
             self.schedule(NodeRef::new(node).into(), 0);
-            self.expect_no_help();
+            if self.reserve.is_seat_free() {
+                self.expect_no_help();
+            }
         }
     }
 

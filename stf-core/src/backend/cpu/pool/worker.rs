@@ -186,7 +186,9 @@ impl<'a> Worker<'a> {
         }
         pool.idle.start_searching();
         loop {
+            let (endpoint, mut is_busy) = (pool.endpoint.get(), false);
             let over = spin_until(|| {
+                is_busy |= endpoint.is_some_and(|endpoint| endpoint.help());
                 stop() || {
                     found = self.look();
                     found.is_some()
@@ -195,6 +197,10 @@ impl<'a> Worker<'a> {
             if over || when_idle == WhenIdle::Leave {
                 break;
             }
+            if is_busy {
+                continue;
+            }
+            endpoint.inspect(|endpoint| endpoint.stop_helping());
             pool.idle.sleep(seat, || stop() || pool.has_work_for(seat));
         }
         if pool.idle.stop_searching() && pool.has_sleepers() && pool.has_work() {
