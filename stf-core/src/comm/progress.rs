@@ -15,7 +15,7 @@ const EAGER: Duration = Duration::from_micros(150);
 const NAPS: [Duration; 2] = [Duration::from_micros(20), Duration::from_millis(1)];
 
 /// While a waiter serves, a second poller would only take its core and its lock.
-const STAND_BACK: Duration = Duration::from_micros(500);
+const STAND_BACK: Duration = Duration::from_millis(2);
 
 /// Sleeps for an eighth of the time since the last event, which bounds what that adds to a wait.
 pub(crate) struct Backoff(Instant);
