@@ -17,6 +17,8 @@ pages! {
     plans "docs/plans.md"
     queues "docs/queues.md"
     threads "docs/threads.md"
+    distributed "docs/distributed.md"
+    one_sided "docs/one-sided.md"
     diagnostics "docs/diagnostics.md"
     kernel_language "docs/kernel-language.md"
     hierarchies "docs/hierarchies.md"

@@ -12,6 +12,9 @@ use crate::{demand, machine, setting};
 
 const PAGE: usize = 4096;
 
+/// Of pinned memory, only this much is garbage. Flows use little of theirs, and pages take time.
+const PINNED_GARBAGE: usize = 256 << 10;
+
 struct Allocation {
     bytes: usize,
     /// `None` for pinned memory.
@@ -57,8 +60,9 @@ impl Memory {
     pub fn allocate(&mut self, address: usize) {
         let allocation = self.allocations.get_mut(&address).expect("it was reserved");
         protect(address, allocation.bytes, libc::PROT_READ | libc::PROT_WRITE);
+        let most = if allocation.gpu.is_some() { usize::MAX } else { PINNED_GARBAGE };
         // SAFETY: the pages have just been made writable.
-        unsafe { (address as *mut u8).write_bytes(0xa5, allocation.bytes) };
+        unsafe { (address as *mut u8).write_bytes(0xa5, allocation.bytes.min(most)) };
         allocation.is_live = true;
         count("allocated", 1);
     }

@@ -303,6 +303,12 @@ pub(super) struct Pinned {
 
 impl Pinned {
     pub fn zeroed(gpu: &'static Gpu, bytes: usize) -> Result<Self> {
+        // SAFETY: that many bytes were just allocated.
+        Self::unwritten(gpu, bytes)
+            .inspect(|memory| unsafe { memory.start().write_bytes(0, bytes) })
+    }
+
+    pub fn unwritten(gpu: &'static Gpu, bytes: usize) -> Result<Self> {
         if gpu.model.is_some() {
             let mut plain = vec![0_u64; bytes.div_ceil(8)];
             return Ok(Self { gpu, start: Raw(plain.as_mut_ptr().cast()), _plain: plain });
@@ -313,8 +319,6 @@ impl Pinned {
         let start = gpu
             .run(|| unsafe { output(|at| call!(cuMemHostAlloc(at, bytes, flags))) })?
             .cast::<u8>();
-        // SAFETY: that many bytes were just allocated.
-        unsafe { start.write_bytes(0, bytes) };
         Ok(Self { gpu, start: Raw(start), _plain: Vec::new() })
     }
 
