@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 use std::{env, panic, thread};
 
-use stf_core::{Builder, Error, ErrorKind, Flow, Result};
+use stf_core::{Builder, Error, ErrorKind, Flow, Graph, Result};
 
 pub const TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -94,6 +94,11 @@ pub fn all_settings() -> [Builder; 5] {
 pub fn everywhere(scenario: impl Fn(&Flow) -> Result<()> + Clone + Send + 'static) {
     let replayed = all_settings().into_iter().take(2).map(Builder::__replay_everything);
     all_settings().into_iter().chain(replayed).for_each(|it| eagerly(it, scenario.clone()));
+}
+
+/// Its edges, with the tasks counted from 1.
+pub fn numbered_edges(graph: &Graph) -> Vec<(usize, usize)> {
+    graph.edges().into_iter().map(|(earlier, later)| (earlier + 1, later + 1)).collect()
 }
 
 /// Checks that `result` is an error of `kind` whose text has each of `phrases`.

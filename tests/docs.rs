@@ -10,6 +10,10 @@ macro_rules! pages {
 }
 pages! {
     readme "README.md"
+    contributing "CONTRIBUTING.md"
+    tutorial "docs/tutorial.md"
+    from_cudastf "docs/from-cudastf.md"
+    check_mode "docs/check-mode.md"
     tasks "docs/tasks.md"
     regions "docs/regions.md"
     devices "docs/devices.md"

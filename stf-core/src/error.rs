@@ -27,7 +27,7 @@ pub enum ErrorKind {
     Config,
     /// A host task panicked.
     Panic,
-    /// A fallible host task returned an error; see [`Error::downcast_ref`].
+    /// A fallible host task, or the program, returned an error of its own; see [`Error::downcast_ref`].
     Task,
     /// An `assert!`, `panic!` or `unreachable!` in a kernel fired.
     Assertion,
@@ -177,6 +177,12 @@ impl Error {
             provenance: None,
             marks: Arc::default(),
         }))
+    }
+
+    /// Wraps an error of the program's own, for a closure that has to return stf's. Its kind is
+    /// [`Task`](ErrorKind::Task), and [`downcast_ref`](Self::downcast_ref) gives it back.
+    pub fn other(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self::returned_by_task(error.into())
     }
 
     pub(crate) fn returned_by_task(error: UserError) -> Self {

@@ -46,16 +46,16 @@ pub use stf_macros::{Bundle, Element, device, kernel, spawnable, thread_hierarch
 
 pub use crate::backend::cuda::{Cuda, CudaArg, CudaKernel, CudaLaunch, GpuModel};
 pub use crate::data::{
-    Accesses, ColumnMajor, Commute, Data, Element, Extents, GpuView, GpuViewMut, Halo, HostRank,
-    HostView, HostViewMut, Layout, Object, Rank, ReadWrite, RemoteAccess, Tiles, Token, Value,
+    Accesses, ColumnMajor, Commute, Data, Dims, Element, Extents, GpuView, GpuViewMut, Halo,
+    HostDims, HostView, HostViewMut, Layout, Object, ReadWrite, RemoteAccess, Tiles, Token, Value,
     WriteOnly,
 };
 pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::flow::{
     Builder, Candidate, Choice, Cluster, EarliestFinish, Event, Fallible, Flow, Frozen, FrozenMut,
-    FrozenMutOnGpu, FrozenOnGpu, Gate, Handle, Infallible, Machine, Outcome, Owners, Place, Plan,
-    Policy, Queue, RankShare, RoundRobin, Schedule, Scope, SharedGate, Spawner, Task, ThreadHandle,
-    ThreadScope, Traffic, Transfer, Work,
+    FrozenMutOnGpu, FrozenOnGpu, Gate, GpuViews, Handle, Infallible, Machine, Outcome, Owners,
+    Place, Plan, Policy, Queue, RankShare, RoundRobin, Schedule, Scope, SharedGate, Spawner, Task,
+    ThreadHandle, ThreadScope, Traffic, Transfer, Views, Work,
 };
 pub use crate::graph::Graph;
 pub use crate::hierarchy::{Axis, IntoShape, Part, PartIter, Partitioner, Shape};

@@ -3,6 +3,5 @@
 pub trait Sealed {}
 
 impl Sealed for () {}
-impl<T> Sealed for &T {}
 impl<T> Sealed for Vec<T> {}
 impl<T, const N: usize> Sealed for [T; N] {}

@@ -18,7 +18,8 @@ pub fn philox(mut counter: [u32; 4], mut key: [u32; 2]) -> [u32; 4] {
     counter
 }
 
-/// What can be drawn uniformly: any value of an integer type, or a float in `0.0..1.0`.
+/// What can be drawn uniformly: any value of an integer type, or a float in `0.0..1.0`. An element
+/// of your own can implement it with `#[device]`.
 #[device]
 pub trait Uniform: Element {
     /// The value for 128 random bits.

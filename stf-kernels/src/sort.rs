@@ -14,7 +14,8 @@ use crate::{Algorithms, block_scan};
 const DIGITS: usize = THREADS;
 const NIBBLES: usize = 16;
 
-/// A number that can be sorted by its bytes. Floats are in the order of their `total_cmp`.
+/// A number that can be sorted by its bytes. Floats are in the order of their `total_cmp`. An
+/// element of your own, of up to 8 bytes, can implement it with `#[device]`.
 #[device]
 pub trait RadixKey: Element {
     /// An integer whose lowest `size_of::<Self>()` bytes have the order of the keys.

@@ -25,9 +25,16 @@ impl<T: Number> Csr<T> {
     }
 }
 
+mod sealed {
+    pub trait Readable<T> {}
+
+    impl<T> Readable<T> for stf_core::View<T> {}
+    impl<T> Readable<T> for stf_core::Shared<T> {}
+}
+
 /// A vector that a device function can read, whichever kind of parameter it came in as.
 #[device]
-pub trait Readable<T>: stf_core::Value {
+pub trait Readable<T>: stf_core::Value + sealed::Readable<T> {
     /// The element at `index`.
     fn get(self, index: usize) -> T;
 }

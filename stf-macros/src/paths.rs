@@ -1,10 +1,28 @@
 //! How generated code names `stf_core`, and the spans that it carries.
 
-use proc_macro2::{Span, TokenStream};
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::env;
+use std::ffi::OsString;
+
+use proc_macro_crate::{FoundCrate, crate_name};
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::quote_spanned;
 
+/// By the name that the user's manifest gives it.
 pub fn core(span: Span) -> TokenStream {
-    quote_spanned!(span=> ::stf_core)
+    thread_local! {
+        /// For each package, since an editor expands the macros of many in one process.
+        static NAMES: RefCell<HashMap<Option<OsString>, String>> = RefCell::default();
+    }
+    let find = || match crate_name("stf-core") {
+        Ok(FoundCrate::Name(name)) => name,
+        Ok(FoundCrate::Itself) | Err(_) => "stf_core".to_owned(),
+    };
+    let package = env::var_os("CARGO_MANIFEST_DIR");
+    let name =
+        NAMES.with_borrow_mut(|names| Ident::new(names.entry(package).or_insert_with(find), span));
+    quote_spanned!(span=> ::#name)
 }
 
 pub fn private(span: Span) -> TokenStream {

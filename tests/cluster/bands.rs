@@ -4,7 +4,7 @@ use stf_core::prelude::*;
 use stf_core::{ColumnMajor, ErrorKind, Machine, Result};
 
 use crate::common::expect_error;
-use crate::{alone_and_on_clusters, on_clusters};
+use crate::{alone_and_on_clusters, cluster, on_clusters, run};
 
 #[kernel]
 fn number_cells(i: Point<2>, out: ViewMut<u64, 2>) {
@@ -72,6 +72,55 @@ fn stencils_and_reductions_give_the_results_of_one_rank() {
             Ok(())
         });
     }
+}
+
+#[test]
+fn one_array_can_be_passed_with_two_halos() {
+    #[kernel]
+    fn near_and_far(i: Point, near: View<u64>, far: View<u64>, out: ViewMut<u64>) {
+        out[i] = near[i.offset(-1)] + far[i.offset(3)];
+    }
+
+    on_clusters(|flow| {
+        let (x, y) = (flow.data((0..20).collect()), flow.data(vec![0; 20]));
+        [&x, &y].into_iter().try_for_each(|it| flow.spread(it))?;
+        flow.parallel_for(1..17, near_and_far(x.halo(1), x.halo(3), y.rw()))?;
+        assert_eq!(flow.wait(&y)?[1..17], Vec::from_iter((1..17).map(|at| 2 * at + 2)));
+        Ok(())
+    });
+}
+
+#[test]
+fn ranks_that_differ_in_a_halo_are_told() {
+    let program = |flow: &Flow| {
+        let grids = [flow.array([12, 2], vec![1; 24])?, flow.unwritten([12, 2])];
+        grids.iter().try_for_each(|grid| flow.spread(grid))?;
+        mix(flow, &grids, flow.rank().min(1))?;
+        flow.wait(&grids[1])
+    };
+    expect_error(
+        run(cluster(2), program),
+        ErrorKind::Cluster,
+        &["halos of [0, 0]", "halos of [1, 0]"],
+    );
+}
+
+#[test]
+fn a_plan_that_is_refused_runs_none_of_its_tasks() {
+    on_clusters(|flow| {
+        let [old, new, other] = [(); 3].map(|()| flow.array([4, 1], vec![1; 4]).unwrap());
+        [&old, &new].into_iter().try_for_each(|it| flow.spread(it))?;
+        let (count, grids) = (flow.value(0), [old, new]);
+        let plan = flow
+            .record(|| flow.task(count.rw(), |it| *it += 1).and_then(|_| mix(flow, &grids, 1)))?;
+        expect_error(
+            flow.run(&plan.with(&grids[1], &other)?),
+            ErrorKind::Usage,
+            &["is not spread"],
+        );
+        assert_eq!(flow.wait(&count)?, 0);
+        Ok(())
+    });
 }
 
 #[test]

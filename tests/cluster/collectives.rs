@@ -16,8 +16,8 @@ async fn share_out(
 ) {
     if th.rank() == 0 {
         let team = own.team();
-        team.gather_to_all(gathered, own).await;
-        team.all_to_all(dealt, own).await;
+        team.gather_to_all(own, gathered).await;
+        team.all_to_all(own, dealt).await;
         team.reduce::<op::Add, f64>(sums).await;
         team.broadcast(own, team.size() - 1).await;
     }

@@ -6,7 +6,7 @@ use stf_core::prelude::*;
 use stf_core::{Cluster, Error, ErrorKind, Result};
 
 use crate::common::{expect_error, settings};
-use crate::{cluster, clusters, is_under_mpirun, on_clusters, run};
+use crate::{alone_and_on_clusters, cluster, clusters, is_under_mpirun, on_clusters, run};
 
 #[kernel]
 fn divide_by(i: Point, divisor: u64, x: ViewMut<u64>) {
@@ -68,6 +68,51 @@ fn a_failed_condition_ends_a_loop_and_poisons_what_it_writes() {
     });
 }
 
+#[test]
+fn a_failure_in_one_turn_ends_a_loop() {
+    alone_and_on_clusters(|flow| {
+        let (x, y, mut turns) = (flow.scalar::<u8>(), flow.value(0), 0);
+        let fails_at_first = move |_: &mut u8| {
+            turns += 1;
+            if turns == 1 { Err("no luck") } else { Ok(()) }
+        };
+        let turn = flow.record(|| {
+            flow.submit(Task::new(x.write(), fails_at_first).fallible().on_rank(flow.ranks() - 1))?;
+            flow.submit(Task::new(y.rw(), |y| *y += 1).on_rank(0))
+        })?;
+        flow.run(&turn.repeat(u64::MAX)?)?;
+        expect_error(flow.wait(&x), ErrorKind::Task, &["no luck"]);
+        expect_error(flow.wait(&y), ErrorKind::Task, &["no luck"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn waiting_behind_a_gate_by_way_of_another_rank_is_a_deadlock() {
+    on_clusters(|flow| {
+        let (queue, gate, event) = (flow.queue(flow.device(0)?)?, flow.gate()?, Event::new());
+        let (x, y) = (flow.value(0), flow.value(0));
+        queue.wait_for(&gate)?;
+        queue.submit(Task::new(x.rw(), |_| ()).on_rank(0))?;
+        flow.submit(Task::new((&x, y.rw()), |_| ()).on_rank(1))?;
+        queue.record(&event)?;
+        expect_error(event.wait(), ErrorKind::Deadlock, &["the gate is closed"]);
+        expect_error(flow.freeze(&y), ErrorKind::Deadlock, &["the gate is closed"]);
+        _ = (queue.wait(), flow.wait_all());
+        Ok(())
+    });
+}
+
+#[test]
+fn another_region_is_a_difference() {
+    let program = |flow: &Flow| {
+        let (x, start) = (flow.data(vec![0; 8]).named("x"), flow.rank().min(1));
+        flow.task(x.slice(start..start + 1)?.write(), |own| own[0] = 1)?;
+        flow.wait(&x)
+    };
+    expect_error(run(cluster(2), program), ErrorKind::Cluster, &["`x[0..1]`", "`x[1..2]`"]);
+}
+
 /// Rank 1 alone does something else, after which the ranks wait for each other.
 fn diverging(odd: fn(&Flow, &Data<u64>) -> Result<()>, phrases: &[&str]) {
     for cluster in clusters() {
@@ -108,7 +153,7 @@ fn data_of_another_size_is_a_difference() {
 fn a_rank_that_leaves_early_ends_the_others() {
     let program = |flow: &Flow| {
         if flow.rank() == 1 {
-            return Err(Error::new(ErrorKind::Config, "no such file"));
+            return Err(Error::other(std::io::Error::other("no such file")));
         }
         let x = flow.unwritten([20_000]);
         flow.submit(Task::new(x.write(), |x| x.fill(1_u64)).on_rank(1))?;
@@ -174,6 +219,11 @@ fn what_cannot_be_distributed_is_refused_on_all_ranks() {
             flow.submit(Task::new(own.slice(0..1)?.write(), |_| ()).on_rank(0)),
             ErrorKind::Usage,
             &["region of symmetric"],
+        );
+        expect_error(
+            flow.task((&own, log.rw()), |_| ()),
+            ErrorKind::Usage,
+            &["cannot write `log`"],
         );
         flow.submit(Task::new(log.rw(), |log| *log += 1).on_rank(1))?;
         expect_error(

@@ -362,7 +362,8 @@ fn a_signal_that_never_comes_is_an_error() {
         flags.wait_until(0, Is::AT_LEAST, flags.rank() as u32).await;
     }
 
-    let impatient = cluster(2).settings(|_| settings(1, 1).patience(2));
+    let impatient =
+        cluster(2).settings(|_| settings(1, 1).patience(std::time::Duration::from_secs(2)));
     let program = |flow: &Flow| flow.launch(wait_in_vain(flow.symmetric(vec![0]).remote()))?.wait();
     expect_error(
         run(impatient, program),

@@ -48,24 +48,27 @@ fn a_cluster_runs_on_the_programs_own_communicator() {
 
 /// The ranks pass a value round for ever, and rank 1 gets that signal in its tenth turn.
 fn signalled(signal: &'static str) -> Result<()> {
-    run(cluster(2).settings(|_| settings(1, 1).patience(2)), move |flow| {
-        let count = flow.value(0);
-        for turn in 0.. {
-            let step = move |count: &mut u64| {
-                if turn == 10 {
-                    println!("signalling rank 1");
-                    Command::new("kill")
-                        .args([signal, &process::id().to_string()])
-                        .status()
-                        .unwrap();
-                }
-                *count += 1;
-            };
-            flow.submit(Task::new(count.rw(), step).on_rank(1))?;
-            flow.submit(Task::new(count.rw(), |count| *count += 1).on_rank(0))?.wait()?;
-        }
-        Ok(())
-    })
+    run(
+        cluster(2).settings(|_| settings(1, 1).patience(std::time::Duration::from_secs(2))),
+        move |flow| {
+            let count = flow.value(0);
+            for turn in 0.. {
+                let step = move |count: &mut u64| {
+                    if turn == 10 {
+                        println!("signalling rank 1");
+                        Command::new("kill")
+                            .args([signal, &process::id().to_string()])
+                            .status()
+                            .unwrap();
+                    }
+                    *count += 1;
+                };
+                flow.submit(Task::new(count.rw(), step).on_rank(1))?;
+                flow.submit(Task::new(count.rw(), |count| *count += 1).on_rank(0))?.wait()?;
+            }
+            Ok(())
+        },
+    )
 }
 
 #[test]

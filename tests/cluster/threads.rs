@@ -114,6 +114,7 @@ fn the_graph_of_a_rank_shows_its_messages() {
     };
     let recorded = |_| Flow::builder().devices("cpu").record_graph(true);
     insta::assert_snapshot!(run(Cluster::threads(2).settings(recorded), program).unwrap(), @r"
+    stf snapshot 1
     receive: message from rank 1
         write x
     add_scaled: parallel_for 0..1 on cpu0

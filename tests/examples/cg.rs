@@ -85,7 +85,7 @@ fn a_right_side_of_any_size_is_solved_for() {
 }
 
 #[test]
-fn files_as_people_save_them_give_the_same_solution() {
+fn files_as_people_save_them_give_the_same_results() {
     let general = SMALL.replace("symmetric\n3 3 5", "general\n3 3 7\n1 2 1\n2 3 1");
     let dense = "%%MatrixMarket matrix array real symmetric\n3 3\n4\n1\n0\n3\n1\n2\n";
     let wide = "\u{feff}".chars().chain(SMALL.chars()).map(|c| (c as u16).to_le_bytes());
@@ -105,6 +105,26 @@ fn files_as_people_save_them_give_the_same_solution() {
     for matrix in texts.map(String::into_bytes).into_iter().chain([wide.flatten().collect()]) {
         let x = folder.solve(folder.cg(matrix), "\u{feff}# b\r\n 6\r\n\r\n+1e1 \r\n8.");
         assert_close(&x, &[1.0, 2.0, 3.0]);
+        let report = |name| Program::new(name).args([folder.0.path().join("a.mtx")]).succeeds();
+        assert_close(&[report("cholesky").number("logdet")], &[18.0_f64.ln()]);
+        assert_eq!(report("pagerank").text("links"), "7");
+    }
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs `ulimit -v`")]
+fn sizes_that_a_file_only_declares_are_refused_under_a_memory_cap() {
+    let (folder, too_many) = (Folder::new(), "more than the limit");
+    for (name, cause) in
+        [("cg", "4000000000 rows and"), ("cholesky", too_many), ("pagerank", too_many)]
+    {
+        let reading = |matrix: &str| Program::capped(name).args([folder.file("a.mtx", matrix)]);
+        reading(SMALL).succeeds();
+        reading(&SMALL.replace("3 3 5", "4000000000 4000000000 5")).fails(cause);
+        reading(&SMALL.replace("3 3 5", "3 3 4000000000")).fails("it has 5 of 4000000000 entries");
+        reading(&SMALL.replace("3 3 5", "3 3 5000000000")).fails("counts below 2^32");
+        reading("%%MatrixMarket matrix array real general\n4000000000 4000000000\n1\n")
+            .fails("cut short");
     }
 }
 
@@ -120,8 +140,6 @@ fn a_bad_matrix_gets_its_cause() {
         (SMALL.replace("4.0", "nan"), "line 3 is `1 1 nan`"),
         (SMALL.replace("4.0", "-4.0"), "not positive definite: entry (1, 1)"),
         (SMALL.replace("real", "complex"), "`complex`"),
-        (SMALL.replace("3 3 5", "4000000000 4000000000 5"), "4000000000 rows and"),
-        (SMALL.replace("3 3 5", "3 3 4000000000"), "cut short"),
         (SMALL.replace("3 2 1.0", "2 3 1.0"), "line 6 is above the diagonal"),
         (SMALL.replace("coordinate", "coord"), "the format is `coord`"),
         ("%%MatrixMarket matrix array real symmetric\n2 2\n4\n1\n".to_owned(), "cut short"),

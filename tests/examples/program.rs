@@ -29,6 +29,14 @@ impl Program {
         Self(command)
     }
 
+    /// With so little address space that it could not allocate what a bad file declares.
+    pub fn capped(name: &str) -> Self {
+        let mut command = Command::new("sh");
+        command.args(["-c", r#"ulimit -v 500000 && exec "$0" "$@""#]).arg(EXAMPLES.join(name));
+        command.env("STF_DEVICES", "cpu").env("STF_WORKERS", "2");
+        Self(command)
+    }
+
     pub fn args(mut self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
         self.0.args(args);
         self

@@ -76,7 +76,7 @@ macro_rules! geometry {
             let (runs, size) = (flow.take(runs)?, flow.wait(&size)?);
             assert!(runs[..size].iter().all(|&n| n == 1) && runs[size..].iter().all(|&n| n == 0));
             let text = flow.graph()?.to_string();
-            let geometry = text.lines().next().unwrap().split_once(" as ").unwrap().1;
+            let geometry = text.lines().nth(1).unwrap().split_once(" as ").unwrap().1;
             Ok(geometry.trim_end_matches(", plain loops").to_owned())
         };
         outcome_within_timeout(move || {

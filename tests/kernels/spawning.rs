@@ -143,7 +143,7 @@ fn a_child_can_be_wider_than_its_parent() {
 fn an_early_return_still_joins() {
     #[spawnable]
     async fn late(th: DeviceThread<Shared<u32>>) {
-        th.sleep(2000).await;
+        th.sleep_micros(2000).await;
         th.data()[0] = 7;
     }
 
@@ -370,7 +370,7 @@ fn a_scope_is_one_task_in_the_graph() {
         flow.submit(Task::new(&slots, |_| ()).named("read"))?;
         let scope = "families: threads on cpu0\n    rw slots\n";
         let reader = "read: host\n    read slots\n    after families\n";
-        assert_eq!(flow.graph()?.to_string(), format!("{scope}{reader}"));
+        assert_eq!(flow.graph()?.to_string(), format!("stf snapshot 1\n{scope}{reader}"));
         Ok(())
     });
 }

@@ -6,7 +6,9 @@ use std::sync::{Arc, Barrier, mpsc};
 use stf_core::ErrorKind;
 use stf_core::prelude::*;
 
-use crate::common::{TIMEOUT, cpu_settings, eagerly, everywhere, expect_error, on, settings};
+use crate::common::{
+    TIMEOUT, cpu_settings, eagerly, everywhere, expect_error, numbered_edges, on, settings,
+};
 
 #[kernel]
 fn tally(i: Point, bins: Atomic<u32>, total: Reduce<op::Add, u64>) {
@@ -28,7 +30,10 @@ fn a_later_update_overtakes_one_that_waits_for_its_input() {
         flow.task(order.commute(), |order| order.push(3))?;
         open.send(()).unwrap();
         assert_eq!((seen.wait()?, flow.take_object(order)?), (vec![0, 2, 1], vec![0, 2, 1, 3]));
-        assert_eq!(flow.graph()?.edges(), [(1, 3), (1, 4), (2, 3), (3, 5), (4, 5), (5, 6)]);
+        assert_eq!(
+            numbered_edges(&flow.graph()?),
+            [(1, 3), (1, 4), (2, 3), (3, 5), (4, 5), (5, 6)]
+        );
         Ok(())
     });
 }

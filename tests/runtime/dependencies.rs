@@ -5,7 +5,7 @@ use std::time::Duration;
 use stf_core::prelude::*;
 use stf_core::{ErrorKind, Result};
 
-use crate::common::{everywhere, expect_error, on, settings};
+use crate::common::{everywhere, expect_error, numbered_edges, on, settings};
 
 fn assert_edges(
     expected: &'static [(usize, usize)],
@@ -13,7 +13,7 @@ fn assert_edges(
 ) {
     on(settings(1, 2).record_graph(true), move |flow| {
         submit(flow, [(); 3].map(|()| flow.data(vec![0])))?;
-        assert_eq!(flow.graph()?.edges(), expected);
+        assert_eq!(numbered_edges(&flow.graph()?), expected);
         Ok(())
     });
 }

@@ -2,7 +2,7 @@ use stf_core::prelude::*;
 use stf_core::{Builder, Graph};
 use stf_kernels::{axpy, dot, fill};
 
-use crate::common::{cpu_settings, settings};
+use crate::common::{cpu_settings, numbered_edges, settings};
 
 #[kernel]
 fn spread(th: thread_hierarchy![par(_) by cyclic, con(16, 8)], total: f64, y: ViewMut<f64>) {
@@ -38,7 +38,7 @@ fn dot_shows_tasks_and_the_data_behind_each_edge() {
 #[test]
 fn edges_are_the_same_on_any_devices() {
     let expected = [(1, 2), (1, 3), (2, 3), (2, 4), (3, 4), (3, 5), (4, 5), (5, 6)];
-    assert_eq!(pipeline(settings(3, 1)).unwrap().edges(), expected);
+    assert_eq!(numbered_edges(&pipeline(settings(3, 1)).unwrap()), expected);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use stf_core::prelude::*;
 use stf_core::{ErrorKind, Plan, Result};
 use stf_kernels::{Algorithms, axpy, dot, fill};
 
-use crate::common::{TIMEOUT, eagerly, everywhere, expect_error, settings};
+use crate::common::{TIMEOUT, eagerly, everywhere, expect_error, numbered_edges, settings};
 
 #[kernel]
 fn count_down(only: Point<0>, left: ViewMut<u32, 0>) {
@@ -317,6 +317,6 @@ fn a_plan_s_graph_has_no_edge_that_others_imply() {
             ancestors.push(reached);
         }
         expected.sort_unstable();
-        assert_eq!(plan.graph().edges(), expected);
+        assert_eq!(numbered_edges(&plan.graph()), expected);
     }
 }

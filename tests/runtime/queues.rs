@@ -141,10 +141,10 @@ fn an_event_follows_the_task_of_another_thread_on_a_blocking_queue() {
             let other = threads.spawn(|| queue.task((), move |()| stall()).map(drop));
             started.recv_timeout(TIMEOUT).unwrap();
             queue.record(&event)?;
-            assert!(!event.is_complete() && !queue.is_empty() && !other.is_finished());
+            assert!(!event.is_finished() && !queue.is_empty() && !other.is_finished());
             end.send(()).unwrap();
             event.wait()?;
-            assert!(event.is_complete());
+            assert!(event.is_finished());
             other.join().unwrap()
         })
     });
@@ -178,7 +178,7 @@ fn a_failure_skips_later_work_and_surfaces_at_the_next_wait() {
         expect_error(skipped.wait(), ErrorKind::Poisoned, &["`breaks`"]);
         expect_error(event.wait(), ErrorKind::Panic, &["`breaks`"]);
         expect_error(follower.wait(), ErrorKind::Panic, &["`breaks`"]);
-        assert!(event.is_complete());
+        assert!(event.is_finished());
 
         queue.defer(Task::new((), |()| panic!("aside")))?;
         assert_eq!(queue.task((), |()| 1)?.wait()?, 1);
@@ -193,11 +193,11 @@ fn a_failure_skips_later_work_and_surfaces_at_the_next_wait() {
 }
 
 #[test]
-fn an_event_that_was_never_recorded_is_complete() {
+fn an_event_that_was_never_recorded_is_finished() {
     everywhere(|flow| {
         let (queue, event) = (flow.queue(flow.device(0)?)?, Event::new());
         queue.wait_for(&event)?;
-        assert!(event.is_complete() && queue.is_empty());
+        assert!(event.is_finished() && queue.is_empty());
         expect_error(event.elapsed_since(&event), ErrorKind::Usage, &["not been recorded"]);
         event.wait()
     });
@@ -214,13 +214,13 @@ fn a_wait_binds_to_the_record_of_its_time_and_a_query_to_the_latest() {
         two.wait_for(&e1)?;
         two.record(&e2)?;
         one.record(&e1)?;
-        assert!(!e1.is_complete() && !e2.is_complete());
+        assert!(!e1.is_finished() && !e2.is_finished());
         a.open();
         two.wait()?;
-        assert!(e2.is_complete() && !e1.is_complete());
+        assert!(e2.is_finished() && !e1.is_finished());
         b.open();
         one.wait()?;
-        assert!(e1.is_complete() && e2.is_complete());
+        assert!(e1.is_finished() && e2.is_finished());
         Ok(())
     });
 }
@@ -255,7 +255,7 @@ fn closed_gates_hold_no_worker() {
         free.launch(append_digit(2, x.rw()))?;
         assert_eq!(flow.wait(&x)?, [12]);
         for (number, (task, gate, queue)) in held.into_iter().enumerate().rev() {
-            assert!(!task.is_finished() && !gate.as_ref().is_complete() && !queue.is_empty());
+            assert!(!task.is_finished() && !gate.as_ref().is_finished() && !queue.is_empty());
             gate.open();
             assert_eq!(task.wait()?, number);
         }

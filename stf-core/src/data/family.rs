@@ -35,8 +35,8 @@ pub(crate) trait Keeper {
     /// Fails if a member has to stay current.
     fn check_outdating(&mut self, member: DatumRef) -> Result<()>;
 
-    /// Whether a merge that keeps the old whole may be the only need for that.
-    fn may_lack(&self, whole: DatumRef) -> bool;
+    /// Whether `whole` may still be unwritten when this runs, so that a merge should not read it.
+    fn may_be_unwritten(&self, whole: DatumRef) -> bool;
 
     /// Whether a stale member has to be filled for this access.
     fn must_fill(&mut self, access: Access) -> Result<bool>;
@@ -129,7 +129,10 @@ impl Family {
             keeper.check_outdating(*other)?;
         }
         conflicts.retain(|(_, is_changed)| *is_changed);
-        if !conflicts.is_empty() && keeper.may_lack(datum.whole()) && self.changes_cover_whole() {
+        if !conflicts.is_empty()
+            && keeper.may_be_unwritten(datum.whole())
+            && self.changes_cover_whole()
+        {
             self.merge_all(keeper)?;
         } else {
             conflicts.sort_by_key(|(other, _)| merging_order(other));
@@ -148,7 +151,9 @@ impl Family {
     /// Makes stale what a prepared access will outdate. That is harmless if its task is refused.
     pub fn outdate(&mut self, Access { datum, mode }: Access) {
         if !mode.writes() {
-        } else if datum.member().is_none() {
+            return;
+        }
+        if datum.member().is_none() {
             self.members.clear();
         } else if !self.members.get(&key(datum)).is_some_and(|it| it.is_changed) {
             for (other, _) in self.conflicts(datum) {

@@ -181,6 +181,7 @@ impl<T: Element, const N: usize> fmt::Debug for Data<T, N> {
 }
 
 impl<T, const N: usize> Sealed for Data<T, N> {}
+impl<T, const N: usize> Sealed for &Data<T, N> {}
 
 impl<T, const N: usize> Logical for Data<T, N> {
     #[inline]
@@ -224,6 +225,7 @@ impl fmt::Debug for Token {
 }
 
 impl Sealed for Token {}
+impl Sealed for &Token {}
 
 impl Logical for Token {
     #[inline]

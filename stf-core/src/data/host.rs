@@ -54,13 +54,13 @@ pub trait Loan: Send + 'static {
     unsafe fn lend_on_gpu<'a>(self, addresses: &mut impl Iterator<Item = u64>) -> Self::OnGpu<'a>;
 }
 
-/// A rank as a type. Code that is generic over the rank of a host task's data needs the bound
-/// `Rank<N>: HostRank<N>`.
+/// A number of axes as a type. Code that is generic over that of a host task's data needs the bound
+/// `Dims<N>: HostDims<N>`.
 #[derive(Debug)]
-pub struct Rank<const N: usize>;
+pub struct Dims<const N: usize>;
 
-/// The ranks 0 to 4, each with the form in which the host sees its data.
-pub trait HostRank<const N: usize>: Sealed {
+/// From 0 to 4 axes, each with the form in which the host sees its data.
+pub trait HostDims<const N: usize>: Sealed {
     /// What a reading task gets.
     type Ref<'a, T: Element>;
     /// What a writing task gets.
@@ -80,11 +80,11 @@ pub trait HostRank<const N: usize>: Sealed {
     fn owned<T: Element>(values: Vec<T>) -> Self::Owned<T>;
 }
 
-impl<const N: usize> Sealed for Rank<N> {}
+impl<const N: usize> Sealed for Dims<N> {}
 
-macro_rules! host_ranks {
+macro_rules! host_dims {
     ($($rank:literal: $shared:ty, $exclusive:ty, $owned:ty = $to_ref:expr, $to_mut:expr, $to_owned:expr;)*) => {$(
-        impl HostRank<$rank> for Rank<$rank> {
+        impl HostDims<$rank> for Dims<$rank> {
             type Ref<'a, T: Element> = $shared;
             type Mut<'a, T: Element> = $exclusive;
             type Owned<T: Element> = $owned;
@@ -108,7 +108,7 @@ macro_rules! host_ranks {
         }
     )*};
     ($($rank:literal)*) => {
-        host_ranks! {$(
+        host_dims! {$(
             $rank: HostView<'a, T, $rank>, HostViewMut<'a, T, $rank>, Vec<T> =
                 |all, extents, layout| HostView::new(all, extents, layout),
                 |all, extents, layout| HostViewMut::new(all, extents, layout),
@@ -116,19 +116,19 @@ macro_rules! host_ranks {
         )*}
     };
 }
-host_ranks! {
+host_dims! {
     0: &'a T, &'a mut T, T = |all, _, _| &all[0], |all, _, _| &mut all[0], |all| all[0];
     1: &'a [T], &'a mut [T], Vec<T> = |all, _, _| all, |all, _, _| all, |all| all;
 }
-host_ranks!(2 3 4);
+host_dims!(2 3 4);
 
 pub struct SharedLoan<T, const N: usize>(DatumRef, PhantomData<T>);
 
 impl<T: Element, const N: usize> Loan for SharedLoan<T, N>
 where
-    Rank<N>: HostRank<N>,
+    Dims<N>: HostDims<N>,
 {
-    type View<'a> = <Rank<N> as HostRank<N>>::Ref<'a, T>;
+    type View<'a> = <Dims<N> as HostDims<N>>::Ref<'a, T>;
     type OnGpu<'a> = GpuView<'a, T, N>;
 
     #[inline]
@@ -140,7 +140,7 @@ where
     unsafe fn lend<'a>(self) -> Self::View<'a> {
         // SAFETY: while a reader runs, the datum is initialised and no task writes it.
         let values = unsafe { slice::from_raw_parts(self.0.start(), self.0.len()) };
-        Rank::shared(values, self.0.extents(), self.0.layout())
+        Dims::shared(values, self.0.extents(), self.0.layout())
     }
 
     unsafe fn lend_on_gpu<'a>(self, addresses: &mut impl Iterator<Item = u64>) -> Self::OnGpu<'a> {
@@ -152,9 +152,9 @@ pub struct ExclusiveLoan<T, const N: usize>(DatumRef, PhantomData<T>);
 
 impl<T: Element, const N: usize> Loan for ExclusiveLoan<T, N>
 where
-    Rank<N>: HostRank<N>,
+    Dims<N>: HostDims<N>,
 {
-    type View<'a> = <Rank<N> as HostRank<N>>::Mut<'a, T>;
+    type View<'a> = <Dims<N> as HostDims<N>>::Mut<'a, T>;
     type OnGpu<'a> = GpuViewMut<'a, T, N>;
 
     #[inline]
@@ -166,7 +166,7 @@ where
     unsafe fn lend<'a>(self) -> Self::View<'a> {
         // SAFETY: a writer runs alone, on initialised memory, and names the datum only once.
         let values = unsafe { slice::from_raw_parts_mut(self.0.start(), self.0.len()) };
-        Rank::exclusive(values, self.0.extents(), self.0.layout())
+        Dims::exclusive(values, self.0.extents(), self.0.layout())
     }
 
     unsafe fn lend_on_gpu<'a>(self, addresses: &mut impl Iterator<Item = u64>) -> Self::OnGpu<'a> {
@@ -198,7 +198,7 @@ macro_rules! single_accesses {
     ($($data:ty, $token:ty: $mode:ident, $loan:ident, |$access:ident| $handle:expr;)*) => {$(
         impl<T: Element, const N: usize> Accesses for $data
         where
-            Rank<N>: HostRank<N>,
+            Dims<N>: HostDims<N>,
         {
             type Loan = $loan<T, N>;
             const NEEDS_ARRANGING: bool = matches!(Mode::$mode, Mode::Commute);

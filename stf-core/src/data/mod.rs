@@ -32,7 +32,7 @@ pub use gpu_view::{GpuView, GpuViewMut};
 pub(crate) use handle::Custodian;
 pub use handle::{Data, Logical, Owner, Token};
 pub(crate) use holding::Holding;
-pub use host::{Accesses, HostRank, Loan, Rank};
+pub use host::{Accesses, Dims, HostDims, Loan};
 pub use host_view::{HostView, HostViewMut};
 pub(crate) use kin::Private;
 pub use layout::{ColumnMajor, Extents, Layout};

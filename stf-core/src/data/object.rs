@@ -54,6 +54,7 @@ impl<T> fmt::Debug for Object<T> {
 }
 
 impl<T> Sealed for Object<T> {}
+impl<T> Sealed for &Object<T> {}
 
 impl<T> Logical for Object<T> {
     fn owner(&self) -> &Arc<Owner> {

@@ -1,5 +1,6 @@
 //! Which ranks hold a datum at the point of submission. All ranks work that out alike.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -16,9 +17,10 @@ pub(crate) struct Whereabouts {
     /// For a token: whether any task has had it.
     pub has_been_used: bool,
     pub bands: Option<Bands>,
-    /// Unlike the rest, these two are about this rank alone. It has memory, current or not.
+    /// Unlike the rest, this is about this rank alone: it has memory, current or not.
     pub is_stored: bool,
-    pub name: Option<Arc<str>>,
+    /// What the audit calls it, and its fingerprint.
+    pub identity: Option<(Arc<str>, u64)>,
 }
 
 #[derive(Default)]
@@ -100,6 +102,13 @@ impl RowDeal {
 }
 
 impl Datum {
+    /// It is the same on all ranks if they have made it alike.
+    pub(crate) fn fingerprint(&self) -> u64 {
+        let member = self.member().map(|it| (it.whole.origin.serial, it.cut));
+        let form = (self.axes(), self.layout(), self.bytes(), self.is_symmetric);
+        BuildHasherDefault::<DefaultHasher>::new().hash_one((self.origin.serial, form, member))
+    }
+
     pub(crate) fn whereabouts(&self) -> MutexGuard<'_, Whereabouts> {
         self.whereabouts.get_or_init(Box::default).lock()
     }

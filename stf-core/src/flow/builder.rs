@@ -45,7 +45,7 @@ pub struct Builder {
     check: Option<u64>,
     memory_caps: Vec<usize>,
     policy: Option<SharedPolicy>,
-    patience: Option<u64>,
+    patience: Option<u128>,
     replays_everything: bool,
 }
 
@@ -132,11 +132,11 @@ impl Builder {
         Self { check: Some(seed), ..self }
     }
 
-    /// How many seconds a kernel [waits for a signal](crate::Remote::wait_until) before it fails, and
-    /// a rank for a sign of life from its neighbour before it ends the job, as in `STF_PATIENCE`. The
-    /// default is 120.
-    pub fn patience(self, seconds: u64) -> Self {
-        Self { patience: Some(seconds), ..self }
+    /// How long a kernel [waits for a signal](crate::Remote::wait_until) before it fails, and
+    /// a rank for a sign of life from its neighbour before it ends the job, as in `STF_PATIENCE`. It is
+    /// rounded up to whole seconds, and is 120 by default.
+    pub fn patience(self, patience: Duration) -> Self {
+        Self { patience: Some(patience.as_nanos().div_ceil(1_000_000_000)), ..self }
     }
 
     pub(super) fn find_patience(&self) -> Result<Duration> {

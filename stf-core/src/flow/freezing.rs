@@ -176,7 +176,8 @@ impl Flow {
         }
         let (options, address) =
             (Options { priority: i32::MAX, ..Options::default() }, Arc::new(OnceLock::new()));
-        let submission = Submission::new(label, slice::from_ref(&access), options, Purpose::Freeze);
+        let submission =
+            Submission::new(label.clone(), slice::from_ref(&access), options, Purpose::Freeze);
         let handle = match gpu {
             None => self.runtime.submit(submission, |_| Ok(())),
             Some(device) => {
@@ -191,7 +192,10 @@ impl Flow {
                 )
             }
         }?;
-        let outcome = handle.wait().map_err(|error| error.root_cause().clone());
+        let outcome = self
+            .runtime
+            .together(&label, || handle.wait())
+            .map_err(|error| error.root_cause().clone());
         let (runtime, on_gpu) = (Arc::clone(&self.runtime), gpu.zip(address.get().copied()));
         let loan = Loan { runtime, data: data.clone(), mode, on_gpu, stream: 0 };
         outcome.map(|()| loan)

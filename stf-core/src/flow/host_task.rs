@@ -2,6 +2,7 @@
 
 use std::any::TypeId;
 use std::borrow::Cow;
+use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -14,11 +15,11 @@ use crate::data::{Access, AccessList, Accesses, Loan, Mode, Token};
 use crate::error::{Error, ErrorKind, Result, TaskLabel, UserError};
 use crate::graph::Action;
 use crate::replay::{Body, Step};
-use crate::sealed::Sealed;
 use crate::sync::BriefMutex;
 use crate::unwind;
 
-pub(super) type Views<'a, A> = <<A as Accesses>::Loan as Loan>::View<'a>;
+/// What the closure of a host task gets for the accesses `A`.
+pub type Views<'a, A> = <<A as Accesses>::Loan as Loan>::View<'a>;
 
 /// A host task as a value, for when [`Flow::task`] is not enough.
 ///
@@ -95,11 +96,17 @@ impl<A, F, O> Task<A, F, O> {
     }
 }
 
+impl<A, F, O> fmt::Debug for Task<A, F, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Task").field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
 /// How a closure's return value `R` becomes its task's result.
 #[diagnostic::on_unimplemented(
     message = "a fallible task must return a `Result` whose error can be boxed, not `{R}`"
 )]
-pub trait Outcome<R>: Sealed {
+pub trait Outcome<R>: sealed::Outcome<R> {
     /// What the task's handle gives.
     type Value: Send + 'static;
 
@@ -115,8 +122,12 @@ pub enum Infallible {}
 #[derive(Debug)]
 pub enum Fallible {}
 
-impl Sealed for Infallible {}
-impl Sealed for Fallible {}
+mod sealed {
+    pub trait Outcome<R> {}
+
+    impl<R> Outcome<R> for super::Infallible {}
+    impl<R, E> Outcome<Result<R, E>> for super::Fallible {}
+}
 
 impl<R: Send + 'static> Outcome<R> for Infallible {
     type Value = R;

@@ -49,7 +49,7 @@ pub use cluster::Cluster;
 pub use distributed::{Owners, RankShare, Traffic};
 pub use freezing::{Frozen, FrozenMut, FrozenMutOnGpu, FrozenOnGpu};
 pub use handle::Handle;
-pub use host_task::{Fallible, Infallible, Outcome, Task};
+pub use host_task::{Fallible, Infallible, Outcome, Task, Views};
 pub use machine::Machine;
 use pictures::Pictures;
 pub use place::Place;
@@ -60,6 +60,7 @@ use runtime::Runtime;
 pub use schedule::{Schedule, Transfer};
 pub use scope::Scope;
 pub use spawner::{Spawner, ThreadHandle};
+pub use task_placement::GpuViews;
 pub use thread_scope::ThreadScope;
 pub use work::Work;
 

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use super::{Flow, Handle, Runtime};
 use crate::data::{Access, Data, Datum, DatumRef, Element, Layout, Logical, Mode, Owner};
 use crate::error::{Result, TaskLabel, bail};
-use crate::graph::{Contents, Graph, Name, Recorder, Turns, Uses, summarise};
+use crate::graph::{Contents, Graph, Name, Recorder, Series, Turns, Uses, summarise};
 use crate::kernel::Integer;
 use crate::replay::{Replay, Script};
 
@@ -55,7 +55,7 @@ impl Plan {
     pub(super) fn new(runtime: &Arc<Runtime>, script: Script) -> Self {
         let mut uses = summarise(script.items().iter().map(|item| &item.uses[..]));
         uses.sort_unstable_by_key(|it| it.slot);
-        let turn = runtime.adopt(Datum::token(), Contents::Written);
+        let turn = runtime.adopt_as(Series::Derived, Datum::token(), Contents::Written);
         let (runtime, replay) = (Arc::clone(runtime), OnceLock::new());
         let recorded = Arc::new(Recorded { runtime, script, uses, turn, replay });
         let bound = Bound::new(&recorded, recorded.script.data.clone());

@@ -1,6 +1,7 @@
 //! Lending the program's own memory to a flow.
 
 use std::ffi::c_void;
+use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use super::creation::check_extents;
 use super::recording::Regime;
 use super::{Flow, Place, Runtime};
 use crate::data::{Data, Datum, Element, Extents, Owner};
-use crate::error::{Error, Result, bail};
+use crate::error::{Error, Result, TaskLabel, bail};
 use crate::graph::Contents;
 use crate::sync::Mutex;
 use crate::unwind;
@@ -40,6 +41,7 @@ impl Flow {
     /// assert_eq!(values, [1, 2, 3]);
     /// # Ok::<(), stf_core::Error>(())
     /// ```
+    #[track_caller]
     pub fn scope<'env, R>(&self, body: impl FnOnce(&Scope<'env>) -> Result<R>) -> Result<R> {
         unwind::refuse_in_task("open a scope")?;
         self.runtime.begin_waiting("open a scope")?;
@@ -47,7 +49,8 @@ impl Flow {
         let scope = Scope { runtime, borrowed: Mutex::default(), env: PhantomData };
         let value = body(&scope)?;
         let poison = scope.end().iter().find_map(|owner| owner.datum().poison());
-        poison.map(Error::seen).map_or(Ok(value), Err)
+        self.runtime
+            .together(&TaskLabel::here("scope"), || poison.map(Error::seen).map_or(Ok(value), Err))
     }
 }
 
@@ -140,6 +143,12 @@ impl<'env> Scope<'env> {
             _ => self.runtime.end_loan(&borrowed),
         }
         borrowed
+    }
+}
+
+impl fmt::Debug for Scope<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scope").finish_non_exhaustive()
     }
 }
 

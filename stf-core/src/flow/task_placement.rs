@@ -15,7 +15,8 @@ use crate::replay::{Body, Step, Venue};
 use crate::sync::Mutex;
 use crate::timeline::Meter;
 
-type GpuViews<'a, A> = <<A as Accesses>::Loan as Loan>::OnGpu<'a>;
+/// What a [`cuda`](Task::cuda) body gets for the accesses `A`.
+pub type GpuViews<'a, A> = <<A as Accesses>::Loan as Loan>::OnGpu<'a>;
 
 /// What few tasks have.
 #[derive(Default)]

@@ -102,7 +102,7 @@ impl Keeper for Running<'_> {
     }
 
     /// `submit` sees to that.
-    fn may_lack(&self, _: DatumRef) -> bool {
+    fn may_be_unwritten(&self, _: DatumRef) -> bool {
         false
     }
 
@@ -183,7 +183,7 @@ impl Keeper for Recording<'_> {
         Ok(())
     }
 
-    fn may_lack(&self, whole: DatumRef) -> bool {
+    fn may_be_unwritten(&self, whole: DatumRef) -> bool {
         self.2.find(whole).is_none()
     }
 

@@ -4,7 +4,7 @@ use super::Flow;
 use super::recording::Regime;
 use super::runtime::{Purpose, Submission};
 use crate::backend::cpu::Options;
-use crate::data::{AccessList, Data, Element, HostRank, Logical, Mode, Object, Rank};
+use crate::data::{AccessList, Data, Dims, Element, HostDims, Logical, Mode, Object};
 use crate::error::{Result, TaskLabel, bail};
 use crate::unwind;
 
@@ -12,19 +12,19 @@ impl Flow {
     /// Waits for the tasks that write `data`, and returns a copy: the value of a scalar, or the
     /// elements of an array in its layout.
     ///
-    /// If a failed task left the data, the error is that task's.
+    /// If the data is poisoned, the error is that of the first task to fail.
     #[track_caller]
     pub fn wait<T: Element, const N: usize>(
         &self,
         data: &Data<T, N>,
-    ) -> Result<<Rank<N> as HostRank<N>>::Owned<T>>
+    ) -> Result<<Dims<N> as HostDims<N>>::Owned<T>>
     where
-        Rank<N>: HostRank<N>,
+        Dims<N>: HostDims<N>,
     {
         let datum = data.owner().datum();
         // SAFETY: the closure runs as a task that reads this datum of `T`s.
         let copy = move || unsafe { datum.copy_out::<T>() };
-        self.fetch("wait", data, Mode::Read, Purpose::Observe, copy).map(Rank::owned)
+        self.fetch("wait", data, Mode::Read, Purpose::Observe, copy).map(Dims::owned)
     }
 
     /// Waits for the tasks that use `data`, and moves its elements out without a copy. Clones of

@@ -24,6 +24,16 @@ pub(crate) enum Contents {
     Returned,
 }
 
+/// Each has serial numbers of its own, so that what the flow makes never renames the program's data.
+#[derive(Clone, Copy)]
+pub(crate) enum Series {
+    Program,
+    /// Regions, private copies and the tokens of plans.
+    Derived,
+    /// What only this rank makes.
+    Local,
+}
+
 struct Row<Id> {
     users: Users<Id>,
     contents: Contents,
@@ -35,8 +45,8 @@ pub(crate) struct Ledger<Id> {
     flow: usize,
     rows: Vec<Row<Id>>,
     vacant_rows: Vec<usize>,
-    created: u64,
-    created_locally: u64,
+    /// The last serial number of each `Series`.
+    created: [u64; 3],
     checks: u64,
 }
 
@@ -46,31 +56,20 @@ impl<Id: Copy + PartialEq> Ledger<Id> {
             flow,
             rows: Vec::new(),
             vacant_rows: Vec::new(),
-            created: 0,
-            created_locally: 1 << 63,
+            created: [0, 1 << 62, 1 << 63],
             checks: 0,
         }
     }
 
-    pub fn open(&mut self, contents: Contents) -> Origin {
-        self.created += 1;
-        self.open_as(self.created, contents)
-    }
-
-    /// For data that only this rank makes. It leaves the numbers of all others as they are.
-    pub fn open_local(&mut self) -> Origin {
-        self.created_locally += 1;
-        self.open_as(self.created_locally, Contents::Unwritten)
-    }
-
-    fn open_as(&mut self, serial: u64, contents: Contents) -> Origin {
+    pub fn open(&mut self, series: Series, contents: Contents) -> Origin {
+        self.created[series as usize] += 1;
         let fresh = Row { users: Users::default(), contents, met: (0, false) };
         let row = self.vacant_rows.pop().unwrap_or(self.rows.len());
         match self.rows.get_mut(row) {
             Some(vacant) => *vacant = fresh,
             None => self.rows.push(fresh),
         }
-        Origin { flow: self.flow, row, serial }
+        Origin { flow: self.flow, row, serial: self.created[series as usize] }
     }
 
     pub fn close(&mut self, origin: Origin) {

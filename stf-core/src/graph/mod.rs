@@ -12,7 +12,7 @@ mod text;
 mod users;
 
 pub(crate) use item::{Item, Kind, Turns, Use, Uses, summarise};
-pub(crate) use ledger::{Contents, Ledger, check_contents};
+pub(crate) use ledger::{Contents, Ledger, Series, check_contents};
 pub(crate) use makespan::{Booking, Calendar, Site};
 pub(crate) use order::predecessors;
 pub use record::Graph;

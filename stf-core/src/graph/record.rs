@@ -75,7 +75,7 @@ pub(super) struct Section {
 ///
 /// The `Display` text is made for snapshot tests. It holds no addresses, timings or line numbers,
 /// does not depend on which tasks had already finished, and refers to tasks by name, so that a
-/// small change to the program is a small change to it.
+/// small change to the program is a small change to it. Its first line has the version of its format.
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
     /// An edge carries the data that caused it.
@@ -90,12 +90,12 @@ impl Graph {
         self.tasks.raw_nodes().iter().map(|task| &*task.weight.name)
     }
 
-    /// Every dependency as `(earlier, later)`, sorted. Tasks are numbered from 1 in the order of
-    /// submission.
+    /// Every dependency as `(earlier, later)`, sorted. Tasks are numbered from 0, as
+    /// [`task_names`](Self::task_names) gives them.
     pub fn edges(&self) -> Vec<(usize, usize)> {
         let edges = self.tasks.raw_edges().iter();
         let mut edges: Vec<_> =
-            edges.map(|edge| (edge.source().index() + 1, edge.target().index() + 1)).collect();
+            edges.map(|edge| (edge.source().index(), edge.target().index())).collect();
         edges.sort_unstable();
         edges
     }

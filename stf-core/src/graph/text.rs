@@ -4,6 +4,9 @@ use std::fmt;
 
 use super::record::{Action, Graph};
 
+/// Users store this text: `docs/diagnostics.md` says what each version promises.
+const VERSION: u32 = 1;
+
 /// A user's name: bare if it is a plain word, else quoted, so that it cannot pass for structure.
 pub(crate) struct Quoted<'a>(pub &'a str);
 
@@ -49,6 +52,7 @@ impl fmt::Display for Action {
 
 impl fmt::Display for Graph {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "stf snapshot {VERSION}")?;
         // Sections are made in order, so each loop's line comes before its first task.
         let mut announced = 0;
         for index in self.tasks.node_indices() {

@@ -19,6 +19,12 @@ pub(crate) const MAX_RANK: usize = 4;
 /// assert_eq!(interior, Shape::new([12..98, -8..8]));
 /// assert_eq!(interior.len(), 86 * 16);
 /// ```
+///
+/// It has at most 4 axes:
+///
+/// ```compile_fail,E0080
+/// stf_core::Shape::new([2; 5]);
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Shape<const N: usize = 1> {
     start: [i64; N],

@@ -6,6 +6,9 @@ use stf_macros::device;
 use super::{Real, Reduction, op};
 use crate::data::{Element, Value};
 use crate::ir::Type;
+use crate::sealed::Sealed;
+
+impl<T> Sealed for Complex<T> {}
 
 // SAFETY: it has neither `Drop` nor `Deref`.
 unsafe impl<T: Real> Value for Complex<T> {
@@ -30,7 +33,7 @@ unsafe impl<T: Real> Element for Complex<T> {
 /// Complex arithmetic for kernel code, whose operators work only on real numbers and integers.
 /// The results are those of `num_complex`.
 #[device]
-pub trait ComplexMath<T: Real>: Value {
+pub trait ComplexMath<T: Real>: Value + Sealed {
     /// `self + other`.
     fn add(self, other: Self) -> Self;
     /// `self - other`.

@@ -95,7 +95,7 @@ impl<D: Param> DeviceThread<D> {
 
     /// Lets other threads run for at least that long.
     #[inline(always)]
-    pub fn sleep(self, microseconds: u64) -> Suspension {
+    pub fn sleep_micros(self, microseconds: u64) -> Suspension {
         self.lane.suspend(Wait::Sleep { microseconds })
     }
 

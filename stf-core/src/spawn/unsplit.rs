@@ -9,7 +9,7 @@ impl<D: Param> DeviceThread<D> {
     declined_twins! {
         __split_call __suspend_call [F: Spawnable<Data = D>] (Spawn<F>) -> F::Output;
         __split_yield_now __suspend_yield_now [] () -> ();
-        __split_sleep __suspend_sleep [] (u64) -> ();
+        __split_sleep_micros __suspend_sleep_micros [] (u64) -> ();
         __split_sync __suspend_sync [] () -> ();
     }
 }

@@ -49,13 +49,13 @@ impl GpuModel {
     };
 
     /// Each holds up to 2,048 threads.
-    pub fn multiprocessors(self, multiprocessors: u16) -> Self {
-        Self { multiprocessors: multiprocessors.into(), ..self }
+    pub fn multiprocessors(self, multiprocessors: usize) -> Self {
+        Self { multiprocessors, ..self }
     }
 
     /// The most bytes of shared memory that a block can have.
-    pub fn shared_memory(self, bytes: u32) -> Self {
-        Self { shared_bytes: bytes as usize, ..self }
+    pub fn shared_memory(self, bytes: usize) -> Self {
+        Self { shared_bytes: bytes, ..self }
     }
 
     /// The bytes of device memory, and their bandwidth.
@@ -88,6 +88,9 @@ impl GpuModel {
     pub(crate) fn check(self) -> Result<()> {
         if [self.multiprocessors as u64, self.flops, self.bandwidth, self.host_link].contains(&0) {
             bail!(Config, "a GPU's multiprocessors, flops, bandwidth and host link cannot be 0");
+        }
+        if self.multiprocessors.max(self.shared_bytes) > u32::MAX as usize {
+            bail!(Config, "a GPU's multiprocessors and shared memory must be below 2^32");
         }
         Ok(())
     }

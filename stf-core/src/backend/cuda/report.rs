@@ -21,6 +21,25 @@ pub(super) struct Report {
     values: [u64; 4],
 }
 
+/// The values of `Cause` in `prelude/task.cuh`.
+mod cause {
+    pub const NONE: u64 = 0;
+    pub const OUT_OF_BOUNDS: u64 = 1;
+    pub const NOT_OWN: u64 = 2;
+    pub const NO_LEVEL: u64 = 3;
+    pub const LEVEL_INSIDE: u64 = 4;
+    pub const DIVISION_BY_ZERO: u64 = 5;
+    pub const DIVISION_OVERFLOW: u64 = 6;
+    pub const CLAMP: u64 = 7;
+    pub const LOGARITHM: u64 = 8;
+    pub const STEP: u64 = 9;
+    pub const DIVERGENT_THREADS: u64 = 12;
+    pub const DIVERGENT_BLOCKS: u64 = 13;
+    pub const PAST_HALO: u64 = 14;
+    pub const THREADS: u64 = 15;
+    pub const REMOTE: u64 = 16;
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Reporter {
     pub(super) kernel: &'static Translation,
@@ -30,7 +49,7 @@ pub(crate) struct Reporter {
 
 impl Report {
     pub fn is_fault(&self) -> bool {
-        self.cause != 0
+        self.cause != cause::NONE
     }
 }
 
@@ -56,36 +75,41 @@ impl Reporter {
         Some(function.into_iter().fold(error, |error, (_, name)| in_function(error, name)))
     }
 
-    /// The causes are numbered as in `prelude/task.cuh`.
     fn describe(self, Report { cause, site, order, values, .. }: Report) -> Error {
         let [a, b, c, d] = values.map(|value| value as usize);
         let (block, thread) = ((order << 1 >> 24) as usize, order as usize % 1024);
         let (first, own) = ((a, self.stop(b)), self.stop(site as usize));
         let Site { kind, location } = match cause {
-            12 => return fault::divergence(Some(block), first, (thread, own)),
-            13 if matches!(first.1, Stop::Returned) => {
+            cause::DIVERGENT_THREADS => {
+                return fault::divergence(Some(block), first, (thread, own));
+            }
+            cause::DIVERGENT_BLOCKS if matches!(first.1, Stop::Returned) => {
                 return fault::divergence(None, (block, own), first);
             }
-            13 => return fault::divergence(None, first, (block, own)),
-            15 if site == 0 => return thread_fault(a, b),
+            cause::DIVERGENT_BLOCKS => return fault::divergence(None, first, (block, own)),
+            cause::THREADS if site == 0 => return thread_fault(a, b),
             _ => self.kernel.sites[site as usize - 1],
         };
         let arithmetic = |cause| Fault::Arithmetic(cause).at(location);
         let error = match (cause, kind) {
-            (1, _) => {
+            (cause::OUT_OF_BOUNDS, _) => {
                 Fault::OutOfBounds { index: a as i64, extent: b, axis: c, rank: d }.at(location)
             }
-            (2, _) => Fault::NotOwn { start: a as i64, length: b, extent: c, axis: d }.at(location),
-            (3, _) => Fault::NoLevel { level: a, depth: b }.at(location),
-            (4, _) => Fault::LevelInside { outer: a, level: b }.at(location),
-            (5, _) => arithmetic(Arithmetic::DivisionByZero),
-            (6, _) => arithmetic(Arithmetic::DivisionOverflow),
-            (7, _) => arithmetic(Arithmetic::Clamp),
-            (8, _) => arithmetic(Arithmetic::Logarithm),
-            (9, _) => arithmetic(Arithmetic::Step),
-            (14, _) => Fault::PastHalo { index: a as i64, axis: b }.at(location),
-            (15, _) => fault::located(thread_fault(a, b), location),
-            (16, _) => fault::located(RemoteFault::from_gpu([a, b, c, d]).error(), location),
+            (cause::NOT_OWN, _) => {
+                Fault::NotOwn { start: a as i64, length: b, extent: c, axis: d }.at(location)
+            }
+            (cause::NO_LEVEL, _) => Fault::NoLevel { level: a, depth: b }.at(location),
+            (cause::LEVEL_INSIDE, _) => Fault::LevelInside { outer: a, level: b }.at(location),
+            (cause::DIVISION_BY_ZERO, _) => arithmetic(Arithmetic::DivisionByZero),
+            (cause::DIVISION_OVERFLOW, _) => arithmetic(Arithmetic::DivisionOverflow),
+            (cause::CLAMP, _) => arithmetic(Arithmetic::Clamp),
+            (cause::LOGARITHM, _) => arithmetic(Arithmetic::Logarithm),
+            (cause::STEP, _) => arithmetic(Arithmetic::Step),
+            (cause::PAST_HALO, _) => Fault::PastHalo { index: a as i64, axis: b }.at(location),
+            (cause::THREADS, _) => fault::located(thread_fault(a, b), location),
+            (cause::REMOTE, _) => {
+                fault::located(RemoteFault::from_gpu([a, b, c, d]).error(), location)
+            }
             (_, SiteKind::Assertion(message)) => Fault::Assertion(message).at(location),
             _ => fault::located(no_such_axis(a, b), location),
         };

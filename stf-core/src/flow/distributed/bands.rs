@@ -98,9 +98,10 @@ impl Round<'_> {
     }
 
     fn for_rows(&self, whole: DatumRef, rows: Range<usize>) -> Arc<Owner> {
-        self.local(Datum::for_rows(&whole, rows.clone()), || {
-            format!("{}.rows[{rows:?}]", whole.name())
-        })
+        self.local(
+            Datum::for_rows(&whole, rows.clone()),
+            format!("{}.rows[{rows:?}]", whole.name()),
+        )
     }
 
     /// Each of the two is the whole array, or some rows of it.

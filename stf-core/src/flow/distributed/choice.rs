@@ -136,7 +136,11 @@ fn check_each(venue: &Venue, accesses: &[Access]) -> Result<()> {
                     **datum
                 )
             }
-            Share::Whole if *mode != Mode::Read && is_array(&access) && !is_symmetric(access) => {
+            Share::Whole
+                if mode.writes()
+                    && (is_array(&access) || datum.is_object())
+                    && !is_symmetric(access) =>
+            {
                 bail!(
                     Usage,
                     "every rank runs it on its own symmetric data, so it cannot write {}: make that \

@@ -52,7 +52,7 @@ impl Round<'_> {
     }
 
     fn partial(&self, scalar: DatumRef) -> Arc<Owner> {
-        self.local(Datum::for_rows(&scalar, 0..1), || format!("{}.partial", scalar.name()))
+        self.local(Datum::for_rows(&scalar, 0..1), format!("{}.partial", scalar.name()))
     }
 
     fn add(&self, name: &'static str, body: Body, accesses: &[Access]) -> Result<()> {

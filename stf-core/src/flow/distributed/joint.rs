@@ -50,13 +50,15 @@ impl Runtime {
     ) -> Result<R> {
         let Some(endpoint) = self.endpoint() else { return wait() };
         let key = self.announce_wait(endpoint, label);
-        self.conclude(endpoint, key, wait())
+        let own = wait();
+        let is_own = own.is_err();
+        self.conclude(endpoint, key, own).map_err(|error| if is_own { error } else { error.seen() })
     }
 
     fn conclude<R>(&self, endpoint: &Endpoint, key: Result<u64>, own: Result<R>) -> Result<R> {
         self.pool.expect_no_help();
         let agreed = endpoint.agree(key?, own.as_ref().map(drop).map_err(Error::clone));
-        own.and_then(|value| agreed.map(|()| value).map_err(Error::seen))
+        own.and_then(|value| agreed.map(|()| value))
     }
 }
 
@@ -89,6 +91,12 @@ impl Joint {
     }
 
     pub fn wait(mut self) -> Result<Option<ValueSlot>> {
+        let value = self.value.take();
+        self.agree().map(|()| value)
+    }
+
+    /// A failure does not count as seen.
+    pub(super) fn agree(mut self) -> Result<()> {
         let runtime = Arc::clone(&self.runtime);
         let key = match (&self.stage, runtime.endpoint()) {
             (Stage::Unpolled, Some(endpoint)) => Some(runtime.announce_wait(endpoint, &self.label)),
@@ -106,7 +114,6 @@ impl Joint {
             }
             _ => self.outcome,
         }
-        .map(|()| self.value)
     }
 
     /// When it is ready, `wait` returns at once.

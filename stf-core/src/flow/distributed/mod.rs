@@ -32,7 +32,7 @@ use super::{Handle, Runtime};
 use crate::comm::{Endpoint, Entry, mix};
 use crate::data::{Access, Datum, Mode, Owner, Private};
 use crate::error::{Result, TaskLabel};
-use crate::graph::Contents;
+use crate::graph::{Contents, Series};
 use crate::replay::{Share, Step, Venue};
 use crate::sync::Mutex;
 use crate::unwind;
@@ -90,11 +90,12 @@ impl Runtime {
         (accesses, mut details): (&[Access], u64),
     ) -> Result<Round<'a>> {
         for Access { datum, mode } in accesses {
-            let words =
-                [datum.origin.serial, datum.len() as u64, datum.bytes() as u64, *mode as u64];
-            details = words.into_iter().fold(details, mix);
-            let name = || format!("{} {:?}", **datum, datum.axes()).into();
-            entry.data.push((*mode, Arc::clone(datum.whereabouts().name.get_or_insert_with(name))));
+            let describe =
+                || (format!("{} {:?}", **datum, datum.axes()).into(), datum.fingerprint());
+            let (name, fingerprint) =
+                datum.whereabouts().identity.get_or_insert_with(describe).clone();
+            details = mix(mix(details, fingerprint), *mode as u64);
+            entry.data.push((*mode, name));
         }
         let (ranks, before_waiting) = (self.ranks(), || self.pool.expect_no_help());
         let key =
@@ -158,14 +159,25 @@ impl Runtime {
         site: Site,
     ) -> Result<Option<Handle>> {
         self.with_ledger(|ledger| ledger.check(accesses))?;
-        let entry = Entry { rank: site.rank(), ..Entry::new("submits", Some(&step.label)) };
-        let mut round = self.begin_round(&step.label, entry, (accesses, 0))?;
         let share = |at| if site == Site::Each { step.venue.share(at) } else { Share::Whole };
+        let halo_of = |at| if let Share::Band { halo } = share(at) { Some(halo) } else { None };
+        let halos = || (0..accesses.len()).filter_map(|at| Some((at, halo_of(at)?)));
+        let details = halos().fold(0, |hash, (at, halo)| mix(mix(hash, at as u64), halo as u64));
+        let remark = halos().next().map(|_| {
+            format!("on bands with halos of {:?}", Vec::from_iter(halos().map(|it| it.1)))
+        });
+        let entry = Entry { rank: site.rank(), remark, ..Entry::new("submits", Some(&step.label)) };
+        let mut round = self.begin_round(&step.label, entry, (accesses, details))?;
         let (mut own, mut partials) = (Accesses::from(accesses), Vec::new());
         for (at, access) in own.iter_mut().enumerate() {
             match share(at) {
                 Share::Whole => round.bring(*access, site)?,
-                Share::Band { halo } => access.datum = round.bring_band(*access, halo)?,
+                Share::Band { .. } => {
+                    // A wider band would replace one that the task has been given already.
+                    let same = halos().filter(|&(other, _)| accesses[other].datum == access.datum);
+                    access.datum =
+                        round.bring_band(*access, same.map(|it| it.1).max().unwrap_or(0))?;
+                }
                 Share::Fold(fold) => {
                     let partial = round.begin_fold(*access, fold)?;
                     access.datum = partials.push_mut((partial, fold)).0.datum();
@@ -213,18 +225,14 @@ impl Round<'_> {
     }
 
     /// Data that the other ranks know nothing of.
-    fn local(&self, datum: Datum, name: impl FnOnce() -> String) -> Arc<Owner> {
-        datum.set_name(name().into());
-        self.runtime.adopt_locally(datum)
+    fn local(&self, datum: Datum, name: String) -> Arc<Owner> {
+        datum.set_name(name.into());
+        self.runtime.adopt_as(Series::Local, datum, Contents::Unwritten)
     }
 
     /// Holds the task back until all ranks are ready for it, since it then keeps a worker.
     fn open_epoch(&mut self, accesses: &mut Accesses) -> Result<()> {
-        let new = || {
-            let token = self.local(Datum::token(), || "epochs".to_owned());
-            self.runtime.with_ledger(|it| it.set_contents(token.datum().origin, Contents::Written));
-            token
-        };
+        let new = || self.local(Datum::token(), "epochs".to_owned());
         let datum = self.ranks.epochs.lock().get_or_insert_with(new).datum();
         accesses.push(Access { datum, mode: Mode::Write });
         self.meet(accesses, None)

@@ -9,10 +9,10 @@ use crate::unwind;
 
 /// A rule that gives each tile to a rank; see [`Flow::distribute`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Owners(Rule);
+pub struct Owners(Dealing);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Rule {
+enum Dealing {
     Blocked,
     Cyclic,
     /// With the rows of the grid, if they are given.
@@ -22,40 +22,40 @@ enum Rule {
 impl Owners {
     /// Each rank gets one run of tiles, in row-major order.
     pub const fn blocked() -> Self {
-        Self(Rule::Blocked)
+        Self(Dealing::Blocked)
     }
 
     /// The ranks get a tile each in turn, in row-major order.
     pub const fn cyclic() -> Self {
-        Self(Rule::Cyclic)
+        Self(Dealing::Cyclic)
     }
 
     /// The ranks form a grid, as near to a square as their number allows, which is laid over the first
     /// two axes of the tiles again and again.
     pub const fn block_cyclic() -> Self {
-        Self(Rule::BlockCyclic(None))
+        Self(Dealing::BlockCyclic(None))
     }
 
     /// Like [`block_cyclic`](Self::block_cyclic), for a grid of that many `rows`, which divides the
     /// number of ranks.
     pub const fn block_cyclic_with_rows(rows: usize) -> Self {
-        Self(Rule::BlockCyclic(Some(rows)))
+        Self(Dealing::BlockCyclic(Some(rows)))
     }
 
     /// For each tile, in row-major order.
     fn deal(self, counts: &[usize], ranks: usize) -> Result<impl Iterator<Item = usize> + Clone> {
         let (tiles, rule) = (counts.iter().product::<usize>(), self.0);
         let squarest = (1..=ranks.isqrt()).rfind(|&rows| ranks.is_multiple_of(rows)).unwrap_or(1);
-        let rows = if let Rule::BlockCyclic(Some(rows)) = rule { rows } else { squarest };
+        let rows = if let Dealing::BlockCyclic(Some(rows)) = rule { rows } else { squarest };
         if !ranks.is_multiple_of(rows) {
             bail!(Mapping, "{ranks} ranks do not make a grid of {rows} rows");
         }
         let (columns, across) = (ranks / rows, counts.get(1).copied());
         let deeper = counts.iter().skip(2).product::<usize>();
         Ok((0..tiles).map(move |tile| match (rule, across) {
-            (Rule::Blocked, _) => tile / tiles.div_ceil(ranks),
-            (Rule::Cyclic, _) | (Rule::BlockCyclic(_), None) => tile % ranks,
-            (Rule::BlockCyclic(_), Some(across)) => {
+            (Dealing::Blocked, _) => tile / tiles.div_ceil(ranks),
+            (Dealing::Cyclic, _) | (Dealing::BlockCyclic(_), None) => tile % ranks,
+            (Dealing::BlockCyclic(_), Some(across)) => {
                 tile / deeper / across % rows * columns + tile / deeper % across % columns
             }
         }))

@@ -1,18 +1,25 @@
 //! Plans in a cluster. Which messages a task needs depends on where its data is then, so a plan's
-//! tasks are submitted one by one each time.
+//! tasks are submitted one by one each time. A failure ends a loop, so the ranks agree on each turn.
 
 use std::sync::Arc;
 
 use super::Joint;
 use super::choice::Site;
+use crate::backend::cpu::Preparation;
 use crate::data::{Access, DatumRef, Mode};
-use crate::error::Result;
+use crate::error::{Error, Result, TaskLabel};
 use crate::flow::upkeep::Usage;
 use crate::flow::{Handle, Plan, Runtime};
 use crate::graph::{Action, Item, Kind, Turns};
 use crate::replay::{Body, Step, resolve};
 use crate::sync::Mutex;
 use crate::unwind;
+
+fn site_of(step: &Step, accesses: &[Access]) -> Result<Site> {
+    let is_chore = matches!(*step.action, Action::Copy { .. })
+        && accesses.iter().all(|it| !it.datum.is_token());
+    if is_chore { Ok(Site::of_chore(accesses)) } else { Site::choose(&step.venue, accesses, false) }
+}
 
 impl Runtime {
     pub(in crate::flow) fn distribute_plan(
@@ -22,10 +29,17 @@ impl Runtime {
     ) -> Result<Handle> {
         unwind::refuse_in_task("submit or wait")?;
         self.with_ledger(|ledger| ledger.check_handles(usage.accesses))?;
+        for (step, uses, _) in plan.script().steps() {
+            site_of(step, &resolve(uses, plan.data()).0)?;
+        }
         let mut joint = Joint::new(self, usage.label, None);
         self.after_chores(usage, || {
             self.with_ledger(|ledger| ledger.check(usage.accesses))?;
-            self.go_through(&plan.script().items(), plan.data(), &mut joint)
+            // Once a part has been submitted, it can only fail, and no longer be refused.
+            self.go_through(&plan.script().items(), plan.data(), &mut joint).or_else(|error| {
+                let error = self.pool.failures.add_of_task(error, usage.label);
+                self.abandon((usage.label, usage.accesses), error, &mut joint)
+            })
         })?;
         Ok(Handle::joint(joint))
     }
@@ -37,27 +51,14 @@ impl Runtime {
         joint: &mut Joint,
     ) -> Result<()> {
         for item in items {
+            let accesses = resolve(&item.uses, data).0;
             match &item.kind {
                 Kind::Task(step) => {
-                    let accesses = resolve(&item.uses, data).0;
-                    let is_chore = matches!(*step.action, Action::Copy { .. })
-                        && accesses.iter().all(|it| !it.datum.is_token());
-                    let site = if is_chore {
-                        Site::of_chore(&accesses)
-                    } else {
-                        Site::choose(&step.venue, &accesses, false)?
-                    };
-                    joint.add(self.carry_out(step, &accesses, site)?);
+                    joint.add(self.carry_out(step, &accesses, site_of(step, &accesses)?)?)
                 }
-                Kind::Loop(Turns::Count(count), body) => {
-                    (0..*count).try_for_each(|_| self.go_through(body, data, joint))?;
-                }
-                Kind::Loop(Turns::While { .. }, body) if self.ranks().endpoint.is_none() => {
-                    self.go_through(body, data, joint)?;
-                }
-                Kind::Loop(Turns::While { slot, .. }, body) => {
-                    while self.test(item, data, data[*slot as usize], joint)? {
-                        self.go_through(body, data, joint)?;
+                Kind::Loop(turns, body) => {
+                    if let Some(failure) = self.take_turns((&item.label, *turns), body, data)? {
+                        self.abandon((&item.label, &accesses), failure, joint)?;
                     }
                 }
             }
@@ -65,33 +66,70 @@ impl Runtime {
         Ok(())
     }
 
-    /// Waits for the `condition` of a loop. If a failure has left that, it poisons what the loop writes.
+    /// Returns the failure that has ended the loop, if one has.
+    fn take_turns(
+        self: &Arc<Self>,
+        (label, turns): (&TaskLabel, Turns),
+        body: &[Item<&Step>],
+        data: &[DatumRef],
+    ) -> Result<Option<Error>> {
+        for taken in 0.. {
+            let mut turn = Joint::new(self, label, None);
+            if taken > 0 {
+                self.go_through(body, data, &mut turn)?;
+            }
+            let goes_on = Arc::new(Mutex::new(match turns {
+                Turns::Count(count) => taken < count,
+                // That is all in a dry run.
+                Turns::While { .. } => taken == 0,
+            }));
+            if let Turns::While { slot, .. } = turns {
+                turn.add(self.test(label, data[slot as usize], Arc::clone(&goes_on))?);
+            }
+            match turn.agree() {
+                Ok(()) if *goes_on.lock() => {}
+                outcome => return Ok(outcome.err()),
+            }
+        }
+        Ok(None)
+    }
+
     fn test(
         self: &Arc<Self>,
-        item: &Item<&Step>,
-        data: &[DatumRef],
+        label: &TaskLabel,
         condition: DatumRef,
-        joint: &mut Joint,
-    ) -> Result<bool> {
-        let goes_on = Arc::new(Mutex::new(false));
-        let found = Arc::clone(&goes_on);
+        goes_on: Arc<Mutex<bool>>,
+    ) -> Result<Option<Handle>> {
         let body = Body::Cpu(Arc::new(move |_, accesses| {
             // SAFETY: it is the turn of a task that reads it.
-            *found.lock() = unsafe { accesses[0].datum.as_bytes() }.iter().any(|&byte| byte != 0);
+            *goes_on.lock() = unsafe { accesses[0].datum.as_bytes() }.iter().any(|&byte| byte != 0);
             Ok(())
         }));
-        let step = Step::copying(item.label.clone(), None, body);
-        let mut accesses = vec![Access { datum: condition, mode: Mode::Read }];
-        let test = self.carry_out(&step, &accesses, Site::All)?;
-        self.pool.holds.release_own();
-        if test.is_some_and(|test| test.outcome().is_err()) {
-            let written = resolve(&item.uses, data)
-                .0
-                .into_iter()
-                .filter(|it| it.mode.writes() && it.datum != condition);
-            accesses.extend(written.map(|it| Access { mode: Mode::Write, ..it }));
-            joint.add(self.carry_out(&step, &accesses, Site::All)?);
-        }
-        Ok(*goes_on.lock())
+        let accesses = [Access { datum: condition, mode: Mode::Read }];
+        self.carry_out(&Step::copying(label.clone(), None, body), &accesses, Site::All)
+    }
+
+    /// Poisons, on all ranks, all that those accesses write.
+    fn abandon(
+        self: &Arc<Self>,
+        (label, accesses): (&TaskLabel, &[Access]),
+        failure: Error,
+        joint: &mut Joint,
+    ) -> Result<()> {
+        let root = failure.root_cause().clone();
+        joint.note(Err(failure));
+        let body = Body::Cpu(Arc::new(move |_, accesses| {
+            accesses.iter().try_for_each(|Access { datum, mode }| {
+                // SAFETY: it is the turn of a task with that access.
+                unsafe { datum.bring_home(*mode) }.map(|()| datum.set_poison(Some(root.clone())))
+            })
+        }));
+        let mut step = Step::copying(label.clone(), None, body);
+        step.options.preparation = Preparation::Never;
+        let written = accesses
+            .iter()
+            .filter(|it| it.mode.writes())
+            .map(|it| Access { mode: Mode::Write, ..*it });
+        self.carry_out(&step, &Vec::from_iter(written), Site::All).map(|own| joint.add(own))
     }
 }

@@ -35,7 +35,7 @@ impl Event {
     }
 
     /// Whether the queue has passed its latest record, well or not.
-    pub fn is_complete(&self) -> bool {
+    pub fn is_finished(&self) -> bool {
         self.latest().is_none_or(|record| record.task.is_finished())
     }
 
@@ -90,7 +90,7 @@ impl AsRef<Self> for Event {
 
 impl fmt::Debug for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Event").field("complete", &self.is_complete()).finish()
+        f.debug_struct("Event").field("complete", &self.is_finished()).finish()
     }
 }
 

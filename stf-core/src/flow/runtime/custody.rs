@@ -8,11 +8,20 @@ use crate::data::{Custodian, Datum, DatumBox, Owner};
 use crate::error::TaskLabel;
 use crate::flow::Handle;
 use crate::flow::recording::Regime;
-use crate::graph::Contents;
+use crate::graph::{Contents, Series};
 
 impl Runtime {
-    pub fn adopt(self: &Arc<Self>, mut datum: Datum, contents: Contents) -> Arc<Owner> {
-        datum.origin = self.state.lock().ledger.open(contents);
+    pub fn adopt(self: &Arc<Self>, datum: Datum, contents: Contents) -> Arc<Owner> {
+        self.adopt_as(Series::Program, datum, contents)
+    }
+
+    pub fn adopt_as(
+        self: &Arc<Self>,
+        series: Series,
+        mut datum: Datum,
+        contents: Contents,
+    ) -> Arc<Owner> {
+        datum.origin = self.state.lock().ledger.open(series, contents);
         if contents != Contents::Unwritten && !datum.is_token() {
             if datum.bytes() > 0 {
                 self.diversions.note_filled(&datum);
@@ -21,12 +30,6 @@ impl Runtime {
                 rehearsal.note_on_host(&datum);
             }
         }
-        Owner::new(datum, Arc::clone(self) as Arc<dyn Custodian>)
-    }
-
-    /// For unwritten data that only this rank makes.
-    pub fn adopt_locally(self: &Arc<Self>, mut datum: Datum) -> Arc<Owner> {
-        datum.origin = self.state.lock().ledger.open_local();
         Owner::new(datum, Arc::clone(self) as Arc<dyn Custodian>)
     }
 
@@ -52,7 +55,7 @@ impl Runtime {
 impl Custodian for Runtime {
     fn adopt_member(self: Arc<Self>, datum: Datum) -> Arc<Owner> {
         self.state.lock().needs_upkeep = true;
-        self.adopt(datum, Contents::Unwritten)
+        self.adopt_as(Series::Derived, datum, Contents::Unwritten)
     }
 
     fn release(&self, datum: DatumBox) {

@@ -52,7 +52,9 @@ impl State {
                 if name == "call" { self.join(site, child, result) } else { child }
             }
             "join" => self.join(site, arguments.remove(0), result),
-            "yield_now" | "sleep" | "sync" | "lock" | "wait" => self.suspend(site, name, arguments),
+            "yield_now" | "sleep_micros" | "sync" | "lock" | "wait" => {
+                self.suspend(site, name, arguments)
+            }
             "detach" | "unlock" | "notify_one" | "notify_all" | "mutex" | "condvar" => {
                 self.act(site, name, arguments, result)
             }

@@ -126,13 +126,13 @@ impl<'a> HostTeam<'a> {
     }
 
     /// See [`Team::gather_to_all`].
-    pub fn gather_to_all<T: Element>(self, target: HostRemote<'a, T>, source: HostRemote<'a, T>) {
-        block_on(self.0.gather_to_all(target.0, source.0));
+    pub fn gather_to_all<T: Element>(self, source: HostRemote<'a, T>, target: HostRemote<'a, T>) {
+        block_on(self.0.gather_to_all(source.0, target.0));
     }
 
     /// See [`Team::all_to_all`].
-    pub fn all_to_all<T: Element>(self, target: HostRemote<'a, T>, source: HostRemote<'a, T>) {
-        block_on(self.0.all_to_all(target.0, source.0));
+    pub fn all_to_all<T: Element>(self, source: HostRemote<'a, T>, target: HostRemote<'a, T>) {
+        block_on(self.0.all_to_all(source.0, target.0));
     }
 
     /// See [`Team::reduce`].

@@ -103,7 +103,7 @@ impl Team {
     }
 
     /// Fills `target` with the `source` of each member in turn.
-    pub async fn gather_to_all<T: Element>(self, target: Remote<T>, source: Remote<T>) {
+    pub async fn gather_to_all<T: Element>(self, source: Remote<T>, target: Remote<T>) {
         let len = source.len();
         assert!(
             target.len() == len * self.size,
@@ -118,13 +118,13 @@ impl Team {
 
     /// Both slices have a part for each member. Part `b` of the `source` of member `a` becomes part `a`
     /// of the `target` of member `b`.
-    pub async fn all_to_all<T: Element>(self, target: Remote<T>, source: Remote<T>) {
+    pub async fn all_to_all<T: Element>(self, source: Remote<T>, target: Remote<T>) {
         let len = source.len() / self.size;
         assert!(
             source.len() == len * self.size,
             "the source does not have an equal part for each member"
         );
-        self.gather_to_all(target, source.slice(self.member() * len, len)).await;
+        self.gather_to_all(source.slice(self.member() * len, len), target).await;
     }
 
     /// Replaces each element of `data` with `Op` over that element of all members, in their order. So
@@ -134,7 +134,7 @@ impl Team {
         let mut start = 0;
         loop {
             let len = (workspace.len() / self.size).min(data.len() - start);
-            self.gather_to_all(workspace.slice(0, len * self.size), data.slice(start, len)).await;
+            self.gather_to_all(data.slice(start, len), workspace.slice(0, len * self.size)).await;
             for at in 0..len {
                 let mut total = workspace.get(at);
                 for member in 1..self.size {

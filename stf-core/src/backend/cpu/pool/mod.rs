@@ -230,8 +230,10 @@ impl Pool {
         if finished() {
             return;
         }
-        if !self.holds.is_empty() {
-            self.holds.release_through(node);
+        match self.endpoint.get() {
+            _ if self.holds.is_empty() => {}
+            None => self.holds.release_through(node),
+            Some(_) => self.holds.release_own(),
         }
         let wake_me = || node.wake_when_finished(&Waker::from(Arc::new(Unpark(thread::current()))));
         let helped = self.reserve.with_seat(self, finished, |worker| {

@@ -83,7 +83,7 @@ STF_INLINE void yield_now(Thread& thread, u32 site, DeviceThread) {
     request(thread, site, Request::yield);
 }
 
-STF_INLINE void sleep(Thread& thread, u32 site, DeviceThread, u64 microseconds) {
+STF_INLINE void sleep_micros(Thread& thread, u32 site, DeviceThread, u64 microseconds) {
     worker_of(thread).lane->alarm = nanoseconds() + 1000 * stf::min(microseconds, MAX_SLEEP);
     request(thread, site, Request::yield);
 }
