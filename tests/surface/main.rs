@@ -1,16 +1,27 @@
 //! Prints the public items in the file of rustdoc's JSON that it is given.
 
+use std::collections::BTreeSet;
+
+/// Unstable traits, those that follow from private details, and what only generated code may use.
+const NO_PROMISE: [&str; 6] = [
+    "::Freeze for",
+    "::UnsafeUnpin for",
+    "UnwindSafe for",
+    "::Indexed for",
+    "::Covered<",
+    "::WithData for",
+];
+
+fn is_promised(line: &str) -> bool {
+    let name = line.split('(').next().unwrap_or(line);
+    !name.contains("::__") && NO_PROMISE.iter().all(|it| !line.contains(it))
+}
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let path = std::env::args_os().nth(1).ok_or("usage: stf-surface FILE.json")?;
     let listing = public_api::Builder::from_rustdoc_json(path).omit_blanket_impls(true).build()?;
-    // These are unstable, or follow from private details that are no promise.
-    let is_promised = |line: &String| {
-        ["::Freeze for", "::UnsafeUnpin for", "UnwindSafe for"].iter().all(|it| !line.contains(it))
-    };
-    listing
-        .items()
-        .map(ToString::to_string)
-        .filter(is_promised)
-        .for_each(|line| println!("{line}"));
+    // The prelude repeats the members of what it exports.
+    let lines = BTreeSet::from_iter(listing.items().map(ToString::to_string));
+    lines.iter().filter(|line| is_promised(line)).for_each(|line| println!("{line}"));
     Ok(())
 }
