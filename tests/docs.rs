@@ -28,4 +28,8 @@ pages! {
     hierarchies "docs/hierarchies.md"
     library "docs/library.md"
     cuda "docs/cuda.md"
+    examples "docs/examples.md"
+    performance "docs/performance.md"
+    architecture "docs/architecture.md"
+    compatibility "docs/compatibility.md"
 }

@@ -63,7 +63,13 @@ fn main() -> std::process::ExitCode {
 
 fn read(path: &Path) -> Result<Matrix> {
     let entries = market::read(path, &["real", "integer"])?;
-    check_side(entries.nrows())?;
+    let (rows, count) = (entries.nrows(), entries.nnz());
+    check_side(rows)?;
+    // Before the factor is allocated, whose size the file merely claims.
+    ensure!(
+        rows <= count,
+        "the matrix is not positive definite: it has {rows} rows and {count} entries"
+    );
     market::symmetric(&entries).map(Matrix::Sparse)
 }
 

@@ -19,10 +19,23 @@ const SEEN: u8 = 1;
 /// Other ranks know it, so it keeps its identity.
 const TRAVELLED: u8 = 2;
 
-/// What went wrong, for programs that react to it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum ErrorKind {
+macro_rules! kinds {
+    ($($(#[$doc:meta])* $kind:ident,)*) => {
+        /// What went wrong, for programs that react to it.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum ErrorKind {
+            $($(#[$doc])* $kind,)*
+        }
+
+        impl ErrorKind {
+            /// In the order of their numbers, by which they travel between ranks.
+            pub(crate) const ALL: &[Self] = &[$(Self::$kind),*];
+        }
+    };
+}
+
+kinds! {
     /// An `STF_*` variable or a builder setting is invalid.
     Config,
     /// A host task panicked.
@@ -61,34 +74,6 @@ pub enum ErrorKind {
     Usage,
     /// The ranks of a cluster submit different flows, or cannot go on together.
     Cluster,
-}
-
-impl ErrorKind {
-    /// In the order of their numbers.
-    pub(crate) const ALL: [Self; 19] = {
-        use ErrorKind::*;
-        [
-            Config,
-            Panic,
-            Task,
-            Assertion,
-            Index,
-            Arithmetic,
-            Divergence,
-            Deadlock,
-            Race,
-            Overlap,
-            Unwritten,
-            Poisoned,
-            Unavailable,
-            Shape,
-            Mapping,
-            Resources,
-            Device,
-            Usage,
-            Cluster,
-        ]
-    };
 }
 
 /// Where an error from another rank was made.

@@ -1,3 +1,5 @@
+//! `cg`, and the matrix files that the examples read.
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -126,6 +128,8 @@ fn sizes_that_a_file_only_declares_are_refused_under_a_memory_cap() {
         reading("%%MatrixMarket matrix array real general\n4000000000 4000000000\n1\n")
             .fails("cut short");
     }
+    let hollow = folder.file("a.mtx", SMALL.replace("3 3 5", "60000 60000 5"));
+    Program::capped("cholesky").args([hollow]).fails("it has 60000 rows and 7 entries");
 }
 
 #[test]

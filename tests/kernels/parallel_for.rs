@@ -1,3 +1,5 @@
+//! Kernels over points: shapes, stencils and reductions.
+
 use std::sync::{Arc, Mutex};
 
 use stf_core::ErrorKind;

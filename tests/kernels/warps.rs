@@ -1,3 +1,5 @@
+//! Shuffles, votes and barriers of warps.
+
 use stf_core::ErrorKind;
 use stf_core::prelude::*;
 

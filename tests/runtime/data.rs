@@ -1,3 +1,5 @@
+//! Making, borrowing and taking data.
+
 use std::panic::{self, AssertUnwindSafe};
 use std::thread;
 use std::time::Duration;

@@ -1,3 +1,5 @@
+//! The edges that accesses imply.
+
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;

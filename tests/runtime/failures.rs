@@ -1,3 +1,5 @@
+//! Refusals, failed tasks and poison.
+
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};

@@ -1,3 +1,5 @@
+//! The recorded graph, as text and as DOT.
+
 use stf_core::prelude::*;
 use stf_core::{Builder, Graph};
 use stf_kernels::{axpy, dot, fill};

@@ -1,3 +1,5 @@
+//! Which part of a shape each owner gets.
+
 use std::collections::BTreeSet;
 
 use fastrand::Rng;

@@ -1,3 +1,5 @@
+//! Which thread runs a task, and when.
+
 use std::pin::pin;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;

@@ -1,5 +1,7 @@
 //! How a task uses a datum.
 
+use std::marker::PhantomData;
+
 use std::fmt;
 
 use smallvec::SmallVec;
@@ -91,10 +93,15 @@ pub struct ReadWrite<'a, D>(pub(crate) &'a D);
 #[must_use = "an access does nothing until it is given to a task"]
 pub struct WriteOnly<'a, D>(pub(crate) &'a D);
 
-/// What `data.commute()` and `data.accumulate()` return: a request to update in any order.
+/// What `data.commute()` returns: a request to update in any order.
 #[derive(Debug)]
 #[must_use = "an access does nothing until it is given to a task"]
 pub struct Commute<D>(pub(crate) D);
+
+/// What `data.accumulate::<Op>()` returns: a request to combine values into a private copy.
+#[derive(Debug)]
+#[must_use = "an access does nothing until it is given to a task"]
+pub struct Accumulate<D, Op>(pub(crate) D, pub(crate) PhantomData<fn() -> Op>);
 
 /// What `data.halo(..)` returns: a request to read each device's part, and a margin around it.
 #[derive(Debug)]
@@ -108,5 +115,6 @@ pub struct RemoteAccess<'a, D>(pub(crate) &'a D);
 
 impl<D> Sealed for RemoteAccess<'_, D> {}
 impl<D> Sealed for Commute<D> {}
+impl<D, Op> Sealed for Accumulate<D, Op> {}
 impl<D> Sealed for ReadWrite<'_, D> {}
 impl<D> Sealed for WriteOnly<'_, D> {}

@@ -4,8 +4,8 @@ use std::marker::PhantomData;
 use std::slice;
 
 use super::{
-    AccessList, Commute, Data, DatumRef, Element, GpuView, GpuViewMut, HostView, HostViewMut,
-    Layout, Mode, ReadWrite, Token, WriteOnly,
+    AccessList, Accumulate, Commute, Data, DatumRef, Element, GpuView, GpuViewMut, HostView,
+    HostViewMut, Layout, Mode, ReadWrite, Token, WriteOnly,
 };
 use crate::sealed::Sealed;
 
@@ -227,6 +227,19 @@ single_accesses! {
     ReadWrite<'_, Data<T, N>>, ReadWrite<'_, Token>: ReadWrite, ExclusiveLoan, |access| access.0;
     WriteOnly<'_, Data<T, N>>, WriteOnly<'_, Token>: Write, ExclusiveLoan, |access| access.0;
     Commute<Data<T, N>>, Commute<Token>: Commute, ExclusiveLoan, |access| &access.0;
+}
+
+impl<T: Element, const N: usize, Op> Accesses for Accumulate<Data<T, N>, Op>
+where
+    Dims<N>: HostDims<N>,
+{
+    type Loan = ExclusiveLoan<T, N>;
+    const NEEDS_ARRANGING: bool = true;
+
+    #[inline]
+    fn declare(&self, list: &mut AccessList) -> Self::Loan {
+        ExclusiveLoan(list.add(&self.0, Mode::Commute), PhantomData)
+    }
 }
 
 impl<A: Accesses> Accesses for Vec<A> {

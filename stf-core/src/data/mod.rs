@@ -20,7 +20,7 @@ mod route;
 mod whereabouts;
 
 pub(crate) use access::{Access, Mode};
-pub use access::{AccessList, Commute, Halo, ReadWrite, RemoteAccess, WriteOnly};
+pub use access::{AccessList, Accumulate, Commute, Halo, ReadWrite, RemoteAccess, WriteOnly};
 pub(crate) use coverage::{Written, unit_of};
 pub use datum::Datum;
 pub(crate) use datum::{DatumName, Origin, Replicas};

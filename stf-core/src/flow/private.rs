@@ -1,6 +1,7 @@
 //! Private copies: each starts from an operation's identity, and is combined into its whole.
 
 use std::any::TypeId;
+use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -9,7 +10,7 @@ use stf_macros::kernel;
 use super::Flow;
 use super::work_submission::plan_alone;
 use crate::backend::cuda::{Engine, LaunchPlan};
-use crate::data::{Commute, Data, DatumRef, Element, Logical, Owner, Private, Route};
+use crate::data::{Accumulate, Data, DatumRef, Element, Logical, Owner, Private, Route};
 use crate::error::Result;
 use crate::kernel::{Point, Reduction, View, ViewMut};
 
@@ -31,14 +32,14 @@ impl<T: Element, const N: usize> Data<T, N> {
     /// assert_eq!(flow.wait(&counts)?, [105, 105]);
     /// # Ok::<(), stf_core::Error>(())
     /// ```
-    pub fn accumulate<Op: Reduction<T>>(&self) -> Commute<Self> {
+    pub fn accumulate<Op: Reduction<T>>(&self) -> Accumulate<Self, Op> {
         let code = Combiner {
             clear: |bytes| bytemuck::cast_slice_mut(bytes).fill(Op::identity()),
             combine: combine_along::<Op, T>,
             plan: plan::<Op, T, N>,
         };
         let private = Private { operation: TypeId::of::<Op>(), code: Arc::new(code), slot: 0 };
-        Commute(Self::new(self.owner().datum().private_copy(private)))
+        Accumulate(Self::new(self.owner().datum().private_copy(private)), PhantomData)
     }
 }
 

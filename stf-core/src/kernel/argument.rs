@@ -8,8 +8,8 @@ use smallvec::SmallVec;
 use super::param::Source;
 use super::{Atomic, Binding, Param, Reduce, Reduction, Remote, Shared, View, ViewMut};
 use crate::data::{
-    Access, Commute, Data, DatumRef, Element, Halo, Layout, Logical, Mode, Owner, ReadWrite,
-    RemoteAccess, WriteOnly,
+    Access, Accumulate, Commute, Data, DatumRef, Element, Halo, Layout, Logical, Mode, Owner,
+    ReadWrite, RemoteAccess, WriteOnly,
 };
 
 type Bound<P> = <<P as Param>::Parts as Binding>::Bound;
@@ -130,6 +130,8 @@ macro_rules! written_views {
                 |access, list| list.hold(access.0, Mode::Write, Indexing::$indexing);
             [T: Element, const N: usize] Commute<Data<T, N>> => $view<T, N>,
                 |access, list| list.hold(&access.0, Mode::Commute, Indexing::$indexing);
+            [T: Element, const N: usize, Op] Accumulate<Data<T, N>, Op> => $view<T, N>,
+                |access, list| list.hold(&access.0, Mode::Commute, Indexing::$indexing);
         }
     )*};
 }
@@ -155,6 +157,8 @@ arguments! {
     [Op: Reduction<T>, T: Element] WriteOnly<'_, Data<T, 0>> => Reduce<Op, T>,
         |access, list| (list.hold(access.0, Mode::Reduce, Indexing::Anywhere), false);
     [Op: Reduction<T>, T: Element] Commute<Data<T, 0>> => Reduce<Op, T>,
+        |access, list| (list.hold(&access.0, Mode::Commute, Indexing::Anywhere), true);
+    [Op: Reduction<T>, T: Element] Accumulate<Data<T, 0>, Op> => Reduce<Op, T>,
         |access, list| (list.hold(&access.0, Mode::Commute, Indexing::Anywhere), true);
     [T: Element] RemoteAccess<'_, Data<T>> => Remote<T>,
         |access, list| list.hold(access.0, Mode::Remote, Indexing::Anywhere);
