@@ -24,7 +24,7 @@ fn pipeline(flow: &Flow) -> Result<()> {
             let load = Task::new(image.write(), |mut image| image.as_mut_slice().fill(1.0));
             flow.submit(load.named("load"))?;
             let inside = image.shape().inner(1);
-            flow.parallel_for(inside, smooth(&image, blurred.write()).on(place.clone()))?;
+            flow.parallel_for(inside, smooth(&image, blurred.write()).on(place))?;
             flow.parallel_for(inside, axpy(-0.5, &blurred, image.rw()).named("sharpen").on(place))
         })?;
         images.push(image);

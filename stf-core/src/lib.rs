@@ -76,9 +76,9 @@ pub mod prelude {
     pub use stf_macros::{Bundle, device, kernel, spawnable, thread_hierarchy};
 
     pub use crate::{
-        Atomic, Bundled, Coord, Data, DeviceThread, Element, Event, Flow, Integer, Number, Point,
-        Real, Reduce, Reduction, Remote, Scratch, Shape, Shared, Task, ThreadScope, Token, View,
-        ViewMut, Warp, op,
+        Atomic, Bundled, Coord, Data, DeviceThread, Element, Event, Flow, Integer, Number, Place,
+        Point, Real, Reduce, Reduction, Remote, Scratch, Shape, Shared, Task, ThreadScope, Token,
+        View, ViewMut, Warp, op,
     };
 }
 

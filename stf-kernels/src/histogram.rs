@@ -48,15 +48,16 @@ impl<T: Real> Binning<T> for Even<T> {
 }
 
 #[kernel(split)]
-async fn count_bins<T: Element, B: Binning<T>>(
+async fn count_bins<T: Element, B: Binning<T>, const N: usize>(
     th: thread_hierarchy![par(_), con(THREADS)],
     binning: B,
-    x: View<T>,
+    is_direct: bool,
+    x: View<T, N>,
     counts: Atomic<u64>,
 ) {
     let (block, bins) = (th.inner(), counts.len());
     let own = block.scratch::<u32, FEW_BINS>();
-    if bins > FEW_BINS {
+    if is_direct {
         for i in th.partition(x.shape()) {
             let bin = binning.bin(x[i], bins);
             if bin < bins {
@@ -86,16 +87,20 @@ async fn count_bins<T: Element, B: Binning<T>>(
 impl Algorithms<'_> {
     /// Sets `counts[k]` to how many elements of `x` are `k`. Other values are not counted.
     #[track_caller]
-    pub fn histogram<T: Integer>(&self, x: &Data<T>, counts: &Data<u64>) -> Result<Handle> {
+    pub fn histogram<T: Integer, const N: usize>(
+        &self,
+        x: &Data<T, N>,
+        counts: &Data<u64>,
+    ) -> Result<Handle> {
         self.count(FromZero(0), x, counts)
     }
 
     /// The same for bins of equal width that cover `range`. NaN is in none.
     /// A range is refused if its width times the number of bins is infinite as an `f64`.
     #[track_caller]
-    pub fn histogram_even<T: Real>(
+    pub fn histogram_even<T: Real, const N: usize>(
         &self,
-        x: &Data<T>,
+        x: &Data<T, N>,
         range: std::ops::Range<T>,
         counts: &Data<u64>,
     ) -> Result<Handle> {
@@ -109,10 +114,10 @@ impl Algorithms<'_> {
     }
 
     #[track_caller]
-    fn count<T: Element, B: Binning<T>>(
+    fn count<T: Element, B: Binning<T>, const N: usize>(
         &self,
         binning: B,
-        x: &Data<T>,
+        x: &Data<T, N>,
         counts: &Data<u64>,
     ) -> Result<Handle> {
         if x.overlaps(counts) {
@@ -120,6 +125,10 @@ impl Algorithms<'_> {
             return Err(Error::new(ErrorKind::Overlap, message));
         }
         self.parallel_for(counts.shape(), fill(0, counts.write()))?;
-        self.launch([x.len().div_ceil(BLOCK_ELEMENTS)], count_bins::<T, B>(binning, x, counts.rw()))
+        // A block takes whole rows, and its counts in scratch memory have 32 bits.
+        let rows = x.extents().first().copied().unwrap_or(1);
+        let is_direct = counts.len() > FEW_BINS || x.len() / rows.max(1) > i32::MAX as usize;
+        let blocks = x.len().div_ceil(BLOCK_ELEMENTS).min(rows);
+        self.launch([blocks], count_bins::<T, B, N>(binning, is_direct, x, counts.rw()))
     }
 }

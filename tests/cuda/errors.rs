@@ -1,7 +1,7 @@
 //! A fault on a GPU gives the CPU's error, word for word, and leaves the flow usable.
 
 use stf_core::prelude::*;
-use stf_core::{ErrorKind, Handle, Place, Result};
+use stf_core::{ErrorKind, Handle, Result};
 use stf_kernels::{axpy, dot, fill};
 
 use crate::common::{expect_error, mixed_settings, on};
@@ -101,13 +101,13 @@ fn tasks_already_enqueued_do_not_run_on_poisoned_data() {
         let [x, y, z, other] =
             ["x", "y", "z", "other"].map(|name| flow.data(vec![0; 600]).named(name));
         let (first, second, total) = (flow.device(1)?, flow.device(2)?, flow.scalar());
-        flow.parallel_for(600, fail(x.rw()).on(first.clone()))?;
-        flow.parallel_for(600, axpy(1, &x, y.rw()).on(second.clone()))?;
+        flow.parallel_for(600, fail(x.rw()).on(first))?;
+        flow.parallel_for(600, axpy(1, &x, y.rw()).on(second))?;
         let skipped =
             flow.parallel_for(600, spin_on_ones(y.rw(), z.rw()).on(flow.all_devices()))?;
-        flow.parallel_for(600, spin_on_ones(x.rw(), z.rw()).on(second.clone()))?;
-        flow.parallel_for(600, dot(&z, &z, total.write()).on(first.clone()))?;
-        flow.parallel_for(600, fill(5, other.write()).on(first.clone()))?;
+        flow.parallel_for(600, spin_on_ones(x.rw(), z.rw()).on(second))?;
+        flow.parallel_for(600, dot(&z, &z, total.write()).on(first))?;
+        flow.parallel_for(600, fill(5, other.write()).on(first))?;
 
         let error = expect_error(skipped.wait(), ErrorKind::Poisoned, &["`spin_on_ones`", "`y`"]);
         assert_eq!(error.root_cause().task(), Some("fail"));
@@ -134,8 +134,8 @@ fn poison_passes_through_empty_tasks_and_tokens() {
     on(mixed_settings(2), |flow| {
         let ([x, y], token) = ([0; 2].map(|zero| flow.data(vec![zero])), flow.token());
         let (first, second) = (flow.device(1)?, flow.device(2)?);
-        flow.parallel_for(1, divide(0, x.rw()).writing(&token).on(first.clone()))?;
-        flow.parallel_for(0, divide(1, x.rw()).on(first.clone()))?;
+        flow.parallel_for(1, divide(0, x.rw()).writing(&token).on(first))?;
+        flow.parallel_for(0, divide(1, x.rw()).on(first))?;
         flow.parallel_for(1, spin_on_zero(x.rw()).on(first))?;
         flow.parallel_for(1, spin_on_zero(y.rw()).reading(&token).on(second))?;
         for data in [x, y] {

@@ -6,7 +6,7 @@ use std::{ptr, thread};
 
 use cudarc::driver::sys::{self, CUresult};
 use stf_core::prelude::*;
-use stf_core::{CudaKernel, CudaLaunch, EarliestFinish, ErrorKind, Handle, Place, Result};
+use stf_core::{CudaKernel, CudaLaunch, EarliestFinish, ErrorKind, Handle, Result};
 use stf_kernels::{axpy, fill};
 
 use crate::common::{eagerly, expect_error, mixed_settings, on, settings};

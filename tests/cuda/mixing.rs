@@ -57,11 +57,11 @@ fn borrowed_memory_is_written_back() {
 fn a_token_holds_host_tasks_until_the_kernel_has_run() {
     eagerly(mixed_settings(1), |flow| {
         let (token, x, gpu) = (flow.token(), flow.unwritten([10]), flow.all_devices());
-        let reader = flow.parallel_for(10, fill(1, x.write()).on(gpu.clone()).reading(&token))?;
+        let reader = flow.parallel_for(10, fill(1, x.write()).on(gpu).reading(&token))?;
         assert!(flow.task(token.write(), move |()| reader.is_finished())?.wait()?);
 
         let short = flow.data(vec![0; 3]);
-        flow.parallel_for(10, axpy(1, &short, x.rw()).on(gpu.clone()).writing(&token))?;
+        flow.parallel_for(10, axpy(1, &short, x.rw()).on(gpu).writing(&token))?;
         let behind = flow.parallel_for(3, fill(1, short.write()).on(gpu).writing(&token))?;
         expect_error(flow.task(&token, |()| ())?.wait(), ErrorKind::Poisoned, &["`axpy`"]);
         expect_error(behind.wait(), ErrorKind::Poisoned, &["`axpy`"]);

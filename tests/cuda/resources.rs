@@ -22,7 +22,7 @@ fn a_block_can_have_more_than_48_kib() {
     }
     on(mixed_settings(1), |flow| {
         let (sum, gpu) = (flow.scalar(), flow.all_devices());
-        flow.launch(fill_up::<8000>(sum.write()).on(gpu.clone()))?;
+        flow.launch(fill_up::<8000>(sum.write()).on(gpu))?;
         assert_eq!(flow.wait(&sum)?, 3 * (7936..8000).sum::<u64>());
         let refused = flow.launch(fill_up::<100_000>(sum.write()).on(gpu));
         expect_error(refused, ErrorKind::Resources, &["`fill_up`", "800032 bytes of scratch"]);
@@ -44,10 +44,10 @@ fn automatic_widths_are_as_many_as_can_be_resident() {
     }
     on(mixed_settings(1), |flow| {
         let (widths, gpu) = (flow.scalar(), flow.all_devices());
-        flow.launch(automatic(widths.write()).on(gpu.clone()))?;
+        flow.launch(automatic(widths.write()).on(gpu))?;
         let [blocks, threads] = flow.wait(&widths)?;
         assert!(blocks >= 8 && threads == 256, "{blocks} x {threads}");
-        flow.launch(given().widths([blocks / 2]).on(gpu.clone()))?.wait()?;
+        flow.launch(given().widths([blocks / 2]).on(gpu))?.wait()?;
         let refused = flow.launch(given().widths([4 * blocks]).on(gpu));
         expect_error(refused, ErrorKind::Mapping, &[&(1024 * blocks).to_string(), "resident"]);
         Ok(())
@@ -63,8 +63,8 @@ fn arguments_and_data_that_do_not_fit_are_refused() {
     }
     eagerly(mixed_settings(1), |flow| {
         let (out, gpu) = (flow.unwritten([1]), flow.all_devices());
-        flow.parallel_for(1, pick([7; 600], out.write()).on(gpu.clone()))?;
-        let refused = flow.parallel_for(1, pick([7; 5000], out.write()).on(gpu.clone()));
+        flow.parallel_for(1, pick([7; 600], out.write()).on(gpu))?;
+        let refused = flow.parallel_for(1, pick([7; 5000], out.write()).on(gpu));
         expect_error(refused, ErrorKind::Resources, &["32764", "as data"]);
 
         let huge = flow.unwritten([1 << 40]).named("huge");

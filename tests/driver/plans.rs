@@ -75,7 +75,7 @@ fn scattered(flow: &Flow) -> Result<()> {
     for _ in 0..100 {
         let (pair, from) = (&pairs[random.usize(..3)], random.usize(..2));
         let (x, y, place) = (&pair[from], &pair[1 - from], flow.device(random.usize(..3))?);
-        let add = || flow.parallel_for(1, axpy(1, x, y.rw()).on(place.clone()));
+        let add = || flow.parallel_for(1, axpy(1, x, y.rw()).on(place));
         match random.u8(..4) {
             0 => flow.task((x, y.rw()), |_| ()),
             1 => flow.run(&flow.record(|| add().and_then(|_| add()))?.repeat(2)?),

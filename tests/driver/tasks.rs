@@ -147,15 +147,9 @@ fn work_stays_on_the_first_gpu_if_the_others_cannot_reach_it() {
             let (x, total, all) = (flow.unwritten([10]), flow.value(0), flow.all_devices());
             let launches =
                 |work: &dyn Fn() -> Result<Handle>| counting(["cuLaunchKernel"], || work()?.wait());
-            assert_eq!(
-                launches(&|| flow.parallel_for(10, fill(1, x.write()).on(all.clone())))?,
-                [2]
-            );
-            assert_eq!(launches(&|| flow.parallel_for(10, keep(x.rw()).on(all.clone())))?, [plain]);
-            assert_eq!(
-                launches(&|| flow.parallel_for(10, count(total.rw()).on(all.clone())))?,
-                [atomic]
-            );
+            assert_eq!(launches(&|| flow.parallel_for(10, fill(1, x.write()).on(all)))?, [2]);
+            assert_eq!(launches(&|| flow.parallel_for(10, keep(x.rw()).on(all)))?, [plain]);
+            assert_eq!(launches(&|| flow.parallel_for(10, count(total.rw()).on(all)))?, [atomic]);
             assert_eq!((flow.take(x)?, flow.wait(&total)?), (vec![1; 10], 10));
             if plain == 1 {
                 expect_error(

@@ -95,6 +95,24 @@ fn histograms_skip_what_is_in_no_bin() {
 }
 
 #[test]
+fn histograms_count_at_any_rank() {
+    on(settings(3, 2), |flow| {
+        let algorithms = Algorithms::new(flow).on(flow.all_devices());
+        for extents @ [rows, columns] in [[0, 5], [5, 0], [1, 70_000], [301, 460]] {
+            let (values, mut expected) = (noise::<u8>(rows * columns), [0; 256]);
+            values.iter().for_each(|&value| expected[usize::from(value)] += 1);
+            let x = flow.array(extents, values)?;
+            assert_eq!(output(flow, 256, |counts| algorithms.histogram(&x, counts))?, expected);
+        }
+        assert_eq!(
+            output(flow, 3, |counts| algorithms.histogram(&flow.value(2), counts))?,
+            [0, 0, 1]
+        );
+        Ok(())
+    });
+}
+
+#[test]
 fn sorting_pairs_is_stable() {
     at_each_size(|flow, algorithms, len| {
         let keys = noise::<i16>(len);

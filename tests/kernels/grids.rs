@@ -15,12 +15,12 @@ fn spread(i: Point<3>, from: View<u32, 3>, to: ViewMut<u32, 3>, sum: Reduce<op::
 
 #[test]
 fn every_partitioner_and_axis_gives_the_result_of_one_device() {
-    let run = |flow: &Flow, rules: &[Partitioner], place: stf_core::Place| -> Result<_> {
+    let run = |flow: &Flow, rules: &[Partitioner], place: Place| -> Result<_> {
         let values = || Vec::from_iter(0..EXTENTS.iter().product::<usize>() as u32);
         let (mut a, mut b, sum) =
             (flow.array(EXTENTS, values())?, flow.array(EXTENTS, values())?, flow.value(0));
         for &rule in rules.iter().flat_map(|rule| [rule; 3]) {
-            let work = spread(a.halo(1), b.rw(), sum.rw()).on(place.clone()).partitioned(rule);
+            let work = spread(a.halo(1), b.rw(), sum.rw()).on(place).partitioned(rule);
             flow.parallel_for(a.shape().inner(1), work)?;
             std::mem::swap(&mut a, &mut b);
         }

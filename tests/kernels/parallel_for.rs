@@ -122,6 +122,29 @@ fn statistics(
     best.combine(Best { value: x[i] as f64, at: i.index() });
 }
 
+#[kernel]
+fn by_remainder(i: Point, sums: Reduce<op::Add, [u64; 40]>, corner: Reduce<op::Min, [f32; 2]>) {
+    let mut own = [0; 40];
+    own[i.index() % 40] = i.index() as u64;
+    sums.combine(own);
+    corner.combine([i.index() as f32, -(i.index() as f32)]);
+}
+
+#[test]
+fn arrays_are_reduced_element_by_element() {
+    everywhere(|flow| {
+        let (sums, corner) = (flow.scalar(), flow.scalar());
+        flow.parallel_for(
+            7..4000,
+            by_remainder(sums.write(), corner.write()).on(flow.all_devices()),
+        )?;
+        let expected =
+            std::array::from_fn(|rest| (7..4000).filter(|i| i % 40 == rest as u64).sum::<u64>());
+        assert_eq!((flow.wait(&sums)?, flow.wait(&corner)?), (expected, [7.0, -3999.0]));
+        Ok(())
+    });
+}
+
 #[test]
 fn many_reductions_run_at_once_and_are_the_identity_over_nothing() {
     everywhere(|flow| {

@@ -82,7 +82,7 @@ fn kernels_on_any_device_update_in_either_way() {
                 let place = place?;
                 flow.parallel_for(
                     30,
-                    tally(bins.accumulate::<op::Add>(), total.commute()).on(place.clone()),
+                    tally(bins.accumulate::<op::Add>(), total.commute()).on(place),
                 )?;
                 flow.parallel_for(
                     30,

@@ -170,3 +170,28 @@ fn what_a_dry_run_cannot_do_is_an_error() {
         expect_error(machine.dry_run(|_| Ok(())), ErrorKind::Config, &[]);
     }
 }
+
+#[test]
+fn a_gpu_that_wants_a_whole_array_keeps_the_part_that_it_wrote() -> Result<()> {
+    let schedule = Machine::h100s(3).dry_run(|flow| {
+        let (x, y) = (flow.unwritten(3 * MIB).named("x"), flow.unwritten(3 * MIB));
+        flow.parallel_for(x.shape(), fill(1_u8, x.write()).on(flow.all_devices()))?;
+        flow.parallel_for(y.shape(), fill(1_u8, y.write()).on(flow.all_devices()))?;
+        flow.parallel_for(y.shape(), axpy(2, &x, y.rw()).on(flow.all_devices()))
+    })?;
+    let linked = schedule.transfers().iter().filter(|it| it.from() != it.to());
+    assert_eq!(linked.map(|it| it.bytes()).sum::<usize>(), 3 * 2 * MIB);
+    Ok(())
+}
+
+#[test]
+fn a_gpu_too_large_to_count_with_is_refused() {
+    for model in [GpuModel::A100.multiprocessors(usize::MAX), GpuModel::A100.shared_memory(1 << 32)]
+    {
+        expect_error(
+            Machine::gpus(1, model).dry_run(|_| Ok(())),
+            ErrorKind::Config,
+            &["below 2^32"],
+        );
+    }
+}

@@ -62,7 +62,7 @@ fn a_policy_is_asked_only_about_work_that_names_no_place_and_not_offered_what_is
 #[test]
 fn a_policy_that_chooses_no_candidate_is_refused() {
     let foreign = cpu_settings(5, 1).build().unwrap().all_devices();
-    on(settings(2, 2).placement(move |_: &Choice<'_>| foreign.clone()), |flow| {
+    on(settings(2, 2).placement(move |_: &Choice<'_>| foreign), |flow| {
         let refused = flow.parallel_for(1, fill(0, flow.unwritten([1]).write()));
         expect_error(refused, ErrorKind::Mapping, &["task `fill`", "policy chose cpu0-4"]);
         Ok(())

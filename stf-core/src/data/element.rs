@@ -32,7 +32,8 @@ pub unsafe trait Value: Copy + 'static {
 /// Derive it. The hidden method must list fields that lie inside the type and cover it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be an element of logical data",
-    note = "elements are numbers, arrays of elements, and structs with `#[derive(Element)]`"
+    note = "elements are numbers, arrays of elements, and structs with `#[derive(Element)]`",
+    note = "for flags, use `u8` in place of `bool`"
 )]
 pub unsafe trait Element: Value + Pod + Send + Sync {
     /// Visits the offset and size of each number in an element that starts at `offset`.

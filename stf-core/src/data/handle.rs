@@ -89,7 +89,7 @@ impl<T: Element, const N: usize> Data<T, N> {
         Self { owner, is_alias: false, element: PhantomData }
     }
 
-    /// Names the data in errors and graphs.
+    /// Names the data in errors and graphs, for all of its handles.
     pub fn named(self, name: impl Into<Cow<'static, str>>) -> Self {
         if !self.is_alias {
             self.owner.datum().set_name(name.into());
@@ -119,7 +119,12 @@ impl<T: Element, const N: usize> Data<T, N> {
 
     /// The box of its indices.
     pub fn shape(&self) -> Shape<N> {
-        Shape::new(self.owner.datum().extents::<N>())
+        Shape::new(self.extents())
+    }
+
+    /// Its length along each axis.
+    pub fn extents(&self) -> [usize; N] {
+        self.owner.datum().extents()
     }
 
     /// The number of elements.

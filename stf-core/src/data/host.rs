@@ -60,6 +60,10 @@ pub trait Loan: Send + 'static {
 pub struct Dims<const N: usize>;
 
 /// From 0 to 4 axes, each with the form in which the host sees its data.
+#[diagnostic::on_unimplemented(
+    message = "the host cannot see data with {N} axes",
+    note = "there are at most 4; generic code needs `where stf_core::Dims<N>: stf_core::HostDims<N>`"
+)]
 pub trait HostDims<const N: usize>: Sealed {
     /// What a reading task gets.
     type Ref<'a, T: Element>;

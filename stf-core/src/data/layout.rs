@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::hierarchy::Shape;
 use crate::sealed::Sealed;
 
 /// Which axis of an array is contiguous. With fewer than two axes it is always row-major.
@@ -42,10 +43,11 @@ impl fmt::Display for Layout {
 #[derive(Clone, Copy, Debug)]
 pub struct ColumnMajor<const N: usize>(pub [usize; N]);
 
-/// The extents and layout of a new array: `[rows, columns]`, or [`ColumnMajor`] of that.
+/// The extents and layout of a new array: `[rows, columns]`, [`ColumnMajor`] of that, a length,
+/// or a [`Shape`], whose start does not count.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not the extents of an array",
-    note = "use an array of `usize`, as in `[rows, columns]`, or `ColumnMajor([rows, columns])`"
+    note = "use a `usize`, `[rows, columns]`, `ColumnMajor([rows, columns])` or `data.shape()`"
 )]
 pub trait Extents<const N: usize>: Sealed + Copy {
     #[doc(hidden)]
@@ -55,6 +57,18 @@ pub trait Extents<const N: usize>: Sealed + Copy {
 impl<const N: usize> Extents<N> for [usize; N] {
     fn __parts(self) -> ([usize; N], Layout) {
         (self, Layout::RowMajor)
+    }
+}
+
+impl Extents<1> for usize {
+    fn __parts(self) -> ([usize; 1], Layout) {
+        [self].__parts()
+    }
+}
+
+impl<const N: usize> Extents<N> for Shape<N> {
+    fn __parts(self) -> ([usize; N], Layout) {
+        self.extents().__parts()
     }
 }
 

@@ -116,11 +116,11 @@ impl Forecast {
 
     fn offer(&mut self, demand: Demand<'_>, place: Option<&Place>) -> Offer {
         let site = match place {
-            Some(place) if place.is_gpu() => Site::Gpus(place.range.clone()),
+            Some(place) if place.is_gpu() => Site::Gpus(place.range()),
             _ if demand.is_kernel => Site::Workers,
             _ => Site::Worker,
         };
-        let memory = Memory(place.filter(|it| it.is_gpu()).map(|it| it.range.start));
+        let memory = Memory(place.filter(|it| it.is_gpu()).map(|it| it.first));
         let now = self.started.map_or(0.0, |started| started.elapsed().as_secs_f64());
         let (mut ready, mut bytes_to_copy, mut copies) = (now, 0_usize, SmallVec::<[_; 4]>::new());
         for Access { datum, mode } in demand.accesses {

@@ -144,7 +144,7 @@ impl Machine {
             Gpus { ordinals: &Vec::from_iter(0..gpus), models: &models, ..Gpus::default() };
         let engine = (gpus > 0).then(|| Engine::new(described)).transpose()?;
         let places = [(Kind::Cuda, gpus), (Kind::Cpu, cpus)].into_iter().filter(|it| it.1 > 0);
-        let places = places.map(|(kind, count)| Place { kind, range: 0..count }).collect();
+        let places = places.map(|(kind, count)| Place::new(kind, 0..count)).collect();
         let speeds = Speeds { gpus: models, workers, worker_flops };
         let forecast = Mutex::new(Forecast::new(speeds.clone(), None, None));
         let placer = self.policy.clone().map(|policy| Placer { policy, forecast });

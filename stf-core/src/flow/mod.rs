@@ -122,7 +122,7 @@ impl Flow {
 
     /// All GPUs together, or if there are none all CPU devices. A kernel runs on one kind.
     pub fn all_devices(&self) -> Place {
-        self.places.iter().find(|place| place.is_gpu()).unwrap_or(&self.places[0]).clone()
+        *self.places.iter().find(|place| place.is_gpu()).unwrap_or(&self.places[0])
     }
 
     /// Devices of one kind together, counted as in [`device`](Self::device).
@@ -136,13 +136,12 @@ impl Flow {
                 self.describe_devices()
             );
         }
-        Ok(Place { range: first.range.start..last.range.end, ..first })
+        Ok(Place::new(first.kind, first.first..last.range().end))
     }
 
     fn each_device(&self) -> impl Iterator<Item = Place> {
-        let of_place = |&Place { kind, ref range }| {
-            range.clone().map(move |at| Place { kind, range: at..at + 1 })
-        };
+        let of_place =
+            |&place: &Place| place.range().map(move |at| Place::new(place.kind, at..at + 1));
         self.places.iter().flat_map(of_place)
     }
 
@@ -156,19 +155,19 @@ impl Flow {
     /// The place that work names, or the default.
     fn resolve(&self, place: Option<&Place>) -> Result<Place> {
         let Some(place) = place else {
-            return Ok(Place { kind: self.places[0].kind, range: 0..1 });
+            return Ok(Place::new(self.places[0].kind, 0..1));
         };
         if !self.places.iter().any(|own| own.contains(place)) {
             bail!(Mapping, "there is no {place} in a flow that has {}", self.describe_devices());
         }
-        Ok(place.clone())
+        Ok(*place)
     }
 
     /// What keeps a task on `place`, if that is NUMA domains.
     #[inline]
     fn bond(&self, place: &Place) -> Bond {
         let is_bound = self.runtime.pool.domains.is_some() && !place.is_gpu();
-        if is_bound { Bond::to(&place.range) } else { Bond::default() }
+        if is_bound { Bond::to(&place.range()) } else { Bond::default() }
     }
 
     fn describe_devices(&self) -> String {

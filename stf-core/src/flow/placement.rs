@@ -79,7 +79,7 @@ impl Flow {
         let label = TaskLabel::here("prefetch");
         let accesses = [Access { datum: data.owner().datum(), mode: Mode::Read }];
         let place = self.resolve(Some(&place)).map_err(|error| error.in_task(&label))?;
-        let gpus = place.range.clone().map(Some).filter(|_| place.is_gpu());
+        let gpus = place.range().map(Some).filter(|_| place.is_gpu());
         for gpu in gpus.chain((!place.is_gpu()).then_some(None)) {
             let demand =
                 Demand { name: &label.name, accesses: &accesses, flops: 0, is_kernel: false };

@@ -151,7 +151,7 @@ impl Plan {
     }
 
     /// A plan that runs this one while `condition`, which this one writes, is not 0. That is
-    /// tested before each turn.
+    /// tested before each turn, so it needs a value before the first, and again before another run.
     #[track_caller]
     pub fn repeat_while<T: Integer>(&self, condition: &Data<T, 0>) -> Result<Self> {
         let (condition, mut script) = (condition.owner().datum(), Script::default());
@@ -235,9 +235,15 @@ impl Flow {
     /// ```
     #[track_caller]
     pub fn record<R>(&self, body: impl FnOnce() -> Result<R>) -> Result<Plan> {
+        self.record_returning(body).map(|(plan, _)| plan)
+    }
+
+    /// The same with what `body` returns, such as data that it has made for its results.
+    #[track_caller]
+    pub fn record_returning<R>(&self, body: impl FnOnce() -> Result<R>) -> Result<(Plan, R)> {
         let recording = self.runtime.begin_recording()?;
-        body()?;
-        recording.finish()
+        let value = body()?;
+        Ok((recording.finish()?, value))
     }
 
     /// Submits the tasks of `plan`, which start once all earlier tasks that conflict with any of

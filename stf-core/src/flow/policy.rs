@@ -92,7 +92,7 @@ pub struct Candidate {
 impl Candidate {
     /// The device.
     pub fn place(&self) -> Place {
-        self.place.clone()
+        self.place
     }
 
     /// When the device would be free, the task's predecessors done and its data there.

@@ -53,7 +53,7 @@ impl Devices {
     }
 
     pub fn add(&mut self, kind: Kind, count: usize) {
-        self.places.push(Place { kind, range: 0..count });
+        self.places.push(Place::new(kind, 0..count));
     }
 
     fn add_gpus(&mut self, ordinals: &[usize]) -> Result<()> {

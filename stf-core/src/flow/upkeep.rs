@@ -12,7 +12,7 @@ use super::Runtime;
 use super::runtime::Purpose;
 use crate::backend::cpu::Bond;
 use crate::data::{Access, Chore, DatumRef, Family, Keeper, Mode, Owner, refuse_overlaps};
-use crate::error::{ErrorKind, Result, TaskLabel, bail};
+use crate::error::{ErrorKind, Result, TaskLabel};
 use crate::graph::{Contents, check_contents};
 use crate::replay::Script;
 use crate::sync::Mutex;
@@ -110,7 +110,7 @@ impl Keeper for Running<'_> {
         let is_written = self.contents(access) != Contents::Unwritten;
         if !is_written && mode.reads() {
             let datum = if mode == Mode::Commute { datum.whole() } else { datum };
-            bail!(Unwritten, "nothing has written {}: its first access must be `.write()`", *datum);
+            check_contents(&Access { datum, mode }, Contents::Unwritten)?;
         }
         Ok(is_written)
     }

@@ -75,6 +75,7 @@ impl Flow {
         let action = || Action::ParallelFor {
             shape: partitioner.map_or(shape.to_string(), |rule| format!("{shape}, {rule},")),
             place: place.to_string(),
+            halos: work.setup.arguments.halo_widths(),
         };
         // SAFETY: the closure runs as the task that declares `bound`, and the shape was checked.
         let on_cpu = move |team: &Team<'_>, bound| unsafe {
@@ -100,6 +101,7 @@ impl Flow {
             } else {
                 format!("{geometry}, {manner}")
             },
+            halos: work.setup.arguments.halo_widths(),
         };
         let halos =
             (geometry.devices > 1).then(|| Halos::new(&work.setup.arguments, None)).flatten();
@@ -162,7 +164,7 @@ impl Flow {
                 chosen.is_gpu().then(|| self.one_gpu(memory)).transpose()?.map(|it| (datum, it)),
             );
         }
-        arguments.replace(self.private_copies(chosen.is_gpu().then_some(chosen.range.start)));
+        arguments.replace(self.private_copies(chosen.is_gpu().then_some(chosen.first)));
         (*place, details.meter) = (Some(chosen), meter);
         Ok(())
     }
@@ -172,7 +174,7 @@ impl Flow {
         let data_places = setup.details.as_ref().map_or(&[][..], |it| &it.data_gpus);
         Some(Target {
             engine,
-            devices: place.range.clone(),
+            devices: place.range(),
             arguments: &setup.arguments,
             data_places,
             band: None,

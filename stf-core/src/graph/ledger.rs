@@ -175,7 +175,10 @@ pub(crate) fn check_contents(Access { datum, mode }: &Access, contents: Contents
     let datum = &**datum;
     match contents {
         Contents::Unwritten if mode.reads() => {
-            bail!(Unwritten, "nothing has written {datum}: its first access must be `.write()`")
+            bail!(
+                Unwritten,
+                "nothing has written {datum}: make it with values, or `.write()` it in an earlier task"
+            )
         }
         Contents::Unwritten => datum.allocation().map(drop),
         Contents::ReadOnly if mode.writes() => {

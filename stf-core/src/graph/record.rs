@@ -36,12 +36,26 @@ pub(crate) enum Action {
     ParallelFor {
         shape: String,
         place: String,
+        halos: HaloWidths,
     },
     Launch {
         levels: String,
         place: String,
         geometry: String,
+        halos: HaloWidths,
     },
+}
+
+/// For each of a kernel's accesses.
+pub(crate) type HaloWidths = Vec<Option<u32>>;
+
+impl Action {
+    pub(super) fn halo(&self, access: usize) -> Option<u32> {
+        match self {
+            Self::ParallelFor { halos, .. } | Self::Launch { halos, .. } => *halos.get(access)?,
+            _ => None,
+        }
+    }
 }
 
 pub(crate) type Name = Cow<'static, str>;

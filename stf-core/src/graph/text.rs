@@ -42,8 +42,8 @@ impl fmt::Display for Action {
             Self::Marker { place } => write!(f, "marker on {place}"),
             Self::Message { route } => write!(f, "message {route}"),
             Self::Threads { place } => write!(f, "threads on {place}"),
-            Self::ParallelFor { shape, place } => write!(f, "parallel_for {shape} on {place}"),
-            Self::Launch { levels, place, geometry } => {
+            Self::ParallelFor { shape, place, .. } => write!(f, "parallel_for {shape} on {place}"),
+            Self::Launch { levels, place, geometry, .. } => {
                 write!(f, "launch [{levels}] on {place} as {geometry}")
             }
         }
@@ -65,7 +65,11 @@ impl fmt::Display for Graph {
                     .try_for_each(|turns| writeln!(f, "{}: {turns}", section.id))?;
             }
             writeln!(f, "{}: {}", task.id, task.action)?;
-            line(f, "", task.accesses.iter().map(|(mode, datum)| format!("{mode} {datum}")))?;
+            let access = |(at, (mode, datum))| match task.action.halo(at) {
+                Some(width) => format!("{mode} {datum} with halo {width}"),
+                None => format!("{mode} {datum}"),
+            };
+            line(f, "", task.accesses.iter().cloned().enumerate().map(access))?;
             line(f, "after ", self.predecessors(index).iter().map(|&it| self.id(it as usize)))?;
             task.notes.iter().try_for_each(|note| writeln!(f, "    {note}"))?;
         }

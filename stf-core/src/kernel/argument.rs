@@ -27,7 +27,7 @@ type Bound<P> = <<P as Param>::Parts as Binding>::Bound;
     message = "`{Self}` is not an argument for a kernel parameter of type `{P}`",
     note = "a `View` takes `&data`; a `ViewMut`, `Shared`, `Atomic` or `Reduce` takes \
             `data.rw()` or `data.write()`; a plain type takes a value or `&scalar`",
-    note = "the element type and the rank must be the parameter's"
+    note = "the element type, the rank and any operation must be the parameter's"
 )]
 pub trait Arg<P: Param>: sealed::Bind<P> {}
 
@@ -99,6 +99,14 @@ impl Arguments {
 
     pub(crate) fn accesses(&self) -> impl Iterator<Item = Access> {
         self.0.iter().map(|held| Access { datum: held.owner.datum(), mode: held.mode })
+    }
+
+    pub(crate) fn halo_widths(&self) -> Vec<Option<u32>> {
+        let width = |held: &Held| match held.indexing {
+            Indexing::Halo(width) => Some(width),
+            _ => None,
+        };
+        self.0.iter().map(width).collect()
     }
 
     pub(crate) fn indexed(&self) -> impl Iterator<Item = (Access, Indexing)> {

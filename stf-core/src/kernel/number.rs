@@ -11,7 +11,8 @@ use crate::sealed::Sealed;
 /// A number or a `bool`: what can be compared, cast with `as`, and shuffled in a warp.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a number or a `bool`",
-    note = "kernel code compares, casts and shuffles only those; treat a struct field by field"
+    note = "kernel code compares, casts and shuffles only those; treat a struct field by field",
+    note = "for a point, use `.index()` or `.coords()`"
 )]
 pub trait Scalar: Value + PartialOrd + Debug + Display + Send + Sync + Sealed {
     #[doc(hidden)]
@@ -26,7 +27,7 @@ pub trait Scalar: Value + PartialOrd + Debug + Display + Send + Sync + Sealed {
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a number",
     note = "operators in kernel code work on numbers; give a struct `#[device]` methods instead",
-    note = "for a point, use `.offset(..)`, `.index()` or `.coords()`"
+    note = "for a point, use `.offset(..)`, `.index()` or `.coords()`; for a `Reduce`, `.combine(..)`"
 )]
 pub trait Number: Scalar + Element + NumAssign + NumCast + Default + NumberMath {
     /// Zero.

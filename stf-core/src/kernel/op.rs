@@ -1,4 +1,5 @@
-//! The usual [`Reduction`]s, as in `Reduce<op::Add, f64>`.
+//! The usual [`Reduction`]s, as in `Reduce<op::Add, f64>`. Arrays of numbers are combined element by
+//! element.
 
 use stf_macros::device;
 
@@ -18,6 +19,20 @@ macro_rules! reductions {
 
             fn combine($a: T, $b: T) -> T {
                 $combine
+            }
+        }
+
+        #[device]
+        impl<T: $bound, const N: usize> Reduction<[T; N]> for $op {
+            fn identity() -> [T; N] {
+                [<Self as Reduction<T>>::identity(); N]
+            }
+
+            fn combine(mut a: [T; N], b: [T; N]) -> [T; N] {
+                for at in 0..N {
+                    a[at] = <Self as Reduction<T>>::combine(a[at], b[at]);
+                }
+                a
             }
         }
     )*};

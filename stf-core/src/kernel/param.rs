@@ -18,7 +18,9 @@ use crate::unwind;
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a kernel parameter",
     note = "a parameter is a number, a `bool`, a `View`, `ViewMut`, `Shared`, `Atomic` or \
-            `Reduce`, or a struct with `#[derive(Element)]` or `#[derive(Bundle)]`"
+            `Reduce`, or a struct with `#[derive(Element)]` or `#[derive(Bundle)]`",
+    note = "a view needs a type of elements, which `bool` is not, and `Reduce<Op, T>` needs \
+            `Op: Reduction<T>`"
 )]
 pub unsafe trait Param: Value {
     #[doc(hidden)]

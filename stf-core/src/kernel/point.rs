@@ -116,7 +116,8 @@ impl<const N: usize> Visited<N> for Coord<N> {
 /// `usize` at rank 1, or `()` at rank 0.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an index of rank {N}",
-    note = "use a point, a `usize` at rank 1, `[row, column]` at rank 2, or `()` at rank 0"
+    note = "use a point, a `usize` at rank 1, `[row, column]` at rank 2, or `()` at rank 0",
+    note = "convert another integer with `as usize`"
 )]
 pub trait ViewIndex<const N: usize>: Sealed {
     #[doc(hidden)]

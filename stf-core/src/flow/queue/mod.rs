@@ -76,7 +76,7 @@ impl<'f> Queue<'f> {
 
     /// Where its work runs.
     pub fn place(&self) -> Place {
-        self.place.clone()
+        self.place
     }
 
     /// [`Flow::parallel_for`], in the queue's order.
@@ -217,7 +217,7 @@ impl<'f> Queue<'f> {
     }
 
     fn adopt(&self, place: &mut Option<Place>) -> Result<()> {
-        match place.get_or_insert_with(|| self.place.clone()) {
+        match place.get_or_insert_with(|| self.place) {
             own if self.place.contains(own) => Ok(()),
             other => bail!(Mapping, "work for {other} cannot go in a queue on {}", self.place),
         }
@@ -237,7 +237,7 @@ impl<'f> Queue<'f> {
 
     /// The first GPU of its place, if that has any.
     fn gpu(&self) -> Option<usize> {
-        self.place.is_gpu().then_some(self.place.range.start)
+        self.place.is_gpu().then_some(self.place.first)
     }
 
     /// Those of `data`, and then of its own token.

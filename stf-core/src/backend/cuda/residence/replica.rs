@@ -91,7 +91,11 @@ impl State {
     pub fn sources(&self, wanted: Holding, near: Option<usize>) -> SmallVec<[(usize, Holding); 2]> {
         let all = || self.replicas.iter().enumerate();
         let complete = all().filter(|(_, replica)| replica.has(wanted));
-        match complete.min_by_key(|(_, replica)| Some(replica.device) != near) {
+        let is_near = |replica: &Replica| Some(replica.device) == near;
+        // A device's own share need not come through a link.
+        let has_share = self.has_all_cores && all().any(|(_, it)| is_near(it) && it.core.is_some());
+        let complete = complete.filter(|(_, replica)| is_near(replica) || !has_share);
+        match complete.min_by_key(|(_, replica)| !is_near(replica)) {
             Some((at, _)) => [(at, wanted)].into_iter().collect(),
             None if self.has_all_cores => {
                 all().filter_map(|(at, it)| Some((at, it.core?.0))).collect()
