@@ -51,13 +51,13 @@ impl<T: Real> Binning<T> for Even<T> {
 async fn count_bins<T: Element, B: Binning<T>, const N: usize>(
     th: thread_hierarchy![par(_), con(THREADS)],
     binning: B,
-    is_direct: bool,
     x: View<T, N>,
     counts: Atomic<u64>,
 ) {
     let (block, bins) = (th.inner(), counts.len());
     let own = block.scratch::<u32, FEW_BINS>();
-    if is_direct {
+    // A block takes whole rows, and its counts in scratch memory have 32 bits.
+    if bins > FEW_BINS || (N > 1 && x.len() > x.extents()[0].saturating_mul(i32::MAX as usize)) {
         for i in th.partition(x.shape()) {
             let bin = binning.bin(x[i], bins);
             if bin < bins {
@@ -125,10 +125,8 @@ impl Algorithms<'_> {
             return Err(Error::new(ErrorKind::Overlap, message));
         }
         self.parallel_for(counts.shape(), fill(0, counts.write()))?;
-        // A block takes whole rows, and its counts in scratch memory have 32 bits.
         let rows = x.extents().first().copied().unwrap_or(1);
-        let is_direct = counts.len() > FEW_BINS || x.len() / rows.max(1) > i32::MAX as usize;
         let blocks = x.len().div_ceil(BLOCK_ELEMENTS).min(rows);
-        self.launch([blocks], count_bins::<T, B, N>(binning, is_direct, x, counts.rw()))
+        self.launch([blocks], count_bins::<T, B, N>(binning, x, counts.rw()))
     }
 }

@@ -142,3 +142,16 @@ fn a_peer_is_addressable_only_where_memory_is_shared() {
     assert_eq!(run(two(), program).unwrap(), [1, 1]);
     assert_eq!(run(two().without_shared_memory(), program).unwrap(), [1, 0]);
 }
+
+#[test]
+fn a_dry_run_reports_a_task_that_is_refused_in_the_middle_of_a_plan() {
+    let outcome = Machine::cpu(1).dry_run_rank(0, 2, |flow| {
+        let log = flow.object(String::new());
+        let plan = flow.record(|| {
+            flow.submit(Task::new(log.rw(), |_| ()).on_rank(1))?;
+            flow.submit(Task::new(&log, |_| ()).on_rank(0))
+        })?;
+        flow.run(&plan)
+    });
+    expect_error(outcome, ErrorKind::Usage, &["`object1`", "cannot move"]);
+}

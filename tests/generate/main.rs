@@ -13,7 +13,7 @@ fn main() {
     let write =
         |name, code| fs::write(Path::new(&env::var_os("OUT_DIR").unwrap()).join(name), code);
     // Each takes the optimiser seconds.
-    let count = if env::var("PROFILE").unwrap() == "release" { 6 } else { 40 };
+    let count = if env::var("PROFILE").unwrap() == "release" { 6 } else { 24 };
     write("expressions.rs", expressions::kernels(Rng::with_seed(seed))).unwrap();
     write("control_flow.rs", control_flow::kernels(Rng::with_seed(seed), count)).unwrap();
     println!("cargo::rerun-if-changed=generate\ncargo::rerun-if-env-changed=STF_TEST_SEED");

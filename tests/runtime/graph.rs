@@ -70,3 +70,19 @@ fn sections_and_loops_nest() {
     let graph = flow.graph().unwrap();
     insta::assert_snapshot!(format!("{graph}\n{}", graph.to_dot()));
 }
+
+#[test]
+fn data_with_no_name_is_not_called_after_what_was_made_before() {
+    let text = |earlier| -> stf_core::Result<String> {
+        let flow = cpu_settings(1, 1).record_graph(true).build()?;
+        let _earlier = Vec::from_iter((0..earlier).map(|_| flow.token()));
+        let (x, step, log) = (flow.data(vec![0; 4]), flow.value(1), flow.object(String::new()));
+        flow.submit(Task::new((x.slice(0..2)?.rw(), log.rw()), |_| ()).named("half"))?;
+        let plan = flow.record(|| flow.submit(Task::new((x.rw(), &step), |_| ()).named("all")))?;
+        flow.run(&plan)?;
+        flow.run(&plan.with_value(&step, 2)?)?;
+        Ok(flow.graph()?.to_string())
+    };
+    assert_eq!(text(0).unwrap(), text(3).unwrap());
+    insta::assert_snapshot!(text(0).unwrap());
+}

@@ -1,7 +1,5 @@
 //! Prints the public items in the file of rustdoc's JSON that it is given.
 
-use std::collections::BTreeSet;
-
 /// Unstable traits, those that follow from private details, and what only generated code may use.
 const NO_PROMISE: [&str; 6] = [
     "::Freeze for",
@@ -20,8 +18,7 @@ fn is_promised(line: &str) -> bool {
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let path = std::env::args_os().nth(1).ok_or("usage: stf-surface FILE.json")?;
     let listing = public_api::Builder::from_rustdoc_json(path).omit_blanket_impls(true).build()?;
-    // The prelude repeats the members of what it exports.
-    let lines = BTreeSet::from_iter(listing.items().map(ToString::to_string));
-    lines.iter().filter(|line| is_promised(line)).for_each(|line| println!("{line}"));
+    let lines = listing.items().map(ToString::to_string);
+    lines.filter(|line| is_promised(line)).for_each(|line| println!("{line}"));
     Ok(())
 }

@@ -95,9 +95,9 @@ impl Cut {
         Route::new([start * bytes, 0], bytes, loops)
     }
 
-    /// As in `a[0..4][1..8-by-2].transposed`, with nothing that a snapshot would have to quote.
-    pub fn name(&self, whole: &Datum) -> String {
-        let (all, mut name) = (Self::whole(whole), whole.name().into_owned());
+    /// As in `[0..4][1..8-by-2].transposed`, with nothing that a snapshot would have to quote.
+    pub fn suffix(&self, whole: &Datum) -> String {
+        let (all, mut name) = (Self::whole(whole), String::new());
         for span in self.spans[..whole.axes().len()].iter().filter(|_| self.spans != all.spans) {
             let step = if span.step > 1 { format!("-by-{}", span.step) } else { String::new() };
             name += &format!("[{}..{}{step}]", span.start, span.end());

@@ -12,7 +12,7 @@ use std::{fmt, slice};
 
 use super::coverage::{Coverage, unit_of};
 use super::kin::{Kin, Member};
-use super::{Element, Extents, Layout, Mode, Owner, Whereabouts};
+use super::{Element, Extents, Layout, Mode, Naming, Owner, Whereabouts};
 use crate::error::{Error, ErrorKind, Result, bail};
 use crate::hierarchy::MAX_RANK;
 use crate::sync::Mutex;
@@ -53,26 +53,6 @@ pub(crate) trait Replicas: Any + Send + Sync {
     fn retire(&self);
 }
 
-/// What a datum is called, for errors that come after it has been freed.
-pub(crate) struct DatumName {
-    given: Option<Cow<'static, str>>,
-    is_token: bool,
-    serial: u64,
-}
-
-impl DatumName {
-    fn text(&self) -> Cow<'static, str> {
-        let kind = if self.is_token { "token" } else { "data" };
-        self.given.clone().unwrap_or_else(|| format!("{kind}{}", self.serial).into())
-    }
-}
-
-impl fmt::Display for DatumName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "`{}`", self.text())
-    }
-}
-
 /// One array, object or token.
 ///
 /// The memory is not locked. The task graph orders every access to it, and the `unsafe` methods
@@ -96,7 +76,7 @@ pub struct Datum {
     /// An `UnsafeCell<Option<T>>`.
     object: Option<Box<dyn Any + Send>>,
     pub(crate) kin: OnceLock<Box<Kin>>,
-    name: Mutex<Option<Cow<'static, str>>>,
+    name: Mutex<Option<Naming>>,
     poison: Mutex<Option<Error>>,
     replicas: OnceLock<Arc<dyn Replicas>>,
     pub(super) whereabouts: OnceLock<Box<Mutex<Whereabouts>>>,
@@ -243,11 +223,18 @@ impl Datum {
     }
 
     pub(crate) fn name(&self) -> Cow<'static, str> {
-        self.lasting_name().text()
+        self.naming().text()
     }
 
-    pub(crate) fn given_name(&self) -> Option<Cow<'static, str>> {
-        self.name.lock().clone()
+    /// It serves errors that come after the datum has been freed, too.
+    pub(crate) fn naming(&self) -> Naming {
+        let noun = match (self.is_object(), self.is_token) {
+            (true, _) => "object",
+            (_, true) => "token",
+            _ => "data",
+        };
+        let numbered = || Naming::Numbered { noun, serial: self.origin.serial, suffix: "".into() };
+        self.name.lock().clone().unwrap_or_else(numbered)
     }
 
     /// The caller holds a handle to the datum, or its family does.
@@ -283,10 +270,6 @@ impl Datum {
     pub(crate) fn object<T: 'static>(&self) -> *mut Option<T> {
         let cell = self.object.as_ref().and_then(|object| object.downcast_ref());
         UnsafeCell::get(cell.expect("a handle has the type of its object"))
-    }
-
-    pub(crate) fn lasting_name(&self) -> DatumName {
-        DatumName { given: self.given_name(), is_token: self.is_token, serial: self.origin.serial }
     }
 
     pub(crate) fn is_token(&self) -> bool {
@@ -325,7 +308,11 @@ impl Datum {
     }
 
     pub(crate) fn set_name(&self, name: Cow<'static, str>) {
-        *self.name.lock() = Some(name);
+        *self.name.lock() = Some(Naming::Given(name));
+    }
+
+    pub(crate) fn name_after(&self, other: &Self, suffix: &str) {
+        *self.name.lock() = Some(other.naming().with_suffix(suffix));
     }
 
     /// The failure whose leftovers the datum holds.
@@ -461,6 +448,6 @@ impl Datum {
 
 impl fmt::Display for Datum {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.lasting_name().fmt(f)
+        self.naming().fmt(f)
     }
 }

@@ -114,7 +114,7 @@ impl DatumRef {
         let storage = known.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
             let datum = Datum::like(&whole, cut.extents(), cut.layout);
             let suffix = private.as_ref().map(|it| format!(".private{}", it.slot));
-            datum.set_name((cut.name(&whole) + &suffix.unwrap_or_default()).into());
+            datum.name_after(&whole, &(cut.suffix(&whole) + &suffix.unwrap_or_default()));
             let member = Member { whole, cut, shelf: cut.shelf(&whole), private };
             datum.kin.get_or_init(|| Box::new(Kin::Member(member)));
             let storage = whole.owner().adopt_member(datum);

@@ -41,9 +41,7 @@ impl Flow {
     /// Any value, for host tasks.
     pub fn object<T: Send + Sync + 'static>(&self, value: T) -> Object<T> {
         let owner = self.runtime.adopt(Datum::holding(value), Contents::Written);
-        let datum = owner.datum();
-        datum.set_name(format!("object{}", datum.origin.serial).into());
-        self.runtime.diversions.note_filled(&datum);
+        self.runtime.diversions.note_filled(&owner.datum());
         Object::new(owner)
     }
 

@@ -14,7 +14,8 @@ use crate::replay::{Replay, Script};
 /// Tasks that [`Flow::record`] has recorded, for [`Flow::run`]. Clones are cheap.
 ///
 /// It keeps its data alive. Runs of one plan, and of those that [`with`](Self::with) makes from
-/// it, go one after another. Its copies inside other plans and loops are ordered by their data alone.
+/// it, go one after another. In a cluster they are ordered by their data alone, as its copies inside
+/// other plans and loops are.
 #[derive(Clone)]
 #[must_use = "a plan does nothing until it is given to `Flow::run`"]
 pub struct Plan {
@@ -133,7 +134,7 @@ impl Plan {
             bail!(Usage, "the plan writes {}, so it takes data in its place, not a value", *old);
         }
         let new = Datum::owning([], vec![value]);
-        new.set_name(old.name());
+        new.name_after(&old, "");
         self.with(recorded, &Data::new(self.recorded.runtime.adopt(new, Contents::Written)))
     }
 

@@ -8,7 +8,7 @@ use petgraph::graph::NodeIndex;
 
 use super::record::{Action, Graph, Id, Name, Recorded, Section};
 use super::{Quoted, Users};
-use crate::data::{Access, Datum, Mode};
+use crate::data::{Access, Datum, Mode, Naming};
 
 /// Applies the dependency rule a second time, because the running flow forgets finished tasks.
 #[derive(Default)]
@@ -60,18 +60,32 @@ impl Recorder {
         };
     }
 
-    /// Data with no name is called after its first task, as `fill.1` for the first access of `fill`.
+    /// Data with no name is called after its first task, as `fill.1` for the first access of `fill`,
+    /// and its regions after that.
     fn datum(
         &mut self,
         datum: &Datum,
         task: &str,
         at: usize,
     ) -> &mut (Id, Users<NodeIndex<usize>>) {
-        self.data.entry(datum.origin.serial).or_insert_with(|| {
-            let given = datum.given_name().map(|name| Quoted(&name).to_string());
-            let name = given.unwrap_or_else(|| format!("{task}.{}", at + 1));
-            (unique(&mut self.data_names, name), Users::default())
-        })
+        let (own, after_task) = (datum.origin.serial, || format!("{task}.{}", at + 1));
+        let name = (!self.data.contains_key(&own)).then(|| match datum.naming() {
+            Naming::Given(name) => Quoted(&name).to_string(),
+            Naming::Numbered { serial, .. } if serial == own => after_task(),
+            Naming::Numbered { serial, suffix, .. } => {
+                format!("{}{suffix}", self.entry(serial, after_task).0)
+            }
+        });
+        self.entry(own, || name.unwrap_or_default())
+    }
+
+    fn entry(
+        &mut self,
+        serial: u64,
+        name: impl FnOnce() -> String,
+    ) -> &mut (Id, Users<NodeIndex<usize>>) {
+        let new = || (unique(&mut self.data_names, name()), Users::default());
+        self.data.entry(serial).or_insert_with(new)
     }
 
     /// The name of a datum that is tested by a loop, or used by a task that has been recorded.

@@ -43,7 +43,10 @@ impl Program {
         for architecture in ["sm_80", "sm_90"] {
             let target = format!("--gpu-architecture={architecture}");
             let others = options.iter().copied().filter(|it| !it.starts_with("--gpu-architecture"));
-            let options: Vec<_> = others.chain([&target, "--ptxas-options=-v"]).collect();
+            let hurries = architecture == "sm_80" && crate::setting("SIM_OPTIMISE", 0) == 0;
+            let haste = ["--Ofast-compile=max", "--minimal"].into_iter().filter(|_| hurries);
+            let options: Vec<_> =
+                others.chain([&target, "--ptxas-options=-v"]).chain(haste).collect();
             keep(architecture, &with_real_nvrtc(&self.source, &options)?);
         }
         let object = with_gcc(&self.source)?;

@@ -5,7 +5,8 @@ use crate::sync::{AtomicBool, Mutex, Ordering};
 
 #[derive(Default)]
 pub(crate) struct Failures {
-    /// Until this is set no datum is poisoned, and tasks skip looking.
+    /// Until this is set no datum is poisoned, and tasks skip looking. In a cluster poison also comes
+    /// from other ranks, so there they always look.
     any: AtomicBool,
     errors: Mutex<Vec<Error>>,
 }

@@ -136,7 +136,7 @@ impl Job<'_> {
         let end = needs.end_on(&mut state, placed[0].lane);
         let inputs = producers.into_iter().zip(self.accesses);
         let inputs = inputs
-            .filter_map(|(producer, access)| Some((producer?, access.datum.lasting_name())))
+            .filter_map(|(producer, access)| Some((producer?, access.datum.naming())))
             .collect();
         let subject = Subject::Task(IssuedTask { label: self.label.clone(), reporter, inputs });
         state.in_flight.add(end, Issued { verdict: Arc::clone(self.verdict), reports, subject });

@@ -15,7 +15,7 @@ use super::graph::Aftermath;
 use super::lanes::{Lanes, Mark};
 use super::report::{Report, Reporter};
 use crate::backend::cpu::Failures;
-use crate::data::DatumName;
+use crate::data::Naming;
 use crate::error::{Error, Result, TaskLabel};
 use crate::sync::Mutex;
 
@@ -130,7 +130,7 @@ pub(super) struct IssuedTask {
     /// For a kernel.
     pub reporter: Option<Reporter>,
     /// The producers whose verdicts were still out, each with what it wrote.
-    pub inputs: SmallVec<[(Arc<Verdict>, DatumName); 2]>,
+    pub inputs: SmallVec<[(Arc<Verdict>, Naming); 2]>,
 }
 
 pub(super) struct InFlight {

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Ranks, Round};
-use crate::data::{Access, Bands, Copies, Datum, DatumRef, Mode, Owner, Route, RowDeal};
+use crate::data::{Access, Bands, Copies, DatumRef, Mode, Owner, Route, RowDeal};
 use crate::error::{Result, TaskLabel};
 use crate::flow::chore::copy_along;
 use crate::flow::work::Setup;
@@ -98,10 +98,7 @@ impl Round<'_> {
     }
 
     fn for_rows(&self, whole: DatumRef, rows: Range<usize>) -> Arc<Owner> {
-        self.local(
-            Datum::for_rows(&whole, rows.clone()),
-            format!("{}.rows[{rows:?}]", whole.name()),
-        )
+        self.local_rows(&whole, rows.clone(), &format!(".rows[{rows:?}]"))
     }
 
     /// Each of the two is the whole array, or some rows of it.
@@ -257,6 +254,7 @@ impl Round<'_> {
         (bands.are_current, bands.halo) = (true, 0);
         let old = std::mem::replace(&mut whereabouts.copies, Copies::On(Default::default()));
         let was_stored = std::mem::take(&mut whereabouts.is_stored) || old.includes(self.ranks.own);
-        if was_stored && !datum.is_borrowed { self.free(datum) } else { Ok(()) }
+        // SAFETY: no rank has a copy now, so a later reader of the whole first receives it.
+        if was_stored && !datum.is_borrowed { unsafe { self.free(datum) } } else { Ok(()) }
     }
 }

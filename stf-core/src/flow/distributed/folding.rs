@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Round;
 use super::choice::Site;
 use super::movement::tree_edges;
-use crate::data::{Access, Datum, DatumRef, Mode, Owner};
+use crate::data::{Access, DatumRef, Mode, Owner};
 use crate::error::{Result, TaskLabel};
 use crate::kernel::Fold;
 use crate::replay::{Body, Step};
@@ -52,7 +52,7 @@ impl Round<'_> {
     }
 
     fn partial(&self, scalar: DatumRef) -> Arc<Owner> {
-        self.local(Datum::for_rows(&scalar, 0..1), format!("{}.partial", scalar.name()))
+        self.local_rows(&scalar, 0..1, ".partial")
     }
 
     fn add(&self, name: &'static str, body: Body, accesses: &[Access]) -> Result<()> {

@@ -79,7 +79,8 @@ impl Round<'_> {
         let end = if is_bulk(bytes) { End::Held } else { End::AtOnce };
         let route = || format!("to rank {to}");
         self.exchange(("send", &route), &[access], end, move |endpoint, team, done| {
-            // SAFETY: it is the turn of a task that reads it, as its end does too.
+            // SAFETY: it is the turn of a task that reads it. So does the end of a bulk send, and a small
+            // parcel has been copied, or given up, when `send` returns.
             let contents = unsafe { prepare(&[access], team).map(|()| span_of(access.datum)) };
             endpoint.send(to, key, (bytes, contents.map_err(root)), done);
         })

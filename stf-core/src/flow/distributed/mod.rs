@@ -15,6 +15,7 @@ mod owners;
 mod plans;
 mod traffic;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -225,14 +226,24 @@ impl Round<'_> {
     }
 
     /// Data that the other ranks know nothing of.
-    fn local(&self, datum: Datum, name: String) -> Arc<Owner> {
-        datum.set_name(name.into());
+    fn local(&self, datum: Datum) -> Arc<Owner> {
         self.runtime.adopt_as(Series::Local, datum, Contents::Unwritten)
+    }
+
+    /// Such data for those `rows` of `whole`.
+    fn local_rows(&self, whole: &Datum, rows: Range<usize>, suffix: &str) -> Arc<Owner> {
+        let datum = Datum::for_rows(whole, rows);
+        datum.name_after(whole, suffix);
+        self.local(datum)
     }
 
     /// Holds the task back until all ranks are ready for it, since it then keeps a worker.
     fn open_epoch(&mut self, accesses: &mut Accesses) -> Result<()> {
-        let new = || self.local(Datum::token(), "epochs".to_owned());
+        let new = || {
+            let token = Datum::token();
+            token.set_name("epochs".into());
+            self.local(token)
+        };
         let datum = self.ranks.epochs.lock().get_or_insert_with(new).datum();
         accesses.push(Access { datum, mode: Mode::Write });
         self.meet(accesses, None)

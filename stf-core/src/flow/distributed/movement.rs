@@ -100,11 +100,14 @@ impl Round<'_> {
             _ => Copies::only(keeper),
         };
         whereabouts.is_stored = whereabouts.copies.includes(self.ranks.own);
-        if is_stored && !whereabouts.is_stored { self.free(datum) } else { Ok(()) }
+        // SAFETY: it is not borrowed, and this rank has no copy now, so a later reader first receives it.
+        if is_stored && !whereabouts.is_stored { unsafe { self.free(datum) } } else { Ok(()) }
     }
 
-    /// For data that is not borrowed, and that no task here reads before one has written it.
-    pub(super) fn free(&self, datum: DatumRef) -> Result<()> {
+    /// # Safety
+    ///
+    /// The datum is not borrowed, and no task here reads it before one has written it.
+    pub(super) unsafe fn free(&self, datum: DatumRef) -> Result<()> {
         if let Regime::Dry(rehearsal) = &self.runtime.diversions.regime {
             rehearsal.note_freed(&datum);
             return Ok(());

@@ -10,7 +10,7 @@ use crate::data::{Access, DatumRef, Mode};
 use crate::error::{Error, Result, TaskLabel};
 use crate::flow::upkeep::Usage;
 use crate::flow::{Handle, Plan, Runtime};
-use crate::graph::{Action, Item, Kind, Turns};
+use crate::graph::{Action, Contents, Item, Kind, Turns};
 use crate::replay::{Body, Step, resolve};
 use crate::sync::Mutex;
 use crate::unwind;
@@ -57,8 +57,9 @@ impl Runtime {
                     joint.add(self.carry_out(step, &accesses, site_of(step, &accesses)?)?)
                 }
                 Kind::Loop(turns, body) => {
-                    if let Some(failure) = self.take_turns((&item.label, *turns), body, data)? {
-                        self.abandon((&item.label, &accesses), failure, joint)?;
+                    match self.take_turns((&item.label, *turns), body, data)? {
+                        Some(failure) => self.abandon((&item.label, &accesses), failure, joint)?,
+                        None => self.pass_over(&item.label, &accesses, joint)?,
                     }
                 }
             }
@@ -94,6 +95,26 @@ impl Runtime {
         Ok(None)
     }
 
+    /// Later tasks count on what a loop writes being there, even if it has made no turn.
+    fn pass_over(
+        self: &Arc<Self>,
+        label: &TaskLabel,
+        accesses: &[Access],
+        joint: &mut Joint,
+    ) -> Result<()> {
+        let missing = self.with_ledger(|ledger| {
+            let missing = accesses.iter().filter(|it| {
+                it.mode == Mode::MayWrite && ledger.contents(it.datum.origin) == Contents::Unwritten
+            });
+            Vec::from_iter(missing.map(|it| Access { mode: Mode::Write, ..*it }))
+        });
+        if !missing.is_empty() {
+            let step = Step::copying(label.clone(), None, Body::Cpu(Arc::new(|_, _| Ok(()))));
+            joint.add(self.carry_out(&step, &missing, Site::All)?);
+        }
+        Ok(())
+    }
+
     fn test(
         self: &Arc<Self>,
         label: &TaskLabel,
@@ -101,7 +122,8 @@ impl Runtime {
         goes_on: Arc<Mutex<bool>>,
     ) -> Result<Option<Handle>> {
         let body = Body::Cpu(Arc::new(move |_, accesses| {
-            // SAFETY: it is the turn of a task that reads it.
+            // SAFETY: it is the turn of a task that reads it. In a cluster every task is prepared, so
+            // this does not run on what `abandon` has left.
             *goes_on.lock() = unsafe { accesses[0].datum.as_bytes() }.iter().any(|&byte| byte != 0);
             Ok(())
         }));
@@ -109,7 +131,7 @@ impl Runtime {
         self.carry_out(&Step::copying(label.clone(), None, body), &accesses, Site::All)
     }
 
-    /// Poisons, on all ranks, all that those accesses write.
+    /// Poisons, on all ranks, all that those accesses write. That may stay unallocated.
     fn abandon(
         self: &Arc<Self>,
         (label, accesses): (&TaskLabel, &[Access]),

@@ -8,13 +8,13 @@ use crate::backend::cpu::Failures;
 use crate::backend::cuda::report::Report;
 use crate::backend::cuda::service::MOST_FAULTS;
 use crate::backend::cuda::verdict::Verdict;
-use crate::data::DatumName;
+use crate::data::Naming;
 use crate::error::{Error, ErrorKind, Result};
 use crate::graph::Kind;
 
 /// One datum of one launch.
 pub(super) struct Party {
-    pub name: DatumName,
+    pub name: Naming,
     /// If its contents matter: a failure that is known to have left it, or a producer whose verdict was out.
     pub input: Result<Option<Arc<Verdict>>>,
     /// If it is written.

@@ -82,7 +82,7 @@ impl Graph {
     pub unsafe fn issue(&self, engine: &Arc<Engine>, accesses: &[Access]) -> Result<Arc<Verdict>> {
         let (needs, outline) = (Needs { engine, accesses }, &*self.outline);
         let party = |Access { datum, mode }: &Access| Party {
-            name: datum.lasting_name(),
+            name: datum.naming(),
             input: if mode.fetches() { needs.residence(datum).check_input() } else { Ok(None) },
             output: mode.writes().then(|| Verdict::new(engine)),
         };
