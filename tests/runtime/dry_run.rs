@@ -195,3 +195,23 @@ fn a_gpu_too_large_to_count_with_is_refused() {
         );
     }
 }
+
+#[test]
+fn regions_that_are_cut_late_stay_on_the_gpu_of_their_whole() {
+    let copy_a_corner = |flow: &Flow| {
+        let queue = flow.queue(flow.device(1)?)?;
+        let (x, y) = (queue.allocate([1024; 2])?, queue.allocate([512; 2])?);
+        queue.fill(&x, 1_u8)?;
+        queue.fill(&y, 2)?;
+        queue.copy(&x.slice([8..16, 8..16])?, &y.slice([0..8, 0..8])?)?;
+        queue.copy(&y, &queue.allocate([512; 2])?).map(drop)
+    };
+    for is_recorded in [false, true] {
+        let schedule = Machine::h100s(2).dry_run(|flow| match is_recorded {
+            true => flow.run(&flow.record(|| copy_a_corner(flow))?).map(drop),
+            false => copy_a_corner(flow),
+        });
+        let schedule = schedule.unwrap();
+        assert!(schedule.transfers().is_empty(), "{schedule}");
+    }
+}

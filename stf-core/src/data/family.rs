@@ -26,8 +26,7 @@ pub(crate) enum Chore {
 
 /// Where chores go.
 pub(crate) trait Keeper {
-    /// `gpu` is where the whole is best worked on.
-    fn submit(&mut self, chore: Chore, gpu: Option<usize>) -> Result<()>;
+    fn submit(&mut self, chore: Chore) -> Result<()>;
 
     /// Fails if the whole does not allow this access to a member.
     fn check_whole(&mut self, access: Access) -> Result<()>;
@@ -58,8 +57,6 @@ pub(crate) struct Family {
     /// How many members were left by the last `forget_unused`.
     kept: usize,
     has_changes: bool,
-    /// Where the last task on the whole ran, if that was one GPU.
-    gpu: Option<usize>,
 }
 
 fn member(datum: &DatumRef) -> &Member {
@@ -104,20 +101,13 @@ impl Family {
         entry.is_some_and(|entry| entry.is_changed || !mode.writes())
     }
 
-    /// Submits the chores for an access by a task on `gpu`. If a task uses the whole, that access
-    /// comes first.
-    pub fn prepare(
-        &mut self,
-        access: Access,
-        gpu: Option<usize>,
-        keeper: &mut dyn Keeper,
-    ) -> Result<()> {
+    /// Submits the chores for an access. If a task uses the whole, that access comes first.
+    pub fn prepare(&mut self, access: Access, keeper: &mut dyn Keeper) -> Result<()> {
         let Access { datum, mode } = access;
         if datum.member().is_none() {
             for entry in self.members.values().filter(|_| mode.writes()) {
                 keeper.check_outdating(entry.storage.datum())?;
             }
-            self.gpu = gpu;
             return self.merge_all(keeper);
         }
         if self.is_ready_for(access) {
@@ -141,7 +131,7 @@ impl Family {
         if mode.fetches() && !self.members.contains_key(&key(datum)) {
             self.forget_unused();
             if keeper.must_fill(access)? {
-                keeper.submit(Chore::Fill(datum), self.gpu)?;
+                keeper.submit(Chore::Fill(datum))?;
                 self.insert(datum, false);
             }
         }
@@ -198,7 +188,7 @@ impl Family {
     }
 
     fn merge(&mut self, datum: DatumRef, replaces: bool, keeper: &mut dyn Keeper) -> Result<()> {
-        keeper.submit(Chore::Merge { member: datum, replaces }, self.gpu)?;
+        keeper.submit(Chore::Merge { member: datum, replaces })?;
         if member(&datum).private.is_some() {
             self.members.remove(&key(datum));
         } else {

@@ -22,8 +22,6 @@ use crate::sync::Mutex;
 pub(super) struct Usage<'a> {
     pub label: &'a TaskLabel,
     pub accesses: &'a [Access],
-    /// If it runs on one.
-    pub gpu: Option<usize>,
     pub bond: Bond,
     /// If so, its data may overlap.
     pub is_plan: bool,
@@ -52,10 +50,8 @@ impl<'a> Kindred<'a> {
         Ok(Self(all))
     }
 
-    fn prepare(&self, gpu: Option<usize>, keeper: &mut dyn Keeper) -> Result<()> {
-        self.0
-            .iter()
-            .try_for_each(|(access, family)| family.lock().prepare(*access, gpu, keeper))?;
+    fn prepare(&self, keeper: &mut dyn Keeper) -> Result<()> {
+        self.0.iter().try_for_each(|(access, family)| family.lock().prepare(*access, keeper))?;
         self.0.iter().for_each(|(access, family)| family.lock().outdate(*access));
         Ok(())
     }
@@ -80,12 +76,12 @@ impl Running<'_> {
 }
 
 impl Keeper for Running<'_> {
-    fn submit(&mut self, mut chore: Chore, gpu: Option<usize>) -> Result<()> {
+    fn submit(&mut self, mut chore: Chore) -> Result<()> {
         if let Chore::Merge { member, replaces } = &mut chore {
             *replaces |=
                 self.contents(Access { datum: *member, mode: Mode::Read }) == Contents::Unwritten;
         }
-        let (step, accesses) = self.0.step_for(chore, gpu, self.1)?;
+        let (step, accesses) = self.0.step_for(chore, self.1)?;
         self.0.submit_step(&step, &accesses.0, Purpose::Chore(&step.action)).map(drop)
     }
 
@@ -131,7 +127,7 @@ impl Runtime {
             return submit();
         }
         self.with_ledger(|ledger| ledger.check_handles(usage.accesses))?;
-        kindred.prepare(usage.gpu, &mut Running(self, (usage.label, usage.bond)))?;
+        kindred.prepare(&mut Running(self, (usage.label, usage.bond)))?;
         submit().inspect(|_| kindred.enter())
     }
 
@@ -148,8 +144,7 @@ impl Runtime {
         }
         for datum in data.iter().map(|owner| owner.datum()) {
             let accesses = &[Access { datum, mode: Mode::Read }];
-            let usage =
-                Usage { label: &label, accesses, gpu: None, bond: Bond::default(), is_plan: false };
+            let usage = Usage { label: &label, accesses, bond: Bond::default(), is_plan: false };
             // Data that was taken is refused, and has nothing to bring.
             if let Err(error) = self.prepare_on_all_ranks(usage)
                 && error.kind() != ErrorKind::Unavailable
@@ -169,8 +164,8 @@ pub(super) struct Drafted(BTreeMap<u64, Mutex<Family>>);
 struct Recording<'a>(&'a Runtime, Client<'a>, &'a mut Script);
 
 impl Keeper for Recording<'_> {
-    fn submit(&mut self, chore: Chore, gpu: Option<usize>) -> Result<()> {
-        let (step, accesses) = self.0.step_for(chore, gpu, self.1)?;
+    fn submit(&mut self, chore: Chore) -> Result<()> {
+        let (step, accesses) = self.0.step_for(chore, self.1)?;
         self.2.add(step, &accesses.0)
     }
 
@@ -206,7 +201,7 @@ impl Drafted {
         };
         usage.accesses.iter().filter_map(serial).for_each(|it| _ = self.0.entry(it).or_default());
         let kindred = Kindred::new(usage, |access| self.0.get(&serial(access)?))?;
-        kindred.prepare(usage.gpu, &mut Recording(runtime, (usage.label, usage.bond), script))?;
+        kindred.prepare(&mut Recording(runtime, (usage.label, usage.bond), script))?;
         add(script).inspect(|()| kindred.enter())
     }
 
@@ -226,7 +221,7 @@ impl Drafted {
                 let keeper = &mut Recording(runtime, (label, Bond::default()), script);
                 family.merge_all(keeper)?;
                 let read = |datum| Access { datum, mode: Mode::Read };
-                members.into_iter().try_for_each(|it| family.prepare(read(it), None, keeper))?;
+                members.into_iter().try_for_each(|it| family.prepare(read(it), keeper))?;
             }
         }
         Ok(())

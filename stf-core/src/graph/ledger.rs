@@ -39,6 +39,8 @@ struct Row<Id> {
     contents: Contents,
     /// The last check that met this datum, and whether that access writes.
     met: (u64, bool),
+    /// Where its last task runs, if that is one GPU.
+    gpu: Option<u32>,
 }
 
 pub(crate) struct Ledger<Id> {
@@ -63,7 +65,7 @@ impl<Id: Copy + PartialEq> Ledger<Id> {
 
     pub fn open(&mut self, series: Series, contents: Contents) -> Origin {
         self.created[series as usize] += 1;
-        let fresh = Row { users: Users::default(), contents, met: (0, false) };
+        let fresh = Row { users: Users::default(), contents, met: (0, false), gpu: None };
         let row = self.vacant_rows.pop().unwrap_or(self.rows.len());
         match self.rows.get_mut(row) {
             Some(vacant) => *vacant = fresh,
@@ -82,6 +84,17 @@ impl<Id: Copy + PartialEq> Ledger<Id> {
 
     pub fn contents(&self, origin: Origin) -> Contents {
         self.rows[origin.row].contents
+    }
+
+    /// Comes before the task's chores, and so before its check.
+    pub fn note_place(&mut self, accesses: &[Access], gpu: Option<usize>) {
+        for Access { datum, .. } in accesses.iter().filter(|it| it.datum.origin.flow == self.flow) {
+            self.rows[datum.origin.row].gpu = gpu.map(|gpu| gpu as u32);
+        }
+    }
+
+    pub fn last_gpu(&self, origin: Origin) -> Option<usize> {
+        self.rows[origin.row].gpu.map(|gpu| gpu as usize)
     }
 
     /// For an access that has passed [`Self::check`].

@@ -256,13 +256,8 @@ impl Runtime {
         is_deferred: bool,
     ) -> Result<(SharedNode, Arc<Log>)> {
         let (replay, log) = (Arc::clone(plan.replay()), Arc::new(Log::default()));
-        let usage = Usage {
-            label,
-            accesses: plan.accesses(),
-            gpu: None,
-            bond: Bond::default(),
-            is_plan: true,
-        };
+        let usage =
+            Usage { label, accesses: plan.accesses(), bond: Bond::default(), is_plan: true };
         let (mut state, allocates) = self.check(usage, is_deferred)?;
         let (State { ledger, window, recorder, .. }, allocates) =
             (&mut *state, allocates || is_deferred);
