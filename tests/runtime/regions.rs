@@ -64,6 +64,19 @@ fn the_graph_shows_only_the_copies_that_are_needed() {
 }
 
 #[test]
+fn one_task_takes_every_column_of_a_wide_array() {
+    eagerly(cpu_settings(1, 2), |flow| {
+        let x = flow.unwritten::<u8, 2>([2, 50_000]).named("x");
+        let (columns, corner) = (x.tiles([2, 1])?, x.slice([1..2, 49_998..50_000])?);
+        let all = || Vec::from_iter(columns.iter().map(|(_, column)| column.write()));
+        let refused = flow.task((all(), &corner), |_| ());
+        expect_error(refused, ErrorKind::Overlap, &["`x[1..2][49998..50000]`"]);
+        assert_eq!(flow.task(all(), |columns| columns.len())?.wait()?, 50_000);
+        Ok(())
+    });
+}
+
+#[test]
 fn strided_views_that_interleave_do_not_overlap() {
     everywhere(|flow| {
         let x = counting(flow, 7);

@@ -8,12 +8,10 @@ use std::collections::BTreeMap;
 use std::iter::successors;
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use super::cut::Shelf;
 use super::kin::Member;
 use super::{Access, DatumRef, Owner};
-use crate::error::{Result, bail};
+use crate::error::Result;
 
 /// A task that the flow adds.
 #[derive(Clone, Copy)]
@@ -71,27 +69,6 @@ fn key(datum: DatumRef) -> Key {
 /// Regions from the top, and then private copies.
 fn merging_order(datum: &DatumRef) -> impl Ord + use<> {
     (member(datum).private.is_some(), member(datum).cut.spans[0].start, datum.origin.serial)
-}
-
-/// Refuses a task that writes some elements through one datum, and uses them through another.
-pub(crate) fn refuse_overlaps(accesses: &[Access]) -> Result<()> {
-    let related = accesses.iter().filter(|it| it.datum.kin.get().is_some());
-    let mut related: SmallVec<[_; 4]> =
-        related.map(|it| (it, it.datum.whole(), it.datum.cut().spans[0])).collect();
-    related.sort_unstable_by_key(|(_, whole, span)| (whole.origin.serial, span.start));
-    for (at, (own, whole, span)) in related.iter().enumerate() {
-        let near =
-            related[at + 1..].iter().take_while(|it| it.1 == *whole && it.2.start <= span.end());
-        let mut near = near.map(|it| it.0).filter(|it| own.mode.writes() || it.mode.writes());
-        if let Some(other) = near.find(|other| own.datum.overlaps(other.datum)) {
-            let (own, other) = (&*own.datum, &*other.datum);
-            bail!(
-                Overlap,
-                "arguments overlap: {own} and {other} share elements, and one is written"
-            );
-        }
-    }
-    Ok(())
 }
 
 impl Family {
