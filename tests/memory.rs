@@ -53,6 +53,25 @@ fn data_is_freed_after_its_last_task(flow: &Flow) -> Result<()> {
     Ok(())
 }
 
+fn a_queue_allocates_and_releases_in_its_turn(flow: &Flow) -> Result<()> {
+    let queue = flow.queue(flow.device(0)?)?;
+    let (before_allocation, before_release) = (flow.gate()?, flow.gate()?);
+    let allocated = Event::new();
+    queue.wait_for(&before_allocation)?;
+    let large = queue.allocate::<u8, 1>([32 * MIB])?;
+    queue.record(&allocated)?;
+    queue.wait_for(&before_release)?;
+    queue.release(large)?;
+    assert!(LIVE.load(SeqCst) < MIB);
+    before_allocation.open();
+    allocated.wait()?;
+    assert!(LIVE.load(SeqCst) > 32 * MIB);
+    before_release.open();
+    flow.wait_all()?;
+    assert!(LIVE.load(SeqCst) < MIB);
+    Ok(())
+}
+
 fn temporaries_do_not_pile_up(flow: &Flow) -> Result<()> {
     let total = flow.value(0_usize);
     for _ in 0..200 {
@@ -116,6 +135,7 @@ fn memory_is_returned() {
     let before = LIVE.load(SeqCst);
     common::eagerly(common::cpu_settings(1, 2), |flow| {
         data_is_freed_after_its_last_task(flow)?;
+        a_queue_allocates_and_releases_in_its_turn(flow)?;
         for scenario in [temporaries_do_not_pile_up, endless_readers_take_bounded_memory] {
             PEAK.store(0, SeqCst);
             scenario(flow)?;

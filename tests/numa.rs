@@ -7,6 +7,7 @@ mod common;
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::path::Path;
 
 use serde_json::Value;
 use stf_core::prelude::*;
@@ -21,7 +22,11 @@ fn numa(workers: usize) -> Builder {
 
 /// Those that the calling thread may run on.
 fn cores() -> Vec<u32> {
-    let status = fs::read_to_string("/proc/thread-self/status").unwrap();
+    cores_of(Path::new("/proc/thread-self"))
+}
+
+fn cores_of(thread: &Path) -> Vec<u32> {
+    let status = fs::read_to_string(thread.join("status")).unwrap();
     let list = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:")).unwrap();
     let members = |range: &str| {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
@@ -82,6 +87,36 @@ fn a_kernel_runs_on_the_workers_of_its_device() {
         };
         let spans = events.iter().filter(|event| event["ph"] == "X" && event["cat"] == "task");
         assert_eq!(BTreeSet::from_iter(spans.map(device_and_domain)), [(0, 0), (1, 1)].into());
+        Ok(())
+    });
+}
+
+/// Those of the process's threads that may run only on `core`, and those of the others.
+fn page_faults(core: u32) -> [u64; 2] {
+    let mut counts = [0; 2];
+    for thread in fs::read_dir("/proc/self/task").unwrap().map(|entry| entry.unwrap().path()) {
+        let stat = fs::read_to_string(thread.join("stat")).unwrap();
+        let minor_faults = stat.rsplit_once(") ").unwrap().1.split(' ').nth(7).unwrap();
+        counts[usize::from(cores_of(&thread) != [core])] += minor_faults.parse::<u64>().unwrap();
+    }
+    counts
+}
+
+#[test]
+#[ignore = "needs `scripts/test-all numa`"]
+fn memory_is_first_touched_on_the_device_that_writes_it() {
+    eagerly(numa(2), |flow| {
+        for (device, core) in cores().into_iter().enumerate().take(2) {
+            let queue = flow.queue(flow.device(device)?)?.blocking();
+            // This pages the code in.
+            queue.fill(&queue.allocate([1 << 16])?, 1_u64)?;
+            let before = page_faults(core);
+            // Too large for the allocator to take from memory that it has used.
+            queue.fill(&queue.allocate([1 << 23])?, 1_u64)?;
+            let after = page_faults(core);
+            let [there, elsewhere] = [0, 1].map(|at| after[at].saturating_sub(before[at]));
+            assert!(there > 4 * elsewhere, "{there} page faults there, {elsewhere} elsewhere");
+        }
         Ok(())
     });
 }
