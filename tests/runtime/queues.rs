@@ -355,7 +355,7 @@ fn a_dry_run_shows_queues_as_tasks() {
         let [one, other] = two_queues(flow)?;
         let (one, other) = (one.named("one"), other.named("other"));
         let (gate, event) = (flow.gate()?, Event::new());
-        let (x, y) = (one.allocate([1024])?, other.allocate([1024])?);
+        let (x, y) = (one.allocate([1024])?.named("x"), other.allocate([1024])?);
         one.wait_for(&gate)?;
         one.fill(&x, 1)?;
         one.record(&event)?;

@@ -18,6 +18,9 @@ pub(crate) trait Custodian: Send + Sync {
 
     /// Takes in a region or a private copy.
     fn adopt_member(self: Arc<Self>, datum: Datum) -> Arc<Owner>;
+
+    /// The program has just named `datum`.
+    fn note_name(&self, datum: &Datum);
 }
 
 /// What the clones of a handle share.
@@ -93,6 +96,9 @@ impl<T: Element, const N: usize> Data<T, N> {
     pub fn named(self, name: impl Into<Cow<'static, str>>) -> Self {
         if !self.is_alias {
             self.owner.datum().set_name(name.into());
+            if let Hold::Storage(custodian) = &self.owner.hold {
+                custodian.note_name(&self.owner.datum());
+            }
         }
         self
     }

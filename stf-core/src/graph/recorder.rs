@@ -93,6 +93,18 @@ impl Recorder {
         Arc::clone(&self.datum(datum, "while", 0).0)
     }
 
+    /// A queue's `allocate` is recorded before the program can name what it returns.
+    pub fn rename_if_only_allocated(&mut self, datum: &Datum) {
+        let Some((id, users)) = self.data.get_mut(&datum.origin.serial) else { return };
+        let &[last] = users.predecessors(Mode::Write) else { return };
+        let Recorded { name, action, accesses, .. } = &mut self.graph.tasks[last];
+        let name_given = Quoted(&datum.name()).to_string();
+        if matches!(**action, Action::Marker { .. }) && name == "allocate" && **id != name_given {
+            *id = unique(&mut self.data_names, name_given);
+            accesses[0].1 = Arc::clone(id);
+        }
+    }
+
     /// For a datum that a recorded task has used.
     pub fn name_by_serial(&self, serial: u64) -> Option<Id> {
         Some(Arc::clone(&self.data.get(&serial)?.0))

@@ -58,6 +58,10 @@ impl Custodian for Runtime {
         self.adopt_as(Series::Derived, datum, Contents::Unwritten)
     }
 
+    fn note_name(&self, datum: &Datum) {
+        self.with_recorder(|recorder| recorder.rename_if_only_allocated(datum));
+    }
+
     fn release(&self, datum: DatumBox) {
         let (freed, origin) = (datum.0, datum.0.origin);
         if let Regime::Dry(rehearsal) = &self.diversions.regime {
