@@ -336,11 +336,12 @@ fn a_scope_is_ordered_as_any_task_and_replayed_in_a_plan() {
     on(settings(3, 2), |flow| {
         let slots = flow.unwritten([16]);
         flow.parallel_for(16, fill(10, slots.write()))?;
-        let plan = flow.record(|| {
+        let (plan, threads) = flow.record_returning(|| {
             let threads = flow.open(ThreadScope::new(slots.rw()).on(flow.device(2)?))?;
             expect_error(threads.spawn(parent(0))?.join(), ErrorKind::Usage, &["in a plan"]);
-            Ok(())
+            Ok(threads)
         })?;
+        expect_error(threads.spawn(parent(0)), ErrorKind::Usage, &["has been recorded"]);
         flow.run(&plan)?;
         flow.run(&plan)?;
         flow.queue(flow.device(1)?)?.open(ThreadScope::new(slots.rw()))?.spawn(parent(0))?;

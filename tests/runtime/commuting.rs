@@ -123,3 +123,15 @@ fn updates_need_contents_and_pass_on_failures() {
         Ok(())
     });
 }
+
+#[test]
+fn a_plan_that_accumulates_can_be_rebound() {
+    everywhere(|flow| {
+        let (old, new) = (flow.value(1), flow.value(10));
+        let add = |n| flow.task(old.accumulate::<op::Add>(), move |sum| *sum += n).map(drop);
+        let plan = flow.record(|| (1..=3).try_for_each(add))?.with(&old, &new)?;
+        flow.run(&plan.repeat(2)?)?;
+        assert_eq!((flow.wait(&old)?, flow.wait(&new)?), (1, 22));
+        Ok(())
+    });
+}

@@ -215,3 +215,19 @@ fn regions_that_are_cut_late_stay_on_the_gpu_of_their_whole() {
         assert!(schedule.transfers().is_empty(), "{schedule}");
     }
 }
+
+#[test]
+fn a_region_is_cut_where_tasks_that_ran_have_left_its_whole() {
+    let schedule = Machine::h100s(2).dry_run(|flow| {
+        let (recorded, x) = (flow.unwritten([MIB]), loaded(flow, "x", MIB)?);
+        let filling = |data: &Data<f32>, device| {
+            flow.record(|| flow.parallel_for(MIB, fill(1.0, data.write()).on(flow.device(device)?)))
+        };
+        flow.run(&filling(&recorded, 1)?.with(&recorded, &x)?)?;
+        let _never_run = filling(&x, 0)?;
+        expect_error(flow.task((x.rw(), &x), |_| ()), ErrorKind::Overlap, &["`x`"]);
+        flow.task(&x.slice(0..4)?, |_| ()).map(drop)
+    });
+    let schedule = schedule.unwrap();
+    assert!(schedule.transfers().iter().map(|it| it.bytes()).eq([16]), "{schedule}");
+}

@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use stf_core::prelude::*;
-use stf_core::{ColumnMajor, ErrorKind, Result};
+use stf_core::{ColumnMajor, ErrorKind, Machine, Result};
 
-use crate::common::{everywhere, expect_error, mixed_settings, on};
+use crate::common::{eagerly, everywhere, expect_error, mixed_settings, on, settings};
 
 /// The row-major positions of the elements of `part`.
 fn positions<const N: usize>(extents: [usize; N], part: [Range<usize>; N]) -> Vec<usize> {
@@ -121,5 +121,50 @@ fn an_array_lives_from_its_allocation_to_its_release() {
         gate.open();
         assert_eq!(sum.wait()?, 12);
         released.wait()
+    });
+}
+
+#[test]
+fn a_release_neither_merges_nor_allocates() {
+    everywhere(|flow| {
+        let (queue, huge) = (flow.queue(flow.device(0)?)?, flow.unwritten([1 << 46]));
+        queue.fill(&huge.slice(0..4)?, 1_u8)?;
+        queue.release(huge)?;
+        queue.wait()
+    });
+    let schedule = Machine::h100s(2).dry_run(|flow| {
+        let (one, other) = (flow.queue(flow.device(0)?)?, flow.queue(flow.device(1)?)?);
+        let x = other.allocate::<u8, 1>([1 << 30])?;
+        one.release(x).map(drop)
+    });
+    let schedule = schedule.unwrap();
+    assert!(
+        schedule.peak_memory().all(|(memory, bytes)| (memory == "cuda1") == (bytes >= 1 << 30))
+    );
+}
+
+#[test]
+fn a_refused_release_loses_nothing() {
+    eagerly(settings(1, 2), |flow| {
+        let (queue, x) = (flow.queue(flow.device(0)?)?, flow.data(vec![1; 4]));
+        queue.fill(&x.slice(0..2)?, 2)?;
+        let frozen = flow.freeze(&x.slice(2..4)?)?;
+        expect_error(queue.release(x.clone()), ErrorKind::Unavailable, &["frozen"]);
+        drop(frozen);
+        assert_eq!(flow.wait(&x)?, [2, 2, 1, 1]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_rebound_copy_takes_the_new_source_for_a_target_of_either_layout() {
+    everywhere(|flow| {
+        let queue = flow.queue(flow.device(0)?)?;
+        let (old, new) = (flow.array([2, 2], vec![0; 4])?, flow.array([2, 2], vec![1, 2, 3, 4])?);
+        let (rows, columns) = (flow.unwritten([2, 2]), flow.unwritten(ColumnMajor([2, 2])));
+        let plan = flow.record(|| queue.copy(&old, &rows).and(queue.copy(&old, &columns)))?;
+        flow.run(&plan.with(&old, &new)?)?;
+        assert_eq!([flow.wait(&rows)?, flow.wait(&columns)?], [[1, 2, 3, 4], [1, 3, 2, 4]]);
+        Ok(())
     });
 }

@@ -350,6 +350,39 @@ fn a_plan_keeps_the_order_of_a_queue() {
 }
 
 #[test]
+fn a_plan_whose_queue_is_gone_runs_again_after_a_failure() {
+    #[kernel]
+    fn divide(only: Point<0>, divisor: i32, quotient: ViewMut<i32, 0>) {
+        quotient[only] = 10 / divisor;
+    }
+    everywhere(|flow| {
+        let (divisor, quotient) = (flow.value(0), flow.scalar());
+        let work = || divide(&divisor, quotient.write());
+        let plan = flow.record(|| flow.queue(flow.device(0)?)?.parallel_for((), work()))?;
+        for plan in [plan.repeat(2)?, plan] {
+            expect_error(flow.run(&plan)?.wait(), ErrorKind::Arithmetic, &["divide"]);
+            flow.run(&plan.with_value(&divisor, 2)?)?;
+            assert_eq!(flow.wait(&quotient)?, 5);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_wait_sees_a_deferred_task_of_each_run() {
+    everywhere(|flow| {
+        let queue = flow.queue(flow.device(0)?)?;
+        let plan = flow.record(|| queue.defer(Task::new((), |()| -> u8 { panic!("again") })))?;
+        queue.wait()?;
+        for _ in 0..3 {
+            flow.run(&plan)?;
+            expect_error(queue.wait(), ErrorKind::Panic, &["again"]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn a_dry_run_shows_queues_as_tasks() {
     let schedule = Machine::h100s(2).dry_run(|flow| {
         let [one, other] = two_queues(flow)?;

@@ -315,3 +315,16 @@ fn many_tiles_along_a_later_axis_are_not_compared_with_each_other() {
         Ok(())
     });
 }
+
+#[test]
+fn a_kernel_that_writes_all_of_a_column_major_array_ends_its_poison() {
+    everywhere(|flow| {
+        let a = flow.array(ColumnMajor([2, 2]), vec![0; 4])?;
+        let failed = flow.task(a.rw(), |_| -> u8 { panic!("boom") })?;
+        expect_error(failed.wait(), ErrorKind::Panic, &["boom"]);
+        flow.parallel_for([2, 2], fill(1, a.write()))?;
+        assert_eq!(flow.wait(&a.slice([0..1, 0..2])?)?, [1; 2]);
+        assert_eq!(flow.wait(&a)?, [1; 4]);
+        Ok(())
+    });
+}

@@ -7,6 +7,7 @@ use std::cell::UnsafeCell;
 use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::ptr::{self};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock, Weak};
 use std::{fmt, slice};
 
@@ -73,6 +74,8 @@ pub struct Datum {
     pub(crate) is_borrowed: bool,
     /// Each rank has contents of its own.
     pub(crate) is_symmetric: bool,
+    /// It is the token of a queue that has been dropped.
+    pub(crate) is_orphan: AtomicBool,
     /// An `UnsafeCell<Option<T>>`.
     object: Option<Box<dyn Any + Send>>,
     pub(crate) kin: OnceLock<Box<Kin>>,
@@ -127,6 +130,7 @@ impl Datum {
             is_token: false,
             is_borrowed: false,
             is_symmetric: false,
+            is_orphan: AtomicBool::new(false),
             band: None,
             whereabouts: OnceLock::new(),
             object: None,

@@ -22,6 +22,13 @@ pub(crate) enum Chore {
     Merge { member: DatumRef, replaces: bool },
 }
 
+impl Chore {
+    pub fn member(self) -> DatumRef {
+        let (Self::Fill(member) | Self::Merge { member, .. }) = self;
+        member
+    }
+}
+
 /// Where chores go.
 pub(crate) trait Keeper {
     fn submit(&mut self, chore: Chore) -> Result<()>;
@@ -71,6 +78,13 @@ fn merging_order(datum: &DatumRef) -> impl Ord + use<> {
     (member(datum).private.is_some(), member(datum).cut.spans[0].start, datum.origin.serial)
 }
 
+/// For changed members, of which no two regions overlap.
+fn cover_whole(changed: impl Iterator<Item = DatumRef>) -> bool {
+    let mut regions = changed.filter(|datum| member(datum).private.is_none()).peekable();
+    let whole = regions.peek().map(|datum| datum.whole().len());
+    whole == Some(regions.map(|datum| datum.len()).sum())
+}
+
 impl Family {
     /// Whether the access changes nothing here.
     pub fn is_ready_for(&self, Access { datum, mode }: Access) -> bool {
@@ -82,8 +96,8 @@ impl Family {
     pub fn prepare(&mut self, access: Access, keeper: &mut dyn Keeper) -> Result<()> {
         let Access { datum, mode } = access;
         if datum.member().is_none() {
-            for entry in self.members.values().filter(|_| mode.writes()) {
-                keeper.check_outdating(entry.storage.datum())?;
+            if mode.writes() {
+                self.check_outdating_all(keeper)?;
             }
             return self.merge_all(keeper);
         }
@@ -96,9 +110,11 @@ impl Family {
             keeper.check_outdating(*other)?;
         }
         conflicts.retain(|(_, is_changed)| *is_changed);
-        if !conflicts.is_empty()
-            && keeper.may_be_unwritten(datum.whole())
-            && self.changes_cover_whole()
+        // Merges that replace the whole do not read it, so they also end its poison.
+        if cover_whole(conflicts.iter().map(|(other, _)| *other))
+            || (!conflicts.is_empty()
+                && keeper.may_be_unwritten(datum.whole())
+                && cover_whole(self.changed()))
         {
             self.merge_all(keeper)?;
         } else {
@@ -113,6 +129,15 @@ impl Family {
             }
         }
         Ok(())
+    }
+
+    /// Drops all changes, for a whole that is not read again.
+    pub fn abandon(&mut self, keeper: &mut dyn Keeper) -> Result<()> {
+        self.check_outdating_all(keeper).map(|()| *self = Self::default())
+    }
+
+    fn check_outdating_all(&self, keeper: &mut dyn Keeper) -> Result<()> {
+        self.members.values().try_for_each(|entry| keeper.check_outdating(entry.storage.datum()))
     }
 
     /// Makes stale what a prepared access will outdate. That is harmless if its task is refused.
@@ -145,7 +170,7 @@ impl Family {
         if !self.has_changes {
             return Ok(());
         }
-        let (mut changed, replace) = (Vec::from_iter(self.changed()), self.changes_cover_whole());
+        let (mut changed, replace) = (Vec::from_iter(self.changed()), cover_whole(self.changed()));
         changed.sort_by_key(merging_order);
         for (at, datum) in changed.into_iter().enumerate() {
             self.merge(datum, at == 0 && replace, keeper)?;
@@ -156,12 +181,6 @@ impl Family {
 
     fn changed(&self) -> impl Iterator<Item = DatumRef> {
         self.members.values().filter(|it| it.is_changed).map(|it| it.storage.datum())
-    }
-
-    fn changes_cover_whole(&self) -> bool {
-        let regions = self.changed().filter(|datum| member(datum).private.is_none());
-        let covered: usize = regions.map(|datum| datum.len()).sum();
-        self.changed().next().is_some_and(|datum| covered == datum.whole().len())
     }
 
     fn merge(&mut self, datum: DatumRef, replaces: bool, keeper: &mut dyn Keeper) -> Result<()> {

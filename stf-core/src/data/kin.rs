@@ -94,6 +94,17 @@ impl DatumRef {
         self.relative(cut, self.member().and_then(|member| member.private.clone()))
     }
 
+    /// Whether it is `other`, in any layout, or a private copy of that.
+    pub(crate) fn is_form_of(self, other: Self) -> bool {
+        self.whole() == other.whole() && Cut { layout: other.layout(), ..self.cut() } == other.cut()
+    }
+
+    /// What is to this datum as `form` is to its own.
+    pub(crate) fn in_form_of(self, form: Self) -> Arc<Owner> {
+        let private = form.member().and_then(|member| member.private.clone());
+        self.relative(Cut { layout: form.layout(), ..self.cut() }, private)
+    }
+
     pub(crate) fn private_copy(self, private: Private) -> Arc<Owner> {
         self.relative(self.cut(), Some(private))
     }

@@ -46,17 +46,17 @@ pub(super) fn copy_along(route: Route, gpu: Option<usize>) -> Body {
 }
 
 impl Runtime {
-    /// It runs where the whole was last used. The error names the chore, and `label` its line.
+    /// `gpu` is where the whole is, if on one. The error names the chore, and `label` its line.
     /// It has the `bond` of its task, so that a region is first touched where it is used.
     pub(super) fn step_for(
         &self,
         chore: Chore,
+        gpu: Option<usize>,
         (label, bond): (&TaskLabel, Bond),
     ) -> Result<(Step, AccessList)> {
-        let (Chore::Fill(datum) | Chore::Merge { member: datum, .. }) = chore;
+        let datum = chore.member();
         let (member, whole) = (datum.member().expect("chores are for members"), datum.whole());
         let engine = self.engine.as_deref();
-        let gpu = self.with_ledger(|ledger| ledger.last_gpu(whole.origin));
         let fits = |gpu: &usize| {
             engine.is_some_and(|it| whole.bytes() + datum.bytes() < it.capacity(*gpu) / 2)
         };

@@ -50,7 +50,11 @@ impl Deferral {
         let first = pending.0.tasks;
         runtime.with_ledger(|ledger| ledger.check(accesses))?;
         add(&mut pending.0)?;
-        runtime.with_ledger(|ledger| ledger.promise(accesses));
+        let last_gpu = |datum| Some((datum, pending.0.last_gpu(pending.0.find(datum)?)));
+        runtime.with_ledger(|ledger| {
+            ledger.promise(accesses);
+            ledger.note_gpus(accesses.iter().filter_map(|it| last_gpu(it.datum)));
+        });
         let (tasks, batch) = (first..pending.0.tasks, Arc::clone(&pending.1));
         drop(pending);
         if tasks.end >= MOST_DEFERRED {

@@ -95,13 +95,16 @@ impl Flow {
     }
 }
 
+fn gpu_or_host(gpu: Option<usize>) -> String {
+    gpu.map_or("host".to_owned(), |gpu| Place::of_gpu(gpu).to_string())
+}
+
 impl Step {
     /// One that the flow makes, for that GPU or for the host.
     pub(super) fn copying(label: TaskLabel, gpu: Option<usize>, body: Body) -> Self {
-        let place = gpu.map_or("host".to_owned(), |gpu| Place::of_gpu(gpu).to_string());
         Self {
             label,
-            action: Arc::new(Action::Copy { place }),
+            action: Arc::new(Action::Copy { place: gpu_or_host(gpu) }),
             options: Default::default(),
             flops: 0,
             body,
@@ -120,5 +123,11 @@ impl Step {
             None => Body::Cpu(Arc::new(|_, _| Ok(()))),
         };
         Self::copying(label, gpu, body)
+    }
+
+    /// Like `idle`, for one that is there only to take its turn.
+    pub(super) fn marker(label: TaskLabel, gpu: Option<usize>) -> Self {
+        let action = Arc::new(Action::Marker { place: gpu_or_host(gpu) });
+        Self { action, ..Self::idle(label, gpu) }
     }
 }

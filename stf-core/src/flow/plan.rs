@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use super::{Flow, Handle, Runtime};
-use crate::data::{Access, Data, Datum, DatumRef, Element, Layout, Logical, Mode, Owner};
+use crate::data::{Access, Data, Datum, DatumRef, Element, Logical, Mode, Owner};
 use crate::error::{Result, TaskLabel, bail};
 use crate::graph::{Contents, Graph, Name, Recorder, Series, Turns, Uses, summarise};
 use crate::kernel::Integer;
@@ -71,7 +71,7 @@ impl Plan {
     /// The same plan on `other` wherever it was `recorded` with that data. Both have one shape
     /// and layout. Two of the plan's data can become one, or come to overlap, only if it just reads
     /// them. Nor can it be data between which and its regions the plan copies. Regions are data of
-    /// their own, and stay as they are bound.
+    /// their own, and stay as they are bound; the same elements in another layout are rebound too.
     ///
     /// Nothing is worked out again, and a CUDA graph is updated in place.
     pub fn with<T: Element, const N: usize>(
@@ -83,20 +83,6 @@ impl Plan {
         if old.layout() != new.layout() {
             bail!(Shape, "{} is {}, but {} was {}", *new, new.layout(), *old, old.layout());
         }
-        if old.layout() == Layout::RowMajor {
-            return self.rebind(old, other.owner());
-        }
-        // Kernels were given it in this form.
-        let [old_rows, new_rows] = [old, new].map(|datum| datum.in_layout(Layout::RowMajor));
-        match [old, old_rows.datum()].map(|datum| self.recorded.script.find(datum).is_some()) {
-            [_, false] => self.rebind(old, other.owner()),
-            [false, true] => self.rebind(old_rows.datum(), &new_rows),
-            [true, true] => self.rebind(old, other.owner())?.rebind(old_rows.datum(), &new_rows),
-        }
-    }
-
-    fn rebind(&self, old: DatumRef, other: &Arc<Owner>) -> Result<Self> {
-        let (slot, new) = (self.slot_of(old)?, other.datum());
         if old.origin.flow != new.origin.flow {
             bail!(Unavailable, "{} belongs to another flow than the plan", *new);
         }
@@ -104,6 +90,16 @@ impl Plan {
             let (ours, theirs) = (old.axes(), new.axes());
             bail!(Shape, "{} has extents {theirs:?}, but {} had {ours:?}", *new, *old);
         }
+        // Kernels and copies can have been given it in another layout, and `accumulate` as private copies.
+        let all = self.recorded.script.data.iter().map(|owner| owner.datum());
+        let mut forms = all.filter(|datum| datum.is_form_of(old));
+        let first = forms.next().unwrap_or(old);
+        let plan = self.rebind(first, &new.in_form_of(first))?;
+        forms.try_fold(plan, |plan, form| plan.rebind(form, &new.in_form_of(form)))
+    }
+
+    fn rebind(&self, old: DatumRef, other: &Arc<Owner>) -> Result<Self> {
+        let (slot, new) = (self.slot_of(old)?, other.datum());
         let script = &self.recorded.script;
         let others = script.data.iter().map(|it| it.datum()).zip(self.data().iter());
         for (first, &bound) in
@@ -206,6 +202,12 @@ impl Plan {
         &self.bound.accesses
     }
 
+    /// Each of its data, and where the last task on that runs, if that is one GPU.
+    pub(super) fn last_gpus(&self) -> impl Iterator<Item = (DatumRef, Option<usize>)> {
+        let slots = self.recorded.uses.iter().map(|it| it.slot as usize);
+        slots.map(|slot| (self.data()[slot], self.script().last_gpu(slot)))
+    }
+
     pub(super) fn replay(&self) -> &Arc<Replay> {
         let Recorded { runtime, script, replay, .. } = &*self.recorded;
         replay.get_or_init(|| Arc::new(Replay::new(script, &self.name, runtime.engine.as_ref())))
@@ -254,6 +256,8 @@ impl Flow {
         let label = TaskLabel::here(plan.name.clone());
         let handle = if !Arc::ptr_eq(&self.runtime, &plan.recorded.runtime) {
             Err(crate::Error::new(crate::ErrorKind::Usage, "the plan belongs to another flow"))
+        } else if let Err(error) = self.restart_dropped_queues(plan) {
+            Err(error)
         } else if self.runtime.diverts() {
             self.runtime.divert_plan(plan, &label)
         } else {

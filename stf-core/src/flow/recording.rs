@@ -144,8 +144,13 @@ impl Runtime {
         accesses: &[Access],
         value: Option<ValueSlot>,
     ) -> Result<Handle<R>> {
-        let usage = Usage { label: &step.label, accesses, bond: step.options.bond, is_plan: false };
-        self.with_ledger(|ledger| ledger.note_place(accesses, step.body.only_gpu()));
+        let usage = Usage {
+            label: &step.label,
+            accesses,
+            gpu: step.body.only_gpu(),
+            bond: step.options.bond,
+            is_plan: false,
+        };
         let handle = if accesses.iter().any(|it| it.mode == Mode::Remote) {
             check_remote(step, accesses)
         } else {
@@ -166,8 +171,13 @@ impl Runtime {
     }
 
     pub fn divert_plan(self: &Arc<Self>, plan: &Plan, label: &TaskLabel) -> Result<Handle> {
-        let usage =
-            Usage { label, accesses: plan.accesses(), bond: Bond::default(), is_plan: true };
+        let usage = Usage {
+            label,
+            accesses: plan.accesses(),
+            gpu: None,
+            bond: Bond::default(),
+            is_plan: true,
+        };
         if self.ranks.is_some() && !self.diversions.is_recording() {
             return self.distribute_plan(plan, usage);
         }

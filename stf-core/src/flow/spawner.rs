@@ -20,16 +20,26 @@ pub struct Spawner<'f, D = ()> {
     task: Option<Handle>,
     feed: Arc<Feed>,
     spawned: Cell<u64>,
-    marker: PhantomData<(&'f Flow, *mut D)>,
+    flow: &'f Flow,
+    is_recorded: bool,
+    marker: PhantomData<*mut D>,
 }
 
 impl<'f, D> Spawner<'f, D> {
-    pub(super) fn new(_: &'f Flow, feed: Arc<Feed>, task: Handle) -> Self {
+    pub(super) fn new(flow: &'f Flow, feed: Arc<Feed>, task: Handle) -> Self {
         if let Some(node) = task.node() {
             let feed = Arc::clone(&feed);
             node.pool.holds.add(node, move || feed.close());
         }
-        Self { task: Some(task), feed, spawned: Cell::new(0), marker: PhantomData }
+        let is_recorded = flow.runtime.diversions.is_recording();
+        Self {
+            task: Some(task),
+            feed,
+            spawned: Cell::new(0),
+            flow,
+            is_recorded,
+            marker: PhantomData,
+        }
     }
 
     /// Starts a thread, once the scope's data is ready.
@@ -41,6 +51,9 @@ impl<'f, D> Spawner<'f, D> {
         function: Spawn<F>,
     ) -> Result<ThreadHandle<'_, F::Output>> {
         unwind::refuse_in_task("submit or wait")?;
+        if self.is_recorded && !self.flow.runtime.diversions.is_recording() {
+            bail!(Usage, "the scope is closed, since the plan that holds it has been recorded");
+        }
         let (id, task) = (self.spawned.get(), self.task.as_ref().expect("it has not been closed"));
         // A dry run drops the scope's body at once, which is no failure.
         if !self.feed.push(Order::new(id, function)?)? && task.node().is_some() {

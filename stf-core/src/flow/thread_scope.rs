@@ -111,7 +111,11 @@ impl<D: Param> ThreadScope<D> {
         if let Some(Access { datum, .. }) =
             self.arguments.accesses().find(|it| it.mode == Mode::Commute)
         {
-            bail!(Usage, "a scope of threads cannot commute on {}: pass `.rw()`", *datum.whole());
+            bail!(
+                Usage,
+                "a scope of threads cannot commute or accumulate on {}: pass `.rw()`",
+                *datum.whole()
+            );
         }
         Ok(())
     }

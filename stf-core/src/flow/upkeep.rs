@@ -11,10 +11,12 @@ use smallvec::SmallVec;
 use super::Runtime;
 use super::runtime::Purpose;
 use crate::backend::cpu::Bond;
-use crate::data::{Access, Chore, DatumRef, Family, Keeper, Mode, Owner, refuse_overlaps};
+use crate::data::{
+    Access, AccessList, Chore, DatumRef, Family, Keeper, Mode, Owner, refuse_overlaps,
+};
 use crate::error::{ErrorKind, Result, TaskLabel};
 use crate::graph::{Contents, check_contents};
-use crate::replay::Script;
+use crate::replay::{Script, Step};
 use crate::sync::Mutex;
 
 /// What the flow has to know of a task to prepare its data.
@@ -22,12 +24,32 @@ use crate::sync::Mutex;
 pub(super) struct Usage<'a> {
     pub label: &'a TaskLabel,
     pub accesses: &'a [Access],
+    /// If it runs on one.
+    pub gpu: Option<usize>,
     pub bond: Bond,
     /// If so, its data may overlap.
     pub is_plan: bool,
 }
 
-impl Usage<'_> {
+impl<'a> Usage<'a> {
+    /// For chores that no task of the program's has asked for.
+    fn on_host(label: &'a TaskLabel, accesses: &'a [Access]) -> Self {
+        Self { label, accesses, gpu: None, bond: Bond::default(), is_plan: false }
+    }
+
+    /// A chore runs where this task needs the whole, or else where that was `last` used.
+    fn step_for(
+        &self,
+        runtime: &Runtime,
+        chore: Chore,
+        last: impl FnOnce(DatumRef) -> Option<usize>,
+    ) -> Result<(Step, AccessList)> {
+        let whole = chore.member().whole();
+        let needs_whole = !self.is_plan && self.accesses.iter().any(|it| it.datum == whole);
+        let gpu = if needs_whole { self.gpu } else { last(whole) };
+        runtime.step_for(chore, gpu, (self.label, self.bond))
+    }
+
     pub fn has_kin(&self) -> bool {
         self.accesses.iter().any(|access| access.datum.kin.get().is_some())
     }
@@ -64,10 +86,8 @@ impl<'a> Kindred<'a> {
     }
 }
 
-/// The task that chores are for.
-type Client<'a> = (&'a TaskLabel, Bond);
-
-struct Running<'a>(&'a Arc<Runtime>, Client<'a>);
+/// With the task that chores are for.
+struct Running<'a>(&'a Arc<Runtime>, Usage<'a>);
 
 impl Running<'_> {
     fn contents(&self, Access { datum, .. }: Access) -> Contents {
@@ -81,7 +101,7 @@ impl Keeper for Running<'_> {
             *replaces |=
                 self.contents(Access { datum: *member, mode: Mode::Read }) == Contents::Unwritten;
         }
-        let (step, accesses) = self.0.step_for(chore, self.1)?;
+        let (step, accesses) = self.1.step_for(self.0, chore, |whole| self.0.last_gpu(whole))?;
         self.0.submit_step(&step, &accesses.0, Purpose::Chore(&step.action)).map(drop)
     }
 
@@ -127,8 +147,24 @@ impl Runtime {
             return submit();
         }
         self.with_ledger(|ledger| ledger.check_handles(usage.accesses))?;
-        kindred.prepare(&mut Running(self, (usage.label, usage.bond)))?;
+        kindred.prepare(&mut Running(self, usage))?;
         submit().inspect(|_| kindred.enter())
+    }
+
+    /// Where the datum's last task runs, if that is one GPU.
+    pub(super) fn last_gpu(&self, datum: DatumRef) -> Option<usize> {
+        self.with_ledger(|ledger| ledger.last_gpu(datum.origin))
+    }
+
+    /// For a whole that is about to be released, so that nothing is merged into it first.
+    #[track_caller]
+    pub(super) fn abandon_members(self: &Arc<Self>, whole: DatumRef) -> Result<()> {
+        let (_alone, label) = (self.upkeep.lock(), TaskLabel::here("release"));
+        let accesses = &[Access { datum: whole, mode: Mode::Write }];
+        let keeper = &mut Running(self, Usage::on_host(&label, accesses));
+        self.with_ledger(|ledger| ledger.check(accesses))
+            .and_then(|_| whole.family().map_or(Ok(()), |family| family.lock().abandon(keeper)))
+            .map_err(|error| error.in_task(&label))
     }
 
     /// Takes the changes of all members into borrowed data, and calls `end` to refuse further use.
@@ -137,14 +173,14 @@ impl Runtime {
         let (_alone, label) = (self.upkeep.lock(), TaskLabel::here("scope"));
         for datum in data.iter().map(|owner| owner.datum()) {
             let Some(mut family) = datum.family().map(Mutex::lock) else { continue };
-            if let Err(error) = family.merge_all(&mut Running(self, (&label, Bond::default()))) {
+            if let Err(error) = family.merge_all(&mut Running(self, Usage::on_host(&label, &[]))) {
                 datum.set_poison(Some(error));
             }
             *family = Family::default();
         }
         for datum in data.iter().map(|owner| owner.datum()) {
             let accesses = &[Access { datum, mode: Mode::Read }];
-            let usage = Usage { label: &label, accesses, bond: Bond::default(), is_plan: false };
+            let usage = Usage::on_host(&label, accesses);
             // Data that was taken is refused, and has nothing to bring.
             if let Err(error) = self.prepare_on_all_ranks(usage)
                 && error.kind() != ErrorKind::Unavailable
@@ -161,11 +197,15 @@ impl Runtime {
 #[derive(Default)]
 pub(super) struct Drafted(BTreeMap<u64, Mutex<Family>>);
 
-struct Recording<'a>(&'a Runtime, Client<'a>, &'a mut Script);
+struct Recording<'a>(&'a Runtime, Usage<'a>, &'a mut Script);
 
 impl Keeper for Recording<'_> {
     fn submit(&mut self, chore: Chore) -> Result<()> {
-        let (step, accesses) = self.0.step_for(chore, self.1)?;
+        let last = |whole| match self.2.find(whole) {
+            Some(slot) => self.2.last_gpu(slot),
+            None => self.0.last_gpu(whole),
+        };
+        let (step, accesses) = self.1.step_for(self.0, chore, last)?;
         self.2.add(step, &accesses.0)
     }
 
@@ -201,7 +241,7 @@ impl Drafted {
         };
         usage.accesses.iter().filter_map(serial).for_each(|it| _ = self.0.entry(it).or_default());
         let kindred = Kindred::new(usage, |access| self.0.get(&serial(access)?))?;
-        kindred.prepare(&mut Recording(runtime, (usage.label, usage.bond), script))?;
+        kindred.prepare(&mut Recording(runtime, usage, script))?;
         add(script).inspect(|()| kindred.enter())
     }
 
@@ -218,7 +258,7 @@ impl Drafted {
             if script.find(members[0].whole()).is_some()
                 || members.iter().any(|&it| family.is_stale(it))
             {
-                let keeper = &mut Recording(runtime, (label, Bond::default()), script);
+                let keeper = &mut Recording(runtime, Usage::on_host(label, &[]), script);
                 family.merge_all(keeper)?;
                 let read = |datum| Access { datum, mode: Mode::Read };
                 members.into_iter().try_for_each(|it| family.prepare(read(it), keeper))?;

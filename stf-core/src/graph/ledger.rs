@@ -2,7 +2,7 @@
 //! which tasks that one has to follow.
 
 use super::users::Users;
-use crate::data::{Access, Mode, Origin};
+use crate::data::{Access, DatumRef, Mode, Origin};
 use crate::error::{Result, bail};
 
 /// What a datum will hold once the tasks submitted so far have run.
@@ -86,9 +86,9 @@ impl<Id: Copy + PartialEq> Ledger<Id> {
         self.rows[origin.row].contents
     }
 
-    /// Comes before the task's chores, and so before its check.
-    pub fn note_place(&mut self, accesses: &[Access], gpu: Option<usize>) {
-        for Access { datum, .. } in accesses.iter().filter(|it| it.datum.origin.flow == self.flow) {
+    /// For the data of tasks that have passed [`Self::check`], each with the GPU of its last one.
+    pub fn note_gpus(&mut self, data: impl IntoIterator<Item = (DatumRef, Option<usize>)>) {
+        for (datum, gpu) in data {
             self.rows[datum.origin.row].gpu = gpu.map(|gpu| gpu as u32);
         }
     }

@@ -91,6 +91,8 @@ pub(crate) struct Script {
     pub data: Vec<Arc<Owner>>,
     slots: HashMap<u64, u32>,
     written: HashSet<u32>,
+    /// By slot, where its last task runs, if that is one GPU.
+    gpus: Vec<Option<usize>>,
     entries: Vec<Entry>,
     pub tasks: usize,
     loop_depth: usize,
@@ -106,10 +108,15 @@ impl Script {
         self.find(datum).is_some_and(|slot| self.written.contains(&(slot as u32)))
     }
 
+    pub fn last_gpu(&self, slot: usize) -> Option<usize> {
+        self.gpus[slot]
+    }
+
     /// A handle to the datum is alive.
     pub fn slot(&mut self, datum: DatumRef) -> u32 {
         *self.slots.entry(datum.origin.serial).or_insert_with(|| {
             self.data.push(datum.owner());
+            self.gpus.push(None);
             self.data.len() as u32 - 1
         })
     }
@@ -130,6 +137,7 @@ impl Script {
             .map(|it| Use { slot: self.slot(it.datum), mode: mode(it.mode) })
             .collect();
         self.written.extend(uses.iter().filter(|it| it.mode.writes()).map(|it| it.slot));
+        uses.iter().for_each(|it| self.gpus[it.slot as usize] = step.body.only_gpu());
         self.entries.push(Entry::Task(step, uses));
         self.tasks += 1;
         Ok(())
@@ -157,6 +165,7 @@ impl Script {
         }
         let slots: Vec<_> = data.iter().map(|owner| self.slot(owner.datum())).collect();
         self.written.extend(other.written.iter().map(|&slot| slots[slot as usize]));
+        slots.iter().zip(&other.gpus).for_each(|(&slot, &gpu)| self.gpus[slot as usize] = gpu);
         let moved = |&Use { slot, mode }| Use { slot: slots[slot as usize], mode };
         self.entries.push(Entry::Open(label, turns));
         self.entries.extend(other.entries.iter().map(|entry| match entry {

@@ -191,7 +191,10 @@ impl Runtime {
         let runs_here = site.includes(round.ranks.own);
         let handle = runs_here.then(|| round.submit(step, &own)).transpose()?;
         round.ranks.traffic.lock().tasks += usize::from(runs_here);
-        self.with_ledger(|ledger| ledger.promise(accesses));
+        self.with_ledger(|ledger| {
+            ledger.promise(accesses);
+            ledger.note_gpus(accesses.iter().map(|it| (it.datum, step.body.only_gpu())));
+        });
         for (at, &access) in accesses.iter().enumerate() {
             match share(at) {
                 Share::Whole => round.note_use(access, site),

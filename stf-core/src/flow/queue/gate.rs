@@ -69,7 +69,7 @@ impl Flow {
         accesses.add(&token, Mode::Write);
         let action = || Action::Marker { place: "host".to_owned() };
         if matches!(self.runtime.diversions.regime, Regime::Dry(_)) {
-            let step = Step { action: Arc::new(action()), ..Step::idle(label, None) };
+            let step = Step::marker(label, None);
             let task = self.runtime.submit_unrecorded(&step, &accesses.0)?;
             event.set(Record { token, task, moment });
             return Ok(Gate(SharedGate { event, latch: None }, PhantomData));

@@ -93,7 +93,8 @@ impl Queue<'_> {
     }
 
     /// Ends the life of an array in the queue's turn, and after its tasks. Clones of the handle are
-    /// refused from now on, and the memory is freed once they are dropped too.
+    /// refused from now on, and the memory is freed once they are dropped too. Its regions are not
+    /// merged or waited for: each is freed after its own tasks.
     #[track_caller]
     pub fn release<T: Element, const N: usize>(&self, data: Data<T, N>) -> Result<Handle> {
         let (runtime, datum) = (&self.flow.runtime, data.owner().datum());
@@ -101,8 +102,16 @@ impl Queue<'_> {
             bail!(Usage, "cannot release {}: it is a region, or borrowed", *datum);
         }
         runtime.begin_waiting("release data")?;
-        let accesses = self.accesses([(&data, Mode::Write)]);
-        let handle = runtime.submit_unrecorded(&self.marker("release"), &accesses.0)?;
+        runtime.abandon_members(datum)?;
+        // The task must not give it memory where it has none.
+        let (mut step, mut accesses) = (self.marker("release"), self.accesses([]));
+        if runtime.with_ledger(|ledger| ledger.contents(datum.origin)) != Contents::Unwritten {
+            accesses = self.accesses([(&data, Mode::Write)]);
+            if runtime.last_gpu(datum) != self.gpu() {
+                step = Step::marker(step.label, runtime.last_gpu(datum));
+            }
+        }
+        let handle = runtime.submit_unrecorded(&step, &accesses.0)?;
         runtime.with_ledger(|ledger| ledger.set_contents(datum.origin, Contents::Released));
         drop(data);
         self.added(Ok(handle))

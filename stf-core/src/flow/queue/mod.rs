@@ -8,13 +8,14 @@ mod memory;
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub use self::event::Event;
 pub use self::gate::{Gate, SharedGate};
 use super::host_task::Views;
 use super::recording::Regime;
 use super::runtime::{Purpose, Submission};
-use super::{Flow, Handle, Outcome, Place, Spawner, Task, ThreadScope, Work};
+use super::{Flow, Handle, Outcome, Place, Plan, Spawner, Task, ThreadScope, Work};
 use crate::backend::cpu::{Options, Preparation, Team};
 use crate::data::{Access, AccessList, Accesses, Logical, Mode, Token};
 use crate::error::{Error, Result, TaskLabel, bail};
@@ -38,6 +39,8 @@ pub struct Queue<'f> {
     is_blocking: bool,
     /// One for each deferred task that no wait has seen end.
     deferred: Mutex<Vec<Token>>,
+    /// One for each deferred task in a plan, which can run at any time.
+    recorded: Mutex<Vec<Token>>,
 }
 
 impl Flow {
@@ -56,7 +59,20 @@ impl Flow {
     /// ```
     pub fn queue(&self, place: Place) -> Result<Queue<'_>> {
         let (place, token) = (self.resolve(Some(&place))?, self.token().named("queue"));
-        Ok(Queue { flow: self, place, token, is_blocking: false, deferred: Mutex::default() })
+        let (deferred, recorded) = Default::default();
+        Ok(Queue { flow: self, place, token, is_blocking: false, deferred, recorded })
+    }
+
+    /// Nobody can wait for those any more, so a failure in one run would stop all later runs.
+    #[track_caller]
+    pub(super) fn restart_dropped_queues(&self, plan: &Plan) -> Result<()> {
+        for (datum, gpu) in plan.last_gpus().filter(|(datum, _)| datum.is_orphan.load(Relaxed)) {
+            let step = Step::marker(TaskLabel::here("restart"), gpu);
+            let action = || Action::clone(&step.action);
+            let accesses = [Access { datum, mode: Mode::Write }];
+            self.runtime.submit_step(&step, &accesses, Purpose::Work(&action))?;
+        }
+        Ok(())
     }
 }
 
@@ -144,6 +160,10 @@ impl<'f> Queue<'f> {
         let turn = self.flow.token().named("deferred");
         self.add_step(&self.marker("defer"), &self.accesses([(&turn, Mode::Write)]))?;
         let handle = self.flow.submit_with(task, Some(&turn))?;
+        if self.flow.runtime.diversions.is_recording() {
+            self.recorded.lock().push(turn);
+            return Ok(handle);
+        }
         let mut deferred = self.deferred.lock();
         if deferred.len() == deferred.capacity() && !self.flow.runtime.diverts() {
             deferred.retain(|it| !self.is_idle(it) || it.owner().datum().poison().is_some());
@@ -157,7 +177,8 @@ impl<'f> Queue<'f> {
     /// Whether all its work has finished, well or not.
     pub fn is_empty(&self) -> bool {
         self.flow.runtime.flush();
-        self.is_idle(&self.token) && self.deferred.lock().iter().all(|turn| self.is_idle(turn))
+        let are_idle = |turns: &Mutex<Vec<Token>>| turns.lock().iter().all(|it| self.is_idle(it));
+        self.is_idle(&self.token) && are_idle(&self.deferred) && are_idle(&self.recorded)
     }
 
     /// Waits for the work that it has been given so far, and returns the first failure in that.
@@ -177,6 +198,7 @@ impl<'f> Queue<'f> {
         let deferred = self.deferred.lock().clone();
         let mut accesses = self.accesses([]);
         deferred.iter().for_each(|turn| _ = accesses.add(turn, Mode::ReadWrite));
+        self.recorded.lock().iter().for_each(|turn| _ = accesses.add(turn, Mode::ReadWrite));
         let preparation = Preparation::Never;
         let options = Options { priority: i32::MAX, preparation, ..Options::default() };
         let label = TaskLabel::here("wait");
@@ -267,6 +289,7 @@ impl Drop for Queue<'_> {
         if !std::thread::panicking() {
             _ = self.settle();
         }
+        self.token.owner().datum().is_orphan.store(true, Relaxed);
     }
 }
 

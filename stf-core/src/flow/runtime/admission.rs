@@ -57,13 +57,13 @@ impl Runtime {
         options: &mut Options,
         purpose: Purpose<'_>,
     ) -> Result<BriefGuard<'_, State>> {
-        let usage = Usage { label, accesses, bond: options.bond, is_plan: false };
+        let usage = Usage { label, accesses, gpu, bond: options.bond, is_plan: false };
         let is_prepared = matches!(purpose, Purpose::Chore(_) | Purpose::Housekeeping);
-        // In a cluster `divert` does this, where every rank sees the task.
-        if self.engine.is_some() && self.ranks.is_none() && !is_prepared {
-            self.with_ledger(|ledger| ledger.note_place(accesses, gpu));
-        }
         let (mut state, allocates) = self.check(usage, is_prepared)?;
+        // In a cluster `carry_out` does this, where every rank sees the task.
+        if self.engine.is_some() && self.ranks.is_none() {
+            state.ledger.note_gpus(accesses.iter().map(|it| (it.datum, gpu)));
+        }
         let is_recorded = matches!(purpose, Purpose::Work(_) | Purpose::Chore(_));
         if options.preparation == Preparation::Rarely
             && (allocates || self.engine.is_some() || self.pool.is_checking || self.ranks.is_some())

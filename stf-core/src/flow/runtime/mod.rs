@@ -256,11 +256,19 @@ impl Runtime {
         is_deferred: bool,
     ) -> Result<(SharedNode, Arc<Log>)> {
         let (replay, log) = (Arc::clone(plan.replay()), Arc::new(Log::default()));
-        let usage =
-            Usage { label, accesses: plan.accesses(), bond: Bond::default(), is_plan: true };
+        let usage = Usage {
+            label,
+            accesses: plan.accesses(),
+            gpu: None,
+            bond: Bond::default(),
+            is_plan: true,
+        };
         let (mut state, allocates) = self.check(usage, is_deferred)?;
         let (State { ledger, window, recorder, .. }, allocates) =
             (&mut *state, allocates || is_deferred);
+        if self.engine.is_some() {
+            ledger.note_gpus(plan.last_gpus());
+        }
         let position = recorder.as_mut().map(|recorder| {
             let position = recorder.tasks() as u32;
             plan.script().describe(recorder, Some(&plan.name), plan.data());
