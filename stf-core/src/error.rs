@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::num::NonZeroU32;
 use std::panic::Location;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
@@ -83,6 +84,8 @@ pub(crate) struct Provenance {
     /// Among those that the rank has sent.
     pub number: usize,
     pub task: Option<String>,
+    /// That of the task's label.
+    pub serial: Option<NonZeroU32>,
 }
 
 /// A task's name and the line that submitted it.
@@ -90,13 +93,15 @@ pub(crate) struct Provenance {
 pub(crate) struct TaskLabel {
     pub name: Cow<'static, str>,
     pub location: &'static Location<'static>,
+    /// In a cluster, what the ranks' parts of one task have in common.
+    pub serial: Option<NonZeroU32>,
 }
 
 impl TaskLabel {
     #[track_caller]
     #[inline]
     pub fn here(name: impl Into<Cow<'static, str>>) -> Self {
-        Self { name: name.into(), location: Location::caller() }
+        Self { name: name.into(), location: Location::caller(), serial: None }
     }
 }
 
@@ -211,6 +216,11 @@ impl Error {
         self.0.marks.load(Ordering::Relaxed) & mark != 0
     }
 
+    /// For the failure of a task that runs on several ranks.
+    pub(crate) fn task_serial(&self) -> Option<NonZeroU32> {
+        self.0.task.as_ref().map_or_else(|| self.provenance()?.serial, |task| task.serial)
+    }
+
     pub(crate) fn provenance(&self) -> Option<&Provenance> {
         self.0.provenance.as_ref()
     }
@@ -229,7 +239,7 @@ impl Error {
     /// The text without the rank and the other failures.
     pub(crate) fn local_text(&self) -> impl fmt::Display {
         fmt::from_fn(|f| {
-            if let Some(TaskLabel { name, location }) = &self.0.task {
+            if let Some(TaskLabel { name, location, .. }) = &self.0.task {
                 write!(f, "task `{name}` ({}:{}): ", location.file(), location.line())?;
             }
             f.write_str(&self.0.message)

@@ -144,6 +144,27 @@ fn a_team_is_misused_with_an_error() {
         fails(|data| data.team().broadcast(data, 99), "no such member");
         fails(|data| data.team().gather_to_all(data, data), "not as long");
         fails(|data| data.team().all_to_all(data, data), "an equal part");
+        fails(|data| data.team().all_to_all(data.slice(0, 12), data.slice(1, 12)), "overlap");
+        fails(
+            |data| data.team().gather_to_all(data.slice(0, 1), data.slice(0, data.ranks())),
+            "overlap",
+        );
+        Ok(())
+    });
+}
+
+#[test]
+fn a_kernel_gathers_beside_its_source_but_not_over_it() {
+    #[kernel]
+    async fn gather_first(_th: thread_hierarchy![con(1)], start: usize, data: Remote<u64>) {
+        data.team().gather_to_all(data.slice(0, 1), data.slice(start, data.ranks())).await;
+    }
+    on_clusters(|flow| {
+        let data = flow.symmetric(vec![flow.rank() as u64; 1 + flow.ranks()]);
+        flow.launch(gather_first(1, data.remote()))?;
+        assert_eq!(flow.wait(&data)?[1..], Vec::from_iter(0..flow.ranks() as u64));
+        let outcome = flow.launch(gather_first(0, data.remote()))?.wait();
+        expect_error(outcome, ErrorKind::Assertion, &["overlap"]);
         Ok(())
     });
 }

@@ -53,6 +53,22 @@ fn a_failure_that_nobody_has_waited_for_fails_the_run() {
 }
 
 #[test]
+fn a_task_that_fails_on_all_ranks_is_reported_once() {
+    alone_and_on_clusters(|flow| {
+        let [seen, unseen] = [(); 2].map(|()| flow.data(vec![8; 10]));
+        for x in [&seen, &unseen] {
+            flow.spread(x)?;
+            flow.parallel_for(10, divide_by(0, x.rw()))?;
+        }
+        expect_error(flow.wait(&seen), ErrorKind::Arithmetic, &["division by zero"]);
+        assert!(expect_error(flow.wait_all(), ErrorKind::Arithmetic, &[]).others().is_empty());
+        flow.parallel_for(10, divide_by(0, seen.write()))?;
+        expect_error(flow.wait(&seen), ErrorKind::Arithmetic, &["division by zero"]);
+        Ok(())
+    });
+}
+
+#[test]
 fn a_failed_condition_ends_a_loop_and_poisons_what_it_writes() {
     on_clusters(|flow| {
         let (left, x) = (flow.data(vec![9]), flow.data(vec![8]));
@@ -98,7 +114,7 @@ fn waiting_behind_a_gate_by_way_of_another_rank_is_a_deadlock() {
         queue.record(&event)?;
         expect_error(event.wait(), ErrorKind::Deadlock, &["the gate is closed"]);
         expect_error(flow.freeze(&y), ErrorKind::Deadlock, &["the gate is closed"]);
-        _ = (queue.wait(), flow.wait_all());
+        expect_error(queue.wait(), ErrorKind::Deadlock, &["the gate is closed"]);
         Ok(())
     });
 }
@@ -150,8 +166,24 @@ fn data_of_another_size_is_a_difference() {
 }
 
 #[test]
+fn another_shape_on_bands_or_another_handle_is_a_difference() {
+    let shapes = |flow: &Flow| {
+        let x = flow.data(vec![8; 10]);
+        flow.spread(&x)?;
+        flow.parallel_for(10 - 5 * flow.rank().min(1), divide_by(2, x.rw())).map(drop)
+    };
+    expect_error(run(cluster(2), shapes), ErrorKind::Cluster, &["over 0..10", "over 0..5"]);
+    let handles = |flow: &Flow| {
+        let handles: Result<Vec<_>> = (0..2).map(|n| flow.task((), move |()| n)).collect();
+        handles?.swap_remove(flow.rank().min(1)).wait()
+    };
+    expect_error(run(cluster(2), handles), ErrorKind::Cluster, &["waits for", "of submission"]);
+}
+
+#[test]
 fn a_rank_that_leaves_early_ends_the_others() {
     let program = |flow: &Flow| {
+        let _waits_when_dropped = flow.queue(flow.device(0)?)?;
         if flow.rank() == 1 {
             return Err(Error::other(std::io::Error::other("no such file")));
         }

@@ -10,6 +10,7 @@ mod one_sided;
 #[cfg(feature = "mpi")]
 mod processes;
 mod random_flows;
+mod same_everywhere;
 mod task_flow;
 mod threads;
 

@@ -44,7 +44,7 @@ impl Entry {
     fn fingerprint(&self) -> u64 {
         let text = |hash, text: &str| text.bytes().fold(hash, |hash, byte| mix(hash, byte.into()));
         let hash = mix(self.verb.len() as u64, self.rank.map_or(u64::MAX, |rank| rank as u64));
-        self.task.iter().fold(hash, |hash, TaskLabel { name, location }| {
+        self.task.iter().fold(hash, |hash, TaskLabel { name, location, .. }| {
             text(mix(hash, u64::from(location.line()) << 32 | u64::from(location.column())), name)
         })
     }
@@ -53,7 +53,7 @@ impl Entry {
 impl fmt::Display for Entry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.verb)?;
-        if let Some(TaskLabel { name, location }) = &self.task {
+        if let Some(TaskLabel { name, location, .. }) = &self.task {
             write!(f, " `{name}` ({location})")?;
         }
         for (at, (mode, datum)) in self.data.iter().enumerate() {

@@ -1,6 +1,8 @@
 //! One rank's end of all messages. Whoever waits for one serves the endpoint meanwhile, and the
 //! progress thread does so when nobody waits.
 
+use std::collections::HashSet;
+use std::num::NonZeroU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -138,6 +140,11 @@ impl Endpoint {
         self.serve_until(|| outcome.get().is_some());
         self.stop_helping();
         outcome.wait().clone()
+    }
+
+    /// The tasks whose failure on another rank the program has been told of.
+    pub fn seen_tasks(&self) -> HashSet<NonZeroU32> {
+        lock(&self.core).post.seen_tasks()
     }
 
     /// Waits until the next rank has found the same program, or some rank another.

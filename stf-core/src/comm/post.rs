@@ -1,6 +1,7 @@
 //! Frames on their way out, and errors on their way between ranks.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::num::NonZeroU32;
 
 use super::frame::{Frame, MAX_HEADER, MAX_MESSAGE, take_word};
 use super::transport::Transport;
@@ -100,10 +101,16 @@ impl Post {
         );
         let text = error.local_text().to_string();
         let texts = [error.task().unwrap_or_default(), &text].map(shortened);
-        for word in [rank, number, error.kind() as usize, texts[0].len(), texts[1].len()] {
+        let serial = error.task_serial().map_or(0, NonZeroU32::get) as usize;
+        for word in [rank, number, serial, error.kind() as usize, texts[0].len(), texts[1].len()] {
             body.extend_from_slice(&(word as u64).to_le_bytes());
         }
         body.extend(texts.concat());
+    }
+
+    /// The tasks whose failure on another rank the program has been told of.
+    pub fn seen_tasks(&self) -> HashSet<NonZeroU32> {
+        self.imported.values().filter(|it| it.was_seen()).filter_map(Error::task_serial).collect()
     }
 
     /// What `send_outcome` was given. The outer error is for a malformed body.
@@ -117,13 +124,15 @@ impl Post {
 
     fn import(&mut self, body: &mut &[u8], upstream: Option<Error>) -> Option<Error> {
         let mut word = || take_word(body).map(|word| word as usize);
-        let [rank, number, kind, task, text] = [word()?, word()?, word()?, word()?, word()?];
+        let [rank, number, serial, kind, task, text] =
+            [word()?, word()?, word()?, word()?, word()?, word()?];
         let mut string = |len| Some(String::from_utf8_lossy(body.split_off(..len)?).into_owned());
         let (task, text) = (string(task)?, string(text)?);
         if rank == self.rank {
             return self.exported.get(number).cloned();
         }
-        let provenance = Provenance { rank, number, task: (!task.is_empty()).then_some(task) };
+        let (task, serial) = ((!task.is_empty()).then_some(task), NonZeroU32::new(serial as u32));
+        let provenance = Provenance { rank, number, task, serial };
         let error = Error::new(*ErrorKind::ALL.get(kind)?, text).arrived(provenance, upstream);
         Some(self.imported.entry((rank, number)).or_insert(error).clone())
     }

@@ -123,8 +123,12 @@ impl Cluster {
             Engine::Threads(ranks) => self.run_threads(ranks, &program)?,
             Engine::Mpi(communicator) => vec![self.run_process(communicator, &program)?],
         };
-        endings
-            .sort_by_key(|it| (it.outcome.is_ok(), matches!(it.outcome, Ok(Ok(_))), it.was_broken));
+        // The cause comes before what it has done to the other ranks.
+        endings.sort_by_key(|Ending { outcome, was_broken }| {
+            let is_echo =
+                matches!(outcome, Ok(Err(it)) if it.root_cause().kind() == ErrorKind::Cluster);
+            (outcome.is_ok(), matches!(outcome, Ok(Ok(_))), *was_broken, is_echo)
+        });
         endings.swap_remove(0).outcome.unwrap_or_else(|payload| panic::resume_unwind(payload))
     }
 

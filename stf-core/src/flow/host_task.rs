@@ -238,7 +238,7 @@ impl Flow {
         let loan = declared.declare(&mut accesses);
         token.inspect(|&token| _ = accesses.add(token, Mode::ReadWrite));
         let arranged = self.arrange(&label, &mut accesses, &mut options, details);
-        let Arrangement { handle, flops, venue, meter, private_copies: _alive } =
+        let Arrangement { handle, flops, mut venue, meter, private_copies: _alive } =
             arranged.map_err(|it| it.in_task(&label))?;
         if let Some(handle) = handle {
             // SAFETY: a task has a body for GPUs only if its value is `()`.
@@ -249,6 +249,7 @@ impl Flow {
         if self.runtime.diverts() || is_remote {
             let has_value = TypeId::of::<O::Value>() != TypeId::of::<()>();
             let value = (has_value && self.runtime.keeps_values()).then(ValueSlot::default);
+            venue.anchor = self.anchor(size_of::<F>() > 0);
             // It is contended only if a plan is nested twice, and that holds up a worker anyway.
             let (slot, task) = (value.clone(), BriefMutex::new((loan, body)));
             let body = Body::Cpu(Arc::new(move |_: &Team<'_>, accesses: &[Access]| {

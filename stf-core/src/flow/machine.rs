@@ -117,7 +117,7 @@ impl Machine {
         let (flow, start) = (self.dry_flow(Some(Ranks::described(rank, ranks)))?, Instant::now());
         program(&flow)?;
         // A plan whose later task is refused fails instead.
-        flow.runtime.pool.failures.take_unseen().map_or(Ok(()), Err)?;
+        flow.runtime.pool.failures.take_unseen(Default::default).map_or(Ok(()), Err)?;
         let Regime::Dry(rehearsal) = &flow.runtime.diversions.regime else { unreachable!() };
         let (traffic, submission) = (flow.traffic(), start.elapsed());
         Ok(RankShare { traffic, peak_memory: rehearsal.host_peak(), submission })

@@ -5,9 +5,10 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use super::distributed::Joint;
 use super::{Flow, Handle};
 use crate::backend::cpu::Node;
-use crate::error::{Error, ErrorKind, Result, bail};
+use crate::error::{Error, ErrorKind, Result, TaskLabel, bail};
 use crate::spawn::{Feed, Order, Portable, Spawn, Spawnable};
 use crate::unwind;
 
@@ -21,12 +22,13 @@ pub struct Spawner<'f, D = ()> {
     feed: Arc<Feed>,
     spawned: Cell<u64>,
     flow: &'f Flow,
+    label: TaskLabel,
     is_recorded: bool,
     marker: PhantomData<*mut D>,
 }
 
 impl<'f, D> Spawner<'f, D> {
-    pub(super) fn new(flow: &'f Flow, feed: Arc<Feed>, task: Handle) -> Self {
+    pub(super) fn new(flow: &'f Flow, label: TaskLabel, feed: Arc<Feed>, task: Handle) -> Self {
         if let Some(node) = task.node() {
             let feed = Arc::clone(&feed);
             node.pool.holds.add(node, move || feed.close());
@@ -37,6 +39,7 @@ impl<'f, D> Spawner<'f, D> {
             feed,
             spawned: Cell::new(0),
             flow,
+            label,
             is_recorded,
             marker: PhantomData,
         }
@@ -66,7 +69,11 @@ impl<'f, D> Spawner<'f, D> {
     /// Lets the scope end when its threads have, and returns the handle of its task.
     pub fn close(mut self) -> Handle {
         self.let_go();
-        self.task.take().expect("it is closed once")
+        let task = self.task.take().expect("it is closed once");
+        if self.flow.ranks() == 1 || task.node().is_none() {
+            return task;
+        }
+        Handle::joint(Joint::new(&self.flow.runtime, &self.label, None).with(Some(task)))
     }
 
     fn let_go(&self) {
@@ -110,7 +117,11 @@ impl<R: Portable> ThreadHandle<'_, R> {
         let Some(node @ Node { pool, .. }) = self.task.node().map(|node| &**node) else {
             bail!(Usage, "cannot join a thread in a plan or a dry run: nothing runs yet");
         };
-        pool.holds.release_before(node);
+        match pool.endpoint.get() {
+            // Its data may wait for them by way of another rank.
+            Some(_) if !node.task().accesses().is_empty() => pool.holds.release_own_before(node),
+            _ => pool.holds.release_before(node),
+        }
         pool.expect_no_help();
         self.feed.join(self.id).map(|words| R::unpack(&words)).ok_or_else(|| failure(self.task))
     }

@@ -1,6 +1,6 @@
 //! Tasks that have a place, a body for GPUs or private copies.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::forecast::Demand;
 use super::host_task::Views;
@@ -25,6 +25,8 @@ pub(super) struct Details {
     flops: u64,
     pub cuda: Option<LibraryBody>,
     needs_gpu: bool,
+    /// Whether the `cuda` body has any.
+    has_captures: bool,
     rank: Option<usize>,
 }
 
@@ -91,6 +93,7 @@ impl<A: Accesses, F, O> Task<A, F, O> {
         F: for<'a> FnMut(Views<'a, A>) -> R,
         O: Outcome<R, Value = ()>,
     {
+        self.details.get_or_insert_default().has_captures = size_of_val(&body) > 0;
         let task = Mutex::new((self.accesses.declare(&mut AccessList::default()), body));
         let body = move |cuda: &Cuda<'_>, accesses: &[Access], addresses: &[u64]| {
             let (loan, body) = &mut *task.lock();
@@ -106,6 +109,12 @@ impl<A: Accesses, F, O> Task<A, F, O> {
 }
 
 impl Flow {
+    /// See `Venue::anchor`. A closure without captures has no state to lose.
+    pub(super) fn anchor(&self, has_captures: bool) -> Option<Arc<OnceLock<usize>>> {
+        (has_captures && self.ranks() > 1 && self.runtime.diversions.is_recording())
+            .then(Arc::default)
+    }
+
     pub(super) fn arrange(
         &self,
         label: &TaskLabel,
@@ -113,8 +122,10 @@ impl Flow {
         options: &mut Options,
         details: Option<Box<Details>>,
     ) -> Result<Arrangement> {
-        let Details { mut place, flops, cuda, needs_gpu, rank } = *details.unwrap_or_default();
-        let venue = Venue { rank: rank.map(|it| self.check_rank(it)).transpose()?, shares: None };
+        let Details { mut place, flops, cuda, needs_gpu, has_captures, rank } =
+            *details.unwrap_or_default();
+        let rank = rank.map(|it| self.check_rank(it)).transpose()?;
+        let venue = Venue { rank, ..Venue::default() };
         if cuda.is_some() && accesses.0.iter().any(|it| it.mode == Mode::Remote) {
             bail!(Usage, "a `cuda` body cannot have remote accesses: use a kernel");
         }
@@ -155,7 +166,7 @@ impl Flow {
                 options: *options,
                 flops,
                 body,
-                venue: arrangement.venue.clone(),
+                venue: Venue { anchor: self.anchor(has_captures), ..arrangement.venue.clone() },
             };
             arrangement.handle =
                 Some(self.runtime.submit_step(&step, &accesses.0, Purpose::Work(&action))?);

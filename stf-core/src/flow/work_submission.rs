@@ -229,6 +229,7 @@ impl Flow {
             let leaves =
                 |mut visit: &mut dyn FnMut(Leaf<'_>)| K::Params::list_leaves(&bound, &mut visit);
             let venue = Venue {
+                anchor: None,
                 rank: setup.details.as_ref().and_then(|it| it.rank),
                 shares: self
                     .runtime

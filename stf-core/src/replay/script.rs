@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 
@@ -58,6 +58,8 @@ pub(crate) struct Venue {
     pub rank: Option<usize>,
     /// For a kernel's first accesses.
     pub shares: Option<Arc<[Share]>>,
+    /// For a recorded closure that may keep state, the rank of its first run.
+    pub anchor: Option<Arc<OnceLock<usize>>>,
 }
 
 /// What each rank gets of an argument, if all run the kernel.

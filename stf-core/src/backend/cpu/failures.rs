@@ -1,5 +1,9 @@
 //! The failures that a final wait may have to report.
 
+use std::cell::LazyCell;
+use std::collections::HashSet;
+use std::num::NonZeroU32;
+
 use crate::error::{Error, ErrorKind, TaskLabel};
 use crate::sync::{AtomicBool, Mutex, Ordering};
 
@@ -45,10 +49,17 @@ impl Failures {
         errors.into_iter().for_each(|error| self.add(error));
     }
 
-    /// The first failure that nobody has seen, carrying the others.
-    pub fn take_unseen(&self) -> Option<Error> {
+    /// The first failure that nobody has seen, carrying the others. One task is reported once, so
+    /// those that were `seen_elsewhere`, on another rank, are left out too.
+    pub fn take_unseen(
+        &self,
+        seen_elsewhere: impl FnOnce() -> HashSet<NonZeroU32>,
+    ) -> Option<Error> {
         let errors = std::mem::take(&mut *self.errors.lock());
-        let mut unseen = errors.into_iter().filter(|error| !error.was_seen());
+        let seen = LazyCell::new(seen_elsewhere);
+        let is_seen =
+            |it: &Error| it.was_seen() || it.task_serial().is_some_and(|it| seen.contains(&it));
+        let mut unseen = errors.into_iter().filter(|error| !is_seen(error));
         Some(unseen.next()?.with_others(unseen.collect()))
     }
 }

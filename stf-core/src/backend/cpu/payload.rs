@@ -2,8 +2,8 @@
 
 use std::mem::MaybeUninit;
 
-/// With the fields before it in a task, this fills two cache lines.
-type Inline = [usize; 14];
+/// With the annex and the fields before it in a task, this fills two cache lines.
+type Inline = [usize; 13];
 
 /// Enough for a kernel's arguments and geometry.
 type Annex = [u128; 64];

@@ -7,7 +7,7 @@ use crate::replay::{Share, Venue};
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Site {
     One(usize),
-    /// Every rank does the same, and so has the results.
+    /// Every rank does the same. What one of them writes counts, since they can differ.
     All,
     /// Every rank does its own share.
     Each,
@@ -76,6 +76,17 @@ impl Site {
             Self::Each => check_each(venue, accesses),
         }
         .map(|()| site)
+    }
+
+    /// For a task that is about to run. Each rank has its own copy of a closure, so one that may keep
+    /// state stays where it has first run, unless an object decides.
+    pub fn anchored(self, venue: &Venue, accesses: &[Access]) -> Self {
+        match (self, &venue.anchor) {
+            (Self::One(rank), Some(anchor)) if !accesses.iter().any(|it| it.datum.is_object()) => {
+                Self::One(*anchor.get_or_init(|| rank))
+            }
+            _ => self,
+        }
     }
 
     /// A region is cut out where its whole is, so that only the region travels.

@@ -32,14 +32,18 @@ enum Stage {
 }
 
 impl Runtime {
-    fn endpoint(&self) -> Option<&Endpoint> {
+    pub(in crate::flow) fn endpoint(&self) -> Option<&Endpoint> {
         self.ranks.as_ref()?.endpoint.as_deref()
     }
 
     /// Comes before the wait, so that the audit sees a rank that does something else.
     fn announce_wait(&self, endpoint: &Endpoint, label: &TaskLabel) -> Result<u64> {
         self.pool.holds.release_own();
-        endpoint.note(0, Entry::new("waits for", Some(label)), || self.pool.expect_no_help())
+        let remark = label.serial.map(|serial| format!("of submission {serial}"));
+        let entry = Entry { remark, ..Entry::new("waits for", Some(label)) };
+        endpoint.note(label.serial.map_or(0, |serial| serial.get().into()), entry, || {
+            self.pool.expect_no_help()
+        })
     }
 
     /// Returns what `wait` does, unless that succeeds here and fails on another rank.

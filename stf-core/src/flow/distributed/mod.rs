@@ -15,8 +15,12 @@ mod owners;
 mod plans;
 mod traffic;
 
+use std::borrow::Cow;
+use std::num::NonZeroU32;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::SmallVec;
 
@@ -33,7 +37,7 @@ use super::{Handle, Runtime};
 use crate::comm::{Endpoint, Entry, mix};
 use crate::data::{Access, Datum, Mode, Owner, Private};
 use crate::error::{Result, TaskLabel};
-use crate::graph::{Contents, Series};
+use crate::graph::{Action, Contents, Series};
 use crate::replay::{Share, Step, Venue};
 use crate::sync::Mutex;
 use crate::unwind;
@@ -49,6 +53,7 @@ pub(super) struct Ranks {
     /// A dry run has none.
     endpoint: Option<Arc<Endpoint>>,
     traffic: Mutex<Traffic>,
+    labels: AtomicU32,
     /// Keeps the tasks that have remote accesses in one order on all ranks.
     epochs: Mutex<Option<Arc<Owner>>>,
 }
@@ -60,7 +65,8 @@ impl Ranks {
     }
 
     pub fn described(own: usize, count: usize) -> Self {
-        Self { own, count, endpoint: None, traffic: Mutex::default(), epochs: Mutex::default() }
+        let (traffic, epochs) = Default::default();
+        Self { own, count, endpoint: None, traffic, labels: AtomicU32::new(1), epochs }
     }
 
     /// The token would keep the runtime alive.
@@ -81,6 +87,12 @@ struct Round<'a> {
 impl Runtime {
     fn ranks(&self) -> &Ranks {
         self.ranks.as_ref().expect("it is one of several")
+    }
+
+    /// For what all ranks submit now, so that they can tell it from others of that name and line.
+    pub(super) fn numbered(&self, label: &TaskLabel) -> TaskLabel {
+        let next = |ranks: &Ranks| NonZeroU32::new(ranks.labels.fetch_add(1, Relaxed));
+        TaskLabel { serial: self.ranks.as_ref().and_then(next), ..label.clone() }
     }
 
     /// Adds `entry` to the audit, with `accesses` and any further `details` that must agree.
@@ -125,7 +137,7 @@ impl Runtime {
         }
         let usage = Usage { accesses: &accesses, ..usage };
         let own = self.after_chores(usage, || self.carry_out(step, &accesses, site))?;
-        Ok(Handle::joint(Joint::new(self, &step.label, value).with(own)))
+        Ok(Handle::joint(Joint::new(self, &self.numbered(&step.label), value).with(own)))
     }
 
     /// The `upkeep` lock is held.
@@ -164,8 +176,15 @@ impl Runtime {
         let halo_of = |at| if let Share::Band { halo } = share(at) { Some(halo) } else { None };
         let halos = || (0..accesses.len()).filter_map(|at| Some((at, halo_of(at)?)));
         let details = halos().fold(0, |hash, (at, halo)| mix(mix(hash, at as u64), halo as u64));
-        let remark = halos().next().map(|_| {
-            format!("on bands with halos of {:?}", Vec::from_iter(halos().map(|it| it.1)))
+        // Each rank takes its own points of the shape, so that has to be the same on all.
+        let shape = match &*step.action {
+            Action::ParallelFor { shape, .. } if halos().next().is_some() => Some(shape),
+            _ => None,
+        };
+        let details = shape.iter().flat_map(|it| it.bytes().map(u64::from)).fold(details, mix);
+        let remark = shape.map(|shape| {
+            let halos = Vec::from_iter(halos().map(|it| it.1));
+            format!("over {shape} on bands with halos of {halos:?}")
         });
         let entry = Entry { rank: site.rank(), remark, ..Entry::new("submits", Some(&step.label)) };
         let mut round = self.begin_round(&step.label, entry, (accesses, details))?;
@@ -188,8 +207,16 @@ impl Runtime {
         if accesses.iter().any(|it| it.mode == Mode::Remote) {
             round.open_epoch(&mut own)?;
         }
+        // The ranks would each pick an order of their own.
+        for access in own.iter_mut().filter(|it| site == Site::All && it.mode == Mode::Commute) {
+            access.mode = Mode::ReadWrite;
+        }
+        let own_step = match site {
+            Site::One(_) => Cow::Borrowed(step),
+            _ => Cow::Owned(Step { label: self.numbered(&step.label), ..step.clone() }),
+        };
         let runs_here = site.includes(round.ranks.own);
-        let handle = runs_here.then(|| round.submit(step, &own)).transpose()?;
+        let handle = runs_here.then(|| round.submit(&own_step, &own)).transpose()?;
         round.ranks.traffic.lock().tasks += usize::from(runs_here);
         self.with_ledger(|ledger| {
             ledger.promise(accesses);

@@ -75,12 +75,15 @@ impl Round<'_> {
 
     /// For a task that has been accepted.
     pub(super) fn note_use(&self, Access { datum, mode }: Access, site: Site) {
+        // Ranks that all run a task can write different values, and only one may count.
+        let is_kept = site == Site::All && mode.writes() && !datum.is_token();
+        let writer = if is_kept { owner(datum).or(Some(0)) } else { site.rank() };
         let mut whereabouts = datum.whereabouts();
         whereabouts.has_been_used = true;
         whereabouts.is_stored |= site.includes(self.ranks.own);
         let moves = mode.writes() || (datum.is_token() && !datum.is_object());
         if moves && !datum.whole().is_symmetric {
-            whereabouts.copies = site.rank().map_or(Copies::Everywhere, Copies::only);
+            whereabouts.copies = writer.map_or(Copies::Everywhere, Copies::only);
             whereabouts.bands.iter_mut().for_each(|bands| bands.are_current = false);
         }
     }

@@ -32,7 +32,7 @@ impl Runtime {
         for (step, uses, _) in plan.script().steps() {
             site_of(step, &resolve(uses, plan.data()).0)?;
         }
-        let mut joint = Joint::new(self, usage.label, None);
+        let mut joint = Joint::new(self, &self.numbered(usage.label), None);
         self.after_chores(usage, || {
             self.with_ledger(|ledger| ledger.check(usage.accesses))?;
             // Once a part has been submitted, it can only fail, and no longer be refused.
@@ -54,7 +54,8 @@ impl Runtime {
             let accesses = resolve(&item.uses, data).0;
             match &item.kind {
                 Kind::Task(step) => {
-                    joint.add(self.carry_out(step, &accesses, site_of(step, &accesses)?)?)
+                    let site = site_of(step, &accesses)?.anchored(&step.venue, &accesses);
+                    joint.add(self.carry_out(step, &accesses, site)?)
                 }
                 Kind::Loop(turns, body) => {
                     match self.take_turns((&item.label, *turns), body, data)? {

@@ -64,7 +64,8 @@ impl Flow {
     #[track_caller]
     pub fn gate(&self) -> Result<Gate> {
         self.runtime.begin_waiting("make a gate")?;
-        let (label, token) = (TaskLabel::here("gate"), self.token().named("gate"));
+        let (label, token) =
+            (self.runtime.numbered(&TaskLabel::here("gate")), self.token().named("gate"));
         let (mut accesses, event, moment) = (AccessList::default(), Event::new(), Arc::default());
         accesses.add(&token, Mode::Write);
         let action = || Action::Marker { place: "host".to_owned() };

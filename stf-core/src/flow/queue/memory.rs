@@ -103,9 +103,10 @@ impl Queue<'_> {
         }
         runtime.begin_waiting("release data")?;
         runtime.abandon_members(datum)?;
-        // The task must not give it memory where it has none.
+        // The task must not give it memory where it has none, and in a cluster it runs on all ranks.
         let (mut step, mut accesses) = (self.marker("release"), self.accesses([]));
-        if runtime.with_ledger(|ledger| ledger.contents(datum.origin)) != Contents::Unwritten {
+        let contents = runtime.with_ledger(|ledger| ledger.contents(datum.origin));
+        if contents != Contents::Unwritten && runtime.ranks.is_none() {
             accesses = self.accesses([(&data, Mode::Write)]);
             if runtime.last_gpu(datum) != self.gpu() {
                 step = Step::marker(step.label, runtime.last_gpu(datum));

@@ -15,7 +15,7 @@ use super::window::{TaskId, Window};
 use super::{Handle, Plan};
 use crate::backend::cpu::{Bond, Options, Pool, SharedNode, Team};
 use crate::backend::cuda::{Engine, Job, Verdict};
-use crate::comm::Network;
+use crate::comm::{Endpoint, Network};
 use crate::data::{Access, AccessList, DatumRef};
 use crate::error::{Error, Result, TaskLabel};
 use crate::graph::{Action, Graph, Ledger, Recorder};
@@ -353,7 +353,9 @@ impl Runtime {
             _ = engine.wait_all();
             self.pool.failures.take_over(&engine.failures);
         }
-        self.pool.failures.take_unseen()
+        self.pool
+            .failures
+            .take_unseen(|| self.endpoint().map(Endpoint::seen_tasks).unwrap_or_default())
     }
 }
 

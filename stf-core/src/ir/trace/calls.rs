@@ -217,7 +217,8 @@ impl State {
         site: Site,
     ) -> Expr {
         let kind = match name {
-            "rank" | "ranks" | "len" | "is_empty" | "is_addressable" | "counters" | "workspace" => {
+            "rank" | "ranks" | "len" | "is_empty" | "is_addressable" | "overlaps" | "counters"
+            | "workspace" => {
                 return self.read(Expr::apply(name, arguments, result));
             }
             "on" | "slice" => SiteKind::Check,

@@ -152,6 +152,12 @@ impl<T: Element> Remote<T> {
         go_on(self.epoch().quiet());
     }
 
+    /// Whether they would share elements on one rank.
+    fn overlaps(self, other: Self) -> bool {
+        let end = (self.start + self.len).min(other.start + other.len);
+        self.window == other.window && self.start.max(other.start) < end
+    }
+
     fn counters(self) -> Remote<u64> {
         Remote::whole(self.epoch, COUNTERS)
     }

@@ -102,13 +102,14 @@ impl Team {
         self.sync().await;
     }
 
-    /// Fills `target` with the `source` of each member in turn.
+    /// Fills `target` with the `source` of each member in turn. The two do not overlap.
     pub async fn gather_to_all<T: Element>(self, source: Remote<T>, target: Remote<T>) {
         let len = source.len();
         assert!(
             target.len() == len * self.size,
             "the target is not as long as all members' sources"
         );
+        assert!(!source.overlaps(target), "the source and the target overlap");
         self.barrier().await;
         for member in 0..self.size {
             source.on(self.rank_of(member)).start_get(target.slice(member * len, len));
@@ -116,14 +117,15 @@ impl Team {
         self.barrier().await;
     }
 
-    /// Both slices have a part for each member. Part `b` of the `source` of member `a` becomes part `a`
-    /// of the `target` of member `b`.
+    /// Both slices have a part for each member, and they do not overlap. Part `b` of the `source` of
+    /// member `a` becomes part `a` of the `target` of member `b`.
     pub async fn all_to_all<T: Element>(self, source: Remote<T>, target: Remote<T>) {
         let len = source.len() / self.size;
         assert!(
             source.len() == len * self.size,
             "the source does not have an equal part for each member"
         );
+        assert!(!source.overlaps(target), "the source and the target overlap");
         self.gather_to_all(source.slice(self.member() * len, len), target).await;
     }
 

@@ -13,12 +13,15 @@ use crate::sync::{AtomicUsize, Mutex, Ordering, thread};
 struct Hold {
     node: SharedNode,
     holder: Option<thread::ThreadId>,
+    /// Later ones of a thread have a greater one.
+    serial: usize,
     release: Arc<dyn Fn() + Send + Sync>,
 }
 
 #[derive(Default)]
 pub(crate) struct Holds {
     count: AtomicUsize,
+    added: AtomicUsize,
     /// By the address of the node.
     all: Mutex<HashMap<usize, Hold>>,
 }
@@ -28,7 +31,8 @@ impl Holds {
     pub fn add(&self, node: &SharedNode, release: impl Fn() + Send + Sync + 'static) {
         let (holder, release) = (Some(thread::current().id()), Arc::new(release));
         let mut all = self.all.lock();
-        all.insert(node.address(), Hold { node: node.clone(), holder, release });
+        let serial = self.added.fetch_add(1, Ordering::Relaxed);
+        all.insert(node.address(), Hold { node: node.clone(), holder, serial, release });
         self.count.store(all.len(), Ordering::Relaxed);
     }
 
@@ -80,6 +84,14 @@ impl Holds {
     pub fn release_own(&self) {
         let own = Some(thread::current().id());
         self.those(|hold| hold.holder == own).iter().for_each(|hold| self.release(hold));
+    }
+
+    /// Like `release_own`, for those that are older than `held`.
+    pub fn release_own_before(&self, held: &Node) {
+        let own = Some(thread::current().id());
+        let end = self.all.lock().get(&held.address()).map_or(usize::MAX, |hold| hold.serial);
+        let older = self.those(|hold| hold.holder == own && hold.serial < end);
+        older.iter().for_each(|hold| self.release(hold));
     }
 
     pub fn release_all(&self) {

@@ -36,6 +36,11 @@ template <class T> STF_INLINE bool is_addressable(const Remote<T>& data) {
     return items(data) != nullptr;
 }
 
+template <class T> STF_INLINE bool overlaps(const Remote<T>& a, const Remote<T>& b) {
+    return a.window == b.window && a.len > 0 && b.len > 0 && a.start < b.start + b.len &&
+           b.start < a.start + a.len;
+}
+
 template <class T> STF_INLINE Remote<u64> counters(const Remote<T>& data) {
     return open<u64>({data.link, COUNTERS, 2 * data.link->ranks});
 }
