@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::num::NonZeroU32;
+use std::num::NonZeroU64;
 use std::panic::Location;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
@@ -85,7 +85,7 @@ pub(crate) struct Provenance {
     pub number: usize,
     pub task: Option<String>,
     /// That of the task's label.
-    pub serial: Option<NonZeroU32>,
+    pub serial: Option<NonZeroU64>,
 }
 
 /// A task's name and the line that submitted it.
@@ -94,7 +94,7 @@ pub(crate) struct TaskLabel {
     pub name: Cow<'static, str>,
     pub location: &'static Location<'static>,
     /// In a cluster, what the ranks' parts of one task have in common.
-    pub serial: Option<NonZeroU32>,
+    pub serial: Option<NonZeroU64>,
 }
 
 impl TaskLabel {
@@ -217,7 +217,7 @@ impl Error {
     }
 
     /// For the failure of a task that runs on several ranks.
-    pub(crate) fn task_serial(&self) -> Option<NonZeroU32> {
+    pub(crate) fn task_serial(&self) -> Option<NonZeroU64> {
         self.0.task.as_ref().map_or_else(|| self.provenance()?.serial, |task| task.serial)
     }
 

@@ -2,7 +2,7 @@
 //! progress thread does so when nobody waits.
 
 use std::collections::HashSet;
-use std::num::NonZeroU32;
+use std::num::NonZeroU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -143,7 +143,7 @@ impl Endpoint {
     }
 
     /// The tasks whose failure on another rank the program has been told of.
-    pub fn seen_tasks(&self) -> HashSet<NonZeroU32> {
+    pub fn seen_tasks(&self) -> HashSet<NonZeroU64> {
         lock(&self.core).post.seen_tasks()
     }
 

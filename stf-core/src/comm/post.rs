@@ -1,7 +1,7 @@
 //! Frames on their way out, and errors on their way between ranks.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::num::NonZeroU32;
+use std::num::NonZeroU64;
 
 use super::frame::{Frame, MAX_HEADER, MAX_MESSAGE, take_word};
 use super::transport::Transport;
@@ -101,7 +101,7 @@ impl Post {
         );
         let text = error.local_text().to_string();
         let texts = [error.task().unwrap_or_default(), &text].map(shortened);
-        let serial = error.task_serial().map_or(0, NonZeroU32::get) as usize;
+        let serial = error.task_serial().map_or(0, NonZeroU64::get) as usize;
         for word in [rank, number, serial, error.kind() as usize, texts[0].len(), texts[1].len()] {
             body.extend_from_slice(&(word as u64).to_le_bytes());
         }
@@ -109,7 +109,7 @@ impl Post {
     }
 
     /// The tasks whose failure on another rank the program has been told of.
-    pub fn seen_tasks(&self) -> HashSet<NonZeroU32> {
+    pub fn seen_tasks(&self) -> HashSet<NonZeroU64> {
         self.imported.values().filter(|it| it.was_seen()).filter_map(Error::task_serial).collect()
     }
 
@@ -131,7 +131,7 @@ impl Post {
         if rank == self.rank {
             return self.exported.get(number).cloned();
         }
-        let (task, serial) = ((!task.is_empty()).then_some(task), NonZeroU32::new(serial as u32));
+        let (task, serial) = ((!task.is_empty()).then_some(task), NonZeroU64::new(serial as u64));
         let provenance = Provenance { rank, number, task, serial };
         let error = Error::new(*ErrorKind::ALL.get(kind)?, text).arrived(provenance, upstream);
         Some(self.imported.entry((rank, number)).or_insert(error).clone())

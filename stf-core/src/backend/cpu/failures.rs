@@ -2,7 +2,7 @@
 
 use std::cell::LazyCell;
 use std::collections::HashSet;
-use std::num::NonZeroU32;
+use std::num::NonZeroU64;
 
 use crate::error::{Error, ErrorKind, TaskLabel};
 use crate::sync::{AtomicBool, Mutex, Ordering};
@@ -53,7 +53,7 @@ impl Failures {
     /// those that were `seen_elsewhere`, on another rank, are left out too.
     pub fn take_unseen(
         &self,
-        seen_elsewhere: impl FnOnce() -> HashSet<NonZeroU32>,
+        seen_elsewhere: impl FnOnce() -> HashSet<NonZeroU64>,
     ) -> Option<Error> {
         let errors = std::mem::take(&mut *self.errors.lock());
         let seen = LazyCell::new(seen_elsewhere);
