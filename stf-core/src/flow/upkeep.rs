@@ -78,10 +78,14 @@ impl<'a> Kindred<'a> {
         Ok(())
     }
 
+    /// All that its chores need to know of a task's accesses, which can be many.
+    fn wholes(&self) -> impl Iterator<Item = Access> {
+        self.0.iter().map(|it| it.0).take_while(|it| it.datum.member().is_none())
+    }
+
     fn enter(&self) {
-        let wholes = self.0.iter().map(|it| it.0.datum).take_while(|it| it.member().is_none());
         for (access, family) in &self.0 {
-            family.lock().enter(*access, wholes.clone().any(|whole| whole == access.datum.whole()));
+            family.lock().enter(*access, self.wholes().any(|it| it.datum == access.datum.whole()));
         }
     }
 }
@@ -147,7 +151,8 @@ impl Runtime {
             return submit();
         }
         self.with_ledger(|ledger| ledger.check_handles(usage.accesses))?;
-        kindred.prepare(&mut Running(self, usage))?;
+        let wholes = AccessList(kindred.wholes().collect());
+        kindred.prepare(&mut Running(self, Usage { accesses: &wholes.0, ..usage }))?;
         submit().inspect(|_| kindred.enter())
     }
 
@@ -241,7 +246,8 @@ impl Drafted {
         };
         usage.accesses.iter().filter_map(serial).for_each(|it| _ = self.0.entry(it).or_default());
         let kindred = Kindred::new(usage, |access| self.0.get(&serial(access)?))?;
-        kindred.prepare(&mut Recording(runtime, usage, script))?;
+        let wholes = AccessList(kindred.wholes().collect());
+        kindred.prepare(&mut Recording(runtime, Usage { accesses: &wholes.0, ..usage }, script))?;
         add(script).inspect(|()| kindred.enter())
     }
 
