@@ -25,6 +25,10 @@ pub(crate) fn mix(hash: u64, word: u64) -> u64 {
     (product as u64 ^ (product >> 64) as u64).wrapping_add(hash.rotate_left(23))
 }
 
+pub(crate) fn mix_text(hash: u64, text: &str) -> u64 {
+    text.bytes().fold(hash, |hash, byte| mix(hash, byte.into()))
+}
+
 /// One thing that a program does.
 pub(crate) struct Entry {
     pub verb: &'static str,
@@ -42,10 +46,12 @@ impl Entry {
 
     /// The data and the remark are for the caller to hash.
     fn fingerprint(&self) -> u64 {
-        let text = |hash, text: &str| text.bytes().fold(hash, |hash, byte| mix(hash, byte.into()));
         let hash = mix(self.verb.len() as u64, self.rank.map_or(u64::MAX, |rank| rank as u64));
         self.task.iter().fold(hash, |hash, TaskLabel { name, location, .. }| {
-            text(mix(hash, u64::from(location.line()) << 32 | u64::from(location.column())), name)
+            mix_text(
+                mix(hash, u64::from(location.line()) << 32 | u64::from(location.column())),
+                name,
+            )
         })
     }
 }

@@ -8,7 +8,7 @@ use super::Access;
 use crate::error::{Result, bail};
 use crate::hierarchy::MAX_RANK;
 
-/// Up to this many, comparing every pair is cheaper than choosing an axis.
+/// Up to this many, choosing an axis costs more than it saves.
 const FEW: usize = 8;
 
 /// Refuses a task that writes some elements through one datum, and uses them through another.

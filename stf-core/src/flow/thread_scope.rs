@@ -218,30 +218,19 @@ impl Flow {
 
         if matches!(self.runtime.diversions.regime, Regime::Dry(_)) {
             let device = threads.gpu.as_ref().map(|&(_, device)| device);
-            let step = Step { action: Arc::new(action()), ..Step::idle(label.clone(), device) };
-            return Ok(Spawner::new(
-                self,
-                label,
-                feed,
-                self.runtime.divert(&step, &accesses.0, None)?,
-            ));
+            let step = Step { action: Arc::new(action()), ..Step::idle(label, device) };
+            let task = self.runtime.divert(&step, &accesses.0, None)?;
+            return Ok(Spawner::new(self, step.label, feed, task));
         }
         if self.runtime.diversions.is_recording() {
             // SAFETY: it runs as the task, and the spawner takes only functions for a `D`.
             let body = Body::Cpu(Arc::new(move |_: &Team<'_>, accesses: &[Access]| unsafe {
                 threads.run(&threads.feed.replica(), accesses)
             }));
-            let step = Step {
-                action: Arc::new(action()),
-                options,
-                ..Step::copying(label.clone(), None, body)
-            };
-            return Ok(Spawner::new(
-                self,
-                label,
-                feed,
-                self.runtime.divert(&step, &accesses.0, None)?,
-            ));
+            let step =
+                Step { action: Arc::new(action()), options, ..Step::copying(label, None, body) };
+            let task = self.runtime.divert(&step, &accesses.0, None)?;
+            return Ok(Spawner::new(self, step.label, feed, task));
         }
         if self.runtime.pool.holds.blocking() >= MAX_OPEN {
             let cause = format!("{MAX_OPEN} scopes of threads are open: close one first");

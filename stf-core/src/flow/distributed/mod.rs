@@ -34,7 +34,7 @@ use super::recording::Regime;
 use super::runtime::Purpose;
 use super::upkeep::Usage;
 use super::{Handle, Runtime};
-use crate::comm::{Endpoint, Entry, mix};
+use crate::comm::{Endpoint, Entry, mix, mix_text};
 use crate::data::{Access, Datum, Mode, Owner, Private};
 use crate::error::{Result, TaskLabel};
 use crate::graph::{Action, Contents, Series};
@@ -181,7 +181,7 @@ impl Runtime {
             Action::ParallelFor { shape, .. } if halos().next().is_some() => Some(shape),
             _ => None,
         };
-        let details = shape.iter().flat_map(|it| it.bytes().map(u64::from)).fold(details, mix);
+        let details = shape.map_or(details, |shape| mix_text(details, shape));
         let remark = shape.map(|shape| {
             let halos = Vec::from_iter(halos().map(|it| it.1));
             format!("over {shape} on bands with halos of {halos:?}")

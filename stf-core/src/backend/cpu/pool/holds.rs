@@ -82,15 +82,18 @@ impl Holds {
 
     /// For a wait that may depend on them by way of another rank.
     pub fn release_own(&self) {
-        let own = Some(thread::current().id());
-        self.those(|hold| hold.holder == own).iter().for_each(|hold| self.release(hold));
+        self.release_own_below(usize::MAX);
     }
 
     /// Like `release_own`, for those that are older than `held`.
     pub fn release_own_before(&self, held: &Node) {
+        let serial = self.all.lock().get(&held.address()).map_or(usize::MAX, |hold| hold.serial);
+        self.release_own_below(serial);
+    }
+
+    fn release_own_below(&self, serial: usize) {
         let own = Some(thread::current().id());
-        let end = self.all.lock().get(&held.address()).map_or(usize::MAX, |hold| hold.serial);
-        let older = self.those(|hold| hold.holder == own && hold.serial < end);
+        let older = self.those(|hold| hold.holder == own && hold.serial < serial);
         older.iter().for_each(|hold| self.release(hold));
     }
 
