@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 use std::{env, panic, thread};
 
-use stf_core::{Builder, Error, ErrorKind, Flow, Graph, Result};
+use stf_core::{Builder, Cluster, Error, ErrorKind, Flow, Graph, Result};
 
 pub const TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -52,10 +52,11 @@ pub fn devices(count: usize) -> String {
     }
 }
 
-/// The seeds of `count` random programs, which `STF_TEST_SEED` changes. The simulated driver is slow,
-/// so each of its first three seeds takes a third.
+/// The seeds of `count` random programs, or of `STF_TEST_PROGRAMS` many; `STF_TEST_SEED` gives others.
+/// The simulated driver is slow, so each of its first three seeds takes a third.
 pub fn seeds(count: u64) -> Range<u64> {
     let setting = |name| env::var(name).map_or(0, |seed| seed.parse::<u64>().unwrap());
+    let count = env::var("STF_TEST_PROGRAMS").map_or(count, |count| count.parse().unwrap());
     let (first, third) = (setting("STF_TEST_SEED") * count, count.div_ceil(3));
     match env::var_os("SIM_HOME") {
         Some(_) => first + setting("SIM_SEED") * third..first + (setting("SIM_SEED") + 1) * third,
@@ -94,6 +95,18 @@ pub fn all_settings() -> [Builder; 5] {
 pub fn everywhere(scenario: impl Fn(&Flow) -> Result<()> + Clone + Send + 'static) {
     let replayed = all_settings().into_iter().take(2).map(Builder::__replay_everything);
     all_settings().into_iter().chain(replayed).for_each(|it| eagerly(it, scenario.clone()));
+}
+
+/// Runs `scenario` everywhere, and on each of two and of three ranks.
+pub fn everywhere_and_on_ranks(
+    scenario: impl Fn(&Flow) -> Result<()> + Clone + Send + Sync + 'static,
+) {
+    everywhere(scenario.clone());
+    for ranks in [2, 3] {
+        let (cluster, scenario) =
+            (Cluster::threads(ranks).settings(|_| settings(1, 2)), scenario.clone());
+        within_timeout(move || cluster.run(|flow| scenario(flow).and_then(|()| flow.wait_all())));
+    }
 }
 
 /// Its edges, with the tasks counted from 1.

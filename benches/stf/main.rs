@@ -3,6 +3,7 @@
 mod apps;
 mod comm;
 mod gpu;
+mod growth;
 mod kernels;
 mod measure;
 mod spawn;
@@ -32,6 +33,11 @@ fn main() -> Result<()> {
     if arguments == ["comm"] {
         return comm::run();
     }
+    if let [group, case @ ..] = &arguments[..]
+        && group == "growth"
+    {
+        return growth::run(case.first().map(String::as_str));
+    }
     let devices =
         if arguments.first().is_some_and(|group| group == "gpu") { "cuda:0" } else { "cpu" };
     let flow = Flow::builder().devices(devices).workers(measure::THREADS).build()?;
@@ -50,7 +56,7 @@ fn main() -> Result<()> {
         _ => {
             bail!(
                 "usage: stf-bench tasks TOPOLOGY|metg|rss|growth|plans | replay TOPOLOGY | kernels KERNEL \
-                | spawn fork-join|queue-chain PEER | apps WORKLOAD PEER | gpu|library WORKLOAD SHRINK | comm"
+                | spawn fork-join|queue-chain PEER | apps WORKLOAD PEER | gpu|library WORKLOAD SHRINK | growth [CASE] | comm"
             )
         }
     }

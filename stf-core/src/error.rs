@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::num::NonZeroU64;
+use std::num::{NonZeroU32, NonZeroU64};
 use std::panic::Location;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
@@ -93,15 +93,17 @@ pub(crate) struct Provenance {
 pub(crate) struct TaskLabel {
     pub name: Cow<'static, str>,
     pub location: &'static Location<'static>,
-    /// In a cluster, what the ranks' parts of one task have in common.
-    pub serial: Option<NonZeroU64>,
+    /// In a cluster, what the ranks' parts of one task have in common. It wraps round.
+    pub serial: Option<NonZeroU32>,
+    /// Whether the task only moves data, and runs none of the program's code.
+    pub is_copy: bool,
 }
 
 impl TaskLabel {
     #[track_caller]
     #[inline]
     pub fn here(name: impl Into<Cow<'static, str>>) -> Self {
-        Self { name: name.into(), location: Location::caller(), serial: None }
+        Self { name: name.into(), location: Location::caller(), serial: None, is_copy: false }
     }
 }
 
@@ -185,6 +187,17 @@ impl Error {
         Self::new(ErrorKind::Poisoned, message).edit(|details| details.upstream = Some(root))
     }
 
+    /// Stands in for poison on data that only a loop would have written, had it made a turn.
+    pub(crate) fn left_unwritten(datum: impl fmt::Display) -> Self {
+        let message = format!("nothing has written {datum}: the loop that would have made no turn");
+        Self::new(ErrorKind::Unwritten, message)
+    }
+
+    /// Whether this is from `left_unwritten`, and no task has failed for it yet.
+    pub(crate) fn is_left_unwritten(&self) -> bool {
+        self.kind() == ErrorKind::Unwritten && self.task().is_none()
+    }
+
     #[cold]
     pub(crate) fn in_task(self, task: &TaskLabel) -> Self {
         if self.task().is_some() && self.has_mark(TRAVELLED) {
@@ -218,7 +231,10 @@ impl Error {
 
     /// For the failure of a task that runs on several ranks.
     pub(crate) fn task_serial(&self) -> Option<NonZeroU64> {
-        self.0.task.as_ref().map_or_else(|| self.provenance()?.serial, |task| task.serial)
+        self.0
+            .task
+            .as_ref()
+            .map_or_else(|| self.provenance()?.serial, |task| task.serial.map(Into::into))
     }
 
     pub(crate) fn provenance(&self) -> Option<&Provenance> {

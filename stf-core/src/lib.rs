@@ -47,8 +47,8 @@ pub use stf_macros::{Bundle, Element, device, kernel, spawnable, thread_hierarch
 pub use crate::backend::cuda::{Cuda, CudaArg, CudaKernel, CudaLaunch, GpuModel};
 pub use crate::data::{
     Accesses, Accumulate, ColumnMajor, Commute, Data, Dims, Element, Extents, GpuView, GpuViewMut,
-    Halo, HostDims, HostView, HostViewMut, Layout, Object, ReadWrite, RemoteAccess, Tiles, Token,
-    Value, WriteOnly,
+    Halo, HostDims, HostView, HostViewMut, Layout, Object, Overwrite, ReadWrite, RemoteAccess,
+    Tiles, Token, Value, WriteOnly,
 };
 pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::flow::{

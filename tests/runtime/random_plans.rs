@@ -69,13 +69,13 @@ impl Dice {
     }
 }
 
-/// Visits the `from` and the `to` of each task.
-fn each_task(ops: &[Op], visit: &mut dyn FnMut(usize, usize)) {
+/// Visits the `to` of each task.
+fn each_target(ops: &[Op], visit: &mut dyn FnMut(usize)) {
     for op in ops {
         match op {
-            Op::Blend { from, to, .. } => visit(*from, *to),
+            Op::Blend { to, .. } => visit(*to),
             Op::Repeat(_, body) | Op::While(_, body) | Op::Swapped(_, body) => {
-                each_task(body, visit)
+                each_target(body, visit)
             }
         }
     }
@@ -97,11 +97,8 @@ fn simulate(ops: &[Op], model: &mut Model) -> bool {
             Op::Repeat(turns, body) => (*turns, body),
             Op::While(turns, body) => ((*turns).into(), body),
         };
-        let mut has_ended_well = (0..turns).all(|_| simulate(body, model));
-        if turns == 0 {
-            each_task(body, &mut |from, to| has_ended_well &= model[from].and(model[to]).is_some());
-        }
-        each_task(body, &mut |_, to| model[to] = model[to].filter(|_| has_ended_well));
+        let has_ended_well = (0..turns).all(|_| simulate(body, model));
+        each_target(body, &mut |to| model[to] = model[to].filter(|_| has_ended_well));
         is_well & has_ended_well
     };
     ops.iter().fold(true, run)

@@ -9,6 +9,7 @@ use stf_core::{
 };
 
 use crate::common::{devices, on, seeds};
+use crate::modelled_region::{Region, points, position};
 
 const EXTENTS: [usize; 2] = [30, 22];
 const ARRAYS: usize = 5;
@@ -60,65 +61,6 @@ impl Recipe {
             }
             if self.fails_at >= 0 { Err("injected") } else { Ok(()) }
         }
-    }
-}
-
-fn points([rows, columns]: [usize; 2]) -> impl Iterator<Item = [usize; 2]> {
-    (0..rows * columns).map(move |at| [at / columns, at % columns])
-}
-
-fn position([row, column]: [usize; 2], [rows, columns]: [usize; 2]) -> Option<usize> {
-    (row < rows && column < columns).then(|| row * columns + column)
-}
-
-/// Data, and for each of its points the cell of the model.
-#[derive(Clone)]
-struct Region {
-    data: Data<u64, 2>,
-    cells: Vec<usize>,
-}
-
-impl Region {
-    fn extents(&self) -> [usize; 2] {
-        self.data.shape().extents()
-    }
-
-    fn derive(&self, data: Data<u64, 2>, own: impl Fn([usize; 2]) -> [usize; 2]) -> Self {
-        let cell = |at| self.cells[position(own(at), self.extents()).unwrap()];
-        Self { cells: points(data.shape().extents()).map(cell).collect(), data }
-    }
-
-    fn cut(&self, rng: &mut Rng) -> Result<Vec<Self>> {
-        let (data, extents) = (&self.data, self.extents());
-        let slice = |bounds: Shape<2>, data| {
-            let [top, left] = bounds.start().map(|it| it as usize);
-            self.derive(data, |[row, column]| [top + row, left + column])
-        };
-        Ok(match rng.u8(..6) {
-            0 => vec![self.derive(data.transposed()?, |[row, column]| [column, row])],
-            1 => vec![self.derive(
-                data.in_layout([Layout::RowMajor, Layout::ColumnMajor][rng.usize(..2)])?,
-                |at| at,
-            )],
-            2 => {
-                let steps = [rng.usize(1..4), rng.usize(1..4)];
-                vec![self.derive(data.step_by(steps)?, |[row, column]| {
-                    [row * steps[0], column * steps[1]]
-                })]
-            }
-            3 => {
-                let tiles =
-                    data.tiles(extents.map(|extent| rng.usize(extent.div_ceil(2)..=extent)))?;
-                tiles.iter().map(|(bounds, tile)| slice(bounds, tile.clone())).collect()
-            }
-            _ => {
-                let bounds = Shape::new(extents.map(|extent| {
-                    let start = rng.usize(..extent);
-                    start..rng.usize(start + 1..=extent)
-                }));
-                vec![slice(bounds, data.slice(bounds)?)]
-            }
-        })
     }
 }
 
@@ -182,7 +124,7 @@ impl Program<'_> {
             };
         }
         let submitted = match mode {
-            0 => submit!(to.data.write()),
+            0 => submit!(to.data.overwrite()),
             1 => submit!(to.data.rw()),
             2 => submit!(to.data.commute()),
             _ => submit!(to.data.accumulate::<op::Add>()),

@@ -54,7 +54,7 @@ fn the_graph_shows_only_the_copies_that_are_needed() {
         let x = counting(flow, 6);
         for _ in 0..2 {
             flow.submit(Task::new(x.slice(0..3)?.rw(), |_| ()).named("left"))?;
-            flow.submit(Task::new(x.slice(3..6)?.write(), |_| ()).named("right"))?;
+            flow.submit(Task::new(x.slice(3..6)?.overwrite(), |_| ()).named("right"))?;
         }
         flow.submit(Task::new(&x, |_| ()).named("whole"))?;
         flow.submit(Task::new((&x, &x.slice(0..3)?, &x.step_by([2])?), |_| ()).named("all"))?;
@@ -156,13 +156,14 @@ fn a_plan_can_be_rebound_to_another_tile_but_not_into_an_overlap() {
         flow.run(&add)?;
         flow.run(&add.with(&thirds[1], &thirds[2])?)?;
         assert_eq!(flow.wait(&x)?, [0, 1, 2, 13, 4, 15]);
-        expect_error(add.with(&thirds[1], &x.slice(1..3)?), ErrorKind::Overlap, &["`x[1..3]`"]);
+        let overlapping = add.with(&thirds[1], &x.slice(1..3)?)?;
+        expect_error(flow.run(&overlapping), ErrorKind::Overlap, &["`x[1..3]`"]);
 
         let mixed = flow.record(|| flow.run(&add).and_then(|_| flow.task(&x, |_| ())))?;
         expect_error(
-            mixed.with(&x, &counting(flow, 6)),
+            mixed.with(&thirds[1], &counting(flow, 2)),
             ErrorKind::Overlap,
-            &["cannot rebind `x`"],
+            &["cannot rebind `x[2..4]`"],
         );
         Ok(())
     });

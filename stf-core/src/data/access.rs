@@ -12,13 +12,17 @@ use crate::sealed::Sealed;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mode {
     Read,
+    /// A write that may leave elements alone. It starts from the old contents, or from zeros if
+    /// the datum is unwritten or poisoned.
     Write,
+    /// A write of every element, which needs no old contents.
+    Overwrite,
     ReadWrite,
     /// A reduction that starts from the identity.
     Reduce,
     /// A reduction that starts from the old value.
     ReduceOnto,
-    /// A write by a loop that may make no turn, and then leaves the old contents, if there are any.
+    /// A write by a loop that may make no turn, and then leaves the datum as it was.
     MayWrite,
     /// Reading and writing, in any order among the neighbours that do the same.
     Commute,
@@ -27,15 +31,15 @@ pub(crate) enum Mode {
 }
 
 impl Mode {
-    /// Whether the task depends on the old contents.
+    /// Whether the task needs good contents, and so cannot run on unwritten or poisoned data.
     #[inline]
     pub fn reads(self) -> bool {
-        !matches!(self, Self::Write | Self::Reduce | Self::MayWrite)
+        !matches!(self, Self::Write | Self::Overwrite | Self::Reduce | Self::MayWrite)
     }
 
-    /// Whether the old contents have to be where the task runs.
+    /// Whether the old contents, if there are any, have to be where the task runs.
     pub fn fetches(self) -> bool {
-        self.reads() || self == Self::MayWrite
+        !matches!(self, Self::Overwrite | Self::Reduce)
     }
 
     #[inline]
@@ -48,7 +52,8 @@ impl fmt::Display for Mode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Read => "read",
-            Self::Write => "write",
+            // Snapshots stay the same whether or not a kernel is proved to write everything.
+            Self::Write | Self::Overwrite => "write",
             Self::ReadWrite => "rw",
             Self::Reduce => "reduce",
             Self::ReduceOnto => "reduce-rw",
@@ -88,10 +93,15 @@ impl AccessList {
 #[must_use = "an access does nothing until it is given to a task"]
 pub struct ReadWrite<'a, D>(pub(crate) &'a D);
 
-/// What `data.write()` returns: a request to write without the old contents.
+/// What `data.write()` returns: a request to write some or all elements.
 #[derive(Debug)]
 #[must_use = "an access does nothing until it is given to a task"]
 pub struct WriteOnly<'a, D>(pub(crate) &'a D);
+
+/// What `data.overwrite()` returns: a request to write every element, which discards the old ones.
+#[derive(Debug)]
+#[must_use = "an access does nothing until it is given to a task"]
+pub struct Overwrite<'a, D>(pub(crate) &'a D);
 
 /// What `data.commute()` returns: a request to update in any order.
 #[derive(Debug)]
@@ -118,3 +128,4 @@ impl<D> Sealed for Commute<D> {}
 impl<D, Op> Sealed for Accumulate<D, Op> {}
 impl<D> Sealed for ReadWrite<'_, D> {}
 impl<D> Sealed for WriteOnly<'_, D> {}
+impl<D> Sealed for Overwrite<'_, D> {}

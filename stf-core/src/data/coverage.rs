@@ -36,8 +36,9 @@ impl Coverage {
         self.0.lock().as_ref().is_none_or(|stages| matches!(stages.now, Written::All))
     }
 
-    pub fn begin_unwritten(&self) {
-        self.0.lock().get_or_insert_default().now = Written::Nothing;
+    /// For a datum that has just been filled with zeros.
+    pub fn set_whole(&self) {
+        *self.0.lock() = None;
     }
 
     pub fn begin_task(&self, mode: Mode) {
@@ -45,7 +46,7 @@ impl Coverage {
             let stages = &mut *self.0.lock();
             let stages = stages.get_or_insert_default();
             let old = std::mem::take(&mut stages.now);
-            stages.before = if mode.reads() { old } else { Written::Nothing };
+            stages.before = if mode.fetches() { old } else { Written::Nothing };
         }
     }
 }

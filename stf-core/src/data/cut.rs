@@ -1,7 +1,6 @@
 //! Which elements of a whole array a region holds, and in what order.
 
 use std::array;
-use std::cmp::Reverse;
 
 use super::{Datum, Layout, Route, Stride};
 use crate::hierarchy::MAX_RANK;
@@ -18,6 +17,22 @@ impl Span {
     /// One past its last index.
     pub fn end(self) -> usize {
         self.start + self.count.checked_sub(1).map_or(0, |steps| steps * self.step + 1)
+    }
+
+    /// Its indices, counted along `outer`, if that has them all.
+    fn within(self, outer: Self) -> Option<Self> {
+        if self.count == 0 {
+            return Some(self);
+        }
+        let offset = self.start.checked_sub(outer.start)?;
+        let is_inside = offset.is_multiple_of(outer.step)
+            && (self.count == 1 || self.step.is_multiple_of(outer.step))
+            && self.end() <= outer.end();
+        is_inside.then_some(Self {
+            start: offset / outer.step,
+            step: self.step / outer.step,
+            ..self
+        })
     }
 
     fn meets(self, other: Self) -> bool {
@@ -37,10 +52,6 @@ pub(super) struct Cut {
     pub axes: [u8; MAX_RANK],
     pub layout: Layout,
 }
-
-/// An axis, and a power of two that bounds a cut's reach along it. Cuts on one shelf are kept in the
-/// order of their starts, so that those near another are found without a scan.
-pub(super) type Shelf = (u8, u8);
 
 impl Cut {
     pub fn whole(datum: &Datum) -> Self {
@@ -66,12 +77,16 @@ impl Cut {
         self.axes[..rank].reverse();
     }
 
-    /// On the axis along which it takes the least share of `whole`.
-    pub fn shelf(&self, whole: &Datum) -> Shelf {
-        let reach = |axis: usize| (self.spans[axis].end() - self.spans[axis].start).max(1);
-        let extents: [_; MAX_RANK] = whole.extents();
-        let axis = (0..MAX_RANK).min_by_key(|&axis| Reverse(extents[axis] / reach(axis)));
-        axis.map_or((0, 0), |axis| (axis as u8, reach(axis).next_power_of_two().ilog2() as u8))
+    /// What is to `new` as this is to `old`, if it lies inside `old`. Those two have the same extents.
+    pub fn moved(&self, old: &Self, new: &Self) -> Option<Self> {
+        let mut moved = *new;
+        for (axis, &theirs) in old.axes.iter().enumerate() {
+            let theirs = usize::from(theirs);
+            moved.narrow(axis, self.spans[theirs].within(old.spans[theirs])?);
+        }
+        let moved_axis =
+            |own| old.axes.iter().position(|&it| it == own).map_or(own, |at| new.axes[at]);
+        Some(Self { axes: self.axes.map(moved_axis), layout: self.layout, ..moved })
     }
 
     pub fn overlaps(&self, other: &Self) -> bool {

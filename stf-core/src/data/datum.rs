@@ -36,6 +36,9 @@ pub(crate) trait Replicas: Any + Send + Sync {
     /// For a token: whether the GPUs have passed its tasks. This asks them.
     fn is_idle(&self) -> bool;
 
+    /// Waits for the last writer, and poisons the datum if that has failed. Nothing is copied.
+    fn await_writer(&self);
+
     /// Makes the datum fit for an access on the host, or poisons it if its last writer has failed.
     ///
     /// # Safety
@@ -362,6 +365,39 @@ impl Datum {
         }
         *memory = Memory { start, owned: Some(layout) };
         Ok(())
+    }
+
+    /// Makes the host's copy fit for a task that writes it and needs no good contents: allocated,
+    /// and zero in place of what a failure has left.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::allocate`], and the datum has been brought home.
+    pub(crate) unsafe fn prepare_to_write(&self) -> Result<()> {
+        if self.poison().is_some() {
+            // SAFETY: a writer runs alone.
+            if unsafe { self.is_allocated() } {
+                // SAFETY: as above.
+                unsafe { self.as_bytes_mut() }.fill(0);
+            }
+            self.coverage.set_whole();
+            self.set_poison(None);
+        }
+        // SAFETY: the caller's contract.
+        unsafe { self.allocate() }
+    }
+
+    /// Whether no task has written the datum yet, anywhere.
+    ///
+    /// # Safety
+    ///
+    /// No task that writes the datum is running, other than the caller.
+    pub(crate) unsafe fn is_unwritten(&self) -> bool {
+        // SAFETY: the caller's contract.
+        !self.is_token
+            && self.is_home(Mode::Read)
+            && !unsafe { self.is_allocated() }
+            && self.poison().is_none()
     }
 
     /// # Safety

@@ -4,13 +4,11 @@
 //! A member is *stale*, *current*, or *changed*: ahead of the whole. For a private copy, current
 //! means that it holds the identity. Nothing that conflicts with a changed member is current.
 
-use std::collections::BTreeMap;
-use std::iter::successors;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::cut::Shelf;
 use super::kin::Member;
-use super::{Access, DatumRef, Owner};
+use super::{Access, DatumRef, Mode, Owner, RegionIndex};
 use crate::error::Result;
 
 /// A task that the flow adds.
@@ -18,8 +16,8 @@ use crate::error::Result;
 pub(crate) enum Chore {
     /// Makes a member current.
     Fill(DatumRef),
-    /// Takes a member's changes into the whole. With `replaces`, the old whole is not needed.
-    Merge { member: DatumRef, replaces: bool },
+    /// Takes a member's changes into the whole. The task uses the whole in that `mode`.
+    Merge { member: DatumRef, mode: Mode },
 }
 
 impl Chore {
@@ -42,35 +40,27 @@ pub(crate) trait Keeper {
     /// Whether `whole` may still be unwritten when this runs, so that a merge should not read it.
     fn may_be_unwritten(&self, whole: DatumRef) -> bool;
 
+    /// Whether nothing has been written to `whole` itself, or merged into it.
+    fn is_unwritten(&self, whole: DatumRef) -> bool;
+
     /// Whether a stale member has to be filled for this access.
     fn must_fill(&mut self, access: Access) -> Result<bool>;
 }
 
-/// With the first index on the shelf's axis, and the serial number.
-type Key = (Shelf, usize, u64);
-
-struct Entry {
-    /// It has no hold on the whole, which owns the family.
-    storage: Arc<Owner>,
-    is_changed: bool,
-}
-
 #[derive(Default)]
 pub(crate) struct Family {
-    /// Those that are not stale.
-    members: BTreeMap<Key, Entry>,
+    /// Those that are not stale, by serial number. They have no hold on the whole, which owns this.
+    members: BTreeMap<u64, Arc<Owner>>,
+    /// The same, by their place in the whole.
+    index: RegionIndex,
+    /// The serial numbers of those that are changed.
+    changed: BTreeSet<u64>,
     /// How many members were left by the last `forget_unused`.
     kept: usize,
-    has_changes: bool,
 }
 
 fn member(datum: &DatumRef) -> &Member {
     datum.member().expect("it is a member")
-}
-
-fn key(datum: DatumRef) -> Key {
-    let Member { shelf, cut, .. } = member(&datum);
-    (*shelf, cut.spans[usize::from(shelf.0)].start, datum.origin.serial)
 }
 
 /// Regions from the top, and then private copies.
@@ -88,8 +78,7 @@ fn cover_whole(changed: impl Iterator<Item = DatumRef>) -> bool {
 impl Family {
     /// Whether the access changes nothing here.
     pub fn is_ready_for(&self, Access { datum, mode }: Access) -> bool {
-        let entry = datum.member().and_then(|_| self.members.get(&key(datum)));
-        entry.is_some_and(|entry| entry.is_changed || !mode.writes())
+        if mode.writes() { self.is_changed(datum) } else { !self.is_stale(datum) }
     }
 
     /// Submits the chores for an access. If a task uses the whole, that access comes first.
@@ -106,22 +95,27 @@ impl Family {
         }
         keeper.check_whole(access)?;
         let mut conflicts = self.conflicts(datum);
-        for (other, _) in conflicts.iter().filter(|_| mode.writes()) {
-            keeper.check_outdating(*other)?;
+        for &other in conflicts.iter().filter(|_| mode.writes()) {
+            keeper.check_outdating(other)?;
         }
-        conflicts.retain(|(_, is_changed)| *is_changed);
+        conflicts.retain(|&other| self.is_changed(other));
         // Merges that replace the whole do not read it, so they also end its poison.
-        if cover_whole(conflicts.iter().map(|(other, _)| *other))
+        let replaces_whole = cover_whole(conflicts.iter().copied())
             || (!conflicts.is_empty()
                 && keeper.may_be_unwritten(datum.whole())
-                && cover_whole(self.changed()))
-        {
+                && cover_whole(self.changed()));
+        // Once any region of an array has been written, the rest of it reads as zeros.
+        let needs_zeros =
+            mode.reads() && self.is_stale(datum) && keeper.is_unwritten(datum.whole());
+        if replaces_whole || needs_zeros {
             self.merge_all(keeper)?;
         } else {
-            conflicts.sort_by_key(|(other, _)| merging_order(other));
-            conflicts.into_iter().try_for_each(|(other, _)| self.merge(other, false, keeper))?;
+            conflicts.sort_by_key(merging_order);
+            conflicts
+                .into_iter()
+                .try_for_each(|other| self.merge(other, Mode::ReadWrite, keeper))?;
         }
-        if mode.fetches() && !self.members.contains_key(&key(datum)) {
+        if mode.fetches() && self.is_stale(datum) {
             self.forget_unused();
             if keeper.must_fill(access)? {
                 keeper.submit(Chore::Fill(datum))?;
@@ -137,7 +131,7 @@ impl Family {
     }
 
     fn check_outdating_all(&self, keeper: &mut dyn Keeper) -> Result<()> {
-        self.members.values().try_for_each(|entry| keeper.check_outdating(entry.storage.datum()))
+        self.members.values().try_for_each(|member| keeper.check_outdating(member.datum()))
     }
 
     /// Makes stale what a prepared access will outdate. That is harmless if its task is refused.
@@ -146,11 +140,9 @@ impl Family {
             return;
         }
         if datum.member().is_none() {
-            self.members.clear();
-        } else if !self.members.get(&key(datum)).is_some_and(|it| it.is_changed) {
-            for (other, _) in self.conflicts(datum) {
-                self.members.remove(&key(other));
-            }
+            *self = Self::default();
+        } else if !self.is_changed(datum) {
+            self.conflicts(datum).into_iter().for_each(|other| self.remove(other));
         }
     }
 
@@ -163,60 +155,64 @@ impl Family {
     }
 
     pub fn is_stale(&self, member: DatumRef) -> bool {
-        !self.members.contains_key(&key(member))
+        !self.members.contains_key(&member.origin.serial)
+    }
+
+    fn is_changed(&self, member: DatumRef) -> bool {
+        self.changed.contains(&member.origin.serial)
     }
 
     pub fn merge_all(&mut self, keeper: &mut dyn Keeper) -> Result<()> {
-        if !self.has_changes {
-            return Ok(());
-        }
         let (mut changed, replace) = (Vec::from_iter(self.changed()), cover_whole(self.changed()));
         changed.sort_by_key(merging_order);
-        for (at, datum) in changed.into_iter().enumerate() {
-            self.merge(datum, at == 0 && replace, keeper)?;
-        }
-        self.has_changes = false;
-        Ok(())
+        changed.into_iter().enumerate().try_for_each(|(at, datum)| {
+            let mode = if at == 0 && replace { Mode::Overwrite } else { Mode::ReadWrite };
+            self.merge(datum, mode, keeper)
+        })
     }
 
     fn changed(&self) -> impl Iterator<Item = DatumRef> {
-        self.members.values().filter(|it| it.is_changed).map(|it| it.storage.datum())
+        self.changed.iter().map(|serial| self.members[serial].datum())
     }
 
-    fn merge(&mut self, datum: DatumRef, replaces: bool, keeper: &mut dyn Keeper) -> Result<()> {
-        keeper.submit(Chore::Merge { member: datum, replaces })?;
+    fn merge(&mut self, datum: DatumRef, mode: Mode, keeper: &mut dyn Keeper) -> Result<()> {
+        keeper.submit(Chore::Merge { member: datum, mode })?;
+        self.changed.remove(&datum.origin.serial);
         if member(&datum).private.is_some() {
-            self.members.remove(&key(datum));
-        } else {
-            self.members.entry(key(datum)).and_modify(|it| it.is_changed = false);
+            self.remove(datum);
         }
         Ok(())
     }
 
     fn insert(&mut self, datum: DatumRef, is_changed: bool) {
-        self.has_changes |= is_changed;
-        let new = || Entry { storage: datum.storage(), is_changed };
-        self.members.entry(key(datum)).or_insert_with(new).is_changed |= is_changed;
+        self.members.entry(datum.origin.serial).or_insert_with(|| {
+            self.index.insert(datum);
+            datum.storage()
+        });
+        self.changed.extend(is_changed.then_some(datum.origin.serial));
     }
 
-    /// Each with whether it is changed.
-    fn conflicts(&self, datum: DatumRef) -> Vec<(DatumRef, bool)> {
-        let own = member(&datum);
-        let first_from = |shelf| self.members.range((shelf, 0, 0)..).next().map(|(key, _)| key.0);
-        let shelves = successors(first_from((0, 0)), |&(axis, size)| first_from((axis, size + 1)));
-        let near = shelves.flat_map(|shelf @ (axis, size)| {
-            let span = own.cut.spans[usize::from(axis)];
-            let first = (span.start + 1).saturating_sub(1 << size).min(span.end());
-            self.members.range((shelf, first, 0)..(shelf, span.end(), 0))
-        });
-        let near = near.map(|(_, entry)| (entry.storage.datum(), entry.is_changed));
-        near.filter(|(other, _)| *other != datum && member(other).conflicts_with(own)).collect()
+    /// Makes a member stale, which frees it if it has no handle.
+    fn remove(&mut self, datum: DatumRef) {
+        let serial = datum.origin.serial;
+        self.index.remove(datum);
+        self.changed.remove(&serial);
+        self.members.remove(&serial);
+    }
+
+    /// The members that are not stale, and that a write to `datum` would outdate.
+    fn conflicts(&self, datum: DatumRef) -> Vec<DatumRef> {
+        let mut near = self.index.meeting(datum);
+        near.retain(|other| *other != datum && member(other).conflicts_with(member(&datum)));
+        near
     }
 
     /// Frees the current members that have no handle, once there are many.
     fn forget_unused(&mut self) {
         if self.members.len() > 2 * self.kept + 8 {
-            self.members.retain(|_, it| it.is_changed || Arc::strong_count(&it.storage) > 1);
+            let unused = self.members.values().filter(|member| Arc::strong_count(member) == 1);
+            let unused = unused.map(|member| member.datum()).filter(|&it| !self.is_changed(it));
+            Vec::from_iter(unused).into_iter().for_each(|datum| self.remove(datum));
             self.kept = self.members.len();
         }
     }

@@ -6,7 +6,8 @@ use std::marker::PhantomData;
 use std::sync::{Arc, Weak};
 
 use super::{
-    Commute, Datum, DatumBox, DatumRef, Element, Halo, Layout, ReadWrite, RemoteAccess, WriteOnly,
+    Commute, Datum, DatumBox, DatumRef, Element, Halo, Layout, Overwrite, ReadWrite, RemoteAccess,
+    WriteOnly,
 };
 use crate::hierarchy::Shape;
 use crate::sealed::Sealed;
@@ -149,11 +150,23 @@ impl<T: Element, const N: usize> Data<T, N> {
         ReadWrite(self)
     }
 
-    /// Access that replaces the contents. An element that the task does not write is left with an
-    /// unspecified value.
+    /// Access that sets some or all elements. Those that the task leaves alone keep their values.
+    /// Unlike [`rw`](Self::rw) it takes data that is unwritten or poisoned, which then starts as zeros.
+    ///
+    /// The old contents are brought to the task, unless it is a `parallel_for` that is seen to set
+    /// every element before it reads any.
     #[inline]
     pub fn write(&self) -> WriteOnly<'_, Self> {
         WriteOnly(self)
+    }
+
+    /// Access that discards the old contents, so that they are never copied to where the task runs.
+    ///
+    /// The task promises to set every element, and to read none before it has. An element that it
+    /// leaves alone holds any value of its type. For kernels, check mode reports a read of one.
+    #[inline]
+    pub fn overwrite(&self) -> Overwrite<'_, Self> {
+        Overwrite(self)
     }
 
     /// Like [`rw`](Self::rw), for updates whose order does not matter. Such tasks, with no other

@@ -5,7 +5,7 @@ use std::slice;
 
 use super::{
     AccessList, Accumulate, Commute, Data, DatumRef, Element, GpuView, GpuViewMut, HostView,
-    HostViewMut, Layout, Mode, ReadWrite, Token, WriteOnly,
+    HostViewMut, Layout, Mode, Overwrite, ReadWrite, Token, WriteOnly,
 };
 use crate::sealed::Sealed;
 
@@ -198,8 +198,8 @@ impl Loan for TokenLoan {
     }
 }
 
-macro_rules! single_accesses {
-    ($($data:ty, $token:ty: $mode:ident, $loan:ident, |$access:ident| $handle:expr;)*) => {$(
+macro_rules! array_accesses {
+    ($($data:ty: $mode:ident, $loan:ident, |$access:ident| $handle:expr;)*) => {$(
         impl<T: Element, const N: usize> Accesses for $data
         where
             Dims<N>: HostDims<N>,
@@ -213,7 +213,18 @@ macro_rules! single_accesses {
                 $loan(list.add($handle, Mode::$mode), PhantomData)
             }
         }
+    )*};
+}
+array_accesses! {
+    &Data<T, N>: Read, SharedLoan, |access| *access;
+    ReadWrite<'_, Data<T, N>>: ReadWrite, ExclusiveLoan, |access| access.0;
+    WriteOnly<'_, Data<T, N>>: Write, ExclusiveLoan, |access| access.0;
+    Overwrite<'_, Data<T, N>>: Overwrite, ExclusiveLoan, |access| access.0;
+    Commute<Data<T, N>>: Commute, ExclusiveLoan, |access| &access.0;
+}
 
+macro_rules! token_accesses {
+    ($($token:ty: $mode:ident, |$access:ident| $handle:expr;)*) => {$(
         impl Accesses for $token {
             type Loan = TokenLoan;
 
@@ -226,11 +237,11 @@ macro_rules! single_accesses {
         }
     )*};
 }
-single_accesses! {
-    &Data<T, N>, &Token: Read, SharedLoan, |access| *access;
-    ReadWrite<'_, Data<T, N>>, ReadWrite<'_, Token>: ReadWrite, ExclusiveLoan, |access| access.0;
-    WriteOnly<'_, Data<T, N>>, WriteOnly<'_, Token>: Write, ExclusiveLoan, |access| access.0;
-    Commute<Data<T, N>>, Commute<Token>: Commute, ExclusiveLoan, |access| &access.0;
+token_accesses! {
+    &Token: Read, |access| *access;
+    ReadWrite<'_, Token>: ReadWrite, |access| access.0;
+    WriteOnly<'_, Token>: Overwrite, |access| access.0;
+    Commute<Token>: Commute, |access| &access.0;
 }
 
 impl<T: Element, const N: usize, Op> Accesses for Accumulate<Data<T, N>, Op>

@@ -7,7 +7,7 @@ use std::any::{Any, TypeId};
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
-use super::cut::{Cut, Shelf};
+use super::cut::Cut;
 use super::{Datum, DatumRef, Family, Layout, Owner, Route};
 use crate::sync::Mutex;
 
@@ -30,7 +30,6 @@ pub(crate) struct Member {
     /// Only for submission, when a handle to the member keeps it alive.
     pub whole: DatumRef,
     pub(super) cut: Cut,
-    pub(super) shelf: Shelf,
     pub private: Option<Private>,
 }
 
@@ -94,15 +93,17 @@ impl DatumRef {
         self.relative(cut, self.member().and_then(|member| member.private.clone()))
     }
 
-    /// Whether it is `other`, in any layout, or a private copy of that.
-    pub(crate) fn is_form_of(self, other: Self) -> bool {
-        self.whole() == other.whole() && Cut { layout: other.layout(), ..self.cut() } == other.cut()
+    /// What is to `new` as this is to `old`, if all its elements are in `old`. Those two have the
+    /// same extents.
+    pub(crate) fn moved(self, old: Self, new: Self) -> Option<Arc<Owner>> {
+        let cut =
+            self.cut().moved(&old.cut(), &new.cut()).filter(|_| self.whole() == old.whole())?;
+        Some(new.relative(cut, self.member().and_then(|member| member.private.clone())))
     }
 
-    /// What is to this datum as `form` is to its own.
-    pub(crate) fn in_form_of(self, form: Self) -> Arc<Owner> {
-        let private = form.member().and_then(|member| member.private.clone());
-        self.relative(Cut { layout: form.layout(), ..self.cut() }, private)
+    /// Whether the two are cut out of their wholes alike.
+    pub(crate) fn is_cut_like(self, other: Self) -> bool {
+        self.cut() == other.cut() && self.whole().cut() == other.whole().cut()
     }
 
     pub(crate) fn private_copy(self, private: Private) -> Arc<Owner> {
@@ -126,7 +127,7 @@ impl DatumRef {
             let datum = Datum::like(&whole, cut.extents(), cut.layout);
             let suffix = private.as_ref().map(|it| format!(".private{}", it.slot));
             datum.name_after(&whole, &(cut.suffix(&whole) + &suffix.unwrap_or_default()));
-            let member = Member { whole, cut, shelf: cut.shelf(&whole), private };
+            let member = Member { whole, cut, private };
             datum.kin.get_or_init(|| Box::new(Kin::Member(member)));
             let storage = whole.owner().adopt_member(datum);
             if known.len() == known.capacity() {

@@ -18,11 +18,14 @@ mod name;
 mod object;
 mod overlap;
 mod region;
+mod region_index;
 mod route;
 mod whereabouts;
 
 pub(crate) use access::{Access, Mode};
-pub use access::{AccessList, Accumulate, Commute, Halo, ReadWrite, RemoteAccess, WriteOnly};
+pub use access::{
+    AccessList, Accumulate, Commute, Halo, Overwrite, ReadWrite, RemoteAccess, WriteOnly,
+};
 pub(crate) use coverage::{Written, unit_of};
 pub use datum::Datum;
 pub(crate) use datum::{Origin, Replicas};
@@ -42,5 +45,6 @@ pub(crate) use name::Naming;
 pub use object::Object;
 pub(crate) use overlap::refuse_overlaps;
 pub use region::Tiles;
+pub(crate) use region_index::RegionIndex;
 pub(crate) use route::{Route, Stride};
 pub(crate) use whereabouts::{Bands, Copies, RowDeal, Whereabouts};

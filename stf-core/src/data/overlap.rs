@@ -1,14 +1,11 @@
 //! Finding the arguments of one task that share elements.
 
-use std::collections::HashSet;
-
 use smallvec::SmallVec;
 
-use super::Access;
+use super::{Access, DatumRef, RegionIndex};
 use crate::error::{Result, bail};
-use crate::hierarchy::MAX_RANK;
 
-/// Up to this many, choosing an axis costs more than it saves.
+/// Up to this many regions of one array, an index costs more than comparing all pairs.
 const FEW: usize = 8;
 
 /// Refuses a task that writes some elements through one datum, and uses them through another.
@@ -16,33 +13,23 @@ pub(crate) fn refuse_overlaps(accesses: &[Access]) -> Result<()> {
     let mut related: SmallVec<[_; 4]> =
         accesses.iter().filter(|it| it.datum.kin.get().is_some()).collect();
     related.sort_by_key(|it| it.datum.whole().origin.serial);
-    related
-        .chunk_by_mut(|one, other| one.datum.whole() == other.datum.whole())
-        .filter(|family| family.iter().any(|it| it.mode.writes()))
-        .try_for_each(sweep)
+    let mut families = related.chunk_by(|one, other| one.datum.whole() == other.datum.whole());
+    let Some(mut pair) = families.find_map(find_overlap) else { return Ok(()) };
+    pair.sort_by_key(|datum| datum.cut().spans[0].start);
+    let [one, other] = pair.each_ref().map(|datum| &**datum);
+    bail!(Overlap, "arguments overlap: {one} and {other} share elements, and one is written")
 }
 
-/// Compares those that meet along one axis.
-fn sweep(family: &mut [&Access]) -> Result<()> {
-    let axis = if family.len() > FEW { most_divided_axis(family) } else { 0 };
-    let span = |access: &Access| access.datum.cut().spans[axis];
-    family.sort_by_key(|it| span(it).start);
-    for (at, own) in family.iter().enumerate() {
-        let end = span(own).end();
-        let near = family[at + 1..].iter().take_while(|it| span(it).start <= end);
-        let mut near = near.filter(|it| own.mode.writes() || it.mode.writes());
-        if let Some(other) = near.find(|other| own.datum.overlaps(other.datum)) {
-            let (own, other) = (&*own.datum, &*other.datum);
-            bail!(
-                Overlap,
-                "arguments overlap: {own} and {other} share elements, and one is written"
-            );
-        }
+/// Two data of one array that overlap, of which the first is written.
+fn find_overlap(family: &[&Access]) -> Option<[DatumRef; 2]> {
+    let all = || family.iter().map(|it| it.datum);
+    let mut written = family.iter().filter(|it| it.mode.writes()).map(|it| it.datum).peekable();
+    written.peek()?;
+    if family.len() <= FEW {
+        return written.find_map(|own| Some([own, all().find(|&other| own.overlaps(other))?]));
     }
-    Ok(())
-}
-
-fn most_divided_axis(family: &[&Access]) -> usize {
-    let starts = |axis: usize| family.iter().map(move |it| it.datum.cut().spans[axis].start);
-    (0..MAX_RANK).max_by_key(|&axis| starts(axis).collect::<HashSet<_>>().len()).unwrap_or(0)
+    let mut index = RegionIndex::default();
+    all().for_each(|datum| index.insert(datum));
+    written
+        .find_map(|own| Some([own, index.meeting(own).into_iter().find(|&it| own.overlaps(it))?]))
 }

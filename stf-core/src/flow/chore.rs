@@ -71,10 +71,9 @@ impl Runtime {
         };
         let (name, body, from, to): (_, _, Option<DatumRef>, _) = match (chore, &member.private) {
             (Chore::Fill(_), None) => {
-                ("split", copy(member.route()), Some(whole), (datum, Mode::Write))
+                ("split", copy(member.route()), Some(whole), (datum, Mode::Overwrite))
             }
-            (Chore::Merge { replaces, .. }, None) => {
-                let mode = if replaces { Mode::Write } else { Mode::ReadWrite };
+            (Chore::Merge { mode, .. }, None) => {
                 ("merge", copy(member.route().reversed()), Some(datum), (whole, mode))
             }
             (Chore::Fill(_), Some(private)) => {
@@ -82,7 +81,7 @@ impl Runtime {
                 let (combiner, gpu) = (Combiner::of(private), gpu.filter(|_| self.ranks.is_none()));
                 let body = launch(gpu, combiner, None)?
                     .unwrap_or_else(|| on_host!(|_, to| (combiner.clear)(to)));
-                ("clear", body, None, (datum, Mode::Write))
+                ("clear", body, None, (datum, Mode::Overwrite))
             }
             (Chore::Merge { .. }, Some(private)) => {
                 let (combiner, route) = (Combiner::of(private), member.route().reversed());

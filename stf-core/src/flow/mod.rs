@@ -23,6 +23,7 @@ mod plan;
 mod policy;
 mod private;
 mod queue;
+mod rebinding;
 mod recording;
 mod rehearsal;
 mod runtime;

@@ -4,10 +4,11 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
+use super::rebinding::{Binding, Relatives, Table};
 use super::{Flow, Handle, Runtime};
-use crate::data::{Access, Data, Datum, DatumRef, Element, Logical, Mode, Owner};
+use crate::data::{Access, Data, Datum, DatumRef, Element, Logical, Owner};
 use crate::error::{Result, TaskLabel, bail};
-use crate::graph::{Contents, Graph, Name, Recorder, Series, Turns, Uses, summarise};
+use crate::graph::{Contents, Graph, Name, Recorder, Series, Turns};
 use crate::kernel::Integer;
 use crate::replay::{Replay, Script};
 
@@ -21,46 +22,26 @@ use crate::replay::{Replay, Script};
 pub struct Plan {
     pub(super) name: Name,
     recorded: Arc<Recorded>,
-    bound: Arc<Bound>,
+    binding: Arc<Binding>,
 }
 
 struct Recorded {
     runtime: Arc<Runtime>,
     script: Script,
-    /// In the order of the slots.
-    uses: Uses,
     /// A token that each run writes.
-    turn: Arc<Owner>,
+    _turn: Arc<Owner>,
+    /// Made when data that has regions is first rebound.
+    relatives: OnceLock<Relatives>,
     replay: OnceLock<Arc<Replay>>,
-}
-
-/// The data in each slot.
-struct Bound {
-    owners: Vec<Arc<Owner>>,
-    data: Arc<[DatumRef]>,
-    /// The token comes last.
-    accesses: Vec<Access>,
-}
-
-impl Bound {
-    fn new(recorded: &Recorded, owners: Vec<Arc<Owner>>) -> Arc<Self> {
-        let data: Arc<[_]> = owners.iter().map(|owner| owner.datum()).collect();
-        let accesses = recorded.uses.iter().map(|it| (data[it.slot as usize], it.mode));
-        let accesses = accesses.chain([(recorded.turn.datum(), Mode::Write)]);
-        let accesses = accesses.map(|(datum, mode)| Access { datum, mode }).collect();
-        Arc::new(Self { owners, data, accesses })
-    }
 }
 
 impl Plan {
     pub(super) fn new(runtime: &Arc<Runtime>, script: Script) -> Self {
-        let mut uses = summarise(script.items().iter().map(|item| &item.uses[..]));
-        uses.sort_unstable_by_key(|it| it.slot);
         let turn = runtime.adopt_as(Series::Derived, Datum::token(), Contents::Written);
-        let (runtime, replay) = (Arc::clone(runtime), OnceLock::new());
-        let recorded = Arc::new(Recorded { runtime, script, uses, turn, replay });
-        let bound = Bound::new(&recorded, recorded.script.data.clone());
-        Self { name: "plan".into(), recorded, bound }
+        let binding = Arc::new(Binding::new(&script, turn.datum()));
+        let (runtime, (relatives, replay)) = (Arc::clone(runtime), Default::default());
+        let recorded = Arc::new(Recorded { runtime, script, _turn: turn, relatives, replay });
+        Self { name: "plan".into(), recorded, binding }
     }
 
     /// Names the plan in errors, graphs and timelines.
@@ -69,9 +50,12 @@ impl Plan {
     }
 
     /// The same plan on `other` wherever it was `recorded` with that data. Both have one shape
-    /// and layout. Two of the plan's data can become one, or come to overlap, only if it just reads
-    /// them. Nor can it be data between which and its regions the plan copies. Regions are data of
-    /// their own, and stay as they are bound; the same elements in another layout are rebound too.
+    /// and layout. Regions that lie inside `recorded` become the same regions of `other`, unless
+    /// they have been rebound themselves.
+    ///
+    /// A region cannot be rebound away from data that it overlaps, if the plan writes either. Two of
+    /// the plan's data can become one, or come to overlap, only if it just reads them; that is checked
+    /// when the plan is run or repeated.
     ///
     /// Nothing is worked out again, and a CUDA graph is updated in place.
     pub fn with<T: Element, const N: usize>(
@@ -90,43 +74,19 @@ impl Plan {
             let (ours, theirs) = (old.axes(), new.axes());
             bail!(Shape, "{} has extents {theirs:?}, but {} had {ours:?}", *new, *old);
         }
-        // Kernels and copies can have been given it in another layout, and `accumulate` as private copies.
-        let all = self.recorded.script.data.iter().map(|owner| owner.datum());
-        let mut forms = all.filter(|datum| datum.is_form_of(old));
-        let first = forms.next().unwrap_or(old);
-        let plan = self.rebind(first, &new.in_form_of(first))?;
-        forms.try_fold(plan, |plan, form| plan.rebind(form, &new.in_form_of(form)))
-    }
-
-    fn rebind(&self, old: DatumRef, other: &Arc<Owner>) -> Result<Self> {
-        let (slot, new) = (self.slot_of(old)?, other.datum());
-        let script = &self.recorded.script;
-        let others = script.data.iter().map(|it| it.datum()).zip(self.data().iter());
-        for (first, &bound) in
-            others.filter(|(first, _)| *first != old && new.kin.get().or(old.kin.get()).is_some())
-        {
-            let is_tied = old.overlaps(first) || new.overlaps(bound);
-            if is_tied && (script.writes(old) || script.writes(first)) {
-                let (own, other) = if old.overlaps(first) { (old, first) } else { (new, bound) };
-                bail!(
-                    Overlap,
-                    "cannot rebind {}: {} overlaps {}, and the plan writes one",
-                    *old,
-                    *own,
-                    *other
-                );
-            }
-        }
-        let mut owners = self.bound.owners.clone();
-        owners[slot] = Arc::clone(other);
-        Ok(Self { bound: Bound::new(&self.recorded, owners), ..self.clone() })
+        let Recorded { script, relatives, .. } = &*self.recorded;
+        let near = match old.kin.get() {
+            Some(_) => relatives.get_or_init(|| Relatives::new(script)).near(old),
+            None => vec![old],
+        };
+        let binding = Arc::new(self.binding.with(script, &near, old, new)?);
+        Ok(Self { binding, ..self.clone() })
     }
 
     /// The same plan with `value` in place of a scalar that it was `recorded` with and only reads.
     pub fn with_value<T: Element>(&self, recorded: &Data<T, 0>, value: T) -> Result<Self> {
         let old = recorded.owner().datum();
-        let slot = self.slot_of(old)? as u32;
-        if self.recorded.uses.iter().any(|it| it.slot == slot && it.mode.writes()) {
+        if self.script().writes(old) {
             bail!(Usage, "the plan writes {}, so it takes data in its place, not a value", *old);
         }
         let new = Datum::owning([], vec![value]);
@@ -152,7 +112,7 @@ impl Plan {
     #[track_caller]
     pub fn repeat_while<T: Integer>(&self, condition: &Data<T, 0>) -> Result<Self> {
         let (condition, mut script) = (condition.owner().datum(), Script::default());
-        if !self.bound.accesses.iter().any(|it| it.datum == condition && it.mode.writes()) {
+        if !self.accesses().iter().any(|it| it.datum == condition && it.mode.writes()) {
             bail!(Usage, "the plan does not write {}, so a loop on it could not end", *condition);
         }
         let turns = Turns::While { slot: script.slot(condition), bytes: size_of::<T>() as u8 };
@@ -167,16 +127,8 @@ impl Plan {
         recorder.graph.reduced()
     }
 
-    fn slot_of(&self, datum: DatumRef) -> Result<usize> {
-        match self.recorded.script.find(datum) {
-            Some(slot) => Ok(slot),
-            None => bail!(
-                Usage,
-                "the plan was not recorded with {}; a loop or an outer plan is recorded with the data \
-                 that its parts are bound to",
-                *datum
-            ),
-        }
+    fn table(&self) -> &Table {
+        self.binding.table(self.script())
     }
 
     pub(super) fn append_to(
@@ -185,8 +137,9 @@ impl Plan {
         label: TaskLabel,
         turns: Option<Turns>,
     ) -> Result<()> {
+        self.table().fitness.clone()?;
         self.recorded.runtime.with_ledger(|ledger| ledger.check_handles(self.accesses()))?;
-        script.append((self.script(), &self.bound.owners), label, turns)
+        script.append((self.script(), self.data()), label, turns)
     }
 
     pub(super) fn script(&self) -> &Script {
@@ -195,16 +148,16 @@ impl Plan {
 
     /// By slot.
     pub(super) fn data(&self) -> &Arc<[DatumRef]> {
-        &self.bound.data
+        &self.table().data
     }
 
     pub(super) fn accesses(&self) -> &[Access] {
-        &self.bound.accesses
+        &self.table().accesses
     }
 
     /// Each of its data, and where the last task on that runs, if that is one GPU.
     pub(super) fn last_gpus(&self) -> impl Iterator<Item = (DatumRef, Option<usize>)> {
-        let slots = self.recorded.uses.iter().map(|it| it.slot as usize);
+        let slots = self.script().uses().map(|it| it.slot as usize);
         slots.map(|slot| (self.data()[slot], self.script().last_gpu(slot)))
     }
 
@@ -256,6 +209,8 @@ impl Flow {
         let label = TaskLabel::here(plan.name.clone());
         let handle = if !Arc::ptr_eq(&self.runtime, &plan.recorded.runtime) {
             Err(crate::Error::new(crate::ErrorKind::Usage, "the plan belongs to another flow"))
+        } else if let Err(error) = &plan.table().fitness {
+            Err(error.clone())
         } else if let Err(error) = self.restart_dropped_queues(plan) {
             Err(error)
         } else if self.runtime.diverts() {

@@ -92,7 +92,7 @@ fn plan<Op: Reduction<T>, T: Element, const N: usize>(
         Some(whole) => {
             plan_alone(gpu, copy.shape(), &combine_private::<Op, T, N>(&copy, whole.rw()))
         }
-        None => plan_alone(gpu, copy.shape(), &clear_private::<Op, T, N>(copy.write())),
+        None => plan_alone(gpu, copy.shape(), &clear_private::<Op, T, N>(copy.overwrite())),
     }
 }
 

@@ -82,7 +82,7 @@ impl Rehearsal {
         runtime.with_recorder(|recorder| plan.script().describe(recorder, None, plan.data()));
 
         let (first, steps) = (notes.costs.len(), Vec::from_iter(plan.script().steps()));
-        notes.costs.extend(steps.iter().map(|&(step, uses, runs)| {
+        notes.costs.extend(steps.iter().map(|(step, uses, runs)| {
             let is_kernel =
                 matches!(*step.action, Action::ParallelFor { .. } | Action::Launch { .. });
             let site = step

@@ -93,24 +93,19 @@ impl<'a> Kindred<'a> {
 /// With the task that chores are for.
 struct Running<'a>(&'a Arc<Runtime>, Usage<'a>);
 
-impl Running<'_> {
-    fn contents(&self, Access { datum, .. }: Access) -> Contents {
-        self.0.with_ledger(|ledger| ledger.contents(datum.whole().origin))
-    }
-}
-
 impl Keeper for Running<'_> {
     fn submit(&mut self, mut chore: Chore) -> Result<()> {
-        if let Chore::Merge { member, replaces } = &mut chore {
-            *replaces |=
-                self.contents(Access { datum: *member, mode: Mode::Read }) == Contents::Unwritten;
+        if let Chore::Merge { member, mode: mode @ Mode::ReadWrite } = &mut chore
+            && self.is_unwritten(member.whole())
+        {
+            *mode = Mode::Write;
         }
         let (step, accesses) = self.1.step_for(self.0, chore, |whole| self.0.last_gpu(whole))?;
         self.0.submit_step(&step, &accesses.0, Purpose::Chore(&step.action)).map(drop)
     }
 
     fn check_whole(&mut self, access: Access) -> Result<()> {
-        match self.contents(access) {
+        match self.0.with_ledger(|ledger| ledger.contents(access.datum.whole().origin)) {
             Contents::Unwritten => Ok(()),
             contents => check_contents(&Access { datum: access.datum.whole(), ..access }, contents),
         }
@@ -118,7 +113,7 @@ impl Keeper for Running<'_> {
 
     fn check_outdating(&mut self, datum: DatumRef) -> Result<()> {
         let contents = self.0.with_ledger(|ledger| ledger.contents(datum.origin));
-        check_contents(&Access { datum, mode: Mode::Write }, contents)
+        check_contents(&Access { datum, mode: Mode::Overwrite }, contents)
     }
 
     /// `submit` sees to that.
@@ -126,8 +121,12 @@ impl Keeper for Running<'_> {
         false
     }
 
-    fn must_fill(&mut self, access @ Access { datum, mode }: Access) -> Result<bool> {
-        let is_written = self.contents(access) != Contents::Unwritten;
+    fn is_unwritten(&self, whole: DatumRef) -> bool {
+        self.0.with_ledger(|ledger| ledger.contents(whole.origin)) == Contents::Unwritten
+    }
+
+    fn must_fill(&mut self, Access { datum, mode }: Access) -> Result<bool> {
+        let is_written = !self.is_unwritten(datum.whole());
         if !is_written && mode.reads() {
             let datum = if mode == Mode::Commute { datum.whole() } else { datum };
             check_contents(&Access { datum, mode }, Contents::Unwritten)?;
@@ -165,7 +164,7 @@ impl Runtime {
     #[track_caller]
     pub(super) fn abandon_members(self: &Arc<Self>, whole: DatumRef) -> Result<()> {
         let (_alone, label) = (self.upkeep.lock(), TaskLabel::here("release"));
-        let accesses = &[Access { datum: whole, mode: Mode::Write }];
+        let accesses = &[Access { datum: whole, mode: Mode::Overwrite }];
         let keeper = &mut Running(self, Usage::on_host(&label, accesses));
         self.with_ledger(|ledger| ledger.check(accesses))
             .and_then(|_| whole.family().map_or(Ok(()), |family| family.lock().abandon(keeper)))
@@ -206,7 +205,7 @@ struct Recording<'a>(&'a Runtime, Usage<'a>, &'a mut Script);
 
 impl Keeper for Recording<'_> {
     fn submit(&mut self, chore: Chore) -> Result<()> {
-        let last = |whole| match self.2.find(whole) {
+        let last = |whole| match self.2.mode(whole).and(self.2.find(whole)) {
             Some(slot) => self.2.last_gpu(slot),
             None => self.0.last_gpu(whole),
         };
@@ -224,12 +223,17 @@ impl Keeper for Recording<'_> {
     }
 
     fn may_be_unwritten(&self, whole: DatumRef) -> bool {
-        self.2.find(whole).is_none()
+        self.2.mode(whole).is_none()
+    }
+
+    /// That is known only when the plan runs.
+    fn is_unwritten(&self, _: DatumRef) -> bool {
+        false
     }
 
     /// What a plan reads is current when it starts.
     fn must_fill(&mut self, Access { datum, .. }: Access) -> Result<bool> {
-        Ok(self.2.find(datum).is_some() || self.2.writes(datum.whole()))
+        Ok(self.2.mode(datum).is_some() || self.2.writes(datum.whole()))
     }
 }
 
@@ -254,14 +258,13 @@ impl Drafted {
     /// Adds the chores that leave the plan's data in agreement.
     pub fn finish(self, runtime: &Runtime, script: &mut Script, label: &TaskLabel) -> Result<()> {
         let mut members = BTreeMap::<_, Vec<_>>::new();
-        for datum in
-            script.data.iter().map(|owner| owner.datum()).filter(|it| it.member().is_some())
-        {
+        let used = script.uses().map(|it| script.data[it.slot as usize].datum());
+        for datum in used.filter(|it| it.member().is_some()) {
             members.entry(datum.whole().origin.serial).or_default().push(datum);
         }
         for (serial, members) in members {
             let Some(mut family) = self.0.get(&serial).map(Mutex::lock) else { continue };
-            if script.find(members[0].whole()).is_some()
+            if script.mode(members[0].whole()).is_some()
                 || members.iter().any(|&it| family.is_stale(it))
             {
                 let keeper = &mut Recording(runtime, Usage::on_host(label, &[]), script);

@@ -43,8 +43,11 @@ impl Flow {
         let (shape, label) = (Shape::new(shape), TaskLabel::here(work.setup.name.clone()));
         let (mut own, mut band) = (shape, None);
         let planned = self.arrange_work(&mut work).and_then(|()| {
-            let (place, setup) = (self.resolve(work.setup.place.as_ref())?, &work.setup);
-            check_points(shape, setup)?;
+            let place = self.resolve(work.setup.place.as_ref())?;
+            check_points(shape, &work.setup)?;
+            let sets_each_point = |access| sets_each_point::<K>(&work.bound, access);
+            work.setup.arguments.find_overwrites(shape.len(), sets_each_point);
+            let setup = &work.setup;
             if let Some(ranks) = &self.runtime.ranks {
                 band = OwnBand::find(ranks, shape, setup);
                 own = band.as_ref().map_or(shape, |band| band.points(shape));
@@ -267,6 +270,19 @@ fn check_points<const N: usize>(shape: Shape<N>, setup: &Setup) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Whether each point of the kernel sets its element of that access before it reads it.
+fn sets_each_point<K: Kernel>(bound: &Bound<K>, access: usize) -> bool {
+    let (facts, mut leaves, mut accesses, mut is_set) = (Facts::of::<K>(), 0, 0, false);
+    K::Params::list_leaves(bound, &mut |leaf| {
+        if leaf.datum().is_some() {
+            is_set |= accesses == access && facts.overwrites(leaves);
+            accesses += 1;
+        }
+        leaves += 1;
+    });
+    is_set
 }
 
 /// The shape has been checked.

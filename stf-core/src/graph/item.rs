@@ -37,16 +37,41 @@ pub(crate) enum Kind<B> {
     Loop(Turns, Vec<Item<B>>),
 }
 
+impl Turns {
+    /// How the loop uses a datum that one turn uses in that `mode`.
+    pub fn mode(self, mode: Mode) -> Mode {
+        match (self, mode) {
+            (Self::While { .. }, Mode::Write | Mode::Overwrite) => Mode::MayWrite,
+            _ => mode,
+        }
+    }
+
+    /// The use of the integer that it tests, which comes before all others.
+    pub fn condition(self) -> Option<Use> {
+        match self {
+            Self::Count(_) => None,
+            Self::While { slot, .. } => Some(Use { slot, mode: Mode::Read }),
+        }
+    }
+}
+
 impl<B> Item<B> {
     pub fn looping(label: TaskLabel, turns: Turns, body: Vec<Self>, tasks: Range<usize>) -> Self {
         let mut uses = summarise(body.iter().map(|item| &item.uses[..]));
-        if let Turns::While { slot, .. } = turns {
-            for written in uses.iter_mut().filter(|it| it.mode == Mode::Write) {
-                written.mode = Mode::MayWrite;
-            }
-            uses = summarise([&[Use { slot, mode: Mode::Read }], &uses[..]]);
-        }
+        uses.iter_mut().for_each(|it| it.mode = turns.mode(it.mode));
+        let uses = summarise([turns.condition().as_slice(), &uses[..]]);
         Self { label, uses, tasks, kind: Kind::Loop(turns, body) }
+    }
+}
+
+/// How tasks in a row use one datum, given the summary of any `earlier` ones and the `next` use.
+pub(crate) fn followed_by(earlier: Option<Mode>, next: Mode) -> Mode {
+    match (earlier, next) {
+        (None, Mode::Reduce) => Mode::Overwrite,
+        (None, Mode::ReduceOnto) => Mode::ReadWrite,
+        (None, _) => next,
+        (Some(Mode::Read), _) if next.writes() => Mode::ReadWrite,
+        (Some(earlier), _) => earlier,
     }
 }
 
@@ -54,17 +79,10 @@ impl<B> Item<B> {
 pub(crate) fn summarise<'a>(tasks: impl IntoIterator<Item = &'a [Use]>) -> Uses {
     let (mut all, mut positions) = (Uses::new(), HashMap::new());
     for &Use { slot, mode } in tasks.into_iter().flatten() {
-        let at = *positions.entry(slot).or_insert_with(|| {
-            let first = match mode {
-                Mode::Reduce => Mode::Write,
-                Mode::ReduceOnto => Mode::ReadWrite,
-                other => other,
-            };
-            all.push(Use { slot, mode: first });
-            all.len() - 1
-        });
-        if all[at].mode == Mode::Read && mode.writes() {
-            all[at].mode = Mode::ReadWrite;
+        let at = *positions.entry(slot).or_insert(all.len());
+        match all.get_mut(at) {
+            Some(earlier) => earlier.mode = followed_by(Some(earlier.mode), mode),
+            None => all.push(Use { slot, mode: followed_by(None, mode) }),
         }
     }
     all

@@ -118,7 +118,7 @@ impl<Id: Copy + PartialEq> Ledger<Id> {
 
     /// The tasks after which nothing submitted so far uses the datum.
     pub fn last_users(&self, origin: Origin) -> &[Id] {
-        self.rows[origin.row].users.predecessors(Mode::Write)
+        self.rows[origin.row].users.predecessors(Mode::Overwrite)
     }
 
     /// Refuses a task that may not run, without a trace. Otherwise tells whether it is the first

@@ -11,7 +11,7 @@ mod recorder;
 mod text;
 mod users;
 
-pub(crate) use item::{Item, Kind, Turns, Use, Uses, summarise};
+pub(crate) use item::{Item, Kind, Turns, Use, Uses, followed_by, summarise};
 pub(crate) use ledger::{Contents, Ledger, Series, check_contents};
 pub(crate) use makespan::{Booking, Calendar, Site};
 pub(crate) use order::predecessors;

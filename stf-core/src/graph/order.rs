@@ -23,15 +23,20 @@ pub(crate) fn predecessors<'a>(tasks: impl IntoIterator<Item = &'a [Use]>) -> Ve
         earlier
     };
     let mut all: Vec<_> = tasks.into_iter().zip(0..).map(infer).collect();
-    reduce(&mut all);
+    reduce(&mut all, PASSES);
     all
 }
 
 const WORDS: usize = 4;
 
+/// An implied edge costs a run only a count, so a plan goes over its tasks at most about this often
+/// to find them. That finds all of them in a plan of up to 2,048 tasks.
+const PASSES: usize = 8;
+
 /// The transitive reduction. petgraph's builds the closure, whose size is quadratic. This follows
-/// a few hundred tasks at a time, and only as far as their edges reach.
-pub(super) fn reduce(all: &mut [Earlier]) {
+/// a few hundred tasks at a time, and only as far as their edges reach. If that would take more than
+/// that many `passes` over all tasks, the longest of the implied edges stay.
+pub(super) fn reduce(all: &mut [Earlier], passes: usize) {
     // A task's edge from its latest predecessor is never implied.
     let mut reach = vec![0; all.len()];
     for (task, earlier) in all.iter().enumerate() {
@@ -39,9 +44,12 @@ pub(super) fn reduce(all: &mut [Earlier]) {
     }
     let sources: Vec<_> = (0..all.len()).filter(|&task| reach[task] > 0).collect();
     let (mut bits, mut ancestors) = (vec![None::<u8>; all.len()], vec![[0_u64; WORDS]; all.len()]);
-    for batch in sources.chunks(64 * WORDS) {
+    let batches = sources.chunks(64 * WORDS);
+    let horizon = passes.saturating_mul(all.len()) / batches.len().max(1);
+    for batch in batches {
         batch.iter().zip(0..=u8::MAX).for_each(|(&source, bit)| bits[source] = Some(bit));
         let (first, last) = (batch[0], batch.iter().map(|&it| reach[it]).max().unwrap_or(0));
+        let last = last.min(batch[batch.len() - 1].saturating_add(horizon));
         for task in first..=last {
             let is_near = |source: &u32| *source as usize >= first;
             let mut found = [0; WORDS];

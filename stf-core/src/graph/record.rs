@@ -118,7 +118,7 @@ impl Graph {
     #[must_use = "this changes nothing but the value that it returns"]
     pub fn reduced(self) -> Self {
         let mut kept: Vec<_> = self.tasks.node_indices().map(|it| self.predecessors(it)).collect();
-        reduce(&mut kept);
+        reduce(&mut kept, usize::MAX);
         let (nodes, edges) = self.tasks.into_nodes_edges();
         let mut tasks = DiGraph::with_capacity(nodes.len(), nodes.len());
         nodes.into_iter().for_each(|node| _ = tasks.add_node(node.weight));

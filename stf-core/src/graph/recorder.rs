@@ -96,7 +96,7 @@ impl Recorder {
     /// A queue's `allocate` is recorded before the program can name what it returns.
     pub fn rename_if_only_allocated(&mut self, datum: &Datum) {
         let Some((id, users)) = self.data.get_mut(&datum.origin.serial) else { return };
-        let &[last] = users.predecessors(Mode::Write) else { return };
+        let &[last] = users.predecessors(Mode::Overwrite) else { return };
         let Recorded { name, action, accesses, .. } = &mut self.graph.tasks[last];
         let name_given = Quoted(&datum.name()).to_string();
         if matches!(**action, Action::Marker { .. }) && name == "allocate" && **id != name_given {

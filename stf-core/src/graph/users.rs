@@ -55,7 +55,7 @@ impl<Id: Copy + PartialEq> Users<Id> {
     #[cold]
     fn add_commuter(&mut self, task: Id) {
         if self.commuters.is_none() || !self.readers.is_empty() {
-            let earlier = self.predecessors(Mode::Write).into();
+            let earlier = self.predecessors(Mode::Overwrite).into();
             self.commuters = Some(Box::new(Commuters { tasks: List::new(), earlier }));
             self.readers.clear();
         }

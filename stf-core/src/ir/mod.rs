@@ -7,6 +7,7 @@
 #![allow(missing_docs, reason = "only generated code names these")]
 
 mod code;
+mod overwrites;
 mod simplify;
 mod trace;
 mod types;
@@ -15,6 +16,7 @@ pub(crate) use code::{
     Block, Expr, Function, KnownIndex, Op, Program, ScratchUse, Site, SiteKind, Spawned, Statement,
     Variable,
 };
+pub(crate) use overwrites::overwritten_leaves;
 pub use trace::{Borrow, Operand, Receiver, Trace, Tracer};
 pub use types::{Callee, NumberType, Record, Type};
 pub(crate) use types::{Class, ViewKind};

@@ -8,8 +8,8 @@ use smallvec::SmallVec;
 use super::param::Source;
 use super::{Atomic, Binding, Param, Reduce, Reduction, Remote, Shared, View, ViewMut};
 use crate::data::{
-    Access, Accumulate, Commute, Data, DatumRef, Element, Halo, Layout, Logical, Mode, Owner,
-    ReadWrite, RemoteAccess, WriteOnly,
+    Access, Accumulate, Commute, Data, DatumRef, Element, Halo, Layout, Logical, Mode, Overwrite,
+    Owner, ReadWrite, RemoteAccess, WriteOnly,
 };
 
 type Bound<P> = <<P as Param>::Parts as Binding>::Bound;
@@ -20,7 +20,7 @@ type Bound<P> = <<P as Param>::Parts as Binding>::Bound;
 /// |---|---|
 /// | `T` | a `T`, or `&scalar` |
 /// | [`View`] | `&data`, or `data.halo(..)` |
-/// | [`ViewMut`], [`Shared`], [`Atomic`], [`Reduce`] | `data.rw()`, `.write()`, `.commute()` or `.accumulate()` |
+/// | [`ViewMut`], [`Shared`], [`Atomic`], [`Reduce`] | `data.rw()`, `.write()`, `.overwrite()`, `.commute()` or `.accumulate()` |
 /// | [`Remote`] | `data.remote()` |
 /// | a bundle | a [`Bundled`], or a reference to one |
 #[diagnostic::on_unimplemented(
@@ -97,6 +97,24 @@ impl Arguments {
         }
     }
 
+    /// Turns each `write()` of a `ViewMut` into an overwrite, if a kernel over that many `points`
+    /// covers the array, and `sets_each_point` of the access with that number.
+    #[inline]
+    pub(crate) fn find_overwrites(
+        &mut self,
+        points: usize,
+        sets_each_point: impl Fn(usize) -> bool,
+    ) {
+        for (at, held) in self.0.iter_mut().enumerate() {
+            if (held.mode, held.indexing) == (Mode::Write, Indexing::OwnPoints)
+                && held.owner.datum().len() == points
+                && sets_each_point(at)
+            {
+                held.mode = Mode::Overwrite;
+            }
+        }
+    }
+
     pub(crate) fn accesses(&self) -> impl Iterator<Item = Access> {
         self.0.iter().map(|held| Access { datum: held.owner.datum(), mode: held.mode })
     }
@@ -136,6 +154,8 @@ macro_rules! written_views {
                 |access, list| list.hold(access.0, Mode::ReadWrite, Indexing::$indexing);
             [T: Element, const N: usize] WriteOnly<'_, Data<T, N>> => $view<T, N>,
                 |access, list| list.hold(access.0, Mode::Write, Indexing::$indexing);
+            [T: Element, const N: usize] Overwrite<'_, Data<T, N>> => $view<T, N>,
+                |access, list| list.hold(access.0, Mode::Overwrite, Indexing::$indexing);
             [T: Element, const N: usize] Commute<Data<T, N>> => $view<T, N>,
                 |access, list| list.hold(&access.0, Mode::Commute, Indexing::$indexing);
             [T: Element, const N: usize, Op] Accumulate<Data<T, N>, Op> => $view<T, N>,
@@ -163,6 +183,8 @@ arguments! {
     [Op: Reduction<T>, T: Element] ReadWrite<'_, Data<T, 0>> => Reduce<Op, T>,
         |access, list| (list.hold(access.0, Mode::ReduceOnto, Indexing::Anywhere), true);
     [Op: Reduction<T>, T: Element] WriteOnly<'_, Data<T, 0>> => Reduce<Op, T>,
+        |access, list| (list.hold(access.0, Mode::Reduce, Indexing::Anywhere), false);
+    [Op: Reduction<T>, T: Element] Overwrite<'_, Data<T, 0>> => Reduce<Op, T>,
         |access, list| (list.hold(access.0, Mode::Reduce, Indexing::Anywhere), false);
     [Op: Reduction<T>, T: Element] Commute<Data<T, 0>> => Reduce<Op, T>,
         |access, list| (list.hold(&access.0, Mode::Commute, Indexing::Anywhere), true);

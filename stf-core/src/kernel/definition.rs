@@ -7,7 +7,7 @@ use std::sync::{PoisonError, RwLock};
 use super::Binding;
 use super::split::{Cohort, Optional};
 use crate::data::Value;
-use crate::ir::{Program, Trace, Tracer, Type};
+use crate::ir::{Program, Trace, Tracer, Type, overwritten_leaves};
 
 /// A function marked [`#[kernel]`](macro@crate::kernel).
 ///
@@ -72,6 +72,9 @@ pub(crate) struct Facts {
     pub uses_warps: bool,
     /// Why it cannot be split.
     pub obstacle: Option<&'static str>,
+    /// A bit for each of the first 128 leaves: whether it is a `ViewMut` whose element each point
+    /// of a `parallel_for` sets before it reads it.
+    overwritten: u128,
 }
 
 impl Facts {
@@ -80,11 +83,19 @@ impl Facts {
         let key = TypeId::of::<K>();
         let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner).get(&key).copied();
         known.unwrap_or_else(|| {
-            let Program { uses_warps, obstacle, .. } = program::<K>();
-            let facts = Self { uses_warps, obstacle };
+            let program = program::<K>();
+            let leaves = overwritten_leaves(&program).into_iter();
+            let overwritten = leaves.filter(|&leaf| leaf < 128).map(|leaf| 1 << leaf).sum();
+            let facts =
+                Self { uses_warps: program.uses_warps, obstacle: program.obstacle, overwritten };
             KNOWN.write().unwrap_or_else(PoisonError::into_inner).insert(key, facts);
             facts
         })
+    }
+
+    /// Whether each point sets its element of that leaf before it reads it.
+    pub fn overwrites(self, leaf: usize) -> bool {
+        leaf < 128 && self.overwritten >> leaf & 1 == 1
     }
 }
 

@@ -5,9 +5,10 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::script::{Body, Script, Step};
+use super::{Body, Script, Step};
 use crate::backend::cuda::Engine;
-use crate::graph::{Item, Kind, Use, Users};
+use crate::data::Mode;
+use crate::graph::{Item, Kind, Use, Users, summarise};
 
 pub(super) type Items<'a> = Vec<Item<&'a Step>>;
 
@@ -21,12 +22,18 @@ pub(super) enum Unit<'a> {
 fn device_of(item: &Item<&Step>, has_loops: bool) -> Option<usize> {
     match &item.kind {
         Kind::Task(Step { body: Body::Gpu(plan), .. }) => plan.only_device(),
-        Kind::Loop(_, body) if has_loops => {
+        Kind::Loop(_, body) if has_loops && !may_leave_data_alone(body) => {
             let mut devices = body.iter().map(|item| device_of(item, has_loops));
             devices.next()?.filter(|&first| devices.all(|device| device == Some(first)))
         }
         _ => None,
     }
+}
+
+/// Whether a `while` among `items` is the first to write some datum. A graph cannot tell, over the
+/// turns of a loop around them, whether that datum is still poisoned or unwritten.
+fn may_leave_data_alone(items: &[Item<&Step>]) -> bool {
+    summarise(items.iter().map(|item| &item.uses[..])).iter().any(|it| it.mode == Mode::MayWrite)
 }
 
 fn close(device: usize, mut items: Items<'_>) -> Unit<'_> {

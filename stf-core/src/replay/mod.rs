@@ -3,10 +3,12 @@
 //! A `Script` is the record. `fusion` joins its kernels into CUDA graphs, `wiring` lays the result
 //! out as stages and edges, and `program` says what each stage does when the pool comes to it.
 
+mod entries;
 mod fusion;
 mod log;
 mod program;
 mod script;
+mod step;
 mod wiring;
 
 use std::sync::Arc;
@@ -14,7 +16,8 @@ use std::sync::Arc;
 pub(crate) use self::log::Log;
 use self::program::Program;
 pub(crate) use self::program::{Rehearsed, Run};
-pub(crate) use self::script::{Body, Script, Share, Step, Venue, resolve};
+pub(crate) use self::script::{Script, resolve};
+pub(crate) use self::step::{Body, Share, Step, Venue};
 use crate::backend::cpu::{Circuit, Node, Team};
 use crate::backend::cuda::Engine;
 use crate::graph::Name;

@@ -8,7 +8,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Log;
-use super::script::{CpuBody, resolve};
+use super::script::resolve;
+use super::step::CpuBody;
 use crate::backend::cpu::{LOOKAHEAD, Stages, Team, fail, prepare};
 use crate::backend::cuda::{self, Engine, Job, LaunchPlan, Library, Verdict};
 use crate::data::{Access, DatumRef, Mode};
@@ -188,7 +189,7 @@ impl Program {
             let bytes = slice::from_raw_parts(condition.start::<u8>(), condition.bytes());
             let holds = bytes.iter().any(|&byte| byte != 0);
             if !holds && done == 0 {
-                accesses.iter().try_for_each(|access| pass_over(access, team))?;
+                pass_over(accesses, team);
             }
             Ok(holds)
         };
@@ -228,27 +229,20 @@ impl Program {
     }
 }
 
-/// For a loop that makes no turn. It fails for poisoned data, as it does in a CUDA graph, and later
-/// tasks count on what it would have written being there.
+/// For a loop that makes no turn. Later tasks were accepted on the grounds that it writes its data,
+/// so what is still unwritten is marked, and they fail when they read it.
 ///
 /// # Safety
 ///
 /// It is the loop's turn.
-unsafe fn pass_over(&Access { datum, mode }: &Access, team: &Team<'_>) -> Result<()> {
-    // SAFETY: the caller's contract.
-    unsafe {
-        datum.bring_home(if mode == Mode::MayWrite { mode } else { Mode::Read })?;
-        if let Some(root) = datum.poison() {
-            return Err(Error::poisoned(&*datum, root));
-        }
-        if mode == Mode::MayWrite && !datum.is_allocated() {
-            datum.allocate()?;
-            if team.is_checking() {
-                datum.coverage.begin_unwritten();
-            }
+unsafe fn pass_over(accesses: &[Access], team: &Team<'_>) {
+    for Access { datum, .. } in accesses.iter().filter(|it| it.mode == Mode::MayWrite) {
+        // SAFETY: the caller's contract.
+        if unsafe { datum.is_unwritten() } {
+            team.failures().expect_poison();
+            datum.set_poison(Some(Error::left_unwritten(&**datum)));
         }
     }
-    Ok(())
 }
 
 impl Stages for Program {

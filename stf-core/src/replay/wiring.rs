@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::fusion::{Items, Unit, fuse, has_room};
 use super::program::{LoopEnd, Source, Stage, Work};
-use super::script::{Body, Script, Step};
+use super::{Body, Script, Step};
 use crate::backend::cpu::Options;
 use crate::backend::cuda::{self, Engine, LaunchPlan};
 use crate::error::TaskLabel;

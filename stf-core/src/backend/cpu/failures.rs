@@ -22,8 +22,13 @@ impl Failures {
         self.any.load(Ordering::Relaxed)
     }
 
-    pub fn add(&self, error: Error) {
+    /// Makes tasks look for poison from now on.
+    pub fn expect_poison(&self) {
         self.any.store(true, Ordering::Relaxed);
+    }
+
+    pub fn add(&self, error: Error) {
+        self.expect_poison();
         // Errors may own user values, so these are dropped after the lock is released.
         let mut seen = Vec::new();
         let mut errors = self.errors.lock();
@@ -37,7 +42,9 @@ impl Failures {
 
     /// Names the task in its error, which is added unless an earlier failure caused it.
     pub fn add_of_task(&self, error: Error, task: &TaskLabel) -> Error {
-        let error = error.in_task(task);
+        // Data that a loop has left unwritten is nobody's failure until a task of the program's reads it.
+        let is_first_reader = error.root_cause().is_left_unwritten() && !task.is_copy;
+        let error = if is_first_reader { error.root_cause().clone() } else { error }.in_task(task);
         if error.kind() != ErrorKind::Poisoned {
             self.add(error.clone());
         }

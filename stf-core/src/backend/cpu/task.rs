@@ -248,8 +248,7 @@ pub(crate) unsafe fn prepare(accesses: &[Access], team: &Team<'_>) -> Result<()>
     }
     for access in accesses.iter().filter(|access| !access.mode.reads()) {
         // SAFETY: the task writes the datum.
-        unsafe { access.datum.allocate()? };
-        access.datum.set_poison(None);
+        unsafe { access.datum.prepare_to_write()? };
     }
     if team.is_checking() {
         accesses.iter().for_each(|access| access.datum.coverage.begin_task(access.mode));

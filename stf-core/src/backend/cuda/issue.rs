@@ -10,12 +10,13 @@ use super::described::Decision;
 use super::driver::{Dimensions, Function};
 use super::engine::{State, lane_name};
 use super::gpu::between_launches;
+use super::kept::Kept;
 use super::needs::{Needs, Placed, Producers};
 use super::plan::LaunchPlan;
 use super::report::{Report, Reporter};
 use super::residence::{Marks, Residence};
 use super::verdict::{Issued, IssuedTask, Reports, Subject, Verdict};
-use crate::data::Access;
+use crate::data::{Access, Mode};
 use crate::error::{Result, TaskLabel};
 use crate::hierarchy::WARP_LANES;
 use crate::sync::MutexGuard;
@@ -54,11 +55,13 @@ impl LaunchPlan {
 }
 
 impl Job<'_> {
-    /// Whether issuing a task with those accesses now would take only a moment.
-    pub fn is_quick(accesses: &[Access]) -> bool {
+    /// Whether issuing `plan` with those accesses now would take only a moment.
+    pub fn is_quick(plan: &LaunchPlan, accesses: &[Access]) -> bool {
+        let may_wait = plan.parts.len() > 1 && accesses.iter().any(|it| it.mode == Mode::Write);
         let is_large_input =
-            |access: &&Access| access.mode.reads() && access.datum.bytes() > QUICK_UPLOAD;
-        accesses.iter().filter(is_large_input).all(|it| Residence::is_on_a_device(&it.datum))
+            |access: &&Access| access.mode.fetches() && access.datum.bytes() > QUICK_UPLOAD;
+        !may_wait
+            && accesses.iter().filter(is_large_input).all(|it| Residence::is_on_a_device(&it.datum))
     }
 
     pub(super) fn activity(&self, role: Role) -> Activity {
@@ -72,6 +75,7 @@ impl Job<'_> {
         let Self { accesses, verdict, .. } = *self;
         let needs = Needs { engine: verdict.engine(), accesses };
         let producers = needs.producers()?;
+        let kept = Kept::new(needs, plan.devices())?;
         let (_room, mut placed) = needs.engine.with_room(accesses, |ticket| {
             let mut placed = SmallVec::<[_; 1]>::new();
             for part in &plan.parts {
@@ -113,8 +117,11 @@ impl Job<'_> {
 
         let mut has_launched = false;
         // SAFETY: the arguments are laid out as the kernel expects, and the marks order its memory.
-        let launched =
-            unsafe { self.launch(plan, &mut state, &mut placed, &arguments, &mut has_launched) };
+        let launched = unsafe {
+            kept.wipe(&mut state.lanes, &mut placed[0]).and_then(|()| {
+                self.launch(plan, &mut state, &mut placed, &arguments, &mut has_launched)
+            })
+        };
         if let Err(error) = launched {
             let lanes: Vec<_> = placed.iter().filter(|_| has_launched).map(|it| it.lane).collect();
             return needs.withdraw(state, &lanes, &reports).and(Err(error));

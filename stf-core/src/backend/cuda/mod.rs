@@ -16,6 +16,7 @@ mod epoch;
 mod gpu;
 mod graph;
 mod issue;
+mod kept;
 mod kernels;
 mod lanes;
 mod library;

@@ -20,6 +20,7 @@ pub(super) fn one_warp() -> Dimensions {
 #[derive(Clone, Copy)]
 pub(super) struct Service {
     pub relay: Function,
+    pub wipe: Function,
     pub collect: Function,
     /// If the GPU has loops in graphs.
     pub decide: Option<Function>,
@@ -36,8 +37,9 @@ impl Service {
         let source = [include_str!("prelude/base.cuh"), include_str!("prelude/service.cuh"), loops];
         let module = Module::compile(gpu, "service", || source.concat())?;
         let (relay, collect) = (module.function("relay")?, module.function("collect")?);
+        let wipe = module.function("wipe")?;
         let decide = gpu.has_graph_loops.then(|| module.function("decide")).transpose()?;
-        Ok(*loaded.entry(gpu.identity()).or_insert(Self { relay, collect, decide }))
+        Ok(*loaded.entry(gpu.identity()).or_insert(Self { relay, wipe, collect, decide }))
     }
 
     /// # Safety
@@ -47,6 +49,27 @@ impl Service {
         // SAFETY: the caller's contract, and the arguments are as `service.cuh` has them.
         relaying(relays)
             .try_for_each(|words| unsafe { stream.launch(self.relay, one_warp(), &words) })
+    }
+}
+
+/// If the word at `stamp` holds `failed`, the `bytes` at `address` become zero.
+#[derive(Clone, Copy)]
+pub(super) struct Wipe {
+    pub stamp: u64,
+    pub failed: u64,
+    pub bytes: usize,
+    pub address: u64,
+}
+
+impl Wipe {
+    /// The grid of its launch.
+    pub fn dimensions() -> Dimensions {
+        Dimensions::one_block(256)
+    }
+
+    /// The arguments of its launch. The address comes last.
+    pub fn words(self) -> [u64; 4] {
+        [self.stamp, self.failed, self.bytes as u64, self.address]
     }
 }
 

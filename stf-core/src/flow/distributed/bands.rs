@@ -12,6 +12,7 @@ use crate::data::{Access, Bands, Copies, DatumRef, Mode, Owner, Route, RowDeal};
 use crate::error::{Result, TaskLabel};
 use crate::flow::chore::copy_along;
 use crate::flow::work::Setup;
+use crate::graph::Contents;
 use crate::hierarchy::{Partitioner, Shape, Split};
 use crate::kernel::{Leaf, Leaves};
 use crate::replay::{Share, Step};
@@ -129,7 +130,7 @@ impl Round<'_> {
     ) -> Result<()> {
         let (whole, source) = source;
         let parcel = self.for_rows(whole, rows.clone());
-        self.copy_rows(rows, source, Access { datum: parcel.datum(), mode: Mode::Write }, gpu)?;
+        self.copy_rows(rows, source, Access { datum: parcel.datum(), mode: Mode::Overwrite }, gpu)?;
         self.send(key, to, Access { datum: parcel.datum(), mode: Mode::Read })
     }
 
@@ -159,13 +160,18 @@ impl Round<'_> {
             let margin = halo.max(LEAST_MARGIN);
             let wider = self.for_rows(datum, deal.rows_of(own, margin));
             if let Some((old, _)) = bands.own.as_ref().filter(|_| bands.are_current) {
-                let target = Access { datum: wider.datum(), mode: Mode::Write };
+                let target = Access { datum: wider.datum(), mode: Mode::Overwrite };
                 self.copy_rows(deal.rows_of(own, 0), old.datum(), target, bands.gpu)?;
             }
             (bands.own, bands.halo) = (Some((wider, margin)), 0);
         }
         let band = bands.own.as_ref().expect("it has just been made").0.datum();
-        if mode.fetches() && !bands.are_current {
+        if mode == Mode::Write && bands.are_current {
+            // If the last writer has failed on any rank, all of them start from zeros.
+            self.share_poison(band)?;
+        }
+        let contents = self.runtime.with_ledger(|ledger| ledger.contents(datum.origin));
+        if mode.fetches() && !bands.are_current && contents != Contents::Unwritten {
             self.scatter(datum, &whereabouts.copies, band)?;
             (bands.are_current, bands.halo) = (true, 0);
         }
@@ -178,7 +184,7 @@ impl Round<'_> {
 
     fn scatter(&mut self, whole: DatumRef, copies: &Copies, band: DatumRef) -> Result<()> {
         let (key, deal, own) = (self.next_key(), self.deal(whole), self.ranks.own);
-        let (rows, target) = (deal.rows_of(own, 0), Access { datum: band, mode: Mode::Write });
+        let (rows, target) = (deal.rows_of(own, 0), Access { datum: band, mode: Mode::Overwrite });
         if copies.home() == Some(own) {
             for to in (0..deal.ranks).filter(|&rank| !copies.includes(rank)) {
                 self.send_rows((key, to), deal.rows_of(to, 0), (whole, whole), None)?;
@@ -223,7 +229,7 @@ impl Round<'_> {
         };
         if own == at {
             let target = |mode| Access { datum: whole, mode };
-            self.copy_rows(deal.rows_of(own, 0), band.datum(), target(Mode::Write), None)?;
+            self.copy_rows(deal.rows_of(own, 0), band.datum(), target(Mode::Overwrite), None)?;
             for from in (0..deal.ranks).filter(|&rank| rank != own) {
                 self.receive_rows(
                     (key, from),

@@ -25,7 +25,7 @@ impl Round<'_> {
                 (fold.clear)(unsafe { accesses[0].datum.as_bytes_mut() });
                 Ok(())
             }));
-            self.add("clear", body, &[Access { datum: partial.datum(), mode: Mode::Write }])?;
+            self.add("clear", body, &[Access { datum: partial.datum(), mode: Mode::Overwrite }])?;
         }
         Ok(partial)
     }

@@ -41,7 +41,9 @@ impl Runtime {
         self.pool.holds.release_own();
         let remark = label.serial.map(|serial| format!("of submission {serial}"));
         let entry = Entry { remark, ..Entry::new("waits for", Some(label)) };
-        endpoint.note(label.serial.map_or(0, u64::from), entry, || self.pool.expect_no_help())
+        endpoint.note(label.serial.map_or(0, |it| it.get().into()), entry, || {
+            self.pool.expect_no_help()
+        })
     }
 
     /// Returns what `wait` does, unless that succeeds here and fails on another rank.

@@ -89,7 +89,7 @@ impl Round<'_> {
     pub(super) fn receive(&self, key: u64, from: usize, datum: DatumRef) -> Result<()> {
         self.ranks.traffic.lock().received.add(datum.bytes());
         let (accesses, route) =
-            ([Access { datum, mode: Mode::Write }], || format!("from rank {from}"));
+            ([Access { datum, mode: Mode::Overwrite }], || format!("from rank {from}"));
         self.exchange(
             ("receive", &route),
             &accesses,
@@ -134,6 +134,21 @@ impl Round<'_> {
                             .map_err(root)
                     });
                 endpoint.agree_then(key, own, done);
+            },
+        )
+    }
+
+    /// Poisons each rank's `band` if any of them is poisoned. The elements stay where they are.
+    pub(super) fn share_poison(&mut self, band: DatumRef) -> Result<()> {
+        let (key, route) = (self.next_key(), || "among all ranks".to_owned());
+        let accesses = [Access { datum: band, mode: Mode::Write }];
+        self.exchange(
+            ("meet", &route),
+            &accesses,
+            End::Poisoning(band),
+            move |endpoint, _, done| {
+                band.replicas().inspect(|replicas| replicas.await_writer());
+                endpoint.agree_then(key, band.poison().map_or(Ok(()), Err), done);
             },
         )
     }

@@ -16,10 +16,10 @@ mod plans;
 mod traffic;
 
 use std::borrow::Cow;
-use std::num::NonZeroU64;
+use std::num::NonZeroU32;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::SmallVec;
@@ -53,7 +53,7 @@ pub(super) struct Ranks {
     /// A dry run has none.
     endpoint: Option<Arc<Endpoint>>,
     traffic: Mutex<Traffic>,
-    labels: AtomicU64,
+    labels: AtomicU32,
     /// Keeps the tasks that have remote accesses in one order on all ranks.
     epochs: Mutex<Option<Arc<Owner>>>,
 }
@@ -66,7 +66,7 @@ impl Ranks {
 
     pub fn described(own: usize, count: usize) -> Self {
         let (traffic, epochs) = Default::default();
-        Self { own, count, endpoint: None, traffic, labels: AtomicU64::new(1), epochs }
+        Self { own, count, endpoint: None, traffic, labels: AtomicU32::new(1), epochs }
     }
 
     /// The token would keep the runtime alive.
@@ -91,7 +91,7 @@ impl Runtime {
 
     /// For what all ranks submit now, so that they can tell it from others of that name and line.
     pub(super) fn numbered(&self, label: &TaskLabel) -> TaskLabel {
-        let next = |ranks: &Ranks| NonZeroU64::new(ranks.labels.fetch_add(1, Relaxed));
+        let next = |ranks: &Ranks| NonZeroU32::new(ranks.labels.fetch_add(1, Relaxed));
         TaskLabel { serial: self.ranks.as_ref().and_then(next), ..label.clone() }
     }
 
@@ -275,7 +275,7 @@ impl Round<'_> {
             self.local(token)
         };
         let datum = self.ranks.epochs.lock().get_or_insert_with(new).datum();
-        accesses.push(Access { datum, mode: Mode::Write });
+        accesses.push(Access { datum, mode: Mode::Overwrite });
         self.meet(accesses, None)
     }
 }

@@ -118,10 +118,10 @@ impl Round<'_> {
         let label = TaskLabel { name: "free".into(), ..*self.label };
         let options =
             Options { priority: i32::MAX, preparation: Preparation::Never, ..Options::default() };
-        let accesses = [Access { datum, mode: Mode::Write }];
+        let accesses = [Access { datum, mode: Mode::Overwrite }];
         // SAFETY: it is the turn of a task that writes it, and the caller's contract.
         let free = move |_: &Team<'_>| unsafe {
-            datum.bring_home(Mode::Write).map(|()| datum.deallocate())
+            datum.bring_home(Mode::Overwrite).map(|()| datum.deallocate())
         };
         self.runtime
             .submit(Submission::new(label, &accesses, options, Purpose::Housekeeping), free)

@@ -30,7 +30,7 @@ impl Runtime {
         unwind::refuse_in_task("submit or wait")?;
         self.with_ledger(|ledger| ledger.check_handles(usage.accesses))?;
         for (step, uses, _) in plan.script().steps() {
-            site_of(step, &resolve(uses, plan.data()).0)?;
+            site_of(step, &resolve(&uses, plan.data()).0)?;
         }
         let mut joint = Joint::new(self, &self.numbered(usage.label), None);
         self.after_chores(usage, || {
@@ -96,22 +96,19 @@ impl Runtime {
         Ok(None)
     }
 
-    /// Later tasks count on what a loop writes being there, even if it has made no turn.
+    /// Marks what a loop has left unwritten by making no turn. Later tasks are accepted as if it
+    /// had made one, and fail when they read that.
     fn pass_over(
         self: &Arc<Self>,
         label: &TaskLabel,
         accesses: &[Access],
         joint: &mut Joint,
     ) -> Result<()> {
-        let missing = self.with_ledger(|ledger| {
-            let missing = accesses.iter().filter(|it| {
-                it.mode == Mode::MayWrite && ledger.contents(it.datum.origin) == Contents::Unwritten
-            });
-            Vec::from_iter(missing.map(|it| Access { mode: Mode::Write, ..*it }))
-        });
-        if !missing.is_empty() {
-            let step = Step::copying(label.clone(), None, Body::Cpu(Arc::new(|_, _| Ok(()))));
-            joint.add(self.carry_out(&step, &missing, Site::All)?);
+        for access @ Access { datum, mode } in accesses {
+            let contents = self.with_ledger(|ledger| ledger.contents(datum.origin));
+            if (*mode, contents) == (Mode::MayWrite, Contents::Unwritten) {
+                self.poison((label, &[*access]), Error::left_unwritten(&**datum), joint)?;
+            }
         }
         Ok(())
     }
@@ -132,15 +129,25 @@ impl Runtime {
         self.carry_out(&Step::copying(label.clone(), None, body), &accesses, Site::All)
     }
 
-    /// Poisons, on all ranks, all that those accesses write. That may stay unallocated.
+    /// Ends a loop or a run with `failure`.
     fn abandon(
         self: &Arc<Self>,
-        (label, accesses): (&TaskLabel, &[Access]),
+        task: (&TaskLabel, &[Access]),
         failure: Error,
         joint: &mut Joint,
     ) -> Result<()> {
         let root = failure.root_cause().clone();
         joint.note(Err(failure));
+        self.poison(task, root, joint)
+    }
+
+    /// Poisons, on all ranks, all that those accesses write. That may stay unallocated.
+    fn poison(
+        self: &Arc<Self>,
+        (label, accesses): (&TaskLabel, &[Access]),
+        root: Error,
+        joint: &mut Joint,
+    ) -> Result<()> {
         let body = Body::Cpu(Arc::new(move |_, accesses| {
             accesses.iter().try_for_each(|Access { datum, mode }| {
                 // SAFETY: it is the turn of a task with that access.
@@ -152,7 +159,7 @@ impl Runtime {
         let written = accesses
             .iter()
             .filter(|it| it.mode.writes())
-            .map(|it| Access { mode: Mode::Write, ..*it });
+            .map(|it| Access { mode: Mode::Overwrite, ..*it });
         self.carry_out(&step, &Vec::from_iter(written), Site::All).map(|own| joint.add(own))
     }
 }

@@ -114,7 +114,8 @@ impl Queue<'_> {
             }
         };
         let token = self.flow.token().named("event");
-        let task = runtime.submit_unrecorded(&step, &self.accesses([(&token, Mode::Write)]).0)?;
+        let task =
+            runtime.submit_unrecorded(&step, &self.accesses([(&token, Mode::Overwrite)]).0)?;
         event.set(Record { token, task, moment });
         Ok(())
     }

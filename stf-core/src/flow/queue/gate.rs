@@ -67,7 +67,7 @@ impl Flow {
         let (label, token) =
             (self.runtime.numbered(&TaskLabel::here("gate")), self.token().named("gate"));
         let (mut accesses, event, moment) = (AccessList::default(), Event::new(), Arc::default());
-        accesses.add(&token, Mode::Write);
+        accesses.add(&token, Mode::Overwrite);
         let action = || Action::Marker { place: "host".to_owned() };
         if matches!(self.runtime.diversions.regime, Regime::Dry(_)) {
             let step = Step::marker(label, None);

@@ -55,7 +55,7 @@ impl Queue<'_> {
         let body = copy_along(Route::new([0; 2], to.bytes(), []), gpu);
         let mut step = Step::copying(TaskLabel::here("copy"), gpu, body);
         step.options.bond = self.flow.bond(&self.place);
-        let accesses = self.accesses([(&source, Mode::Read), (target, Mode::Write)]);
+        let accesses = self.accesses([(&source, Mode::Read), (target, Mode::Overwrite)]);
         self.added(self.add_step(&step, &accesses))
     }
 
@@ -81,7 +81,7 @@ impl Queue<'_> {
         self.parallel_for(target.shape(), fill::<T, N>(value, target.write()).named("set_bytes"))
     }
 
-    /// An array with unspecified contents, which gets memory on the queue's place in its turn.
+    /// An array of zeros, which gets memory on the queue's place in its turn.
     #[track_caller]
     pub fn allocate<T: Element, const N: usize>(
         &self,
@@ -107,7 +107,7 @@ impl Queue<'_> {
         let (mut step, mut accesses) = (self.marker("release"), self.accesses([]));
         let contents = runtime.with_ledger(|ledger| ledger.contents(datum.origin));
         if contents != Contents::Unwritten && runtime.ranks.is_none() {
-            accesses = self.accesses([(&data, Mode::Write)]);
+            accesses = self.accesses([(&data, Mode::Overwrite)]);
             if runtime.last_gpu(datum) != self.gpu() {
                 step = Step::marker(step.label, runtime.last_gpu(datum));
             }

@@ -69,7 +69,7 @@ impl Flow {
         for (datum, gpu) in plan.last_gpus().filter(|(datum, _)| datum.is_orphan.load(Relaxed)) {
             let step = Step::marker(TaskLabel::here("restart"), gpu);
             let action = || Action::clone(&step.action);
-            let accesses = [Access { datum, mode: Mode::Write }];
+            let accesses = [Access { datum, mode: Mode::Overwrite }];
             self.runtime.submit_step(&step, &accesses, Purpose::Work(&action))?;
         }
         Ok(())
@@ -158,7 +158,7 @@ impl<'f> Queue<'f> {
     {
         self.adopt_task(&mut task)?;
         let turn = self.flow.token().named("deferred");
-        self.add_step(&self.marker("defer"), &self.accesses([(&turn, Mode::Write)]))?;
+        self.add_step(&self.marker("defer"), &self.accesses([(&turn, Mode::Overwrite)]))?;
         let handle = self.flow.submit_with(task, Some(&turn))?;
         if self.flow.runtime.diversions.is_recording() {
             self.recorded.lock().push(turn);

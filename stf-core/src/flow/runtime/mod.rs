@@ -170,7 +170,7 @@ impl Runtime {
         let Submission { label, accesses, options, purpose, .. } = submission;
         let engine = self.engine.as_ref().expect("it was planned for the flow's GPUs");
         // The user's own code runs on a submitter only where it would help with any task.
-        let is_quick = matches!(body, Body::Gpu(_)) && Job::is_quick(accesses);
+        let is_quick = matches!(&body, Body::Gpu(plan) if Job::is_quick(plan, accesses));
         let (mut options, verdict) = (options.for_issuing(), Verdict::new(engine));
         let job = Box::new((label.clone(), AccessList(accesses.into()), Arc::clone(&verdict)));
         let admitted = self.admit(&label, accesses, body.only_gpu(), &mut options, purpose);

@@ -88,9 +88,14 @@ impl Inquest<'_> {
         for item in items {
             let (record, known) = (self.record, self.errors.len());
             self.record += 1;
-            let made_no_turn =
-                matches!(item.kind, Kind::Loop(..)) && self.faults.contains_key(&record);
-            let mut inputs = item.uses.iter().filter(|it| it.mode.reads() || made_no_turn);
+            // A loop reports only that it has made no turn, and left poisoned data as it was.
+            if let Kind::Loop(_, body) = &item.kind
+                && self.faults.contains_key(&record)
+            {
+                self.record += count(body);
+                continue;
+            }
+            let mut inputs = item.uses.iter().filter(|it| it.mode.reads());
             let poisoned = inputs.find_map(|it| {
                 let root = self.poison[it.slot as usize].clone()?;
                 Some(Error::poisoned(&self.data[it.slot as usize].name, root))

@@ -10,16 +10,19 @@ use crate::backend::cuda::gpu::Gpu;
 use crate::backend::cuda::issue::BARRIER_BYTES;
 use crate::backend::cuda::plan::LaunchPlan;
 use crate::backend::cuda::report::Report;
-use crate::backend::cuda::service::{Relay, Service, one_warp, relaying};
-use crate::data::Mode;
+use crate::backend::cuda::service::{Relay, Service, Wipe, one_warp, relaying};
+use crate::data::{Access, Mode};
 use crate::error::Result;
-use crate::graph::{Kind, Turns, Use, Uses, predecessors};
+use crate::graph::{Kind, Turns, Use, Uses, predecessors, summarise};
 
 /// The stamp of an input that has failed outside the graph. An item's is its record's number + 2.
 pub(super) const OUTSIDE: u64 = 1;
 
-/// Its offset in a `Record` of `service.cuh`.
-const FIRST_DETAIL: u64 = 16;
+/// The offsets of a loop's flags in its `Record` of `service.cuh`.
+const HAS_FAILED: u64 = 0;
+const PASSES_POISON: u64 = 8;
+const READS_POISON: u64 = 16;
+const WRITES_POISON: u64 = 24;
 
 /// Words that hold the address of data, each counted back from the end, with its position.
 type Places = SmallVec<[(usize, usize); 4]>;
@@ -43,6 +46,7 @@ struct Builder<'a> {
     outline: &'a Outline,
     service: Service,
     memory: u64,
+    accesses: &'a [Access],
     addresses: &'a [u64],
     /// 0 for data that is known to be good.
     writers: Vec<u64>,
@@ -57,12 +61,14 @@ impl Built {
         gpu: &'static Gpu,
         outline: &Outline,
         memory: u64,
+        accesses: &[Access],
         addresses: &[u64],
     ) -> Result<Self> {
         let mut builder = Builder {
             outline,
             service: Service::of(gpu)?,
             memory,
+            accesses,
             addresses,
             writers: vec![OUTSIDE; outline.data],
             records: 0,
@@ -143,7 +149,7 @@ impl Builder<'_> {
             };
             let resources = (0..=WORKSPACES).filter(is_needed);
             let resources =
-                resources.map(|it| Use { slot: u32::MAX - it as u32, mode: Mode::Write });
+                resources.map(|it| Use { slot: u32::MAX - it as u32, mode: Mode::Overwrite });
             uses.push(item.uses.iter().copied().chain(resources).collect());
             workspaces.push(own);
         }
@@ -177,6 +183,7 @@ impl Builder<'_> {
         (record, serial): (u64, u64),
         workspace: u64,
     ) -> Result<Node> {
+        after = self.wipe(body, after, uses)?;
         // A task with no wide barrier touches only the end of its `Control`.
         let mut control = record + size_of::<Report>() as u64 - BARRIER_BYTES as u64;
         if plan.is_cooperative() {
@@ -211,8 +218,27 @@ impl Builder<'_> {
         Ok(after)
     }
 
+    /// Clears what each `write()` among `uses` would keep of a failed task's results.
+    fn wipe(&mut self, body: Body, mut after: Vec<Node>, uses: &[Use]) -> Result<Vec<Node>> {
+        for &Use { slot, mode } in uses {
+            let at = slot as usize;
+            if mode == Mode::Write && self.writers[at] != 0 {
+                let wipe = Wipe {
+                    stamp: self.stamp(slot),
+                    failed: self.writers[at],
+                    bytes: self.accesses[at].datum.bytes(),
+                    address: self.addresses[at],
+                };
+                let (function, words) = (self.service.wipe, wipe.words().into());
+                let launch = Launch { function, dimensions: Wipe::dimensions(), words };
+                after = vec![self.launch(body, &after, launch, Places::from_slice(&[(1, at)]))?];
+            }
+        }
+        Ok(after)
+    }
+
     /// From outside, a loop is one task: it is skipped if an input has failed, and a failure inside
-    /// it stamps all that it writes.
+    /// it stamps all that it writes. One that makes no turn leaves its data as it was, poisoned or not.
     fn repeat(
         &mut self,
         body: Body,
@@ -222,15 +248,18 @@ impl Builder<'_> {
         (record, serial): (u64, u64),
     ) -> Result<Node> {
         let outside: Vec<_> = uses.iter().map(|it| self.writers[it.slot as usize]).collect();
-        let inputs =
-            uses.iter().zip(&outside).filter(|&(it, &failed)| it.mode.fetches() && failed != 0);
-        let inputs = inputs.map(|(it, &failed)| Relay {
-            from: self.stamp(it.slot),
-            failed,
-            to: record + if it.mode.reads() { 0 } else { FIRST_DETAIL },
-            stamp: 1,
+        let doubtful = || uses.iter().zip(&outside).filter(|(_, failed)| **failed != 0);
+        let inputs = doubtful().filter(|(it, _)| it.mode.fetches()).map(|(it, &failed)| {
+            let flag = match turns {
+                Turns::While { slot, .. } if slot == it.slot => HAS_FAILED,
+                _ if it.mode.reads() => READS_POISON,
+                _ => WRITES_POISON,
+            };
+            Relay { from: self.stamp(it.slot), failed, to: record + flag, stamp: 1 }
         });
         let after = self.relay(body, after, &Vec::from_iter(inputs))?;
+        // Stamps are not cleared between turns, so this is done once, before them.
+        let after = self.wipe(body, after, &summarise(items.iter().map(|item| &item.uses[..])))?;
 
         // SAFETY: as in `launch`.
         let handle = unsafe { body.condition() }?;
@@ -251,21 +280,24 @@ impl Builder<'_> {
         // SAFETY: as in `launch`.
         let (node, inside) = unsafe { body.repeat_while(&[first], handle) }?;
 
-        let checked = uses.iter().filter(|it| it.mode != Mode::MayWrite);
-        checked.for_each(|it| self.writers[it.slot as usize] = 0);
+        uses.iter().for_each(|it| self.writers[it.slot as usize] = 0);
         self.loops += 1;
         let ends = self.sequence(inside, items)?;
         self.launch(inside, &ends, decide(false), places)?;
         self.loops -= 1;
-        uses.iter().zip(outside).for_each(|(it, writer)| self.writers[it.slot as usize] = writer);
+        uses.iter().zip(&outside).for_each(|(it, &writer)| self.writers[it.slot as usize] = writer);
 
-        let outputs = uses.iter().filter(|it| it.mode.writes());
-        let outputs = outputs.map(|it| Relay {
-            from: record,
-            failed: 1,
-            to: self.stamp(it.slot),
-            stamp: serial,
-        });
-        Ok(self.relay(body, vec![node], &Vec::from_iter(outputs))?[0])
+        // An earlier failure's stamp becomes the loop's own if there has been no turn, and else goes.
+        let (mut clears, mut outputs) = (Vec::new(), Vec::new());
+        for (it, &earlier) in uses.iter().zip(&outside).filter(|(it, _)| it.mode.writes()) {
+            let to = self.stamp(it.slot);
+            outputs.push(Relay { from: record + HAS_FAILED, failed: 1, to, stamp: serial });
+            if earlier != 0 && matches!(turns, Turns::While { .. }) {
+                clears.push(Relay { from: record + PASSES_POISON, failed: 0, to, stamp: 0 });
+                outputs.push(Relay { from: to, failed: earlier, to, stamp: serial });
+            }
+        }
+        let after = self.relay(body, vec![node], &clears)?;
+        Ok(self.relay(body, after, &outputs)?[0])
     }
 }

@@ -25,8 +25,8 @@ use super::plan::LaunchPlan;
 use super::residence::Cache;
 use super::service::{MOST_FAULTS, Relay, Service, collecting, one_warp};
 use super::verdict::{Issued, Subject, Verdict};
-use crate::data::Access;
-use crate::error::Result;
+use crate::data::{Access, Mode};
+use crate::error::{Error, Result};
 use crate::graph::{Item, Kind, Name, Use};
 use crate::sync::Mutex;
 use crate::timeline::{Activity, Role};
@@ -81,10 +81,18 @@ impl Graph {
     /// which its tasks were recorded with. `engine` is always the same.
     pub unsafe fn issue(&self, engine: &Arc<Engine>, accesses: &[Access]) -> Result<Arc<Verdict>> {
         let (needs, outline) = (Needs { engine, accesses }, &*self.outline);
-        let party = |Access { datum, mode }: &Access| Party {
-            name: datum.naming(),
-            input: if mode.fetches() { needs.residence(datum).check_input() } else { Ok(None) },
-            output: mode.writes().then(|| Verdict::new(engine)),
+        let input = |Access { datum, mode }: &Access| match mode {
+            // SAFETY: it is the graph's turn to write it.
+            Mode::MayWrite if unsafe { datum.is_unwritten() } => {
+                Err(Error::left_unwritten(&**datum))
+            }
+            _ if mode.fetches() => needs.residence(datum).check_input(),
+            _ => Ok(None),
+        };
+        let party = |access: &Access| Party {
+            name: access.datum.naming(),
+            input: input(access),
+            output: access.mode.writes().then(|| Verdict::new(engine)),
         };
         let data: Vec<_> = accesses.iter().map(party).collect();
         let (_room, mut placed) = engine.with_room(accesses, |ticket| {
@@ -104,7 +112,7 @@ impl Graph {
         let addresses: Vec<_> = placed.spots.iter().map(|spot| spot.address).collect();
         let built = match built.take() {
             Some(mut old) => old.point_at(&addresses).map(|()| built.insert(old))?,
-            None => built.insert(Built::new(gpu, outline, *memory, &addresses)?),
+            None => built.insert(Built::new(gpu, outline, *memory, accesses, &addresses)?),
         };
         placed.marks.push(*last_use);
 

@@ -12,6 +12,7 @@ pub(super) use self::vendor::Handles;
 use super::described::Decision;
 use super::engine::{State, lane_name};
 use super::issue::Job;
+use super::kept::Kept;
 use super::needs::{Needs, Placed};
 use super::service::{Relay, Service};
 use super::verdict::Verdict;
@@ -39,13 +40,16 @@ impl Job<'_> {
         let (engine, accesses) = (self.verdict.engine(), self.accesses);
         let (needs, gpu) = (Needs { engine, accesses }, engine.devices[*device].gpu);
         let producers = needs.producers()?;
+        let kept = Kept::new(needs, *device..device + 1)?;
         let (room, mut placed) =
             engine.with_room_alone(accesses, |it| needs.place(*device, &[], it))?;
         let relays = self.relays(&placed, &producers);
         let service = (!relays[0].is_empty()).then(|| Service::of(gpu)).transpose()?;
 
         let (lane, (mut state, reports)) = (placed.lane, needs.take_reports(1)?);
-        if let Err(error) = state.lanes.follow(lane, &mut placed.marks) {
+        // SAFETY: it is the task's turn, and the one device has all of each datum.
+        let wiped = unsafe { kept.wipe(&mut state.lanes, &mut placed) };
+        if let Err(error) = wiped.and_then(|()| state.lanes.follow(lane, &mut placed.marks)) {
             return needs.withdraw(state, &[], &reports).and(Err(error));
         }
         let started = state.stopwatch.start(state.lanes.stream(lane));

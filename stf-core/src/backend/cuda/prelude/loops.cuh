@@ -22,6 +22,9 @@ decide(const __grid_constant__ Turn turn) {
     loop.turns = turn.is_first ? 0 : loop.turns + 1;
     bool goes_on = loop.turns < turn.count;
     for (u64 at = 0; at < turn.condition_bytes; at++) goes_on |= turn.condition[at] != 0;
-    if (turn.is_first && !goes_on && loop.details[0] != 0) loop.abort = loop.cause = 1;
+    if (turn.is_first && loop.abort == 0) {
+        loop.abort = goes_on && loop.details[0] != 0;
+        loop.cause = !goes_on && (loop.details[0] | loop.details[1]) != 0;
+    }
     cudaGraphSetConditional(turn.handle, goes_on && loop.abort == 0);
 }

@@ -2,8 +2,8 @@
 
 // One for each task and each loop. Those of a loop's body come right after the loop's own.
 struct Record {
-    // A task's `Report`. For a loop, `abort` is 1 once it has failed, `details[0]` if what it would
-    // overwrite is poisoned, and `cause` if it has made no turn and so left that as it is.
+    // A task's `Report`. For a loop, `abort` is 1 once it has failed, `details[0]` if it would read
+    // poisoned data, `details[1]` if it would write some, and `cause` if it has then made no turn.
     u64 abort, cause, details[6];
     // The end of a task's `Control`.
     u64 control[3];
@@ -35,6 +35,22 @@ relay(const __grid_constant__ Relays relays) {
     const auto& own = relays.all[threadIdx.x];
     // The highest bit of a stamp says that its task was skipped.
     if ((*own.from << 1 >> 1) == own.failed) *own.to = own.stamp;
+}
+
+struct Wipe {
+    const u64* stamp;
+    u64 failed, bytes;
+    u8* elements;
+};
+
+// Comes before a `write()`, which starts from zeros if the last writer has failed. That is rare,
+// so one block does it.
+// clang-format off
+extern "C" __global__ void __launch_bounds__(256)
+wipe(const __grid_constant__ Wipe own) {
+    // clang-format on
+    if ((*own.stamp << 1 >> 1) != own.failed) return;
+    for (u64 at = threadIdx.x; at < own.bytes; at += blockDim.x) own.elements[at] = 0;
 }
 
 struct Collection {

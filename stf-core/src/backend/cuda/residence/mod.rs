@@ -84,6 +84,19 @@ impl Residence {
         }
     }
 
+    /// For a `write()`: drops contents that are known to be poisoned, so that the task starts from
+    /// zeros. If the producer's verdict is still out, this gives the stamp that its failure leaves.
+    pub fn check_kept(&self) -> Option<u64> {
+        match self.check_input() {
+            Ok(producer) => producer.map(|producer| producer.serial),
+            Err(poisoned) => {
+                self.datum.set_poison(Some(poisoned.root_cause().clone()));
+                self.state.lock().outdate_replicas();
+                None
+            }
+        }
+    }
+
     /// The datum may be of any flow.
     pub fn is_on_a_device(datum: &Datum) -> bool {
         let residence =
@@ -218,7 +231,11 @@ impl Replicas for Residence {
 
     fn is_idle(&self) -> bool {
         let is_complete = |mark| self.engine.is_complete(mark).unwrap_or(true);
-        self.earlier_users(Mode::Write).into_iter().all(is_complete)
+        self.earlier_users(Mode::Overwrite).into_iter().all(is_complete)
+    }
+
+    fn await_writer(&self) {
+        self.settle(&self.fetching.lock());
     }
 
     unsafe fn bring_home(&self, mode: Mode) -> Result<()> {

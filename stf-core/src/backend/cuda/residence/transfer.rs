@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 
 use super::replica::{Replica, State};
 use super::{Marks, Residence, Want};
+use crate::backend::cuda::driver::Stream;
 use crate::backend::cuda::engine::{Service, service_lane};
 use crate::backend::cuda::lanes::Mark;
 use crate::backend::cuda::service::{self, Relay};
@@ -42,13 +43,20 @@ impl Residence {
 
     fn upload(&self, state: &mut State, at: usize, wanted: Holding) -> Result<()> {
         let (datum, replica) = (&*self.datum, &mut state.replicas[at]);
-        // SAFETY: the caller reads the datum. A graph may be given what nothing has written, or what
-        // a failure has left.
-        if datum.is_token() || !unsafe { datum.is_allocated() } {
+        if datum.bytes() == 0 {
             return Ok(());
         }
         let (device, address, held, mut uses) =
             (replica.device, replica.address, replica.held, replica.uses());
+        // SAFETY: it is the turn of the caller's task.
+        if !unsafe { datum.is_allocated() } || datum.poison().is_some() {
+            // A `write()` of unwritten or poisoned data starts from zeros.
+            // SAFETY: the replica has that many bytes, and this follows all their uses.
+            let zero = |stream: &Stream| unsafe { stream.zero(address, held.bytes(datum)) };
+            let lane = service_lane(device, Service::Upload);
+            replica.written = self.engine.enqueue(lane, &mut uses, zero)?.1;
+            return Ok(());
+        }
         let routes = |part| Holding::routes(datum, [Holding::WHOLE, held], [Holding::WHOLE, part]);
         let mut send = |from: *const u8, offset: usize, bytes| {
             let cargo = Cargo { datum, device, address: address + offset as u64, bytes };

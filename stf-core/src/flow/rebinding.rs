@@ -1,0 +1,191 @@
+//! Which data is in each slot of a plan.
+//!
+//! `Plan::with` only notes its change, and the table is made when it is next needed. So rebinding all
+//! the data of a large plan, one by one, takes time in proportion to their number.
+
+use std::collections::{BTreeMap, HashMap};
+use std::iter::successors;
+use std::sync::{Arc, OnceLock};
+
+use crate::data::{Access, DatumRef, Mode, Owner, RegionIndex, refuse_overlaps};
+use crate::error::{Result, bail};
+use crate::replay::Script;
+
+/// A table is made at the latest when there is a change for each this many slots.
+const SLOTS_PER_CHANGE: usize = 16;
+
+/// The data in each slot.
+pub(super) struct Table {
+    slots: Vec<Slot>,
+    pub data: Arc<[DatumRef]>,
+    /// The token that orders the plan's runs comes last.
+    pub accesses: Vec<Access>,
+    /// Why the plan cannot run on this data, if so.
+    pub fitness: Result<()>,
+}
+
+#[derive(Clone)]
+struct Slot {
+    owner: Arc<Owner>,
+    /// The elements of the datum whose rebinding has put it there. A region follows the smallest
+    /// rebound datum that contains it.
+    source_len: usize,
+}
+
+/// One call of `Plan::with`, after the `earlier` ones.
+struct Change {
+    slots: Vec<(usize, Slot)>,
+    earlier: Option<Arc<Change>>,
+    /// With the earlier ones.
+    count: usize,
+}
+
+/// A long chain would overflow the stack if each link dropped the next.
+impl Drop for Change {
+    fn drop(&mut self) {
+        while let Some(mut earlier) = self.earlier.take().and_then(Arc::into_inner) {
+            self.earlier = earlier.earlier.take();
+        }
+    }
+}
+
+/// A table, and the changes since it was made.
+pub(super) struct Binding {
+    base: Arc<Table>,
+    changes: Option<Arc<Change>>,
+    changed: OnceLock<Arc<Table>>,
+}
+
+/// The data that a script was recorded with, by the serial number of their whole.
+pub(super) struct Relatives(HashMap<u64, (Vec<DatumRef>, RegionIndex)>);
+
+impl Relatives {
+    pub fn new(script: &Script) -> Self {
+        let mut families = HashMap::<_, (Vec<_>, RegionIndex)>::new();
+        for datum in script.data.iter().map(|owner| owner.datum()) {
+            let (all, index) = families.entry(datum.whole().origin.serial).or_default();
+            all.push(datum);
+            index.insert(datum);
+        }
+        Self(families)
+    }
+
+    /// Those that may lie inside `datum`, or overlap it.
+    pub fn near(&self, datum: DatumRef) -> Vec<DatumRef> {
+        match self.0.get(&datum.whole().origin.serial) {
+            Some((_, index)) if datum.member().is_some() && datum.len() > 0 => index.meeting(datum),
+            Some((all, _)) => all.clone(),
+            None => Vec::new(),
+        }
+    }
+}
+
+impl Table {
+    fn new(script: &Script, slots: Vec<Slot>, turn: DatumRef) -> Self {
+        let data: Arc<[_]> = slots.iter().map(|slot| slot.owner.datum()).collect();
+        let uses = script.uses().map(|it| Access { datum: data[it.slot as usize], mode: it.mode });
+        let accesses = uses.chain([Access { datum: turn, mode: Mode::Overwrite }]).collect();
+        Self { slots, data, accesses, fitness: Ok(()) }
+    }
+
+    /// The plan keeps overlapping data in step only where they are related as they were recorded.
+    fn check_overlaps(&self, script: &Script) -> Result<()> {
+        let mut families = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
+        for (it, access) in script.uses().zip(&self.accesses) {
+            let (recorded, bound) = families.entry(access.datum.whole().origin.serial).or_default();
+            recorded.push(script.data[it.slot as usize].datum());
+            bound.push(*access);
+        }
+        families.values().try_for_each(|(recorded, bound)| {
+            let is_as_recorded = |(old, new): (&DatumRef, &Access)| {
+                old.whole() == recorded[0].whole() && old.is_cut_like(new.datum)
+            };
+            if recorded.iter().zip(bound).all(is_as_recorded) {
+                Ok(())
+            } else {
+                refuse_overlaps(bound)
+            }
+        })
+    }
+}
+
+impl Binding {
+    /// The data that the script was recorded with. `turn` is the token of its runs.
+    pub fn new(script: &Script, turn: DatumRef) -> Self {
+        let slot = |owner| Slot { owner: Arc::clone(owner), source_len: usize::MAX };
+        Self::of(Arc::new(Table::new(script, script.data.iter().map(slot).collect(), turn)))
+    }
+
+    fn of(base: Arc<Table>) -> Self {
+        Self { base, changes: None, changed: OnceLock::new() }
+    }
+
+    /// The same with `new` in place of `old`, and its regions in place of those of `old`. `near` has
+    /// all the script's data that share elements with `old`.
+    pub fn with(
+        &self,
+        script: &Script,
+        near: &[DatumRef],
+        old: DatumRef,
+        new: DatumRef,
+    ) -> Result<Self> {
+        let (mut slots, mut moved, mut left) = (Vec::new(), Vec::new(), Vec::new());
+        for (slot, datum) in near.iter().filter_map(|&it| Some((script.find(it)?, it))) {
+            match datum.moved(old, new) {
+                Some(owner) => {
+                    slots.push((slot, Slot { owner, source_len: old.len() }));
+                    moved.push(datum);
+                }
+                None => left.push(datum),
+            }
+        }
+        if slots.is_empty() {
+            bail!(
+                Usage,
+                "the plan was not recorded with {}; a loop or an outer plan is recorded with the data \
+                 that its parts are bound to",
+                *old
+            );
+        }
+        for &other in &left {
+            let is_tied = |&&own: &&DatumRef| {
+                own.overlaps(other) && (script.writes(own) || script.writes(other))
+            };
+            if let Some(own) = moved.iter().find(is_tied) {
+                let (old, own, other) = (&*old, &**own, &*other);
+                bail!(
+                    Overlap,
+                    "cannot rebind {old}: {own} overlaps {other}, and the plan writes one"
+                );
+            }
+        }
+        let (base, earlier) = match self.changed.get() {
+            Some(table) => (Arc::clone(table), None),
+            None => (Arc::clone(&self.base), self.changes.clone()),
+        };
+        let count = 1 + earlier.as_ref().map_or(0, |it| it.count);
+        let changes = Some(Arc::new(Change { slots, earlier, count }));
+        let binding = Self { changes, ..Self::of(base) };
+        let is_due = count * SLOTS_PER_CHANGE >= script.data.len();
+        Ok(if is_due { Self::of(Arc::clone(binding.table(script))) } else { binding })
+    }
+
+    pub fn table(&self, script: &Script) -> &Arc<Table> {
+        let Some(last) = &self.changes else { return &self.base };
+        self.changed.get_or_init(|| {
+            let changes = Vec::from_iter(successors(Some(last), |change| change.earlier.as_ref()));
+            let (mut slots, mut may_overlap) =
+                (self.base.slots.clone(), self.base.fitness.is_err());
+            for (at, new) in changes.into_iter().rev().flat_map(|change| &change.slots) {
+                if new.source_len <= slots[*at].source_len {
+                    may_overlap |= new.owner.datum().kin.get().is_some();
+                    slots[*at] = new.clone();
+                }
+            }
+            let turn = self.base.accesses.last().expect("a plan has its token").datum;
+            let table = Table::new(script, slots, turn);
+            let fitness = if may_overlap { table.check_overlaps(script) } else { Ok(()) };
+            Arc::new(Table { fitness, ..table })
+        })
+    }
+}
