@@ -84,16 +84,12 @@ fn a_later_task_of_the_same_plan_does_not_run_on_what_it_has_left_unwritten() {
             let filling = turns_of(flow, turns, || flow.parallel_for(4, fill(1, y.write())))?;
             let plan = flow
                 .record(|| flow.run(&filling).and(flow.parallel_for(4, axpy(1, &y, sum.rw()))))?;
-            flow.run(&plan.repeat(2)?)?;
-            match turns {
-                0 => {
-                    _ = expect_error(
-                        flow.wait(&sum),
-                        ErrorKind::Unwritten,
-                        &["nothing has written `y`"],
-                    )
-                }
-                _ => assert_eq!(flow.wait(&sum)?, [7; 4]),
+            let ran = flow.run(&plan.repeat(2)?)?.wait();
+            if turns == 0 {
+                expect_error(ran, ErrorKind::Unwritten, &["nothing has written `y`"]);
+                expect_error(flow.wait(&sum), ErrorKind::Unwritten, &["nothing has written `y`"]);
+            } else {
+                assert_eq!(flow.wait(&sum)?, [7; 4]);
             }
         }
         Ok(())

@@ -26,7 +26,7 @@ impl Flow {
     /// Runs `body`, which can lend slices to the flow, and then waits for the tasks that use them.
     ///
     /// When it returns `Ok`, each slice holds what the tasks wrote. If a task that writes one
-    /// fails, its error is returned and that slice's values are unspecified. Handles that outlive
+    /// fails, its error is returned and that slice does not hold a result. Handles that outlive
     /// the scope are refused.
     ///
     /// ```
