@@ -11,6 +11,7 @@ mod one_sided;
 mod processes;
 mod random_flows;
 mod same_everywhere;
+mod sleeping_threads;
 mod task_flow;
 mod threads;
 

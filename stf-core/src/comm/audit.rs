@@ -84,6 +84,8 @@ pub(super) struct Audit {
     compared: usize,
     theirs: VecDeque<u64>,
     has_found_mismatch: bool,
+    /// Whether an entry or a frame has come since the last `tend`.
+    is_due: bool,
 }
 
 impl Audit {
@@ -91,7 +93,12 @@ impl Audit {
     pub fn note(&mut self, details: u64, entry: Entry) -> u64 {
         self.hash = mix(mix(self.hash, details), entry.fingerprint());
         self.own.push_back((self.hash, entry));
+        self.is_due = true;
         self.hash
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.is_due
     }
 
     pub fn is_far_ahead(&self) -> bool {
@@ -102,8 +109,8 @@ impl Audit {
         self.confirmed == self.first + self.own.len()
     }
 
-    /// With `beats`, the next rank hears from this one in any case.
-    pub fn tend(&mut self, post: &mut Post, beats: bool) {
+    /// With `beats`, the next rank hears from this one in any case. Returns whether it was due.
+    pub fn tend(&mut self, post: &mut Post, beats: bool) -> bool {
         let (next, previous) =
             ((post.rank + 1) % post.ranks, (post.rank + post.ranks - 1) % post.ranks);
         let unsent = self.own.range(self.sent - self.first..);
@@ -132,14 +139,17 @@ impl Audit {
         let settled = self.confirmed.min(self.compared);
         self.own.drain(..settled - self.first);
         self.first = settled;
+        std::mem::take(&mut self.is_due)
     }
 
     pub fn on_hashes(&mut self, body: &[u8]) {
         self.theirs.extend(body.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)));
+        self.is_due = true;
     }
 
     pub fn on_confirmed(&mut self, entries: usize) {
         self.confirmed = entries.clamp(self.confirmed, self.sent);
+        self.is_due = true;
     }
 
     pub fn describe_mismatch(

@@ -1,5 +1,5 @@
-//! One rank's end of all messages. Whoever waits for one serves the endpoint meanwhile, and the
-//! progress thread does so when nobody waits.
+//! One rank's end of all messages. Whoever waits for one serves the endpoint at first, and the
+//! progress thread does so when nobody waits or the waiters have gone to sleep.
 
 use std::collections::HashSet;
 use std::num::NonZeroU64;
@@ -15,8 +15,9 @@ use super::frame::Frame;
 use super::one_sided::Exchange;
 use super::parcels::Parcels;
 use super::post::{Post, malformed};
+use super::progress::Backoff;
 use super::transport::{Event, Transport};
-use super::{Backoff, Commons, Done, Span, lock};
+use super::{Commons, Done, Span, lock};
 use crate::error::{Error, ErrorKind, Result};
 
 /// Hashes wait this long for others, so that the audit adds few messages.
@@ -51,8 +52,19 @@ pub(crate) struct Endpoint {
     pub(super) is_helped: AtomicBool,
     /// The same for sending something that may soon be answered.
     pub(super) has_sent: AtomicBool,
-    pub(super) bell: OnceLock<Thread>,
+    progress_thread: OnceLock<Thread>,
+    /// Whether the transport wakes the progress thread, so that nobody has to poll it.
+    announces_arrivals: AtomicBool,
     pub(super) epochs: AtomicU64,
+}
+
+/// What an endpoint needs of its progress thread.
+pub(super) enum Need {
+    /// It has just been active.
+    Serving,
+    /// Something can happen that would not wake the thread.
+    Polling,
+    Nothing,
 }
 
 pub(super) struct Core {
@@ -60,10 +72,19 @@ pub(super) struct Core {
     parcels: Parcels,
     agreements: Agreements,
     pub exchange: Option<Exchange>,
+    /// The threads that sleep in `serve_until`.
+    sleepers: Vec<Thread>,
     next_audit: Instant,
     last_beat: Instant,
     /// Counted in this rank's own beats, so that a job which is suspended as a whole survives.
     missed_beats: u32,
+}
+
+impl Core {
+    /// Comes after any change that a sleeper may be waiting for.
+    pub fn wake_sleepers(&mut self) {
+        self.sleepers.drain(..).for_each(|thread| thread.unpark());
+    }
 }
 
 impl Endpoint {
@@ -73,22 +94,29 @@ impl Endpoint {
             parcels: Parcels::default(),
             agreements: Agreements::default(),
             exchange: None,
+            sleepers: Vec::new(),
             next_audit: Instant::now(),
             last_beat: Instant::now(),
             missed_beats: 0,
         };
-        let (audit, broken, is_helped, has_sent, bell, epochs) = Default::default();
         Arc::new(Self {
             rank,
             terms,
             core: Mutex::new(core),
-            audit,
-            broken,
-            is_helped,
-            has_sent,
-            bell,
-            epochs,
+            audit: Mutex::default(),
+            broken: OnceLock::new(),
+            is_helped: AtomicBool::new(false),
+            has_sent: AtomicBool::new(false),
+            progress_thread: OnceLock::new(),
+            announces_arrivals: AtomicBool::new(false),
+            epochs: AtomicU64::new(0),
         })
+    }
+
+    pub(super) fn set_progress_thread(&self, thread: &Thread) {
+        self.progress_thread.get_or_init(|| thread.clone());
+        let announces = self.with_core(|core| core.post.transport.wake_on_arrival(thread));
+        self.announces_arrivals.store(announces, Relaxed);
     }
 
     /// Why the ranks cannot go on together, if they cannot.
@@ -103,8 +131,12 @@ impl Endpoint {
             return Err(error.clone());
         }
         let mut audit = lock(&self.audit);
+        let was_due = audit.is_due();
         let (hash, is_far_ahead) = (audit.note(details, entry), audit.is_far_ahead());
         drop(audit);
+        if !was_due {
+            self.wake_progress_thread();
+        }
         if is_far_ahead {
             before_waiting();
             self.serve_until(|| self.broken().is_some() || !lock(&self.audit).is_far_ahead());
@@ -180,6 +212,7 @@ impl Endpoint {
             core.exchange.iter().for_each(|exchange| _ = exchange.stop(error));
             core.parcels.break_off(&mut core.post, error);
             core.agreements.break_off(error);
+            core.wake_sleepers();
         }
     }
 
@@ -194,8 +227,12 @@ impl Endpoint {
     fn ring(&self) {
         self.has_sent.store(true, Relaxed);
         if !self.is_helped.load(Relaxed) {
-            self.bell.get().inspect(|thread| thread.unpark());
+            self.wake_progress_thread();
         }
+    }
+
+    pub(super) fn wake_progress_thread(&self) {
+        self.progress_thread.get().inspect(|thread| thread.unpark());
     }
 
     /// Hands the endpoint back to the progress thread at once.
@@ -204,14 +241,47 @@ impl Endpoint {
         self.ring();
     }
 
-    pub fn serve_until(&self, mut is_over: impl FnMut() -> bool) {
+    /// Waits for something that only serving the endpoint brings about, and that `is_over` merely
+    /// looks at. A long wait sleeps, if the transport allows.
+    pub fn serve_until(&self, is_over: impl FnMut() -> bool) {
+        self.wait(self.announces_arrivals.load(Relaxed), is_over);
+    }
+
+    /// Serves the endpoint while waiting for something that wakes nobody, such as a GPU's progress.
+    pub fn poll_until(&self, is_over: impl FnMut() -> bool) {
+        self.wait(false, is_over);
+    }
+
+    fn wait(&self, may_sleep: bool, mut is_over: impl FnMut() -> bool) {
         let mut backoff = Backoff::start();
         while !is_over() {
             let was_active = self.help();
             if is_over() {
                 return;
             }
-            backoff.pause(was_active);
+            match backoff.yield_or_nap(was_active) {
+                None => {}
+                Some(_) if may_sleep => return self.sleep_until(is_over),
+                Some(nap) => thread::park_timeout(nap),
+            }
+        }
+    }
+
+    /// The thread joins the sleepers before each look, so it is woken by any change that it misses.
+    fn sleep_until(&self, mut is_over: impl FnMut() -> bool) {
+        let own = thread::current();
+        self.is_helped.store(false, Relaxed);
+        self.wake_progress_thread();
+        loop {
+            self.with_core(|core| {
+                if core.sleepers.iter().all(|sleeper| sleeper.id() != own.id()) {
+                    core.sleepers.push(own.clone());
+                }
+            });
+            if is_over() {
+                return;
+            }
+            thread::park();
         }
     }
 
@@ -223,8 +293,25 @@ impl Endpoint {
 
     /// Does what can be done now, unless another thread is at it. Returns whether more may follow.
     pub(super) fn serve(&self) -> bool {
-        let Ok(mut core) = self.core.try_lock() else { return false };
-        let core = &mut *core;
+        self.core.try_lock().is_ok_and(|mut core| self.take_turn(&mut core))
+    }
+
+    /// `serve`, for the progress thread when it is about to sleep. This waits for the lock, because the
+    /// thread that has it may leave events behind.
+    pub(super) fn serve_before_rest(&self) -> Need {
+        if !self.announces_arrivals.load(Relaxed) {
+            return Need::Polling;
+        }
+        let core = &mut *lock(&self.core);
+        if self.take_turn(core) {
+            return Need::Serving;
+        }
+        let needs_polling = core.exchange.as_ref().is_some_and(|exchange| exchange.takes_commands)
+            || lock(&self.audit).is_due();
+        if needs_polling { Need::Polling } else { Need::Nothing }
+    }
+
+    fn take_turn(&self, core: &mut Core) -> bool {
         let mut is_active = core.exchange.as_mut().is_some_and(|it| it.serve(&mut core.post));
         core.post.flush();
         for _ in 0..EVENTS_PER_TURN {
@@ -242,6 +329,9 @@ impl Endpoint {
         }
         if self.terms.ranks > 1 {
             self.keep_watch(core);
+        }
+        if is_active {
+            core.wake_sleepers();
         }
         is_active || core.parcels.is_busy() || core.post.transport.is_busy()
     }
@@ -264,8 +354,11 @@ impl Endpoint {
             eprintln!("stf: rank {silent} has been silent for {patience:?}, so the job is ended");
             core.post.transport.abort();
         }
-        lock(&self.audit).tend(&mut core.post, beats);
+        let has_advanced = lock(&self.audit).tend(&mut core.post, beats);
         core.post.flush();
+        if has_advanced {
+            core.wake_sleepers();
+        }
     }
 
     /// Returns whether it held more than the audit's frames.

@@ -23,7 +23,7 @@ pub(crate) use one_sided::{
     Update, WORKSPACE,
 };
 pub(crate) use parcels::is_bulk;
-pub(crate) use progress::{Backoff, Progress};
+pub(crate) use progress::Progress;
 pub(crate) use span::Span;
 pub(crate) use transport::Mailboxes;
 #[cfg(feature = "mpi")]

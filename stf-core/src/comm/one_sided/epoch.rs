@@ -144,12 +144,15 @@ impl Epoch {
         let outcome = epoch.endpoint.agree(mix(key, 1), Ok(())).and_then(|()| {
             epoch.peers =
                 epoch.endpoint.terms.commons.iter().flat_map(|it| it.peers(&epoch.own)).collect();
+            epoch.set_takes_commands(true);
+            epoch.endpoint.wake_progress_thread();
             let outer = CURRENT.replace(Some(NonNull::from(&epoch)));
             let outcome = unwind::catch(|| body(&epoch));
             CURRENT.set(outer);
             outcome.as_ref().err().inspect(|error| epoch.fail(error));
             epoch.own.has_launched.store(true, Release);
             epoch.settle();
+            epoch.set_takes_commands(false);
             epoch.endpoint.agree(mix(key, 2), epoch.require_no_failure())
         });
         epoch.withdraw();
@@ -168,7 +171,13 @@ impl Epoch {
             .map(|seed| Shuffle::new(mix(mix(seed, key), endpoint.rank as u64)));
         let (cause, may_launch, has_launched) = <(Arc<_>, _, _)>::default();
         let proxy = Proxy::new(key, ring, shuffle);
-        let exchange = Exchange { key, windows: windows.clone(), cause: Arc::clone(&cause), proxy };
+        let exchange = Exchange {
+            key,
+            windows: windows.clone(),
+            cause: Arc::clone(&cause),
+            proxy,
+            takes_commands: false,
+        };
         endpoint.with_core(|core| core.exchange = Some(exchange));
         let own = Arc::new(Exposed { key, windows, is_on_gpu, may_launch, has_launched });
         let commons =
@@ -186,9 +195,15 @@ impl Epoch {
         }
     }
 
+    fn set_takes_commands(&self, takes_commands: bool) {
+        self.endpoint.with_core(|core| {
+            core.exchange.as_mut().expect("the epoch is open").takes_commands = takes_commands;
+        });
+    }
+
     /// Waits until all that this rank has issued is complete, or after a failure all that was sent.
     fn settle(&self) {
-        self.endpoint.serve_until(|| {
+        self.endpoint.poll_until(|| {
             self.endpoint.broken().is_some()
                 || self.endpoint.with_core(|core| {
                     let exchange = core.exchange.as_mut().expect("the epoch is open");
@@ -203,7 +218,7 @@ impl Epoch {
         drop(peers);
         endpoint.terms.commons.iter().for_each(|commons| commons.set(endpoint.rank, None));
         endpoint.with_core(|core| core.exchange = None);
-        endpoint.serve_until(|| Arc::get_mut(&mut own).is_some());
+        endpoint.poll_until(|| Arc::get_mut(&mut own).is_some());
     }
 
     /// That of the task whose body this thread has started.
@@ -220,8 +235,10 @@ impl Epoch {
     /// Ends the waits of all ranks. Only the first failure counts.
     pub fn fail(&self, error: &Error) {
         let error = error.clone().in_task(&self.label);
-        self.endpoint
-            .with_core(|core| core.exchange.iter().for_each(|it| it.abort(&mut core.post, &error)));
+        self.endpoint.with_core(|core| {
+            core.exchange.iter().for_each(|it| it.abort(&mut core.post, &error));
+            core.wake_sleepers();
+        });
     }
 
     #[inline]
@@ -259,12 +276,12 @@ impl Epoch {
         let first = on_gpus().next().unwrap_or(&self.own);
         let guard = Arc::ptr_eq(first, &self.own).then(guard);
         self.own.may_launch.store(true, Release);
-        self.endpoint.serve_until(|| first.may_launch.load(Acquire) || self.failure().is_some());
+        self.endpoint.poll_until(|| first.may_launch.load(Acquire) || self.failure().is_some());
         let launched = launch();
         self.own.has_launched.store(true, Release);
         if guard.is_some() {
             let have_launched = || on_gpus().all(|peer| peer.has_launched.load(Acquire));
-            self.endpoint.serve_until(|| have_launched() || self.failure().is_some());
+            self.endpoint.poll_until(|| have_launched() || self.failure().is_some());
         }
         launched
     }

@@ -17,6 +17,8 @@ pub(in crate::comm) struct Exchange {
     /// The first failure on any rank.
     pub(super) cause: Arc<OnceLock<Error>>,
     pub(super) proxy: Proxy,
+    /// Whether the task's body is running. It fills the ring without waking anybody.
+    pub takes_commands: bool,
 }
 
 impl Exchange {
@@ -112,7 +114,8 @@ mod tests {
             )
         };
         let (cause, proxy) = (Arc::default(), Proxy::new(1, ring, None));
-        let mut exchange = Exchange { key: 1, windows: vec![window], cause, proxy };
+        let mut exchange =
+            Exchange { key: 1, windows: vec![window], cause, proxy, takes_commands: false };
         let transport = Mailboxes::connected(2, None).next().unwrap();
         exchange.handle(&mut Post::new(0, 2, Box::new(transport)), 1, frame, body).unwrap();
         (memory, exchange.cause.get().is_some_and(|cause| cause.kind() == ErrorKind::Index))

@@ -71,7 +71,7 @@ impl Epoch {
     fn serve_until(&self, mut attempt: impl FnMut() -> bool) -> Result<()> {
         let mut is_done = attempt();
         if !is_done {
-            self.endpoint.serve_until(|| {
+            self.endpoint.poll_until(|| {
                 is_done = is_done || attempt();
                 is_done || self.failure().is_some()
             });

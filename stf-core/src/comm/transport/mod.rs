@@ -40,8 +40,11 @@ pub(crate) trait Transport: Send {
     /// Whether something is known to be on its way, which needs polling.
     fn is_busy(&self) -> bool;
 
-    /// Asks for that thread to be unparked when there is an event, if the transport can tell.
-    fn wake_on_arrival(&mut self, _thread: &Thread) {}
+    /// Asks for that thread to be unparked when there is an event. Returns whether the transport can
+    /// do that; otherwise it has to be polled.
+    fn wake_on_arrival(&mut self, _thread: &Thread) -> bool {
+        false
+    }
 
     /// All ranks call this, when they have nothing more to say.
     fn close(&mut self) {}

@@ -89,7 +89,8 @@ impl Transport for Mailboxes {
         self.has_delayed_events
     }
 
-    fn wake_on_arrival(&mut self, thread: &Thread) {
+    fn wake_on_arrival(&mut self, thread: &Thread) -> bool {
         self.all[self.rank].bell.get_or_init(|| thread.clone());
+        true
     }
 }
