@@ -160,7 +160,7 @@ impl EpochJob<'_> {
 
         let has_ended = AtomicBool::new(false);
         let serve = || {
-            epoch.endpoint.serve_until(|| {
+            epoch.endpoint.poll_until(|| {
                 epoch.failure().inspect(|_| abort.store(1, Relaxed));
                 has_ended.load(Acquire)
             });
