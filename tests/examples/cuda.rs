@@ -1,6 +1,7 @@
 //! Machines that lack something, and the cache of compiled kernels.
 
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 use std::{env, fs, thread};
 
 use tempfile::TempDir;
@@ -64,9 +65,13 @@ fn a_gpu_that_is_too_small_says_so() {
 
 /// Whether `axpy` had to compile its kernel.
 fn compiles(cache: &Path) -> bool {
+    program_compiles(Program::new("axpy"), cache)
+}
+
+fn program_compiles(program: Program, cache: &Path) -> bool {
     let reports = TempDir::new().unwrap();
-    let axpy = Program::new("axpy").env("STF_CACHE_DIR", cache.to_str().unwrap());
-    axpy.env("SIM_REPORTS", reports.path().to_str().unwrap()).succeeds();
+    let program = program.env("STF_CACHE_DIR", cache.to_str().unwrap());
+    program.env("SIM_REPORTS", reports.path().to_str().unwrap()).succeeds();
     fs::read_dir(reports.path()).unwrap().next().is_some()
 }
 
@@ -87,6 +92,43 @@ fn a_bad_cache_costs_a_recompile_and_nothing_else() {
     }
     // Not even root can make a folder there.
     assert!(compiles(&file.join("folder")));
+}
+
+#[test]
+#[ignore = "needs the simulated driver: `scripts/test-all cuda`"]
+fn a_full_cache_loses_its_own_least_recently_used_files() {
+    let cache = TempDir::new().unwrap();
+    assert!(compiles(cache.path()));
+    let axpy = fs::read_dir(cache.path()).unwrap().next().unwrap().unwrap().path();
+    let own_contents = fs::read(&axpy).unwrap();
+    let set_last_use = |path: &Path, day: u64| {
+        let time = SystemTime::UNIX_EPOCH + Duration::from_secs(day * 86_400);
+        fs::File::options().write(true).open(path).unwrap().set_modified(time).unwrap();
+    };
+    // The files are sparse, so they take no room on the disk.
+    let plant = |name: &str, contents: &[u8], day| {
+        let path = cache.path().join(name);
+        fs::write(&path, contents).unwrap();
+        fs::File::options().write(true).open(&path).unwrap().set_len(400 << 20).unwrap();
+        set_last_use(&path, day);
+        path
+    };
+    let others = [plant("0000000000000009.cubin", b"\x7fELF", 1), plant("kept", &own_contents, 1)];
+    set_last_use(&axpy, 2);
+    let own = [5, 3, 4].map(|day| plant(&format!("{day:016x}.cubin"), &own_contents, day));
+    let remaining = || own.each_ref().map(|path| path.exists());
+
+    assert!(!compiles(cache.path()));
+    let compile_sum = || program_compiles(Program::new("sum"), cache.path());
+    thread::scope(|scope| (0..2).for_each(|_| drop(scope.spawn(compile_sum))));
+    assert_eq!(remaining(), [true, false, true]);
+    assert!(!compiles(cache.path()) && !compile_sum());
+
+    fs::remove_file(&axpy).unwrap();
+    assert!(program_compiles(Program::new("axpy").env("STF_CACHE_MIB", "500"), cache.path()));
+    assert_eq!(remaining(), [true, false, false]);
+    assert!(others.iter().all(|path| path.exists()));
+    Program::new("axpy").env("STF_CACHE_MIB", "1 GB").fails("STF_CACHE_MIB is \"1 GB\"");
 }
 
 #[test]

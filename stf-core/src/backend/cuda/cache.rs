@@ -1,19 +1,32 @@
 //! Compiled kernels on the disk.
 //!
 //! A file is a checksum, the whole key, and the cubin. One that is damaged, half written or of
-//! another key fails to match, and is written anew.
+//! another key fails to match, and is written anew. Its time of modification is that of its last use.
+//!
+//! Processes share the folder without a lock: losing a file to another one only costs a recompile.
 
+use std::env;
+use std::fs::{self, DirEntry, File};
 use std::hash::{DefaultHasher, Hasher};
-use std::path::PathBuf;
-use std::{env, fs};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
-use crate::error::Result;
+use crate::error::{Result, bail};
+
+const DEFAULT_LIMIT_MIB: u64 = 1024;
+
+/// Every key starts with this, which tells the cache's files from others in its folder.
+pub(super) const KEY_PREFIX: &str = "NVRTC (";
+
+const CHECKSUM_BYTES: usize = size_of::<u64>();
 
 pub(super) fn get_or_insert(
     key: &str,
     compile: impl FnOnce() -> Result<Vec<u8>>,
 ) -> Result<Vec<u8>> {
     let Some(folder) = folder() else { return compile() };
+    let limit = limit()?;
     let key = [key.as_bytes(), b"\0"].concat();
     let path = folder.join(format!("{:016x}.cubin", hash(&key)));
     if let Ok(file) = fs::read(&path)
@@ -21,6 +34,10 @@ pub(super) fn get_or_insert(
         && u64::from_le_bytes(*checksum) == hash(contents)
         && let Some(cubin) = contents.strip_prefix(&key[..])
     {
+        _ = File::options()
+            .write(true)
+            .open(&path)
+            .and_then(|it| it.set_modified(SystemTime::now()));
         return Ok(cubin.to_vec());
     }
     let cubin = compile()?;
@@ -28,7 +45,50 @@ pub(super) fn get_or_insert(
     let file = [&hash(&contents).to_le_bytes()[..], &contents].concat();
     // A cache that cannot be written only costs time.
     _ = fs::create_dir_all(&folder).and_then(|()| fs::write(path, file));
+    _ = evict(&folder, limit);
     Ok(cubin)
+}
+
+/// In bytes.
+fn limit() -> Result<u64> {
+    let Some(text) = env::var_os("STF_CACHE_MIB").filter(|text| !text.is_empty()) else {
+        return Ok(DEFAULT_LIMIT_MIB << 20);
+    };
+    match text.to_string_lossy().trim().parse::<u64>() {
+        Ok(mebibytes) => Ok(mebibytes.saturating_mul(1 << 20)),
+        Err(_) => bail!(Config, "STF_CACHE_MIB is {text:?}, not a whole number of MiB"),
+    }
+}
+
+/// Deletes the cache's least recently used files, until the rest take at most `limit` bytes.
+fn evict(folder: &Path, limit: u64) -> io::Result<()> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder)?.flatten().filter(is_own) {
+        // Another process may have deleted it since.
+        if let Ok(metadata) = entry.metadata() {
+            files.push((metadata.modified()?, metadata.len(), entry.path()));
+        }
+    }
+    files.sort_unstable();
+    let mut total = 0;
+    for (_, bytes, path) in files.into_iter().rev() {
+        total += bytes;
+        if total > limit {
+            _ = fs::remove_file(path);
+        }
+    }
+    Ok(())
+}
+
+/// The folder can be one of the user's, with cubins of other programs.
+fn is_own(entry: &DirEntry) -> bool {
+    let name = entry.file_name();
+    let stem = name.to_str().and_then(|name| name.strip_suffix(".cubin"));
+    let mut start = [0; CHECKSUM_BYTES + KEY_PREFIX.len()];
+    stem.is_some_and(|stem| stem.len() == 16 && stem.bytes().all(|it| it.is_ascii_hexdigit()))
+        && entry.file_type().is_ok_and(|kind| kind.is_file())
+        && File::open(entry.path()).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start.ends_with(KEY_PREFIX.as_bytes())
 }
 
 fn folder() -> Option<PathBuf> {

@@ -59,7 +59,8 @@ pub(super) fn users_cubin(source: &str, architecture: usize) -> Result<Vec<u8>> 
 fn compile(name: &str, source: &str, options: &[&str], architecture: usize) -> Result<Vec<u8>> {
     let target = format!("--gpu-architecture=sm_{architecture}");
     let options = [options, &[&target]].concat();
-    let key = format!("NVRTC {:?} {options:?}\n{source}", version()?);
+    let (major, minor) = version()?;
+    let key = format!("{}{major}, {minor}) {options:?}\n{source}", cache::KEY_PREFIX);
     cache::get_or_insert(&key, || Program::new(name, source)?.compile(&options))
 }
 
