@@ -19,6 +19,10 @@ pub(crate) struct Whereabouts {
     pub bands: Option<Bands>,
     /// Unlike the rest, this is about this rank alone: it has memory, current or not.
     pub is_stored: bool,
+    /// Each rank has filled its own copy, and the audit has yet to compare them.
+    pub needs_comparing: bool,
+    /// It has been frozen, and each rank thaws it at a time of its own.
+    pub may_be_frozen: bool,
     /// What the audit calls it, and its fingerprint.
     pub identity: Option<(Arc<str>, u64)>,
 }

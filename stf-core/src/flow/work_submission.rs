@@ -233,6 +233,7 @@ impl Flow {
                 |mut visit: &mut dyn FnMut(Leaf<'_>)| K::Params::list_leaves(&bound, &mut visit);
             let venue = Venue {
                 anchor: None,
+                kernel: self.runtime.kernel_call::<K>(&leaves, setup, is_banded),
                 rank: setup.details.as_ref().and_then(|it| it.rank),
                 shares: self
                     .runtime

@@ -17,7 +17,7 @@ pub(crate) use self::log::Log;
 use self::program::Program;
 pub(crate) use self::program::{Rehearsed, Run};
 pub(crate) use self::script::{Script, resolve};
-pub(crate) use self::step::{Body, Share, Step, Venue};
+pub(crate) use self::step::{Body, KernelCall, Share, Step, Venue};
 use crate::backend::cpu::{Circuit, Node, Team};
 use crate::backend::cuda::Engine;
 use crate::graph::Name;

@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use smallvec::SmallVec;
+
 use crate::backend::cpu::{Options, Team};
 use crate::backend::cuda::{LaunchPlan, Library};
 use crate::data::Access;
@@ -53,6 +55,17 @@ pub(crate) struct Venue {
     pub shares: Option<Arc<[Share]>>,
     /// For a recorded closure that may keep state, the rank of its first run.
     pub anchor: Option<Arc<OnceLock<usize>>>,
+    pub kernel: Option<Arc<KernelCall>>,
+}
+
+/// What the ranks compare of a kernel, besides its action and its data.
+pub(crate) struct KernelCall {
+    /// With its generic arguments.
+    pub type_name: &'static str,
+    /// As the program has given them. The geometry may differ, since it depends on the rank's devices.
+    pub widths: SmallVec<[usize; 3]>,
+    /// A checksum of the arguments that go by value, if it has any and runs on bands.
+    pub numbers: Option<u64>,
 }
 
 /// What each rank gets of an argument, if all run the kernel.

@@ -12,6 +12,9 @@ use crate::graph::{Contents, Series};
 
 impl Runtime {
     pub fn adopt(self: &Arc<Self>, datum: Datum, contents: Contents) -> Arc<Owner> {
+        if contents != Contents::Unwritten {
+            self.note_filled_by_each_rank(&datum);
+        }
         self.adopt_as(Series::Program, datum, contents)
     }
 
