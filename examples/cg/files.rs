@@ -1,18 +1,46 @@
-//! Vectors, as files with one number a line.
+//! Vectors, as Matrix Market files or files with one number a line.
 
 use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::market::read_lines;
+use crate::market::{self, text};
+
+pub fn read_vector(path: &Path, rows: usize) -> Result<Vec<f64>> {
+    let text = text::read(path)?;
+    let is_banner = |(_, line): (_, &str)| line.to_lowercase().starts_with("%%matrixmarket");
+    if text::lines(&text).next().is_some_and(is_banner) {
+        parse_market(&text, rows)
+    } else {
+        parse_list(&text, rows)
+    }
+}
+
+/// One column or one row. Entries at the same place add up, and missing ones are 0.
+fn parse_market(text: &str, rows: usize) -> Result<Vec<f64>> {
+    let entries = market::parse(text, &["real", "integer"], |size @ [height, width]| {
+        ensure!(
+            size == [rows, 1] || size == [1, rows],
+            "the file is {height} x {width}, and the matrix needs one column of {rows} rows"
+        );
+        Ok(())
+    })?;
+    let mut values = vec![0.0_f64; rows];
+    for (row, column, value) in entries.triplet_iter() {
+        let at = row.max(column);
+        values[at] += value;
+        ensure!(values[at].is_finite(), "entry {} is {}", at + 1, values[at]);
+    }
+    Ok(values)
+}
 
 /// Lines that start with `%` or `#` are comments.
-pub fn read_vector(path: &Path, rows: usize) -> Result<Vec<f64>> {
-    let lines = read_lines(path)?.into_iter().filter(|(_, line)| !line.starts_with(['%', '#']));
-    let parse = |(number, line): (usize, String)| {
-        let value = line.parse::<f64>().ok().filter(|value| value.is_finite());
-        value.with_context(|| format!("line {number} is `{line}`, not one finite number"))
+fn parse_list(text: &str, rows: usize) -> Result<Vec<f64>> {
+    let lines = text::lines(text).filter(|(_, line)| !line.starts_with(['%', '#']));
+    let parse = |(number, line): (usize, &str)| {
+        text::number(line)
+            .with_context(|| format!("line {number} is `{line}`, not one finite number"))
     };
     let values = lines.map(parse).collect::<Result<Vec<_>>>()?;
     let found = values.len();

@@ -29,11 +29,11 @@ use crate::system::System;
 #[derive(Parser)]
 #[command(name = "cg", after_help = "STF_DEVICES and STF_WORKERS choose where it runs.")]
 struct Args {
-    /// A, in Matrix Market format [default: a 2-D Poisson problem]
+    /// A, in Matrix Market format, plain or gzipped [default: a 2-D Poisson problem]
     #[arg(value_name = "MATRIX.mtx")]
     matrix: Option<PathBuf>,
 
-    /// b, one number a line [default: A * ones]
+    /// b, in Matrix Market format or one number a line [default: A * ones]
     #[arg(long, value_name = "FILE")]
     rhs: Option<PathBuf>,
 

@@ -1,8 +1,11 @@
 //! `cg`, and the matrix files that the examples read.
 
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use tempfile::TempDir;
 
 use crate::common::devices;
@@ -37,11 +40,17 @@ impl Folder {
         Program::new("cg").args([self.file("a.mtx", matrix)])
     }
 
-    fn solve(&self, cg: Program, rhs: &str) -> Vec<f64> {
+    fn solve(&self, cg: Program, rhs: impl AsRef<[u8]>) -> Vec<f64> {
         let (rhs, output) = (self.file("b.txt", rhs), self.file("x.txt", ""));
         cg.args([Path::new("--rhs"), &rhs, Path::new("--output"), &output]).succeeds();
         fs::read_to_string(output).unwrap().lines().map(|line| line.parse().unwrap()).collect()
     }
+}
+
+fn gzipped(contents: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+    encoder.write_all(contents.as_ref()).unwrap();
+    encoder.finish().unwrap()
 }
 
 #[track_caller]
@@ -93,10 +102,13 @@ fn files_as_people_save_them_give_the_same_results() {
     let wide = "\u{feff}".chars().chain(SMALL.chars()).map(|c| (c as u16).to_le_bytes());
     let texts = [
         SMALL.replace('\n', "\r\n"),
+        SMALL.replace('\n', "\r"),
         SMALL.replace('\n', "  \n\n% note\n"),
         SMALL.replace(' ', " \t"),
         SMALL.replace("real", "integer").replace(".0", ""),
         SMALL.replace(".0", ".0E+00"),
+        SMALL.replace("4.0", "0.4D+01").replace("3.0", "30d-1"),
+        SMALL.replace("2 1 1.0", "+2 +1 +1.0").replace("3 3 5", "+3 +3 +5"),
         SMALL.to_uppercase(),
         SMALL.trim_end().to_owned(),
         format!("\u{feff}{SMALL}"),
@@ -104,12 +116,58 @@ fn files_as_people_save_them_give_the_same_results() {
         dense.to_owned(),
     ];
     let folder = Folder::new();
-    for matrix in texts.map(String::into_bytes).into_iter().chain([wide.flatten().collect()]) {
+    let in_two_members = [gzipped(&SMALL[..60]), gzipped(&SMALL[60..])].concat();
+    let binary = [wide.flatten().collect(), gzipped(SMALL), in_two_members];
+    for matrix in texts.map(String::into_bytes).into_iter().chain(binary) {
         let x = folder.solve(folder.cg(matrix), "\u{feff}# b\r\n 6\r\n\r\n+1e1 \r\n8.");
         assert_close(&x, &[1.0, 2.0, 3.0]);
         let report = |name| Program::new(name).args([folder.0.path().join("a.mtx")]).succeeds();
         assert_close(&[report("cholesky").number("logdet")], &[18.0_f64.ln()]);
         assert_eq!(report("pagerank").text("links"), "7");
+    }
+}
+
+#[test]
+fn a_right_side_can_be_a_matrix_market_file() {
+    let folder = Folder::new();
+    let array = "%%MatrixMarket matrix array real general\n% b\n3 1\n6\n1.0D+01\n8\n";
+    for rhs in [
+        array.into(),
+        gzipped(array),
+        gzipped("6\n1d1\n8\n"),
+        array.replace("3 1", "1 3").into(),
+        array.replace("matrix", "vector").replace("3 1", "3").into(),
+    ] {
+        assert_close(&folder.solve(folder.cg(SMALL), rhs), &[1.0, 2.0, 3.0]);
+    }
+    // b is (5, 0, -9): an entry is missing, and another is given in two parts.
+    for rhs in [
+        "%%MatrixMarket matrix coordinate integer general\n3 1 3\n3 1 -9\n1 1 2\n1 1 3\n",
+        "%%MatrixMarket vector coordinate real general\n3 2\n3 -9\n1 5\n",
+    ] {
+        let x = folder.solve(folder.cg(SMALL), rhs);
+        assert_close(&x, &[16.0 / 18.0, 26.0 / 18.0, -94.0 / 18.0]);
+    }
+}
+
+#[test]
+fn an_archive_or_a_damaged_download_gets_its_cause() {
+    let tar = [&b"a/a.mtx"[..], &[0; 250], b"ustar", &[0; 250], SMALL.as_bytes()].concat();
+    let whole = gzipped(SMALL);
+    let cases = [
+        (gzipped(&tar), "the file is a tar archive: unpack it"),
+        (tar, "the file is a tar archive"),
+        (b"PK\x03\x04\x14\0".into(), "the file is a zip archive"),
+        (b"BZh91AY&SY".into(), "compressed with bzip2"),
+        (gzipped(&whole), "compressed with gzip twice"),
+        (whole[..whole.len() - 10].into(), "cannot unpack it; is it damaged or cut short?"),
+    ];
+    let folder = Folder::new();
+    for (contents, cause) in cases {
+        let file = folder.file("download", contents);
+        Program::new("cholesky").args([&file]).fails(cause);
+        Program::new("cg").args([&file]).fails(cause);
+        folder.cg(SMALL).args([Path::new("--rhs"), &file]).fails(cause);
     }
 }
 
@@ -160,7 +218,15 @@ fn a_bad_matrix_gets_its_cause() {
 #[test]
 fn a_bad_right_side_gets_its_cause() {
     let folder = Folder::new();
-    let cases = [("1\n2\n", "cut short"), ("1\n2\n3\n4\n", "4 numbers"), ("1\n2,5\n3", "line 2")];
+    let cases = [
+        ("1\n2\n", "cut short"),
+        ("1\n2\n3\n4\n", "4 numbers"),
+        ("1\n2,5\n3", "line 2"),
+        ("%%MatrixMarket matrix array real general\n3 1\n1\n2\n", "it has 2 of 3 entries"),
+        ("%%MatrixMarket matrix array real general\n2 1\n1\n2\n", "is 2 x 1, and the matrix needs"),
+        ("%%MatrixMarket matrix coordinate real general\n3 2 0\n", "needs one column of 3 rows"),
+        ("%%MatrixMarket matrix coordinate real general\n3 1 1\n1 2 5\n", "a column from 1 to 1"),
+    ];
     for (rhs, cause) in cases {
         folder.cg(SMALL).args([Path::new("--rhs"), &folder.file("b.txt", rhs)]).fails(cause);
     }
