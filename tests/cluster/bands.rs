@@ -101,7 +101,7 @@ fn ranks_that_differ_in_a_halo_are_told() {
     expect_error(
         run(cluster(2), program),
         ErrorKind::Cluster,
-        &["halos of [0, 0]", "halos of [1, 0]"],
+        &["halos of [0, _]", "halos of [1, _]"],
     );
 }
 

@@ -142,7 +142,7 @@ fn diverging(odd: fn(&Flow, &Data<u64>) -> Result<()>, phrases: &[&str]) {
             flow.wait(&y)
         };
         let all =
-            [&["the ranks submit different flows, first at step 2", "rank 1"], phrases].concat();
+            [&["the ranks submit different flows, first at step 3", "rank 1"], phrases].concat();
         expect_error(run(cluster, program), ErrorKind::Cluster, &all);
     }
 }

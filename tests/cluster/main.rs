@@ -5,6 +5,7 @@ mod bands;
 mod collectives;
 #[path = "../common.rs"]
 mod common;
+mod disagreement;
 mod failures;
 mod one_sided;
 #[cfg(feature = "mpi")]
@@ -12,6 +13,7 @@ mod processes;
 mod random_flows;
 mod same_everywhere;
 mod sleeping_threads;
+mod supply;
 mod task_flow;
 mod threads;
 

@@ -6,10 +6,10 @@ use std::{ptr, thread};
 
 use cudarc::driver::sys::{self, CUresult};
 use stf_core::prelude::*;
-use stf_core::{CudaKernel, CudaLaunch, EarliestFinish, ErrorKind, Handle, Result};
+use stf_core::{Cluster, CudaKernel, CudaLaunch, EarliestFinish, ErrorKind, Handle, Result};
 use stf_kernels::{axpy, fill};
 
-use crate::common::{eagerly, expect_error, mixed_settings, on, settings};
+use crate::common::{eagerly, expect_error, mixed_settings, on, outcome_within_timeout, settings};
 
 const SCALE: &str = r#"extern "C" __global__ void scale(short factor, const int* from, int* to, unsigned long long n) {
     const unsigned long long i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -235,4 +235,37 @@ fn data_that_is_frozen_on_a_gpu_stays_there_and_later_tasks_follow_the_callers_s
         assert!(flow.wait(&x)?[..3] == [1, 9, 9]);
         Ok(())
     });
+}
+
+#[test]
+#[ignore = "needs a GPU, or `scripts/test-all cuda`"]
+fn ranks_compare_what_they_have_written_on_a_gpu() {
+    let run = |is_borrowed: bool, values: [u8; 2]| {
+        let program = move |flow: &Flow| {
+            let (own, gpu, value) = (OwnStream::new(flow)?, flow.device(0)?, values[flow.rank()]);
+            if is_borrowed {
+                let mut address = 0;
+                // SAFETY: the call writes the address.
+                check(unsafe { sys::cuMemAllocAsync(&mut address, 3, own.0) });
+                let start = address as *mut u8;
+                own.fill(start, value, 3);
+                // SAFETY: the buffer has that size, and only the stream has used it.
+                return flow.scope(|scope| unsafe {
+                    flow.wait(&scope.borrow_from_gpu(gpu, [3], start, own.raw())?.named("x"))
+                });
+            }
+            let x = flow.data(vec![0; 3]).named("x");
+            let lent = flow.freeze_mut_on(&x, gpu)?;
+            own.fill(lent.view().as_mut_ptr(), value, 3);
+            // SAFETY: the stream is of that GPU.
+            unsafe { lent.thaw_after(own.raw()) };
+            flow.wait(&x)
+        };
+        let cluster = Cluster::threads(2).settings(|_| settings(1, 1));
+        outcome_within_timeout(move || cluster.run(program))
+    };
+    for is_borrowed in [false, true] {
+        assert_eq!(run(is_borrowed, [5, 5]).unwrap(), [5; 3]);
+        expect_error(run(is_borrowed, [5, 6]), ErrorKind::Cluster, &["holds values", "in `x`"]);
+    }
 }

@@ -6,8 +6,10 @@
 
 use std::collections::VecDeque;
 use std::fmt;
+use std::hash::{BuildHasher, Hasher};
 use std::sync::Arc;
 
+use foldhash::quality::FixedState;
 use smallvec::SmallVec;
 
 use super::frame::{Frame, MAX_BODY};
@@ -25,8 +27,15 @@ pub(crate) fn mix(hash: u64, word: u64) -> u64 {
     (product as u64 ^ (product >> 64) as u64).wrapping_add(hash.rotate_left(23))
 }
 
+/// It is the same in all processes of one build, and about as fast as reading the memory.
+pub(crate) fn mix_bytes(hash: u64, bytes: &[u8]) -> u64 {
+    let mut hasher = FixedState::default().build_hasher();
+    hasher.write(bytes);
+    mix(mix(hash, bytes.len() as u64), hasher.finish())
+}
+
 pub(crate) fn mix_text(hash: u64, text: &str) -> u64 {
-    text.bytes().fold(hash, |hash, byte| mix(hash, byte.into()))
+    mix_bytes(hash, text.as_bytes())
 }
 
 /// One thing that a program does.
@@ -37,21 +46,28 @@ pub(crate) struct Entry {
     /// Where it runs, if that is one rank.
     pub rank: Option<usize>,
     pub remark: Option<String>,
+    /// What the error adds if the ranks differ here.
+    pub advice: Option<&'static str>,
 }
 
 impl Entry {
     pub fn new(verb: &'static str, task: Option<&TaskLabel>) -> Self {
-        Self { verb, task: task.cloned(), data: SmallVec::new(), rank: None, remark: None }
+        Self {
+            verb,
+            task: task.cloned(),
+            data: SmallVec::new(),
+            rank: None,
+            remark: None,
+            advice: None,
+        }
     }
 
     /// The data and the remark are for the caller to hash.
     fn fingerprint(&self) -> u64 {
-        let hash = mix(self.verb.len() as u64, self.rank.map_or(u64::MAX, |rank| rank as u64));
+        let hash = mix_text(self.rank.map_or(u64::MAX, |rank| rank as u64), self.verb);
         self.task.iter().fold(hash, |hash, TaskLabel { name, location, .. }| {
-            mix_text(
-                mix(hash, u64::from(location.line()) << 32 | u64::from(location.column())),
-                name,
-            )
+            let position = u64::from(location.line()) << 32 | u64::from(location.column());
+            mix_text(mix_text(mix(hash, position), location.file()), name)
         })
     }
 }
@@ -161,18 +177,19 @@ impl Audit {
         let Some((_, own)) = self.own.get(position.wrapping_sub(self.first)) else {
             return malformed(other);
         };
+        let advice = own.advice.map_or_else(String::new, |advice| format!("; {advice}"));
         let mut sides =
             [(rank, own.to_string()), (other, String::from_utf8_lossy(theirs).into_owned())];
         sides.sort();
         let [(rank, own), (other, theirs)] = sides;
         let hint = if own == theirs {
-            ", on data that was made in another order or of another type"
+            ", with other types or on data that was made in another order"
         } else {
             ""
         };
         let cause = format!(
             "the ranks submit different flows, first at step {}: rank {rank} {own}, but rank {other} \
-             {theirs}{hint}",
+             {theirs}{hint}{advice}",
             position + 1
         );
         Error::new(ErrorKind::Cluster, cause)

@@ -16,7 +16,7 @@ mod transport;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub(crate) use audit::{Entry, mix, mix_text};
+pub(crate) use audit::{Entry, mix, mix_bytes, mix_text};
 pub(crate) use endpoint::{Endpoint, Terms};
 pub(crate) use one_sided::{
     COUNTERS, Commons, Epoch, FIRST_WINDOW, Grounds, Network, Operation, Place, Signal, Transfer,

@@ -124,7 +124,8 @@ impl Flow {
     }
 
     /// Waits for all tasks that use `data`, and lends its elements for writing. Until that is
-    /// dropped, any task that would use the data is refused.
+    /// dropped, any task that would use the data is refused. In a [`Cluster`](crate::Cluster), all
+    /// ranks write the same values.
     #[track_caller]
     pub fn freeze_mut<T: Element, const N: usize>(
         &self,
@@ -196,6 +197,12 @@ impl Flow {
             .runtime
             .together(&label, || handle.wait())
             .map_err(|error| error.root_cause().clone());
+        if self.runtime.ranks.is_some() {
+            access.datum.whereabouts().may_be_frozen = true;
+        }
+        if mode.writes() && outcome.is_ok() {
+            self.runtime.note_filled_by_each_rank(&access.datum);
+        }
         let (runtime, on_gpu) = (Arc::clone(&self.runtime), gpu.zip(address.get().copied()));
         let loan = Loan { runtime, data: data.clone(), mode, on_gpu, stream: 0 };
         outcome.map(|()| loan)

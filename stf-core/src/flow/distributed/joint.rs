@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 
 use crate::comm::{Endpoint, Entry};
-use crate::error::{Error, Result, TaskLabel};
+use crate::error::{Error, ErrorKind, Result, TaskLabel};
 use crate::flow::deferral::ValueSlot;
 use crate::flow::{Handle, Runtime};
 use crate::sync::Mutex;
@@ -102,7 +102,8 @@ impl Joint {
     /// A failure does not count as seen.
     pub(super) fn agree(mut self) -> Result<()> {
         let runtime = Arc::clone(&self.runtime);
-        let key = match (&self.stage, runtime.endpoint()) {
+        let stage = std::mem::replace(&mut self.stage, Stage::Over);
+        let key = match (&stage, runtime.endpoint()) {
             (Stage::Unpolled, Some(endpoint)) => Some(runtime.announce_wait(endpoint, &self.label)),
             (&Stage::Running(key), _) => Some(Ok(key)),
             _ => None,
@@ -110,13 +111,14 @@ impl Joint {
         while let Some(part) = self.parts.pop_front() {
             self.note(part.outcome());
         }
-        match (runtime.endpoint(), key, &self.stage) {
-            (Some(endpoint), Some(key), _) => runtime.conclude(endpoint, key, self.outcome),
+        let outcome = self.outcome.clone();
+        match (runtime.endpoint(), key, stage) {
+            (Some(endpoint), Some(key), _) => runtime.conclude(endpoint, key, outcome),
             (Some(endpoint), _, Stage::Agreeing(agreed)) => {
                 endpoint.serve_until(|| agreed.lock().0.is_some());
-                self.outcome.and(agreed.lock().0.take().unwrap_or(Ok(())))
+                outcome.and(agreed.lock().0.take().unwrap_or(Ok(())))
             }
-            _ => self.outcome,
+            _ => outcome,
         }
     }
 
@@ -150,5 +152,16 @@ impl Joint {
         let (outcome, waker) = &mut *agreed.lock();
         waker.clone_from(context.waker());
         if outcome.is_some() { Poll::Ready(()) } else { Poll::Pending }
+    }
+}
+
+impl Drop for Joint {
+    /// An `.await` that is cancelled has been announced, so other ranks may be waiting for its outcome.
+    fn drop(&mut self) {
+        if let (&Stage::Running(key), Some(endpoint)) = (&self.stage, self.runtime.endpoint()) {
+            let cause = format!("rank {} has stopped awaiting it", endpoint.rank);
+            let error = Error::new(ErrorKind::Cluster, cause).in_task(&self.label);
+            endpoint.agree_then(key, Err(error), Box::new(drop));
+        }
     }
 }

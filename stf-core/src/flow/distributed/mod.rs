@@ -3,16 +3,19 @@
 //! Every rank submits every task, and works out alike where it runs (`choice`) and which ranks hold
 //! its data (`movement`, `bands`). Each then puts only its own share into its graph: the task if it
 //! runs here, and a task for each message that it sends or receives (`messages`). So the usual rule
-//! orders messages and computation, and lets them overlap.
+//! orders messages and computation, and lets them overlap. The audit finds ranks that do not do the
+//! same (`comparison`).
 
 mod bands;
 mod choice;
+mod comparison;
 mod folding;
 mod joint;
 mod messages;
 mod movement;
 mod owners;
 mod plans;
+mod supply;
 mod traffic;
 
 use std::borrow::Cow;
@@ -34,10 +37,10 @@ use super::recording::Regime;
 use super::runtime::Purpose;
 use super::upkeep::Usage;
 use super::{Handle, Runtime};
-use crate::comm::{Endpoint, Entry, mix, mix_text};
+use crate::comm::{Endpoint, Entry, mix};
 use crate::data::{Access, Datum, Mode, Owner, Private};
 use crate::error::{Result, TaskLabel};
-use crate::graph::{Action, Contents, Series};
+use crate::graph::{Contents, Series};
 use crate::replay::{Share, Step, Venue};
 use crate::sync::Mutex;
 use crate::unwind;
@@ -159,9 +162,12 @@ impl Runtime {
         let site = Site::choose(&Venue::default(), accesses, true)?;
         let mut round =
             self.begin_round(label, Entry::new("submits", Some(label)), (accesses, 0))?;
-        accesses.iter().try_for_each(|&access| round.bring(access, site))?;
-        accesses.iter().for_each(|&access| round.note_use(access, site));
-        Ok(())
+        let brought = round.compare_contents(accesses).and_then(|()| {
+            accesses.iter().try_for_each(|&access| round.bring(access, site))?;
+            accesses.iter().for_each(|&access| round.note_use(access, site));
+            Ok(())
+        });
+        round.end(brought)
     }
 
     /// Returns the handle of the task if it runs here. The `upkeep` lock is held.
@@ -172,22 +178,23 @@ impl Runtime {
         site: Site,
     ) -> Result<Option<Handle>> {
         self.with_ledger(|ledger| ledger.check(accesses))?;
+        let (entry, details) = comparison::describe(step, accesses, site);
+        let mut round = self.begin_round(&step.label, entry, (accesses, details))?;
+        let handle = self.do_own_share(&mut round, step, accesses, site);
+        round.end(handle)
+    }
+
+    fn do_own_share(
+        &self,
+        round: &mut Round<'_>,
+        step: &Step,
+        accesses: &[Access],
+        site: Site,
+    ) -> Result<Option<Handle>> {
         let share = |at| if site == Site::Each { step.venue.share(at) } else { Share::Whole };
         let halo_of = |at| if let Share::Band { halo } = share(at) { Some(halo) } else { None };
         let halos = || (0..accesses.len()).filter_map(|at| Some((at, halo_of(at)?)));
-        let details = halos().fold(0, |hash, (at, halo)| mix(mix(hash, at as u64), halo as u64));
-        // Each rank takes its own points of the shape, so that has to be the same on all.
-        let shape = match &*step.action {
-            Action::ParallelFor { shape, .. } if halos().next().is_some() => Some(shape),
-            _ => None,
-        };
-        let details = shape.map_or(details, |shape| mix_text(details, shape));
-        let remark = shape.map(|shape| {
-            let halos = Vec::from_iter(halos().map(|it| it.1));
-            format!("over {shape} on bands with halos of {halos:?}")
-        });
-        let entry = Entry { rank: site.rank(), remark, ..Entry::new("submits", Some(&step.label)) };
-        let mut round = self.begin_round(&step.label, entry, (accesses, details))?;
+        round.compare_contents(accesses)?;
         let (mut own, mut partials) = (Accesses::from(accesses), Vec::new());
         for (at, access) in own.iter_mut().enumerate() {
             match share(at) {
@@ -235,6 +242,15 @@ impl Runtime {
 }
 
 impl Round<'_> {
+    /// The other ranks count on this one's share of a round that is in the audit, and would wait for it
+    /// for ever. So a failure to submit that share fails them all.
+    fn end<R>(self, outcome: Result<R>) -> Result<R> {
+        if let (Err(error), Some(endpoint)) = (&outcome, &self.ranks.endpoint) {
+            endpoint.break_off(error);
+        }
+        outcome
+    }
+
     fn next_key(&mut self) -> u64 {
         self.key = mix(self.key, 1);
         self.key

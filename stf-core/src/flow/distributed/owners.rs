@@ -1,10 +1,13 @@
 //! Saying where data lives.
 
+use std::sync::LazyLock;
+
 use super::{Round, Traffic};
-use crate::comm::{Entry, mix};
+use crate::comm::{Entry, mix, mix_text};
 use crate::data::{Access, Bands, Copies, Data, DatumRef, Element, Layout, Logical, Mode, Tiles};
-use crate::error::{Result, TaskLabel, bail};
+use crate::error::{Error, ErrorKind, Result, TaskLabel, bail};
 use crate::flow::Flow;
+use crate::graph::Contents;
 use crate::unwind;
 
 /// A rule that gives each tile to a rank; see [`Flow::distribute`].
@@ -124,18 +127,21 @@ impl Flow {
             );
         }
         datum.allocation()?;
-        self.arrange_data("spread", &[datum], 0, |_| {
+        self.arrange_data("spread", &[datum], None, |_| {
             datum.whereabouts().bands.get_or_insert_with(Bands::default);
             Ok(())
         })
     }
 
     /// Frees the copies of `data` that other ranks than its owner hold, once the tasks submitted so far
-    /// have used them. They are otherwise kept as long as the data, to be used again.
+    /// have used them. They are otherwise kept as long as the data, to be used again. Nothing
+    /// is freed while any rank has the data [frozen](Self::freeze).
     #[track_caller]
     pub fn drop_copies<T: Element, const N: usize>(&self, data: &Data<T, N>) -> Result<()> {
         let datum = data.owner().datum();
-        self.arrange_data("drop_copies", &[datum], 0, |round| round.drop_copies(datum))
+        self.arrange_data("drop_copies", &[datum], None, |round| {
+            round.drop_copies_unless_frozen(datum)
+        })
     }
 
     pub(in crate::flow) fn check_rank(&self, rank: usize) -> Result<usize> {
@@ -155,14 +161,18 @@ impl Flow {
         if let Some(datum) = data.iter().find(|datum| datum.whole().is_symmetric) {
             bail!(Usage, "{} is symmetric, so each rank owns its own", **datum);
         }
-        let details = owned
+        let checksum = owned
             .clone()
             .fold(0, |hash, (datum, rank)| mix(mix(hash, datum.origin.serial), rank as u64));
-        self.arrange_data(name, &data, details, |round| {
+        let remark = match (owned.clone().next(), data.len()) {
+            (Some((_, rank)), 1) => format!("for rank {rank}"),
+            (_, tiles) => format!("for {tiles} tiles, whose owners have checksum {checksum:016x}"),
+        };
+        self.arrange_data(name, &data, Some(remark), |round| {
             owned.into_iter().try_for_each(|(datum, rank)| {
                 datum.whereabouts().owner = Some(rank);
                 let is_everywhere = matches!(datum.whereabouts().copies, Copies::Everywhere);
-                if is_everywhere { round.drop_copies(datum) } else { Ok(()) }
+                if is_everywhere { round.drop_copies_unless_frozen(datum) } else { Ok(()) }
             })
         })
     }
@@ -172,7 +182,7 @@ impl Flow {
         &self,
         name: &'static str,
         data: &[DatumRef],
-        details: u64,
+        remark: Option<String>,
         change: impl FnOnce(&mut Round<'_>) -> Result<()>,
     ) -> Result<()> {
         unwind::refuse_in_task("say where data lives")?;
@@ -183,10 +193,39 @@ impl Flow {
         }
         let (_alone, label) = (self.runtime.upkeep.lock(), TaskLabel::here(name));
         let named = &accesses[..accesses.len().min(1)];
-        change(&mut self.runtime.begin_round(
-            &label,
-            Entry::new("calls", Some(&label)),
-            (named, details),
-        )?)
+        let details = mix_text(0, remark.as_deref().unwrap_or_default());
+        let entry = Entry { remark, ..Entry::new("calls", Some(&label)) };
+        let mut round = self.runtime.begin_round(&label, entry, (named, details))?;
+        let changed = change(&mut round);
+        round.end(changed)
+    }
+}
+
+impl Round<'_> {
+    fn drop_copies_unless_frozen(&mut self, datum: DatumRef) -> Result<()> {
+        if self.is_frozen_on_any_rank(datum)? {
+            return Ok(());
+        }
+        self.compare_contents(&[Access { datum, mode: Mode::Read }])?;
+        self.drop_copies(datum)
+    }
+
+    /// A rank thaws data whenever it drops its loan, so the ranks have to ask each other.
+    fn is_frozen_on_any_rank(&mut self, datum: DatumRef) -> Result<bool> {
+        // An endpoint keeps each error that it has sent, so this is always the same one.
+        static VETO: LazyLock<Error> =
+            LazyLock::new(|| Error::new(ErrorKind::Unavailable, "the data is frozen"));
+        let may_be_frozen = datum.whereabouts().may_be_frozen;
+        let Some(endpoint) = self.ranks.endpoint.as_ref().filter(|_| may_be_frozen) else {
+            return Ok(false);
+        };
+        let own = match self.runtime.with_ledger(|ledger| ledger.contents(datum.origin)) {
+            Contents::Frozen(_) | Contents::FrozenMut => Err(VETO.clone()),
+            _ => Ok(()),
+        };
+        self.runtime.pool.expect_no_help();
+        let is_frozen = endpoint.agree(self.next_key(), own).is_err();
+        datum.whereabouts().may_be_frozen = is_frozen;
+        endpoint.broken().cloned().map_or(Ok(is_frozen), Err)
     }
 }
