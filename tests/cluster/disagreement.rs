@@ -11,6 +11,8 @@ use crate::common::{TIMEOUT, expect_error};
 use crate::task_flow::add_scaled;
 use crate::{cluster, clusters, on_clusters, run};
 
+type Program = fn(&Flow) -> Result<Vec<u64>>;
+
 #[kernel]
 pub fn add(i: Point, amount: u64, x: ViewMut<u64>) {
     x[i] += amount;
@@ -22,7 +24,7 @@ fn oddity(flow: &Flow) -> usize {
 }
 
 /// No rank may get a result from `program`.
-fn is_refused(program: fn(&Flow) -> Result<Vec<u64>>, phrases: &[&str]) {
+fn is_refused(program: Program, phrases: &[&str]) {
     for cluster in clusters() {
         let program = move |flow: &Flow| program(flow).inspect(|it| panic!("it gives {it:?}"));
         expect_error(run(cluster, program), ErrorKind::Cluster, phrases);
@@ -38,7 +40,7 @@ fn add_on_bands(flow: &Flow, x: Data<u64>) -> Result<Vec<u64>> {
 
 #[test]
 fn data_that_is_made_with_other_values_is_named() {
-    let programs: [fn(&Flow) -> Result<Vec<u64>>; _] = [
+    let programs: [Program; _] = [
         |flow| add_on_bands(flow, flow.data(vec![if flow.rank() == 0 { 5 } else { 0 }; 4])),
         |flow| flow.wait(&flow.array([2, 2], vec![1, 2, 3, oddity(flow) as u64])?.named("x")),
         |flow| Ok(vec![flow.wait(&flow.value(oddity(flow) as u64).named("x"))?]),
@@ -178,7 +180,9 @@ fn what_is_meant_to_differ_may() {
 
 #[test]
 fn copies_can_be_dropped_while_one_rank_keeps_the_data_frozen() {
-    let calls: [fn(&Flow, &Data<u64>) -> Result<()>; _] =
+    type Call = fn(&Flow, &Data<u64>) -> Result<()>;
+
+    let calls: [Call; _] =
         [Flow::drop_copies, |flow, x| flow.set_owner(x, 0), |flow, x| flow.set_owner(x, 1)];
     for (call, keeper) in calls.into_iter().flat_map(|call| [(call, 0), (call, 1)]) {
         on_clusters(move |flow| {

@@ -34,13 +34,14 @@ fn switches() -> HashMap<OsString, Option<String>> {
 
 /// Waits for a window in which no more of the other threads wake than that.
 fn assert_awake_at_most(threads: usize) {
-    let awake_in_window = |_| {
+    let is_quiet = |_| {
         let before = switches();
-        assert!(before.len() > RANKS, "the threads of the ranks were not found");
         thread::sleep(WINDOW);
-        switches().iter().filter(|(id, now)| now.is_none() || before.get(*id) != Some(now)).count()
+        let has_woken = |(id, now): &(_, Option<_>)| now.is_none() || before.get(id) != Some(now);
+        // Each rank has a thread, a progress thread and two workers, which get their names as they start.
+        before.len() >= 4 * RANKS - 1 && switches().into_iter().filter(has_woken).count() <= threads
     };
-    assert!((0..WINDOWS).map(awake_in_window).any(|awake| awake <= threads), "ranks keep waking");
+    assert!((0..WINDOWS).any(is_quiet), "ranks keep waking, or their threads were not found");
 }
 
 fn on_threads(program: fn(&Flow) -> Result<()>) {
