@@ -1,11 +1,14 @@
 //! The one error type.
 
+use std::any::Any;
 use std::borrow::Cow;
 use std::fmt;
 use std::num::{NonZeroU32, NonZeroU64};
 use std::panic::Location;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::{Arc, Mutex};
+
+use crate::unwind;
 
 /// A result whose error is stf's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -41,7 +44,7 @@ kinds! {
     Config,
     /// A host task panicked.
     Panic,
-    /// A fallible host task, or the program, returned an error of its own; see [`Error::downcast_ref`].
+    /// A host task, or the program, returned an error of its own; see [`Error::downcast_ref`].
     Task,
     /// An `assert!`, `panic!` or `unreachable!` in a kernel fired.
     Assertion,
@@ -107,6 +110,12 @@ impl TaskLabel {
     }
 }
 
+impl fmt::Display for TaskLabel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "task `{}` ({}:{})", self.name, self.location.file(), self.location.line())
+    }
+}
+
 /// A failure, with the task it belongs to and its cause. Clones are cheap.
 #[derive(Clone)]
 pub struct Error(Arc<Details>);
@@ -116,11 +125,25 @@ struct Details {
     kind: ErrorKind,
     message: String,
     task: Option<TaskLabel>,
-    user_error: Option<Arc<UserError>>,
+    user_error: Option<Arc<Contained>>,
+    /// The `Err` that a task has returned, until its handle takes it or is dropped.
+    returned: Option<Arc<Mutex<Option<ReturnedValue>>>>,
     upstream: Option<Error>,
     others: Vec<Error>,
     provenance: Option<Provenance>,
     marks: Arc<AtomicU8>,
+}
+
+type ReturnedValue = Box<dyn Any + Send>;
+
+/// An error of the program's. Any thread may be the last to let go of it, so a panic in its drop must
+/// not unwind.
+struct Contained(Option<UserError>);
+
+impl Drop for Contained {
+    fn drop(&mut self) {
+        unwind::as_task(|| drop(self.0.take()));
+    }
 }
 
 impl Error {
@@ -148,7 +171,7 @@ impl Error {
     /// The error that a fallible host task returned, if that is the root cause and is an `E`.
     /// Other ranks get only its text.
     pub fn downcast_ref<E: std::error::Error + 'static>(&self) -> Option<&E> {
-        self.root_cause().0.user_error.as_ref()?.downcast_ref()
+        self.root_cause().user_error()?.downcast_ref()
     }
 
     /// The further failures that [`Flow::wait_all`](crate::Flow::wait_all) found.
@@ -164,6 +187,7 @@ impl Error {
             message: message.into(),
             task: None,
             user_error: None,
+            returned: None,
             upstream: None,
             others: Vec::new(),
             provenance: None,
@@ -178,8 +202,35 @@ impl Error {
     }
 
     pub(crate) fn returned_by_task(error: UserError) -> Self {
-        Self::new(ErrorKind::Task, error.to_string())
+        let error = Contained(Some(error));
+        Self::new(ErrorKind::Task, error.0.as_ref().map(UserError::to_string).unwrap_or_default())
             .edit(|details| details.user_error = Some(Arc::new(error)))
+    }
+
+    fn user_error(&self) -> Option<&UserError> {
+        self.0.user_error.as_ref()?.0.as_ref()
+    }
+
+    /// The failure of a task that is not fallible and has `returned` an `Err`.
+    pub(crate) fn carrying(message: String, returned: ReturnedValue) -> Self {
+        Self::new(ErrorKind::Task, message)
+            .edit(|details| details.returned = Some(Arc::new(Mutex::new(Some(returned)))))
+    }
+
+    /// The value that was given to `carrying`, for the first who asks.
+    #[cold]
+    pub(crate) fn take_returned(&self) -> Option<ReturnedValue> {
+        self.0.returned.as_ref()?.lock().ok()?.take()
+    }
+
+    /// For a handle that gives the task's value. If that value is the `Err` which has failed the task,
+    /// the program is about to see the failure there.
+    pub(crate) fn unless_returned(self) -> Result<()> {
+        if self.0.returned.is_none() {
+            return Err(self);
+        }
+        self.seen();
+        Ok(())
     }
 
     pub(crate) fn poisoned(datum: impl fmt::Display, root: Error) -> Self {
@@ -255,9 +306,7 @@ impl Error {
     /// The text without the rank and the other failures.
     pub(crate) fn local_text(&self) -> impl fmt::Display {
         fmt::from_fn(|f| {
-            if let Some(TaskLabel { name, location, .. }) = &self.0.task {
-                write!(f, "task `{name}` ({}:{}): ", location.file(), location.line())?;
-            }
+            self.0.task.iter().try_for_each(|task| write!(f, "{task}: "))?;
             f.write_str(&self.0.message)
         })
     }
@@ -292,7 +341,7 @@ impl fmt::Debug for Error {
 impl std::error::Error for Error {
     // The text already holds the user's error, so the chain goes on from that one's source.
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        self.root_cause().0.user_error.as_ref()?.source()
+        self.root_cause().user_error()?.source()
     }
 }
 

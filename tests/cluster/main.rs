@@ -7,10 +7,12 @@ mod collectives;
 mod common;
 mod disagreement;
 mod failures;
+mod gates;
 mod one_sided;
 #[cfg(feature = "mpi")]
 mod processes;
 mod random_flows;
+mod returned_errors;
 mod same_everywhere;
 mod sleeping_threads;
 mod supply;

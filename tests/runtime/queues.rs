@@ -1,6 +1,6 @@
 //! Queues, events and gates.
 
-use std::sync::mpsc;
+use std::sync::{Barrier, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -8,7 +8,7 @@ use stf_core::prelude::*;
 use stf_core::{ErrorKind, Machine, Queue, Result};
 use stf_kernels::axpy;
 
-use crate::common::{TIMEOUT, all_settings, eagerly, everywhere, expect_error, settings};
+use crate::common::{TIMEOUT, all_settings, eagerly, everywhere, expect_error, on, settings};
 
 #[kernel]
 fn append_digit(th: thread_hierarchy![par], digit: i32, x: ViewMut<i32>) {
@@ -317,6 +317,103 @@ fn another_thread_opens_a_shared_gate() {
         opener.join().unwrap();
         assert_eq!(flow.wait(&x)?, [12]);
         Ok(())
+    });
+}
+
+#[test]
+fn an_early_return_ends_though_a_shared_gate_outlives_its_queue() {
+    fn leaves_early(flow: &Flow, x: &Data<i32>) -> Result<()> {
+        let gate = flow.gate()?.into_shared();
+        let queue = flow.queue(flow.device(0)?)?;
+        queue.wait_for(&gate)?;
+        queue.launch(append_digit(1, x.rw()))?;
+        flow.device(99)?;
+        gate.open();
+        Ok(())
+    }
+    on(settings(1, 2), |flow| {
+        let x = flow.data(vec![0]);
+        expect_error(leaves_early(flow, &x), ErrorKind::Mapping, &["no device 99"]);
+        expect_error(flow.wait(&x), ErrorKind::Usage, &["dropped without being opened"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn dropping_a_queue_waits_for_a_thread_that_opens_its_gate() {
+    on(settings(1, 2), |flow| {
+        let (queue, gate) = (flow.queue(flow.device(0)?)?, flow.gate()?.into_shared());
+        queue.wait_for(&gate)?;
+        let held = queue.task((), |()| thread::sleep(Duration::from_millis(20)))?;
+        thread::spawn(move || {
+            thread::sleep(Duration::from_millis(5));
+            gate.open();
+        });
+        drop(queue);
+        assert!(held.is_finished());
+        Ok(())
+    });
+}
+
+#[test]
+fn threads_that_wait_behind_each_other_s_gates_are_a_deadlock() {
+    without_plans(|flow| {
+        let (queues, both_are_held) = (two_queues(flow)?, Barrier::new(2));
+        let wait_for_other = |own: usize| {
+            let gate = flow.gate()?;
+            queues[own].wait_for(&gate)?;
+            both_are_held.wait();
+            queues[1 - own].wait().map(|()| gate.open())
+        };
+        let outcomes = thread::scope(|threads| {
+            let other = threads.spawn(|| wait_for_other(1));
+            [wait_for_other(0), other.join().unwrap()]
+        });
+        assert!(
+            outcomes
+                .iter()
+                .flat_map(|it| it.as_ref().err())
+                .any(|it| it.kind() == ErrorKind::Deadlock)
+        );
+        _ = flow.wait_all();
+        Ok(())
+    });
+}
+
+#[test]
+fn a_wait_finds_its_own_gate_among_many_and_past_the_bound_of_tasks() {
+    eagerly(settings(1, 2), |flow| {
+        let mut held = Vec::new();
+        for _ in 0..3000 {
+            let (queue, gate) = (flow.queue(flow.device(0)?)?, flow.gate()?);
+            queue.wait_for(&gate)?;
+            held.push((gate, queue));
+        }
+        let [first, last] = [10, 2000].map(|at| (&held[at].1, Event::new()));
+        first.0.record(&first.1)?;
+        last.0.wait_for(&first.1)?;
+        expect_error(last.0.wait(), ErrorKind::Deadlock, &["the gate is closed"]);
+        for (at, (gate, queue)) in held.into_iter().enumerate() {
+            gate.open();
+            assert_eq!(queue.wait().is_ok(), at != 10, "gate {at}");
+        }
+        expect_error(flow.wait_all(), ErrorKind::Deadlock, &["the gate is closed"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_wait_sees_a_deferred_task_of_a_nested_plan_that_is_dropped() {
+    everywhere(|flow| {
+        let queue = flow.queue(flow.device(0)?)?;
+        let inner = flow.record(|| queue.defer(Task::new((), |()| -> u8 { panic!("nested") })))?;
+        let outer = flow.record(|| flow.run(&inner))?;
+        drop(inner);
+        queue.wait()?;
+        flow.run(&outer)?;
+        drop(outer);
+        expect_error(queue.wait(), ErrorKind::Panic, &["nested"]);
+        queue.wait()
     });
 }
 

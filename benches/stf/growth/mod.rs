@@ -1,6 +1,7 @@
 //! How the cost of a program grows with its size. Each case is timed at one size and at ten times that.
 
 mod plans;
+mod queues;
 mod regions;
 
 use std::time::Duration;
@@ -15,6 +16,9 @@ type Case = fn(usize) -> Result<Duration>;
 
 /// Each with its smaller size.
 const CASES: &[(&str, usize, Case)] = &[
+    ("gate", 100_000, queues::tasks_behind_a_gate),
+    ("waits-beside-gate", 500, queues::waits_beside_a_gate),
+    ("recorded-defers", 500, queues::recorded_defers),
     ("rebinding", 500, plans::rebinding),
     ("nesting", 500, plans::nesting),
     ("random-edges", 20_000, plans::random_edges),

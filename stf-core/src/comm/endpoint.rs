@@ -125,8 +125,13 @@ impl Endpoint {
     }
 
     /// Adds to the audit, and returns the hash of the program so far. `before_waiting` is called if
-    /// this rank is too far ahead.
-    pub fn note(&self, details: u64, entry: Entry, before_waiting: impl FnOnce()) -> Result<u64> {
+    /// this rank is too far ahead, and what it returns is kept while the rank waits.
+    pub fn note<G>(
+        &self,
+        details: u64,
+        entry: Entry,
+        before_waiting: impl FnOnce() -> G,
+    ) -> Result<u64> {
         if let Some(error) = self.broken() {
             return Err(error.clone());
         }
@@ -138,7 +143,7 @@ impl Endpoint {
             self.wake_progress_thread();
         }
         if is_far_ahead {
-            before_waiting();
+            let _waiting = before_waiting();
             self.serve_until(|| self.broken().is_some() || !lock(&self.audit).is_far_ahead());
         }
         Ok(hash)

@@ -132,8 +132,9 @@ impl Builder {
         Self { check: Some(seed), ..self }
     }
 
-    /// How long a kernel [waits for a signal](crate::Remote::wait_until) before it fails, and
-    /// a rank for a sign of life from its neighbour before it ends the job, as in `STF_PATIENCE`. It is
+    /// How long a wait sees no progress before it says on standard error what holds it up, as in
+    /// `STF_PATIENCE`. It is also how long a kernel [waits for a signal](crate::Remote::wait_until)
+    /// before it fails, and a rank for a sign of life from its neighbour before it ends the job. It is
     /// rounded up to whole seconds, and is 120 by default.
     pub fn patience(self, patience: Duration) -> Self {
         Self { patience: Some(patience.as_nanos().div_ceil(1_000_000_000)), ..self }
@@ -161,8 +162,8 @@ impl Builder {
     pub(super) fn build_as(self, member: Option<Membership>) -> Result<Flow> {
         let on_machine = member.as_ref().map_or((0, 1), |it| it.on_machine);
         let endpoint = member.map(|it| it.endpoint);
-        let network =
-            endpoint.clone().map_or(Network::Alone(self.find_patience()?), Network::Cluster);
+        let patience = self.find_patience()?;
+        let network = endpoint.clone().map_or(Network::Alone(patience), Network::Cluster);
         let check = Setting::find(self.check.map(|seed| seed.to_string()), "check", "STF_CHECK");
         let check = check.map(|setting| setting.check_seed()).transpose()?.flatten();
         let workers = self.workers.map(|workers| workers.to_string());
@@ -208,13 +209,14 @@ impl Builder {
         let (records, ranks) =
             (self.record_graph || pictures.need_graph(), endpoint.map(Ranks::new));
         let runtime = Runtime::new(pool, engine, records, regime, (ranks, network));
-        Ok(Flow {
+        let flow = Flow {
             runtime,
             places,
             placer,
             splitting: self.splitting,
             pictures,
             private_turn: Default::default(),
-        })
+        };
+        flow.runtime.start_watchdog(patience).map(|()| flow)
     }
 }

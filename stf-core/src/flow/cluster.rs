@@ -129,7 +129,10 @@ impl Cluster {
                 matches!(outcome, Ok(Err(it)) if it.root_cause().kind() == ErrorKind::Cluster);
             (outcome.is_ok(), matches!(outcome, Ok(Ok(_))), *was_broken, is_echo)
         });
-        endings.swap_remove(0).outcome.unwrap_or_else(|payload| panic::resume_unwind(payload))
+        let first = endings.swap_remove(0);
+        // They may hold payloads whose drop panics, which during the panic below would abort.
+        endings.into_iter().for_each(|other| _ = unwind::try_drop(other));
+        first.outcome.unwrap_or_else(|payload| panic::resume_unwind(payload))
     }
 
     fn run_threads<R: Send>(
@@ -206,7 +209,7 @@ impl Cluster {
             let outcome = program(flow).and_then(|value| flow.wait_all().map(|()| value));
             was_broken = endpoint.broken().is_some();
             flow.runtime.pool.holds.release_all();
-            flow.runtime.pool.expect_no_help();
+            let _waiting = flow.runtime.pool.begin_wait_for_ranks();
             let remark = outcome.as_ref().err().map(|error| format!("with the error: {error}"));
             if endpoint.terms.ranks > 1
                 && endpoint.note(0, Entry { remark, ..Entry::new("ends", None) }, || ()).is_ok()

@@ -9,7 +9,8 @@ use std::task::{Context, Poll, Waker, ready};
 
 use super::deferral::{Ticket, ValueSlot};
 use super::distributed::Joint;
-use crate::backend::cpu::{Node, SharedNode};
+use super::returned::is_result;
+use crate::backend::cpu::{Awaited, Node, Pool, SharedNode, Waiting};
 use crate::backend::cuda::Verdict;
 use crate::error::{Error, Result, bail};
 use crate::replay::Log;
@@ -32,6 +33,15 @@ enum Sequel {
     Rehearsed,
     Deferred(Box<Ticket>),
     Joint(Box<Joint>),
+    /// Wraps any other after a poll. A field of its own would slow down every submission.
+    Pending(Box<Pending>),
+}
+
+/// Lists a pending future among the pool's waits.
+struct Pending {
+    sequel: Option<Sequel>,
+    is_for_gpu: bool,
+    _waiting: Waiting<Arc<Pool>>,
 }
 
 impl<R> Handle<R> {
@@ -72,11 +82,26 @@ impl<R> Handle<R> {
         self.node.as_ref()
     }
 
+    fn sequel(&self) -> Option<&Sequel> {
+        match &self.sequel {
+            Some(Sequel::Pending(pending)) => pending.sequel.as_ref(),
+            other => other.as_ref(),
+        }
+    }
+
+    /// Unwraps the sequel, and returns the rest of any `Pending`.
+    fn take_pending(&mut self) -> Option<Box<Pending>> {
+        let is_pending = |sequel: &mut Sequel| matches!(sequel, Sequel::Pending(_));
+        let Sequel::Pending(mut pending) = self.sequel.take_if(is_pending)? else { return None };
+        self.sequel = pending.sequel.take();
+        Some(pending)
+    }
+
     /// Whether the task has finished, well or not, so that a wait would return at once. In a
     /// cluster, this tells only of what the rank itself runs.
     pub fn is_finished(&self) -> bool {
         self.node.as_ref().is_none_or(|node| node.is_finished())
-            && match &self.sequel {
+            && match self.sequel() {
                 Some(Sequel::Verdict(verdict)) => verdict.is_in(),
                 Some(Sequel::Plan(log)) => log.is_in(),
                 Some(Sequel::Deferred(ticket)) => {
@@ -108,9 +133,9 @@ impl Handle {
         node.pool.wait(node);
         // SAFETY: the task has finished, and its only handle is this.
         let own = unsafe { node.task().outcome() };
-        let verdict =
-            if let Some(Sequel::Verdict(verdict)) = &self.sequel { verdict.wait() } else { Ok(()) };
-        verdict.and(own)
+        let Some(Sequel::Verdict(verdict)) = self.sequel() else { return own };
+        let _waiting = node.pool.begin_wait(Awaited::Gpu);
+        verdict.wait().and(own)
     }
 
     /// From what `Runtime::submit_plan` has returned.
@@ -120,10 +145,12 @@ impl Handle {
 }
 
 impl<R: 'static> Handle<R> {
-    /// Blocks until the task has finished, and returns its value or its failure. In a cluster, all
-    /// ranks make this call or none does.
+    /// Blocks until the task has finished, and returns its value or its failure. An `Err` that the task
+    /// has returned is its value, and counts as seen. In a cluster, all ranks make this call or none
+    /// does.
     pub fn wait(mut self) -> Result<R> {
         unwind::refuse_in_task("wait")?;
+        self.take_pending();
         if let Some(node) = &self.node {
             node.pool.wait(node);
         }
@@ -132,20 +159,26 @@ impl<R: 'static> Handle<R> {
 
     /// The node has finished.
     fn take_result(&mut self) -> Result<R> {
-        // SAFETY: this is the task's only handle, and it gives up the node.
-        let own = self.node.take().map(|node| unsafe { node.task().take_result() });
-        let unit = || Box::new(()) as Box<dyn Any + Send>;
-        let left_in = |slot: Option<ValueSlot>| match slot
-            .and_then(|slot| slot.lock().take())
-            .unwrap_or_else(unit)
-            .downcast()
-        {
+        let node = self.node.take();
+        // SAFETY: this is the task's only handle, and it has given up the node.
+        let own = node.as_ref().map(|node| unsafe { node.task().take_result() });
+        let waits_for_gpu = matches!(self.sequel, Some(Sequel::Verdict(_) | Sequel::Plan(_)));
+        let _waiting =
+            node.as_ref().filter(|_| waits_for_gpu).map(|it| it.pool.begin_wait(Awaited::Gpu));
+        let unbox = |value: Box<dyn Any + Send>| match value.downcast() {
             Ok(value) => Ok(*value),
             Err(_) => bail!(Usage, "cannot wait for a value in a dry run: nothing runs"),
+        };
+        let left_in = |slot: Option<ValueSlot>| {
+            unbox(slot.and_then(|slot| slot.lock().take()).unwrap_or_else(|| Box::new(())))
         };
         let result = match (own, self.sequel.take()) {
             (Some(own), Some(Sequel::Verdict(verdict))) => verdict.wait().and(own),
             (Some(own), Some(Sequel::Plan(log))) => log.outcome(&(0..usize::MAX)).and(own),
+            (Some(Err(error)), _) if is_result::<R>() => match error.take_returned() {
+                Some(err) => error.unless_returned().and_then(|()| unbox(err)),
+                None => Err(error),
+            },
             (Some(own), _) => own,
             (_, Some(Sequel::Recorded)) => bail!(
                 Usage,
@@ -156,7 +189,11 @@ impl<R: 'static> Handle<R> {
             (_, Some(Sequel::Joint(joint))) => joint.wait().and_then(left_in),
             (_, Some(Sequel::Deferred(ticket))) => ticket.redeem().and_then(|(end, log)| {
                 end.pool.wait(&end);
-                log.outcome(&ticket.tasks).and_then(|()| left_in(ticket.value))
+                match log.outcome(&ticket.tasks) {
+                    Err(error) if ticket.value.is_some() => error.unless_returned(),
+                    outcome => outcome,
+                }
+                .and_then(|()| left_in(ticket.value))
             }),
             _ => bail!(Usage, "the task's result has already been awaited"),
         };
@@ -183,27 +220,48 @@ impl<R: 'static> Future for Handle<R> {
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<R>> {
         unwind::refuse_in_task("wait")?;
+        let earlier = self.take_pending();
+        let Self { node, sequel, .. } = &mut *self;
         let waker = context.waker();
-        ready!(self.node.as_ref().map_or(Poll::Ready(()), |node| poll_node(node, waker)));
-        match &mut self.sequel {
-            Some(Sequel::Joint(joint)) => ready!(joint.poll(context)),
-            Some(Sequel::Verdict(verdict)) => ready!(verdict.poll(waker)),
-            Some(Sequel::Plan(log)) => ready!(log.poll(waker)),
-            Some(Sequel::Deferred(ticket)) => {
-                ready!(poll_node(&ticket.redeem()?.0, waker));
+        let (node, log) = match sequel {
+            Some(Sequel::Joint(joint)) => {
+                ready!(joint.poll(context));
+                (None, None)
             }
-            _ => {}
+            Some(Sequel::Deferred(ticket)) => {
+                ticket.redeem().map(|(end, log)| (Some(end), Some(log)))?
+            }
+            Some(Sequel::Plan(log)) => (node.clone(), Some(Arc::clone(log))),
+            _ => (node.clone(), None),
+        };
+        let Some(node) = node else { return Poll::Ready(self.take_result()) };
+        let is_for_gpu = poll_node(&node, waker).is_ready();
+        let poll_gpus = || match &*sequel {
+            Some(Sequel::Verdict(verdict)) => verdict.poll(waker),
+            _ => log.map_or(Poll::Ready(()), |log| log.poll(waker)),
+        };
+        if is_for_gpu && poll_gpus().is_ready() {
+            return Poll::Ready(self.take_result());
         }
-        Poll::Ready(self.take_result())
+        // A poll that changes nothing leaves the wait as old as it is.
+        let mut pending = earlier.filter(|it| it.is_for_gpu == is_for_gpu).unwrap_or_else(|| {
+            let awaited = if is_for_gpu { Awaited::Gpu } else { Awaited::Task(node.clone()) };
+            Box::new(Pending { sequel: None, is_for_gpu, _waiting: node.pool.begin_await(awaited) })
+        });
+        pending.sequel = sequel.take();
+        *sequel = Some(Sequel::Pending(pending));
+        Poll::Pending
     }
 }
 
 impl<R> Drop for Handle<R> {
     #[inline]
     fn drop(&mut self) {
-        if let Some(node) = &self.node {
+        if let Some(node) = &self.node
             // SAFETY: this is the task's only handle, and the task returns `R`.
-            drop(unsafe { node.task().release_result::<R>() });
+            && let Some(unwanted) = unsafe { node.task().release_result::<R>() }
+        {
+            node.task().discard(unwanted, &node.pool.failures);
         }
     }
 }

@@ -7,6 +7,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::deferral::ValueSlot;
+use super::returned::fail_if_err;
 use super::runtime::{Purpose, Submission};
 use super::task_placement::{Arrangement, Details};
 use super::{Flow, Handle};
@@ -16,7 +17,7 @@ use crate::error::{Error, ErrorKind, Result, TaskLabel, UserError};
 use crate::graph::Action;
 use crate::replay::{Body, Step};
 use crate::sync::BriefMutex;
-use crate::unwind;
+use crate::unwind::{self, Guarded};
 
 /// What the closure of a host task gets for the accesses `A`.
 pub type Views<'a, A> = <<A as Accesses>::Loan as Loan>::View<'a>;
@@ -54,7 +55,8 @@ impl<A: Accesses, F> Task<A, F> {
         Self { accesses, body, name: "task".into(), options, details: None, outcome: PhantomData }
     }
 
-    /// Makes an `Err` from the closure fail the task. The handle then gives the `Ok` value.
+    /// For a closure that returns a `Result`: the handle gives the `Ok` value, and an `Err` as the task's
+    /// failure, with its text and for [`Error::downcast_ref`]. An `Err` fails the task without this too.
     pub fn fallible(self) -> Task<A, F, Fallible> {
         let Self { accesses, body, name, options, details, .. } = self;
         Task { accesses, body, name, options, details, outcome: PhantomData }
@@ -114,11 +116,11 @@ pub trait Outcome<R>: sealed::Outcome<R> {
     fn interpret(returned: R) -> Result<Self::Value>;
 }
 
-/// The [`Outcome`] of a [`Task`] whose return value is its result.
+/// The [`Outcome`] of a [`Task`] whose handle gives what it returns, even an `Err` that has failed it.
 #[derive(Debug)]
 pub enum Infallible {}
 
-/// The [`Outcome`] of a [`Task`] that fails by returning `Err`.
+/// The [`Outcome`] of a [`Task`] whose handle gives the `Ok` value of what it returns.
 #[derive(Debug)]
 pub enum Fallible {}
 
@@ -134,7 +136,7 @@ impl<R: Send + 'static> Outcome<R> for Infallible {
 
     #[inline]
     fn interpret(returned: R) -> Result<R> {
-        Ok(returned)
+        fail_if_err(returned)
     }
 }
 
@@ -152,15 +154,17 @@ impl<R: Send + 'static, E: Into<UserError>> Outcome<Result<R, E>> for Fallible {
 #[inline]
 unsafe fn with_views<L: Loan, R, O: Outcome<R>>(
     loan: L,
-    mut body: impl for<'a> FnMut(L::View<'a>) -> R + Send + 'static,
+    body: impl for<'a> FnMut(L::View<'a>) -> R + Send + 'static,
 ) -> impl FnOnce(&Team<'_>) -> Result<O::Value> + Send + 'static {
+    let mut body = Guarded::new(body);
     // SAFETY: the caller's contract, and the body cannot keep the views.
     move |_| O::interpret(body(unsafe { loan.lend() }))
 }
 
 impl Flow {
     /// Submits `body` to run on the host once its [`accesses`](Accesses) allow. The handle gives
-    /// what it returns. It runs once, unless it is in a plan; see also [`Task::once`].
+    /// what it returns, and if that is an `Err`, the task has failed. It runs once, unless it is in a
+    /// plan; see also [`Task::once`].
     ///
     /// ```
     /// # use stf_core::prelude::*;
@@ -251,16 +255,17 @@ impl Flow {
             let value = (has_value && self.runtime.keeps_values()).then(ValueSlot::default);
             venue.anchor = self.anchor(size_of::<F>() > 0);
             // It is contended only if a plan is nested twice, and that holds up a worker anyway.
-            let (slot, task) = (value.clone(), BriefMutex::new((loan, body)));
+            let (slot, task) = (value.clone(), BriefMutex::new((loan, Guarded::new(body))));
             let body = Body::Cpu(Arc::new(move |_: &Team<'_>, accesses: &[Access]| {
                 let (loan, body) = &mut *task.lock();
                 let loan = loan.like(&mut accesses.iter().map(|access| access.datum));
                 // SAFETY: as below, with data like that which was declared.
-                let returned = O::interpret(body(unsafe { loan.lend() }))?;
-                if let Some(slot) = &slot {
-                    *slot.lock() = Some(Box::new(returned));
-                }
-                Ok(())
+                let outcome = O::interpret(body(unsafe { loan.lend() }));
+                // An `Err` that fails the task is still its value.
+                let err = outcome.as_ref().err().and_then(Error::take_returned);
+                let Some(slot) = &slot else { return outcome.map(drop) };
+                *slot.lock() = err;
+                outcome.map(|value| *slot.lock() = Some(Box::new(value)))
             }));
             let step = Step { label, action: Arc::new(Action::Host), options, flops, body, venue };
             let step = if is_remote { self.runtime.in_epoch(step) } else { step };

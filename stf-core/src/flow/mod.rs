@@ -26,6 +26,7 @@ mod queue;
 mod rebinding;
 mod recording;
 mod rehearsal;
+mod returned;
 mod runtime;
 mod schedule;
 mod scope;

@@ -218,6 +218,6 @@ impl Flow {
         } else {
             self.runtime.submit_plan(plan, &label, false).map(Handle::of_plan)
         };
-        handle.map_err(|error| error.in_task(&label))
+        handle.inspect(|_| self.note_deferred_tasks(plan)).map_err(|error| error.in_task(&label))
     }
 }

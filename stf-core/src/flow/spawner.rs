@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::distributed::Joint;
 use super::{Flow, Handle};
-use crate::backend::cpu::Node;
+use crate::backend::cpu::Awaited;
 use crate::error::{Error, ErrorKind, Result, TaskLabel, bail};
 use crate::spawn::{Feed, Order, Portable, Spawn, Spawnable};
 use crate::unwind;
@@ -58,8 +58,11 @@ impl<'f, D> Spawner<'f, D> {
             bail!(Usage, "the scope is closed, since the plan that holds it has been recorded");
         }
         let (id, task) = (self.spawned.get(), self.task.as_ref().expect("it has not been closed"));
+        let waiting = task.node().map(|it| it.pool.begin_wait(Awaited::RoomInScope(it.clone())));
+        let is_running = self.feed.push(Order::new(id, function)?)?;
+        drop(waiting);
         // A dry run drops the scope's body at once, which is no failure.
-        if !self.feed.push(Order::new(id, function)?)? && task.node().is_some() {
+        if !is_running && task.node().is_some() {
             return Err(failure(task));
         }
         self.spawned.set(id + 1);
@@ -114,16 +117,20 @@ impl<R: Portable> ThreadHandle<'_, R> {
     /// Waits for the thread and returns its result, or the failure that has ended the scope.
     pub fn join(self) -> Result<R> {
         unwind::refuse_in_task("wait")?;
-        let Some(node @ Node { pool, .. }) = self.task.node().map(|node| &**node) else {
+        let Some(node) = self.task.node() else {
             bail!(Usage, "cannot join a thread in a plan or a dry run: nothing runs yet");
         };
+        let pool = &node.pool;
         match pool.endpoint.get() {
             // Its data may wait for them by way of another rank.
             Some(_) if !node.task().accesses().is_empty() => pool.holds.release_own_before(node),
             _ => pool.holds.release_before(node),
         }
         pool.expect_no_help();
-        self.feed.join(self.id).map(|words| R::unpack(&words)).ok_or_else(|| failure(self.task))
+        let waiting = pool.begin_wait(Awaited::Thread { scope: node.clone(), id: self.id });
+        let result = self.feed.join(self.id);
+        drop(waiting);
+        result.map(|words| R::unpack(&words)).ok_or_else(|| failure(self.task))
     }
 
     /// Gives up the result. The scope still waits for the thread.

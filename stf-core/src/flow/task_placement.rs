@@ -14,6 +14,7 @@ use crate::graph::Action;
 use crate::replay::{Body, Step, Venue};
 use crate::sync::Mutex;
 use crate::timeline::Meter;
+use crate::unwind::Guarded;
 
 /// What a [`cuda`](Task::cuda) body gets for the accesses `A`.
 pub type GpuViews<'a, A> = <<A as Accesses>::Loan as Loan>::OnGpu<'a>;
@@ -94,6 +95,7 @@ impl<A: Accesses, F, O> Task<A, F, O> {
         O: Outcome<R, Value = ()>,
     {
         self.details.get_or_insert_default().has_captures = size_of_val(&body) > 0;
+        let body = Guarded::new(body);
         let task = Mutex::new((self.accesses.declare(&mut AccessList::default()), body));
         let body = move |cuda: &Cuda<'_>, accesses: &[Access], addresses: &[u64]| {
             let (loan, body) = &mut *task.lock();

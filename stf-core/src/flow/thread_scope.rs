@@ -244,7 +244,7 @@ impl Flow {
         // SAFETY: as above.
         let handle = self
             .runtime
-            .submit(submission, move |_| unsafe { threads.run(&threads.feed, &own) })?;
+            .submit_hold(0, submission, move |_| unsafe { threads.run(&threads.feed, &own) })?;
         Ok(Spawner::new(self, label, feed, handle))
     }
 }

@@ -2,6 +2,10 @@
 //!
 //! Workers keep no count and hand nothing back. The submitter finds finished records by looking,
 //! oldest first, so the only cache lines that travel are the records themselves.
+//!
+//! When the bound gives way, the tasks in flight become *overdue*. Those count against the bound no
+//! longer, and each sweep looks at only some of them, so a backlog of any size adds a constant to the
+//! cost of a task.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -10,6 +14,9 @@ use crate::backend::cpu::{Node, Pool, SharedNode};
 
 /// How many tasks are in flight before the submitter has to let them catch up.
 pub(super) const TASKS_IN_FLIGHT: usize = if cfg!(test) { 2 } else { 2048 };
+
+/// A sweep stops after it has found this many overdue tasks unfinished.
+const OVERDUE_PER_SWEEP: usize = TASKS_IN_FLIGHT / 2;
 
 /// How many submissions before its reuse a record is fetched.
 const LOOKAHEAD: usize = 4;
@@ -31,14 +38,14 @@ pub(super) struct Window {
     slots: Vec<Slot>,
     /// The slots that may be in use, oldest first.
     in_flight: VecDeque<usize>,
+    /// More such slots, with the one that a sweep looks at next in front.
+    overdue: VecDeque<usize>,
     spare: Vec<usize>,
     submitted: u64,
-    /// How far the bound has given way.
-    allowance: usize,
 }
 
 impl Window {
-    /// The tasks that were in flight at the last look.
+    /// The tasks that were in flight at the last look, and are not overdue.
     pub fn len(&self) -> usize {
         self.in_flight.len()
     }
@@ -53,7 +60,7 @@ impl Window {
                 self.slots[soon].node.prefetch();
             }
         }
-        self.in_flight.len() < TASKS_IN_FLIGHT + self.allowance
+        self.in_flight.len() < TASKS_IN_FLIGHT
     }
 
     /// A vacant record for the next task.
@@ -90,25 +97,45 @@ impl Window {
         &self.slots[task.slot].node
     }
 
-    /// Retires every finished task, wherever it is in the order.
-    pub fn sweep(&mut self) {
-        self.in_flight.retain(|&slot| {
-            let vacant = self.slots[slot].node.is_vacant();
-            if vacant {
-                self.spare.push(slot);
-            }
-            !vacant
-        });
-        self.allowance = self.allowance.min(self.in_flight.len());
+    /// Retires every finished task in flight, wherever it is in the order, and some overdue ones.
+    /// Returns whether there was any.
+    pub fn sweep(&mut self) -> bool {
+        let spare = self.spare.len();
+        self.retire(OVERDUE_PER_SWEEP);
+        self.spare.len() > spare
     }
 
-    pub fn give_way(&mut self, tasks: usize) {
-        self.allowance += tasks;
+    fn retire(&mut self, most_unfinished: usize) {
+        let Self { slots, in_flight, overdue, spare, .. } = self;
+        let mut is_kept = |&slot: &usize| {
+            let vacant = slots[slot].node.is_vacant();
+            if vacant {
+                spare.push(slot);
+            }
+            !vacant
+        };
+        in_flight.retain(&mut is_kept);
+        let mut unfinished = 0;
+        while unfinished < most_unfinished.min(overdue.len())
+            && let Some(slot) = overdue.pop_front()
+        {
+            if is_kept(&slot) {
+                overdue.push_back(slot);
+                unfinished += 1;
+            }
+        }
+    }
+
+    /// Makes room by counting the tasks in flight as overdue.
+    pub fn give_way(&mut self) {
+        self.overdue.extend(self.in_flight.drain(..));
     }
 
     /// The records that workers may still touch, oldest first.
     pub fn occupied(&mut self) -> Vec<SharedNode> {
-        self.sweep();
-        self.in_flight.iter().map(|&slot| self.slots[slot].node.clone()).collect()
+        self.retire(usize::MAX);
+        self.overdue.make_contiguous().sort_by_key(|&slot| self.slots[slot].serial);
+        let slots = self.overdue.iter().chain(&self.in_flight);
+        slots.map(|&slot| self.slots[slot].node.clone()).collect()
     }
 }

@@ -309,4 +309,8 @@ impl Stages for Program {
         };
         Some(Activity { name: name.clone(), role })
     }
+
+    fn label(&self, at: usize) -> &TaskLabel {
+        &self.sources[at].label
+    }
 }

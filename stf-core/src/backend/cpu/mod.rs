@@ -19,7 +19,8 @@ pub(crate) use launch::{launch, machine};
 pub(crate) use manner::Manner;
 pub(crate) use parallel_for::parallel_for;
 pub(crate) use pool::{
-    Bond, Circuit, Crew, Domains, LOOKAHEAD, Node, Pool, SharedNode, Stages, Team,
+    Awaited, Bond, Circuit, Crew, Domains, LOOKAHEAD, Node, Pool, Running, SharedNode, Stages,
+    Team, Wait, Waiting,
 };
 pub(crate) use simd::HAS_CHECK_MODE;
 pub(crate) use task::{Options, Preparation, fail, prepare};

@@ -5,7 +5,7 @@ use std::cell::UnsafeCell;
 use smallvec::SmallVec;
 
 use super::payload::Payload;
-use super::{Bond, Team};
+use super::{Bond, Failures, Team};
 use crate::data::{Access, Mode};
 use crate::error::{Error, Result, TaskLabel};
 use crate::sync::{AtomicBool, Ordering};
@@ -140,8 +140,12 @@ impl Task {
     }
 
     #[inline]
-    pub(super) fn is_blocking(&self) -> bool {
+    pub fn is_blocking(&self) -> bool {
         self.flags & BLOCKING != 0
+    }
+
+    pub fn label(&self) -> &TaskLabel {
+        &self.label
     }
 
     pub(super) fn activity(&self) -> Activity {
@@ -206,13 +210,21 @@ impl Task {
         // SAFETY: as above.
         unsafe { (*self.payload.get()).put(outcome) };
         // SAFETY: this is the worker's one call.
-        if let Some(unwanted) = unsafe { self.release_result::<R>() }
-            && let Err(error) = unwind::catch(|| {
-                drop(unwanted);
-                Ok(())
-            })
-        {
-            team.failures().add(error.in_task(&self.label));
+        if let Some(unwanted) = unsafe { self.release_result::<R>() } {
+            unwind::as_task(|| self.discard(unwanted, team.failures()));
+        }
+    }
+
+    /// Drops a result that nobody wants. A panic in that is a failure of the task, whichever of the
+    /// worker and the handle comes here.
+    #[inline]
+    pub fn discard<R>(&self, unwanted: Result<R>, failures: &Failures) {
+        let dropped = match unwanted {
+            Ok(value) => unwind::try_drop(value),
+            Err(error) => unwind::try_drop(error.take_returned()),
+        };
+        if let Err(error) = dropped {
+            failures.add(error.in_task(&self.label));
         }
     }
 

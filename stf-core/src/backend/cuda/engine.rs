@@ -16,7 +16,7 @@ use super::staging::{Cargo, Staging};
 use super::stopwatch::Stopwatch;
 use super::verdict::{InFlight, REPORTS_BYTES};
 use crate::backend::cpu::Failures;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, TaskLabel};
 use crate::sync::{Mutex, MutexGuard};
 use crate::timeline::{Activity, Gauge, Journal, Memory, Meter, Role, Track};
 
@@ -298,6 +298,11 @@ impl Engine {
         let mut ends: Vec<_> = self.lock()?.lanes.ends().collect();
         ends.sort_unstable();
         ends.into_iter().rev().try_for_each(|end| self.wait(end))
+    }
+
+    /// The tasks that have been issued, and are not known to be complete. This asks no GPU.
+    pub fn tasks_in_flight(&self) -> Vec<TaskLabel> {
+        self.state.lock().in_flight.labels()
     }
 
     /// Fails every task in flight, and all later use of the GPUs.

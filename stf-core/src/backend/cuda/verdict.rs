@@ -169,6 +169,17 @@ impl InFlight {
         self.tasks.iter().filter_map(|tasks| Some(tasks.front()?.0))
     }
 
+    /// Oldest first. A graph goes by its first task.
+    pub fn labels(&self) -> Vec<TaskLabel> {
+        let mut tasks = Vec::from_iter(self.tasks.iter().flatten());
+        tasks.sort_by_key(|(end, _)| *end);
+        let labels = tasks.iter().filter_map(|(_, task)| match &task.subject {
+            Subject::Task(task) => Some(&task.label),
+            Subject::Graph(graph) => graph.first_label(),
+        });
+        labels.cloned().collect()
+    }
+
     pub fn oldest(&self) -> Option<Mark> {
         self.fronts().min()
     }

@@ -105,7 +105,8 @@ impl Round<'_> {
             let checksum = mix_bytes(0, bytes);
             let remark = Some(format!("values with checksum {checksum:016x} in {}", **datum));
             let entry = Entry { remark, advice: Some(ADVICE), ..Entry::new("holds", None) };
-            self.key = endpoint.note(checksum, entry, || self.runtime.pool.expect_no_help())?;
+            self.key =
+                endpoint.note(checksum, entry, || self.runtime.pool.begin_wait_for_ranks())?;
         }
         Ok(())
     }

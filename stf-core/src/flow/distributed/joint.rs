@@ -5,11 +5,13 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 
+use crate::backend::cpu::Awaited;
 use crate::comm::{Endpoint, Entry};
 use crate::error::{Error, ErrorKind, Result, TaskLabel};
 use crate::flow::deferral::ValueSlot;
 use crate::flow::{Handle, Runtime};
 use crate::sync::Mutex;
+use crate::unwind;
 
 /// What a handle holds for a task, or a plan, of which this rank may run all, some or nothing.
 pub(in crate::flow) struct Joint {
@@ -41,9 +43,8 @@ impl Runtime {
         self.pool.holds.release_own();
         let remark = label.serial.map(|serial| format!("of submission {serial}"));
         let entry = Entry { remark, ..Entry::new("waits for", Some(label)) };
-        endpoint.note(label.serial.map_or(0, |it| it.get().into()), entry, || {
-            self.pool.expect_no_help()
-        })
+        let details = label.serial.map_or(0, |it| it.get().into());
+        endpoint.note(details, entry, || self.pool.begin_wait_for_ranks())
     }
 
     /// Returns what `wait` does, unless that succeeds here and fails on another rank.
@@ -60,7 +61,7 @@ impl Runtime {
     }
 
     fn conclude<R>(&self, endpoint: &Endpoint, key: Result<u64>, own: Result<R>) -> Result<R> {
-        self.pool.expect_no_help();
+        let _waiting = self.pool.begin_wait_for_ranks();
         let agreed = endpoint.agree(key?, own.as_ref().map(drop).map_err(Error::clone));
         own.and_then(|value| agreed.map(|()| value))
     }
@@ -84,7 +85,11 @@ impl Joint {
         self.parts.extend(part);
     }
 
-    pub(super) fn note(&mut self, outcome: Result<()>) {
+    pub(super) fn note(&mut self, mut outcome: Result<()>) {
+        // Each rank gets its own value, so an `Err` that is one does not fail the wait on the others.
+        if self.value.is_some() {
+            outcome = outcome.or_else(Error::unless_returned);
+        }
         if self.outcome.is_ok() {
             self.outcome = outcome;
         }
@@ -94,8 +99,8 @@ impl Joint {
         self.parts.iter().all(Handle::is_finished)
     }
 
-    pub fn wait(mut self) -> Result<Option<ValueSlot>> {
-        let value = self.value.take();
+    pub fn wait(self) -> Result<Option<ValueSlot>> {
+        let value = self.value.clone();
         self.agree().map(|()| value)
     }
 
@@ -138,12 +143,14 @@ impl Joint {
         if let (&Stage::Running(key), Some(endpoint)) = (&self.stage, runtime.endpoint()) {
             let agreed = Arc::new(Mutex::new((None, context.waker().clone())));
             self.stage = Stage::Agreeing(Arc::clone(&agreed));
+            let waiting = runtime.pool.begin_await(Awaited::Ranks);
             let done = move |outcome| {
+                drop(waiting);
                 let mut agreed = agreed.lock();
                 agreed.0 = Some(outcome);
                 let waker = agreed.1.clone();
                 drop(agreed);
-                waker.wake();
+                _ = unwind::contain(|| waker.wake());
             };
             runtime.pool.expect_no_help();
             endpoint.agree_then(key, self.outcome.clone(), Box::new(done));

@@ -113,7 +113,7 @@ impl Runtime {
             details = mix(mix(details, fingerprint), *mode as u64);
             entry.data.push((*mode, name));
         }
-        let (ranks, before_waiting) = (self.ranks(), || self.pool.expect_no_help());
+        let (ranks, before_waiting) = (self.ranks(), || self.pool.begin_wait_for_ranks());
         let key =
             ranks.endpoint.as_ref().map_or(Ok(0), |it| it.note(details, entry, before_waiting))?;
         Ok(Round { runtime: self, ranks, label, key })

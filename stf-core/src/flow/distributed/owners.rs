@@ -223,7 +223,7 @@ impl Round<'_> {
             Contents::Frozen(_) | Contents::FrozenMut => Err(VETO.clone()),
             _ => Ok(()),
         };
-        self.runtime.pool.expect_no_help();
+        let _waiting = self.runtime.pool.begin_wait_for_ranks();
         let is_frozen = endpoint.agree(self.next_key(), own).is_err();
         datum.whereabouts().may_be_frozen = is_frozen;
         endpoint.broken().cloned().map_or(Ok(is_frozen), Err)

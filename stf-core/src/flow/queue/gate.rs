@@ -25,6 +25,7 @@ use crate::replay::Step;
 pub struct Gate(SharedGate, PhantomData<*mut ()>);
 
 /// A [`Gate`] that any thread can open. Waiting for work behind it lasts until one does, or drops it.
+/// Only dropping a [`Queue`](crate::Queue) gives up, after a second.
 #[must_use = "dropping a gate fails the work that waits for it"]
 pub struct SharedGate {
     event: Event,
@@ -80,7 +81,7 @@ impl Flow {
             (Arc::clone(&outcome), Arc::clone(&moment));
         let submission =
             Submission::new(label, &accesses.0, Options::default(), Purpose::Work(&action));
-        let task = self.runtime.submit_held(submission, move |_| {
+        let task = self.runtime.submit_hold(1, submission, move |_| {
             time.get_or_init(|| Moment::Host(Instant::now()));
             verdict.get().cloned().unwrap_or(Ok(()))
         })?;

@@ -1,6 +1,7 @@
 //! Order set by hand. A queue is a chain of tasks that all read and write one token, so a failure
 //! poisons that token, and reaches whatever comes later in the queue.
 
+mod deferred;
 mod event;
 mod gate;
 mod memory;
@@ -9,25 +10,35 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
+pub(super) use self::deferred::RecordedDefers;
+use self::deferred::{Deferred, Starts};
 pub use self::event::Event;
 pub use self::gate::{Gate, SharedGate};
 use super::host_task::Views;
 use super::recording::Regime;
+use super::returned::is_result;
 use super::runtime::{Purpose, Submission};
 use super::{Flow, Handle, Outcome, Place, Plan, Spawner, Task, ThreadScope, Work};
 use crate::backend::cpu::{Options, Preparation, Team};
 use crate::data::{Access, AccessList, Accesses, Logical, Mode, Token};
-use crate::error::{Error, Result, TaskLabel, bail};
+use crate::error::{Error, ErrorKind, Result, TaskLabel, bail};
 use crate::graph::Action;
 use crate::hierarchy::IntoShape;
 use crate::kernel::{Hierarchy, Kernel, Param, Point};
 use crate::replay::Step;
-use crate::sync::Mutex;
+use crate::sync::nap;
 use crate::unwind;
 
+/// How long dropping a queue waits for a shared gate to be opened. Which thread has the gate cannot
+/// be known, and after an early return it is often the one that drops the queue.
+const GATE_GRACE: Duration = Duration::from_secs(1);
+
+const GATE_POLL: Duration = Duration::from_micros(250);
+
 /// Runs what it is given in order, on one place; see [`Flow::queue`]. Any number of threads may share
-/// it. Dropping it waits.
+/// it. Dropping it waits, unless a [`SharedGate`] in front of its work stays closed for a second.
 ///
 /// Its work is ordinary tasks, which also follow the tasks that their data depends on. After a
 /// failure, what is later in the queue is not run, until [`wait`](Self::wait) has returned that
@@ -37,10 +48,15 @@ pub struct Queue<'f> {
     place: Place,
     token: Token,
     is_blocking: bool,
-    /// One for each deferred task that no wait has seen end.
-    deferred: Mutex<Vec<Token>>,
-    /// One for each deferred task in a plan, which can run at any time.
-    recorded: Mutex<Vec<Token>>,
+    deferred: Arc<Deferred>,
+}
+
+/// A task that follows all the work of a queue, and takes its first failure out of it.
+struct Fence {
+    task: Handle<Option<Error>>,
+    label: TaskLabel,
+    /// The deferred tasks that it follows.
+    covers: Starts,
 }
 
 impl Flow {
@@ -59,8 +75,14 @@ impl Flow {
     /// ```
     pub fn queue(&self, place: Place) -> Result<Queue<'_>> {
         let (place, token) = (self.resolve(Some(&place))?, self.token().named("queue"));
-        let (deferred, recorded) = Default::default();
-        Ok(Queue { flow: self, place, token, is_blocking: false, deferred, recorded })
+        Ok(Queue { flow: self, place, token, is_blocking: false, deferred: Arc::default() })
+    }
+
+    /// For a plan that `run` has just taken: the next wait of each queue covers its deferred tasks.
+    pub(super) fn note_deferred_tasks(&self, plan: &Plan) {
+        if !self.runtime.diversions.is_recording() {
+            self.runtime.recorded_defers.start(plan.data());
+        }
     }
 
     /// Nobody can wait for those any more, so a failure in one run would stop all later runs.
@@ -78,7 +100,8 @@ impl Flow {
 
 impl<'f> Queue<'f> {
     /// Makes each call that adds work [`wait`](Self::wait) before it returns. Recording an event,
-    /// waiting for one and deferring still return at once.
+    /// waiting for one and deferring still return at once. A task that returns a `Result` and is not
+    /// [`fallible`](Task::fallible) gives an `Err` through its handle, as in any queue.
     pub fn blocking(mut self) -> Self {
         self.is_blocking = true;
         self
@@ -161,67 +184,100 @@ impl<'f> Queue<'f> {
         self.add_step(&self.marker("defer"), &self.accesses([(&turn, Mode::Overwrite)]))?;
         let handle = self.flow.submit_with(task, Some(&turn))?;
         if self.flow.runtime.diversions.is_recording() {
-            self.recorded.lock().push(turn);
+            self.flow.runtime.recorded_defers.add(&turn, &self.deferred);
             return Ok(handle);
         }
-        let mut deferred = self.deferred.lock();
-        if deferred.len() == deferred.capacity() && !self.flow.runtime.diverts() {
-            deferred.retain(|it| !self.is_idle(it) || it.owner().datum().poison().is_some());
-            let kept = deferred.len();
-            deferred.reserve(kept);
+        if !self.flow.runtime.diverts() {
+            self.deferred.prune(|it| self.is_idle(it) && it.owner().datum().poison().is_none());
         }
-        deferred.push(turn);
+        self.deferred.add(turn);
         Ok(handle)
     }
 
     /// Whether all its work has finished, well or not.
     pub fn is_empty(&self) -> bool {
         self.flow.runtime.flush();
-        let are_idle = |turns: &Mutex<Vec<Token>>| turns.lock().iter().all(|it| self.is_idle(it));
-        self.is_idle(&self.token) && are_idle(&self.deferred) && are_idle(&self.recorded)
+        self.is_idle(&self.token) && self.deferred.all(|it| self.is_idle(it))
     }
 
     /// Waits for the work that it has been given so far, and returns the first failure in that.
     #[track_caller]
     pub fn wait(&self) -> Result<()> {
-        self.settle().map_err(Error::seen)
+        self.wait_leaving(|_| false)
     }
 
+    /// Like `wait`, but a failure of the work in order that `is_left` stays in the queue.
     #[track_caller]
-    fn settle(&self) -> Result<()> {
+    fn wait_leaving(&self, is_left: fn(&Error) -> bool) -> Result<()> {
+        let Some(Fence { task, label, covers }) = self.fence(is_left)? else { return Ok(()) };
+        let outcome = self.flow.runtime.together(&label, || {
+            let failure = task.wait()?;
+            self.deferred.forget(covers);
+            failure.map_or(Ok(()), Err)
+        });
+        outcome.map_err(Error::seen)
+    }
+
+    /// `None` in a dry run.
+    #[track_caller]
+    fn fence(&self, is_left: fn(&Error) -> bool) -> Result<Option<Fence>> {
         unwind::refuse_in_task("wait")?;
         self.flow.runtime.begin_waiting("wait")?;
         if matches!(self.flow.runtime.diversions.regime, Regime::Dry(_)) {
-            return Ok(());
+            return Ok(None);
         }
         // They stay in the list meanwhile, for other threads that look or wait.
-        let deferred = self.deferred.lock().clone();
+        let (deferred, covers) = self.deferred.list();
         let mut accesses = self.accesses([]);
         deferred.iter().for_each(|turn| _ = accesses.add(turn, Mode::ReadWrite));
-        self.recorded.lock().iter().for_each(|turn| _ = accesses.add(turn, Mode::ReadWrite));
         let preparation = Preparation::Never;
         let options = Options { priority: i32::MAX, preparation, ..Options::default() };
         let label = TaskLabel::here("wait");
         let submission = Submission::new(label.clone(), &accesses.0, options, Purpose::Observe);
-        let tokens = accesses.0.to_vec();
+        let (tokens, own) = (accesses.0.to_vec(), self.token.owner().datum());
         let take_poison = move |_: &Team<'_>| {
             let mut first = None;
             for Access { datum, mode } in tokens {
                 // SAFETY: it is the task's turn.
                 unsafe { datum.bring_home(mode) }?;
-                first = first.or(datum.poison());
-                datum.set_poison(None);
+                if let Some(failure) = datum.poison().filter(|it| datum != own || !is_left(it)) {
+                    first.get_or_insert(failure);
+                    datum.set_poison(None);
+                }
             }
             Ok(first)
         };
-        let taken = self.flow.runtime.submit(submission, take_poison)?;
-        let failure = self.flow.runtime.together(&label, || taken.wait())?;
-        if let Some(last) = deferred.last().map(Logical::owner) {
-            let mut all = self.deferred.lock();
-            let seen = all.iter().position(|turn| Arc::ptr_eq(turn.owner(), last));
-            all.drain(..seen.map_or(0, |at| at + 1));
+        let task = self.flow.runtime.submit(submission, take_poison)?;
+        Ok(Some(Fence { task, label, covers }))
+    }
+
+    /// The wait of a queue that is dropped. A failure does not count as seen.
+    fn wait_unless_gated(&self) -> Result<()> {
+        let Some(Fence { task, label, .. }) = self.fence(|_| false)? else { return Ok(()) };
+        let runtime = &self.flow.runtime;
+        // The ranks agree on this first, since one rank's gate can hold up the others.
+        runtime.together(&label, || self.wait_for_shared_gates(&task))?;
+        runtime.together(&label, || task.wait()).map(drop)
+    }
+
+    fn wait_for_shared_gates(&self, fence: &Handle<Option<Error>>) -> Result<()> {
+        let pool = &self.flow.runtime.pool;
+        let start = Instant::now();
+        while let Some(gate) = fence.node().and_then(|fence| pool.holds.shared_before(fence)) {
+            pool.expect_no_help();
+            while pool.holds.contains(&gate) {
+                if start.elapsed() >= GATE_GRACE {
+                    let (queue, gate) = (self.token.owner().datum(), gate.task().label());
+                    eprintln!(
+                        "stf: dropping {} does not wait for its work, since {gate} stays closed",
+                        *queue
+                    );
+                    bail!(Deadlock, "the shared gate stays closed");
+                }
+                nap(GATE_POLL);
+            }
         }
-        failure.map_or(Ok(()), Err)
+        Ok(())
     }
 
     fn is_idle(&self, token: &Token) -> bool {
@@ -233,7 +289,8 @@ impl<'f> Queue<'f> {
     #[track_caller]
     fn added<R>(&self, handle: Result<Handle<R>>) -> Result<Handle<R>> {
         if self.is_blocking && handle.is_ok() && !self.flow.runtime.diversions.is_recording() {
-            self.wait()?;
+            // The program may mean to take an `Err` from the handle, so this call does not return it.
+            self.wait_leaving(|failure| is_result::<R>() && failure.kind() == ErrorKind::Task)?;
         }
         handle
     }
@@ -287,7 +344,7 @@ impl Drop for Queue<'_> {
     /// A failure is left for the flow to report. In a panic, the flow also does the waiting.
     fn drop(&mut self) {
         if !std::thread::panicking() {
-            _ = self.settle();
+            _ = self.wait_unless_gated();
         }
         self.token.owner().datum().is_orphan.store(true, Relaxed);
     }

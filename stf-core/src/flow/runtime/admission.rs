@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::{Purpose, Runtime, State};
-use crate::backend::cpu::{Options, Preparation};
+use crate::backend::cpu::{Awaited, Options, Preparation};
 use crate::data::Access;
 use crate::error::{Result, TaskLabel};
 use crate::flow::upkeep::Usage;
@@ -90,6 +90,7 @@ impl Runtime {
 
     #[cold]
     fn make_room<'a>(&'a self, mut state: BriefGuard<'a, State>) -> BriefGuard<'a, State> {
+        let _waiting = self.pool.begin_wait(Awaited::Room);
         let mut stalled_since = None;
         loop {
             let backlog = state.window.len();
@@ -99,14 +100,19 @@ impl Runtime {
                 nap(NAP);
             }
             state = self.state.lock();
-            state.window.sweep();
+            if state.window.sweep() {
+                stalled_since = None;
+            }
+            // Tasks that cannot run yet would leave little room, and bring the submitter back soon.
+            if state.window.len() > TASKS_IN_FLIGHT / 2 && self.pool.is_only_blocking() {
+                state.window.give_way();
+            }
             if state.window.has_room() {
                 return state;
             }
-            if self.pool.is_only_blocking() {
-                state.window.give_way(backlog);
-            } else if stalled_since.get_or_insert_with(Instant::now).elapsed() >= STALL {
-                state.window.give_way(TASKS_IN_FLIGHT);
+            if stalled_since.get_or_insert_with(Instant::now).elapsed() >= STALL {
+                state.window.give_way();
+                return state;
             }
         }
     }

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use super::Runtime;
-use crate::backend::cpu::{Options, Team};
+use crate::backend::cpu::{Failures, Options, Team};
 use crate::data::{Custodian, Datum, DatumBox, Owner};
 use crate::error::TaskLabel;
 use crate::flow::Handle;
 use crate::flow::recording::Regime;
 use crate::graph::{Contents, Series};
+use crate::unwind;
 
 impl Runtime {
     pub fn adopt(self: &Arc<Self>, datum: Datum, contents: Contents) -> Arc<Owner> {
@@ -46,12 +47,24 @@ impl Runtime {
         }
         drop(state);
         users.iter().for_each(|node| self.pool.wait(node));
+        let _waiting = self.begin_wait_for_gpus();
         for datum in data.iter().map(|owner| owner.datum()) {
             // SAFETY: its tasks have finished, and no more are admitted.
             if let Some(Err(error)) = datum.replicas().map(|it| unsafe { it.end_loan() }) {
                 datum.set_poison(Some(error));
             }
         }
+    }
+}
+
+/// An object's drop can panic. That is a failure of the flow, whichever thread frees the object.
+fn free(datum: DatumBox, failures: &Failures) {
+    if !datum.0.is_object() {
+        return drop(datum);
+    }
+    let name = datum.0.naming();
+    if let Err(error) = unwind::try_drop(datum) {
+        failures.add(error.with_note(format_args!("while {name} was dropped")));
     }
 }
 
@@ -75,18 +88,18 @@ impl Custodian for Runtime {
         if users.iter().all(|&task| state.window.unfinished(task).is_none()) {
             state.ledger.close(origin);
             drop(state);
-            return drop(datum);
+            return free(datum, &self.pool.failures);
         }
         // This can run inside a task, so it goes past the bound rather than wait for room.
         state.window.has_room();
         let (task, node) = state.window.claim(&self.pool);
-        let free = move |_: &Team<'_>| {
-            drop(datum);
+        let body = move |team: &Team<'_>| {
+            free(datum, team.failures());
             Ok(())
         };
         // Freeing comes first, so that a pipeline's temporaries do not pile up.
         let options = Options { priority: i32::MAX, ..Options::default() };
-        node.occupy().load(TaskLabel::here("free"), &[], options, free);
+        node.occupy().load(TaskLabel::here("free"), &[], options, body);
         let node = self.start(&mut state, task, Some(freed), 0);
         state.ledger.close(origin);
         drop(state);

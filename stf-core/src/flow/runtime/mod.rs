@@ -2,18 +2,22 @@
 
 mod admission;
 mod custody;
+mod watchdog;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
+use self::watchdog::Watchdog;
 use super::distributed::Ranks;
+use super::queue::RecordedDefers;
 use super::recording::{Diversions, Regime};
 use super::upkeep::Usage;
 use super::window::{TaskId, Window};
 use super::{Handle, Plan};
-use crate::backend::cpu::{Bond, Options, Pool, SharedNode, Team};
+use crate::backend::cpu::{Awaited, Bond, Options, Pool, SharedNode, Team, Waiting};
 use crate::backend::cuda::{Engine, Job, Verdict};
 use crate::comm::{Endpoint, Network};
 use crate::data::{Access, AccessList, DatumRef};
@@ -32,6 +36,8 @@ pub(super) struct Runtime {
     pub network: Network,
     /// Held from the chores of a task until it is in the ledger.
     pub upkeep: Mutex<()>,
+    pub recorded_defers: RecordedDefers,
+    watchdog: Mutex<Option<Watchdog>>,
     /// Never held while user code runs or a thread waits: dropping a handle takes it.
     state: CachePadded<BriefMutex<State>>,
 }
@@ -103,8 +109,24 @@ impl Runtime {
             ranks,
             network,
             upkeep: Mutex::default(),
+            recorded_defers: RecordedDefers::default(),
+            watchdog: Mutex::default(),
             state: CachePadded::new(BriefMutex::new(state)),
         })
+    }
+
+    /// From now until `shut_down`, a wait that sees no progress for `patience` is explained.
+    pub fn start_watchdog(self: &Arc<Self>, patience: Duration) -> Result<()> {
+        // The model tests have no clock, and shuttle knows of no thread that it has not started.
+        if !cfg!(test) {
+            *self.watchdog.lock() = Some(Watchdog::start(self, patience)?);
+        }
+        Ok(())
+    }
+
+    /// Lists this thread as waiting for a GPU, if the flow has any.
+    pub fn begin_wait_for_gpus(&self) -> Option<Waiting<&Pool>> {
+        self.engine.as_ref().map(|_| self.pool.begin_wait(Awaited::Gpu))
     }
 
     pub fn graph(&self) -> Option<Graph> {
@@ -128,7 +150,7 @@ impl Runtime {
         submission: Submission<'_>,
         body: impl FnOnce(&Team<'_>) -> Result<R> + Send + 'static,
     ) -> Result<Handle<R>> {
-        self.submit_behind(0, submission, body)
+        self.submit_behind(0, false, submission, body)
     }
 
     /// Like `submit`, for a task that also waits for `Pool::let_go`.
@@ -137,13 +159,25 @@ impl Runtime {
         submission: Submission<'_>,
         body: impl FnOnce(&Team<'_>) -> Result<()> + Send + 'static,
     ) -> Result<Handle> {
-        self.submit_behind(1, submission, body)
+        self.submit_behind(1, false, submission, body)
+    }
+
+    /// Like `submit`, for a task that is then added to the pool's holds. It also waits for
+    /// `extra_edges` calls of `Pool::let_go`.
+    pub fn submit_hold(
+        self: &Arc<Self>,
+        extra_edges: usize,
+        submission: Submission<'_>,
+        body: impl FnOnce(&Team<'_>) -> Result<()> + Send + 'static,
+    ) -> Result<Handle> {
+        self.submit_behind(extra_edges, true, submission, body)
     }
 
     #[inline(always)]
     fn submit_behind<R: Send + 'static>(
         self: &Arc<Self>,
-        holds: usize,
+        extra_edges: usize,
+        is_hold: bool,
         submission: Submission<'_>,
         body: impl FnOnce(&Team<'_>) -> Result<R> + Send + 'static,
     ) -> Result<Handle<R>> {
@@ -154,7 +188,10 @@ impl Runtime {
         let record = node.occupy();
         record.load(label, accesses, options, body);
         meter.inspect(|meter| self.pool.measure(record, meter));
-        let node = self.start(&mut state, task, None, holds);
+        if is_hold {
+            self.pool.holds.mark(node);
+        }
+        let node = self.start(&mut state, task, None, extra_edges);
         drop(state);
         // SAFETY: the node was just loaded with a body that returns `R`.
         Ok(unsafe { Handle::new(node) })
@@ -198,6 +235,8 @@ impl Runtime {
                 self.pool.submit(&node, edges);
             } else if self.pool.submit_unless_ready(&node, edges) {
                 drop(state);
+                // Issuing waits if the GPU has too many tasks in flight, or no memory left.
+                let _waiting = self.begin_wait_for_gpus();
                 self.pool.run_here(&node);
             }
             Ok(Handle::new(node).with_verdict(verdict))
@@ -306,17 +345,17 @@ impl Runtime {
         Ok((end, log))
     }
 
-    /// Orders a loaded task, and lets it run once it has been let go of `holds` times.
+    /// Orders a loaded task, and lets it run once it has been let go of `extra_edges` times.
     fn start(
         &self,
         state: &mut State,
         task: TaskId,
         freed: Option<DatumRef>,
-        holds: usize,
+        extra_edges: usize,
     ) -> SharedNode {
         let (node, edges) = state.order(task, freed);
         // SAFETY: the node is loaded, the window keeps it until it is vacant, and the lock is held.
-        unsafe { self.pool.submit(&node, edges + holds) };
+        unsafe { self.pool.submit(&node, edges + extra_edges) };
         node
     }
 
@@ -329,8 +368,7 @@ impl Runtime {
     /// Waits for every task submitted so far, and tells whether there was none.
     pub fn drain(&self) -> bool {
         let nodes = self.state.lock().window.occupied();
-        // By the time the newest has finished, most others have too.
-        nodes.iter().rev().for_each(|node| self.pool.wait(node));
+        self.pool.wait_all(&nodes);
         nodes.is_empty()
     }
 
@@ -343,12 +381,16 @@ impl Runtime {
             thread::yield_now();
         }
         self.pool.stop();
-        self.unseen_failure()
+        let failure = self.unseen_failure();
+        let watchdog = self.watchdog.lock().take();
+        watchdog.into_iter().for_each(Watchdog::stop);
+        failure
     }
 
     /// Waits for what has been issued to GPUs, and takes the failures that no wait has returned.
     pub fn unseen_failure(&self) -> Option<Error> {
         if let Some(engine) = &self.engine {
+            let _waiting = self.begin_wait_for_gpus();
             // If this fails, so have the tasks that were in flight.
             _ = engine.wait_all();
             self.pool.failures.take_over(&engine.failures);

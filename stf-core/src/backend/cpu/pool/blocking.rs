@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::{Pool, Runnable, Worker};
+use super::{Pool, Runnable, Running, Worker};
 use crate::sync::Mutex;
 
 /// Further blocking tasks wait for one of these to finish.
@@ -15,25 +15,39 @@ pub(super) struct Blocking(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    threads: usize,
+    /// For each thread, the address of its task.
+    threads: Vec<usize>,
+    started: u64,
     queue: VecDeque<Runnable>,
 }
 
+impl State {
+    fn start(&mut self, node: Runnable) {
+        self.threads.push(node.address());
+        self.started += 1;
+    }
+}
+
 impl Blocking {
+    pub fn running(&self) -> Running {
+        let State { threads, started, .. } = &*self.0.lock();
+        let tasks = threads.iter().copied().collect();
+        Running { tasks, started: *started, blocking_threads: threads.len() }
+    }
+
     pub fn is_busy(&self) -> bool {
-        self.0.lock().threads > 0
+        !self.0.lock().threads.is_empty()
     }
 
     pub fn run(&self, pool: &Arc<Pool>, node: Runnable) {
         let mut state = self.0.lock();
-        if state.threads < MAX_THREADS {
+        if state.threads.len() < MAX_THREADS {
             let serve = move |pool: &Arc<Pool>| pool.blocking.serve(pool, node);
             if pool.spawn("stf-blocking".to_owned(), serve).is_ok() {
-                state.threads += 1;
-                return;
+                return state.start(node);
             }
         }
-        if state.threads > 0 {
+        if !state.threads.is_empty() {
             return state.queue.push_back(node);
         }
         // The system has no thread to give, and a worker is better than never.
@@ -55,8 +69,9 @@ impl Blocking {
                 pool.schedule(node, 0);
             }
             let mut state = self.0.lock();
-            next = state.queue.pop_front();
-            state.threads -= usize::from(next.is_none());
+            let own = state.threads.iter().position(|&task| task == node.address());
+            state.threads.swap_remove(own.expect("it was listed when it started"));
+            next = state.queue.pop_front().inspect(|&next| state.start(next));
         }
     }
 }

@@ -5,7 +5,7 @@
 //! for none. The first gate leads to all others, and the last follows all.
 
 use std::ptr::NonNull;
-use std::sync::Arc;
+use std::sync::{Arc, Once, Weak};
 
 use smallvec::SmallVec;
 
@@ -13,6 +13,7 @@ use super::node::NodeRef;
 use super::runnable::Runnable;
 use super::{Bond, Node, Team};
 use crate::backend::cpu::Options;
+use crate::error::TaskLabel;
 use crate::sync::Ordering::{AcqRel, Acquire, Relaxed};
 use crate::sync::{AtomicBool, AtomicU32, Mutex, prefetch_to_write};
 use crate::timeline::Activity;
@@ -20,7 +21,8 @@ use crate::timeline::Activity;
 /// Stages run in roughly their order, but too roughly for the processor to fetch them by itself.
 pub(crate) const LOOKAHEAD: usize = 192;
 
-/// What the gates stand for. Each method is called only while its stage is ready or running.
+/// What the gates stand for. Each method but `label` is called only while its stage is ready or
+/// running.
 pub(crate) trait Stages: Send + Sync {
     /// Returns the stage whose successors come next.
     ///
@@ -38,6 +40,8 @@ pub(crate) trait Stages: Send + Sync {
     unsafe fn prefetch(&self, stage: usize);
 
     fn activity(&self, stage: usize) -> Option<Activity>;
+
+    fn label(&self, stage: usize) -> &TaskLabel;
 }
 
 pub(crate) struct Circuit {
@@ -45,6 +49,8 @@ pub(crate) struct Circuit {
     stages: Arc<dyn Stages>,
     /// The task that waits for the current run.
     end: Mutex<Option<NodeRef>>,
+    /// Its first run lists it in the pool, so that a stage which is running can be named.
+    listed: Once,
 }
 
 #[derive(Clone, Copy)]
@@ -89,7 +95,7 @@ impl Circuit {
                 gates[to as usize].edges += 1;
             }
             gates.iter_mut().for_each(|gate| *gate.pending.get_mut() = gate.edges);
-            Self { gates, stages, end: Mutex::default() }
+            Self { gates, stages, end: Mutex::default(), listed: Once::new() }
         })
     }
 
@@ -97,9 +103,24 @@ impl Circuit {
     ///
     /// No other run is under way. `end` was submitted with one edge, which this run stands for, and
     /// keeps the circuit alive.
-    pub unsafe fn start(&self, team: &Team<'_>, end: &Node) {
+    pub unsafe fn start(self: &Arc<Self>, team: &Team<'_>, end: &Node) {
+        self.listed.call_once(|| {
+            let mut circuits = team.pool.circuits.lock();
+            if circuits.len() == circuits.capacity() {
+                circuits.retain(|circuit| Weak::strong_count(circuit) > 0);
+                let kept = circuits.len();
+                circuits.reserve(kept);
+            }
+            circuits.push(Arc::downgrade(self));
+        });
         *self.end.lock() = Some(NodeRef::new(end));
         team.pool.schedule(Runnable::of_gate(&self.gates[0]), team.seat);
+    }
+
+    /// That of the stage whose gate is at `address`, if it is one of this circuit's.
+    pub(super) fn label_at(&self, address: usize) -> Option<&TaskLabel> {
+        let stage = address.checked_sub(self.gates.as_ptr().addr())? / size_of::<Gate>();
+        (stage < self.gates.len()).then(|| self.stages.label(stage))
     }
 }
 

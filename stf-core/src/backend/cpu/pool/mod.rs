@@ -13,13 +13,15 @@ mod pace;
 mod ready;
 mod reserve;
 mod runnable;
+mod running;
 mod team;
 mod turns;
+mod waits;
 mod worker;
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::task::{Wake, Waker};
 use std::time::Duration;
 
@@ -36,9 +38,13 @@ use self::pace::Paces;
 use self::ready::Ready;
 use self::reserve::Reserve;
 use self::runnable::Runnable;
+pub(crate) use self::running::Running;
+use self::running::SeatStatus;
 use self::team::Board;
 pub(crate) use self::team::Team;
 use self::turns::Turns;
+use self::waits::Waits;
+pub(crate) use self::waits::{Awaited, Wait, Waiting};
 use self::worker::{WhenIdle, Worker};
 use super::failures::Failures;
 use super::task::Task;
@@ -66,6 +72,7 @@ pub(crate) struct Pool {
     pub journal: Option<Arc<Journal>>,
     pub is_checking: bool,
     pub holds: Holds,
+    pub waits: CachePadded<Waits>,
     pub domains: Option<Domains>,
     /// Workers that look for work serve it, which saves waking two threads for each message.
     pub endpoint: OnceLock<Arc<Endpoint>>,
@@ -76,6 +83,10 @@ pub(crate) struct Pool {
     reserve: Reserve,
     blocking: Blocking,
     turns: Turns,
+    /// One for each seat.
+    statuses: Box<[CachePadded<SeatStatus>]>,
+    /// Those of the plans that have run.
+    circuits: Mutex<Vec<Weak<Circuit>>>,
     /// By the address of the task, whose record has no room for it.
     meters: Mutex<HashMap<usize, Meter>>,
     stopping: AtomicBool,
@@ -94,6 +105,7 @@ impl Pool {
             journal,
             is_checking: check.is_some(),
             holds: Holds::default(),
+            waits: CachePadded::default(),
             ready: Ready::new(workers, domains.as_ref().map_or(0, Domains::count), check),
             domains,
             endpoint: OnceLock::new(),
@@ -103,6 +115,8 @@ impl Pool {
             reserve: Reserve::new(helping),
             blocking: Blocking::default(),
             turns: Turns::default(),
+            statuses: (0..workers).map(|_| CachePadded::default()).collect(),
+            circuits: Mutex::default(),
             meters: Mutex::default(),
             stopping: AtomicBool::new(false),
             threads: Mutex::default(),
@@ -225,26 +239,45 @@ impl Pool {
     }
 
     /// Blocks until `node` has finished, and computes meanwhile if seat 0 is free.
-    pub fn wait(self: &Arc<Self>, node: &Node) {
+    #[inline]
+    pub fn wait(self: &Arc<Self>, node: &SharedNode) {
+        self.wait_for(node, false);
+    }
+
+    /// Like `wait`, for each of `nodes`, which are oldest first.
+    pub fn wait_all(self: &Arc<Self>, nodes: &[SharedNode]) {
+        // By the time the newest has finished, most others have too.
+        nodes.iter().rev().for_each(|node| self.wait_for(node, true));
+    }
+
+    fn wait_for(self: &Arc<Self>, node: &SharedNode, is_one_of_all: bool) {
         let finished = || node.is_finished();
         if finished() {
             return;
         }
-        match self.endpoint.get() {
-            _ if self.holds.is_empty() => {}
-            None => self.holds.release_through(node),
-            Some(_) => self.holds.release_own(),
+        let list = || self.begin_wait(Awaited::task(node.clone(), is_one_of_all));
+        let mut listed = None;
+        if !self.holds.is_empty() {
+            match self.endpoint.get() {
+                None => self.holds.release_through(node),
+                Some(_) => self.holds.release_own(),
+            }
+            listed = Some(list());
+            self.holds.release_in_cycle(node, &self.waits);
         }
-        let wake_me = || node.wake_when_finished(&Waker::from(Arc::new(Unpark(thread::current()))));
+        let mut prepare_to_sleep = || {
+            listed.get_or_insert_with(list);
+            node.wake_when_finished(&Waker::from(Arc::new(Unpark(thread::current()))));
+        };
         let helped = self.reserve.with_seat(self, finished, |worker| {
-            worker.work(WhenIdle::Leave, finished);
+            self.waits.as_helper(node, is_one_of_all, || worker.work(WhenIdle::Leave, finished));
             if !finished() {
-                wake_me();
+                prepare_to_sleep();
                 worker.work(WhenIdle::Sleep, finished);
             }
         });
         if !helped && !finished() {
-            wake_me();
+            prepare_to_sleep();
             while !finished() {
                 thread::park();
             }

@@ -12,13 +12,16 @@ use std::collections::HashSet;
 use std::ops::Deref;
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 use std::task::Waker;
 
 use smallvec::SmallVec;
 
+use super::holds::Marks;
 use super::{Pool, Runnable};
 use crate::backend::cpu::task::Task;
 use crate::sync::{AtomicU8, AtomicUsize, BriefMutex, Ordering, prefetch_to_write};
+use crate::unwind;
 
 /// With no weak count, finding that nobody else holds it takes no atomic update.
 pub(crate) type SharedNode = triomphe::Arc<Node>;
@@ -34,6 +37,9 @@ pub(crate) struct Node {
     pending: AtomicUsize,
     /// Becomes `FINISHED` only under the lock of `waiting`.
     state: AtomicU8,
+    /// The bits of the marks of the holds that it may follow; see `holds.rs`. They change only until
+    /// it is sealed, on the submitter's thread.
+    marks: AtomicU32,
     waiting: BriefMutex<Waiting>,
     task: Task,
     /// For the handle, which so needs no count of its own.
@@ -56,6 +62,7 @@ impl Node {
         Self {
             pending: AtomicUsize::new(0),
             state: AtomicU8::new(VACANT),
+            marks: AtomicU32::new(Marks::NONE),
             waiting: BriefMutex::default(),
             task: Task::empty(),
             pool: Arc::clone(pool),
@@ -75,6 +82,7 @@ impl Node {
     pub fn occupy(&mut self) -> &mut Task {
         *self.pending.get_mut() = BIAS;
         *self.state.get_mut() = UNFINISHED;
+        *self.marks.get_mut() = Marks::NONE;
         &mut self.task
     }
 
@@ -104,8 +112,33 @@ impl Node {
         let is_new = !earlier.is_finished() && waiting.successors.last() != Some(&this);
         if is_new {
             waiting.successors.push(this);
+            if let Some(marks) = earlier.marks() {
+                self.add_marks(marks);
+            }
         }
         is_new
+    }
+
+    #[inline]
+    pub(super) fn marks(&self) -> Option<Marks> {
+        Marks::from_bits(self.marks.load(Ordering::Relaxed))
+    }
+
+    #[cold]
+    pub(super) fn add_marks(&self, marks: Marks) {
+        let all = self.marks().map_or(marks, |own| own.hull(marks));
+        self.marks.store(all.to_bits(), Ordering::Relaxed);
+    }
+
+    /// For a submitted task: whether it has no edge left to wait for. It may have started.
+    pub fn is_ready(&self) -> bool {
+        // Sealing a task without edges leaves the bias on.
+        matches!(self.pending.load(Ordering::Relaxed), 0 | BIAS)
+    }
+
+    /// The addresses of the tasks that wait for this one.
+    pub fn successors(&self) -> Vec<usize> {
+        self.waiting.lock().successors.iter().map(|node| node.0.addr().get()).collect()
     }
 
     pub fn address(&self) -> usize {
@@ -182,9 +215,15 @@ impl NodeRef {
         drop(waiting);
         self.state.store(VACANT, Ordering::Release);
         if let Some(wakers) = wakers {
-            wakers.into_iter().for_each(Waker::wake);
+            wake_all(*wakers);
         }
     }
+}
+
+/// An executor's waker is code of the program's, and a worker has to outlive a panic in it.
+#[inline(never)]
+fn wake_all(wakers: Vec<Waker>) {
+    wakers.into_iter().for_each(|waker| _ = unwind::contain(|| waker.wake()));
 }
 
 impl Deref for NodeRef {

@@ -44,6 +44,12 @@ impl Runnable {
         }
     }
 
+    /// That of the node or the gate.
+    #[inline]
+    pub fn address(self) -> usize {
+        self.0.addr().get() & !1
+    }
+
     pub fn is_gate(self) -> bool {
         matches!(self.get(), Either::Gate(_))
     }

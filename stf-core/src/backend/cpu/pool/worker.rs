@@ -84,9 +84,11 @@ impl<'a> Worker<'a> {
 
     fn work_counting(&mut self, when_idle: WhenIdle, stop: impl Fn() -> bool, ran: impl Fn()) {
         let Team { pool, seat, .. } = self.team;
+        let status = &pool.statuses[seat];
         let mut next = None;
         while !stop() {
             if let Some(node) = next.take().or_else(|| self.pop()) {
+                status.start(node);
                 next = self.execute(node);
                 ran();
                 self.last_theft
@@ -94,12 +96,14 @@ impl<'a> Worker<'a> {
                     .for_each(|it| it.tasks_run = it.tasks_run.saturating_add(1));
                 continue;
             }
+            status.clear();
             match self.search(when_idle, &stop) {
                 Some(Found::Task(node)) => next = Some(node),
                 Some(Found::Job) => pool.board.help(seat, pool.journal.as_deref()),
                 None => break,
             }
         }
+        status.clear();
         if let Some(node) = next {
             pool.schedule(node, seat);
         }

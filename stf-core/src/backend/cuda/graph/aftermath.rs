@@ -9,7 +9,7 @@ use crate::backend::cuda::report::Report;
 use crate::backend::cuda::service::MOST_FAULTS;
 use crate::backend::cuda::verdict::Verdict;
 use crate::data::Naming;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, TaskLabel};
 use crate::graph::Kind;
 
 /// One datum of one launch.
@@ -40,6 +40,10 @@ struct Inquest<'a> {
 }
 
 impl Aftermath {
+    pub fn first_label(&self) -> Option<&TaskLabel> {
+        self.outline.items.first().map(|item| &item.label)
+    }
+
     pub fn conclude(
         &self,
         verdict: &Verdict,
