@@ -15,7 +15,7 @@ fn ping_pong(flow: &Flow, words: u64, trips: u64) -> Result<Times> {
     repeat(SAMPLES, || {
         let (rank, expected) = (flow.rank() as u64, move |at| if at == 0 { trips } else { at });
         let fill = move |data: &mut [u64]| (0..).zip(data).for_each(|(at, it)| *it = at + rank);
-        flow.submit(Task::new(data.write(), fill).on_rank(0))?.wait()?;
+        flow.submit(Task::new(data.overwrite(), fill).on_rank(0))?.wait()?;
         let time = seconds(|| {
             for _ in 0..trips {
                 flow.submit(Task::new(data.rw(), |data| data[0] += 1).on_rank(1))?;

@@ -180,13 +180,13 @@ impl Bench<'_> {
             "reduce" => {
                 let (input, blocks) = (self.input([16 * M], 0, 255)?, 16 * M / 256);
                 self.time([blocks], 0x23bc_50b0_ec93_483f, |out| {
-                    flow.launch(reduce(out.write(), &input).widths([blocks]))
+                    flow.launch(reduce(out.overwrite(), &input).widths([blocks]))
                 })
             }
             "scan" => {
                 let input = self.input([16 * M], 0, 255)?;
                 self.time([16 * M], 0x96cf_3588_a61b_836a, |out| {
-                    flow.launch(scan(out.write(), &input).widths([16 * M / 256]))
+                    flow.launch(scan(out.overwrite(), &input).widths([16 * M / 256]))
                 })
             }
             "histogram" => {
@@ -198,13 +198,17 @@ impl Bench<'_> {
             "matmul" => {
                 let (a, b) = (self.input(matrix, 0, 15)?, self.input(matrix, 1, 15)?);
                 self.time(matrix, 0x59f8_de82_c456_24d6, |out| {
-                    flow.launch(matmul(out.write(), &a, &b).widths(matrix.map(|side| side / 16)))
+                    flow.launch(
+                        matmul(out.overwrite(), &a, &b).widths(matrix.map(|side| side / 16)),
+                    )
                 })
             }
             "transpose" => {
                 let input = self.input(grid, 0, 255)?;
                 self.time(grid, 0x5498_37d4_0812_9d32, |out| {
-                    flow.launch(transpose(out.write(), &input).widths(grid.map(|side| side / 16)))
+                    flow.launch(
+                        transpose(out.overwrite(), &input).widths(grid.map(|side| side / 16)),
+                    )
                 })
             }
             "jacobi" => {

@@ -101,7 +101,7 @@ impl Workload {
                     })
                 }
                 Step::ReplaceFromThree(to, from) => {
-                    flow.task((cells[to].write(), three(from)), move |(to, from)| {
+                    flow.task((cells[to].overwrite(), three(from)), move |(to, from)| {
                         to.0[0] = finish(sum(from));
                     })
                 }
@@ -173,7 +173,7 @@ pub fn replay(flow: &Flow, topology: &str) -> Result<()> {
         (flow.record(|| workload.submit(flow, &cells))?, workload.run_in_order());
     let times = measure::repeat(5, || {
         for (cell, start) in cells.iter().zip(1..) {
-            flow.task(cell.write(), move |cell| cell.0[0] = start)?;
+            flow.task(cell.overwrite(), move |cell| cell.0[0] = start)?;
         }
         flow.wait_all()?;
         time(flow, &cells, expected, || flow.run(&plan).map(drop))

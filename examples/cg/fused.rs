@@ -64,8 +64,8 @@ async fn conjugate_gradient(
 pub fn solve(flow: &Flow, system: &System, start: State) -> Result<State> {
     let System { a, weights, b, x, r, p, q, .. } = system;
     let end = flow.scalar().named("state");
-    let (r, p, q) = (r.write(), p.write(), q.write());
-    let work = conjugate_gradient(start, a, weights, b, x.rw(), r, p, q, end.write());
+    let (r, p, q) = (r.overwrite(), p.overwrite(), q.overwrite());
+    let work = conjugate_gradient(start, a, weights, b, x.rw(), r, p, q, end.overwrite());
     flow.launch(work.on(flow.all_devices()))?;
     flow.wait(&end)
 }

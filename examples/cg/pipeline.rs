@@ -108,7 +108,7 @@ impl<'a> Solver<'a> {
         let Self { flow, system, state, products, curvature } = self;
         let System { a, weights, x, r, p, q, .. } = system;
         let (rows, all) = (x.shape(), || flow.all_devices());
-        flow.parallel_for(rows, multiply(state, a, p, q.write(), curvature.write()).on(all()))?;
+        flow.parallel_for(rows, multiply(state, a, p, q.overwrite(), curvature.write()).on(all()))?;
         let work = step(state, curvature, weights, p, q, x.rw(), r.rw(), products.write());
         flow.parallel_for(rows, work.on(all()))?;
         flow.parallel_for((), advance(curvature, products, state.rw()))?;

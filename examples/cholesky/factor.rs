@@ -14,7 +14,7 @@ pub fn factorise(flow: &Flow, a: &Tiles<f64, 2>) -> Result<Data<i32>> {
     let side = |k| a[[k, k]].shape().extents()[0] as u64;
     for k in 0..count {
         let (corner, depth) = (&a[[k, k]], side(k));
-        let potrf = Task::new((corner.rw(), failure[k].write()), cpu::potrf).cuda(gpu::potrf);
+        let potrf = Task::new((corner.rw(), failure[k].overwrite()), cpu::potrf).cuda(gpu::potrf);
         flow.submit(potrf.named("potrf").flops(depth.pow(3) / 3))?;
         for i in k + 1..count {
             let trsm = Task::new((corner, a[[i, k]].rw()), cpu::trsm).cuda(gpu::trsm);

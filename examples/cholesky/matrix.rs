@@ -39,7 +39,7 @@ impl Matrix {
         for (corner, tile) in lower(&tiles) {
             let matrix = Arc::clone(self);
             flow.submit(
-                Task::new(tile.write(), move |tile| matrix.fill(corner, tile)).named("load"),
+                Task::new(tile.overwrite(), move |tile| matrix.fill(corner, tile)).named("load"),
             )?;
         }
         Ok(tiles)

@@ -21,10 +21,10 @@ fn pipeline(flow: &Flow) -> Result<()> {
         let [image, blurred] =
             ["image", "blurred"].map(|name| flow.unwritten([SIDE; 2]).named(format!("{name}{at}")));
         flow.section(format!("frame{at}"), || {
-            let load = Task::new(image.write(), |mut image| image.as_mut_slice().fill(1.0));
+            let load = Task::new(image.overwrite(), |mut image| image.as_mut_slice().fill(1.0));
             flow.submit(load.named("load"))?;
             let inside = image.shape().inner(1);
-            flow.parallel_for(inside, smooth(&image, blurred.write()).on(place))?;
+            flow.parallel_for(inside, smooth(&image, blurred.overwrite()).on(place))?;
             flow.parallel_for(inside, axpy(-0.5, &blurred, image.rw()).named("sharpen").on(place))
         })?;
         images.push(image);

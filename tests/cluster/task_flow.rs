@@ -130,17 +130,3 @@ fn a_long_flow_keeps_going_when_one_rank_has_all_the_work() {
     };
     assert_eq!(run(cluster(3), program).unwrap(), 40_000);
 }
-
-#[test]
-fn a_loop_that_makes_no_turn_leaves_its_outputs_readable() {
-    alone_and_on_clusters(|flow| {
-        let (goes_on, old, new) =
-            (flow.value(0_u8), flow.data(vec![5_u64]), flow.unwritten::<u64, 1>(3));
-        let turn = flow.record(|| {
-            flow.task((goes_on.write(), old.write(), new.write()), |_| unreachable!())
-        })?;
-        flow.run(&turn.repeat_while(&goes_on)?)?.wait()?;
-        assert_eq!((flow.wait(&old)?, flow.wait(&new)?.len()), (vec![5], 3));
-        Ok(())
-    });
-}

@@ -30,6 +30,11 @@ fn sets_in_both_branches(i: Point, n: u32, y: ViewMut<u32>) {
 }
 
 #[kernel]
+fn sets_both_at_once(i: Point, other: ViewMut<u32>, y: ViewMut<u32>) {
+    (other[i], y[i]) = (1, 2);
+}
+
+#[kernel]
 fn may_return_first(i: Point, n: u32, y: ViewMut<u32>) {
     if n > 0 {
         return;
@@ -92,6 +97,7 @@ fn old_contents_are_fetched_unless_every_element_is_seen_to_be_set_first() {
     assert!(!fetches(8, |_, y| fill(1, y.write())));
     assert!(!fetches(8, |_, y| sets_in_both_branches(1, y.write())));
     assert!(!fetches(8, |other, y| sets_the_second(1, Pair::bundle(other.write(), y.write()))));
+    assert!(!fetches(8, |other, y| sets_both_at_once(other.write(), y.write())));
     assert!(!fetches(8, |_, y| set_even(1, y.overwrite())));
 
     assert!(fetches(7, |_, y| fill(1, y.write())));

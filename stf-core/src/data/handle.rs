@@ -162,8 +162,8 @@ impl<T: Element, const N: usize> Data<T, N> {
 
     /// Access that discards the old contents, so that they are never copied to where the task runs.
     ///
-    /// The task promises to set every element, and to read none before it has. An element that it
-    /// leaves alone holds any value of its type. For kernels, check mode reports a read of one.
+    /// It is for a task that sets every element which is read later. Until it is set, an element can
+    /// hold any value of its type. For kernels, check mode reports a read of such an element.
     #[inline]
     pub fn overwrite(&self) -> Overwrite<'_, Self> {
         Overwrite(self)

@@ -14,7 +14,7 @@ use crate::sealed::Sealed;
 /// | Declared | The closure gets |
 /// |---|---|
 /// | `&data` | `&T` at rank 0, `&[T]` at rank 1, a [`HostView`] above |
-/// | `data.rw()`, `.write()`, `.commute()`, `.accumulate()` | `&mut T`, `&mut [T]` or a [`HostViewMut`] |
+/// | `data.rw()`, `.write()`, `.overwrite()`, `.commute()`, `.accumulate()` | `&mut T`, `&mut [T]` or a [`HostViewMut`] |
 /// | `data.remote()` | a [`HostRemote`](crate::HostRemote) |
 /// | `&object`; `object.rw()`, `.commute()` | `&T`; `&mut T` |
 /// | `&token`, `token.rw()`, `.write()`, `.commute()` | `()` |

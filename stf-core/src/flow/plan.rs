@@ -177,7 +177,8 @@ impl fmt::Debug for Plan {
 impl Flow {
     /// Records what this thread submits in `body`, and runs none of it.
     ///
-    /// Waiting for a value meanwhile is an error. What `body` and the host tasks return is dropped.
+    /// Waiting for a value meanwhile is an error. What `body` and the host tasks return is dropped,
+    /// but a task that returns an `Err` fails its run.
     ///
     /// ```
     /// # use stf_core::prelude::*;
