@@ -9,6 +9,20 @@ use stf_kernels::*;
 
 use crate::common::{cpu_settings, eagerly};
 
+/// It does not say that it commutes, so collectives keep the order of its operands.
+enum InOrder {}
+
+#[device]
+impl Reduction<u32> for InOrder {
+    fn identity() -> u32 {
+        0
+    }
+
+    fn combine(a: u32, b: u32) -> u32 {
+        a + b
+    }
+}
+
 /// Each is called twice in one place, which reuses its scratch memory.
 #[kernel]
 async fn collect(th: thread_hierarchy![con(3), con(_)], which: u8, out: Shared<u32>) {
@@ -24,6 +38,8 @@ async fn collect(th: thread_hierarchy![con(3), con(_)], which: u8, out: Shared<u
             block_broadcast(block, value, round).await
         } else if which == 4 {
             grid_reduce::<op::Add, _>(th.group(), value).await
+        } else if which == 5 {
+            block_reduce::<InOrder, _>(block, value).await
         } else {
             warp_scan::<op::Add, _>(block, value).await.total
                 + warp_reduce::<op::Add, _>(block, value).await
@@ -38,7 +54,7 @@ fn the_library_has_no_race_and_reads_nothing_unwritten() {
     eagerly(cpu_settings(2, 1).check(1), |flow| {
         let (algorithms, len) = (Algorithms::new(flow).on(flow.all_devices()), 5000);
         // A scan of 40 ends in the buffer that it began with, and one of 70 in the other.
-        for (which, threads) in (0..6).flat_map(|which| [(which, 40), (which, 70)]) {
+        for (which, threads) in (0..7).flat_map(|which| [(which, 40), (which, 70)]) {
             flow.launch(collect(which, flow.unwritten([210]).write()).widths([threads]))?;
         }
         let noise = || flow.data((0..len as u64).map(|at| random::<u8>(2, at)).collect());

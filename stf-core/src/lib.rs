@@ -38,6 +38,7 @@ mod kernel;
 mod replay;
 mod sealed;
 mod spawn;
+mod stack;
 mod sync;
 mod timeline;
 mod unwind;
@@ -62,9 +63,9 @@ pub use crate::hierarchy::{Axis, IntoShape, Part, PartIter, Partitioner, Shape};
 #[cfg(feature = "num-complex")]
 pub use crate::kernel::ComplexMath;
 pub use crate::kernel::{
-    Arg, Atomic, AtomicNumber, Bundled, Coord, Group, Hierarchy, HostRemote, HostTeam, Integer, Is,
-    Kernel, Number, Offset, Param, Point, Points, Real, Reduce, Reduction, Remote, Scalar, Scratch,
-    Shared, Team, Threads, View, ViewIndex, ViewMut, Warp, op,
+    Accumulator, Arg, Atomic, AtomicNumber, Bundled, Coord, Group, Hierarchy, HostRemote, HostTeam,
+    Integer, Is, Kernel, Number, Offset, Param, Point, Points, Real, Reduce, Reduction, Remote,
+    Scalar, Scratch, Shared, Team, Threads, View, ViewIndex, ViewMut, Warp, op,
 };
 pub use crate::spawn::{
     Child, DeviceThread, Portable, Spawn, Spawnable, ThreadCondvar, ThreadMutex,
@@ -92,6 +93,7 @@ pub mod __private {
     pub use crate::kernel::levels::*;
     pub use crate::kernel::operators::*;
     pub use crate::kernel::ranges::{inclusive, iterate, iterate_covered, span};
+    pub use crate::kernel::turns::Turns;
     pub use crate::kernel::witness::{
         Called, Traced, Witness, called, kernel_trace, refers_to_a_value, returned,
     };

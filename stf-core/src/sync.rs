@@ -11,7 +11,7 @@ pub(crate) use imp::{thread, thread_local};
 #[cfg(test)]
 use shuttle as imp;
 
-/// A main thread's usual size: debug builds copy a kernel's local arrays several times.
+/// For host tasks: a main thread's usual size. Kernels run on stacks of their own; see `stack.rs`.
 pub(crate) const STACK_BYTES: usize = 8 << 20;
 
 pub(crate) fn spawn_scoped<'scope>(

@@ -1,5 +1,7 @@
 //! Operations in which every thread of a group takes part. All of them must make the call.
+//! Values are combined in the order of the threads' ranks.
 
+use stf_core::Accumulator;
 use stf_core::prelude::*;
 
 /// Combines a value from each thread of a `con` level, of any width.
@@ -11,13 +13,27 @@ pub async fn block_reduce<Op: Reduction<T>, T: Element>(
     let (thread, threads) = (block.rank(), block.size());
     let partial = block.member_scratch::<T>();
     partial[thread] = value;
-    let mut step = threads.next_power_of_two() / 2;
-    while step > 0 {
-        block.sync().await;
-        if thread < step.min(threads - step) {
-            partial[thread] = Op::combine(partial[thread], partial[thread + step]);
+    if Op::COMMUTES {
+        // Folding the upper half onto the lower makes every access contiguous.
+        let mut step = threads.next_power_of_two() / 2;
+        while step > 0 {
+            block.sync().await;
+            if thread < step.min(threads - step) {
+                partial[thread] = Op::combine(partial[thread], partial[thread + step]);
+            }
+            step /= 2;
         }
-        step /= 2;
+    } else {
+        // Joining neighbouring runs of `step` values keeps their order.
+        let mut step = 1;
+        while step < threads {
+            block.sync().await;
+            if thread < (threads - step).div_ceil(2 * step) {
+                let left = 2 * step * thread;
+                partial[left] = Op::combine(partial[left], partial[left + step]);
+            }
+            step *= 2;
+        }
     }
     block.sync().await;
     let total = partial[0];
@@ -104,7 +120,7 @@ pub async fn warp_reduce<Op: Reduction<T>, T: Number>(
     mut value: T,
 ) -> T {
     let warp = block.warp();
-    for distance in [16, 8, 4, 2, 1] {
+    for distance in [1, 2, 4, 8, 16] {
         let other = warp.shuffle_down(value, distance).await;
         let has_partner = warp.rank() + distance < warp.size();
         value = Op::combine(value, if has_partner { other } else { Op::identity() });
@@ -143,11 +159,12 @@ pub async fn grid_reduce<Op: Reduction<T>, T: Element>(
         of_blocks[grid.rank_at(0)] = of_this_block;
     }
     grid.sync().await;
-    let mut share = Op::identity();
-    for other in (block.rank()..of_blocks.len()).step_by(block.size()) {
-        share = Op::combine(share, of_blocks[other]);
+    let run = of_blocks.len().div_ceil(block.size());
+    let mut share = Accumulator::<Op, T>::new();
+    for other in block.rank() * run..of_blocks.len().min((block.rank() + 1) * run) {
+        share.combine(of_blocks[other]);
     }
     // The next call reuses the scratch memory.
     grid.sync().await;
-    block_reduce::<Op, T>(block, share).await
+    block_reduce::<Op, T>(block, share.total()).await
 }

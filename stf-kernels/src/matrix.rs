@@ -1,12 +1,17 @@
 //! Dense matrices, through tiles in scratch memory.
 
 use stf_core::prelude::*;
-use stf_core::{Handle, Result};
+use stf_core::{Accumulator, Handle, Result};
 
 use crate::Algorithms;
 use crate::algorithms::require_extents;
 
 const SIDE: usize = 16;
+
+/// A product sums runs of terms, then panels of runs, and then the panels. That keeps long sums of
+/// floats accurate, while all but the last step stay plain additions, which vectorise.
+const RUN: usize = 4 * SIDE;
+const PANEL: usize = 32 * RUN;
 
 #[kernel(split)]
 async fn transpose_tiles<T: Element>(
@@ -43,23 +48,35 @@ async fn multiply_tiles<T: Number>(
     let ([top, left], [y, x]) = (th.coords(), block.coords());
     let (top, left) = (top * SIDE, left * SIDE);
     let (row, column) = (top + y, left + x);
-    let mut sum = T::ZERO;
-    for base in (0..inner).step_by(SIDE) {
-        if top + SIDE <= rows && left + SIDE <= columns && base + SIDE <= inner {
-            (of_a[y][x], of_b[y][x]) = (a[[row, base + x]], b[[base + y, column]]);
-        } else {
-            of_a[y][x] = if row < rows && base + x < inner { a[[row, base + x]] } else { T::ZERO };
-            of_b[y][x] =
-                if base + y < inner && column < columns { b[[base + y, column]] } else { T::ZERO };
+    let mut sum = Accumulator::<op::Add, T>::new();
+    for panel in (0..inner).step_by(PANEL) {
+        let mut of_panel = T::ZERO;
+        for run in (panel..inner.min(panel + PANEL)).step_by(RUN) {
+            let mut of_run = T::ZERO;
+            for base in (run..inner.min(run + RUN)).step_by(SIDE) {
+                if top + SIDE <= rows && left + SIDE <= columns && base + SIDE <= inner {
+                    (of_a[y][x], of_b[y][x]) = (a[[row, base + x]], b[[base + y, column]]);
+                } else {
+                    of_a[y][x] =
+                        if row < rows && base + x < inner { a[[row, base + x]] } else { T::ZERO };
+                    of_b[y][x] = if base + y < inner && column < columns {
+                        b[[base + y, column]]
+                    } else {
+                        T::ZERO
+                    };
+                }
+                block.sync().await;
+                for k in 0..SIDE {
+                    of_run += of_a[y][k] * of_b[k][x];
+                }
+                block.sync().await;
+            }
+            of_panel += of_run;
         }
-        block.sync().await;
-        for k in 0..SIDE {
-            sum += of_a[y][k] * of_b[k][x];
-        }
-        block.sync().await;
+        sum.combine(of_panel);
     }
     if row < rows && column < columns {
-        product[[row, column]] = sum;
+        product[[row, column]] = sum.total();
     }
 }
 
@@ -76,7 +93,7 @@ impl Algorithms<'_> {
         self.launch(tiles(a), transpose_tiles(a, transposed.write()))
     }
 
-    /// Writes the matrix product of `a` and `b`. Each sum is taken in order.
+    /// Writes the matrix product of `a` and `b`. Floats give the same bits on any place.
     #[track_caller]
     pub fn matrix_product<T: Number>(
         &self,

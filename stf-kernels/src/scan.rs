@@ -14,9 +14,12 @@ async fn total_tiles<Op: Reduction<T>, T: Element>(
 ) {
     let (block, tile) = (th.inner(), th.rank_at(0));
     let (start, len) = tile_of(x.len(), tile);
+    // Loads are fastest when the threads take the elements in turn, but only a run for each thread
+    // keeps their order.
+    let (item_stride, thread_stride) = if Op::COMMUTES { (THREADS, 1) } else { (1, ITEMS) };
     let mut total = Op::identity();
     for item in 0..ITEMS {
-        let at = item * THREADS + block.rank();
+        let at = item * item_stride + block.rank() * thread_stride;
         if at < len {
             total = Op::combine(total, x[start + at]);
         }
@@ -71,8 +74,9 @@ async fn scan_tiles<Op: Reduction<T>, T: Element>(
 }
 
 impl Algorithms<'_> {
-    /// Writes to each element of `y` those of `x` up to the same index, combined. Floats give the
-    /// same bits on any place. On a GPU 4,352 elements must fit in the shared memory of a block.
+    /// Writes to each element of `y` those of `x` up to the same index, combined in order. Floats
+    /// give the same bits on any place. On a GPU 4,352 elements must fit in the shared memory of a
+    /// block.
     #[track_caller]
     pub fn inclusive_scan<Op: Reduction<T>, T: Element>(
         &self,

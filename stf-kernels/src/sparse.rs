@@ -1,6 +1,10 @@
 //! Matrices in compressed sparse rows.
 
+use stf_core::Accumulator;
 use stf_core::prelude::*;
+
+/// A plain loop sums this many entries accurately. Longer rows are summed in such runs.
+const RUN: usize = 64;
 
 /// A sparse matrix as one kernel parameter. Make its argument with [`Csr::bundle`].
 #[derive(Clone, Copy, Debug, Bundle)]
@@ -17,13 +21,32 @@ pub struct Csr<T> {
 impl<T: Number> Csr<T> {
     /// One element of the product with the vector `x`.
     pub fn row_product(self, row: usize, x: impl Readable<T>) -> T {
+        let (start, end) = (self.starts[row], self.starts[row + 1]);
+        if end - start <= RUN {
+            return self.run_product(start, end, x);
+        }
+        rarely();
+        let mut sum = Accumulator::<op::Add, T>::new();
+        for first in (start..end).step_by(RUN) {
+            sum.combine(self.run_product(first, end.min(first + RUN), x));
+        }
+        sum.total()
+    }
+
+    fn run_product(self, start: usize, end: usize, x: impl Readable<T>) -> T {
         let mut sum = T::ZERO;
-        for entry in self.starts[row]..self.starts[row + 1] {
+        for entry in start..end {
             sum += self.values[entry] * x.get(self.columns[entry] as usize);
         }
         sum
     }
 }
+
+/// Makes the compiler lay out the branch that does not call this as the usual one.
+#[device]
+#[cold]
+#[inline(never)]
+fn rarely() {}
 
 mod sealed {
     pub trait Readable<T> {}

@@ -4,16 +4,17 @@ use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
 use syn::{
-    Attribute, Block, Error, Generics, Ident, ImplItem, Item, ItemFn, ItemImpl, ItemTrait,
+    Attribute, Block, Error, Generics, Ident, ImplItem, Item, ItemFn, ItemImpl, ItemTrait, Result,
     Signature, TraitItem, Visibility, parse_quote,
 };
 
 use crate::body::{self, Setting, Traced};
 use crate::split::{Helper, Obstacle, passes_for_pure, spins};
 use crate::twin::{self, Twin};
-use crate::value;
+use crate::{attributes, value};
 
 pub fn expand(mut item: Item) -> TokenStream {
+    let refusal = require_readable(&item).err().map(Error::into_compile_error);
     let mut extra = TokenStream::new();
     match &mut item {
         Item::Fn(function) => extra = free_function(function),
@@ -25,7 +26,39 @@ pub fn expand(mut item: Item) -> TokenStream {
             extra = Error::new(Span::call_site(), message).into_compile_error();
         }
     }
-    quote!(#item #extra)
+    quote!(#refusal #item #extra)
+}
+
+/// Refuses what would expand after this macro has run, since that would be host code with the name
+/// of device code. A struct has no code, and `valid` checks the bodies of functions.
+fn require_readable(item: &Item) -> Result<()> {
+    let unread = |item: &dyn ToTokens| {
+        let message = "`#[device]` accepts only functions, constants and types here, and cannot \
+                       see what a macro expands to: let the macro write the whole `#[device]` item";
+        Err(Error::new_spanned(item, message))
+    };
+    match item {
+        Item::Fn(function) => attributes::check(&function.attrs),
+        Item::Impl(block) => {
+            attributes::check(&block.attrs)?;
+            block.items.iter().try_for_each(|item| match item {
+                ImplItem::Const(it) => attributes::check(&it.attrs),
+                ImplItem::Fn(it) => attributes::check(&it.attrs),
+                ImplItem::Type(it) => attributes::check(&it.attrs),
+                other => unread(other),
+            })
+        }
+        Item::Trait(definition) => {
+            attributes::check(&definition.attrs)?;
+            definition.items.iter().try_for_each(|item| match item {
+                TraitItem::Const(it) => attributes::check(&it.attrs),
+                TraitItem::Fn(it) => attributes::check(&it.attrs),
+                TraitItem::Type(it) => attributes::check(&it.attrs),
+                other => unread(other),
+            })
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Returns a type of the same name, which holds the twin. An import of the function brings both.

@@ -16,7 +16,8 @@ pub fn expand(input: &DeriveInput) -> Result<TokenStream> {
     let value = value::implement(name, &input.generics, fields, "Element");
     let generics = value::bounded(&input.generics, fields, "Element");
     let (declared, named, bounds) = generics.split_for_impl();
-    let (members, types) = (fields.members(), fields.iter().map(|field| &field.ty));
+    let members = fields.members();
+    let types: Vec<_> = fields.iter().map(|field| &field.ty).collect();
     Ok(quote_spanned! {Span::mixed_site()=>
         #value
         #no_padding
@@ -25,6 +26,8 @@ pub fn expand(input: &DeriveInput) -> Result<TokenStream> {
         unsafe impl #declared #private::Pod for #name #named #bounds {}
 
         unsafe impl #declared #core::Element for #name #named #bounds {
+            const __HAS_REALS: bool = #(<#types as #core::Element>::__HAS_REALS)||*;
+
             #[inline(always)]
             fn for_each_number(offset: usize, visit: &mut impl FnMut(usize, usize)) {
                 #(<#types as #core::Element>::for_each_number(

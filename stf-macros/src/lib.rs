@@ -5,6 +5,7 @@
 //! `kernel`, `spawnable` or `device` adds what calls it.
 
 mod assertion;
+mod attributes;
 mod body;
 mod bundle;
 mod desugar;
@@ -61,6 +62,9 @@ pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// Bodies are in the kernel language, and keep its meaning when the host calls them. A function
 /// that waits is `async`. A struct must be `Copy`, and serves for local values; for the elements of
 /// data use `#[derive(Element)]` instead.
+///
+/// A block or a trait holds functions, constants and types, and no call of a macro. Another macro's
+/// attribute goes above this one.
 #[proc_macro_attribute]
 pub fn device(arguments: TokenStream, item: TokenStream) -> TokenStream {
     parse_macro_input!(arguments as Nothing);
@@ -119,5 +123,10 @@ pub fn derive_bundle(item: TokenStream) -> TokenStream {
 #[doc(hidden)]
 #[proc_macro_attribute]
 pub fn intrinsics(_: TokenStream, item: TokenStream) -> TokenStream {
+    // Anywhere else, this would hand views to host code.
+    if std::env::var_os("CARGO_PKG_NAME").is_some_and(|package| package != "stf-core") {
+        let message = "`#[intrinsics]` is only for `stf-core`: use `#[device]`";
+        return Error::new(proc_macro2::Span::call_site(), message).into_compile_error().into();
+    }
     twin::intrinsics(parse_macro_input!(item)).into()
 }

@@ -7,6 +7,7 @@ use syn::{
 };
 
 use crate::assertion::Assertion;
+use crate::attributes;
 use crate::scope::bindings;
 use crate::syntax::{ungrouped, unparenthesised};
 
@@ -40,7 +41,14 @@ impl Checker<'_> {
             self.refuse(qualifiers, "`const`, `unsafe` and `extern` functions are");
         }
         for input in inputs {
-            let FnArg::Typed(parameter) = input else { continue };
+            let parameter = match input {
+                FnArg::Receiver(receiver) => {
+                    self.attributes(&receiver.attrs);
+                    continue;
+                }
+                FnArg::Typed(parameter) => parameter,
+            };
+            self.attributes(&parameter.attrs);
             self.visit_pat(&parameter.pat);
             match &*parameter.ty {
                 Type::Reference(reference) => self.visit_type(&reference.elem),
@@ -51,11 +59,15 @@ impl Checker<'_> {
         self.visit_return_type(output);
     }
 
+    fn attributes(&mut self, attributes: &[Attribute]) {
+        attributes.iter().for_each(|attribute| self.visit_attribute(attribute));
+    }
+
     /// An argument is the one place where a reference can be taken.
     fn arguments<'e>(&mut self, arguments: impl IntoIterator<Item = &'e Expr>) {
         for argument in arguments {
             match ungrouped(argument) {
-                Expr::Reference(reference) => self.visit_expr(&reference.expr),
+                Expr::Reference(reference) => visit::visit_expr_reference(self, reference),
                 other => self.visit_expr(other),
             }
         }
@@ -87,6 +99,16 @@ impl<'ast> Visit<'ast> for Checker<'_> {
     fn visit_expr(&mut self, expr: &'ast Expr) {
         if self.is_recursive(expr) {
             return self.refuse(expr, "recursion is");
+        }
+        // `syn` visits the attributes of the other expressions.
+        if let Expr::Await(syn::ExprAwait { attrs, .. })
+        | Expr::Call(syn::ExprCall { attrs, .. })
+        | Expr::Const(syn::ExprConst { attrs, .. })
+        | Expr::MethodCall(syn::ExprMethodCall { attrs, .. })
+        | Expr::Path(syn::ExprPath { attrs, .. })
+        | Expr::Repeat(syn::ExprRepeat { attrs, .. }) = expr
+        {
+            self.attributes(attrs);
         }
         match expr {
             Expr::Call(call) if matches!(unparenthesised(&call.func), Expr::Path(_)) => {
@@ -155,7 +177,11 @@ impl<'ast> Visit<'ast> for Checker<'_> {
             {
                 self.error(&constant.ident, "a constant's name starts with a capital letter");
             }
-            Stmt::Item(Item::Const(_)) => {}
+            Stmt::Item(Item::Const(constant)) => {
+                if let Err(error) = attributes::check(&constant.attrs) {
+                    self.first_error.get_or_insert(error);
+                }
+            }
             Stmt::Item(item) => self.refuse(item, "items other than `const` inside a body are"),
             _ => visit::visit_stmt(self, statement),
         }

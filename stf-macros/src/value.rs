@@ -30,7 +30,8 @@ pub fn bounded(generics: &Generics, fields: &Fields, field_trait: &str) -> Gener
     generics
 }
 
-/// Implements `Value`. Being `Copy` rules out `Drop`, and an overlapping impl rules out `Deref`.
+/// Implements `Value`. Being `Copy` rules out `Drop`, and overlapping impls rule out `Deref` and
+/// `IntoFuture`. Through any of those, the compiler would call host code with the value.
 pub fn implement(
     name: &Ident,
     generics: &Generics,
@@ -64,6 +65,11 @@ pub fn implement(
             trait KernelValuesCannotImplementDeref {}
             impl<T: ::core::ops::Deref> KernelValuesCannotImplementDeref for T {}
             impl #declared KernelValuesCannotImplementDeref for #name #named #own_bounds {}
+
+            #[allow(dead_code)]
+            trait KernelValuesCannotBeAwaited {}
+            impl<T: ::core::future::IntoFuture> KernelValuesCannotBeAwaited for T {}
+            impl #declared KernelValuesCannotBeAwaited for #name #named #own_bounds {}
         };
     }
 }

@@ -8,6 +8,7 @@ mod common;
 mod disagreement;
 mod failures;
 mod gates;
+mod kernels;
 mod one_sided;
 #[cfg(feature = "mpi")]
 mod processes;

@@ -13,12 +13,17 @@ mod grids;
 mod hierarchies;
 mod language;
 mod library;
+mod long_sums;
 mod meaning;
+mod order;
 mod parallel_for;
 mod random_races;
+mod scratch;
 mod spawn_faults;
 mod spawning;
+mod spinning;
 mod splitting;
+mod stacks;
 mod structs;
 mod warps;
 

@@ -10,7 +10,7 @@ use crate::ir::{Class, NumberType, Type};
 /// # Safety
 ///
 /// Only stf's macros implement this. They make sure that the type runs no host code behind a
-/// kernel's back, through `Drop` or `Deref`, by which a view could outlive its task.
+/// kernel's back, through `Drop`, `Deref` or `.await`, by which a view could outlive its task.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a value that kernel code can hold",
     note = "a struct needs `#[derive(Element)]`, `#[derive(Bundle)]` or `#[device]`"
@@ -36,6 +36,10 @@ pub unsafe trait Value: Copy + 'static {
     note = "for flags, use `u8` in place of `bool`"
 )]
 pub unsafe trait Element: Value + Pod + Send + Sync {
+    /// Whether any of its numbers is a float.
+    #[doc(hidden)]
+    const __HAS_REALS: bool;
+
     /// Visits the offset and size of each number in an element that starts at `offset`.
     #[doc(hidden)]
     fn for_each_number(offset: usize, visit: &mut impl FnMut(usize, usize));
@@ -58,6 +62,8 @@ macro_rules! numbers {
 
         // SAFETY: it is its own only field.
         unsafe impl Element for $number {
+            const __HAS_REALS: bool = matches!(Class::$class, Class::Real);
+
             #[inline(always)]
             fn for_each_number(offset: usize, visit: &mut impl FnMut(usize, usize)) {
                 visit(offset, size_of::<Self>());
@@ -95,6 +101,8 @@ unsafe impl<T: Value, const N: usize> Value for [T; N] {
 
 // SAFETY: the items lie side by side and fill the array.
 unsafe impl<T: Element, const N: usize> Element for [T; N] {
+    const __HAS_REALS: bool = T::__HAS_REALS;
+
     #[inline(always)]
     fn for_each_number(offset: usize, visit: &mut impl FnMut(usize, usize)) {
         for item in 0..N {

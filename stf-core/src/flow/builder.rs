@@ -191,7 +191,11 @@ impl Builder {
         // Check mode has one worker for all devices.
         let topology = topology.filter(|_| !is_checking);
         let domains = topology.map(|topology| Domains::new(topology, workers)).transpose()?;
-        let pool = Pool::start(Crew { workers, helping: self.helping, domains }, journal, check)?;
+        let pool = Pool::start(
+            Crew { workers, helping: self.helping, domains, patience },
+            journal,
+            check,
+        )?;
         endpoint.iter().for_each(|it| _ = pool.endpoint.set(Arc::clone(it)));
         let regime = if self.replays_everything && endpoint.is_none() {
             Regime::Deferred(Default::default())

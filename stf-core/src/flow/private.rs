@@ -12,7 +12,7 @@ use super::work_submission::plan_alone;
 use crate::backend::cuda::{Engine, LaunchPlan};
 use crate::data::{Accumulate, Data, DatumRef, Element, Logical, Owner, Private, Route};
 use crate::error::Result;
-use crate::kernel::{Point, Reduction, View, ViewMut};
+use crate::kernel::{Point, Reduce, Reduction, View, ViewMut};
 
 impl<T: Element, const N: usize> Data<T, N> {
     /// An access for a task that only combines values into the elements with `Op`, as `x[i] += ..`
@@ -34,8 +34,12 @@ impl<T: Element, const N: usize> Data<T, N> {
     /// ```
     pub fn accumulate<Op: Reduction<T>>(&self) -> Accumulate<Self, Op> {
         let code = Combiner {
-            clear: |bytes| bytemuck::cast_slice_mut(bytes).fill(Op::identity()),
-            combine: combine_along::<Op, T>,
+            clear: |bytes| {
+                Reduce::<Op, T>::with_room(|| bytemuck::cast_slice_mut(bytes).fill(Op::identity()))
+            },
+            combine: |route, source, target| {
+                Reduce::<Op, T>::with_room(|| combine_along::<Op, T>(route, source, target))
+            },
             plan: plan::<Op, T, N>,
         };
         let private = Private { operation: TypeId::of::<Op>(), code: Arc::new(code), slot: 0 };

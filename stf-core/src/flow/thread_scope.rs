@@ -4,6 +4,7 @@ use std::any::TypeId;
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::recording::Regime;
 use super::runtime::{Purpose, Submission};
@@ -18,7 +19,8 @@ use crate::kernel::{Arg, Arguments, Binding, Indexing, Param};
 use crate::replay::{Body, Step};
 use crate::spawn::{self, Feed, Limits};
 
-const DEFAULTS: Limits = Limits { workers: None, lanes: 1 << 18, depth: 1 << 16 };
+const DEFAULTS: Limits =
+    Limits { workers: None, lanes: 1 << 18, depth: 1 << 16, patience: Duration::MAX };
 const MOST_LANES: usize = 1 << 30;
 
 /// Each keeps one of the threads for blocking tasks, and a wait would hang if none were left.
@@ -91,7 +93,7 @@ impl<D: Param> ThreadScope<D> {
     }
 
     fn check(&self) -> Result<()> {
-        let Limits { workers, lanes, depth } = self.limits;
+        let Limits { workers, lanes, depth, .. } = self.limits;
         if workers == Some(0) {
             bail!(Config, "a scope needs at least one worker");
         }
@@ -205,6 +207,7 @@ impl Flow {
         let gpu = place.is_gpu().then(|| self.one_gpu(&place)).transpose().map_err(named)?;
         let (mut limits, bond) = (scope.limits, self.bond(&place));
         if gpu.is_none() {
+            limits.patience = self.runtime.pool.patience;
             let most = self.runtime.pool.seats(bond).len();
             limits.workers = Some(limits.workers.unwrap_or(builder::MAX_WORKERS).min(most));
         }

@@ -86,6 +86,11 @@ pub(crate) fn innermost_scope(specs: &[LevelSpec]) -> Option<Scope> {
     spans(specs).ok()?.last().map(|span| *span.start())
 }
 
+/// The number of levels from the outermost `con` one inwards, or 0 if there is none.
+pub(crate) fn con_depth(specs: &[LevelSpec]) -> usize {
+    specs.iter().skip_while(|spec| !spec.concurrent).count()
+}
+
 /// The tiers that each level spans: those it names, or what its neighbours leave.
 fn spans(specs: &[LevelSpec]) -> Result<PerLevel<Span>> {
     use Scope::{Block, Device, Thread};

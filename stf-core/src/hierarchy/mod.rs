@@ -10,7 +10,7 @@ mod spec;
 
 pub(crate) use band::{Band, Split};
 pub(crate) use geometry::{BlockPosition, Dealt, Geometry, Reach};
-pub(crate) use mapping::{Machine, innermost_scope, map};
+pub(crate) use mapping::{Machine, con_depth, innermost_scope, map};
 pub use part::{Part, PartIter};
 pub use partitioner::Partitioner;
 pub(crate) use partitioner::{Rule, no_such_axis};

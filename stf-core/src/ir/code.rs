@@ -8,7 +8,7 @@ use std::ops::Deref;
 use std::panic::Location;
 use std::rc::Rc;
 
-use super::Type;
+use super::{ReductionCode, Spinning, Type};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Op {
@@ -134,6 +134,19 @@ pub(crate) enum Statement {
 
 impl Statement {
     /// The expressions that it evaluates first and once, and the blocks inside it.
+    pub fn contents(&self) -> (Vec<&Expr>, Vec<&Block>) {
+        match self {
+            Self::Let(_, value) | Self::Return(value) => (value.iter().collect(), vec![]),
+            Self::Assign(place, value) => (vec![value, place], vec![]),
+            Self::Evaluate(value) => (vec![value], vec![]),
+            Self::If(condition, yes, no) => (vec![condition], vec![yes, no]),
+            Self::For { over, body, .. } => (vec![over], vec![body]),
+            Self::Loop { body, .. } | Self::Labelled { body, .. } => (vec![], vec![body]),
+            Self::Break(_) | Self::Continue(_) => (vec![], vec![]),
+        }
+    }
+
+    /// Like `contents`, for changing them.
     pub fn parts(&mut self) -> (Vec<&mut Expr>, Vec<&mut Block>) {
         match self {
             Self::Let(_, value) | Self::Return(value) => (value.iter_mut().collect(), vec![]),
@@ -216,13 +229,15 @@ pub(crate) struct Program {
     pub kernel: usize,
     /// For a scope of threads, in place of the kernel.
     pub spawned: Vec<Spawned>,
-    /// For each `Reduce` among the leaves, the functions of its identity and its operation.
-    pub reductions: Vec<(usize, usize)>,
+    /// For each `Reduce` among the leaves.
+    pub reductions: Vec<ReductionCode<usize>>,
     pub sites: Vec<Site>,
     pub scratch: Vec<ScratchUse>,
     pub known_indices: Vec<KnownIndex>,
     pub uses_atomics: bool,
     pub uses_warps: bool,
+    /// Only threads under a `con` level count, since no others may wait for each other.
+    pub spinning: Spinning,
     /// Why the CPU cannot split it at its waits.
     pub obstacle: Option<&'static str>,
 }

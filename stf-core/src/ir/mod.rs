@@ -7,8 +7,10 @@
 #![allow(missing_docs, reason = "only generated code names these")]
 
 mod code;
+mod footprint;
 mod overwrites;
 mod simplify;
+mod spinning;
 mod trace;
 mod types;
 
@@ -17,6 +19,7 @@ pub(crate) use code::{
     Variable,
 };
 pub(crate) use overwrites::overwritten_leaves;
+pub(crate) use spinning::Spinning;
 pub use trace::{Borrow, Operand, Receiver, Trace, Tracer};
-pub use types::{Callee, NumberType, Record, Type};
+pub use types::{Callee, NumberType, Record, ReductionCode, Type};
 pub(crate) use types::{Class, ViewKind};

@@ -55,8 +55,8 @@ pub enum Type {
     Remote(Rc<Type>),
     Reduce {
         element: Rc<Type>,
-        identity: Trace,
-        combine: Trace,
+        accumulator: Rc<Type>,
+        code: ReductionCode<Trace>,
     },
     Point(usize),
     Coord(usize),
@@ -73,6 +73,19 @@ pub enum Type {
     Child,
     Mutex,
     Condvar,
+}
+
+/// The functions behind a `Reduce`: their traces, or their numbers in a program.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ReductionCode<F> {
+    /// The operation on two elements.
+    pub(crate) combine: F,
+    /// Makes an accumulator.
+    pub(crate) start: F,
+    /// Combines an element into an accumulator.
+    pub(crate) add: F,
+    /// Gives the result of an accumulator.
+    pub(crate) total: F,
 }
 
 /// A function that threads run.

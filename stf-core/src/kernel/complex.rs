@@ -24,6 +24,8 @@ unsafe impl<T: Real> Value for Complex<T> {
 
 // SAFETY: it is `repr(C)`, with two fields of one type.
 unsafe impl<T: Real> Element for Complex<T> {
+    const __HAS_REALS: bool = true;
+
     #[inline(always)]
     fn for_each_number(offset: usize, visit: &mut impl FnMut(usize, usize)) {
         <[T; 2]>::for_each_number(offset, visit);
@@ -85,6 +87,8 @@ impl<T: Real> ComplexMath<T> for Complex<T> {
 
 #[device]
 impl<T: Real> Reduction<Complex<T>> for op::Add {
+    const COMMUTES: bool = true;
+
     fn identity() -> Complex<T> {
         Complex { re: T::ZERO, im: T::ZERO }
     }

@@ -7,7 +7,7 @@ use std::sync::{PoisonError, RwLock};
 use super::Binding;
 use super::split::{Cohort, Optional};
 use crate::data::Value;
-use crate::ir::{Program, Trace, Tracer, Type, overwritten_leaves};
+use crate::ir::{Program, Spinning, Trace, Tracer, Type, overwritten_leaves};
 
 /// A function marked [`#[kernel]`](macro@crate::kernel).
 ///
@@ -75,6 +75,9 @@ pub(crate) struct Facts {
     /// A bit for each of the first 128 leaves: whether it is a `ViewMut` whose element each point
     /// of a `parallel_for` sets before it reads it.
     overwritten: u128,
+    pub spinning: Spinning,
+    /// See `Program::value_bytes`.
+    pub value_bytes: usize,
 }
 
 impl Facts {
@@ -83,11 +86,11 @@ impl Facts {
         let key = TypeId::of::<K>();
         let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner).get(&key).copied();
         known.unwrap_or_else(|| {
-            let program = program::<K>();
+            let program @ Program { uses_warps, obstacle, spinning, .. } = program::<K>();
             let leaves = overwritten_leaves(&program).into_iter();
             let overwritten = leaves.filter(|&leaf| leaf < 128).map(|leaf| 1 << leaf).sum();
-            let facts =
-                Self { uses_warps: program.uses_warps, obstacle: program.obstacle, overwritten };
+            let value_bytes = program.value_bytes();
+            let facts = Self { uses_warps, obstacle, overwritten, spinning, value_bytes };
             KNOWN.write().unwrap_or_else(PoisonError::into_inner).insert(key, facts);
             facts
         })

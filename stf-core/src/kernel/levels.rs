@@ -23,6 +23,9 @@ pub trait Hierarchy: Sealed + Sized {
     type Innermost: AnyLevel;
 
     #[doc(hidden)]
+    const HAS_CON_LEVEL: bool;
+
+    #[doc(hidden)]
     fn specs() -> SmallVec<[LevelSpec; MAX_LEVELS]>;
 
     /// # Safety
@@ -123,6 +126,7 @@ pub trait Levels: 'static {
     type Outermost: AnyLevel;
     type Innermost: AnyLevel;
     const KINDS_AND_WIDTHS: &'static [(bool, &'static [Width])];
+    const HAS_CON_LEVEL: bool;
     const FIXED: &'static [Option<usize>];
     const DEPTH: usize = Self::FIXED.len();
 }
@@ -139,6 +143,7 @@ macro_rules! tuples {
             type Innermost = $innermost;
             const KINDS_AND_WIDTHS: &'static [(bool, &'static [Width])] =
                 &[$(($item::Kind::CONCURRENT, $item::Widths::WIDTHS)),+];
+            const HAS_CON_LEVEL: bool = $($item::Kind::CONCURRENT)||+;
             const FIXED: &'static [Option<usize>] = &[$($item::FIXED),+];
         }
     )*};
@@ -259,6 +264,7 @@ impl<L, R> Sealed for Threads<L, R> {}
 #[diagnostic::do_not_recommend]
 impl<L: Levels, P: ApplyClauses> Hierarchy for Threads<L, Whole<P>> {
     type Innermost = L::Innermost;
+    const HAS_CON_LEVEL: bool = L::HAS_CON_LEVEL;
 
     fn specs() -> SmallVec<[LevelSpec; MAX_LEVELS]> {
         specs::<L, Whole<P>>()

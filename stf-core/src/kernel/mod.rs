@@ -4,6 +4,7 @@
 //! closed: only generated code ever holds a view, and it can call nothing but the `__device*`
 //! twins of functions and methods, so no view outlives its task or leaves its thread.
 
+mod accumulator;
 mod argument;
 mod atomic;
 mod block;
@@ -27,12 +28,15 @@ mod remote;
 mod scratch;
 mod slot;
 pub mod split;
+mod stack_size;
 mod threads;
+pub(crate) mod turns;
 mod view;
 mod warp;
 mod window;
 pub mod witness;
 
+pub use accumulator::Accumulator;
 pub(crate) use argument::Indexing;
 pub use argument::{Arg, Arguments, Bundled};
 pub use atomic::AtomicNumber;
@@ -53,6 +57,7 @@ pub use reduce::{Reduce, Reduction};
 pub(crate) use remote::RemoteFault;
 pub use remote::{Group, HostRemote, HostTeam, Is, Remote, Team};
 pub use scratch::Scratch;
+pub(crate) use stack_size::argument_bytes;
 pub use threads::{Points, Threads};
 pub use view::{Atomic, Shared, View, ViewMut};
 pub use warp::Warp;

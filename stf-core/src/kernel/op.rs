@@ -6,13 +6,16 @@ use stf_macros::device;
 use super::{Integer, Number, Reduction};
 
 macro_rules! reductions {
-    ($($(#[$doc:meta])* $op:ident: $bound:ident, $identity:expr, |$a:ident, $b:ident| $combine:expr;)*) => {$(
+    ($($(#[$doc:meta])* $op:ident: $bound:ident, rounds: $rounds:literal, $identity:expr, |$a:ident, $b:ident| $combine:expr;)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug)]
         pub enum $op {}
 
         #[device]
         impl<T: $bound> Reduction<T> for $op {
+            const COMMUTES: bool = true;
+            const __ROUNDS: bool = $rounds && T::__HAS_REALS;
+
             fn identity() -> T {
                 $identity
             }
@@ -24,6 +27,9 @@ macro_rules! reductions {
 
         #[device]
         impl<T: $bound, const N: usize> Reduction<[T; N]> for $op {
+            const COMMUTES: bool = true;
+            const __ROUNDS: bool = <Self as Reduction<T>>::__ROUNDS;
+
             fn identity() -> [T; N] {
                 [<Self as Reduction<T>>::identity(); N]
             }
@@ -40,21 +46,21 @@ macro_rules! reductions {
 
 reductions! {
     /// The sum. Integers wrap around.
-    Add: Number, T::ZERO, |a, b| a + b;
+    Add: Number, rounds: true, T::ZERO, |a, b| a + b;
     /// The product. Integers wrap around.
-    Mul: Number, T::ONE, |a, b| a * b;
+    Mul: Number, rounds: true, T::ONE, |a, b| a * b;
     /// The least value, ignoring NaN. Over no floats it is infinity.
-    Min: Number, T::__LIMITS.1, |a, b| a.min(b);
+    Min: Number, rounds: false, T::__LIMITS.1, |a, b| a.min(b);
     /// The greatest value, ignoring NaN. Over no floats it is negative infinity.
-    Max: Number, T::__LIMITS.0, |a, b| a.max(b);
+    Max: Number, rounds: false, T::__LIMITS.0, |a, b| a.max(b);
     /// 1 if every value is nonzero, else 0. Combine a condition as `condition as u32`.
-    All: Integer, T::ONE, |a, b| ((a != 0) & (b != 0)) as T;
+    All: Integer, rounds: false, T::ONE, |a, b| ((a != 0) & (b != 0)) as T;
     /// 1 if some value is nonzero, else 0. Combine a condition as `condition as u32`.
-    Any: Integer, T::ZERO, |a, b| (a | b != 0) as T;
+    Any: Integer, rounds: false, T::ZERO, |a, b| (a | b != 0) as T;
     /// The bits that every value has.
-    BitAnd: Integer, !T::ZERO, |a, b| a & b;
+    BitAnd: Integer, rounds: false, !T::ZERO, |a, b| a & b;
     /// The bits that some value has.
-    BitOr: Integer, T::ZERO, |a, b| a | b;
+    BitOr: Integer, rounds: false, T::ZERO, |a, b| a | b;
     /// The bits that an odd number of values have.
-    BitXor: Integer, T::ZERO, |a, b| a ^ b;
+    BitXor: Integer, rounds: false, T::ZERO, |a, b| a ^ b;
 }

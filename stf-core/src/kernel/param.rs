@@ -68,8 +68,10 @@ pub trait Binding: Copy + 'static {
     type Bound: Copy + Send + Sync;
     /// What all threads of the running task start from.
     type Opened: Copy;
-    /// The reductions' results over one piece of the task.
+    /// The accumulators that the reductions combine into.
     type Partial: Copy + Send + Sync;
+    /// The reductions' results, over one piece of the task or over all.
+    type Total: Copy + Send + Sync;
 
     /// # Safety
     ///
@@ -102,21 +104,34 @@ pub trait Binding: Copy + 'static {
 
     fn identity() -> Self::Partial;
 
-    fn merge(earlier: Self::Partial, later: Self::Partial) -> Self::Partial;
+    /// How many points a loop should take between calls of `end_run`; see `Accumulator::end_run`.
+    const RUN_LENGTH: usize = usize::MAX;
+
+    #[inline(always)]
+    fn end_run(_partial: &mut Self::Partial) {}
+
+    fn merge(partial: &mut Self::Partial, later: &Self::Total);
+
+    fn total(partial: &Self::Partial) -> Self::Total;
 
     /// # Safety
     ///
     /// The task is running, and none of its threads are.
-    unsafe fn commit(bound: Self::Bound, total: Self::Partial);
+    unsafe fn commit(bound: Self::Bound, total: Self::Total);
 }
 
 macro_rules! no_reductions {
     () => {
+        type Total = ();
+
         #[inline(always)]
         fn identity() {}
 
         #[inline(always)]
-        fn merge((): (), (): ()) {}
+        fn merge((): &mut (), (): &()) {}
+
+        #[inline(always)]
+        fn total((): &()) {}
 
         #[inline(always)]
         unsafe fn commit(_: Self::Bound, (): ()) {}
@@ -227,6 +242,7 @@ impl<First: Param, Rest: Binding> Binding for (First, Rest) {
     type Bound = (<First::Parts as Binding>::Bound, Rest::Bound);
     type Opened = (<First::Parts as Binding>::Opened, Rest::Opened);
     type Partial = (<First::Parts as Binding>::Partial, Rest::Partial);
+    type Total = (<First::Parts as Binding>::Total, Rest::Total);
 
     #[inline]
     unsafe fn open((first, rest): Self::Bound, checker: Option<&Checker>) -> Self::Opened {
@@ -271,13 +287,30 @@ impl<First: Param, Rest: Binding> Binding for (First, Rest) {
         (First::Parts::identity(), Rest::identity())
     }
 
+    const RUN_LENGTH: usize = {
+        let (first, rest) = (First::Parts::RUN_LENGTH, Rest::RUN_LENGTH);
+        if first < rest { first } else { rest }
+    };
+
     #[inline(always)]
-    fn merge(earlier: Self::Partial, later: Self::Partial) -> Self::Partial {
-        (First::Parts::merge(earlier.0, later.0), Rest::merge(earlier.1, later.1))
+    fn end_run(partial: &mut Self::Partial) {
+        First::Parts::end_run(&mut partial.0);
+        Rest::end_run(&mut partial.1);
+    }
+
+    #[inline(always)]
+    fn merge(partial: &mut Self::Partial, later: &Self::Total) {
+        First::Parts::merge(&mut partial.0, &later.0);
+        Rest::merge(&mut partial.1, &later.1);
+    }
+
+    #[inline(always)]
+    fn total(partial: &Self::Partial) -> Self::Total {
+        (First::Parts::total(&partial.0), Rest::total(&partial.1))
     }
 
     #[inline]
-    unsafe fn commit((first, rest): Self::Bound, total: Self::Partial) {
+    unsafe fn commit((first, rest): Self::Bound, total: Self::Total) {
         // SAFETY: the caller's contract.
         unsafe {
             First::Parts::commit(first, total.0);

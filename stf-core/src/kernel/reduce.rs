@@ -1,15 +1,20 @@
 //! The parameter that a kernel can only combine into.
 
-use std::marker::PhantomData;
+use stf_macros::{device, intrinsics, kernel};
 
-use stf_macros::{device, intrinsics};
-
+use super::accumulator::RUN;
+use super::split::any;
 use super::witness::trace_of;
-use super::{Binding, Checker, Fold, Leaf, Param};
+use super::{Accumulator, Binding, Checker, Facts, Fold, Leaf, Param, Point};
 use crate::data::{DatumRef, Element, Value};
-use crate::ir::Type;
+use crate::ir::{ReductionCode, Type};
+use crate::unwind;
 
-/// An associative and commutative operation on `T`. See [`op`](crate::op) for the usual ones.
+/// An associative operation on `T`. See [`op`](crate::op) for the usual ones.
+///
+/// Scans and collectives keep the order of their operands. A [`Reduce`] and
+/// [`accumulate`](crate::Data::accumulate) take values in any order, so for those the operation must
+/// also be commutative.
 ///
 /// ```
 /// use stf_core::prelude::*;
@@ -33,6 +38,15 @@ use crate::ir::Type;
     note = "use one from `op`, or write `#[device] impl Reduction<{T}> for {Self}`"
 )]
 pub trait Reduction<T: Element>: 'static {
+    /// Whether `combine(a, b)` always equals `combine(b, a)`. If so, collectives can pair their
+    /// operands in a faster way.
+    const COMMUTES: bool = false;
+
+    /// Whether it may round its results, so that an [`Accumulator`] has to limit the error. Exact
+    /// operations are spared that, which lets their loops vectorise.
+    #[doc(hidden)]
+    const __ROUNDS: bool = T::__HAS_REALS;
+
     /// The value that changes nothing when combined, and the result over no values.
     fn identity() -> T;
 
@@ -43,11 +57,10 @@ pub trait Reduction<T: Element>: 'static {
 /// A scalar that all threads of a kernel combine values into with `Op`.
 ///
 /// The caller passes `scalar.write()` to start from the identity, or `scalar.rw()` to start from
-/// the old value.
+/// the old value. Long sums of floats stay accurate, as in an [`Accumulator`].
 #[derive(Debug)]
 pub struct Reduce<Op, T> {
-    partial: *mut T,
-    operation: PhantomData<fn() -> Op>,
+    partial: *mut Accumulator<Op, T>,
 }
 
 impl<Op, T> Clone for Reduce<Op, T> {
@@ -64,18 +77,40 @@ impl<Op: Reduction<T>, T: Element> Reduce<Op, T> {
     #[inline(always)]
     pub fn combine(self, value: T) {
         // SAFETY: the partial result outlives the thread and belongs to this OS thread.
-        unsafe { self.partial.write(Op::combine(self.partial.read(), value)) }
+        unsafe { (*self.partial).combine(value) }
     }
+}
+
+impl<Op: Reduction<T>, T: Element> Reduce<Op, T> {
+    /// Runs `work`, which calls `Op` in a task that is no kernel, on a stack that has room for that.
+    pub(crate) fn with_room(work: impl FnOnce()) {
+        let stack_size = Facts::of::<__kernel_combine_one<Op, T>>().stack_size::<Self>();
+        let work = || {
+            work();
+            Ok(())
+        };
+        stack_size.run(work).unwrap_or_else(|error| unwind::raise(error));
+    }
+}
+
+/// It never runs, and stands for the code of `Op` when a stack is sized.
+#[kernel]
+#[allow(dead_code, reason = "only its type is used")]
+fn combine_one<Op: Reduction<T>, T: Element>(_: Point<0>, total: Reduce<Op, T>) {
+    total.combine(Op::identity());
 }
 
 // SAFETY: it has neither `Drop` nor `Deref`.
 unsafe impl<Op: Reduction<T>, T: Element> Value for Reduce<Op, T> {
     fn __type() -> Type {
-        Type::Reduce {
-            element: T::__type().into(),
-            identity: trace_of(Op::__device_identity),
-            combine: trace_of(|| Op::__device_combine(T::zeroed(), T::zeroed())),
-        }
+        let code = ReductionCode {
+            combine: trace_of(|| Op::__device_combine(any(), any())),
+            start: trace_of(Accumulator::<Op, T>::__device_new),
+            add: trace_of(|| Accumulator::<Op, T>::__device_combine(any(), any())),
+            total: trace_of(|| Accumulator::<Op, T>::__device_total(any())),
+        };
+        let accumulator = Accumulator::<Op, T>::__type().into();
+        Type::Reduce { element: T::__type().into(), accumulator, code }
     }
 }
 
@@ -93,14 +128,15 @@ impl<Op: Reduction<T>, T: Element> Binding for Reduce<Op, T> {
     /// The scalar, and whether its old value counts.
     type Bound = (DatumRef, bool);
     type Opened = ();
-    type Partial = T;
+    type Partial = Accumulator<Op, T>;
+    type Total = T;
 
     #[inline(always)]
     unsafe fn open(_: Self::Bound, _: Option<&Checker>) {}
 
     #[inline(always)]
-    fn attach((): (), partial: *mut T, _: bool) -> Self {
-        Self { partial, operation: PhantomData }
+    fn attach((): (), partial: *mut Self::Partial, _: bool) -> Self {
+        Self { partial }
     }
 
     fn like(
@@ -112,23 +148,37 @@ impl<Op: Reduction<T>, T: Element> Binding for Reduce<Op, T> {
 
     fn list_leaves(&(scalar, keeps_old): &Self::Bound, visit: &mut impl FnMut(Leaf<'_>)) {
         let fold = Fold {
-            clear: |total| *bytemuck::from_bytes_mut(total) = Op::identity(),
+            clear: |total| {
+                Self::with_room(|| *bytemuck::from_bytes_mut(total) = Op::identity());
+            },
             combine: |total, later| {
                 let total = bytemuck::from_bytes_mut(total);
-                *total = Op::combine(*total, *bytemuck::from_bytes(later));
+                Self::with_room(|| *total = Op::combine(*total, *bytemuck::from_bytes(later)));
             },
         };
         visit(Leaf::Reduction { scalar, keeps_old, fold });
     }
 
     #[inline(always)]
-    fn identity() -> T {
-        Op::identity()
+    fn identity() -> Self::Partial {
+        Accumulator::new()
+    }
+
+    const RUN_LENGTH: usize = if Op::__ROUNDS { RUN as usize } else { usize::MAX };
+
+    #[inline(always)]
+    fn end_run(partial: &mut Self::Partial) {
+        partial.end_run();
     }
 
     #[inline(always)]
-    fn merge(earlier: T, later: T) -> T {
-        Op::combine(earlier, later)
+    fn merge(partial: &mut Self::Partial, later: &T) {
+        partial.combine(*later);
+    }
+
+    #[inline(always)]
+    fn total(partial: &Self::Partial) -> T {
+        partial.total()
     }
 
     #[inline]

@@ -186,7 +186,8 @@ impl<L: Levels, R: Role> Threads<L, R> {
 }
 
 impl<L: Levels, R: Role> Threads<L, R> {
-    /// `LEN` elements that the group shares, with unspecified contents.
+    /// `LEN` elements that the group shares. Until the group writes one, it holds zeros or what an
+    /// earlier group of the same launch left there, and never anything of another task.
     ///
     /// Each `scratch` call in the source stands for one buffer for each group, however often it
     /// runs.

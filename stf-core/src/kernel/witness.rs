@@ -13,7 +13,7 @@ use super::Number;
 use crate::data::Value;
 use crate::ir::{Operand, Receiver, Trace, Tracer, Type};
 
-/// A thread's locals are on the stack of whichever thread runs it, and debug builds copy them.
+/// Each thread of a block has its own, on the CPU as on a GPU.
 const MAX_LOCAL_ARRAY_BYTES: usize = 128 << 10;
 
 pub struct Witness<T>(PhantomData<fn(T) -> T>);
@@ -138,12 +138,14 @@ impl Tracer {
         self.pattern_constant(value)
     }
 
+    /// A table can be large, so it is made only once there is a stack for it.
     pub fn named_constant<T, B: Checked<T>>(
         &self,
         _: Witness<Called<T, B>>,
-        constant: Called<T, B>,
+        constant: fn() -> Called<T, B>,
     ) -> Operand {
-        B::CONSTANT(self, constant.value)
+        // Listing its numbers copies it at each level of its arrays and structs.
+        Self::with_stack_for(8 * size_of::<T>(), || B::CONSTANT(self, constant().value))
     }
 
     pub fn pattern_constant<T: Value>(&self, value: T) -> Operand {

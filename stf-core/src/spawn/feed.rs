@@ -6,7 +6,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::PoisonError;
 use std::time::Duration;
 
-use super::function::{Arguments, callee};
+use super::function::{Arguments, callee, value_bytes};
 use super::lane::{Identity, LaneRef};
 use super::worker::Worker;
 use super::{Portable, Spawn, Spawnable, ThreadFault, Words};
@@ -30,6 +30,7 @@ pub(crate) struct Order {
     pub result_words: usize,
     pub key: TypeId,
     pub callee: fn() -> Callee,
+    pub(super) value_bytes: fn() -> usize,
     pub(super) start: fn(&Worker<'_>, &Order) -> Result<LaneRef>,
 }
 
@@ -45,7 +46,8 @@ impl Order {
             worker.create::<F>(identity, F::Arguments::unpack(&order.arguments))
         };
         let (key, result_words) = (TypeId::of::<F>(), F::Output::WORDS);
-        Ok(Self { id, width, arguments, result_words, key, callee: callee::<F>, start })
+        let (callee, value_bytes) = (callee::<F>, value_bytes::<F>);
+        Ok(Self { id, width, arguments, result_words, key, callee, value_bytes, start })
     }
 }
 

@@ -1,7 +1,9 @@
 //! Functions that run as threads, and calls of them as values.
 
 use std::any::TypeId;
+use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::{PoisonError, RwLock};
 
 use bytemuck::{CheckedBitPattern, NoUninit};
 use smallvec::SmallVec;
@@ -9,7 +11,7 @@ use stf_macros::intrinsics;
 
 use super::DeviceThread;
 use crate::data::{Element, Value};
-use crate::ir::{Callee, Trace, Type};
+use crate::ir::{Callee, Trace, Tracer, Type};
 use crate::kernel::Param;
 
 /// The most that the arguments of a thread take, or its result. Each starts on a word.
@@ -131,6 +133,19 @@ pub(super) fn callee<F: Spawnable>() -> Callee {
     let mut arguments = Vec::new();
     F::Arguments::list_types(&mut arguments);
     Callee { key: TypeId::of::<F>(), trace: F::trace(), arguments }
+}
+
+/// An estimate of the values of `F`, or of any function that it can spawn; see
+/// `Program::value_bytes`.
+pub(super) fn value_bytes<F: Spawnable>() -> usize {
+    static KNOWN: RwLock<BTreeMap<TypeId, usize>> = RwLock::new(BTreeMap::new());
+    let key = TypeId::of::<F>();
+    let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner).get(&key).copied();
+    known.unwrap_or_else(|| {
+        let bytes = Tracer::scope([callee::<F>()]).value_bytes();
+        KNOWN.write().unwrap_or_else(PoisonError::into_inner).insert(key, bytes);
+        bytes
+    })
 }
 
 /// A function with its arguments: what calling a [`#[spawnable]`](macro@crate::spawnable) function

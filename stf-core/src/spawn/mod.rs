@@ -21,6 +21,8 @@ mod unsplit;
 mod waits;
 mod worker;
 
+use std::time::Duration;
+
 pub use child::Child;
 pub(crate) use fault::{ThreadFault, deadlock, in_function};
 pub(crate) use feed::{Feed, MAX_FED, Order};
@@ -39,6 +41,8 @@ pub(crate) struct Limits {
     pub workers: Option<usize>,
     pub lanes: usize,
     pub depth: usize,
+    /// How long a lane may stay in an idle loop; see `kernel/turns.rs`.
+    pub patience: Duration,
 }
 
 /// In microseconds. It is 35 years, and keeps every clock from overflowing.

@@ -5,6 +5,8 @@
 //! lock, so one of the two sees the other. A spawn takes no lock and can miss a worker that is just
 //! lying down. That costs only parallelism: the spawner empties its own backlog before it rests.
 
+use std::time::Duration;
+
 use crossbeam_utils::CachePadded;
 
 use super::backlog::Backlog;
@@ -14,15 +16,19 @@ use super::waits::Waits;
 use super::worker::Worker;
 use super::{Feed, Limits};
 use crate::error::{Error, ErrorKind, Result};
-use crate::kernel::Param;
+use crate::kernel::{Param, argument_bytes};
 use crate::sync::Ordering::{Relaxed, SeqCst};
 use crate::sync::{AtomicBool, AtomicUsize, BriefMutex, Mutex, STACK_BYTES, spawn_scoped, thread};
 
 pub(super) struct Scheduler<'a> {
     pub feed: &'a Feed,
     pub max_depth: u32,
+    pub patience: Duration,
     /// Of the type that the scope's functions name.
     pub data: *const (),
+    /// The most that the values of a function take, among all that the host's threads so far can
+    /// spawn. It is raised before such a thread starts, so whoever finds a lane sees enough.
+    pub value_bytes: std::sync::atomic::AtomicUsize,
     pub stock: Stock,
     pub backlogs: Box<[CachePadded<Backlog>]>,
     pub sleepers: CachePadded<AtomicUsize>,
@@ -42,6 +48,7 @@ unsafe impl Sync for Scheduler<'_> {}
 ///
 /// The task that declared `data` is running. That has no `Reduce`, and every order is for it.
 pub(crate) unsafe fn run<D: Param>(feed: &Feed, limits: Limits, data: D) -> Result<()> {
+    argument_bytes::<D::Parts>();
     serve(feed, limits, (&raw const data).cast())
 }
 
@@ -50,7 +57,9 @@ fn serve(feed: &Feed, limits: Limits, data: *const ()) -> Result<()> {
     let scheduler = &Scheduler {
         feed,
         max_depth: limits.depth as u32,
+        patience: limits.patience,
         data,
+        value_bytes: 0.into(),
         stock: Stock::new(limits.lanes, workers),
         backlogs: (0..workers).map(|_| CachePadded::default()).collect(),
         sleepers: CachePadded::default(),

@@ -11,6 +11,8 @@ use super::stock::Shelf;
 use super::waits::{Wait, Waits};
 use super::{DeviceThread, Spawnable, ThreadFault, in_function};
 use crate::error::Result;
+use crate::kernel::turns::with_patience;
+use crate::stack::StackSize;
 use crate::sync::Ordering::{Relaxed, SeqCst};
 use crate::sync::Spin;
 use crate::unwind;
@@ -23,6 +25,13 @@ const ID_BITS: u32 = 48;
 
 /// How much of its stack a worker uses for children that run inside their parent's poll.
 const NESTING_BYTES: usize = 64 << 10;
+
+/// An address in the caller's frame.
+#[inline(always)]
+fn stack_address() -> usize {
+    let here = 0_u8;
+    (&raw const here).addr()
+}
 
 /// Why a lane has stopped.
 #[derive(Clone, Copy)]
@@ -44,6 +53,8 @@ pub(super) struct Worker<'a> {
     running: Cell<Option<LaneRef>>,
     /// New threads and woken lanes take turns, for either may be what the other spins for.
     favours_host: Cell<bool>,
+    /// An address near the base of the stack that lanes run on.
+    stack_base: Cell<usize>,
 }
 
 impl<'a> Worker<'a> {
@@ -58,13 +69,16 @@ impl<'a> Worker<'a> {
             last_id: Cell::new((index as u64 + 1) << ID_BITS),
             running: Cell::new(None),
             favours_host: Cell::new(false),
+            stack_base: Cell::new(0),
         }
     }
 
     /// Returns when the scope has ended, or should.
     pub fn work(&self) -> Result<()> {
         while let Some(first) = self.search()? {
-            unwind::catch(|| self.drive(first)).map_err(|error| {
+            let drive =
+                || with_patience(self.scheduler.patience, || unwind::catch(|| self.drive(first)));
+            self.stack_size().run(drive).map_err(|error| {
                 in_function(error, self.running.get().unwrap_or(first).code.get().name)
             })?;
         }
@@ -156,11 +170,13 @@ impl<'a> Worker<'a> {
         false
     }
 
-    /// The worker is itself on its stack, and marks where that starts.
+    fn stack_size(&self) -> StackSize {
+        StackSize::for_values(self.scheduler.value_bytes.load(Relaxed))
+    }
+
     #[inline(always)]
     fn may_nest(&self) -> bool {
-        let here = 0_u8;
-        let used = ptr::from_ref(self).addr().wrapping_sub((&raw const here).addr());
+        let used = self.stack_base.get().saturating_sub(stack_address());
         used < NESTING_BYTES && !self.scheduler.has_ended.load(Relaxed)
     }
 
@@ -176,6 +192,7 @@ impl<'a> Worker<'a> {
 
     /// Runs a lane, and then each that the last one hands over to.
     fn drive(&self, first: LaneRef) -> Result<()> {
+        self.stack_base.set(stack_address());
         let mut next = Some(first);
         while let Some(lane) = next.filter(|_| !self.scheduler.has_ended.load(Relaxed)) {
             self.running.set(next);
@@ -277,7 +294,8 @@ impl<'a> Worker<'a> {
             return Ok(Some(lane));
         }
         let Some(order) = feed.admit() else { return Ok(woken(favours_host)) };
-        let lane = (order.start)(self, &order)?;
+        scheduler.value_bytes.fetch_max((order.value_bytes)(), Relaxed);
+        let lane = self.stack_size().run(|| (order.start)(self, &order))?;
         lane.belong_to_host();
         Ok(Some(lane))
     }

@@ -4,6 +4,7 @@
 //! out of slots, and calls are made to reach only device code.
 
 mod call;
+mod open_loop;
 mod operator;
 mod place;
 mod range_loop;
@@ -15,6 +16,7 @@ use syn::visit_mut::{self, VisitMut};
 use syn::{Block, Expr, Item, Signature, Stmt, parse_quote};
 
 pub use self::call::callee;
+pub use self::open_loop::turn_counter;
 use crate::paths::{generated, private};
 use crate::scope::Scopes;
 use crate::syntax::unparenthesised;
@@ -84,6 +86,9 @@ impl Lowering {
             Expr::Cast(cast) => self.cast(cast),
             Expr::Range(range) => self.range(range),
             Expr::Reference(reference) => self.indexed_borrow(reference)?,
+            Expr::Loop(_) | Expr::While(_) if self.purpose != Purpose::Inference => {
+                self.open_loop(expr)?
+            }
             Expr::Macro(failure) => {
                 let (span, message) = (failure.mac.path.span(), &failure.mac.tokens);
                 let private = private(span);

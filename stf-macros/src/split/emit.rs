@@ -17,7 +17,7 @@ use super::plan::{Action, Node, Plan, Test};
 use super::rename::Names;
 use super::tuning::Guard;
 use super::{Flavour, plain_name, statement};
-use crate::lower::{Lowering, Purpose, callee};
+use crate::lower::{Lowering, Purpose, callee, turn_counter};
 use crate::paths::private;
 use crate::scope::{Scopes, Variable, bindings};
 use crate::syntax::unparenthesised;
@@ -422,15 +422,21 @@ impl Emitter<'_> {
                 code!(for #pattern in #private::iterate(#range))
             }
         };
+        // Only a block that can suspend has others to give way to.
+        let may_spin = matches!(header, Header::Loop) && self.flavour == Flavour::Suspend;
+        let (turns, count) =
+            if may_spin { turn_counter(Span::mixed_site(), false) } else { Default::default() };
         if !self.plan.divergent.contains(label) {
             let body = self.nodes(body);
-            return code!(#label: #head { #body };);
+            return code!({ #turns #label: #head { #count #body } };);
         }
         let (runtime, left, continued) = (runtime(), jumped(label, false), jumped(label, true));
         let (body, leave) = (self.region(body), self.leave_if_none_remain());
         code!({
             let [mut #left, mut #continued] = [#runtime::ThreadSet::EMPTY; 2];
+            #turns
             #label: #head {
+                #count
                 #body
                 threads.take_in(&mut #continued);
                 if threads.is_empty() { break #label; }

@@ -97,7 +97,7 @@ impl Tracing {
             Expr::Path(_) | Expr::Const(_) if self.scopes.find(expr).is_none() => {
                 let constant = returned(&*expr, expr);
                 let witness = self.witnesses.mark(expr);
-                quote!(#t.named_constant(#witness, #constant))
+                quote!(#t.named_constant(#witness, || #constant))
             }
             Expr::Unary(unary) if !matches!(unary.op, UnOp::Deref(_)) => {
                 let name = if matches!(unary.op, UnOp::Neg(_)) { "neg" } else { "invert" };

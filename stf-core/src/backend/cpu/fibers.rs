@@ -1,15 +1,17 @@
 //! A future for each thread of a block, polled in turn from one barrier to the next. A split block
 //! that can suspend is here as one that has a single thread.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::task::{Context, Waker};
 
+use super::spinners::{Round, Spinners};
 use crate::error::{Result, bail};
 use crate::hierarchy::{Reach, WARP_LANES};
 use crate::kernel::fault::{divergence, in_thread};
 use crate::kernel::{Block, Grid, Meeting, ThreadState, Wait, require_agreement};
+use crate::stack::StackSize;
 use crate::unwind;
 
 /// Heap memory for futures, which hold every local that lives across a barrier.
@@ -34,15 +36,29 @@ impl<F> Storage<F> {
 
 /// The futures are never dropped. Kernel code holds only `Copy` values, so nothing is lost.
 pub(super) struct Fibers<'a, F> {
+    /// For a kernel that may spin. They point to the block, so they are dropped first.
+    spinners: Option<RefCell<Spinners>>,
     block: Block,
-    futures: RefCell<&'a mut [MaybeUninit<F>]>,
+    has_given_way: Cell<bool>,
+    futures: &'a [Cell<MaybeUninit<F>>],
 }
 
 impl<'a, F: Future<Output = ()>> Fibers<'a, F> {
-    pub fn new(grid: &'a Grid, slots: &'a mut [MaybeUninit<F>]) -> Self {
+    /// A kernel that may spin gives the stack size of its `coroutines`.
+    pub fn new(
+        grid: &'a Grid,
+        slots: &'a mut [MaybeUninit<F>],
+        coroutines: Option<StackSize>,
+    ) -> Self {
         // SAFETY: `'a` keeps the grid alive.
         let block = unsafe { Block::new(grid, slots.len()) };
-        Self { block, futures: RefCell::new(slots) }
+        let spinners = coroutines.map(|size| RefCell::new(Spinners::new(size, slots.len())));
+        Self {
+            spinners,
+            block,
+            has_given_way: Cell::new(false),
+            futures: Cell::from_mut(slots).as_slice_of_cells(),
+        }
     }
 
     /// Makes this block number `index`, with all its threads runnable.
@@ -53,25 +69,29 @@ impl<'a, F: Future<Output = ()>> Fibers<'a, F> {
     pub unsafe fn start(&self, index: usize, spawn: impl Fn(&Block, usize) -> F) {
         self.block.enter(index);
         let threads = self.threads().len();
-        for (thread, slot) in self.futures.borrow_mut()[..threads].iter_mut().enumerate() {
-            slot.write(spawn(&self.block, thread));
+        for (thread, slot) in self.futures[..threads].iter().enumerate() {
+            slot.set(MaybeUninit::new(spawn(&self.block, thread)));
         }
         self.release();
     }
 
-    /// Runs the block until it has finished or waits at a barrier wider than itself.
-    pub fn advance(&self) -> Result<()> {
+    /// Runs the block until it has finished, waits at a barrier wider than itself, or has threads
+    /// that give way. Those are in a long loop or wait for a signal, and stay runnable.
+    pub fn advance(&self) -> Result<Round> {
         let (index, checker) = (self.block.position.get().index, self.block.checker());
-        checker.inspect(|checker| checker.enter_block(index));
+        let mut round = Round::default();
         loop {
-            unwind::catch(|| {
-                self.poll_runnable();
-                Ok(())
-            })
-            .map_err(|error| in_thread(error, Some(self.block.running.get()), index))?;
+            unwind::catch(|| self.poll_runnable(&mut round))
+                .map_err(|error| in_thread(error, Some(self.block.running.get()), index))?;
             let threads = self.threads();
-            // A thread that waits for a signal stays runnable.
-            if release_warps(threads, index)? || threads.iter().any(is_runnable) {
+            round.is_unfinished = threads.iter().any(is_runnable);
+            self.has_given_way.set(round.is_unfinished);
+            let has_released = release_warps(threads, index)?;
+            if round.is_unfinished {
+                checker.inspect(|checker| checker.give_way());
+                return Ok(round);
+            }
+            if has_released {
                 continue;
             }
             require_agreement(0..threads.len(), |at| threads[at].wait.get(), index)?;
@@ -82,34 +102,51 @@ impl<'a, F: Future<Output = ()>> Fibers<'a, F> {
                     checker.inspect(|checker| checker.meet_block());
                     self.release();
                 }
-                _ => return self.block.require_none_stuck(),
+                _ => return self.block.require_none_stuck().map(|()| round),
             }
         }
     }
 
-    fn poll_runnable(&self) {
-        let mut context = Context::from_waker(Waker::noop());
-        let (mut futures, checker) = (self.futures.borrow_mut(), self.block.checker());
-        for (thread, (state, future)) in self.threads().iter().zip(&mut **futures).enumerate() {
-            if is_runnable(state) {
-                self.block.running.set(thread);
-                checker.inspect(|checker| checker.enter_threads(thread, thread));
-                // SAFETY: `start` wrote the future, and the slot never moves.
-                let future = unsafe { Pin::new_unchecked(future.assume_init_mut()) };
-                if future.poll(&mut context).is_ready() {
+    /// Tells check mode that the block starts, or goes on after others have run.
+    pub fn enter(&self) {
+        let index = self.block.position.get().index;
+        self.block.checker().inspect(|checker| checker.enter_block(index));
+    }
+
+    fn poll_runnable(&self, round: &mut Round) -> Result<()> {
+        let checker = self.block.checker();
+        for (thread, (state, slot)) in self.threads().iter().zip(self.futures).enumerate() {
+            if !is_runnable(state) {
+                continue;
+            }
+            self.block.running.set(thread);
+            checker.inspect(|checker| checker.enter_threads(thread, thread));
+            let poll = move || {
+                // SAFETY: `start` wrote the future, the slot never moves, and a poll that has given
+                // way is resumed rather than made again.
+                let future = unsafe { Pin::new_unchecked((*slot.as_ptr()).assume_init_mut()) };
+                if future.poll(&mut Context::from_waker(Waker::noop())).is_ready() {
                     state.wait.set(Wait::Finished);
+                }
+            };
+            match &self.spinners {
+                None => poll(),
+                Some(spinners) => {
+                    // SAFETY: the slots and the block outlive the spinners, and move with them.
+                    unsafe { spinners.borrow_mut().poll(thread, Box::new(poll), round) }?
                 }
             }
         }
+        Ok(())
     }
 
     fn threads(&self) -> &[ThreadState] {
         &self.block.threads[..self.block.position.get().threads.min(self.block.threads.len())]
     }
 
-    /// After `advance`, all threads are in this state.
+    /// After `advance`, all threads are in this state, unless some have given way.
     fn status(&self) -> Wait {
-        self.block.threads[0].wait.get()
+        if self.has_given_way.get() { Wait::Runnable } else { self.block.threads[0].wait.get() }
     }
 
     fn release(&self) {
@@ -140,12 +177,13 @@ fn release_warps(threads: &[ThreadState], block: usize) -> Result<bool> {
 }
 
 /// Between phases: releases each group of blocks that has met. Returns `false` once all blocks
-/// have finished.
+/// have finished. While some `are_running`, any block may still come to a barrier.
 pub(super) fn release_wide_barriers<'a, 'b: 'a, F: Future<Output = ()> + 'b>(
     Grid { geometry, checker, .. }: &Grid,
     block: impl Fn(usize) -> &'a Fibers<'b, F>,
+    are_running: bool,
 ) -> Result<bool> {
-    let (mut released, mut stuck) = (false, None);
+    let (mut goes_on, mut stuck) = (are_running, None);
     let mut index = 0;
     while index < geometry.blocks {
         let status = block(index).status();
@@ -165,16 +203,16 @@ pub(super) fn release_wide_barriers<'a, 'b: 'a, F: Future<Output = ()> + 'b>(
             None => {
                 group.clone().for_each(|member| block(member).release());
                 checker.iter().for_each(|it| it.meet_blocks(index / size, size, geometry.blocks));
-                released = true;
+                goes_on = true;
                 index = group.end;
             }
         }
     }
     match stuck {
-        Some((one, other)) if !released => {
+        Some((one, other)) if !goes_on => {
             let stopped = |at| (at, block(at).status().stop());
             Err(divergence(None, stopped(one), stopped(other)))
         }
-        _ => Ok(released),
+        _ => Ok(goes_on),
     }
 }

@@ -1,26 +1,29 @@
 //! Hierarchies on the CPU. Blocks run one after another, or advance in step from one wide barrier
 //! to the next.
 
-use std::cell::UnsafeCell;
+use std::cell::{Cell, UnsafeCell};
 use std::ops::Range;
 
 use crossbeam_utils::CachePadded;
 
 use super::fibers::{self, Fibers, Storage};
-use super::pieces::{AcrossPieces, Pieces};
+use super::pieces::{AcrossPieces, Pieces, Runner};
 use super::simd::{HAS_CHECK_MODE, vectorised};
+use super::spinners::{Round, StallTimer};
 use super::{Halos, Manner, Team};
 use crate::error::Result;
 use crate::hierarchy::{Geometry, MAX_BLOCK_THREADS, Machine, Reach, WARP_LANES};
+use crate::ir::Spinning;
 use crate::kernel::fault::in_thread;
 use crate::kernel::split::Cohort;
-use crate::kernel::{Binding, Block, Grid, Hierarchy, Kernel};
+use crate::kernel::{Binding, Block, Facts, Grid, Hierarchy, Kernel};
+use crate::stack::StackSize;
 use crate::unwind;
 
 /// Takes the first blocks that see the same, and returns that and them.
 type SeenBy<'a, K> = dyn Fn(&mut Range<usize>) -> (Seen<K>, Range<usize>) + Sync + 'a;
 type Seen<K> = <<K as Kernel>::Params as Binding>::Opened;
-type Partial<K> = <<K as Kernel>::Params as Binding>::Partial;
+type Total<K> = <<K as Kernel>::Params as Binding>::Total;
 
 /// Automatic widths give blocks of one thread, which need no barrier and run as plain loops. In
 /// check mode they give several blocks of two warps instead, so that races can show.
@@ -47,10 +50,33 @@ pub(crate) unsafe fn launch<K: Kernel<Thread: Hierarchy>>(
     bound: <K::Params as Binding>::Bound,
     halos: Option<&Halos>,
 ) -> Result<()> {
-    let grid = Grid::new(geometry, team.is_checking());
+    let facts = Facts::of::<K>();
+    let runner = Runner { team, stack_size: facts.stack_size::<K::Params>() };
+    // SAFETY: the caller's contract.
+    runner
+        .stack_size
+        .run(|| unsafe { run_grid::<K>(runner, geometry, manner, facts.spinning, bound, halos) })
+}
+
+/// `launch`, on a stack that has room for the reductions.
+unsafe fn run_grid<K: Kernel<Thread: Hierarchy>>(
+    runner: Runner<'_>,
+    geometry: Geometry,
+    manner: Manner,
+    spinning: Spinning,
+    bound: <K::Params as Binding>::Bound,
+    halos: Option<&Halos>,
+) -> Result<()> {
+    let grid = Grid::new(geometry, runner.team.is_checking());
     // SAFETY: the task is running, and each kind of view rules out races in its own way.
     let opened = unsafe { AcrossPieces::new(K::Params::open(bound, grid.checker.as_deref())) };
     let is_wide = grid.geometry.widest_barrier() > Some(Reach::Block);
+    let gives_way = match spinning {
+        Spinning::Never => false,
+        Spinning::ForOtherBlocks => is_wide,
+        Spinning::ForAnyThread => is_wide || grid.geometry.block_threads > 1,
+    };
+    let coroutines = gives_way.then_some(runner.stack_size);
     let seen_by = |blocks: &mut Range<usize>| match halos {
         Some(halos) => halos.for_blocks::<K::Params>(*opened, &grid.geometry, blocks),
         None => (*opened, std::mem::take(blocks)),
@@ -59,12 +85,19 @@ pub(crate) unsafe fn launch<K: Kernel<Thread: Hierarchy>>(
         let index = block.position.get().index;
         seen_by(&mut (index..index + 1)).0
     };
-    let spawn_thread = |block: &Block, thread, partial| {
+    let arguments = |block: &Block, thread, partial| {
         // SAFETY: `Fibers` spawns each thread once, and polls none after the block is gone.
-        K::run(
-            unsafe { K::Thread::thread(block, thread, true) },
-            K::Params::attach(seen_in(block), partial, true),
-        )
+        let thread = unsafe { K::Thread::thread(block, thread, true) };
+        (thread, K::Params::attach(seen_in(block), partial, true))
+    };
+    let spawn_thread = |block: &Block, thread, partial| {
+        let (thread, params) = arguments(block, thread, partial);
+        K::run(thread, params)
+    };
+    // A kernel that is not `async` runs as soon as it is called, so that has to wait for the poll.
+    let spawn_deferred = |block: &Block, thread, partial| {
+        let (thread, params) = arguments(block, thread, partial);
+        async move { drop(K::run(thread, params)) }
     };
     let spawn_block = |block: &Block, _, partial| {
         // SAFETY: as above.
@@ -74,10 +107,10 @@ pub(crate) unsafe fn launch<K: Kernel<Thread: Hierarchy>>(
     // The constants keep what a kernel cannot use from being compiled.
     let total = match manner {
         Manner::Split if K::SPLIT.1 && is_wide => {
-            cooperating_blocks::<K::Params, _>(team, &grid, 1, spawn_block)
+            cooperating_blocks::<K::Params, _>(runner, &grid, 1, coroutines, spawn_block)
         }
         Manner::Split if K::SPLIT.0 => each_block::<K>(
-            team,
+            runner,
             &grid,
             (&seen_by, halos.is_some()),
             #[inline(always)]
@@ -86,8 +119,11 @@ pub(crate) unsafe fn launch<K: Kernel<Thread: Hierarchy>>(
                 K::run_split(unsafe { Cohort::new::<K::Thread>(block, false, may_watch) }, params)
             },
         ),
+        _ if const { !K::WAITS && K::Thread::HAS_CON_LEVEL } && gives_way => {
+            each_thread::<K::Params, _>(runner, &grid, coroutines, spawn_deferred)
+        }
         _ if !K::WAITS => each_block::<K>(
-            team,
+            runner,
             &grid,
             (&seen_by, halos.is_some()),
             #[inline(always)]
@@ -101,13 +137,7 @@ pub(crate) unsafe fn launch<K: Kernel<Thread: Hierarchy>>(
                 }
             },
         ),
-        _ if is_wide => cooperating_blocks::<K::Params, _>(
-            team,
-            &grid,
-            grid.geometry.block_threads,
-            spawn_thread,
-        ),
-        _ => independent_blocks::<K::Params, _>(team, &grid, spawn_thread),
+        _ => each_thread::<K::Params, _>(runner, &grid, coroutines, spawn_thread),
     };
     let total = match &grid.checker {
         Some(checker) => checker.conclude(total)?,
@@ -120,12 +150,12 @@ pub(crate) unsafe fn launch<K: Kernel<Thread: Hierarchy>>(
 
 /// `run` runs a block to its end. It is given the number of threads, and whether it may watch them.
 fn each_block<K: Kernel>(
-    team: &Team<'_>,
+    runner: Runner<'_>,
     grid: &Grid,
     (seen_by, has_halos): (&SeenBy<'_, K>, bool),
     run: impl Fn(&Block, usize, K::Params, bool) + Sync,
-) -> Result<Partial<K>> {
-    Pieces::of(grid.geometry.blocks).reduce::<K::Params>(team, |mut rest| {
+) -> Result<Total<K>> {
+    Pieces::of(grid.geometry.blocks).reduce::<K::Params>(runner, |mut rest| {
         // SAFETY: the grid outlives this call.
         let block = unsafe { Block::new(grid, 0) };
         let outcome = unwind::catch(|| {
@@ -154,64 +184,105 @@ fn each_block<K: Kernel>(
                     },
                 );
             }
-            Ok(total)
+            Ok(total.map(|partial| K::Params::total(&partial)))
         });
         let thread = K::WAITS.then(|| block.running.get());
         outcome.map_err(|error| in_thread(error, thread, block.position.get().index))?
     })
 }
 
-fn independent_blocks<P: Binding, F: Future<Output = ()>>(
-    team: &Team<'_>,
+/// Runs a future for each thread. See `Fibers::new` for `coroutines`.
+fn each_thread<P: Binding, F: Future<Output = ()>>(
+    runner: Runner<'_>,
     grid: &Grid,
+    coroutines: Option<StackSize>,
     spawn: impl Fn(&Block, usize, *mut P::Partial) -> F + Sync,
-) -> Result<P::Partial> {
-    Pieces::of(grid.geometry.blocks).reduce::<P>(team, |blocks| {
+) -> Result<P::Total> {
+    if grid.geometry.widest_barrier() > Some(Reach::Block) {
+        cooperating_blocks::<P, F>(runner, grid, grid.geometry.block_threads, coroutines, spawn)
+    } else {
+        independent_blocks::<P, F>(runner, grid, coroutines, spawn)
+    }
+}
+
+fn independent_blocks<P: Binding, F: Future<Output = ()>>(
+    runner: Runner<'_>,
+    grid: &Grid,
+    coroutines: Option<StackSize>,
+    spawn: impl Fn(&Block, usize, *mut P::Partial) -> F + Sync,
+) -> Result<P::Total> {
+    Pieces::of(grid.geometry.blocks).reduce::<P>(runner, |blocks| {
         let mut partial = P::identity();
         let mut storage = Storage::for_threads(grid.geometry.block_threads)?;
-        let fibers = Fibers::new(grid, storage.slots());
+        let fibers = Fibers::new(grid, storage.slots(), coroutines);
         for index in blocks {
             let partial = &raw mut partial;
             // SAFETY: `fibers` stays in place, and the last block's threads have finished.
             unsafe { fibers.start(index, |block, thread| spawn(block, thread, partial)) };
-            fibers.advance()?;
+            fibers.enter();
+            let mut stall_timer = StallTimer::new(runner.team.patience());
+            while let round @ Round { is_unfinished: true, .. } = fibers.advance()? {
+                stall_timer.check(round)?;
+            }
         }
-        Ok(partial)
+        Ok(P::total(&partial))
     })
+}
+
+/// A block of a launch whose blocks can wait for each other.
+struct Resident<'a, F, Partial> {
+    fibers: Fibers<'a, F>,
+    partial: UnsafeCell<Partial>,
+    /// What it did in the latest phase.
+    round: Cell<Round>,
 }
 
 /// No block ever holds a worker while it waits, so any number of them run on any number of
 /// workers. Each has that many `futures`.
 fn cooperating_blocks<P: Binding, F: Future<Output = ()>>(
-    team: &Team<'_>,
+    runner: Runner<'_>,
     grid: &Grid,
     futures: usize,
+    coroutines: Option<StackSize>,
     spawn: impl Fn(&Block, usize, *mut P::Partial) -> F + Sync,
-) -> Result<P::Partial> {
+) -> Result<P::Total> {
     let blocks = grid.geometry.blocks;
     let mut storage = Storage::for_threads(blocks * futures)?;
-    let resident = storage
-        .slots()
-        .chunks_mut(futures)
-        .map(|slots| CachePadded::new((Fibers::new(grid, slots), UnsafeCell::new(P::identity()))));
+    let resident = storage.slots().chunks_mut(futures).map(|slots| {
+        CachePadded::new(Resident {
+            fibers: Fibers::new(grid, slots, coroutines),
+            partial: UnsafeCell::new(P::identity()),
+            round: Cell::default(),
+        })
+    });
     // SAFETY: within a phase only one piece touches a block, and phases do not overlap. The
     // futures hold nothing but kernel values, which may move between OS threads with their block.
     let resident = unsafe { AcrossPieces::new(resident.collect::<Vec<_>>()) };
-    let mut first_phase = true;
-    while first_phase || fibers::release_wide_barriers(grid, |at| &resident[at].0)? {
-        Pieces::of(blocks).run(team, |mut indices| {
+    let (mut first_phase, mut stall_timer) = (true, StallTimer::new(runner.team.patience()));
+    loop {
+        Pieces::of(blocks).run(runner, |mut indices| {
             indices.try_for_each(|index| {
-                let (fibers, partial) = &*resident[index];
+                let Resident { fibers, partial, round } = &*resident[index];
                 if first_phase {
                     // SAFETY: `resident` stays in place, and each block is started once.
                     unsafe { fibers.start(index, |block, at| spawn(block, at, partial.get())) };
                 }
-                fibers.advance()
+                fibers.enter();
+                fibers.advance().map(|latest| round.set(latest))
             })
         })?;
         first_phase = false;
+        let round =
+            resident.iter().map(|block| block.round.get()).fold(Round::default(), Round::merge);
+        stall_timer.check(round)?;
+        if !fibers::release_wide_barriers(grid, |at| &resident[at].fibers, round.is_unfinished)? {
+            break;
+        }
     }
-    // SAFETY: every thread has finished.
-    let partials = resident.iter().map(|block| unsafe { *block.1.get() });
-    Ok(partials.fold(P::identity(), P::merge))
+    let mut all = P::identity();
+    for block in resident.iter() {
+        // SAFETY: every thread has finished.
+        P::merge(&mut all, &P::total(unsafe { &*block.partial.get() }));
+    }
+    Ok(P::total(&all))
 }

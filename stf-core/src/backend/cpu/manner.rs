@@ -4,6 +4,7 @@ use std::fmt;
 
 use crate::error::{Result, bail};
 use crate::hierarchy::{Geometry, MAX_LEVELS, Reach};
+use crate::ir::Spinning;
 use crate::kernel::{Facts, Kernel};
 
 #[derive(Clone, Copy)]
@@ -28,6 +29,12 @@ impl Manner {
         };
         Ok(match facts.obstacle {
             _ if geometry.block_threads == 1 => Self::Plain,
+            // Where the author demands a split, threads can spin only for other blocks.
+            _ if facts.spinning == Spinning::ForAnyThread
+                && !(K::MUST_SPLIT && is_split && may_split) =>
+            {
+                Self::Futures(facts.obstacle.unwrap_or("it may spin for another thread"))
+            }
             None if is_split && may_split => Self::Split,
             _ if !K::WAITS => Self::Plain,
             Some(obstacle) => Self::Futures(obstacle),

@@ -10,6 +10,7 @@ mod payload;
 mod pieces;
 mod pool;
 mod simd;
+mod spinners;
 mod task;
 mod topology;
 

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use super::pieces::{AcrossPieces, Pieces};
+use super::pieces::{AcrossPieces, Pieces, Runner};
 use super::simd::{HAS_CHECK_MODE, vectorised};
 use super::{Halos, Team};
 use crate::error::Result;
 use crate::hierarchy::Shape;
-use crate::kernel::{Binding, Checker, Kernel, Point};
+use crate::kernel::{Binding, Checker, Facts, Kernel, Point};
 
 /// # Safety
 ///
@@ -20,11 +20,23 @@ pub(crate) unsafe fn parallel_for<K: Kernel<Thread = Point<N>>, const N: usize>(
     halos: Option<&Halos>,
 ) -> Result<()> {
     const { assert!(!K::WAITS, "a `parallel_for` kernel cannot wait") };
-    let checker = team.is_checking().then(|| Checker::for_points(shape));
+    let runner = Runner { team, stack_size: Facts::of::<K>().stack_size::<K::Params>() };
+    // SAFETY: the caller's contract.
+    runner.stack_size.run(|| unsafe { run_shape::<K, N>(runner, shape, bound, halos) })
+}
+
+/// `parallel_for`, on a stack that has room for the reductions.
+unsafe fn run_shape<K: Kernel<Thread = Point<N>>, const N: usize>(
+    runner: Runner<'_>,
+    shape: Shape<N>,
+    bound: <K::Params as Binding>::Bound,
+    halos: Option<&Halos>,
+) -> Result<()> {
+    let checker = runner.team.is_checking().then(|| Checker::for_points(shape));
     let checker = checker.as_deref();
     // SAFETY: the task is running, and each kind of view rules out races in its own way.
     let opened = unsafe { AcrossPieces::new(K::Params::open(bound, checker)) };
-    let total = Pieces::of(shape.len()).reduce::<K::Params>(team, |mut rest| {
+    let total = Pieces::of(shape.len()).reduce::<K::Params>(runner, |mut rest| {
         let mut partial = K::Params::identity();
         while !rest.is_empty() {
             let confined;
@@ -46,7 +58,7 @@ pub(crate) unsafe fn parallel_for<K: Kernel<Thread = Point<N>>, const N: usize>(
                 },
             );
         }
-        Ok(partial)
+        Ok(K::Params::total(&partial))
     });
     let total = match checker {
         Some(checker) => checker.conclude(total)?,
@@ -65,22 +77,29 @@ unsafe fn run_points<K: Kernel<Thread = Point<N>>, const N: usize>(
     mut partial: <K::Params as Binding>::Partial,
     checker: Option<&Checker>,
 ) -> <K::Params as Binding>::Partial {
-    let params = K::Params::attach(opened, &raw mut partial, checker.is_some());
     let last = |coords: [i64; N]| coords.last().copied().unwrap_or(0);
     let row_end = last(shape.start()) + shape.extents().last().map_or(1, |&extent| extent as i64);
     while !positions.is_empty() {
         let mut coords = shape.point_at(positions.start);
         let first = last(coords);
         let length = positions.len().min((row_end - first) as usize);
-        for along in first..first + length as i64 {
-            if let Some(fastest) = coords.last_mut() {
-                *fastest = along;
+        let mut done = 0;
+        while done < length {
+            let run = (length - done).min(K::Params::RUN_LENGTH);
+            K::Params::end_run(&mut partial);
+            let params = K::Params::attach(opened, &raw mut partial, checker.is_some());
+            let start = first + done as i64;
+            for step in 0..run {
+                if let Some(fastest) = coords.last_mut() {
+                    *fastest = start + step as i64;
+                }
+                if let Some(checker) = checker {
+                    checker.enter_point();
+                }
+                // SAFETY: the caller's contract.
+                drop(K::run(unsafe { Point::owned(coords) }, params));
             }
-            if let Some(checker) = checker {
-                checker.enter_point();
-            }
-            // SAFETY: the caller's contract.
-            drop(K::run(unsafe { Point::owned(coords) }, params));
+            done += run;
         }
         positions.start += length;
     }

@@ -5,11 +5,21 @@ use std::ops::{Deref, Range};
 
 use super::Team;
 use crate::comm::Epoch;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, bail};
 use crate::kernel::Binding;
 use crate::kernel::split::Room;
+use crate::kernel::turns::with_patience;
+use crate::stack::StackSize;
 use crate::sync::{AtomicUsize, Mutex, Ordering};
 use crate::unwind;
+
+/// What runs the pieces of one kernel.
+#[derive(Clone, Copy)]
+pub(super) struct Runner<'a> {
+    pub team: &'a Team<'a>,
+    /// What the kernel's code needs, on whichever thread takes a piece.
+    pub stack_size: StackSize,
+}
 
 /// A cut that depends on the count alone, so that reductions do not depend on the workers.
 #[derive(Clone, Copy)]
@@ -38,17 +48,17 @@ impl Pieces {
     /// Runs every piece, several in a row at a time.
     fn run_pieces<F: Fn(Range<usize>) -> Result<()> + Sync>(
         self,
-        team: &Team<'_>,
+        runner: Runner<'_>,
         run: F,
     ) -> Result<()> {
-        self.run_erased(team, type_name::<F>(), &run)
+        self.run_erased(runner, type_name::<F>(), &run)
     }
 
     /// After a failure, later pieces are skipped and earlier ones still run, so the error is the one
     /// that running in order would give. It is not generic, which keeps users' builds short.
     fn run_erased(
         self,
-        team: &Team<'_>,
+        runner: Runner<'_>,
         name: &'static str,
         run: &(dyn Fn(Range<usize>) -> Result<()> + Sync),
     ) -> Result<()> {
@@ -57,12 +67,13 @@ impl Pieces {
         let kind = (name.as_ptr().addr(), self.items.leading_zeros());
         // SAFETY: this runs inside the task's body.
         let epoch = unsafe { Epoch::current() };
-        team.for_each(self.count(), kind, &|pieces| {
+        runner.team.for_each(self.count(), kind, &|pieces| {
             let first = pieces.start;
             if first > first_failed.load(Ordering::Relaxed) {
                 return;
             }
-            if let Err(error) = unwind::catch(|| run(pieces)) {
+            let caught = || with_patience(runner.team.patience(), || unwind::catch(|| run(pieces)));
+            if let Err(error) = runner.stack_size.run(caught) {
                 // Other pieces may be waiting for what this one would have done.
                 epoch.inspect(|epoch| epoch.fail(&error));
                 let mut failure = failure.lock();
@@ -77,38 +88,46 @@ impl Pieces {
     /// Calls `run` with ranges that together are all items.
     pub fn run(
         self,
-        team: &Team<'_>,
+        runner: Runner<'_>,
         run: impl Fn(Range<usize>) -> Result<()> + Sync,
     ) -> Result<()> {
-        self.run_pieces(team, |pieces| run(self.items_of(pieces)))
+        self.run_pieces(runner, |pieces| run(self.items_of(pieces)))
     }
 
     /// Like `run`, but each range is one piece if there are reductions. They are merged in order.
     pub fn reduce<P: Binding>(
         self,
-        team: &Team<'_>,
-        piece: impl Fn(Range<usize>) -> Result<P::Partial> + Sync,
-    ) -> Result<P::Partial> {
-        if const { size_of::<P::Partial>() == 0 } {
-            return self.run(team, |items| piece(items).map(drop)).map(|()| P::identity());
+        runner: Runner<'_>,
+        piece: impl Fn(Range<usize>) -> Result<P::Total> + Sync,
+    ) -> Result<P::Total> {
+        if const { size_of::<P::Total>() == 0 } {
+            self.run(runner, |items| piece(items).map(drop))?;
+            return Ok(P::total(&P::identity()));
         }
         let (count, mut room, mut heap) = (self.count(), Room::new(), Vec::new());
-        let partials = room.for_values::<P::Partial>(count).unwrap_or_else(|| {
-            heap.reserve_exact(count);
-            heap.as_mut_ptr()
-        });
+        let partials = match room.for_values::<P::Total>(count) {
+            Some(start) => start,
+            None if heap.try_reserve_exact(count).is_ok() => heap.as_mut_ptr(),
+            None => {
+                let bytes = size_of::<P::Total>();
+                bail!(Resources, "cannot allocate {count} partial results of {bytes} bytes")
+            }
+        };
         // SAFETY: each piece writes its own.
         let partials = unsafe { AcrossPieces::new(partials) };
-        self.run_pieces(team, |mut pieces| {
+        self.run_pieces(runner, |mut pieces| {
             pieces.try_for_each(|index| {
                 let partial = piece(self.items_of(index..index + 1));
                 // SAFETY: there is room for `count`.
                 partial.map(|partial| unsafe { partials.add(index).write(partial) })
             })
         })?;
-        // SAFETY: no piece has failed, so each has written its result.
-        let partials = (0..count).map(|index| unsafe { partials.add(index).read() });
-        Ok(partials.fold(P::identity(), P::merge))
+        let mut all = P::identity();
+        for index in 0..count {
+            // SAFETY: no piece has failed, so each has written its result.
+            P::merge(&mut all, unsafe { &*partials.add(index) });
+        }
+        Ok(P::total(&all))
     }
 }
 

@@ -100,12 +100,10 @@ impl Tracer {
         let arguments: Vec<_> = operands.map(|&operand| self.0.borrow().get(operand)).collect();
         match (callee, arguments.first().map(|first| &first.ty)) {
             (Some(callee), _) => self.call_function(callee, place, arguments),
-            (None, Some(&Type::Reduce { ref element, combine, .. })) => {
-                let ty = Type::Reference(element.clone());
-                let partial = referent(Expr::apply("partial", vec![arguments[0].clone()], ty));
-                let operands = vec![partial.clone(), arguments[1].clone()];
-                let combined = self.call_function(combine, None, operands);
-                self.assign(self.step(|_| partial), combined)
+            (None, Some(Type::Reduce { accumulator, code, .. })) => {
+                let ty = Type::Reference(accumulator.clone());
+                let partial = Expr::apply("partial", vec![arguments[0].clone()], ty);
+                self.call_function(code.add, None, vec![partial, arguments[1].clone()])
             }
             (None, _) => {
                 let site = here(SiteKind::Check);

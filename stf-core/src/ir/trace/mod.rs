@@ -19,7 +19,15 @@ pub use calls::{Borrow, Receiver};
 use self::calls::Instance;
 use self::control::Target;
 use super::code::{Effect, Role};
-use super::{Block, Callee, Expr, Op, Program, Site, SiteKind, Statement, Type, Variable};
+use super::{
+    Block, Callee, Expr, Op, Program, ReductionCode, Site, SiteKind, Statement, Type, Variable,
+};
+use crate::hierarchy::con_depth;
+use crate::stack::StackSize;
+use crate::unwind;
+
+/// The values of traces, which nest as deep as a kernel's calls and blocks.
+const TRACE_BYTES: usize = 256 << 10;
 
 /// Traces one function, and returns the value of its body.
 #[derive(Clone, Copy, Debug)]
@@ -80,17 +88,38 @@ struct Frame {
 impl Tracer {
     /// Traces a kernel whose parameters have these types.
     pub(crate) fn program(kernel: Trace, parameters: Vec<Type>) -> Program {
+        Self::with_stack_for(TRACE_BYTES, || Self::trace_kernel(kernel, parameters))
+    }
+
+    /// Runs a part of a trace whose values take `bytes`, which the caller's stack may not have.
+    pub(crate) fn with_stack_for<R>(bytes: usize, trace: impl FnOnce() -> R) -> R {
+        StackSize::for_values(bytes)
+            .run(|| Ok(trace()))
+            .unwrap_or_else(|error| unwind::raise(error))
+    }
+
+    fn trace_kernel(kernel: Trace, parameters: Vec<Type>) -> Program {
         let tracer = Self::default();
         let mut reductions = Vec::new();
         for leaf in parameters.iter().flat_map(Type::leaves) {
-            if let Type::Reduce { element, identity, combine } = leaf {
-                let identity = tracer.instance(*identity, Vec::new(), false);
-                let combine = tracer.instance(*combine, vec![Type::clone(element); 2], false);
-                reductions.push((identity.function, combine.function));
+            if let Type::Reduce { element, accumulator, code } = leaf {
+                let (element, held) = (Type::clone(element), Type::Reference(accumulator.clone()));
+                let function = |trace, arguments| tracer.instance(trace, arguments, false).function;
+                reductions.push(ReductionCode {
+                    combine: function(code.combine, vec![element.clone(); 2]),
+                    start: function(code.start, Vec::new()),
+                    add: function(code.add, vec![held.clone(), element]),
+                    total: function(code.total, vec![held]),
+                });
             }
         }
+        let con_depth = match &parameters[0] {
+            Type::Threads(levels) => con_depth(levels),
+            _ => 0,
+        };
         let kernel = tracer.instance(kernel, parameters, true).function;
-        Program { kernel, reductions, ..tracer.0.into_inner().program }
+        let program = tracer.0.into_inner().program;
+        Program { kernel, reductions, spinning: program.find_spinning(con_depth), ..program }
     }
 
     /// Runs one step of a trace, unless it is never reached.

@@ -2,13 +2,17 @@
 //!
 //! A wait is a statement of its own that gives no value, so that a back end can resume after it.
 
-use super::{State, Tracer};
+use super::{State, TRACE_BYTES, Tracer};
 use crate::ir::code::Effect;
 use crate::ir::{Callee, Expr, Op, Program, Site, SiteKind, Spawned, Type};
 
 impl Tracer {
     /// Traces `roots` and all that they can spawn. More roots leave the numbers of these as they are.
     pub(crate) fn scope(roots: impl IntoIterator<Item = Callee>) -> Program {
+        Self::with_stack_for(TRACE_BYTES, || Self::trace_scope(roots))
+    }
+
+    fn trace_scope(roots: impl IntoIterator<Item = Callee>) -> Program {
         let tracer = Self::default();
         let next = || {
             let state = tracer.0.borrow();

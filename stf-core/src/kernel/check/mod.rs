@@ -41,6 +41,8 @@ pub struct Checker {
     /// By the size of a group of blocks, and then by its number.
     groups_met: RefCell<Vec<(usize, HashMap<usize, u64>)>>,
     all_met: Cell<u64>,
+    /// Whether some block has let others run without having come to a barrier.
+    has_given_way: Cell<bool>,
     sites: [Cell<Option<Site>>; SITES],
     /// For `parallel_for`, in which each point counts as a block: the start and the extents.
     points: Option<(Vec<i64>, Vec<usize>)>,
@@ -75,6 +77,7 @@ impl Checker {
             block_met: Cell::new(0),
             groups_met: RefCell::default(),
             all_met: Cell::new(0),
+            has_given_way: Cell::new(false),
             sites: [const { Cell::new(None) }; SITES],
             points: None,
             arrays: RefCell::default(),
@@ -118,6 +121,12 @@ impl Checker {
         self.resumptions.borrow_mut().push((self.now.get(), block));
     }
 
+    /// A block that spins lets others run. Its barriers from before that are forgotten, so all that
+    /// it has done until then counts as ordered for its own threads.
+    pub(crate) fn give_way(&self) {
+        self.has_given_way.set(true);
+    }
+
     #[inline]
     pub(crate) fn enter_threads(&self, first: usize, last: usize) {
         self.threads.set((first, last));
@@ -157,7 +166,8 @@ impl Checker {
         let (moment, warp) = (earlier.moment(), thread / WARP_LANES % self.warp_met.len());
         if moment < self.resumed.get() {
             let is_ordered = moment < self.all_met.get()
-                || (!self.groups_met.borrow().is_empty() && self.has_met_since(moment));
+                || (!self.groups_met.borrow().is_empty() && self.has_met_since(moment))
+                || (self.has_given_way.get() && self.block_at(moment) == self.block.get());
             if is_ordered { Distance::Ordered } else { Distance::Beyond }
         } else if moment < self.block_met.get() || earlier.thread() == thread {
             Distance::Ordered

@@ -64,6 +64,7 @@ pub(crate) struct Crew {
     pub helping: bool,
     /// No submitter helps with these, since it is not pinned.
     pub domains: Option<Domains>,
+    pub patience: Duration,
 }
 
 pub(crate) struct Pool {
@@ -71,6 +72,7 @@ pub(crate) struct Pool {
     pub workers: usize,
     pub journal: Option<Arc<Journal>>,
     pub is_checking: bool,
+    pub patience: Duration,
     pub holds: Holds,
     pub waits: CachePadded<Waits>,
     pub domains: Option<Domains>,
@@ -95,7 +97,7 @@ pub(crate) struct Pool {
 
 impl Pool {
     fn new(
-        Crew { workers, helping, domains }: Crew,
+        Crew { workers, helping, domains, patience }: Crew,
         journal: Option<Arc<Journal>>,
         check: Option<u64>,
     ) -> Arc<Self> {
@@ -104,6 +106,7 @@ impl Pool {
             workers,
             journal,
             is_checking: check.is_some(),
+            patience,
             holds: Holds::default(),
             waits: CachePadded::default(),
             ready: Ready::new(workers, domains.as_ref().map_or(0, Domains::count), check),

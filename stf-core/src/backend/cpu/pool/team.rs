@@ -7,6 +7,7 @@
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::{Arc, PoisonError};
+use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 use smallvec::SmallVec;
@@ -38,6 +39,12 @@ impl Team<'_> {
     #[inline]
     pub fn is_checking(&self) -> bool {
         self.pool.is_checking
+    }
+
+    /// How long a kernel's thread may do nothing but wait for another.
+    #[inline]
+    pub fn patience(&self) -> Duration {
+        self.pool.patience
     }
 
     /// Calls `run`, which must not unwind, with ranges that together are `0..pieces`. Jobs of one

@@ -178,10 +178,17 @@ STF_INLINE u32 for_each_thread(Thread& thread, const Grid& grid, const Kernel& k
                                    ? levels[2].width
                                    : stf::min(u64(blockDim.x), levels[2].width - first);
         if (!levels[2].is_in_block && threadIdx.x >= thread.block_threads) continue;
+        const Reach widest =
+            config::widest_slot < 3 ? levels[config::widest_slot % 3].reach : Reach::block;
+        // Scratch memory would otherwise show what an earlier task left there.
+        if constexpr (config::has_scratch) {
+            if (block == blockIdx.x) {
+                kernel.clear_scratch(thread);
+                meet(thread, RETURNED, widest);
+            }
+        }
         kernel(thread, Threads<Slot>{});
-        if constexpr (config::meets)
-            meet(thread, RETURNED,
-                 config::widest_slot < 3 ? levels[config::widest_slot % 3].reach : Reach::block);
+        if constexpr (config::meets) meet(thread, RETURNED, widest);
     }
     return config::meets ? thread.block_threads : blockDim.x;
 }

@@ -20,8 +20,8 @@ template <class T> struct Scratch {
     bool spans_blocks;
 };
 
-template <class T> struct Reduce {
-    T* partial;
+template <class Accumulator> struct Reduce {
+    Accumulator* partial;
 };
 
 // A parameter that is a value, or a scalar that earlier tasks compute.

@@ -1,4 +1,5 @@
-// Each warp leaves a partial result, and a second kernel merges those in a fixed order.
+// Each thread combines into accumulators of its own, and each warp leaves a partial result. A
+// second kernel merges those in a fixed order.
 
 namespace stf {
 
@@ -17,8 +18,10 @@ template <class Partial> STF_INLINE void merge_lanes(Thread& thread, Partial& pa
 }
 
 // Only the first `threads` of the block are still there.
-template <class Partial> STF_INLINE void deposit(Thread& thread, Partial& partial, u32 threads) {
+template <class Partial, class Accumulators>
+STF_INLINE void deposit(Thread& thread, Accumulators& accumulators, u32 threads) {
     thread.order = MERGING;
+    Partial partial = accumulators.total(thread);
     const u32 index = threadIdx.y * blockDim.x + threadIdx.x, first = index & ~31u;
     if (index < threads) merge_lanes(thread, partial, stf::min(32u, threads - first));
     const u64 block = u64(blockIdx.y) * gridDim.x + blockIdx.x,
@@ -29,7 +32,8 @@ template <class Partial> STF_INLINE void deposit(Thread& thread, Partial& partia
 }
 
 // For one block of whole warps. Returns whether this is the thread that has the result.
-template <class Partial> STF_INLINE bool merge_deposits(Thread& thread, Partial& total) {
+template <class Accumulators, class Partial>
+STF_INLINE bool merge_deposits(Thread& thread, Partial& total) {
     Partial* const partials = (Partial*)thread.task.partials;
     const u64 count = thread.task.partial_count;
     const u32 warps = blockDim.x / 32;
@@ -37,7 +41,9 @@ template <class Partial> STF_INLINE bool merge_deposits(Thread& thread, Partial&
     for (const Stamp& stamp : thread.task.stamps) {
         if (stamp.is_written && (*stamp.word & ~SKIPPED) == thread.task.serial) return false;
     }
-    for (u64 at = threadIdx.x; at < count; at += blockDim.x) total.merge(thread, partials[at]);
+    Accumulators share = Accumulators::start(thread);
+    for (u64 at = threadIdx.x; at < count; at += blockDim.x) share.add(thread, partials[at]);
+    total = share.total(thread);
     merge_lanes(thread, total, 32);
     if (threadIdx.x % 32 == 0) partials[count + threadIdx.x / 32] = total;
     if (block_barrier() != blockDim.x || threadIdx.x >= warps) return false;

@@ -158,4 +158,11 @@ STF_INLINE Buffer scratch(const Thread& thread, Threads<Slot> group, u64 buffer)
     return scratch<Buffer>(thread, group, buffer, thread.levels[Slot].width);
 }
 
+// All threads of the group call this. A buffer is padded to whole words.
+template <int Slot> STF_INLINE void clear_scratch(const Thread& thread, u64 buffer, u64 bytes) {
+    const auto words = scratch<Scratch<u64>>(thread, Threads<Slot>{}, buffer, divide_up(bytes, 8));
+    const Ranking own = over_slots(thread, Slot, 2);
+    for (u64 at = own.rank; at < words.len; at += own.size) store(words, words.items[at], u64(0));
+}
+
 }  // namespace stf

@@ -5,7 +5,7 @@ use super::Translation;
 use super::expressions::function_name;
 use super::names::{Names, braced};
 use crate::hierarchy::{LevelSpec, MAX_LEVELS, Rule, Width};
-use crate::ir::{Program, Type};
+use crate::ir::{Program, ReductionCode, ScratchUse, Type};
 
 pub(super) fn write(
     kernel: &Translation,
@@ -35,9 +35,14 @@ pub(super) fn write(
     let (partial, start, run) = if reductions.is_empty() {
         (String::new(), "", run)
     } else {
-        let start = "    Partial partial = Partial::identity(thread);\n";
-        (finish(name, &reductions), start, format!("stf::deposit(thread, partial, {run})"))
+        let start = "    Accumulators accumulators = Accumulators::start(thread);\n";
+        (
+            finish(name, &reductions),
+            start,
+            format!("stf::deposit<Partial>(thread, accumulators, {run})"),
+        )
     };
+    let clear = clear_scratch(kernel);
     format!(
         r#"struct Arguments {{
     stf::Task task;
@@ -49,7 +54,7 @@ struct Kernel {{
 {fields}    STF_INLINE void operator()(stf::Thread& thread, {first} first) const {{
         fn::{body}(thread, first{passed});
     }}
-}};
+{clear}}};
 
 {partial}extern "C" __global__ void __launch_bounds__(stf::config::max_threads)
 run_{name}(const __grid_constant__ Arguments arguments) {{
@@ -82,19 +87,20 @@ impl Leaves {
                     "stf::remote::Symmetric".to_owned(),
                     format!("stf::remote::open<{}>(arguments.leaf_{at})", names.of(element)),
                 ),
-                Type::Reduce { element, .. } => {
-                    let (identity, combine) = program.reductions[reductions.len()];
-                    let [identity, combine] =
-                        [identity, combine].map(|it| function_name(program, it));
+                Type::Reduce { element, accumulator, .. } => {
+                    let ReductionCode { combine, start, add, total } =
+                        program.reductions[reductions.len()];
+                    let [combine, start, add, total] =
+                        [combine, start, add, total].map(|it| function_name(program, it));
                     reductions.push(Reduction {
                         leaf: at,
                         ty: names.of(element),
-                        identity,
-                        combine,
+                        accumulator: names.of(accumulator),
+                        code: ReductionCode { combine, start, add, total },
                     });
                     (
                         format!("stf::Result<{}>", names.of(element)),
-                        format!("{{&partial.leaf_{at}}}"),
+                        format!("{{&accumulators.leaf_{at}}}"),
                     )
                 }
                 _ => (
@@ -117,6 +123,22 @@ fn assemble(ty: &Type, leaves: &mut impl Iterator<Item = String>) -> String {
         return leaves.next().unwrap_or_default();
     }
     braced(ty, &Vec::from_iter(ty.parts().into_iter().map(|part| assemble(part, leaves))))
+}
+
+/// The method of `Kernel` that zeroes each scratch buffer, if there are any.
+fn clear_scratch(kernel: &Translation) -> String {
+    if kernel.scratch.is_empty() {
+        return String::new();
+    }
+    let clear = |(buffer, scratch): (usize, &ScratchUse)| {
+        let slot = MAX_LEVELS - scratch.depth;
+        let len =
+            scratch.len.map_or(format!("thread.levels[{slot}].width"), |len| format!("{len}ull"));
+        let bytes = format!("{len} * {}", scratch.element_bytes);
+        format!("        stf::clear_scratch<{slot}>(thread, {buffer}, {bytes});\n")
+    };
+    let lines: String = kernel.scratch.iter().enumerate().map(clear).collect();
+    format!("    STF_INLINE void clear_scratch(stf::Thread& thread) const {{\n{lines}    }}\n")
 }
 
 fn describe_levels(kernel: &Translation, levels: &[LevelSpec]) -> String {
@@ -146,18 +168,23 @@ fn describe_levels(kernel: &Translation, levels: &[LevelSpec]) -> String {
 struct Reduction {
     leaf: usize,
     ty: String,
-    identity: String,
-    combine: String,
+    accumulator: String,
+    code: ReductionCode<String>,
 }
 
-/// The partial results, and the kernel that merges them.
+/// The partial results, a thread's accumulators, and the kernel that merges the results.
 fn finish(name: &str, reductions: &[Reduction]) -> String {
-    let (mut fields, mut identities, mut merges, mut commits) =
-        <(String, Vec<_>, String, String)>::default();
-    for Reduction { leaf, ty, identity, combine } in reductions {
+    let [mut fields, mut merges, mut commits, mut accumulators, mut adds] =
+        <[String; 5]>::default();
+    let (mut starts, mut totals) = (Vec::new(), Vec::new());
+    for Reduction { leaf, ty, accumulator, code } in reductions {
+        let ReductionCode { combine, start, add, total } = code;
         let (own, result) = (format!("leaf_{leaf}"), format!("arguments.leaf_{leaf}"));
         fields += &format!("    {ty} {own};\n");
-        identities.push(format!("fn::{identity}(thread)"));
+        accumulators += &format!("    {accumulator} {own};\n");
+        starts.push(format!("fn::{start}(thread)"));
+        adds += &format!("        fn::{add}(thread, &{own}, other.{own});\n");
+        totals.push(format!("fn::{total}(thread, &{own})"));
         merges += &format!("        {own} = fn::{combine}(thread, {own}, other.{own});\n");
         commits += &format!(
             "    if ({result}.keeps_old) {{\n        \
@@ -165,21 +192,27 @@ fn finish(name: &str, reductions: &[Reduction]) -> String {
              *{result}.scalar = total.{own};\n"
         );
     }
-    let identities = identities.join(", ");
+    let (starts, totals) = (starts.join(", "), totals.join(", "));
     let alignments: String = reductions.iter().map(|it| format!("alignas({}) ", it.ty)).collect();
     format!(
         r#"struct alignas(4) {alignments}Partial {{
-{fields}    STF_INLINE static Partial identity(stf::Thread& thread) {{ return {{{identities}}}; }}
-    STF_INLINE void merge(stf::Thread& thread, const Partial& other) {{
+{fields}    STF_INLINE void merge(stf::Thread& thread, const Partial& other) {{
 {merges}    }}
+}};
+
+struct Accumulators {{
+{accumulators}    STF_INLINE static Accumulators start(stf::Thread& thread) {{ return {{{starts}}}; }}
+    STF_INLINE void add(stf::Thread& thread, const Partial& other) {{
+{adds}    }}
+    STF_INLINE Partial total(stf::Thread& thread) {{ return {{{totals}}}; }}
 }};
 
 extern "C" __global__ void __launch_bounds__(1024)
 finish_{name}(const __grid_constant__ Arguments arguments) {{
     if (stf::has_poisoned_input(arguments.task)) return;
     stf::Thread thread = {{arguments.task}};
-    Partial total = Partial::identity(thread);
-    if (!stf::merge_deposits(thread, total)) return;
+    Partial total;
+    if (!stf::merge_deposits<Accumulators>(thread, total)) return;
 {commits}}}
 
 "#

@@ -12,7 +12,9 @@ use std::fmt::Write;
 
 use self::names::Names;
 use crate::hierarchy::{self, LevelSpec, MAX_LEVELS, Scope};
-use crate::ir::{Expr, KnownIndex, Op, Program, ScratchUse, Site, SiteKind, Statement, Type};
+use crate::ir::{
+    Expr, KnownIndex, Op, Program, ScratchUse, Site, SiteKind, Spinning, Statement, Type,
+};
 
 macro_rules! prelude {
     ($($file:literal)*) => {
@@ -64,6 +66,7 @@ pub(crate) struct Translation {
     pub(super) uses_warps: bool,
     /// Whether the innermost level lies within a block, whatever its width.
     pub(super) has_block_level: bool,
+    widest_barrier: usize,
     /// For a scope of threads, its functions and their names.
     pub(super) spawned: Vec<(TypeId, &'static str)>,
 }
@@ -94,6 +97,7 @@ impl Translation {
             uses_atomics: program.uses_atomics,
             uses_warps: program.uses_warps,
             has_block_level: hierarchy::innermost_scope(levels) == Some(Scope::Thread),
+            widest_barrier: widest_barrier(&program, levels),
             spawned: program.spawned.iter().map(|it| (it.key, name_of(it.function))).collect(),
         };
         let mut names = Names::default();
@@ -125,6 +129,7 @@ impl Translation {
             ("known_indices_fit", known_indices_fit),
             ("meets", self.meets()),
             ("uses_warps", self.uses_warps),
+            ("has_scratch", !self.scratch.is_empty()),
         ];
         let counts = [
             ("max_threads", max_threads),
@@ -169,8 +174,7 @@ impl Translation {
 
     /// How many levels the outermost barrier has in view, or 0.
     pub(super) fn widest_barrier(&self) -> usize {
-        let depth = |site: &Site| if let SiteKind::Barrier(depth) = site.kind { depth } else { 0 };
-        self.sites.iter().map(depth).max().unwrap_or(0)
+        self.widest_barrier
     }
 
     pub(super) fn is_in_block(&self, scratch: &ScratchUse) -> bool {
@@ -179,10 +183,20 @@ impl Translation {
 
     /// Whether the threads of a block wait for each other when they have returned.
     pub(super) fn meets(&self) -> bool {
-        self.uses_warps
-            || self.widest_barrier() > 0
-            || self.scratch.iter().any(|it| self.is_in_block(it))
+        self.uses_warps || self.widest_barrier() > 0
     }
+}
+
+/// A group meets at its barriers, and once at the start if it has scratch memory to clear. Threads
+/// that spin for each other must all be resident too, which a barrier at their end ensures.
+fn widest_barrier(program: &Program, levels: &[LevelSpec]) -> usize {
+    let barriers = program.sites.iter().filter_map(|site| match site.kind {
+        SiteKind::Barrier(depth) => Some(depth),
+        _ => None,
+    });
+    let scratch = program.scratch.iter().map(|scratch| scratch.depth);
+    let spinners = (program.spinning != Spinning::Never).then(|| hierarchy::con_depth(levels));
+    barriers.chain(scratch).chain(spinners).max().unwrap_or(0)
 }
 
 /// The size of a `View`, a `Result`, a `Symmetric` or a `Source`, in words.

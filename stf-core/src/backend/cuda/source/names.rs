@@ -62,7 +62,7 @@ impl Names {
             Type::View { element, rank, .. } => format!("stf::View<{}, {rank}>", self.of(element)),
             Type::Scratch(element) => format!("stf::Scratch<{}>", self.of(element)),
             Type::Remote(element) => format!("stf::remote::Remote<{}>", self.of(element)),
-            Type::Reduce { element, .. } => format!("stf::Reduce<{}>", self.of(element)),
+            Type::Reduce { accumulator, .. } => format!("stf::Reduce<{}>", self.of(accumulator)),
             Type::Point(rank) => format!("stf::Point<{rank}>"),
             Type::Coord(rank) => format!("stf::Coord<{rank}>"),
             Type::Shape(rank) => format!("stf::Shape<{rank}>"),

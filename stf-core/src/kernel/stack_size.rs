@@ -1,0 +1,30 @@
+//! How much stack a kernel needs on the CPU.
+
+use super::{Binding, Facts};
+use crate::stack::StackSize;
+
+/// Arguments by value are copied on the stacks of the threads that submit and start a task.
+const MAX_ARGUMENT_BYTES: usize = 64 << 10;
+
+/// The parameters are nested pairs, and a function on such a list copies its tail at each level.
+const LIST_LEVELS: usize = 16;
+
+impl Facts {
+    /// For a kernel with these facts and the parameters `P`.
+    pub fn stack_size<P: Binding>(self) -> StackSize {
+        let parameters = size_of::<P>() + size_of::<P::Partial>() + argument_bytes::<P>();
+        StackSize::for_values(self.value_bytes.saturating_add(LIST_LEVELS * parameters))
+    }
+}
+
+/// Refuses too many, when the program is built.
+pub(crate) const fn argument_bytes<P: Binding>() -> usize {
+    const {
+        assert!(
+            size_of::<P::Bound>() <= MAX_ARGUMENT_BYTES,
+            "the parameters that are values take at most 64 KiB together: take a large one as a \
+             `View<T, 0>`"
+        );
+        size_of::<P::Bound>()
+    }
+}

@@ -1,0 +1,91 @@
+//! `while` and `loop`. Either may be waiting for another thread, so it counts its turns and now and
+//! then lets that thread run; see `stf_core`'s `kernel/turns.rs`.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{quote, quote_spanned};
+use syn::visit_mut;
+use syn::{Expr, ExprMethodCall, ExprWhile, Ident, Stmt};
+
+use super::Lowering;
+use crate::paths::private;
+use crate::split::{contains, is_pure};
+use crate::syntax::{Place, operator, unparenthesised};
+use crate::witness::marked;
+
+/// The declaration that goes before a loop, and the statement that starts each of its turns. An
+/// error names the line of `keyword`.
+pub fn turn_counter(keyword: Span, is_idle: bool) -> (TokenStream, TokenStream) {
+    let (turns, private) = (Ident::new("turns", Span::mixed_site()), private(Span::mixed_site()));
+    let declaration =
+        quote!(let mut #turns = <#private::Turns as ::core::default::Default>::default(););
+    let private = crate::paths::private(keyword);
+    let counter = quote_spanned!(keyword=> #private::Turns::count(&mut #turns, #is_idle););
+    (declaration, counter)
+}
+
+impl Lowering {
+    /// `None` for a loop that needs no counter.
+    pub(super) fn open_loop(&mut self, original: &Expr) -> Option<TokenStream> {
+        if matches!(original, Expr::While(it) if is_counted(it, original)) {
+            return None;
+        }
+        let mut lowered = original.clone();
+        visit_mut::visit_expr_mut(self, &mut lowered);
+        let (keyword, body) = match &mut lowered {
+            Expr::While(it) => (it.while_token.span, &mut it.body),
+            Expr::Loop(it) => (it.loop_token.span, &mut it.body),
+            _ => return None,
+        };
+        let (declaration, counter) = turn_counter(keyword, is_idle(original));
+        body.stmts.insert(0, Stmt::Expr(Expr::Verbatim(counter), None));
+        Some(quote_spanned!(Span::mixed_site()=> { #declaration #lowered }))
+    }
+}
+
+/// Whether it is like `while i < n { ..; i += step; }`. That waits for nobody, and a counter would
+/// keep it from being vectorised.
+fn is_counted(the_loop: &ExprWhile, whole: &Expr) -> bool {
+    let steps_the_condition = |statement: &Stmt| {
+        let Stmt::Expr(Expr::Binary(step), _) = statement else { return false };
+        let Expr::Path(stepped) = unparenthesised(&step.left) else { return false };
+        let name = stepped.path.get_ident();
+        let is_stepped = |it: &Expr| matches!(it, Expr::Path(it) if it.path.get_ident() == name);
+        operator(&step.op).1
+            && contains(&the_loop.cond, is_stepped)
+            && !contains(&step.right, |it| matches!(it, Expr::Index(_)) || calls_a_function(it))
+    };
+    let is_irregular = |part: &Expr| match part {
+        Expr::Break(_) | Expr::Continue(_) | Expr::Return(_) => true,
+        Expr::MethodCall(call) => is_atomic(call),
+        _ => false,
+    };
+    the_loop.body.stmts.iter().any(steps_the_condition) && !contains(whole, is_irregular)
+}
+
+/// Whether it only looks at memory or tries to take a lock, so that it cannot end by itself.
+fn is_idle(the_loop: &Expr) -> bool {
+    !contains(the_loop, |part| match part {
+        Expr::Assign(_) | Expr::Await(_) | Expr::ForLoop(_) => true,
+        Expr::Loop(_) | Expr::While(_) => !std::ptr::eq(part, the_loop),
+        Expr::Binary(binary) => operator(&binary.op).1,
+        Expr::MethodCall(call) if is_atomic(call) => {
+            !["load", "swap", "compare_and_swap", "fetch_or"].iter().any(|name| call.method == name)
+        }
+        Expr::MethodCall(call) => !(is_pure(&call.method) || is_geometry(&call.method)),
+        other => calls_a_function(other),
+    })
+}
+
+fn is_geometry(method: &Ident) -> bool {
+    ["rank", "rank_at", "size", "size_at"].iter().any(|name| method == name)
+}
+
+fn calls_a_function(expr: &Expr) -> bool {
+    matches!(expr, Expr::Call(_)) && marked(expr).is_none()
+}
+
+fn is_atomic(call: &ExprMethodCall) -> bool {
+    let name = call.method.to_string();
+    let is_named = ["load", "store", "swap", "compare_and_swap"].contains(&&*name);
+    (is_named || name.starts_with("fetch_")) && Place::of(&call.receiver).is_some()
+}
