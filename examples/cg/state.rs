@@ -27,6 +27,8 @@ pub struct Products {
 
 #[device]
 impl Reduction<Products> for op::Add {
+    const COMMUTES: bool = true;
+
     fn identity() -> Products {
         Products { rr: 0.0, rz: 0.0 }
     }

@@ -62,7 +62,7 @@ async fn move_flagged<T: Element, F: Integer>(
 
 impl Algorithms<'_> {
     /// Writes the elements of `x` whose flag is not zero to the start of `kept`, and their number
-    /// to `count`. The rest of `kept` is unspecified. If it is too short, the task fails.
+    /// to `count`. The rest of `kept` stays as it was. If it is too short, the task fails.
     #[track_caller]
     pub fn compact<T: Element, F: Integer>(
         &self,
@@ -75,8 +75,8 @@ impl Algorithms<'_> {
         let tiles = tiles(flags.len());
         let [counts, offsets] =
             ["counts", "offsets"].map(|name| self.flow.unwritten([tiles]).named(name));
-        self.launch([tiles], count_flags(flags, counts.write()))?;
+        self.launch([tiles], count_flags(flags, counts.overwrite()))?;
         self.exclusive_scan::<op::Add, usize>(&counts, &offsets)?;
-        self.launch([tiles], move_flagged(x, flags, &offsets, kept.write(), count.write()))
+        self.launch([tiles], move_flagged(x, flags, &offsets, kept.write(), count.overwrite()))
     }
 }

@@ -90,7 +90,7 @@ impl Algorithms<'_> {
     pub fn transpose<T: Element>(&self, a: &Data<T, 2>, transposed: &Data<T, 2>) -> Result<Handle> {
         let [rows, columns] = a.shape().extents();
         require_extents("transpose", transposed, [columns, rows])?;
-        self.launch(tiles(a), transpose_tiles(a, transposed.write()))
+        self.launch(tiles(a), transpose_tiles(a, transposed.overwrite()))
     }
 
     /// Writes the matrix product of `a` and `b`. Floats give the same bits on any place.
@@ -104,6 +104,6 @@ impl Algorithms<'_> {
         let ([rows, inner], [_, columns]) = (a.shape().extents(), b.shape().extents());
         require_extents("matrix_product", b, [inner, columns])?;
         require_extents("matrix_product", product, [rows, columns])?;
-        self.launch(tiles(product), multiply_tiles(a, b, product.write()))
+        self.launch(tiles(product), multiply_tiles(a, b, product.overwrite()))
     }
 }

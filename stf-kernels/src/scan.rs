@@ -108,9 +108,9 @@ impl Algorithms<'_> {
         if tiles > 1 {
             let totals = self.flow.unwritten([tiles]).named("totals");
             carries = self.flow.unwritten([tiles]).named("carries");
-            self.launch([tiles], total_tiles::<Op, T>(x, totals.write()))?;
+            self.launch([tiles], total_tiles::<Op, T>(x, totals.overwrite()))?;
             self.scan::<Op, T>(true, &totals, &carries)?;
         }
-        self.launch([tiles], scan_tiles::<Op, T>(is_inclusive, x, &carries, y.write()))
+        self.launch([tiles], scan_tiles::<Op, T>(is_inclusive, x, &carries, y.overwrite()))
     }
 }

@@ -194,10 +194,10 @@ impl Algorithms<'_> {
         let mut byte = 0;
         loop {
             let (from, to) = (byte % 2, 1 - byte % 2);
-            self.launch([tiles], count_digits(byte, &keys[from], counts.write()))?;
+            self.launch([tiles], count_digits(byte, &keys[from], counts.overwrite()))?;
             self.exclusive_scan::<op::Add, usize>(&counts, &offsets)?;
-            let moved_keys = Move::bundle(&keys[from], keys[to].write());
-            let moved_values = Move::bundle(&values[from], values[to].write());
+            let moved_keys = Move::bundle(&keys[from], keys[to].overwrite());
+            let moved_values = Move::bundle(&values[from], values[to].overwrite());
             let work = move_by_digit(byte, &counts, &offsets, moved_keys, has_values, moved_values);
             let last = self.launch([tiles], work)?;
             byte += 1;

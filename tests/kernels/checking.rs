@@ -217,14 +217,14 @@ fn elements_that_nothing_wrote_are_followed_from_task_to_task() {
     }
     checked(|flow| {
         let (x, y) = (flow.data(vec![1; 9]).named("x"), flow.data(vec![1; 9]).named("y"));
-        flow.parallel_for(8, stf_kernels::fill(1, x.write()))?;
+        flow.parallel_for(8, stf_kernels::fill(1, x.overwrite()))?;
         flow.parallel_for(8, add(&x, y.rw()))?.wait()?;
         let read = format!("point 8 reads it {}", line("added"));
         let phrases = ["nothing has written element 8 of `x`", &read];
         expect_error(flow.parallel_for(9, add(&x, y.rw()))?.wait(), ErrorKind::Unwritten, &phrases);
         flow.task(x.rw(), |x| x[8] = 1)?;
         expect_error(
-            flow.parallel_for(9, add(&x, y.write()))?.wait(),
+            flow.parallel_for(9, add(&x, y.overwrite()))?.wait(),
             ErrorKind::Unwritten,
             &["element 0 of `y`"],
         );
@@ -239,7 +239,7 @@ fn a_loop_that_makes_no_turn_writes_nothing() {
         let turn = flow.record(|| flow.task((x.write(), goes_on.write()), |_| ()))?;
         flow.run(&turn.repeat_while(&goes_on)?)?;
         let read = flow.parallel_for(3, stf_kernels::dot(&x, &x, flow.scalar().write()))?;
-        expect_error(read.wait(), ErrorKind::Unwritten, &["element 0 of `x`"]);
+        expect_error(read.wait(), ErrorKind::Unwritten, &["nothing has written `x`"]);
         Ok(())
     });
 }
@@ -328,7 +328,7 @@ fn elements_that_nothing_wrote_are_followed_between_regions_and_their_whole() {
             flow.parallel_for(x.shape(), stf_kernels::dot(x, x, flow.scalar().write()))?.wait()
         };
         let x = flow.data(vec![0; 6]).named("x");
-        flow.parallel_for(2, stf_kernels::fill(1, x.write()))?;
+        flow.parallel_for(2, stf_kernels::fill(1, x.overwrite()))?;
         flow.parallel_for(2, stf_kernels::fill(1, x.slice(4..6)?.write()))?;
         expect_error(read(&x), ErrorKind::Unwritten, &["element 2 of `x`"]);
         expect_error(read(&x.slice(1..5)?), ErrorKind::Unwritten, &["element 1 of `x[1..5]`"]);

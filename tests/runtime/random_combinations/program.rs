@@ -178,7 +178,7 @@ impl<'a> Program<'a> {
         self.target.submit(operation).map(|()| self.model.apply(operation))
     }
 
-    /// The test harness shows this if the test fails.
+    /// With `STF_TEST_TRACE` set, a failing test shows the steps that led there.
     fn trace(&self, step: std::fmt::Arguments<'_>) {
         if self.target.flow.rank() == 0 && std::env::var_os("STF_TEST_TRACE").is_some() {
             println!("{step}");
