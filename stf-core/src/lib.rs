@@ -93,7 +93,7 @@ pub mod __private {
     pub use crate::kernel::levels::*;
     pub use crate::kernel::operators::*;
     pub use crate::kernel::ranges::{inclusive, iterate, iterate_covered, span};
-    pub use crate::kernel::turns::Turns;
+    pub use crate::kernel::turns::TurnCounter;
     pub use crate::kernel::witness::{
         Called, Traced, Witness, called, kernel_trace, refers_to_a_value, returned,
     };

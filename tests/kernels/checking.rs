@@ -201,7 +201,7 @@ fn the_fields_of_an_element_are_told_apart() {
     }
     checked(|flow| {
         let (pair, low) = (flow.scalar().named("pair"), flow.scalar());
-        flow.parallel_for(3, halves(false, pair.write()))?;
+        flow.parallel_for(3, halves(false, pair.overwrite()))?;
         let read = || flow.parallel_for((), whole(&pair, low.write()))?.wait();
         expect_error(read(), ErrorKind::Unwritten, &["nothing has written `pair`"]);
         flow.parallel_for(3, halves(true, pair.rw()))?;

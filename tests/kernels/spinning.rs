@@ -109,6 +109,14 @@ fn a_wait_can_take_many_forms() {
     check!(|flags, plain| let mut seen = 0; while seen == 0 { refresh(&mut seen, flags); });
     check!(|flags, plain| let mut at = 0; while flags[at].load() == 0 { at = (at + 1) % 4; });
     check!(|flags, plain| let mut sum = 0; while sum < 3 { sum += flags[3].load(); });
+    check!(|flags, plain| let mut sum = 0; while sum < 3 { let new = is_set(flags, 3); sum += new as u32; });
+    check!(|flags, plain| let mut tries = 0_u64; while tries < u64::MAX && !is_set(flags, 3) { tries += 1; });
+    check!(|flags, plain| loop {
+        let free = flags[3].load();
+        if flags[3].compare_and_swap(free, free.max(1) - 1) == free && free > 0 {
+            break;
+        }
+    });
     check!(|flags, plain| let mut done = false; while !done { if plain[0] > 0 { done = true; } });
     check!(|flags, plain| loop {
         let state = flags[3].load();
@@ -172,6 +180,37 @@ fn loops_that_wait_for_nobody_stay_split() {
         assert_eq!(output(flow, 2, |most| flow.launch(search(x.rw(), most.rw())))?, [5, 28]);
         let graph = flow.graph()?.to_string();
         assert!(graph.contains("barrier, split"), "{graph}");
+        Ok(())
+    });
+}
+
+#[test]
+fn a_long_loop_in_a_reduction_does_not_give_way() {
+    struct Count;
+
+    #[device]
+    impl Reduction<u32> for Count {
+        fn identity() -> u32 {
+            0
+        }
+
+        fn combine(mut sum: u32, mut left: u32) -> u32 {
+            while left != 0 {
+                (sum, left) = (sum + 1, left - 1);
+            }
+            sum
+        }
+    }
+    #[kernel]
+    fn count(th: thread_hierarchy![con(4)], flag: Atomic<u32>, total: Reduce<Count, u32>) {
+        flag[0].fetch_add(1);
+        while flag[0].load() < th.size() as u32 {}
+        total.combine(1000);
+    }
+    everywhere(|flow| {
+        let total = flow.scalar();
+        flow.launch(count(flow.data(vec![0]).rw(), total.write()))?;
+        assert_eq!(flow.wait(&total)?, 4000);
         Ok(())
     });
 }

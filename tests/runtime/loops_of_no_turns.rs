@@ -112,3 +112,21 @@ fn it_neither_spreads_nor_ends_poison() {
         Ok(())
     });
 }
+
+#[test]
+fn what_it_leaves_unwritten_takes_no_written_tile_with_it() {
+    everywhere_and_on_ranks(|flow| {
+        for loop_has_whole in [false, true] {
+            let y = flow.unwritten([4]);
+            let tiles = y.tiles([2])?;
+            let target = if loop_has_whole { &y } else { &tiles[1] };
+            flow.run(&turns_of(flow, 0, || {
+                flow.parallel_for(target.shape(), fill(9, target.write()))
+            })?)?;
+            flow.parallel_for(2, fill(1, tiles[0].write()))?;
+            flow.parallel_for(3..4, increment(y.write()))?;
+            assert_eq!(flow.wait(&y)?, [1, 1, 0, 1]);
+        }
+        Ok(())
+    });
+}

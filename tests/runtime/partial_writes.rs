@@ -164,6 +164,31 @@ fn once_a_tile_is_written_the_others_are_zero_whatever_has_been_waited_for() {
 }
 
 #[test]
+fn a_plan_can_write_a_tile_of_an_unwritten_array_and_read_all_of_it() {
+    everywhere_and_on_ranks(|flow| {
+        let (y, sums) = (flow.unwritten([4]), flow.data(vec![0; 4]));
+        let plan = flow.record(|| {
+            flow.parallel_for(2, increment(y.slice(0..2)?.write()))?;
+            flow.parallel_for(4, stf_kernels::axpy(1, &y, sums.rw()))
+        })?;
+        flow.run(&plan.repeat(2)?)?;
+        assert_eq!(flow.wait(&sums)?, [3, 3, 0, 0]);
+        Ok(())
+    });
+}
+
+#[test]
+fn each_rank_writes_as_much_of_its_symmetric_data_as_it_likes() {
+    everywhere_and_on_ranks(|flow| {
+        let own = flow.symmetric(vec![7; flow.ranks()]);
+        flow.parallel_for(flow.rank() + 1, fill(1, own.write()))?;
+        let expected = (0..flow.ranks()).map(|at| if at <= flow.rank() { 1 } else { 7 });
+        assert_eq!(flow.wait(&own)?, Vec::from_iter(expected));
+        Ok(())
+    });
+}
+
+#[test]
 fn check_mode_accepts_the_zeros_of_write_and_reports_what_overwrite_leaves_out() {
     eagerly(cpu_settings(1, 1).check(1), |flow| {
         let y = flow.unwritten([8]);

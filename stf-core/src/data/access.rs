@@ -7,6 +7,7 @@ use std::fmt;
 use smallvec::SmallVec;
 
 use super::{DatumRef, Logical};
+use crate::error::Error;
 use crate::sealed::Sealed;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,6 +19,8 @@ pub(crate) enum Mode {
     /// A write of every element, which needs no old contents.
     Overwrite,
     ReadWrite,
+    /// A copy into a part of an array. Unwritten data starts as zeros, and poisoned data stays so.
+    Patch,
     /// A reduction that starts from the identity.
     Reduce,
     /// A reduction that starts from the old value.
@@ -34,7 +37,18 @@ impl Mode {
     /// Whether the task needs good contents, and so cannot run on unwritten or poisoned data.
     #[inline]
     pub fn reads(self) -> bool {
-        !matches!(self, Self::Write | Self::Overwrite | Self::Reduce | Self::MayWrite)
+        !matches!(self, Self::Write | Self::Overwrite | Self::Patch | Self::Reduce | Self::MayWrite)
+    }
+
+    /// Whether the result builds on the old contents, so that poison can keep the task from running.
+    #[inline]
+    pub fn depends_on_contents(self) -> bool {
+        self.reads() || self == Self::Patch
+    }
+
+    /// Whether poison with that `root` cause keeps the task from running.
+    pub fn fails_for(self, root: &Error) -> bool {
+        self.reads() || (self == Self::Patch && !root.is_left_unwritten())
     }
 
     /// Whether the old contents, if there are any, have to be where the task runs.
@@ -54,7 +68,7 @@ impl fmt::Display for Mode {
             Self::Read => "read",
             // Snapshots stay the same whether or not a kernel is proved to write everything.
             Self::Write | Self::Overwrite => "write",
-            Self::ReadWrite => "rw",
+            Self::ReadWrite | Self::Patch => "rw",
             Self::Reduce => "reduce",
             Self::ReduceOnto => "reduce-rw",
             Self::MayWrite => "may-write",

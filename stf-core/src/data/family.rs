@@ -37,9 +37,6 @@ pub(crate) trait Keeper {
     /// Fails if a member has to stay current.
     fn check_outdating(&mut self, member: DatumRef) -> Result<()>;
 
-    /// Whether `whole` may still be unwritten when this runs, so that a merge should not read it.
-    fn may_be_unwritten(&self, whole: DatumRef) -> bool;
-
     /// Whether nothing has been written to `whole` itself, or merged into it.
     fn is_unwritten(&self, whole: DatumRef) -> bool;
 
@@ -100,10 +97,7 @@ impl Family {
         }
         conflicts.retain(|&other| self.is_changed(other));
         // Merges that replace the whole do not read it, so they also end its poison.
-        let replaces_whole = cover_whole(conflicts.iter().copied())
-            || (!conflicts.is_empty()
-                && keeper.may_be_unwritten(datum.whole())
-                && cover_whole(self.changed()));
+        let replaces_whole = cover_whole(conflicts.iter().copied());
         // Once any region of an array has been written, the rest of it reads as zeros.
         let needs_zeros =
             mode.reads() && self.is_stale(datum) && keeper.is_unwritten(datum.whole());
@@ -111,9 +105,7 @@ impl Family {
             self.merge_all(keeper)?;
         } else {
             conflicts.sort_by_key(merging_order);
-            conflicts
-                .into_iter()
-                .try_for_each(|other| self.merge(other, Mode::ReadWrite, keeper))?;
+            conflicts.into_iter().try_for_each(|other| self.merge(other, Mode::Patch, keeper))?;
         }
         if mode.fetches() && self.is_stale(datum) {
             self.forget_unused();
@@ -166,7 +158,7 @@ impl Family {
         let (mut changed, replace) = (Vec::from_iter(self.changed()), cover_whole(self.changed()));
         changed.sort_by_key(merging_order);
         changed.into_iter().enumerate().try_for_each(|(at, datum)| {
-            let mode = if at == 0 && replace { Mode::Overwrite } else { Mode::ReadWrite };
+            let mode = if at == 0 && replace { Mode::Overwrite } else { Mode::Patch };
             self.merge(datum, mode, keeper)
         })
     }

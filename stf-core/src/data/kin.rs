@@ -67,6 +67,11 @@ impl DatumRef {
         self.member().map_or(self, |member| member.whole)
     }
 
+    /// Whether it has only some of the elements of its whole.
+    pub(crate) fn is_part(self) -> bool {
+        self.len() < self.whole().len()
+    }
+
     /// That of its whole, if that has ever had a member.
     pub(crate) fn family(&self) -> Option<&Mutex<Family>> {
         match &**self.kin.get()? {

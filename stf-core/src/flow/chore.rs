@@ -92,7 +92,7 @@ impl Runtime {
         };
         let accesses = from.map(|from| (from, Mode::Read)).into_iter().chain([to]);
         let accesses = accesses.map(|(datum, mode)| Access { datum, mode }).collect();
-        let label = TaskLabel { name: name.into(), ..*label };
+        let label = TaskLabel { name: name.into(), is_copy: true, ..*label };
         let mut step = Step::copying(label, body.gpus().map(|gpus| gpus.start), body);
         step.options.bond = bond;
         Ok((step, AccessList(accesses)))

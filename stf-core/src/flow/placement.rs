@@ -103,7 +103,7 @@ impl Step {
     /// One that the flow makes, for that GPU or for the host.
     pub(super) fn copying(label: TaskLabel, gpu: Option<usize>, body: Body) -> Self {
         Self {
-            label: TaskLabel { is_copy: true, ..label },
+            label,
             action: Arc::new(Action::Copy { place: gpu_or_host(gpu) }),
             options: Default::default(),
             flops: 0,

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use super::rebinding::{Binding, Relatives, Table};
+use super::rebinding::{BoundData, Relatives, Table};
 use super::{Flow, Handle, Runtime};
 use crate::data::{Access, Data, Datum, DatumRef, Element, Logical, Owner};
 use crate::error::{Result, TaskLabel, bail};
@@ -22,7 +22,7 @@ use crate::replay::{Replay, Script};
 pub struct Plan {
     pub(super) name: Name,
     recorded: Arc<Recorded>,
-    binding: Arc<Binding>,
+    bound: Arc<BoundData>,
 }
 
 struct Recorded {
@@ -38,10 +38,10 @@ struct Recorded {
 impl Plan {
     pub(super) fn new(runtime: &Arc<Runtime>, script: Script) -> Self {
         let turn = runtime.adopt_as(Series::Derived, Datum::token(), Contents::Written);
-        let binding = Arc::new(Binding::new(&script, turn.datum()));
+        let bound = Arc::new(BoundData::new(&script, turn.datum()));
         let (runtime, (relatives, replay)) = (Arc::clone(runtime), Default::default());
         let recorded = Arc::new(Recorded { runtime, script, _turn: turn, relatives, replay });
-        Self { name: "plan".into(), recorded, binding }
+        Self { name: "plan".into(), recorded, bound }
     }
 
     /// Names the plan in errors, graphs and timelines.
@@ -79,8 +79,8 @@ impl Plan {
             Some(_) => relatives.get_or_init(|| Relatives::new(script)).near(old),
             None => vec![old],
         };
-        let binding = Arc::new(self.binding.with(script, &near, old, new)?);
-        Ok(Self { binding, ..self.clone() })
+        let bound = Arc::new(self.bound.with(script, &near, old, new)?);
+        Ok(Self { bound, ..self.clone() })
     }
 
     /// The same plan with `value` in place of a scalar that it was `recorded` with and only reads.
@@ -128,7 +128,7 @@ impl Plan {
     }
 
     fn table(&self) -> &Table {
-        self.binding.table(self.script())
+        self.bound.table(self.script())
     }
 
     pub(super) fn append_to(

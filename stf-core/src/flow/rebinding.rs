@@ -50,7 +50,7 @@ impl Drop for Change {
 }
 
 /// A table, and the changes since it was made.
-pub(super) struct Binding {
+pub(super) struct BoundData {
     base: Arc<Table>,
     changes: Option<Arc<Change>>,
     changed: OnceLock<Arc<Table>>,
@@ -109,7 +109,7 @@ impl Table {
     }
 }
 
-impl Binding {
+impl BoundData {
     /// The data that the script was recorded with. `turn` is the token of its runs.
     pub fn new(script: &Script, turn: DatumRef) -> Self {
         let slot = |owner| Slot { owner: Arc::clone(owner), source_len: usize::MAX };
@@ -165,9 +165,9 @@ impl Binding {
         };
         let count = 1 + earlier.as_ref().map_or(0, |it| it.count);
         let changes = Some(Arc::new(Change { slots, earlier, count }));
-        let binding = Self { changes, ..Self::of(base) };
+        let bound = Self { changes, ..Self::of(base) };
         let is_due = count * SLOTS_PER_CHANGE >= script.data.len();
-        Ok(if is_due { Self::of(Arc::clone(binding.table(script))) } else { binding })
+        Ok(if is_due { Self::of(Arc::clone(bound.table(script))) } else { bound })
     }
 
     pub fn table(&self, script: &Script) -> &Arc<Table> {

@@ -24,7 +24,8 @@ impl Speeds {
     /// The longer of the time to compute and the time to pass over the data.
     pub fn task_seconds(&self, site: &Site, flops: u64, accesses: &[Access]) -> f64 {
         let bytes = |Access { datum, mode }: &Access| {
-            f64::from(u8::from(mode.reads()) + u8::from(mode.writes())) * datum.bytes() as f64
+            f64::from(u8::from(mode.depends_on_contents()) + u8::from(mode.writes()))
+                * datum.bytes() as f64
         };
         let (rate, bandwidth) = match site {
             Site::Worker => (self.worker_flops as f64, HOST_BYTES_PER_SECOND),

@@ -94,12 +94,7 @@ impl<'a> Kindred<'a> {
 struct Running<'a>(&'a Arc<Runtime>, Usage<'a>);
 
 impl Keeper for Running<'_> {
-    fn submit(&mut self, mut chore: Chore) -> Result<()> {
-        if let Chore::Merge { member, mode: mode @ Mode::ReadWrite } = &mut chore
-            && self.is_unwritten(member.whole())
-        {
-            *mode = Mode::Write;
-        }
+    fn submit(&mut self, chore: Chore) -> Result<()> {
         let (step, accesses) = self.1.step_for(self.0, chore, |whole| self.0.last_gpu(whole))?;
         self.0.submit_step(&step, &accesses.0, Purpose::Chore(&step.action)).map(drop)
     }
@@ -114,11 +109,6 @@ impl Keeper for Running<'_> {
     fn check_outdating(&mut self, datum: DatumRef) -> Result<()> {
         let contents = self.0.with_ledger(|ledger| ledger.contents(datum.origin));
         check_contents(&Access { datum, mode: Mode::Overwrite }, contents)
-    }
-
-    /// `submit` sees to that.
-    fn may_be_unwritten(&self, _: DatumRef) -> bool {
-        false
     }
 
     fn is_unwritten(&self, whole: DatumRef) -> bool {
@@ -220,10 +210,6 @@ impl Keeper for Recording<'_> {
 
     fn check_outdating(&mut self, _: DatumRef) -> Result<()> {
         Ok(())
-    }
-
-    fn may_be_unwritten(&self, whole: DatumRef) -> bool {
-        self.2.mode(whole).is_none()
     }
 
     /// That is known only when the plan runs.

@@ -41,11 +41,11 @@ impl Flow {
         mut work: Work<K>,
     ) -> Result<Handle> {
         let (shape, label) = (Shape::new(shape), TaskLabel::here(work.setup.name.clone()));
-        let (mut own, mut band) = (shape, None);
+        let (mut own, mut band, facts) = (shape, None, Facts::of::<K>());
         let planned = self.arrange_work(&mut work).and_then(|()| {
             let place = self.resolve(work.setup.place.as_ref())?;
             check_points(shape, &work.setup)?;
-            let sets_each_point = |access| sets_each_point::<K>(&work.bound, access);
+            let sets_each_point = |access| sets_each_point::<K>(facts, &work.bound, access);
             work.setup.arguments.find_overwrites(shape.len(), sets_each_point);
             let setup = &work.setup;
             if let Some(ranks) = &self.runtime.ranks {
@@ -80,9 +80,10 @@ impl Flow {
             place: place.to_string(),
             halos: work.setup.arguments.halo_widths(),
         };
+        let stack_size = facts.stack_size::<K::Params>();
         // SAFETY: the closure runs as the task that declares `bound`, and the shape was checked.
         let on_cpu = move |team: &Team<'_>, bound| unsafe {
-            cpu::parallel_for::<K, N>(team, own, bound, halos.as_deref())
+            cpu::parallel_for::<K, N>(team, stack_size, own, bound, halos.as_deref())
         };
         self.submit_work(&work, label, (&place, &action), (plan, band.is_some()), on_cpu)
     }
@@ -92,9 +93,10 @@ impl Flow {
     pub fn launch<K: Kernel<Thread: Hierarchy>>(&self, mut work: Work<K>) -> Result<Handle> {
         let specs = K::Thread::specs();
         let label = TaskLabel::here(work.setup.name.clone());
+        let facts = Facts::of::<K>();
         let Mapped { place, geometry, plan, manner } = self
             .arrange_work(&mut work)
-            .and_then(|()| self.map(&work, &specs))
+            .and_then(|()| self.map(&work, &specs, facts))
             .map_err(|it| it.in_task(&label))?;
         let action = || Action::Launch {
             levels: specs.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
@@ -111,7 +113,7 @@ impl Flow {
         let geometry = geometry.clone();
         // SAFETY: the closure runs as the task that declares `bound`, with a mapping of `K`.
         let on_cpu = move |team: &Team<'_>, bound| unsafe {
-            cpu::launch::<K>(team, geometry.clone(), manner, bound, halos.as_deref())
+            cpu::launch::<K>(team, facts, geometry.clone(), manner, bound, halos.as_deref())
         };
         self.submit_work(&work, label, (&place, &action), (plan, false), on_cpu)
     }
@@ -122,7 +124,7 @@ impl Flow {
     pub fn compile<K: Kernel>(&self, work: &Work<K>) -> Result<()> {
         unwind::refuse_in_task("compile")?;
         let compiled = match K::Thread::__type() {
-            Type::Threads(specs) => self.map(work, &specs).map(drop),
+            Type::Threads(specs) => self.map(work, &specs, Facts::of::<K>()).map(drop),
             _ => self.resolve(work.setup.place.as_ref()).and_then(|place| {
                 self.gpus(&place, &work.setup).map_or(Ok(()), LaunchPlan::prepare_points::<K>)
             }),
@@ -189,14 +191,13 @@ impl Flow {
         })
     }
 
-    fn map<K: Kernel>(&self, work: &Work<K>, specs: &[LevelSpec]) -> Result<Mapped> {
+    fn map<K: Kernel>(&self, work: &Work<K>, specs: &[LevelSpec], facts: Facts) -> Result<Mapped> {
         let (place, widths) = (self.resolve(work.setup.place.as_ref())?, &work.setup.widths);
         if let Some(target) = self.gpus(&place, &work.setup) {
             let (plan, geometry) = LaunchPlan::for_threads::<K>(target, specs, widths)?;
             return Ok(Mapped { place, geometry, plan: Some(plan), manner: Manner::Plain });
         }
         let machine = cpu::machine(place.devices(), self.workers(), self.runtime.pool.is_checking);
-        let facts = Facts::of::<K>();
         let geometry = hierarchy::map(specs, widths, facts.uses_warps, &machine)?;
         let manner = Manner::choose::<K>(&geometry, facts, self.splitting)?;
         Ok(Mapped { place, geometry, plan: None, manner })
@@ -274,8 +275,8 @@ fn check_points<const N: usize>(shape: Shape<N>, setup: &Setup) -> Result<()> {
 }
 
 /// Whether each point of the kernel sets its element of that access before it reads it.
-fn sets_each_point<K: Kernel>(bound: &Bound<K>, access: usize) -> bool {
-    let (facts, mut leaves, mut accesses, mut is_set) = (Facts::of::<K>(), 0, 0, false);
+fn sets_each_point<K: Kernel>(facts: Facts, bound: &Bound<K>, access: usize) -> bool {
+    let (mut leaves, mut accesses, mut is_set) = (0, 0, false);
     K::Params::list_leaves(bound, &mut |leaf| {
         if leaf.datum().is_some() {
             is_set |= accesses == access && facts.overwrites(leaves);

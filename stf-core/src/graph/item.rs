@@ -41,7 +41,7 @@ impl Turns {
     /// How the loop uses a datum that one turn uses in that `mode`.
     pub fn mode(self, mode: Mode) -> Mode {
         match (self, mode) {
-            (Self::While { .. }, Mode::Write | Mode::Overwrite) => Mode::MayWrite,
+            (Self::While { .. }, Mode::Write | Mode::Overwrite | Mode::Patch) => Mode::MayWrite,
             _ => mode,
         }
     }

@@ -159,6 +159,8 @@ struct DataFlow<'a> {
     definitions: Vec<Definition<'a>>,
     /// The conditions that decide whether the loop makes another turn.
     exit_tests: Vec<&'a Expr>,
+    /// Those of them that decide it alone.
+    sole_tests: Vec<&'a Expr>,
 }
 
 impl<'a> DataFlow<'a> {
@@ -203,6 +205,7 @@ impl<'a> DataFlow<'a> {
                     if *to != own && inner.contains(to) => {}
                 Statement::Break(_) | Statement::Continue(_) | Statement::Return(_) => {
                     self.exit_tests.extend(guards.iter());
+                    self.sole_tests.extend(guards.iter().filter(|_| guards.len() == 1));
                 }
                 Statement::Let(_, None) | Statement::Evaluate(_) => {}
             }
@@ -251,8 +254,8 @@ impl<'a> DataFlow<'a> {
         self.definitions.iter().filter(uses_itself).map(|it| it.variable).collect()
     }
 
-    /// Whether each turn tries a `compare_and_swap` on the very value that was last seen. That fails
-    /// only if another thread has made progress.
+    /// Whether each turn tries a `compare_and_swap` on the very value that was last seen, and its
+    /// success is enough to end the loop. That fails only if another thread has made progress.
     fn is_retry(&self, body: &[Statement]) -> bool {
         let skips_the_rest = |statement: &Statement| {
             let mut continues = false;
@@ -267,11 +270,29 @@ impl<'a> DataFlow<'a> {
         };
         let last = body.iter().position(skips_the_rest).map_or(body.len(), |at| at + 1);
         body[..last].iter().flat_map(|it| it.contents().0).any(|value| value.any(retries))
+            && self.sole_tests.iter().any(|test| self.tests_success(test, self.definitions.len()))
+    }
+
+    /// Whether `test` only compares two values that were seen in memory, after at most `copies`.
+    fn tests_success(&self, test: &Expr, copies: usize) -> bool {
+        match (&test.op, &test.operands[..]) {
+            (Op::Intrinsic { name: "eq" | "ne", .. }, both) => {
+                both.iter().all(|it| self.is_seen(it, copies))
+            }
+            (Op::Intrinsic { name: "not", .. }, [inner]) => self.tests_success(inner, copies),
+            (&Op::Variable(variable), _) if copies > 0 => {
+                let mut definitions = self.definitions_of(variable).peekable();
+                definitions.peek().is_some()
+                    && definitions.all(|it| self.tests_success(it.value, copies - 1))
+            }
+            _ => false,
+        }
     }
 
     /// Whether `value` is what an operation of the loop found in memory, after at most `copies`.
     fn is_seen(&self, value: &Expr, copies: usize) -> bool {
         match value.op {
+            Op::Intrinsic { name: "to_bits", .. } => self.is_seen(&value.operands[0], copies),
             Op::Intrinsic { name, .. } => matches!(name, "load" | "compare_and_swap"),
             Op::Variable(variable) if copies > 0 => {
                 let mut definitions = self.definitions_of(variable).peekable();

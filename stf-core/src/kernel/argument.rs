@@ -108,6 +108,8 @@ impl Arguments {
         for (at, held) in self.0.iter_mut().enumerate() {
             if (held.mode, held.indexing) == (Mode::Write, Indexing::OwnPoints)
                 && held.owner.datum().len() == points
+                // Each rank has a shape of its own there, and all must have the same accesses.
+                && !held.owner.datum().whole().is_symmetric
                 && sets_each_point(at)
             {
                 held.mode = Mode::Overwrite;

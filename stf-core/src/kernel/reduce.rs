@@ -4,6 +4,7 @@ use stf_macros::{device, intrinsics, kernel};
 
 use super::accumulator::RUN;
 use super::split::any;
+use super::turns::Uninterrupted;
 use super::witness::trace_of;
 use super::{Accumulator, Binding, Checker, Facts, Fold, Leaf, Param, Point};
 use crate::data::{DatumRef, Element, Value};
@@ -61,6 +62,8 @@ pub trait Reduction<T: Element>: 'static {
 #[derive(Debug)]
 pub struct Reduce<Op, T> {
     partial: *mut Accumulator<Op, T>,
+    /// Whether the thread may be a coroutine. It is a constant `false` in the vectorised loops.
+    may_give_way: bool,
 }
 
 impl<Op, T> Clone for Reduce<Op, T> {
@@ -76,6 +79,8 @@ impl<Op: Reduction<T>, T: Element> Reduce<Op, T> {
     /// Adds `value` to the reduction.
     #[inline(always)]
     pub fn combine(self, value: T) {
+        // The threads of a block share the partial result, so a loop in `Op` must not give way.
+        let _alone = self.may_give_way.then(Uninterrupted::begin);
         // SAFETY: the partial result outlives the thread and belongs to this OS thread.
         unsafe { (*self.partial).combine(value) }
     }
@@ -135,8 +140,9 @@ impl<Op: Reduction<T>, T: Element> Binding for Reduce<Op, T> {
     unsafe fn open(_: Self::Bound, _: Option<&Checker>) {}
 
     #[inline(always)]
-    fn attach((): (), partial: *mut Self::Partial, _: bool) -> Self {
-        Self { partial }
+    fn attach((): (), partial: *mut Self::Partial, may_watch: bool) -> Self {
+        // Coroutines are always attached with `may_watch`.
+        Self { partial, may_give_way: may_watch }
     }
 
     fn like(

@@ -39,9 +39,9 @@ pub(crate) enum Pause {
 
 /// Counts the turns of one run of a loop.
 #[derive(Default)]
-pub struct Turns(u64);
+pub struct TurnCounter(u64);
 
-impl Turns {
+impl TurnCounter {
     /// A loop `is_idle` if it changes no variable and writes nothing but a lock, so that only
     /// another thread can end it.
     #[inline(always)]
@@ -82,6 +82,24 @@ fn pause(is_idle: bool, is_first: bool) {
 #[inline(never)]
 pub(crate) fn set_yielder(yielder: *const Yielder<(), Pause>) {
     YIELDER.set(yielder);
+}
+
+/// While it lives, the running thread's loops do not give way.
+pub(super) struct Uninterrupted(*const Yielder<(), Pause>);
+
+impl Uninterrupted {
+    /// It is never inlined, for the same reason as `set_yielder`.
+    #[inline(never)]
+    pub fn begin() -> Self {
+        Self(YIELDER.replace(ptr::null()))
+    }
+}
+
+impl Drop for Uninterrupted {
+    #[inline]
+    fn drop(&mut self) {
+        set_yielder(self.0);
+    }
 }
 
 /// Runs `kernel_code`, which must not unwind, with a limit on its idle loops.

@@ -189,7 +189,7 @@ impl Program {
             let bytes = slice::from_raw_parts(condition.start::<u8>(), condition.bytes());
             let holds = bytes.iter().any(|&byte| byte != 0);
             if !holds && done == 0 {
-                pass_over(accesses, team);
+                pass_over(accesses, team)?;
             }
             Ok(holds)
         };
@@ -230,19 +230,25 @@ impl Program {
 }
 
 /// For a loop that makes no turn. Later tasks were accepted on the grounds that it writes its data,
-/// so what is still unwritten is marked, and they fail when they read it.
+/// so an array that is still unwritten is marked, and they fail when they read it. A part of an array
+/// becomes zeros instead, since its mark would spread to the other parts.
 ///
 /// # Safety
 ///
 /// It is the loop's turn.
-unsafe fn pass_over(accesses: &[Access], team: &Team<'_>) {
-    for Access { datum, .. } in accesses.iter().filter(|it| it.mode == Mode::MayWrite) {
-        // SAFETY: the caller's contract.
-        if unsafe { datum.is_unwritten() } {
+unsafe fn pass_over(accesses: &[Access], team: &Team<'_>) -> Result<()> {
+    // SAFETY: the caller's contract.
+    let is_left = |it: &&Access| it.mode == Mode::MayWrite && unsafe { it.datum.is_unwritten() };
+    for Access { datum, .. } in accesses.iter().filter(is_left) {
+        if datum.is_part() {
+            // SAFETY: the caller's contract.
+            unsafe { datum.allocate() }?;
+        } else {
             team.failures().expect_poison();
             datum.set_poison(Some(Error::left_unwritten(&**datum)));
         }
     }
+    Ok(())
 }
 
 impl Stages for Program {

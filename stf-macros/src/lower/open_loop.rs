@@ -3,13 +3,14 @@
 
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
+use syn::visit::{self, Visit};
 use syn::visit_mut;
-use syn::{Expr, ExprMethodCall, ExprWhile, Ident, Stmt};
+use syn::{Expr, ExprMethodCall, ExprWhile, Ident, PatIdent, Stmt};
 
 use super::Lowering;
 use crate::paths::private;
-use crate::split::{contains, is_pure};
-use crate::syntax::{Place, operator, unparenthesised};
+use crate::split::{contains, is_pure, targets};
+use crate::syntax::{Place, field_base, operator, unparenthesised};
 use crate::witness::marked;
 
 /// The declaration that goes before a loop, and the statement that starts each of its turns. An
@@ -17,9 +18,9 @@ use crate::witness::marked;
 pub fn turn_counter(keyword: Span, is_idle: bool) -> (TokenStream, TokenStream) {
     let (turns, private) = (Ident::new("turns", Span::mixed_site()), private(Span::mixed_site()));
     let declaration =
-        quote!(let mut #turns = <#private::Turns as ::core::default::Default>::default(););
+        quote!(let mut #turns = <#private::TurnCounter as ::core::default::Default>::default(););
     let private = crate::paths::private(keyword);
-    let counter = quote_spanned!(keyword=> #private::Turns::count(&mut #turns, #is_idle););
+    let counter = quote_spanned!(keyword=> #private::TurnCounter::count(&mut #turns, #is_idle););
     (declaration, counter)
 }
 
@@ -42,17 +43,27 @@ impl Lowering {
     }
 }
 
-/// Whether it is like `while i < n { ..; i += step; }`. That waits for nobody, and a counter would
-/// keep it from being vectorised.
+/// Whether it is like `while i < n { ..; i += step; }`, where nothing else changes `i`, `n` or `step`.
+/// That waits for nobody, and a counter would keep it from being vectorised.
 fn is_counted(the_loop: &ExprWhile, whole: &Expr) -> bool {
+    let mut changes = Changes::default();
+    changes.visit_expr(whole);
+    let count = |name: &Ident| changes.0.iter().filter(|it| **it == name).count();
     let steps_the_condition = |statement: &Stmt| {
         let Stmt::Expr(Expr::Binary(step), _) = statement else { return false };
-        let Expr::Path(stepped) = unparenthesised(&step.left) else { return false };
-        let name = stepped.path.get_ident();
-        let is_stepped = |it: &Expr| matches!(it, Expr::Path(it) if it.path.get_ident() == name);
+        let Some(stepped) = name_of(unparenthesised(&step.left)) else { return false };
+        let varies = |part: &Expr| match part {
+            Expr::MethodCall(call) => !(is_pure(&call.method) || is_geometry(&call.method)),
+            _ => {
+                calls_a_function(part)
+                    || name_of(part).is_some_and(|it| it != stepped && count(it) > 0)
+            }
+        };
         operator(&step.op).1
-            && contains(&the_loop.cond, is_stepped)
-            && !contains(&step.right, |it| matches!(it, Expr::Index(_)) || calls_a_function(it))
+            && count(stepped) == 1
+            && contains(&the_loop.cond, |part| name_of(part) == Some(stepped))
+            && !contains(&the_loop.cond, varies)
+            && !contains(&step.right, |part| varies(part) || matches!(part, Expr::Index(_)))
     };
     let is_irregular = |part: &Expr| match part {
         Expr::Break(_) | Expr::Continue(_) | Expr::Return(_) => true,
@@ -60,6 +71,27 @@ fn is_counted(the_loop: &ExprWhile, whole: &Expr) -> bool {
         _ => false,
     };
     the_loop.body.stmts.iter().any(steps_the_condition) && !contains(whole, is_irregular)
+}
+
+/// The variables that some code declares or may change, once for each place that does.
+#[derive(Default)]
+struct Changes<'a>(Vec<&'a Ident>);
+
+impl<'a> Visit<'a> for Changes<'a> {
+    fn visit_expr(&mut self, expr: &'a Expr) {
+        if !matches!(expr, Expr::MethodCall(call) if is_geometry(&call.method)) {
+            self.0.extend(targets(expr).into_iter().filter_map(|it| name_of(field_base(it))));
+        }
+        visit::visit_expr(self, expr);
+    }
+
+    fn visit_pat_ident(&mut self, pattern: &'a PatIdent) {
+        self.0.push(&pattern.ident);
+    }
+}
+
+fn name_of(expr: &Expr) -> Option<&Ident> {
+    if let Expr::Path(path) = expr { path.path.get_ident() } else { None }
 }
 
 /// Whether it only looks at memory or tries to take a lock, so that it cannot end by itself.

@@ -19,7 +19,7 @@ use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{Expr, Ident, Pat, Stmt, parse_quote};
 
-pub use self::effects::{contains, is_pure, passes_for_pure, spins};
+pub use self::effects::{contains, is_pure, passes_for_pure, spins, targets};
 pub use self::forms::{Helper, kernel};
 use crate::syntax::plain_name;
 

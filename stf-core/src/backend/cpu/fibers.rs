@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::task::{Context, Waker};
 
-use super::spinners::{Round, Spinners};
+use super::spinners::{Progress, Spinners};
 use crate::error::{Result, bail};
 use crate::hierarchy::{Reach, WARP_LANES};
 use crate::kernel::fault::{divergence, in_thread};
@@ -77,19 +77,19 @@ impl<'a, F: Future<Output = ()>> Fibers<'a, F> {
 
     /// Runs the block until it has finished, waits at a barrier wider than itself, or has threads
     /// that give way. Those are in a long loop or wait for a signal, and stay runnable.
-    pub fn advance(&self) -> Result<Round> {
+    pub fn advance(&self) -> Result<Progress> {
         let (index, checker) = (self.block.position.get().index, self.block.checker());
-        let mut round = Round::default();
+        let mut progress = Progress::default();
         loop {
-            unwind::catch(|| self.poll_runnable(&mut round))
+            unwind::catch(|| self.poll_runnable(&mut progress))
                 .map_err(|error| in_thread(error, Some(self.block.running.get()), index))?;
             let threads = self.threads();
-            round.is_unfinished = threads.iter().any(is_runnable);
-            self.has_given_way.set(round.is_unfinished);
+            progress.is_unfinished = threads.iter().any(is_runnable);
+            self.has_given_way.set(progress.is_unfinished);
             let has_released = release_warps(threads, index)?;
-            if round.is_unfinished {
+            if progress.is_unfinished {
                 checker.inspect(|checker| checker.give_way());
-                return Ok(round);
+                return Ok(progress);
             }
             if has_released {
                 continue;
@@ -102,7 +102,7 @@ impl<'a, F: Future<Output = ()>> Fibers<'a, F> {
                     checker.inspect(|checker| checker.meet_block());
                     self.release();
                 }
-                _ => return self.block.require_none_stuck().map(|()| round),
+                _ => return self.block.require_none_stuck().map(|()| progress),
             }
         }
     }
@@ -113,7 +113,7 @@ impl<'a, F: Future<Output = ()>> Fibers<'a, F> {
         self.block.checker().inspect(|checker| checker.enter_block(index));
     }
 
-    fn poll_runnable(&self, round: &mut Round) -> Result<()> {
+    fn poll_runnable(&self, progress: &mut Progress) -> Result<()> {
         let checker = self.block.checker();
         for (thread, (state, slot)) in self.threads().iter().zip(self.futures).enumerate() {
             if !is_runnable(state) {
@@ -133,7 +133,7 @@ impl<'a, F: Future<Output = ()>> Fibers<'a, F> {
                 None => poll(),
                 Some(spinners) => {
                     // SAFETY: the slots and the block outlive the spinners, and move with them.
-                    unsafe { spinners.borrow_mut().poll(thread, Box::new(poll), round) }?
+                    unsafe { spinners.borrow_mut().poll(thread, Box::new(poll), progress) }?
                 }
             }
         }

@@ -9,7 +9,7 @@ use crossbeam_utils::CachePadded;
 use super::fibers::{self, Fibers, Storage};
 use super::pieces::{AcrossPieces, Pieces, Runner};
 use super::simd::{HAS_CHECK_MODE, vectorised};
-use super::spinners::{Round, StallTimer};
+use super::spinners::{Progress, StallTimer};
 use super::{Halos, Manner, Team};
 use crate::error::Result;
 use crate::hierarchy::{Geometry, MAX_BLOCK_THREADS, Machine, Reach, WARP_LANES};
@@ -42,15 +42,15 @@ pub(crate) fn machine(devices: usize, workers: usize, is_checking: bool) -> Mach
 /// # Safety
 ///
 /// The task that declared `bound` is running, `geometry` is a mapping of `K`'s hierarchy, and
-/// `manner` was chosen for both.
+/// `manner` was chosen for both. The `facts` are the kernel's.
 pub(crate) unsafe fn launch<K: Kernel<Thread: Hierarchy>>(
     team: &Team<'_>,
+    facts: Facts,
     geometry: Geometry,
     manner: Manner,
     bound: <K::Params as Binding>::Bound,
     halos: Option<&Halos>,
 ) -> Result<()> {
-    let facts = Facts::of::<K>();
     let runner = Runner { team, stack_size: facts.stack_size::<K::Params>() };
     // SAFETY: the caller's contract.
     runner
@@ -221,8 +221,8 @@ fn independent_blocks<P: Binding, F: Future<Output = ()>>(
             unsafe { fibers.start(index, |block, thread| spawn(block, thread, partial)) };
             fibers.enter();
             let mut stall_timer = StallTimer::new(runner.team.patience());
-            while let round @ Round { is_unfinished: true, .. } = fibers.advance()? {
-                stall_timer.check(round)?;
+            while let progress @ Progress { is_unfinished: true, .. } = fibers.advance()? {
+                stall_timer.check(progress)?;
             }
         }
         Ok(P::total(&partial))
@@ -234,7 +234,7 @@ struct Resident<'a, F, Partial> {
     fibers: Fibers<'a, F>,
     partial: UnsafeCell<Partial>,
     /// What it did in the latest phase.
-    round: Cell<Round>,
+    progress: Cell<Progress>,
 }
 
 /// No block ever holds a worker while it waits, so any number of them run on any number of
@@ -252,7 +252,7 @@ fn cooperating_blocks<P: Binding, F: Future<Output = ()>>(
         CachePadded::new(Resident {
             fibers: Fibers::new(grid, slots, coroutines),
             partial: UnsafeCell::new(P::identity()),
-            round: Cell::default(),
+            progress: Cell::default(),
         })
     });
     // SAFETY: within a phase only one piece touches a block, and phases do not overlap. The
@@ -262,20 +262,23 @@ fn cooperating_blocks<P: Binding, F: Future<Output = ()>>(
     loop {
         Pieces::of(blocks).run(runner, |mut indices| {
             indices.try_for_each(|index| {
-                let Resident { fibers, partial, round } = &*resident[index];
+                let Resident { fibers, partial, progress } = &*resident[index];
                 if first_phase {
                     // SAFETY: `resident` stays in place, and each block is started once.
                     unsafe { fibers.start(index, |block, at| spawn(block, at, partial.get())) };
                 }
                 fibers.enter();
-                fibers.advance().map(|latest| round.set(latest))
+                fibers.advance().map(|latest| progress.set(latest))
             })
         })?;
         first_phase = false;
-        let round =
-            resident.iter().map(|block| block.round.get()).fold(Round::default(), Round::merge);
-        stall_timer.check(round)?;
-        if !fibers::release_wide_barriers(grid, |at| &resident[at].fibers, round.is_unfinished)? {
+        let progress = resident
+            .iter()
+            .map(|block| block.progress.get())
+            .fold(Progress::default(), Progress::merge);
+        stall_timer.check(progress)?;
+        if !fibers::release_wide_barriers(grid, |at| &resident[at].fibers, progress.is_unfinished)?
+        {
             break;
         }
     }

@@ -7,20 +7,22 @@ use super::simd::{HAS_CHECK_MODE, vectorised};
 use super::{Halos, Team};
 use crate::error::Result;
 use crate::hierarchy::Shape;
-use crate::kernel::{Binding, Checker, Facts, Kernel, Point};
+use crate::kernel::{Binding, Checker, Kernel, Point};
+use crate::stack::StackSize;
 
 /// # Safety
 ///
 /// The task that declared `bound` is running. `shape` is representable, and lies inside every
-/// `ViewMut` among the arguments.
+/// `ViewMut` among the arguments. `stack_size` is the kernel's.
 pub(crate) unsafe fn parallel_for<K: Kernel<Thread = Point<N>>, const N: usize>(
     team: &Team<'_>,
+    stack_size: StackSize,
     shape: Shape<N>,
     bound: <K::Params as Binding>::Bound,
     halos: Option<&Halos>,
 ) -> Result<()> {
     const { assert!(!K::WAITS, "a `parallel_for` kernel cannot wait") };
-    let runner = Runner { team, stack_size: Facts::of::<K>().stack_size::<K::Params>() };
+    let runner = Runner { team, stack_size };
     // SAFETY: the caller's contract.
     runner.stack_size.run(|| unsafe { run_shape::<K, N>(runner, shape, bound, halos) })
 }

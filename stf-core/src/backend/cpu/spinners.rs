@@ -54,7 +54,7 @@ impl Spinners {
     }
 
     /// Goes on with the poll of a future that has given way, or else starts `poll`, and notes in
-    /// `round` how far that got.
+    /// `progress` how far that got.
     ///
     /// # Safety
     ///
@@ -63,13 +63,13 @@ impl Spinners {
         &mut self,
         future: usize,
         poll: Box<dyn FnOnce() + '_>,
-        round: &mut Round,
+        progress: &mut Progress,
     ) -> Result<()> {
         let (mut coroutine, permit) = match self.suspended[future].take() {
             Some(suspended) => suspended,
             None => {
                 let Some(permit) = Permit::acquire() else {
-                    round.lacks_stacks = true;
+                    progress.lacks_stacks = true;
                     return Ok(());
                 };
                 // SAFETY: the caller's contract; the coroutine is dropped with `self` at the latest.
@@ -85,13 +85,13 @@ impl Spinners {
         match coroutine.resume(()) {
             CoroutineResult::Yield(pause) => {
                 match pause {
-                    Pause::Busy => round.has_worked = true,
-                    Pause::Idle(site) => round.idle_at = Some(site),
+                    Pause::Busy => progress.has_worked = true,
+                    Pause::Idle(site) => progress.idle_at = Some(site),
                 }
                 self.suspended[future] = Some((coroutine, permit));
             }
             CoroutineResult::Return(()) => {
-                round.has_advanced = true;
+                progress.has_advanced = true;
                 stack::give_back(coroutine.into_stack());
             }
         }
@@ -110,7 +110,7 @@ impl Drop for LeavesCoroutine {
 
 /// What some threads did when each had one go.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Round {
+pub(super) struct Progress {
     /// Some have neither ended nor come to a barrier.
     pub is_unfinished: bool,
     /// One has come to an `.await` or to its end.
@@ -123,7 +123,7 @@ pub(super) struct Round {
     lacks_stacks: bool,
 }
 
-impl Round {
+impl Progress {
     pub fn merge(self, other: Self) -> Self {
         Self {
             is_unfinished: self.is_unfinished || other.is_unfinished,
@@ -146,10 +146,10 @@ impl StallTimer {
         Self { patience, stalled_since: None }
     }
 
-    /// `round` is of all threads in the group.
-    pub fn check(&mut self, round: Round) -> Result<()> {
-        let only_waits = round.idle_at.filter(|_| !round.has_worked);
-        if round.has_advanced || (only_waits.is_none() && !round.lacks_stacks) {
+    /// `progress` is of all threads in the group.
+    pub fn check(&mut self, progress: Progress) -> Result<()> {
+        let only_waits = progress.idle_at.filter(|_| !progress.has_worked);
+        if progress.has_advanced || (only_waits.is_none() && !progress.lacks_stacks) {
             self.stalled_since = None;
             return Ok(());
         }
@@ -158,7 +158,7 @@ impl StallTimer {
             return Ok(());
         }
         match only_waits {
-            Some(site) if !round.lacks_stacks => Err(endless_wait(self.patience, site)),
+            Some(site) if !progress.lacks_stacks => Err(endless_wait(self.patience, site)),
             _ => bail!(
                 Resources,
                 "at most {MAX_COROUTINES} threads can spin at once on the CPU, and for {} s none \

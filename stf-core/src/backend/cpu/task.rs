@@ -253,9 +253,10 @@ impl Task {
 pub(crate) unsafe fn prepare(accesses: &[Access], team: &Team<'_>) -> Result<()> {
     // SAFETY: the caller's contract.
     accesses.iter().try_for_each(|it| unsafe { it.datum.bring_home(it.mode) })?;
-    for access in accesses.iter().filter(|access| access.mode.reads()) {
-        if let Some(root) = access.datum.poison() {
-            return Err(Error::poisoned(&*access.datum, root));
+    for Access { datum, mode } in accesses.iter().filter(|access| access.mode.depends_on_contents())
+    {
+        if let Some(root) = datum.poison().filter(|root| mode.fails_for(root)) {
+            return Err(Error::poisoned(&**datum, root));
         }
     }
     for access in accesses.iter().filter(|access| !access.mode.reads()) {

@@ -11,7 +11,7 @@ use super::lanes::Mark;
 use super::report::Report;
 use super::residence::{Marks, Residence, Spot, Want};
 use super::verdict::{Reports, Verdict};
-use crate::data::{Access, DatumRef, Holding};
+use crate::data::{Access, DatumRef, Holding, Mode};
 use crate::error::Result;
 use crate::sync::MutexGuard;
 
@@ -45,8 +45,10 @@ impl<'a> Needs<'a> {
 
     /// Fails if an input is known to be poisoned.
     pub fn producers(self) -> Result<Producers> {
-        let producer = |Access { datum, mode }: &Access| {
-            if mode.reads() { self.residence(datum).check_input() } else { Ok(None) }
+        let producer = |Access { datum, mode }: &Access| match mode {
+            Mode::Patch => self.residence(datum).check_patched(),
+            _ if mode.reads() => self.residence(datum).check_input(),
+            _ => Ok(None),
         };
         self.accesses.iter().map(producer).collect()
     }

@@ -115,7 +115,7 @@ impl Round<'_> {
             rows.start.saturating_sub(datum.band().map_or(0, |it| it.start)) * bytes
         };
         let route = Route::new([start(source), start(target.datum)], rows.len() * bytes, []);
-        let label = TaskLabel { name: "rows".into(), ..*self.label };
+        let label = TaskLabel { name: "rows".into(), is_copy: true, ..*self.label };
         let mut step = Step::copying(label, gpu, copy_along(route, gpu));
         step.options.priority = i32::MAX / 2;
         self.submit(&step, &[Access { datum: source, mode: Mode::Read }, target]).map(drop)

@@ -115,7 +115,9 @@ fn by_data(accesses: &[Access]) -> usize {
     let inputs = arrays().filter(|it| it.mode.reads());
     let inputs = inputs.filter_map(|it| Some((it.datum.bytes(), near(it)?)));
     (outputs().find_map(|it| owner(it.datum)))
-        .or_else(|| outputs().filter(|it| it.mode.reads()).find_map(|it| home(it.datum)))
+        .or_else(|| {
+            outputs().filter(|it| it.mode.depends_on_contents()).find_map(|it| home(it.datum))
+        })
         .or_else(|| inputs.rev().max_by_key(|(bytes, _)| *bytes).map(|(_, rank)| rank))
         .or_else(|| accesses.iter().filter(|it| it.datum.is_token()).find_map(|it| home(it.datum)))
         .unwrap_or(0)

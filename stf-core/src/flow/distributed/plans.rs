@@ -97,7 +97,7 @@ impl Runtime {
     }
 
     /// Marks what a loop has left unwritten by making no turn. Later tasks are accepted as if it
-    /// had made one, and fail when they read that.
+    /// had made one, and fail when they read that. A part of an array becomes zeros instead.
     fn pass_over(
         self: &Arc<Self>,
         label: &TaskLabel,
@@ -106,7 +106,13 @@ impl Runtime {
     ) -> Result<()> {
         for access @ Access { datum, mode } in accesses {
             let contents = self.with_ledger(|ledger| ledger.contents(datum.origin));
-            if (*mode, contents) == (Mode::MayWrite, Contents::Unwritten) {
+            if (*mode, contents) != (Mode::MayWrite, Contents::Unwritten) {
+                continue;
+            }
+            if datum.is_part() {
+                let zeroed = [Access { mode: Mode::Write, ..*access }];
+                joint.add(self.carry_out(&Step::idle(label.clone(), None), &zeroed, Site::All)?);
+            } else {
                 self.poison((label, &[*access]), Error::left_unwritten(&**datum), joint)?;
             }
         }

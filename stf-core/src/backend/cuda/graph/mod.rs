@@ -83,7 +83,7 @@ impl Graph {
         let (needs, outline) = (Needs { engine, accesses }, &*self.outline);
         let input = |Access { datum, mode }: &Access| match mode {
             // SAFETY: it is the graph's turn to write it.
-            Mode::MayWrite if unsafe { datum.is_unwritten() } => {
+            Mode::MayWrite if !datum.is_part() && unsafe { datum.is_unwritten() } => {
                 Err(Error::left_unwritten(&**datum))
             }
             _ if mode.fetches() => needs.residence(datum).check_input(),
@@ -150,6 +150,9 @@ impl Graph {
         state.in_flight.add(end, Issued { verdict: Arc::clone(&verdict), reports, subject });
         drop(state);
         needs.note_uses(&[placed], end, |at| writers[at].as_ref().unwrap_or(&verdict));
+        for Access { datum, .. } in accesses.iter().filter(|it| it.mode == Mode::MayWrite) {
+            needs.residence(datum).note_may_be_unwritten();
+        }
         Ok(verdict)
     }
 

@@ -97,6 +97,27 @@ impl Residence {
         }
     }
 
+    /// Like `check_input`, for a copy into a part of the datum. What a loop has left unwritten starts
+    /// as zeros. A stamp cannot tell that from a failure, so this waits for such a loop.
+    pub fn check_patched(&self) -> Result<Option<Arc<Verdict>>> {
+        let may_be_unwritten = self.state.lock().may_be_unwritten;
+        if may_be_unwritten && !self.engine.is_described() {
+            self.await_writer();
+        }
+        match self.check_input() {
+            Err(poisoned) if !Mode::Patch.fails_for(poisoned.root_cause()) => {
+                self.check_kept();
+                Ok(None)
+            }
+            checked => checked,
+        }
+    }
+
+    /// Notes that the task which has just been issued is a loop that may leave the datum unwritten.
+    pub fn note_may_be_unwritten(&self) {
+        self.state.lock().may_be_unwritten = true;
+    }
+
     /// The datum may be of any flow.
     pub fn is_on_a_device(datum: &Datum) -> bool {
         let residence =
@@ -157,7 +178,7 @@ impl Residence {
         let state = &mut *self.state.lock();
         state.outdate_replicas();
         (state.is_on_host, state.has_all_cores) = (false, true);
-        state.producer = Some(Arc::clone(writer));
+        (state.producer, state.may_be_unwritten) = (Some(Arc::clone(writer)), false);
         for spot in spots {
             let replica = state.find(spot.replica);
             (replica.core, replica.written) = (Some((spot.wanted, mark)), mark);

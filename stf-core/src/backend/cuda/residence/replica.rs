@@ -65,13 +65,22 @@ pub(super) struct State {
     pub replicas: SmallVec<[Replica; 1]>,
     /// The GPU task that wrote it last, until the host has taken in its verdict.
     pub producer: Option<Arc<Verdict>>,
+    /// Whether the producer is a loop that may make no turn.
+    pub may_be_unwritten: bool,
     pub replicas_made: u64,
 }
 
 impl State {
     pub fn on_host() -> Self {
         let replicas = SmallVec::new();
-        Self { is_on_host: true, has_all_cores: false, replicas, producer: None, replicas_made: 0 }
+        Self {
+            is_on_host: true,
+            has_all_cores: false,
+            replicas,
+            producer: None,
+            may_be_unwritten: false,
+            replicas_made: 0,
+        }
     }
 
     pub fn find(&mut self, id: u64) -> &mut Replica {
