@@ -4,7 +4,7 @@
 //! So kernel code runs on a stack of its own, whose size follows from the kernel. Only the pages
 //! that it touches take memory, and each thread keeps its stacks for the next kernel.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use corosensei::stack::{DefaultStack, Stack};
 
@@ -17,11 +17,13 @@ const BASE_BYTES: usize = 1 << 20;
 /// that the value passes through, and shares no stack slots.
 const COPIES: usize = 16;
 
-/// A kernel takes one stack for its task and one for its pieces, and threads that spin take more.
+/// A kernel takes one stack on each thread, and threads that spin take more.
 const MAX_SPARE: usize = 8;
 
 thread_local! {
     static SPARE: RefCell<Vec<DefaultStack>> = const { RefCell::new(Vec::new()) };
+    /// The bytes of the running stack that no call of `run` has claimed, or 0 on the thread's own.
+    static UNCLAIMED: Cell<usize> = const { Cell::new(0) };
 }
 
 /// The size of a stack.
@@ -44,9 +46,16 @@ impl StackSize {
 
     /// It is not generic, which keeps users' builds short.
     fn run_erased(self, work: &mut dyn FnMut()) -> Result<()> {
-        let mut stack = self.take()?;
-        corosensei::on_stack(&mut stack, work);
-        give_back(stack);
+        if let Some(rest) = UNCLAIMED.get().checked_sub(self.0) {
+            let _claim = Claim(UNCLAIMED.replace(rest));
+            work();
+        } else {
+            // A task runs some of its own pieces, which so need no second switch.
+            let mut stack = Self(self.0.saturating_mul(2)).take()?;
+            let _claim = Claim(UNCLAIMED.replace(self.0));
+            corosensei::on_stack(&mut stack, work);
+            give_back(stack);
+        }
         Ok(())
     }
 
@@ -64,6 +73,15 @@ impl StackSize {
                 self.0 >> 20
             ),
         }
+    }
+}
+
+/// Puts back what was unclaimed before a call of `run`, even if that unwinds.
+struct Claim(usize);
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        UNCLAIMED.set(self.0);
     }
 }
 

@@ -3,7 +3,8 @@
 use stf_core::Accumulator;
 use stf_core::prelude::*;
 
-/// A plain loop sums this many entries accurately. Longer rows are summed in such runs.
+/// A plain loop sums this many entries of `f32` accurately, and any number of `f64`. Longer rows
+/// are summed in such runs.
 const RUN: usize = 64;
 
 /// A sparse matrix as one kernel parameter. Make its argument with [`Csr::bundle`].
@@ -22,7 +23,7 @@ impl<T: Number> Csr<T> {
     /// One element of the product with the vector `x`.
     pub fn row_product(self, row: usize, x: impl Readable<T>) -> T {
         let (start, end) = (self.starts[row], self.starts[row + 1]);
-        if end - start <= RUN {
+        if const { size_of::<T>() == 8 } || end - start <= RUN {
             return self.run_product(start, end, x);
         }
         rarely();

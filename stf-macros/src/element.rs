@@ -26,7 +26,7 @@ pub fn expand(input: &DeriveInput) -> Result<TokenStream> {
         unsafe impl #declared #private::Pod for #name #named #bounds {}
 
         unsafe impl #declared #core::Element for #name #named #bounds {
-            const __HAS_REALS: bool = #(<#types as #core::Element>::__HAS_REALS)||*;
+            const __HAS_F32: bool = #(<#types as #core::Element>::__HAS_F32)||*;
 
             #[inline(always)]
             fn for_each_number(offset: usize, visit: &mut impl FnMut(usize, usize)) {

@@ -36,9 +36,9 @@ pub unsafe trait Value: Copy + 'static {
     note = "for flags, use `u8` in place of `bool`"
 )]
 pub unsafe trait Element: Value + Pod + Send + Sync {
-    /// Whether any of its numbers is a float.
+    /// Whether any of its numbers is an `f32`.
     #[doc(hidden)]
-    const __HAS_REALS: bool;
+    const __HAS_F32: bool;
 
     /// Visits the offset and size of each number in an element that starts at `offset`.
     #[doc(hidden)]
@@ -62,7 +62,7 @@ macro_rules! numbers {
 
         // SAFETY: it is its own only field.
         unsafe impl Element for $number {
-            const __HAS_REALS: bool = matches!(Class::$class, Class::Real);
+            const __HAS_F32: bool = matches!(Class::$class, Class::Real) && size_of::<Self>() == 4;
 
             #[inline(always)]
             fn for_each_number(offset: usize, visit: &mut impl FnMut(usize, usize)) {
@@ -101,7 +101,7 @@ unsafe impl<T: Value, const N: usize> Value for [T; N] {
 
 // SAFETY: the items lie side by side and fill the array.
 unsafe impl<T: Element, const N: usize> Element for [T; N] {
-    const __HAS_REALS: bool = T::__HAS_REALS;
+    const __HAS_F32: bool = T::__HAS_F32;
 
     #[inline(always)]
     fn for_each_number(offset: usize, visit: &mut impl FnMut(usize, usize)) {

@@ -33,8 +33,8 @@ pub struct Accumulator<Op, T> {
     /// The level of the latest terms comes first. As fields rather than an array, the levels stay
     /// in registers.
     levels: (T, T, T, T, T),
-    /// How many values have come since the start or since `end_run`. It stays 0 if `Op` is exact,
-    /// which needs only the first level.
+    /// How many values have come since the start or since `end_run`. It stays 0 if `Op` is exact
+    /// or has `f64`s, which need only the first level.
     terms: u64,
     /// How often the first level has been emptied.
     runs: u64,

@@ -14,7 +14,7 @@ macro_rules! reductions {
         #[device]
         impl<T: $bound> Reduction<T> for $op {
             const COMMUTES: bool = true;
-            const __ROUNDS: bool = $rounds && T::__HAS_REALS;
+            const __ROUNDS: bool = $rounds && T::__HAS_F32;
 
             fn identity() -> T {
                 $identity

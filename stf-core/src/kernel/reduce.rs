@@ -43,10 +43,10 @@ pub trait Reduction<T: Element>: 'static {
     /// operands in a faster way.
     const COMMUTES: bool = false;
 
-    /// Whether it may round its results, so that an [`Accumulator`] has to limit the error. Exact
-    /// operations are spared that, which lets their loops vectorise.
+    /// Whether it may round its results to `f32`, so that an [`Accumulator`] has to limit the error.
+    /// Exact operations are spared that, and so is `f64`: 2^27 of those in order are within 2e-8.
     #[doc(hidden)]
-    const __ROUNDS: bool = T::__HAS_REALS;
+    const __ROUNDS: bool = T::__HAS_F32;
 
     /// The value that changes nothing when combined, and the result over no values.
     fn identity() -> T;
