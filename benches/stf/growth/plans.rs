@@ -39,32 +39,28 @@ pub fn nesting(size: usize) -> Result<Duration> {
     Ok(start.elapsed())
 }
 
-/// Records and runs tasks that each update a random datum from another. There is a datum for every
-/// ten tasks, so edges grow longer with the plan.
+/// Records and runs tasks that each read the results of two random earlier ones.
 pub fn random_edges(size: usize) -> Result<Duration> {
-    let (flow, count) = (flow()?, size / 10);
+    let flow = flow()?;
     let mut state = 1_u64;
     let mut below = |end: usize| {
         state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
         (state >> 33) as usize % end
     };
-    let pairs = Vec::from_iter((0..size).map(|_| {
-        let to = below(count);
-        (to, (to + 1 + below(count - 1)) % count)
-    }));
-    let update = |to: u64, from: u64| to.wrapping_mul(31).wrapping_add(from);
-    let mut expected = Vec::from_iter(0..count as u64);
-    let cells = Vec::from_iter(expected.iter().map(|&value| flow.value(value)));
+    let sources = Vec::from_iter((1..=size).map(|task| [below(task), below(task)]));
+    let update = |one: u64, other: u64| one.wrapping_mul(31).wrapping_add(other);
+    let cells = Vec::from_iter((0..=size).map(|_| flow.value(1)));
     let start = Instant::now();
     let plan = flow.record(|| {
-        pairs.iter().try_for_each(|&(to, from)| {
-            flow.task((cells[to].rw(), &cells[from]), move |(to, from)| *to = update(*to, *from))
-                .map(drop)
+        cells[1..].iter().zip(&sources).try_for_each(|(own, sources)| {
+            let accesses = (own.rw(), sources.map(|at| &cells[at]));
+            flow.task(accesses, move |(own, [one, other])| *own = update(*one, *other)).map(drop)
         })
     })?;
     flow.run(&plan)?.wait()?;
     let time = start.elapsed();
-    pairs.iter().for_each(|&(to, from)| expected[to] = update(expected[to], expected[from]));
+    let mut expected = vec![1];
+    sources.iter().for_each(|&[one, other]| expected.push(update(expected[one], expected[other])));
     for (cell, expected) in cells.iter().zip(expected) {
         ensure!(flow.wait(cell)? == expected, "the tasks ran in a wrong order");
     }

@@ -1,7 +1,6 @@
 //! The edges among the tasks of a plan, without those that others imply.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::{Use, Users};
@@ -10,7 +9,7 @@ use super::{Use, Users};
 pub(crate) type Earlier = SmallVec<[u32; 4]>;
 
 pub(crate) fn predecessors<'a>(tasks: impl IntoIterator<Item = &'a [Use]>) -> Vec<Earlier> {
-    let mut users = HashMap::<u32, Users<u32>>::new();
+    let mut users = HashMap::<u32, Users<u32>>::default();
     let infer = |(uses, task): (&[Use], u32)| {
         let mut earlier = Earlier::new();
         for &Use { slot, mode } in uses {

@@ -1,8 +1,8 @@
 //! What a plan has recorded: its entries, and a slot for each datum that they name.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::Step;
@@ -140,7 +140,7 @@ impl Script {
 
     /// The tasks and loops, without the sections.
     pub fn items(&self) -> Vec<Item<&Step>> {
-        let (mut items, mut enclosing, mut task) = (Vec::new(), Vec::new(), 0);
+        let (mut items, mut enclosing, mut task) = (Vec::with_capacity(self.tasks), Vec::new(), 0);
         for visit in self.entries.walk() {
             match visit {
                 Visit::Task(step, uses) => {

@@ -29,8 +29,8 @@ pub(super) fn wire<'a>(
     engine: Option<&'a Arc<Engine>>,
 ) -> Wiring<'a> {
     let mut wiring = Wiring {
-        stages: Vec::new(),
-        sources: Vec::new(),
+        stages: Vec::with_capacity(script.tasks + 2),
+        sources: Vec::with_capacity(script.tasks + 2),
         options: Vec::new(),
         edges: Vec::new(),
         name,
