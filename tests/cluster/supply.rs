@@ -93,3 +93,13 @@ fn supplied_values_go_only_where_they_are_used() {
     let peak = |rank| Machine::cpu(1).dry_run_rank(rank, 3, program).unwrap().peak_memory();
     assert_eq!([0, 1, 2].map(peak), [8000, 8000, 0]);
 }
+
+#[test]
+fn a_supplier_that_waits_for_the_flow_is_refused() {
+    alone_and_on_clusters(|flow| {
+        let x = flow.data(vec![1, 2]);
+        let copy = flow.data_from(0, || Ok(flow.wait(&x)?));
+        expect_error(copy, ErrorKind::Task, &["`data_from`", "cannot submit or wait"]);
+        Ok(())
+    });
+}

@@ -71,7 +71,7 @@ fn data_moves_only_when_the_copy_there_is_stale() {
         assert_eq!(moves(&|| flow.wait(&y).and_then(|_| flow.wait(&y)).map(drop))?, [0, 1000, 0]);
         assert_eq!(moves(&|| add_on(1))?, [0, 0, 2]);
         assert_eq!(moves(&|| add_on(0))?, [0, 0, 1]);
-        assert_eq!(moves(&|| flow.task(y.write(), |y| y.fill(7)).map(drop))?, [0, 0, 0]);
+        assert_eq!(moves(&|| flow.task(y.overwrite(), |y| y.fill(7)).map(drop))?, [0, 0, 0]);
         assert_eq!(moves(&|| flow.parallel_for(1000, fill(3, x.write())).map(drop))?, [0, 0, 0]);
         assert_eq!(moves(&|| add_on(0))?, [1000, 0, 0]);
         assert_eq!(flow.wait(&y)?, [10; 1000]);

@@ -1,7 +1,7 @@
 //! `write()` keeps what a task leaves alone, and starts from zeros on unwritten or poisoned data.
 
 use stf_core::prelude::*;
-use stf_core::{ErrorKind, Result};
+use stf_core::{ColumnMajor, ErrorKind, Result};
 use stf_kernels::fill;
 
 use crate::common::{cpu_settings, eagerly, everywhere_and_on_ranks, expect_error};
@@ -126,6 +126,51 @@ fn nothing_that_a_failed_task_wrote_is_kept() {
         flow.parallel_for(1, increment(tile.write()).on(place))?;
         assert_eq!(flow.wait(y)?, [1, 0, 0, 0, 0, 0, 0, 5]);
         failed.wait().unwrap_err();
+        Ok(())
+    });
+}
+
+#[test]
+fn a_failed_tile_takes_no_other_with_it_whatever_has_been_waited_for() {
+    on_each_place(|flow, y, place| {
+        let tiles = y.tiles([4])?;
+        for (waits_for_whole, as_plan) in
+            [(false, false), (true, false), (true, true), (false, true)]
+        {
+            flow.parallel_for(8, fill(7, y.write()).on(place))?;
+            let failed = flow.parallel_for(4, store_and_fail(tiles[0].rw()).on(place))?;
+            if waits_for_whole {
+                expect_error(flow.wait(y), ErrorKind::Assertion, &["injected"]);
+            }
+            flow.parallel_for(2, increment(tiles[1].write()).on(place))?;
+            let repair = || {
+                flow.parallel_for(1, increment(y.write()).on(place))?;
+                flow.parallel_for(7..8, increment(y.write()).on(place))
+            };
+            if as_plan { flow.run(&flow.record(repair)?) } else { repair() }?;
+            assert_eq!(flow.wait(y)?, [1, 0, 0, 0, 8, 8, 7, 8]);
+            failed.wait().unwrap_err();
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_repair_in_another_layout_and_earlier_accumulations_survive_a_failed_tile() {
+    everywhere_and_on_ranks(|flow| {
+        // The large array travels between ranks without a copy.
+        for rows in [2, 5000] {
+            let a = flow.array(ColumnMajor([rows, 4]), vec![7; 4 * rows])?;
+            let tiles = a.tiles([rows, 2])?;
+            flow.task(tiles[[0, 1]].accumulate::<op::Add>(), |mut tile| tile[[0, 0]] += 1)?;
+            let fail = Task::new(tiles[[0, 0]].rw(), |_| Err::<(), _>("injected")).fallible();
+            flow.submit(fail.on_rank(flow.ranks() - 1))?.wait().unwrap_err();
+            flow.parallel_for([rows, 1], fill(1, tiles[[0, 0]].write()))?;
+            flow.parallel_for([1, 1], fill(2, a.write()).on_rank(0))?;
+            let mut expected = [1, 0, 7, 7].map(|value| vec![value; rows]).concat();
+            (expected[0], expected[2 * rows]) = (2, 8);
+            assert_eq!(flow.wait(&a)?, expected);
+        }
         Ok(())
     });
 }

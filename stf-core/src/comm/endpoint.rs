@@ -155,6 +155,13 @@ impl Endpoint {
         self.ring();
     }
 
+    /// Comes before `send`, and makes the receiver end with `error` once it has the contents.
+    pub fn send_partial_poison(&self, to: usize, key: u64, error: &Error) {
+        self.with_core(|core| {
+            core.post.send_outcome(to, Frame::PartlyPoisoned { key }, Some(error))
+        });
+    }
+
     pub fn receive(&self, from: usize, key: u64, span: Span, done: Done) {
         self.with_core(|core| core.parcels.receive(&mut core.post, (from, key), span, done));
         self.ring();
@@ -383,6 +390,9 @@ impl Endpoint {
             Frame::Parcel { key } => parcels.on_contents((from, key), Ok(body)),
             Frame::Ready { key, tag, bytes } => {
                 parcels.on_ready(post, (from, key), tag as usize, bytes as usize)
+            }
+            Frame::PartlyPoisoned { key } => {
+                parcels.on_partial_poison((from, key), post.read_outcome(from, body)?);
             }
             Frame::Shipped { key } => {
                 parcels.on_contents((from, key), post.read_outcome(from, body)?.map(|()| &[][..]));

@@ -54,6 +54,8 @@ frames! {
     Ready { key, tag, bytes }
     /// With the outcome of a parcel that comes as bulk, or of one that has failed.
     Shipped { key }
+    /// With a failure that belongs to the parcel that follows, whose contents are valid.
+    PartlyPoisoned { key }
     /// With the outcome of the sender and the ranks below it.
     Arrived { key }
     /// With the outcome of all ranks.

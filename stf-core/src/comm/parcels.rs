@@ -39,6 +39,8 @@ pub(super) struct Parcels {
     tickets: u64,
     early: HashMap<Key, Result<Vec<u8>>>,
     expected: HashMap<Key, Expected>,
+    /// The failures that come with the contents of those parcels, not in their place.
+    partial_poison: HashMap<Key, Error>,
     /// By tag.
     landing: Vec<Key>,
     vacant_tags: Vec<usize>,
@@ -147,6 +149,11 @@ impl Parcels {
         self.conclude(key);
     }
 
+    /// It comes before the contents, and becomes the outcome if they arrive.
+    pub fn on_partial_poison(&mut self, key: Key, outcome: Result<()>) {
+        self.partial_poison.extend(outcome.err().map(|error| (key, error)));
+    }
+
     pub fn on_landed(&mut self, tag: usize) {
         let key = self.landing[tag];
         self.vacant_tags.push(tag);
@@ -165,7 +172,8 @@ impl Parcels {
         if self.expected.get(&key).is_some_and(|it| !it.awaits_bulk && it.outcome.is_some())
             && let Some(Expected { done, outcome: Some(outcome), .. }) = self.expected.remove(&key)
         {
-            done(outcome);
+            let poison = self.partial_poison.remove(&key);
+            done(outcome.and(poison.map_or(Ok(()), Err)));
         }
     }
 

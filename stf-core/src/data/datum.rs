@@ -13,6 +13,7 @@ use std::{fmt, slice};
 
 use super::coverage::{Coverage, unit_of};
 use super::kin::{Kin, Member};
+use super::poison::Poison;
 use super::{Element, Extents, Layout, Mode, Naming, Owner, Whereabouts};
 use crate::error::{Error, ErrorKind, Result, bail};
 use crate::hierarchy::MAX_RANK;
@@ -83,7 +84,7 @@ pub struct Datum {
     object: Option<Box<dyn Any + Send>>,
     pub(crate) kin: OnceLock<Box<Kin>>,
     name: Mutex<Option<Naming>>,
-    poison: Mutex<Option<Error>>,
+    pub(super) poison: Mutex<Option<Poison>>,
     replicas: OnceLock<Arc<dyn Replicas>>,
     pub(super) whereabouts: OnceLock<Box<Mutex<Whereabouts>>>,
     pub(super) owner: Weak<Owner>,
@@ -322,16 +323,6 @@ impl Datum {
         *self.name.lock() = Some(other.naming().with_suffix(suffix));
     }
 
-    /// The failure whose leftovers the datum holds.
-    pub(crate) fn poison(&self) -> Option<Error> {
-        self.poison.lock().clone()
-    }
-
-    pub(crate) fn set_poison(&self, poison: Option<Error>) {
-        // The old error may own user values, so it is dropped after the lock is released.
-        let _old = std::mem::replace(&mut *self.poison.lock(), poison);
-    }
-
     pub(crate) fn allocation(&self) -> Result<Allocation> {
         let layout = Allocation::from_size_align(self.bytes(), self.element.align()).ok();
         let indexable = self.extents.iter().all(|&extent| extent <= i64::MAX as usize);
@@ -365,39 +356,6 @@ impl Datum {
         }
         *memory = Memory { start, owned: Some(layout) };
         Ok(())
-    }
-
-    /// Makes the host's copy fit for a task that writes it and needs no good contents: allocated,
-    /// and zero in place of what a failure has left.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Self::allocate`], and the datum has been brought home.
-    pub(crate) unsafe fn prepare_to_write(&self) -> Result<()> {
-        if self.poison().is_some() {
-            // SAFETY: a writer runs alone.
-            if unsafe { self.is_allocated() } {
-                // SAFETY: as above.
-                unsafe { self.as_bytes_mut() }.fill(0);
-            }
-            self.coverage.set_whole();
-            self.set_poison(None);
-        }
-        // SAFETY: the caller's contract.
-        unsafe { self.allocate() }
-    }
-
-    /// Whether no task has written the datum yet, anywhere.
-    ///
-    /// # Safety
-    ///
-    /// No task that writes the datum is running, other than the caller.
-    pub(crate) unsafe fn is_unwritten(&self) -> bool {
-        // SAFETY: the caller's contract.
-        !self.is_token
-            && self.is_home(Mode::Read)
-            && !unsafe { self.is_allocated() }
-            && self.poison().is_none()
     }
 
     /// # Safety

@@ -37,7 +37,9 @@ pub(crate) struct Member {
 #[derive(Clone)]
 pub(crate) struct Private {
     pub operation: TypeId,
-    /// How the flow clears and combines it.
+    /// Combines the first bytes into the second along a route, on the host.
+    pub combine: fn(&Route, &[u8], &mut [u8]),
+    /// How the flow clears it, and combines it on a GPU.
     pub code: Arc<dyn Any + Send + Sync>,
     pub slot: usize,
 }

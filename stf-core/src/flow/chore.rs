@@ -85,7 +85,8 @@ impl Runtime {
             }
             (Chore::Merge { .. }, Some(private)) => {
                 let (combiner, route) = (Combiner::of(private), member.route().reversed());
-                let on_host = || on_host!(|from, to| (combiner.combine)(&route, from, to));
+                let combine = private.combine;
+                let on_host = || on_host!(|from, to| combine(&route, from, to));
                 let body = launch(gpu, combiner, Some(whole))?.unwrap_or_else(on_host);
                 ("combine", body, Some(datum), (whole, Mode::ReadWrite))
             }

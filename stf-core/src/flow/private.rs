@@ -37,12 +37,13 @@ impl<T: Element, const N: usize> Data<T, N> {
             clear: |bytes| {
                 Reduce::<Op, T>::with_room(|| bytemuck::cast_slice_mut(bytes).fill(Op::identity()))
             },
-            combine: |route, source, target| {
-                Reduce::<Op, T>::with_room(|| combine_along::<Op, T>(route, source, target))
-            },
             plan: plan::<Op, T, N>,
         };
-        let private = Private { operation: TypeId::of::<Op>(), code: Arc::new(code), slot: 0 };
+        let combine = |route: &Route, source: &[u8], target: &mut [u8]| {
+            Reduce::<Op, T>::with_room(|| combine_along::<Op, T>(route, source, target))
+        };
+        let operation = TypeId::of::<Op>();
+        let private = Private { operation, combine, code: Arc::new(code), slot: 0 };
         Accumulate(Self::new(self.owner().datum().private_copy(private)), PhantomData)
     }
 }
@@ -53,7 +54,6 @@ type Plan = fn((&Engine, usize), DatumRef, Option<DatumRef>) -> Result<Box<Launc
 #[derive(Clone, Copy)]
 pub(super) struct Combiner {
     pub clear: fn(&mut [u8]),
-    pub combine: fn(&Route, &[u8], &mut [u8]),
     /// For data that is row-major, and has one shape.
     pub plan: Plan,
 }

@@ -135,8 +135,9 @@ impl Program {
 
     #[cold]
     fn fail(&self, stage: &Stage, accesses: &[Access], team: &Team<'_>, error: Error) {
-        let (log, error) =
-            (&self.current().log, fail(accesses, &self.source(stage).label, error, team));
+        // SAFETY: only a stage whose turn it is makes an attempt.
+        let error = unsafe { fail(accesses, &self.source(stage).label, error, team) };
+        let log = &self.current().log;
         if let Work::Graph(graph) = &stage.work {
             let skipped = Error::poisoned("its CUDA graph", error.root_cause().clone());
             graph.tasks().into_iter().skip(1).for_each(|task| log.add(task, skipped.clone()));

@@ -1,6 +1,6 @@
 //! The sequential model: what each element holds once the operations so far have run in order.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::operation::{Access, Blend, Operation};
 use crate::modelled_region::{Region, points, position};
@@ -10,7 +10,7 @@ pub enum Cell {
     /// After any failure the flow may also have poisoned it, along with the rest of its array.
     Known(u64),
     Poisoned,
-    /// It comes from a `write()` of data that the flow may or may not have poisoned.
+    /// It comes from a `write()` that has kept what a task left which the flow may not have run.
     Unknown,
 }
 
@@ -20,6 +20,9 @@ pub struct Model {
     /// What the program has added to the counts that it shares with others.
     pub counted: u64,
     pub has_failed: bool,
+    /// The cells that have been written since the first failure. The flow may have skipped those tasks,
+    /// for poison elsewhere in an array that they read, and then the cells are poisoned.
+    pub doubtful: HashSet<usize>,
 }
 
 impl Cell {
@@ -52,10 +55,14 @@ impl Model {
 
     /// What a task with that access finds, unless it would not run.
     fn before(&self, region: &Region, access: Access) -> Option<Vec<Cell>> {
-        let all = |cell| Some(vec![cell; region.cells.len()]);
+        let kept = |at: &usize| match self.cells[*at] {
+            _ if self.doubtful.contains(at) => Cell::Unknown,
+            Cell::Poisoned => Cell::Known(0),
+            cell => cell,
+        };
         match (access, self.read(region)) {
-            (Access::Overwrite, _) | (Access::Write, None) => all(Cell::Known(0)),
-            (Access::Write, Some(_)) if self.has_failed => all(Cell::Unknown),
+            (Access::Overwrite, _) => Some(vec![Cell::Known(0); region.cells.len()]),
+            (Access::Write, _) => Some(region.cells.iter().map(kept).collect()),
             // It works on a private copy, so it runs whatever the data holds.
             (Access::Accumulate, _) => Some(self.of(region)),
             (_, cells) => cells,
@@ -63,6 +70,7 @@ impl Model {
     }
 
     fn finish(&mut self, region: &Region, cells: Option<Vec<Cell>>) {
+        self.doubtful.extend(region.cells.iter().filter(|_| self.has_failed));
         self.set(region, cells.unwrap_or_else(|| vec![Cell::Poisoned; region.cells.len()]));
     }
 
@@ -116,8 +124,10 @@ impl Model {
         }
     }
 
-    pub fn repeat(&mut self, turns: u64, body: &[Operation]) {
+    /// A failure in a loop poisons all that it writes, with the arrays that it merges into.
+    fn repeat(&mut self, turns: u64, body: &[Operation]) {
         (0..turns).flat_map(|_| body).for_each(|operation| self.apply(operation));
+        self.doubtful.extend((0..self.cells.len()).filter(|_| self.has_failed));
     }
 }
 

@@ -1,5 +1,6 @@
 //! One random program: it chooses operations, submits them, and compares what it sees with the model.
 
+use std::collections::HashSet;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -84,6 +85,7 @@ impl<'a> Program<'a> {
             cells: values.into_iter().map(Cell::Known).collect(),
             counted: 0,
             has_failed: false,
+            doubtful: HashSet::new(),
         };
         let (plans, events) = (Vec::new(), [Event::new(), Event::new()]);
         let mut program = Self { target, rng, regions, plans, events, model, may_fail };
@@ -199,7 +201,7 @@ impl<'a> Program<'a> {
         }
         self.trace(format_args!("run {operations:?}"));
         match self.target.flow.run(&plan) {
-            Ok(_) => self.model.repeat(1, &operations),
+            Ok(_) => operations.iter().for_each(|it| self.model.apply(it)),
             // Its data has come to overlap, or is not spread as that which it was recorded with.
             Err(error)
                 if rebound.is_some()

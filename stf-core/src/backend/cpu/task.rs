@@ -6,8 +6,8 @@ use smallvec::SmallVec;
 
 use super::payload::Payload;
 use super::{Bond, Failures, Team};
-use crate::data::{Access, Mode};
-use crate::error::{Error, Result, TaskLabel};
+use crate::data::{Access, Mode, salvage};
+use crate::error::{Error, ErrorKind, Result, TaskLabel};
 use crate::sync::{AtomicBool, Ordering};
 use crate::timeline::{Activity, Role};
 use crate::unwind;
@@ -206,7 +206,9 @@ impl Task {
             }
             body(team)
         });
-        let outcome = outcome.map_err(|error| fail(&self.accesses, &self.label, error, team));
+        // SAFETY: this task is running.
+        let outcome =
+            outcome.map_err(|error| unsafe { fail(&self.accesses, &self.label, error, team) });
         // SAFETY: as above.
         unsafe { (*self.payload.get()).put(outcome) };
         // SAFETY: this is the worker's one call.
@@ -270,11 +272,31 @@ pub(crate) unsafe fn prepare(accesses: &[Access], team: &Team<'_>) -> Result<()>
 }
 
 /// Notes a task's failure, and poisons what it writes.
+///
+/// # Safety
+///
+/// It is the turn of a task with those accesses.
 #[cold]
-pub(crate) fn fail(accesses: &[Access], task: &TaskLabel, error: Error, team: &Team<'_>) -> Error {
+pub(crate) unsafe fn fail(
+    accesses: &[Access],
+    task: &TaskLabel,
+    error: Error,
+    team: &Team<'_>,
+) -> Error {
     let error = team.failures().add_of_task(error, task);
-    for access in accesses.iter().filter(|access| access.mode.writes()) {
-        access.datum.set_poison(Some(error.root_cause().clone()));
+    let root = error.root_cause();
+    let is_salvaged = task.is_copy
+        && error.kind() == ErrorKind::Poisoned
+        && !root.is_left_unwritten()
+        && !team.is_dry()
+        // SAFETY: the caller's contract.
+        && unwind::catch(|| unsafe { salvage(accesses) }).unwrap_or(false);
+    for Access { datum, .. } in accesses.iter().filter(|access| access.mode.writes()) {
+        if is_salvaged {
+            datum.set_partial_poison(root.clone());
+        } else {
+            datum.set_poison(Some(root.clone()));
+        }
     }
     error
 }

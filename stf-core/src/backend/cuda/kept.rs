@@ -9,13 +9,13 @@ use smallvec::SmallVec;
 
 use super::driver::Function;
 use super::lanes::Lanes;
-use super::needs::{Needs, Placed};
+use super::needs::{Needs, Placed, Producers};
 use super::residence::Spot;
 use super::service::{Service, Wipe};
 use crate::data::{Mode, Replicas};
 use crate::error::Result;
 
-/// A `write()` whose producer may yet turn out to have failed.
+/// An access whose producer may yet turn out to have failed.
 struct Doubt {
     access: usize,
     /// The stamp that the failure would leave.
@@ -44,6 +44,26 @@ impl Kept {
             if let Some(failed) = residence.check_kept() {
                 let kernel = Service::of(needs.engine.devices[devices.start].gpu)?.wipe;
                 doubts.push(Doubt { access, failed, bytes: it.datum.bytes(), kernel });
+            }
+        }
+        Ok(Self(doubts))
+    }
+
+    /// For one of the flow's own copies, which runs even if an input fails. Each input that may is
+    /// cleared then, so that the output holds only good elements and zeros.
+    pub fn for_copy(needs: Needs<'_>, device: usize, producers: &Producers) -> Result<Self> {
+        let mut doubts = SmallVec::new();
+        for (access, (it, producer)) in needs.accesses.iter().zip(producers).enumerate() {
+            if let Some(producer) = producer.as_ref().filter(|it| !it.leaves_contents())
+                && !needs.engine.is_described()
+            {
+                let kernel = Service::of(needs.engine.devices[device].gpu)?.wipe;
+                doubts.push(Doubt {
+                    access,
+                    failed: producer.serial,
+                    bytes: it.datum.bytes(),
+                    kernel,
+                });
             }
         }
         Ok(Self(doubts))

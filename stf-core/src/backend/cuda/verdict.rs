@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::task::{Poll, Waker};
 use std::thread;
@@ -16,7 +16,7 @@ use super::lanes::{Lanes, Mark};
 use super::report::{Report, Reporter};
 use crate::backend::cpu::Failures;
 use crate::data::Naming;
-use crate::error::{Error, Result, TaskLabel};
+use crate::error::{Error, ErrorKind, Result, TaskLabel};
 use crate::sync::Mutex;
 
 /// Each device's part of a task has one. Issuing waits when all are taken.
@@ -28,6 +28,8 @@ pub(super) type Reports = SmallVec<[Raw<*mut Report>; 1]>;
 pub(crate) struct Verdict {
     engine: Arc<Engine>,
     pub(super) serial: u64,
+    /// Whether the task is one of the flow's own copies, which leave partial poison.
+    is_copy: AtomicBool,
     /// Set when the task is issued.
     end: OnceLock<Mark>,
     outcome: OnceLock<Result<()>>,
@@ -45,6 +47,7 @@ impl Verdict {
         Arc::new(Self {
             engine,
             serial,
+            is_copy: AtomicBool::new(false),
             end: OnceLock::new(),
             outcome: OnceLock::new(),
             details: OnceLock::new(),
@@ -58,6 +61,17 @@ impl Verdict {
 
     pub(super) fn outcome(&self) -> Option<&Result<()>> {
         self.outcome.get()
+    }
+
+    /// Whether its output has contents even if an input has failed.
+    pub(super) fn leaves_contents(&self) -> bool {
+        let is_own_failure =
+            |it: &Result<()>| it.as_ref().is_err_and(|it| it.kind() != ErrorKind::Poisoned);
+        self.is_copy.load(Ordering::Relaxed) && !self.outcome().is_some_and(is_own_failure)
+    }
+
+    pub(super) fn mark_as_copy(&self) {
+        self.is_copy.store(true, Ordering::Relaxed);
     }
 
     pub(super) fn issue(&self, end: Mark) {

@@ -10,7 +10,7 @@ use super::Round;
 use crate::backend::cpu::{Options, Preparation, SharedNode, Team, prepare};
 use crate::comm::{Done, Endpoint, Span, is_bulk};
 use crate::data::{Access, DatumRef, Mode};
-use crate::error::{Error, Result, TaskLabel};
+use crate::error::{Error, ErrorKind, Result, TaskLabel};
 use crate::flow::runtime::{Purpose, Submission};
 use crate::graph::Action;
 
@@ -81,8 +81,18 @@ impl Round<'_> {
         self.exchange(("send", &route), &[access], end, move |endpoint, team, done| {
             // SAFETY: it is the turn of a task that reads it. So does the end of a bulk send, and a small
             // parcel has been copied, or given up, when `send` returns.
-            let contents = unsafe { prepare(&[access], team).map(|()| span_of(access.datum)) };
-            endpoint.send(to, key, (bytes, contents.map_err(root)), done);
+            let contents = match unsafe { prepare(&[access], team) } {
+                Err(error)
+                    if error.kind() == ErrorKind::Poisoned && access.datum.is_partly_poisoned() =>
+                {
+                    endpoint.send_partial_poison(to, key, &error);
+                    Ok(())
+                }
+                prepared => prepared.map_err(root),
+            };
+            // SAFETY: as above.
+            let contents = contents.map(|()| unsafe { span_of(access.datum) });
+            endpoint.send(to, key, (bytes, contents), done);
         })
     }
 
@@ -138,7 +148,7 @@ impl Round<'_> {
         )
     }
 
-    /// Poisons each rank's `band` if any of them is poisoned. The elements stay where they are.
+    /// Poisons each rank's `band` if any of them is wholly poisoned. The elements stay where they are.
     pub(super) fn share_poison(&mut self, band: DatumRef) -> Result<()> {
         let (key, route) = (self.next_key(), || "among all ranks".to_owned());
         let accesses = [Access { datum: band, mode: Mode::Write }];
@@ -148,7 +158,8 @@ impl Round<'_> {
             End::Poisoning(band),
             move |endpoint, _, done| {
                 band.replicas().inspect(|replicas| replicas.await_writer());
-                endpoint.agree_then(key, band.poison().map_or(Ok(()), Err), done);
+                let failure = band.poison().filter(|_| band.is_wholly_poisoned());
+                endpoint.agree_then(key, failure.map_or(Ok(()), Err), done);
             },
         )
     }
@@ -193,7 +204,13 @@ impl Round<'_> {
             Submission::new(label, accesses, options, Purpose::Housekeeping),
             move |_| {
                 if let End::Poisoning(datum) = end {
-                    datum.set_poison(ended.outcome.get().and_then(|it| it.clone().err()));
+                    // Only partial poison travels as more than its root cause.
+                    match ended.outcome.get().and_then(|it| it.clone().err()) {
+                        Some(error) if error.kind() == ErrorKind::Poisoned => {
+                            datum.set_partial_poison(root(error))
+                        }
+                        failure => datum.set_poison(failure),
+                    }
                 }
                 Ok(())
             },

@@ -57,7 +57,9 @@ impl Flow {
         runtime.begin_waiting("wait for a rank's values")?;
         self.check_rank(rank)?;
         let make = || {
-            let (extents, values) = supply().map_err(|it| Error::other(it).in_task(&label))?;
+            // As in a task, a call that submits or waits is refused: the other ranks would not make it.
+            let supplied = unwind::catch(|| supply().map_err(Error::other));
+            let (extents, values) = supplied.map_err(|it| it.in_task(&label))?;
             check_extents(extents, values.len()).map_err(|it| it.in_task(&label))?;
             Ok(Datum::owning(extents, values))
         };

@@ -90,7 +90,8 @@ impl Flow {
         self.runtime.pool.holds.add(&latch.node, move || {
             let cause =
                 "deadlock: the gate is closed, and nobody is left to open it; open it before \
-                 waiting, or give it to another thread with `into_shared`";
+                 waiting or dropping the flow, or give it to another thread with `into_shared` and wait \
+                 for its work";
             stuck.lift(Err(Error::new(ErrorKind::Deadlock, cause)));
         });
         event.set(Record { token, task, moment });

@@ -72,6 +72,8 @@ pub(crate) struct Pool {
     pub workers: usize,
     pub journal: Option<Arc<Journal>>,
     pub is_checking: bool,
+    /// Whether it is for a dry run, whose data has no memory.
+    is_dry: bool,
     pub patience: Duration,
     pub holds: Holds,
     pub waits: CachePadded<Waits>,
@@ -106,6 +108,7 @@ impl Pool {
             workers,
             journal,
             is_checking: check.is_some(),
+            is_dry: false,
             patience,
             holds: Holds::default(),
             waits: CachePadded::default(),
@@ -128,7 +131,9 @@ impl Pool {
 
     /// For a dry run, which submits nothing.
     pub fn without_threads(workers: usize) -> Arc<Self> {
-        Self::new(Crew { workers, ..Crew::default() }, None, None)
+        let mut pool = Self::new(Crew { workers, ..Crew::default() }, None, None);
+        Arc::get_mut(&mut pool).expect("it has just been made").is_dry = true;
+        pool
     }
 
     /// With a `check` seed, the pool is in check mode.

@@ -41,6 +41,11 @@ impl Team<'_> {
         self.pool.is_checking
     }
 
+    /// Whether the flow is a dry run.
+    pub fn is_dry(&self) -> bool {
+        self.pool.is_dry
+    }
+
     /// How long a kernel's thread may do nothing but wait for another.
     #[inline]
     pub fn patience(&self) -> Duration {

@@ -17,6 +17,8 @@ pub(super) struct Party {
     pub name: Naming,
     /// If its contents matter: a failure that is known to have left it, or a producer whose verdict was out.
     pub input: Result<Option<Arc<Verdict>>>,
+    /// Whether any poison of the input is partial.
+    pub keeps_contents: bool,
     /// If it is written.
     pub output: Option<Arc<Verdict>>,
 }

@@ -18,6 +18,9 @@ use crate::graph::{Kind, Turns, Use, Uses, predecessors, summarise};
 /// The stamp of an input that has failed outside the graph. An item's is its record's number + 2.
 pub(super) const OUTSIDE: u64 = 1;
 
+/// The same for partial poison. Only `wipe` in `service.cuh` tells the two apart.
+pub(super) const OUTSIDE_IN_PART: u64 = OUTSIDE | 1 << 63;
+
 /// The offsets of a loop's flags in its `Record` of `service.cuh`.
 const HAS_FAILED: u64 = 0;
 const PASSES_POISON: u64 = 8;

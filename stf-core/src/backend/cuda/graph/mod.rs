@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 pub(super) use self::aftermath::Aftermath;
 use self::aftermath::Party;
-use self::build::{Built, OUTSIDE};
+use self::build::{Built, OUTSIDE, OUTSIDE_IN_PART};
 use self::outline::{Outline, WORKSPACES, walk};
 use super::described::Decision;
 use super::engine::{Engine, State, lane_name};
@@ -91,6 +91,7 @@ impl Graph {
         };
         let party = |access: &Access| Party {
             name: access.datum.naming(),
+            keeps_contents: needs.residence(&access.datum).keeps_contents(),
             input: input(access),
             output: access.mode.writes().then(|| Verdict::new(engine)),
         };
@@ -123,12 +124,8 @@ impl Graph {
                 Ok(producer) => producer.as_ref().map(|producer| (outer, producer.serial)),
                 Err(_) => Some((*memory + outline.zero(), 0)),
             };
-            inputs.extend(source.map(|(from, failed)| Relay {
-                from,
-                failed,
-                to: inner,
-                stamp: OUTSIDE,
-            }));
+            let stamp = if party.keeps_contents { OUTSIDE_IN_PART } else { OUTSIDE };
+            inputs.extend(source.map(|(from, failed)| Relay { from, failed, to: inner, stamp }));
             let relay = |stamp| Relay { from: inner, failed: built.writers[at], to: outer, stamp };
             outputs.extend(party.output.as_ref().map(|verdict| relay(verdict.serial)));
         }

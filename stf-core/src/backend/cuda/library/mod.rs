@@ -16,7 +16,7 @@ use super::kept::Kept;
 use super::needs::{Needs, Placed};
 use super::service::{Relay, Service};
 use super::verdict::Verdict;
-use crate::data::Access;
+use crate::data::{Access, Replicas};
 use crate::error::Result;
 use crate::timeline::Meter;
 use crate::unwind;
@@ -39,8 +39,21 @@ impl Job<'_> {
     pub unsafe fn call(&self, Library { device, body, meter }: &Library) -> Result<()> {
         let (engine, accesses) = (self.verdict.engine(), self.accesses);
         let (needs, gpu) = (Needs { engine, accesses }, engine.devices[*device].gpu);
+        if self.label.is_copy && accesses.iter().all(|it| it.datum.member().is_none()) {
+            // Whether rows are partly or wholly poisoned decides what is copied, so it has to be known.
+            let residences =
+                accesses.iter().filter(|it| it.mode.fetches()).map(|it| needs.residence(&it.datum));
+            residences.filter(|it| it.keeps_contents()).for_each(|it| it.await_writer());
+        }
         let producers = needs.producers()?;
-        let kept = Kept::new(needs, *device..device + 1)?;
+        // Bands are left out: a task that fails on one rank's band has failed on all.
+        let is_copy = self.label.is_copy && accesses.iter().any(|it| it.datum.member().is_some());
+        let kept = if is_copy {
+            self.verdict.mark_as_copy();
+            Kept::for_copy(needs, *device, &producers)?
+        } else {
+            Kept::new(needs, *device..device + 1)?
+        };
         let (room, mut placed) =
             engine.with_room_alone(accesses, |it| needs.place(*device, &[], it))?;
         let relays = self.relays(&placed, &producers);

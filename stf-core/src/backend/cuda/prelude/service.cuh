@@ -49,7 +49,9 @@ struct Wipe {
 extern "C" __global__ void __launch_bounds__(256)
 wipe(const __grid_constant__ Wipe own) {
     // clang-format on
-    if ((*own.stamp << 1 >> 1) != own.failed) return;
+    // Partial poison from outside a graph leaves the contents as they are.
+    const u64 outside_in_part = 1ull | 1ull << 63;
+    if ((*own.stamp << 1 >> 1) != own.failed || *own.stamp == outside_in_part) return;
     for (u64 at = threadIdx.x; at < own.bytes; at += blockDim.x) own.elements[at] = 0;
 }
 

@@ -84,10 +84,19 @@ impl Residence {
         }
     }
 
-    /// For a `write()`: drops contents that are known to be poisoned, so that the task starts from
-    /// zeros. If the producer's verdict is still out, this gives the stamp that its failure leaves.
+    /// Whether the datum has contents even if it is, or turns out to be, poisoned.
+    pub fn keeps_contents(&self) -> bool {
+        match self.datum.poison() {
+            Some(_) => self.datum.is_partly_poisoned(),
+            None => self.state.lock().producer.as_ref().is_some_and(|it| it.leaves_contents()),
+        }
+    }
+
+    /// For a `write()`: drops contents that a failure is known to have left, so that the task starts
+    /// from zeros. If the producer's verdict is still out, this gives the stamp that its failure leaves.
     pub fn check_kept(&self) -> Option<u64> {
         match self.check_input() {
+            _ if self.keeps_contents() => None,
             Ok(producer) => producer.map(|producer| producer.serial),
             Err(poisoned) => {
                 self.datum.set_poison(Some(poisoned.root_cause().clone()));

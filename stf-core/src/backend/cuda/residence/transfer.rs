@@ -10,7 +10,7 @@ use crate::backend::cuda::lanes::Mark;
 use crate::backend::cuda::service::{self, Relay};
 use crate::backend::cuda::staging::Cargo;
 use crate::data::{Datum, Holding, Route};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::sync::MutexGuard;
 
 /// Memory for what is gathered from an array on the host, or is to be scattered there.
@@ -49,7 +49,7 @@ impl Residence {
         let (device, address, held, mut uses) =
             (replica.device, replica.address, replica.held, replica.uses());
         // SAFETY: it is the turn of the caller's task.
-        if !unsafe { datum.is_allocated() } || datum.poison().is_some() {
+        if !unsafe { datum.is_allocated() } || datum.is_wholly_poisoned() {
             // A `write()` of unwritten or poisoned data starts from zeros.
             // SAFETY: the replica has that many bytes, and this follows all their uses.
             let zero = |stream: &Stream| unsafe { stream.zero(address, held.bytes(datum)) };
@@ -152,15 +152,20 @@ impl Residence {
     /// Waits for the last writer's verdict, and turns a failure into poison.
     pub(super) fn settle(&self, _fetching: &MutexGuard<'_, ()>) {
         let producer = self.state.lock().producer.clone();
-        let failure: Option<Error> = producer.and_then(|producer| producer.wait().err());
+        let failure = producer.as_ref().and_then(|producer| producer.wait().err());
         let mut state = self.state.lock();
         state.producer = None;
         if let Some(failure) = failure.filter(|_| self.datum.poison().is_none()) {
-            self.datum.set_poison(Some(failure.root_cause().clone()));
+            let root = failure.root_cause().clone();
+            if producer.is_some_and(|producer| producer.leaves_contents()) {
+                self.datum.set_partial_poison(root);
+            } else {
+                self.datum.set_poison(Some(root));
+            }
         }
     }
 
-    /// Downloads the contents, unless they are on the host or poisoned.
+    /// Downloads the contents, unless they are on the host or wholly poisoned.
     ///
     /// # Safety
     ///
@@ -168,7 +173,7 @@ impl Residence {
     pub(super) unsafe fn fetch(&self, fetching: &MutexGuard<'_, ()>) -> Result<()> {
         self.settle(fetching);
         let (datum, state) = (&*self.datum, self.state.lock());
-        if state.is_on_host || datum.is_token() || datum.poison().is_some() {
+        if state.is_on_host || datum.is_token() || datum.is_wholly_poisoned() {
             return Ok(());
         }
         let describe = |(at, share): (usize, Holding)| {
