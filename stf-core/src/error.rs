@@ -98,7 +98,7 @@ pub(crate) struct TaskLabel {
     pub location: &'static Location<'static>,
     /// In a cluster, what the ranks' parts of one task have in common. It wraps round.
     pub serial: Option<NonZeroU32>,
-    /// Whether the flow has added the task, to copy between an array and its regions or bands.
+    /// Whether the task only moves data: between an array and its regions or bands, or for a freeze.
     pub is_copy: bool,
 }
 

@@ -141,6 +141,7 @@ fn a_failed_tile_takes_no_other_with_it_whatever_has_been_waited_for() {
             let failed = flow.parallel_for(4, store_and_fail(tiles[0].rw()).on(place))?;
             if waits_for_whole {
                 expect_error(flow.wait(y), ErrorKind::Assertion, &["injected"]);
+                assert!(flow.freeze_mut(y).is_err());
             }
             flow.parallel_for(2, increment(tiles[1].write()).on(place))?;
             let repair = || {

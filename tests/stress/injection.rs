@@ -88,7 +88,7 @@ fn submit(flow: &Flow, random: &mut Rng, data: &mut Vec<Data<u64>>) -> Step {
             .parallel_for(LENGTH, fold_in(salt, fails, a, b, out.write()).on(place))
             .map(Submitted::Kernel),
         None => flow
-            .task((a, b, out.write()), move |(a, b, out)| {
+            .task((a, b, out.overwrite()), move |(a, b, out)| {
                 if fails {
                     // Unlike `panic!`, this prints nothing.
                     resume_unwind(Box::new("injected"));

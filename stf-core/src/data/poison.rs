@@ -83,8 +83,14 @@ impl Datum {
 ///
 /// It is the turn of a task with those accesses.
 pub(crate) unsafe fn salvage(accesses: &[Access]) -> Result<bool> {
-    let &[Access { datum: source, .. }, Access { datum: target, mode }] = accesses else {
-        return Ok(false);
+    let (source, Access { datum: target, mode }) = match *accesses {
+        [source, target] => (source.datum, target),
+        // A freeze that fails has lent nothing, so the datum stays as it is.
+        [Access { datum, .. }] => {
+            datum.replicas().inspect(|replicas| replicas.await_writer());
+            return Ok(datum.is_partly_poisoned());
+        }
+        _ => return Ok(false),
     };
     // SAFETY: the caller's contract.
     unsafe {

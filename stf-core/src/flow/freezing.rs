@@ -161,8 +161,10 @@ impl Flow {
         mode: Mode,
         gpu: Option<usize>,
     ) -> Result<Loan<T, N>> {
-        let (label, access) =
-            (TaskLabel::here("freeze"), Access { datum: data.owner().datum(), mode });
+        let (label, access) = (
+            TaskLabel { is_copy: true, ..TaskLabel::here("freeze") },
+            Access { datum: data.owner().datum(), mode },
+        );
         unwind::refuse_in_task("submit or wait")?;
         self.runtime.begin_waiting("freeze data")?;
         if matches!(self.runtime.diversions.regime, Regime::Dry(_)) {
