@@ -43,8 +43,9 @@ impl Idle {
         self.searching.load(SeqCst) + self.asleep.load(SeqCst)
     }
 
-    pub fn start_searching(&self) {
-        self.searching.fetch_add(1, SeqCst);
+    /// Returns how many search now.
+    pub fn start_searching(&self) -> usize {
+        self.searching.fetch_add(1, SeqCst) + 1
     }
 
     /// Returns whether the caller was the last searcher.

@@ -12,6 +12,10 @@ use crate::timeline::{Journal, Track};
 /// keep pulling cache lines from under the submitter; this lets a batch gather.
 const THEFT_INTERVAL: Duration = Duration::from_micros(3);
 
+/// A thief of tasks that are shorter than this waits one `THEFT_INTERVAL` for each idle worker.
+/// Otherwise, with many workers, some thief would disturb the submitter at every task.
+const SHORT_TASK: Duration = Duration::from_micros(1);
+
 const PETTY_LOOT: usize = 32;
 
 /// A narrow stretch of a plan whose tasks are shorter than this runs faster on one core.
@@ -23,9 +27,22 @@ const ABSTENTION: Duration = Duration::from_micros(40);
 struct Theft {
     since: Spin,
     pause: Duration,
+    is_of_plan: bool,
     /// Whether it took a few stages of a plan, and left the victim about as few.
     is_petty: bool,
     tasks_run: u32,
+}
+
+impl Theft {
+    /// For a thief that has run out of tasks, and is now one of that many `searchers`.
+    fn choose_pause(&mut self, searchers: usize) {
+        let took_less_than = |each: Duration| self.since.is_younger_than(each * self.tasks_run);
+        if std::mem::take(&mut self.is_petty) && took_less_than(TINY_TASK) {
+            (self.since, self.pause) = (Spin::start(), ABSTENTION);
+        } else if searchers > 1 && !self.is_of_plan && took_less_than(SHORT_TASK) {
+            self.pause = THEFT_INTERVAL * searchers as u32;
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -182,13 +199,8 @@ impl<'a> Worker<'a> {
     fn search(&mut self, when_idle: WhenIdle, stop: impl Fn() -> bool) -> Option<Found> {
         let Team { pool, seat, .. } = self.team;
         let mut found = None;
-        if let Some(theft) = &mut self.last_theft
-            && std::mem::take(&mut theft.is_petty)
-            && theft.since.is_younger_than(TINY_TASK * theft.tasks_run)
-        {
-            (theft.since, theft.pause) = (Spin::start(), ABSTENTION);
-        }
-        pool.idle.start_searching();
+        let searchers = pool.idle.start_searching();
+        self.last_theft.iter_mut().for_each(|theft| theft.choose_pause(searchers));
         loop {
             let (endpoint, mut is_busy) = (pool.endpoint.get(), false);
             let over = spin_until(|| {
@@ -225,6 +237,7 @@ impl<'a> Worker<'a> {
         self.last_theft = node.map(|node| Theft {
             since: Spin::start(),
             pause: THEFT_INTERVAL,
+            is_of_plan: node.is_gate(),
             is_petty: node.is_gate() && pool.ready.queued(seat) < PETTY_LOOT,
             tasks_run: 0,
         });
