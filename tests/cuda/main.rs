@@ -7,6 +7,7 @@ mod common;
 mod errors;
 mod eviction;
 mod expressions;
+mod indexing;
 #[allow(unsafe_code, reason = "it launches kernels and calls the driver")]
 mod library;
 mod mixing;
@@ -14,3 +15,4 @@ mod mixing;
 mod queues;
 mod resources;
 mod source;
+mod tiling;

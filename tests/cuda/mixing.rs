@@ -18,8 +18,8 @@ fn data_follows_its_tasks_whatever_its_size() {
         x[i.index() * 1000] += 1;
     }
     on(mixed_settings(2), |flow| {
-        // The last is more than the pinned memory holds.
-        for len in [1_usize, 999, (21 << 20) + 3] {
+        // The last is more than the pinned memory holds, and two threads copy it.
+        for len in [1_usize, 999, (37 << 20) + 3] {
             let mut expected: Vec<_> = (0..len).map(|at| (at % 241) as u8).collect();
             let x = flow.data(expected.clone());
             for device in [1, 2, 0, 2, 1] {

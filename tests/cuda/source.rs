@@ -48,3 +48,76 @@ fn a_kernel_prints_as_readable_code_that_includes_nothing() -> stf_core::Result<
     insta::assert_snapshot!(source.split_once("// The kernel.\n").unwrap().1);
     Ok(())
 }
+
+#[test]
+fn only_barriers_that_all_threads_reach_together_are_aligned() -> stf_core::Result<()> {
+    macro_rules! is_uniform {
+        ($flow:ident, |$block:ident, $x:ident| $body:block) => {{
+            #[kernel]
+            async fn waiting(th: thread_hierarchy![par(_), con(64)], $x: View<usize>) {
+                let ($block, _) = (th.inner(), $x.len());
+                $body
+            }
+            let work = waiting(&$flow.data(vec![0])).widths([1]);
+            $flow.compile(&work)?;
+            work.cuda_source().contains("is_uniform = true")
+        }};
+    }
+    let flow = settings(1, 1).build()?;
+    assert!(is_uniform!(flow, |block, x| {
+        for _ in 0..x[0] {
+            if x[block.rank()] > 0 {
+                assert!(block.rank() > 0);
+            }
+            stf_kernels::block_reduce::<op::Add, usize>(block, block.rank()).await;
+        }
+    }));
+    assert!(!is_uniform!(flow, |block, x| {
+        if x[block.rank()] > 0 {
+            return;
+        }
+        block.sync().await;
+    }));
+    assert!(!is_uniform!(flow, |block, x| {
+        let (mut turns, mut next) = (3, 3);
+        while turns > 0 {
+            block.sync().await;
+            turns = next;
+            if block.rank() == 0 {
+                next = 0;
+            }
+        }
+    }));
+    assert!(!is_uniform!(flow, |block, x| {
+        for turn in 0..3 {
+            block.sync().await;
+            if block.rank() == turn {
+                break;
+            }
+        }
+    }));
+    assert!(!is_uniform!(flow, |block, x| {
+        if block.scratch::<u8, 1>()[0] == 0 {
+            block.sync().await;
+        }
+    }));
+    Ok(())
+}
+
+#[test]
+fn a_loop_over_a_range_gets_a_version_without_checks() -> stf_core::Result<()> {
+    #[kernel]
+    fn gather(i: Point, picks: View<u32>, x: View<f32>, out: ViewMut<f32>) {
+        let weights = [0.5, 1.0, 2.0];
+        for at in i.index()..picks.len() {
+            out[i] += weights[at % 3] * x[picks[at] as usize];
+        }
+    }
+    let flow = settings(1, 1).build()?;
+    let work = gather(&flow.data(vec![0]), &flow.data(vec![0.0]), flow.data(vec![0.0]).rw());
+    flow.compile(&work)?;
+    let source = work.cuda_source();
+    let (_, kernel) = source.split_once("namespace fn {\n\n").unwrap();
+    insta::assert_snapshot!(kernel.split_once("\n}  // namespace fn").unwrap().0);
+    Ok(())
+}

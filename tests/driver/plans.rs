@@ -1,7 +1,7 @@
 //! Plans as CUDA graphs, and dry runs beside real ones.
 
 use stf_core::prelude::*;
-use stf_core::{GpuModel, Machine, Plan, Result, Transfer};
+use stf_core::{ErrorKind, GpuModel, Machine, Plan, Result, Transfer};
 use stf_kernels::{axpy, dot, fill};
 
 use crate::common::settings;
@@ -46,6 +46,31 @@ fn a_graph_is_made_once_and_updated_in_place() {
         let destroyed = count("cuGraphExecDestroy");
         drop(plan);
         assert_eq!(count("cuGraphExecDestroy"), destroyed + 1);
+        Ok(())
+    });
+}
+
+#[test]
+#[ignore = "needs the simulated driver: `scripts/test-all cuda`"]
+fn a_plan_in_which_nothing_can_fail_is_one_launch_and_still_passes_poison_on() {
+    on_gpus(1, |flow| {
+        let (x, y) = (on_device(flow, 1)?, on_device(flow, 0)?);
+        let plan = adding(flow, &x, &y, 2)?;
+        let calls = ["cuGraphLaunch", "cuLaunchKernel", "cuMemsetD8Async"];
+        let run_twice =
+            || counting(calls, || flow.run(&plan).and_then(|_| flow.run(&plan))?.wait());
+        assert_eq!(run_twice()?, [2, 0, 0]);
+
+        let short = flow.data(vec![1]);
+        let failing = flow.parallel_for(100, axpy(1, &short, x.rw()))?;
+        let (run, follower) = (flow.run(&plan)?, flow.parallel_for(100, axpy(1, &y, x.rw()))?);
+        let kinds = [failing, run, follower].map(|task| task.wait().unwrap_err().kind());
+        assert_eq!(kinds, [ErrorKind::Index, ErrorKind::Poisoned, ErrorKind::Poisoned]);
+
+        flow.parallel_for(100, fill(3, x.write()))?;
+        flow.parallel_for(100, fill(0, y.write()))?;
+        assert_eq!(run_twice()?[0], 2);
+        assert_eq!(flow.wait(&y)?, [12; 100]);
         Ok(())
     });
 }

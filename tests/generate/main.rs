@@ -2,6 +2,7 @@
 
 mod control_flow;
 mod expressions;
+mod indexing;
 
 use std::path::Path;
 use std::{env, fs};
@@ -15,6 +16,7 @@ fn main() {
     // Each takes the optimiser seconds.
     let count = if env::var("PROFILE").unwrap() == "release" { 6 } else { 24 };
     write("expressions.rs", expressions::kernels(Rng::with_seed(seed))).unwrap();
+    write("indexing.rs", indexing::kernels(Rng::with_seed(seed))).unwrap();
     write("control_flow.rs", control_flow::kernels(Rng::with_seed(seed), count)).unwrap();
     println!("cargo::rerun-if-changed=generate\ncargo::rerun-if-env-changed=STF_TEST_SEED");
 }

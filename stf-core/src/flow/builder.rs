@@ -195,6 +195,7 @@ impl Builder {
             caps,
             patience,
             own_gpus,
+            workers,
             ..Devices::default()
         };
         match named {

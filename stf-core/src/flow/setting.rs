@@ -20,6 +20,7 @@ pub(super) struct Devices {
     pub journal: Option<Arc<Journal>>,
     pub is_checking: bool,
     pub measures: bool,
+    pub workers: usize,
     pub caps: Vec<usize>,
     pub patience: Duration,
     /// The ordinals of this rank's share of the GPUs; `None` for a single rank.
@@ -79,7 +80,15 @@ impl Devices {
         })?;
         let caps = Vec::from_iter(self.caps.iter().copied().cycle().take(gpus));
         let (journal, measures, patience) = (self.journal.as_ref(), self.measures, self.patience);
-        let gpus = Gpus { ordinals, models: &[], caps: &caps, journal, measures, patience };
+        let gpus = Gpus {
+            ordinals,
+            models: &[],
+            caps: &caps,
+            journal,
+            measures,
+            patience,
+            workers: self.workers,
+        };
         self.engine = Some(Engine::new(gpus)?);
         self.add(Kind::Cuda, ordinals.len());
         Ok(())

@@ -4,6 +4,7 @@
 //! order of evaluation is the order of the statements.
 
 use std::any::TypeId;
+use std::collections::BTreeSet;
 use std::ops::Deref;
 use std::panic::Location;
 use std::rc::Rc;
@@ -62,6 +63,37 @@ impl Expr {
         test(self) || self.operands.iter().any(|operand| operand.any(test))
     }
 
+    /// The variable that this place, or reference to one, is part of. Memory is part of none.
+    pub fn root(&self) -> Option<usize> {
+        match self.op {
+            _ if self.memory().is_some() => None,
+            Op::Variable(variable) => Some(variable),
+            Op::Field(_) | Op::Item | Op::Deref | Op::Address => self.operands[0].root(),
+            _ => None,
+        }
+    }
+
+    /// A copy in which `change` has replaced some parts. It sees the outer ones first.
+    pub fn replace(&self, change: &mut impl FnMut(&Expr) -> Option<Expr>) -> Expr {
+        change(self).unwrap_or_else(|| {
+            let operands = self.operands.iter().map(|operand| operand.replace(change)).collect();
+            Self::new(self.op.clone(), operands, self.ty.clone())
+        })
+    }
+
+    /// The level that a call such as `rank_at(1)` asks about, if that is a constant and in view.
+    pub fn constant_level(&self) -> Option<usize> {
+        let (Op::Intrinsic { name: "rank_at" | "size_at", .. }, [threads, level]) =
+            (&self.op, &self.operands[..])
+        else {
+            return None;
+        };
+        let (Type::Threads(levels), Op::Constant(bits)) = (&threads.ty, &level.op) else {
+            return None;
+        };
+        Some(bits[0] as usize).filter(|&level| level < levels.len())
+    }
+
     /// The view or scratch memory that this place lies in.
     pub fn memory(&self) -> Option<&Expr> {
         let base = self.operands.first().filter(|_| matches!(self.op, Op::Field(_) | Op::Item))?;
@@ -105,7 +137,20 @@ pub(crate) struct Variable {
 
 pub(crate) type Block = Vec<Statement>;
 
-#[derive(Debug)]
+/// Which form of a `for` loop this is; see `versioning.rs`.
+#[derive(Clone, Debug)]
+pub(crate) enum Version {
+    Only,
+    /// It runs only if the unchecked one cannot.
+    Checked,
+    /// Each turn starts by giving these variables their values. Those are loads that depend on no
+    /// earlier turn and cannot fail, so they can be made any number of turns ahead.
+    Unchecked {
+        loads: Vec<(usize, Expr)>,
+    },
+}
+
+#[derive(Clone, Debug)]
 pub(crate) enum Statement {
     Let(usize, Option<Expr>),
     Assign(Expr, Expr),
@@ -123,6 +168,7 @@ pub(crate) enum Statement {
         label: usize,
         item: usize,
         over: Expr,
+        version: Version,
         body: Block,
     },
     Labelled {
@@ -135,7 +181,8 @@ pub(crate) enum Statement {
 }
 
 impl Statement {
-    /// The expressions that it evaluates first and once, and the blocks inside it.
+    /// The expressions that it evaluates first and once, and the blocks inside it. The loads of a
+    /// `Version::Unchecked` are in neither, so analyses come before `version_loops`.
     pub fn contents(&self) -> (Vec<&Expr>, Vec<&Block>) {
         match self {
             Self::Let(_, value) | Self::Return(value) => (value.iter().collect(), vec![]),
@@ -162,6 +209,34 @@ impl Statement {
     }
 }
 
+/// Visits each statement of `block` before those inside it.
+pub(crate) fn for_each_statement<'a>(
+    block: &'a [Statement],
+    visit: &mut impl FnMut(&'a Statement),
+) {
+    for statement in block {
+        visit(statement);
+        statement.contents().1.into_iter().for_each(|inner| for_each_statement(inner, visit));
+    }
+}
+
+/// Like `for_each_statement`, for changing them.
+pub(crate) fn for_each_mut(block: &mut [Statement], visit: &mut impl FnMut(&mut Statement)) {
+    for statement in block {
+        visit(statement);
+        statement.parts().1.into_iter().for_each(|inner| for_each_mut(inner, visit));
+    }
+}
+
+/// Whether `test` holds for a part of some expression in `block`.
+pub(crate) fn any_expression(block: &[Statement], test: &mut impl FnMut(&Expr) -> bool) -> bool {
+    block.iter().any(|statement| {
+        let (values, blocks) = statement.contents();
+        values.into_iter().any(|value| value.any(test))
+            || blocks.into_iter().any(|inner| any_expression(inner, test))
+    })
+}
+
 #[derive(Debug)]
 pub(crate) struct Function {
     pub name: &'static str,
@@ -174,6 +249,17 @@ pub(crate) struct Function {
 }
 
 impl Function {
+    /// The mutable variables that it takes a reference to, which can change without an assignment.
+    pub(super) fn borrowed_variables(&self) -> BTreeSet<usize> {
+        let mut borrowed = BTreeSet::new();
+        any_expression(&self.body, &mut |part| {
+            borrowed.extend(part.root().filter(|_| part.op == Op::Address));
+            false
+        });
+        borrowed.retain(|&variable| self.variables[variable].role == Role::Mutable);
+        borrowed
+    }
+
     pub fn has_result(&self) -> bool {
         self.result != Type::Never && !self.result.is_unit()
     }
@@ -218,6 +304,13 @@ pub(crate) struct KnownIndex {
     pub offset: Vec<i64>,
 }
 
+impl KnownIndex {
+    /// Whether it is moved along the second last axis.
+    pub fn is_in_another_row(&self) -> bool {
+        self.offset.iter().nth_back(1).is_some_and(|&rows| rows != 0)
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Spawned {
     pub key: TypeId,
@@ -242,4 +335,24 @@ pub(crate) struct Program {
     pub spinning: Spinning,
     /// Why the CPU cannot split it at its waits.
     pub obstacle: Option<&'static str>,
+}
+
+impl Program {
+    /// Whether a `parallel_for` can fail even though its known indices are in bounds.
+    pub fn may_fail(&self) -> bool {
+        let is_check = &mut |part: &Expr| match part.op {
+            Op::Intrinsic {
+                name: "known_position" | "own_position" | "proven_position", ..
+            } => false,
+            Op::Intrinsic { site, .. } => site.is_some(),
+            _ => false,
+        };
+        self.functions.iter().any(|function| {
+            let mut may_time_out = false;
+            for_each_statement(&function.body, &mut |statement| {
+                may_time_out |= matches!(statement, Statement::Loop { idle_site: Some(_), .. });
+            });
+            may_time_out || any_expression(&function.body, is_check)
+        })
+    }
 }

@@ -7,17 +7,22 @@
 #![allow(missing_docs, reason = "only generated code names these")]
 
 mod code;
+mod cost;
 mod footprint;
 mod overwrites;
+mod ranges;
 mod simplify;
 mod spinning;
 mod trace;
 mod types;
+mod uniformity;
+mod versioning;
 
 pub(crate) use code::{
     Block, Expr, Function, KnownIndex, Op, Program, ScratchUse, Site, SiteKind, Spawned, Statement,
-    Variable,
+    Variable, Version, any_expression, for_each_mut, for_each_statement,
 };
+pub(crate) use cost::{Costs, constant_turns};
 pub(crate) use overwrites::overwritten_leaves;
 pub(crate) use spinning::Spinning;
 pub use trace::{Borrow, Operand, Receiver, Trace, Tracer};

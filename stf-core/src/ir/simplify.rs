@@ -1,4 +1,5 @@
-//! Folding temporaries back into the expressions that use them, which is for the reader alone.
+//! Folding temporaries back into the expressions that use them. That makes the C++ readable, and lets
+//! `versioning.rs` see a load together with its index.
 
 use super::code::{Effect, Role};
 use super::{Block, Expr, Function, Op, Statement, Variable};
@@ -53,7 +54,7 @@ fn fold(block: &mut Block, variables: &[Variable], uses: &[usize]) {
             let is_use = &mut |part: &Expr| part.op == Op::Variable(*variable);
             let user = expressions.iter_mut().find(|expression| expression.any(is_use));
             let Some(user) = user.filter(|_| fits && uses[*variable] == 1) else { break };
-            **user = substitute(user, *variable, value);
+            **user = user.replace(&mut |part| is_use(part).then(|| value.clone()));
             taken = taken.max(Some(*effect));
             folded.pop();
         }
@@ -67,12 +68,4 @@ fn fold(block: &mut Block, variables: &[Variable], uses: &[usize]) {
         folded.push((statement, effect));
     }
     block.extend(folded.into_iter().map(|(statement, _)| statement));
-}
-
-fn substitute(expression: &Expr, variable: usize, value: &Expr) -> Expr {
-    if expression.op == Op::Variable(variable) {
-        return value.clone();
-    }
-    let operands = expression.operands.iter().map(|operand| substitute(operand, variable, value));
-    Expr::new(expression.op.clone(), operands.collect(), expression.ty.clone())
 }

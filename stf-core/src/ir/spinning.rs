@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Expr, Op, Program, SiteKind, Statement, Type, ViewKind};
+use super::{Expr, Op, Program, SiteKind, Statement, Type, ViewKind, for_each_statement};
 
 /// Whom the threads of a kernel may spin for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -183,7 +183,7 @@ impl<'a> DataFlow<'a> {
                 value.any(&mut |part| {
                     if part.op == Op::Address || matches!(part.ty, Type::Reference(_)) {
                         let has_call = value.any(&mut |it| matches!(it.op, Op::Call(_)));
-                        define(root(part).filter(|_| has_call), value);
+                        define(part.root().filter(|_| has_call), value);
                     }
                     false
                 });
@@ -191,7 +191,7 @@ impl<'a> DataFlow<'a> {
             let outer_guards = guards.len();
             match statement {
                 Statement::Let(variable, Some(value)) => define(Some(*variable), value),
-                Statement::Assign(place, value) => define(root(place), value),
+                Statement::Assign(place, value) => define(place.root(), value),
                 Statement::If(condition, ..) => guards.push(condition),
                 Statement::For { label, item, over, .. } => {
                     define(Some(*item), over);
@@ -301,22 +301,5 @@ impl<'a> DataFlow<'a> {
             }
             _ => false,
         }
-    }
-}
-
-/// The variable that a place, or a reference to one, is part of. Memory is part of none.
-fn root(place: &Expr) -> Option<usize> {
-    match place.op {
-        _ if place.memory().is_some() => None,
-        Op::Variable(variable) => Some(variable),
-        Op::Field(_) | Op::Item | Op::Deref | Op::Address => root(&place.operands[0]),
-        _ => None,
-    }
-}
-
-fn for_each_statement(block: &[Statement], visit: &mut impl FnMut(&Statement)) {
-    for statement in block {
-        visit(statement);
-        statement.contents().1.into_iter().for_each(|inner| for_each_statement(inner, visit));
     }
 }

@@ -9,6 +9,7 @@
 #define __grid_constant__
 #define __launch_bounds__(threads)
 #define memcpy __builtin_memcpy
+#define __builtin_assume(fact) ((fact) ? void() : __builtin_trap())
 
 struct uint3 {
     unsigned x, y, z;
@@ -103,6 +104,9 @@ inline sim::u64 nanoseconds() {
     return time[0] * 1000000000 + time[1];
 }
 inline unsigned block_barrier() { return sim::wait(sim::barrier); }
+inline unsigned aligned_block_barrier(unsigned site) {
+    return sim::wait(sim::barrier, 0, site + 1);
+}
 inline void add_release(sim::u64* word, sim::u64 addend) { *word += addend; }
 inline sim::u64 load_acquire(const sim::u64* word) { return *(const volatile sim::u64*)word; }
 inline void store_release_system(sim::u64* word, sim::u64 value) {

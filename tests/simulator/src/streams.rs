@@ -231,19 +231,21 @@ pub fn finish_running_kernels() {
     ends.into_iter().for_each(run_until);
 }
 
-/// A thread that polls one event gets no further for a while. So a wait of the host's still ends in
-/// `cuEventSynchronize`, where tests count it, and the number of calls does not depend on timing.
+/// Polling one event counts as one call, so that the number of calls does not depend on timing. The
+/// streams stand still at first, so a brief poll ends in `cuEventSynchronize`, where tests count it.
 #[unsafe(no_mangle)]
 extern "C" fn cuEventQuery(event: usize) -> c_int {
     thread_local! {
         static LAST_REFUSAL: Cell<Option<(usize, Instant)>> = const { Cell::new(None) };
     }
-    if LAST_REFUSAL
-        .get()
-        .is_some_and(|it| it.0 == event && it.1.elapsed() < Duration::from_millis(1))
-        && !machine().streams.is_complete(event)
-    {
-        return NOT_READY;
+    if let Some((_, since)) = LAST_REFUSAL.get().filter(|it| it.0 == event) {
+        let machine = &mut *machine();
+        if since.elapsed() > Duration::from_micros(300) {
+            machine.step();
+        }
+        if !machine.streams.is_complete(event) {
+            return NOT_READY;
+        }
     }
     intercept("cuEventQuery").unwrap_or_else(|| {
         let machine = &mut *machine();

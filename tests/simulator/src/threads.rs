@@ -19,6 +19,7 @@ const GARBAGE: u128 = u128::from_ne_bytes([0xa5; 16]);
 enum Kind {
     Exit,
     Spin,
+    /// Its value is 0 if threads may come from different places, and else tells those apart.
     Barrier,
     Ballot,
     Shuffle,
@@ -182,6 +183,11 @@ impl Block {
         if !self.states.iter().all(|state| is_there(state) || is_excused(state)) {
             return false;
         }
+        let places = self.states.iter().filter_map(|state| match state {
+            State::Waiting(request) => Some(request.value),
+            _ => None,
+        });
+        demand!(places.clone().min() == places.max(), "threads diverge at an aligned barrier");
         let count = self.states.iter().filter(|state| is_there(state)).count() as u64;
         let count = count - u64::from(Quirk::ShortBarriers.is_present());
         self.states

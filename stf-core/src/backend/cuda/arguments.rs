@@ -130,9 +130,11 @@ impl LaunchPlan {
             self.partial_count as u64,
             self.patience.as_secs(),
         ]);
-        for access in stamped {
-            words.extend_from_slice(&access.map_or([0; 3], |access| stamp(access as usize)));
-        }
+        let stamps = stamped.iter().map(|access| access.map_or([0; 3], |it| stamp(it as usize)));
+        let mut stamps = SmallVec::<[_; 8]>::from_iter(stamps);
+        stamps.sort_unstable_by_key(|&[_, producer, _]| producer == 0);
+        words.push(stamps.partition_point(|&[_, producer, _]| producer != 0) as u64);
+        words.extend_from_slice(stamps.as_flattened());
         let tokens = stamped.len() - kernel.leaves.len();
         words.resize(words.len() + 3 * (kernel.stamps(tokens) - stamped.len()), 0);
         words.extend(self.scratch.iter().map(|place| match *place {

@@ -3,8 +3,9 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::mem::{ManuallyDrop, MaybeUninit};
-use std::time::{Duration, Instant};
-use std::{fmt, hint, ptr};
+use std::sync::Mutex;
+use std::time::Duration;
+use std::{fmt, ptr};
 
 use super::cooperation::between_launches;
 use super::gpu::Gpu;
@@ -12,9 +13,13 @@ use super::installation::driver;
 use super::module::Function;
 use super::sys::{self, Driver};
 use crate::error::{Error, ErrorKind, Result};
+use crate::sync::Spin;
 
-/// A wait for a GPU polls for this long before it sleeps, since waking costs more than a small kernel.
-const POLLING_TIME: Duration = Duration::from_micros(200);
+/// A wait for a GPU polls for this long before it sleeps, since waking up can take 0.2 ms too.
+const BRIEF_POLLING: Duration = Duration::from_micros(200);
+
+/// One thread at a time polls for this long instead, so that waking up adds at most 1% to its wait.
+const LONG_POLLING: Duration = Duration::from_millis(20);
 
 /// Calls a function of the driver, and names it in the error.
 macro_rules! call {
@@ -99,14 +104,26 @@ impl Event {
     }
 
     pub fn synchronize(&self) -> Result<()> {
+        static POLLER: Mutex<()> = Mutex::new(());
+        match POLLER.try_lock() {
+            Ok(_only_poller) => self.poll_and_sleep(LONG_POLLING),
+            Err(_) => self.sleep(),
+        }
+    }
+
+    /// Like `synchronize`, for a thread that must leave its core to others.
+    pub fn sleep(&self) -> Result<()> {
+        self.poll_and_sleep(BRIEF_POLLING)
+    }
+
+    fn poll_and_sleep(&self, polling: Duration) -> Result<()> {
         self.gpu.run(|| {
-            let start = Instant::now();
+            let spin = Spin::start();
             while !self.query()? {
-                if start.elapsed() > POLLING_TIME {
+                if !spin.within(polling) {
                     // SAFETY: the event is alive.
                     return unsafe { call!(cuEventSynchronize(self.raw.0)) };
                 }
-                hint::spin_loop();
             }
             Ok(())
         })
@@ -140,7 +157,7 @@ pub(super) struct Stream {
 /// The shape of one launch.
 #[derive(Clone, Copy)]
 pub(super) struct Dimensions {
-    pub grid: [u32; 2],
+    pub grid: [u32; 3],
     pub block: [u32; 2],
     pub shared_bytes: u32,
     pub is_cooperative: bool,
@@ -148,16 +165,19 @@ pub(super) struct Dimensions {
 
 impl Dimensions {
     pub fn one_block(threads: usize) -> Self {
-        Self { grid: [1, 1], block: [threads as u32, 1], shared_bytes: 0, is_cooperative: false }
+        Self { grid: [1, 1, 1], block: [threads as u32, 1], shared_bytes: 0, is_cooperative: false }
     }
 }
 
 impl fmt::Display for Dimensions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let size = |[x, y]: [u32; 2]| if y == 1 { x.to_string() } else { format!("{x}x{y}") };
+        let size = |sides: &[u32]| {
+            let last = sides.iter().rposition(|&side| side != 1).unwrap_or(0);
+            Vec::from_iter(sides[..=last].iter().map(u32::to_string)).join("x")
+        };
         let kind = if self.is_cooperative { "cooperating " } else { "" };
-        let plural = if self.grid == [1, 1] { "" } else { "s" };
-        write!(f, "{} {kind}block{plural} of {}", size(self.grid), size(self.block))?;
+        let plural = if self.grid == [1, 1, 1] { "" } else { "s" };
+        write!(f, "{} {kind}block{plural} of {}", size(&self.grid), size(&self.block))?;
         match self.shared_bytes {
             0 => Ok(()),
             bytes => write!(f, " with {bytes} bytes shared"),
@@ -216,19 +236,21 @@ impl Stream {
         shape: Dimensions,
         arguments: &[u64],
     ) -> Result<()> {
-        let Dimensions { grid: [columns, rows], block: [x, y], shared_bytes: shared, .. } = shape;
+        let Dimensions {
+            grid: [columns, rows, planes], block: [x, y], shared_bytes: shared, ..
+        } = shape;
         let mut parameters = [arguments.as_ptr().cast_mut().cast()];
         let (kernel, stream, parameters) = (function.raw.0, self.raw.0, parameters.as_mut_ptr());
         // SAFETY: the caller's contract. The driver copies the arguments before it returns.
         self.gpu.run(|| unsafe {
             if shape.is_cooperative {
                 call!(cuLaunchCooperativeKernel(
-                    kernel, columns, rows, 1, x, y, 1, shared, stream, parameters
+                    kernel, columns, rows, planes, x, y, 1, shared, stream, parameters
                 ))
             } else {
                 let extra = ptr::null_mut();
                 call!(cuLaunchKernel(
-                    kernel, columns, rows, 1, x, y, 1, shared, stream, parameters, extra
+                    kernel, columns, rows, planes, x, y, 1, shared, stream, parameters, extra
                 ))
             }
         })

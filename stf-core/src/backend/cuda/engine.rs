@@ -65,8 +65,9 @@ pub(super) fn track(lane: usize) -> (usize, Track) {
 
 pub(super) struct Device {
     pub gpu: &'static Gpu,
-    pub uploads: Mutex<Staging>,
-    pub downloads: Mutex<Staging>,
+    /// One for each thread that can share in a copy.
+    pub uploads: Box<[Mutex<Staging>]>,
+    pub downloads: Box<[Mutex<Staging>]>,
     /// Of a byte that is uploaded, downloaded, or copied here from another device.
     links: [Arc<Gauge>; 3],
 }
@@ -84,6 +85,8 @@ pub(crate) struct Gpus<'a> {
     /// Whether tasks and copies are timed for placement.
     pub measures: bool,
     pub patience: Duration,
+    /// The flow's number of workers, which limits the threads of a large copy to or from the host.
+    pub workers: usize,
 }
 
 /// Locks are taken in this order: a `Room`; a graph's memory; a datum's; a staging buffer's, or that of
@@ -129,7 +132,7 @@ pub(super) struct Bench {
 
 impl Engine {
     pub fn new(
-        Gpus { ordinals, models, caps, journal, measures, patience }: Gpus<'_>,
+        Gpus { ordinals, models, caps, journal, measures, patience, workers }: Gpus<'_>,
     ) -> Result<Arc<Self>> {
         let open = |&at: &usize| {
             models.get(at).map_or_else(|| Gpu::get(at), |&it| Ok(Gpu::described(at, it)))
@@ -152,8 +155,8 @@ impl Engine {
         };
         let device = |gpu| Device {
             gpu,
-            uploads: Mutex::default(),
-            downloads: Mutex::default(),
+            uploads: Staging::for_workers(workers),
+            downloads: Staging::for_workers(workers),
             links: Default::default(),
         };
         let devices = gpus.into_iter().map(device).collect();
@@ -298,6 +301,11 @@ impl Engine {
         self.observe(mark, |event| event.synchronize().map(|()| true)).map(drop)
     }
 
+    /// Like `wait`, for a thread that must leave its core to others.
+    pub(super) fn sleep_until(&self, mark: Mark) -> Result<()> {
+        self.observe(mark, |event| event.sleep().map(|()| true)).map(drop)
+    }
+
     pub(super) fn is_complete(&self, mark: Mark) -> Result<bool> {
         self.observe(mark, Event::is_complete)
     }
@@ -363,10 +371,11 @@ impl Drop for Engine {
         }
         for device in &self.devices {
             // SAFETY: as above.
-            unsafe {
-                device.uploads.lock().free();
-                device.downloads.lock().free();
-            }
+            device
+                .uploads
+                .iter()
+                .chain(&device.downloads)
+                .for_each(|it| unsafe { it.lock().free() });
             _ = device.gpu.trim();
         }
     }

@@ -79,6 +79,10 @@ impl Job<'_> {
         let Self { accesses, verdict, .. } = *self;
         let needs = Needs { engine: verdict.engine(), accesses };
         let producers = needs.producers()?;
+        let failure_stamp = |at: usize| producers[at].as_ref()?.failure_stamp();
+        if !plan.may_fail && (0..accesses.len()).all(|at| failure_stamp(at).is_none()) {
+            verdict.rule_out_failure();
+        }
         let kept = Kept::new(needs, plan.devices())?;
         let (_room, mut placed) = needs.engine.with_room(accesses, |ticket| {
             let mut placed = SmallVec::<[_; 1]>::new();
@@ -108,7 +112,7 @@ impl Job<'_> {
                 },
             };
             let stamp = |at: usize| {
-                let producer = producers[at].as_ref().map_or(0, |producer| producer.serial);
+                let producer = failure_stamp(at).unwrap_or(0);
                 [spots[at].stamp, producer, accesses[at].mode.writes().into()]
             };
             let mut words = plan.encode(part, frame, stamp, |at| spots[at].address);

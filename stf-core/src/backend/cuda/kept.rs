@@ -55,15 +55,11 @@ impl Kept {
         let mut doubts = SmallVec::new();
         for (access, (it, producer)) in needs.accesses.iter().zip(producers).enumerate() {
             if let Some(producer) = producer.as_ref().filter(|it| !it.leaves_contents())
+                && let Some(failed) = producer.failure_stamp()
                 && !needs.engine.is_described()
             {
                 let kernel = needs.engine.service_kernels(device)?.wipe;
-                doubts.push(Doubt {
-                    access,
-                    failed: producer.serial,
-                    bytes: it.datum.bytes(),
-                    kernel,
-                });
+                doubts.push(Doubt { access, failed, bytes: it.datum.bytes(), kernel });
             }
         }
         Ok(Self(doubts))

@@ -63,8 +63,13 @@ pub(super) fn translated_scope(
 pub(crate) fn source<K: Kernel>() -> String {
     let translation = &translated::<K>().translation;
     let max_threads = if translation.is_hierarchy() { 1024 } else { super::plan::BLOCK_THREADS };
-    let variant =
-        Variant { several_devices: false, known_indices_fit: false, max_threads, tokens: 0 };
+    let variant = Variant {
+        several_devices: false,
+        known_indices_fit: false,
+        strides: true,
+        max_threads,
+        tokens: 0,
+    };
     translation.source(variant)
 }
 

@@ -38,6 +38,7 @@ mod staging;
 mod stopwatch;
 pub(crate) mod survey;
 mod sys;
+mod tiling;
 mod verdict;
 
 pub(crate) use copies::copies_needed;

@@ -145,7 +145,7 @@ impl<'a> Needs<'a> {
     ) -> Result<()> {
         if !lanes.is_empty() {
             // SAFETY: the report is this task's, and kernels only poll the word.
-            unsafe { (&raw mut (*reports[0].0).abort).write_volatile(1) };
+            reports.first().inspect(|it| unsafe { (&raw mut (*it.0).abort).write_volatile(1) });
             let ends: Marks = lanes.iter().map(|&lane| state.lanes.mark(lane)).collect();
             drop(state);
             ends.into_iter().try_for_each(|end| self.engine.wait(end))?;

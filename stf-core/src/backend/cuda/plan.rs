@@ -48,6 +48,8 @@ impl Target<'_> {
 
 pub(crate) struct LaunchPlan {
     pub(super) reporter: Reporter,
+    /// Whether it can fail for another reason than a poisoned input.
+    pub(super) may_fail: bool,
     /// The first is on the *home* device, which holds what the task writes, unless that is dealt out.
     pub(super) parts: SmallVec<[Part; 1]>,
     pub(super) scratch: Vec<ScratchPlace>,
@@ -96,6 +98,7 @@ impl LaunchPlan {
         }
         Ok(Box::new(Self {
             reporter,
+            may_fail: true,
             parts: SmallVec::new(),
             scratch: Vec::new(),
             partial_count: 0,

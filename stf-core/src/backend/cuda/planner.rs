@@ -12,6 +12,7 @@ use super::peers::Link;
 use super::plan::{BLOCK_THREADS, LaunchPlan, Part, ScratchPlace, Target};
 use super::report::Reporter;
 use super::source::{Translation, Variant};
+use super::tiling::Tiling;
 use crate::data::Access;
 use crate::error::{ErrorKind, Result, bail};
 use crate::hierarchy::{
@@ -19,11 +20,12 @@ use crate::hierarchy::{
 };
 use crate::kernel::Indexing;
 
-/// A grid has at most this many times the blocks that are resident. More would only repeat what
-/// each block does once.
-const WAVES: usize = 32;
+/// Past this many blocks, those that are resident stride through the work. A task that faults then
+/// ends at once, however large it is.
+const MOST_BLOCKS: usize = 1 << 24;
 
-const MAX_GRID: [usize; 2] = [i32::MAX as usize, u16::MAX as usize];
+/// Along the second and the third axis of a grid.
+const MAX_GRID_SIDE: usize = u16::MAX as usize;
 
 /// The size of `Meetings` in `prelude/barriers.cuh`.
 const MEETINGS_BYTES: usize = 32;
@@ -76,9 +78,13 @@ impl<'a> Planner<'a> {
         } else {
             devices.clone()
         };
+        // Reductions leave a partial result for each warp, so they get no more blocks than run at
+        // once. Nor do kernels that wait for other ranks, which need room too.
+        let strides = translation.partial_bytes > 0 || epoch_sharers.is_some();
         let variant = Variant {
             several_devices: devices.len() > 1 || band.is_some(),
             known_indices_fit: true,
+            strides,
             max_threads: BLOCK_THREADS,
             tokens,
         };
@@ -87,17 +93,6 @@ impl<'a> Planner<'a> {
 
     pub fn load(&self, device: usize) -> Result<&'static Loaded> {
         self.kernel.load(self.variant, self.engine, device)
-    }
-
-    /// Reductions leave a partial result for each warp, so they get no more blocks than run at
-    /// once. Nor do kernels that wait for other ranks, which need room too.
-    fn most_blocks(&self, resident: usize) -> usize {
-        resident.max(1)
-            * if self.translation.partial_bytes > 0 || self.epoch_sharers.is_some() {
-                1
-            } else {
-                WAVES
-            }
     }
 
     fn add_part(
@@ -109,8 +104,8 @@ impl<'a> Planner<'a> {
         let (device, first_partial) =
             (self.devices.start + self.plan.parts.len(), self.plan.partial_count);
         let Dimensions { grid, block, .. } = dimensions;
-        self.plan.partial_count +=
-            grid[0] as usize * grid[1] as usize * (block[0] * block[1]).div_ceil(32) as usize;
+        self.plan.partial_count += grid.map(|it| it as usize).iter().product::<usize>()
+            * (block[0] * block[1]).div_ceil(32) as usize;
         self.plan.parts.push(Part {
             device,
             loaded,
@@ -126,6 +121,7 @@ impl<'a> Planner<'a> {
         let partials =
             (self.plan.partial_count + WARP_LANES).saturating_mul(self.translation.partial_bytes);
         self.plan.workspace_bytes = self.plan.workspace_bytes.saturating_add(partials);
+        self.plan.may_fail = self.translation.may_fail || !self.variant.known_indices_fit;
         self.plan
     }
 
@@ -147,21 +143,22 @@ impl<'a> Planner<'a> {
                 band.period = 0;
             }
             let count = if extents.contains(&0) { 0 } else { extents.iter().product() };
-            let columns = if count == 0 { 0 } else { extents[rank.saturating_sub(1)] };
-            let rows = count / columns.max(1);
-            let across = if rank > 1 {
-                columns.min(BLOCK_THREADS).next_power_of_two()
+            let tiling = Tiling::new(self.translation, &start[..rank], &extents[..rank]);
+            let [wide, high] = tiling.blocks.map(|blocks| blocks.max(1));
+            self.variant.strides |= wide.saturating_mul(high) > MOST_BLOCKS;
+            let loaded = self.load(device)?;
+            let grid = if self.variant.strides {
+                let most =
+                    loaded.resident_blocks(BLOCK_THREADS, 0)? / self.epoch_sharers.unwrap_or(1);
+                let wide = wide.min(most).max(1);
+                [wide, high.min(most / wide).clamp(1, MAX_GRID_SIDE), 1]
             } else {
-                BLOCK_THREADS
+                let deep = high.div_ceil(MAX_GRID_SIDE);
+                [wide, high.div_ceil(deep), deep]
             };
-            let (loaded, down) = (self.load(device)?, BLOCK_THREADS / across);
-            let most = self.most_blocks(
-                loaded.resident_blocks(BLOCK_THREADS, 0)? / self.epoch_sharers.unwrap_or(1),
-            );
-            let wide = columns.div_ceil(across * self.translation.points_per_thread).clamp(1, most);
-            let high = rows.div_ceil(down).clamp(1, (most / wide).min(MAX_GRID[1]));
-            let (grid, block) = ([wide as u32, high as u32], [across as u32, down as u32]);
-            let rest = [position, rows, axis, band.len, band.period, skipped];
+            let (grid, block) = (grid.map(|it| it as u32), tiling.block.map(|it| it as u32));
+            let walk = usize::from(tiling.walks_down) | tiling.idle_columns << 32;
+            let rest = [position, tiling.strips, walk, axis, band.len, band.period, skipped];
             let words = start.map(|it| it as usize).into_iter().chain(extents).chain(rest);
             let dimensions = Dimensions { grid, block, shared_bytes: 0, is_cooperative: false };
             self.add_part(loaded, dimensions, words.map(|word| word as u64).collect());
@@ -192,7 +189,9 @@ impl<'a> Planner<'a> {
         let innermost = geometry.level(MAX_LEVELS - 1);
         let is_ragged = !innermost.width.is_multiple_of(geometry.block_threads);
         let needs_all = is_cooperative || (is_ragged && self.translation.meets());
-        let most = if needs_all { MAX_GRID[0] } else { self.most_blocks(resident) };
+        self.variant.strides |= !needs_all && geometry.blocks_per_device() > MOST_BLOCKS;
+        let most =
+            if self.variant.strides && !needs_all { resident.max(1) } else { i32::MAX as usize };
 
         let slots = || {
             (0..MAX_LEVELS).map(|slot| {
@@ -207,6 +206,7 @@ impl<'a> Planner<'a> {
         let reaches =
             || slots().map(|level| level.map_or(Reach::Block, |level| level.reach) as usize);
         let (used, share) = (geometry.devices.max(1), geometry.blocks_per_device());
+        self.variant.strides |= share > most;
         for (at, device) in self.devices.clone().take(used).enumerate() {
             let blocks = share.min(geometry.blocks - at * share);
             let words = [at * share, blocks, at, used, 0, innermost.group_blocks]
@@ -214,7 +214,7 @@ impl<'a> Planner<'a> {
                 .chain(dims())
                 .chain(reaches());
             let (grid, block) =
-                ([blocks.clamp(1, most) as u32, 1], [geometry.block_threads as u32, 1]);
+                ([blocks.clamp(1, most) as u32, 1, 1], [geometry.block_threads as u32, 1]);
             let dimensions =
                 Dimensions { grid, block, shared_bytes: shared_bytes as u32, is_cooperative };
             self.add_part(self.load(device)?, dimensions, words.map(|word| word as u64).collect());

@@ -30,6 +30,8 @@ pub(crate) struct Verdict {
     pub(super) serial: u64,
     /// Whether the task is one of the flow's own copies, which leave partial poison.
     is_copy: AtomicBool,
+    /// Whether the task has turned out, when it was issued, to have no way of failing on the GPU.
+    cannot_fail: AtomicBool,
     /// Set when the task is issued.
     end: OnceLock<Mark>,
     outcome: OnceLock<Result<()>>,
@@ -48,6 +50,7 @@ impl Verdict {
             engine,
             serial,
             is_copy: AtomicBool::new(false),
+            cannot_fail: AtomicBool::new(false),
             end: OnceLock::new(),
             outcome: OnceLock::new(),
             details: OnceLock::new(),
@@ -68,6 +71,15 @@ impl Verdict {
         let is_own_failure =
             |it: &Result<()>| it.as_ref().is_err_and(|it| it.kind() != ErrorKind::Poisoned);
         self.is_copy.load(Ordering::Relaxed) && !self.outcome().is_some_and(is_own_failure)
+    }
+
+    /// The stamp that the task leaves if it fails. If there is none, later kernels need not look.
+    pub(super) fn failure_stamp(&self) -> Option<u64> {
+        (!self.cannot_fail.load(Ordering::Relaxed)).then_some(self.serial)
+    }
+
+    pub(super) fn rule_out_failure(&self) {
+        self.cannot_fail.store(true, Ordering::Relaxed);
     }
 
     pub(super) fn mark_as_copy(&self) {
@@ -115,8 +127,11 @@ impl Verdict {
         }
         let verdict = Arc::clone(self);
         let watch = move || {
-            _ = verdict.wait();
+            // If this fails, so has the task.
+            _ = verdict.end.get().map(|&end| verdict.engine.sleep_until(end));
             let waker = verdict.waker.lock().take();
+            // Otherwise this thread could keep the GPUs' memory after the woken one has dropped its flow.
+            drop(verdict);
             waker.into_iter().for_each(Waker::wake);
         };
         if !is_watched && thread::Builder::new().name("stf-await".to_owned()).spawn(watch).is_err()

@@ -23,6 +23,14 @@ pub(super) struct Party {
     pub output: Option<Arc<Verdict>>,
 }
 
+impl Party {
+    pub fn may_be_poisoned(&self) -> bool {
+        self.input
+            .as_ref()
+            .map_or(true, |it| it.as_ref().is_some_and(|it| it.failure_stamp().is_some()))
+    }
+}
+
 pub(in crate::backend::cuda) struct Aftermath {
     pub(super) outline: Arc<Outline>,
     pub(super) data: Vec<Party>,

@@ -39,7 +39,7 @@ struct Patch {
 
 pub(super) struct Built {
     pub instance: Instance,
-    /// For each datum, the stamp that its last writer leaves if it fails.
+    /// For each datum, the stamp that its last writer leaves if it fails, or 0 if it cannot.
     pub writers: Vec<u64>,
     addresses: Vec<u64>,
     patches: Vec<Patch>,
@@ -51,6 +51,8 @@ struct Builder<'a> {
     memory: u64,
     accesses: &'a [Access],
     addresses: &'a [u64],
+    /// Whether anything can fail in the launches that the graph is for.
+    may_fail: bool,
     /// 0 for data that is known to be good.
     writers: Vec<u64>,
     records: usize,
@@ -66,6 +68,7 @@ impl Built {
         memory: u64,
         accesses: &[Access],
         addresses: &[u64],
+        may_fail: bool,
     ) -> Result<Self> {
         let mut builder = Builder {
             outline,
@@ -73,7 +76,8 @@ impl Built {
             memory,
             accesses,
             addresses,
-            writers: vec![OUTSIDE; outline.data],
+            may_fail,
+            writers: vec![if may_fail { OUTSIDE } else { 0 }; outline.data],
             records: 0,
             workspaces: 0,
             loops: 0,
@@ -164,6 +168,11 @@ impl Builder<'_> {
             let (record, serial) = (self.outline.record(self.records), self.records as u64 + 2);
             self.records += 1;
             let own = (self.memory + record, serial);
+            let is_doubtful = |it: &Use| it.mode.reads() && self.writers[it.slot as usize] != 0;
+            let may_fail = match &item.kind {
+                Kind::Task(plan) => plan.may_fail || item.uses.iter().any(is_doubtful),
+                Kind::Loop(..) => self.may_fail,
+            };
             ends.push(match &item.kind {
                 Kind::Task(plan) => self.task(body, after, plan, &item.uses, own, workspace)?,
                 Kind::Loop(turns, items) => {
@@ -171,7 +180,7 @@ impl Builder<'_> {
                 }
             });
             for written in item.uses.iter().filter(|it| it.mode.writes()) {
-                self.writers[written.slot as usize] = serial;
+                self.writers[written.slot as usize] = if may_fail { serial } else { 0 };
             }
         }
         Ok(ends.into_iter().zip(is_followed).filter(|it| !it.1).map(|it| it.0).collect())
@@ -289,6 +298,10 @@ impl Builder<'_> {
         self.launch(inside, &ends, decide(false), places)?;
         self.loops -= 1;
         uses.iter().zip(&outside).for_each(|(it, &writer)| self.writers[it.slot as usize] = writer);
+
+        if !self.may_fail {
+            return Ok(node);
+        }
 
         // An earlier failure's stamp becomes the loop's own if there has been no turn, and else goes.
         let (mut clears, mut outputs) = (Vec::new(), Vec::new());

@@ -31,7 +31,7 @@ impl Launch {
         let mut parameters = [self.words.as_ptr().cast_mut().cast()];
         call(&sys::CUDA_KERNEL_NODE_PARAMS {
             function: self.function.raw.0,
-            grid: [grid[0], grid[1], 1],
+            grid,
             block: [block[0], block[1], 1],
             shared_bytes,
             parameters: parameters.as_mut_ptr(),

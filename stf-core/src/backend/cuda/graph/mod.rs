@@ -4,6 +4,8 @@
 //! Tasks stamp words and leave reports in memory of the graph's own, which each launch zeroes.
 //! Small kernels relay stamps between there and the data, and copy faults to the host, which
 //! then follows the poison through the tasks just as the GPU did.
+//!
+//! A launch in which nothing can fail needs none of that, and uses a second graph that has no stamps.
 
 mod aftermath;
 mod build;
@@ -44,7 +46,8 @@ struct Kept {
     device: usize,
     memory: u64,
     last_use: Mark,
-    built: Option<Built>,
+    /// For launches in which nothing can fail, and for the others.
+    built: [Option<Built>; 2],
 }
 
 impl Cache for Mutex<Option<Kept>> {
@@ -96,30 +99,37 @@ impl Graph {
             output: access.mode.writes().then(|| Verdict::new(engine)),
         };
         let data: Vec<_> = accesses.iter().map(party).collect();
+        let may_fail = outline.may_fail || data.iter().any(Party::may_be_poisoned);
         let (_room, mut placed) = engine.with_room(accesses, |ticket| {
             let placed = needs.place(self.device, &[], ticket)?;
-            self.prepare(needs, &placed).map(|()| placed)
+            self.prepare(needs, &placed, may_fail).map(|()| placed)
         })?;
         let (gpu, mut kept) = (engine.devices[self.device].gpu, self.kept.lock());
-        let Some(Kept { memory, last_use, built: Some(built), .. }) = &mut *kept else {
-            unreachable!("the graph has just been prepared, and the room keeps it")
-        };
+        let Kept { memory, last_use, built, .. } = kept.as_mut().expect("the room keeps the graph");
+        let built =
+            built[usize::from(may_fail)].as_ref().expect("the graph has just been prepared");
         placed.marks.push(*last_use);
 
         let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
         for (at, party) in data.iter().enumerate() {
             let (outer, inner) = (placed.spots[at].stamp, *memory + outline.stamp(at));
             let source = match &party.input {
-                Ok(producer) => producer.as_ref().map(|producer| (outer, producer.serial)),
+                Ok(producer) => producer.as_ref().and_then(|it| Some((outer, it.failure_stamp()?))),
                 Err(_) => Some((*memory + outline.zero(), 0)),
             };
             let stamp = if party.keeps_contents { OUTSIDE_IN_PART } else { OUTSIDE };
             inputs.extend(source.map(|(from, failed)| Relay { from, failed, to: inner, stamp }));
-            let relay = |stamp| Relay { from: inner, failed: built.writers[at], to: outer, stamp };
-            outputs.extend(party.output.as_ref().map(|verdict| relay(verdict.serial)));
+            match (&party.output, built.writers[at]) {
+                (None, _) => {}
+                (Some(verdict), 0) => verdict.rule_out_failure(),
+                (Some(verdict), failed) => {
+                    outputs.push(Relay { from: inner, failed, to: outer, stamp: verdict.serial });
+                }
+            }
         }
         let service = Service::of(gpu)?;
-        let (mut state, reports) = needs.take_reports(outline.records.min(MOST_FAULTS))?;
+        let most_faults = if may_fail { outline.records.min(MOST_FAULTS) } else { 0 };
+        let (mut state, reports) = needs.take_reports(most_faults)?;
         let addresses: Vec<_> = reports.iter().map(|it| it.0.expose_provenance() as u64).collect();
         let launch =
             Sequence { service, built, memory: *memory, inputs, outputs, reports: addresses };
@@ -143,7 +153,12 @@ impl Graph {
     }
 
     /// Makes the driver's graph, or points the one that there is at the data in `placed`.
-    fn prepare(&self, Needs { engine, accesses }: Needs<'_>, placed: &Placed) -> Result<()> {
+    fn prepare(
+        &self,
+        Needs { engine, accesses }: Needs<'_>,
+        placed: &Placed,
+        may_fail: bool,
+    ) -> Result<()> {
         let (device, outline, mut kept) = (self.device, &*self.outline, self.kept.lock());
         let Kept { memory, built, .. } = match &mut *kept {
             Some(kept) => kept,
@@ -157,16 +172,17 @@ impl Graph {
                     device,
                     memory,
                     last_use,
-                    built: None,
+                    built: [None, None],
                 })
             }
         };
+        let built = &mut built[usize::from(may_fail)];
         let addresses: Vec<_> = placed.spots.iter().map(|spot| spot.address).collect();
         // The driver may refuse any update of a graph, and then a new one is made.
         built.take_if(|old| old.point_at(&addresses).is_err());
         if built.is_none() {
             let gpu = engine.devices[device].gpu;
-            let build = || Built::new(gpu, outline, *memory, accesses, &addresses);
+            let build = || Built::new(gpu, outline, *memory, accesses, &addresses, may_fail);
             match engine.allocate_in_driver(device, build) {
                 Ok(new) => *built = Some(new),
                 Err(error) => {
@@ -195,12 +211,16 @@ impl Graph {
         let started = stopwatch.start(stream);
         // SAFETY: the caller's contract, and the arguments are as `service.cuh` has them.
         unsafe {
-            stream.zero(*memory, outline.record(outline.records) as usize)?;
+            if !reports.is_empty() || outline.has_loops {
+                stream.zero(*memory, outline.record(outline.records) as usize)?;
+            }
             service.relay(stream, inputs)?;
             built.instance.launch(stream)?;
             service.relay(stream, outputs)?;
-            let words = collecting(memory + outline.record(0), outline.records, reports);
-            stream.launch(service.collect, one_warp(), &words)?;
+            if !reports.is_empty() {
+                let words = collecting(memory + outline.record(0), outline.records, reports);
+                stream.launch(service.collect, one_warp(), &words)?;
+            }
         }
         if outline.is_cooperative {
             end_group_on([stream])?;
@@ -219,5 +239,6 @@ struct Sequence<'a> {
     memory: u64,
     inputs: Vec<Relay>,
     outputs: Vec<Relay>,
+    /// There are none if nothing can fail.
     reports: Vec<u64>,
 }

@@ -21,6 +21,9 @@ pub(super) struct Outline {
     pub data: usize,
     pub records: usize,
     pub is_cooperative: bool,
+    pub has_loops: bool,
+    /// Whether a task can fail though its inputs are good.
+    pub may_fail: bool,
     workspace_bytes: u64,
 }
 
@@ -56,15 +59,19 @@ impl Outline {
     pub fn new(mut items: Box<Kernels>, uses: &[Use]) -> Self {
         renumber(&mut items, &uses.iter().map(|it| it.slot).zip(0..).collect());
         let (mut workspace_bytes, mut is_cooperative) = (0, false);
-        walk(&items, &mut |item| {
-            if let Kind::Task(plan) = &item.kind {
+        let (mut has_loops, mut may_fail) = (false, false);
+        walk(&items, &mut |item| match &item.kind {
+            Kind::Task(plan) => {
                 workspace_bytes = plan.workspace_bytes.max(workspace_bytes);
                 is_cooperative |= plan.is_cooperative();
+                may_fail |= plan.may_fail;
             }
+            Kind::Loop(..) => has_loops = true,
         });
         // More than any GPU has, and small enough to reckon with.
         let workspace_bytes = workspace_bytes.min(1 << 56).next_multiple_of(256) as u64;
-        Self { data: uses.len(), records: count(&items), items, is_cooperative, workspace_bytes }
+        let (data, records) = (uses.len(), count(&items));
+        Self { items, data, records, is_cooperative, has_loops, may_fail, workspace_bytes }
     }
 
     /// These are offsets.

@@ -100,7 +100,8 @@ impl Job<'_> {
         let (mut outputs, stamp) = (written.map(|it| it.0.stamp), self.verdict.serial);
         let Some(first) = outputs.next() else { return Default::default() };
         let inputs = placed.spots.iter().zip(producers).filter_map(|(spot, producer)| {
-            Some(Relay { from: spot.stamp, failed: producer.as_ref()?.serial, to: first, stamp })
+            let failed = producer.as_ref()?.failure_stamp()?;
+            Some(Relay { from: spot.stamp, failed, to: first, stamp })
         });
         [
             inputs.collect(),

@@ -2,7 +2,8 @@
 //
 // The first member of a group says at which site it waits, and the others compare. A thread that
 // returns waits at the site RETURNED, so divergence is always found, and a thread is missing from a
-// barrier only after a fault.
+// barrier only after a fault. A kernel that `is_uniform` cannot diverge within a block, so it only
+// looks for missing threads.
 
 namespace stf {
 
@@ -19,42 +20,54 @@ struct Meetings {
 STF_INLINE Meetings& meetings() { return *(Meetings*)shared_memory(); }
 
 STF_INLINE u32 lanes_in_warp(const Thread& thread) {
+    if (thread.block_threads % 32 == 0) return 32;
     return stf::min(32u, thread.block_threads - (threadIdx.x & ~31u));
 }
 STF_INLINE u32 lane_mask(const Thread& thread) { return ~0u >> (32 - lanes_in_warp(thread)); }
 
 // A fault of another thread of the block is the likelier cause, so that one is reported.
 [[noreturn]] STF_INLINE void diverge(const Thread& thread, u32 site, u32 first, u32 first_site) {
-    record_fault(thread.task, thread.order | DIVERGENCE, Cause::divergent_threads, site, first,
-                 first_site, 0, 0);
+    record_fault(thread.task, thread.fault_order() | DIVERGENCE, Cause::divergent_threads, site,
+                 first, first_site, 0, 0);
 }
 
 [[noreturn]] STF_INLINE void diverge_from_block(const Thread& thread, u32 site, u64 first,
                                                 u32 first_site) {
-    record_fault(thread.task, thread.order | 1ull << 63, Cause::divergent_blocks, site, first,
-                 first_site, 0, 0);
+    record_fault(thread.task, thread.fault_order() | 1ull << 63, Cause::divergent_blocks, site,
+                 first, first_site, 0, 0);
 }
 
 STF_INLINE u32 meet_warp(const Thread& thread, u32 site) {
     const u32 mask = lane_mask(thread);
-    if (__match_any_sync(mask, site) == mask) {
-        if ((thread.order & WARP_STEPS) != WARP_STEPS) thread.order += WARP_STEP;
+    if ((config::is_uniform ? __ballot_sync(mask, true) : __match_any_sync(mask, site)) == mask) {
+        thread.warp_operations++;
         return mask;
     }
-    if (__ballot_sync(mask, true) != mask) follow_missing_threads(thread.task);
+    if (config::is_uniform || __ballot_sync(mask, true) != mask)
+        follow_missing_threads(thread.task);
     const u32 first_site = __shfl_sync(mask, site, 0);
     if (site != first_site) diverge(thread, site, threadIdx.x & ~31u, first_site);
     exit_thread();
 }
 
+// For a uniform kernel, whose threads all come to this very instruction.
+STF_INLINE void meet_together(const Thread& thread, u32 site) {
+    if (aligned_block_barrier(site) != thread.block_threads) follow_missing_threads(thread.task);
+}
+
 STF_INLINE void meet_block(Thread& thread, u32 site) {
+    if constexpr (config::is_uniform) {
+        meet_together(thread, site);
+        thread.warp_operations = 0;
+        return;
+    }
     // Otherwise these lanes would wait here for those that wait for them in a warp operation.
     if constexpr (config::uses_warps) meet_warp(thread, site);
     volatile u32& first_site = meetings().block_site[thread.phase ^= 1];
     if (threadIdx.x == 0) first_site = site;
     if (block_barrier() != thread.block_threads) follow_missing_threads(thread.task);
     if (const u32 expected = first_site; expected != site) diverge(thread, site, 0, expected);
-    if constexpr (config::uses_warps) thread.order &= ~WARP_STEPS;
+    thread.warp_operations = 0;
 }
 
 // For thread 0. A word counts arrivals in its upper half, and has block 0's site in the lower.
@@ -98,6 +111,9 @@ STF_INLINE void meet(Thread& thread, u32 site, Reach reach) {
             meet_device(thread, site, Awaited::devices);
         }
     }
+    if constexpr (config::is_uniform) return meet_together(thread, site);
+    // Thread 0 rejoins its warp first, or compute-sanitizer takes that warp for a divergent one.
+    __syncwarp(lane_mask(thread));
     if (block_barrier() != thread.block_threads) follow_missing_threads(thread.task);
 }
 
@@ -143,6 +159,10 @@ STF_INLINE T shuffle_xor(const Thread& thread, u32 site, Warp warp, T value, u64
     return shuffle(thread, site, warp, value, rank(thread, warp) ^ mask);
 }
 
+STF_INLINE Reach widest_reach(const Thread& thread) {
+    return config::widest_slot < 3 ? thread.levels[config::widest_slot % 3].reach : Reach::block;
+}
+
 // Completes the levels, of which the entry has set what the kernel's type says.
 STF_INLINE void join(Thread& thread, const Grid& grid) {
     thread.grid = &grid;
@@ -155,7 +175,7 @@ STF_INLINE void join(Thread& thread, const Grid& grid) {
         }
         if (!level.is_in_block) level.reach = grid.reach[slot];
     }
-    if (config::meets && threadIdx.x == 0) {
+    if (config::meets && threadIdx.x == 0 && widest_reach(thread) != Reach::block) {
         meetings().device_phase = meetings().system_epoch = 0;
         meetings().device_barrier[0] = meetings().device_barrier[1] = 0;
     }
@@ -167,9 +187,9 @@ template <int Slot, class Kernel>
 STF_INLINE u32 for_each_thread(Thread& thread, const Grid& grid, const Kernel& kernel) {
     join(thread, grid);
     Level(&levels)[3] = thread.levels;
-    for (u64 block = blockIdx.x; block < grid.blocks; block += gridDim.x) {
+    for (u64 block = blockIdx.x; block < grid.blocks; block = stride(block, gridDim.x)) {
         thread.block = grid.first_block + block;
-        thread.order = thread.block * BLOCK_STEP | threadIdx.x;
+        thread.order = thread.block * BLOCK_STEP | threadIdx.x, thread.warp_operations = 0;
         const u64 group_blocks = levels[2].is_in_block ? 1 : grid.group_blocks;
         const u64 first = (Slot == 2 ? thread.block : thread.block % group_blocks) * blockDim.x;
         const u64 outer = thread.block / group_blocks;
@@ -180,8 +200,8 @@ STF_INLINE u32 for_each_thread(Thread& thread, const Grid& grid, const Kernel& k
                                    ? levels[2].width
                                    : stf::min(u64(blockDim.x), levels[2].width - first);
         if (!levels[2].is_in_block && threadIdx.x >= thread.block_threads) continue;
-        const Reach widest =
-            config::widest_slot < 3 ? levels[config::widest_slot % 3].reach : Reach::block;
+        __builtin_assume(threadIdx.x < thread.block_threads);
+        const Reach widest = widest_reach(thread);
         // Scratch memory would otherwise show what an earlier task left there.
         if constexpr (config::has_scratch) {
             if (block == blockIdx.x) {
@@ -190,7 +210,10 @@ STF_INLINE u32 for_each_thread(Thread& thread, const Grid& grid, const Kernel& k
             }
         }
         kernel(thread, Threads<Slot>{});
-        if constexpr (config::meets) meet(thread, RETURNED, widest);
+        // Threads that cannot diverge meet only to leave their scratch memory to the next block.
+        const bool is_free = config::is_uniform && widest == Reach::block &&
+                             (!config::has_scratch || stride(block, gridDim.x) >= grid.blocks);
+        if (config::meets && !is_free) meet(thread, RETURNED, widest);
     }
     return config::meets ? thread.block_threads : blockDim.x;
 }

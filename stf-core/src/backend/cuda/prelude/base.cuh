@@ -65,6 +65,10 @@ STF_INLINE u32 block_barrier() {
     return count;
 }
 
+// The same for threads that have all come by one path to this `site`, which only the simulator
+// checks.
+STF_INLINE u32 aligned_block_barrier(u32 /* site */) { return __syncthreads_count(true); }
+
 STF_INLINE void add_release(u64* word, u64 addend) {
     asm volatile("red.release.gpu.global.add.u64 [%0], %1;"
                  :

@@ -14,10 +14,22 @@ template <class T, u64 N> struct View {
     Window window;
 };
 
-template <class T> struct Scratch {
-    T* items;
-    u64 len;
+// An address, or an offset into shared memory. Through a pointer, the compiler would lose track of
+// which memory it is when buffers are swapped in a loop.
+template <class T> struct ScratchItems {
+    u64 start;
     bool spans_blocks;
+
+    STF_INLINE bool is_global() const { return config::has_global_scratch && spans_blocks; }
+    STF_INLINE T& operator[](u64 at) const {
+        return is_global() ? ((T*)start)[at]
+                           : ((T*)((uint4*)shared_memory() + u32(start) / 16))[at];
+    }
+};
+
+template <class T> struct Scratch {
+    ScratchItems<T> items;
+    u64 len;
 };
 
 template <class Accumulator> struct Reduce {
@@ -138,12 +150,12 @@ template <class T> STF_INLINE void store(T& place, const T& value) {
 }
 
 template <class E, class T> STF_INLINE T load(const Scratch<E>& scratch, const T& place) {
-    return scratch.spans_blocks ? load(place) : place;
+    return scratch.items.is_global() ? load(place) : place;
 }
 
 template <class E, class T>
 STF_INLINE void store(const Scratch<E>& scratch, T& place, const T& value) {
-    if (scratch.spans_blocks) store(place, value);
+    if (scratch.items.is_global()) store(place, value);
     else place = value;
 }
 

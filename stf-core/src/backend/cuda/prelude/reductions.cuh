@@ -20,7 +20,7 @@ template <class Partial> STF_INLINE void merge_lanes(Thread& thread, Partial& pa
 // Only the first `threads` of the block are still there.
 template <class Partial, class Accumulators>
 STF_INLINE void deposit(Thread& thread, Accumulators& accumulators, u32 threads) {
-    thread.order = MERGING;
+    thread.order = MERGING, thread.warp_operations = 0;
     Partial partial = accumulators.total(thread);
     const u32 index = threadIdx.y * blockDim.x + threadIdx.x, first = index & ~31u;
     if (index < threads) merge_lanes(thread, partial, stf::min(32u, threads - first));

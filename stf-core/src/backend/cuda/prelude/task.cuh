@@ -51,7 +51,7 @@ struct Control {
 // A word after each array holds the serial number of the last task that failed to write it.
 struct Stamp {
     u64* word;
-    // The task that wrote it, unless the host already knows that one to have succeeded.
+    // The task that wrote it, unless the host already knows that one not to fail.
     u64 producer;
     u64 is_written;
 };
@@ -65,6 +65,8 @@ struct Task {
     u64 first_partial, partial_count;
     // In seconds.
     u64 patience;
+    // How many stamps have a producer. Those come first.
+    u64 producers;
     Stamp stamps[config::stamps];
     // An offset into shared memory, or an address.
     u64 scratch[config::scratch_buffers];
@@ -100,12 +102,24 @@ struct Thread {
     const Task& task;
     // Of all faults, the one that running in order would meet first is reported.
     mutable u64 order = 0;
+    // Since the last barrier. This joins the order only at a fault, so that it costs little till
+    // then.
+    mutable u32 warp_operations = 0;
     const Grid* grid = nullptr;
     u64 block = 0;
     u32 block_threads = 0, phase = 0;
     // The innermost is last.
     Level levels[3] = {};
+
+    STF_INLINE u64 fault_order() const {
+        const u64 steps = warp_operations * WARP_STEP;
+        return order | (steps < WARP_STEPS ? steps : WARP_STEPS);
+    }
 };
+
+// Where a block goes on after its part of the work `at`. That is past any end if the grid covers
+// all.
+STF_INLINE u64 stride(u64 at, u64 step) { return config::strides ? at + step : ~0ull; }
 
 STF_INLINE bool is_aborted(const Task& task) { return *(const volatile u64*)task.abort != 0; }
 
@@ -158,7 +172,7 @@ constexpr u32 TURNS_PER_LOOK = 4096, DOZES_PER_LOOK = 16;
 
 [[noreturn]] STF_INLINE void fail(const Thread& thread, u32 site, Cause cause, u64 a = 0, u64 b = 0,
                                   u64 c = 0, u64 d = 0) {
-    record_fault(thread.task, thread.order, cause, site, a, b, c, d);
+    record_fault(thread.task, thread.fault_order(), cause, site, a, b, c, d);
 }
 
 [[noreturn]] STF_INLINE void assertion(const Thread& thread, u32 site) {
@@ -206,27 +220,31 @@ struct Spin {
 
 constexpr u64 SKIPPED = 1ull << 63;
 
-// A task was enqueued before its producers ran. If one has failed, it passes that on and does not
-// run. Every thread decides alike, whatever the others have stamped meanwhile. Of several devices,
-// only those that were given elements from a device that failed are sure to notice.
-STF_INLINE bool has_poisoned_input(const Task& task) {
-    bool is_poisoned = false;
-#pragma unroll
-    for (const Stamp& stamp : task.stamps) {
-        if (stamp.producer != 0) {
-            const u64 word = *stamp.word;
-            is_poisoned |= (word & ~SKIPPED) == stamp.producer || word == (task.serial | SKIPPED);
-        }
-    }
-    const bool is_first = (threadIdx.x | threadIdx.y | blockIdx.x | blockIdx.y) == 0;
-    if (is_poisoned && (is_first || config::several_devices)) {
+// It is not inlined, because a short kernel spends much of its time fetching instructions.
+[[noreturn]] __device__ __noinline__ void skip_task(const Task& task) {
+    const bool is_first = (threadIdx.x | threadIdx.y | blockIdx.x | blockIdx.y | blockIdx.z) == 0;
+    if (is_first || config::several_devices) {
         if (config::several_devices && config::meets) *(volatile u64*)task.abort = 1;
-#pragma unroll
         for (const Stamp& stamp : task.stamps) {
             if (stamp.is_written) *stamp.word = task.serial | SKIPPED;
         }
     }
-    return is_poisoned;
+    exit_thread();
+}
+
+// A task was enqueued before its producers ran. If one has failed, it passes that on and does not
+// run. Every thread decides alike, whatever the others have stamped meanwhile. Of several devices,
+// only those that were given elements from a device that failed are sure to notice.
+STF_INLINE void skip_if_poisoned(const Task& task) {
+    bool is_poisoned = false;
+#pragma unroll
+    for (u32 at = 0; at < config::stamps; at++) {
+        if (at >= u32(task.producers)) break;
+        const Stamp& stamp = task.stamps[at];
+        const u64 word = *stamp.word;
+        is_poisoned |= (word & ~SKIPPED) == stamp.producer || word == (task.serial | SKIPPED);
+    }
+    if (is_poisoned) skip_task(task);
 }
 
 }  // namespace stf

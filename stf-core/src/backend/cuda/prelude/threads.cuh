@@ -148,10 +148,7 @@ STF_INLINE Part partition(const Thread& thread, u32 site, Threads<Slot>, const B
 
 template <class Buffer, int Slot>
 STF_INLINE Buffer scratch(const Thread& thread, Threads<Slot>, u64 buffer, u64 len) {
-    using Items = decltype(Buffer::items);
-    const u64 start = thread.task.scratch[buffer];
-    if (thread.levels[Slot].is_in_block) return {Items(shared_memory() + u32(start)), len, false};
-    return {Items(start), len, true};
+    return {{thread.task.scratch[buffer], !thread.levels[Slot].is_in_block}, len};
 }
 
 template <class Buffer, int Slot>
@@ -159,11 +156,14 @@ STF_INLINE Buffer scratch(const Thread& thread, Threads<Slot> group, u64 buffer)
     return scratch<Buffer>(thread, group, buffer, thread.levels[Slot].width);
 }
 
-// All threads of the group call this. A buffer is padded to whole words.
+// All threads of the group call this. A buffer is padded to a multiple of 16 bytes.
 template <int Slot> STF_INLINE void clear_scratch(const Thread& thread, u64 buffer, u64 bytes) {
-    const auto words = scratch<Scratch<u64>>(thread, Threads<Slot>{}, buffer, divide_up(bytes, 8));
+    const auto words =
+        scratch<Scratch<uint4>>(thread, Threads<Slot>{}, buffer, divide_up(bytes, 16));
     const Ranking own = over_slots(thread, Slot, 2);
-    for (u64 at = own.rank; at < words.len; at += own.size) store(words, words.items[at], u64(0));
+    for (u64 first = 0; first < words.len; first += own.size) {
+        if (first + own.rank < words.len) store(words, words.items[first + own.rank], uint4{});
+    }
 }
 
 }  // namespace stf

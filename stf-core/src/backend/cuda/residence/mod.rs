@@ -113,7 +113,7 @@ impl Residence {
     pub fn check_kept(&self) -> Option<u64> {
         match self.check_input() {
             _ if self.keeps_contents() => None,
-            Ok(producer) => producer.map(|producer| producer.serial),
+            Ok(producer) => producer?.failure_stamp(),
             Err(poisoned) => {
                 self.datum.set_poison(Some(poisoned.root_cause().clone()));
                 self.state.lock().outdate_replicas();

@@ -99,7 +99,8 @@ impl Residence {
             target.core.map_or_else(|| target.uses(), |_| Marks::from_slice(&[target.written]));
         let is_overwritten = sources.len() == 1 && target.is_stale() && !target.is_lent;
         let producer = state.producer.as_ref().filter(|it| it.outcome().is_none_or(Result::is_err));
-        let (producer, mut relays) = (producer.map(|it| it.serial), SmallVec::<[_; 2]>::new());
+        let producer = producer.and_then(|it| it.failure_stamp());
+        let mut relays = SmallVec::<[_; 2]>::new();
         for &(from, share) in sources.iter().filter(|(from, _)| *from != at) {
             let source = &mut state.replicas[from];
             let mut routes = Holding::routes(datum, [source.held, held], [share, wanted]);

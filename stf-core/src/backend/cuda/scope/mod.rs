@@ -184,7 +184,8 @@ impl Running<'_> {
         let own = Furniture { control: board + CONTROL_OFFSET, workspace: 0 };
         let frame = Frame::on_one_device(1, mailbox.address(), own);
         let words = program.encode(frame, &round, &premises.addresses);
-        let shape = Dimensions { grid: [workers as u32, 1], ..Dimensions::one_block(WARP_LANES) };
+        let shape =
+            Dimensions { grid: [workers as u32, 1, 1], ..Dimensions::one_block(WARP_LANES) };
         // SAFETY: the arguments are as `source/dispatch.rs` has them, the scope has its memory to
         // itself, and the host leaves the mailbox alone until the stream is idle.
         let enqueued = unsafe {

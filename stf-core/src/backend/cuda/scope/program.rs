@@ -28,8 +28,13 @@ impl Program {
         let kernel = translated_scope(data, roots);
         let reporter = Reporter { kernel: &kernel.translation, waits: true };
         let (mut plan, max_threads) = (LaunchPlan::empty(engine, reporter, 0)?, WARP_LANES);
-        let variant =
-            Variant { several_devices: false, known_indices_fit: false, max_threads, tokens: 0 };
+        let variant = Variant {
+            several_devices: false,
+            known_indices_fit: false,
+            strides: false,
+            max_threads,
+            tokens: 0,
+        };
         let loaded = kernel.load(variant, engine, device)?;
         let arrays = accesses.iter().take_while(|access| !access.datum.is_token()).count();
         plan.bind(leaves, &accesses[..arrays]);

@@ -58,7 +58,7 @@ struct Kernel {{
 
 {partial}extern "C" __global__ void __launch_bounds__(stf::config::max_threads)
 run_{name}(const __grid_constant__ Arguments arguments) {{
-    if (stf::has_poisoned_input(arguments.task)) return;
+    stf::skip_if_poisoned(arguments.task);
     stf::Thread thread = {{arguments.task}};
 {start}    const Kernel kernel = {{{values}}};
 {levels}    {run};
@@ -209,7 +209,7 @@ struct Accumulators {{
 
 extern "C" __global__ void __launch_bounds__(1024)
 finish_{name}(const __grid_constant__ Arguments arguments) {{
-    if (stf::has_poisoned_input(arguments.task)) return;
+    stf::skip_if_poisoned(arguments.task);
     stf::Thread thread = {{arguments.task}};
     Partial total;
     if (!stf::merge_deposits<Accumulators>(thread, total)) return;

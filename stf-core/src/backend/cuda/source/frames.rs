@@ -64,7 +64,7 @@ impl Frame {
                 Statement::If(_, yes, no) => {
                     [yes, no].iter().for_each(|it| self.gather(program, it))
                 }
-                Statement::For { label, item, over, body } if has_wait(program, body) => {
+                Statement::For { label, item, over, body, .. } if has_wait(program, body) => {
                     self.variables.insert(*item);
                     self.loops.push((*label, over.clone()));
                     self.gather(program, body);

@@ -6,15 +6,14 @@ mod expressions;
 mod frames;
 mod names;
 mod statements;
+mod unrolling;
 
 use std::any::TypeId;
 use std::fmt::Write;
 
 use self::names::Names;
 use crate::hierarchy::{self, LevelSpec, MAX_LEVELS, Scope};
-use crate::ir::{
-    Expr, KnownIndex, Op, Program, ScratchUse, Site, SiteKind, Spinning, Statement, Type,
-};
+use crate::ir::{Costs, KnownIndex, Program, ScratchUse, Site, SiteKind, Spinning, Type};
 
 macro_rules! prelude {
     ($($file:literal)*) => {
@@ -22,17 +21,18 @@ macro_rules! prelude {
     };
 }
 
-const COMMON: &str = prelude!("base" "task" "numbers" "shapes" "memory" "reductions");
+const COMMON: &str = prelude!("base" "task" "numbers" "shapes" "memory" "versioning" "reductions");
 const FOR_POINTS: &str = prelude!("points");
 const FOR_THREADS: &str = prelude!("threads" "barriers");
 const FOR_REMOTE: &str = prelude!("ring" "remote");
 const FOR_SCOPES: &str = prelude!("lanes" "spawning" "scheduler");
 
 /// The size of a `Domain` or a `Round`.
-pub(super) const PART_WORDS: usize = 14;
+pub(super) const PART_WORDS: usize = 15;
 
-/// Kernels with at most this many statements, and no loop, do several points at a time.
+/// Kernels that cost at most this many statements do `POINTS_PER_THREAD` points at a time.
 const SMALL_KERNEL: usize = 48;
+const POINTS_PER_THREAD: usize = 4;
 
 /// The size of a `Window` in `prelude/memory.cuh`.
 pub(super) const WINDOW_WORDS: usize = 7;
@@ -42,6 +42,9 @@ pub(super) const WINDOW_WORDS: usize = 7;
 pub(crate) struct Variant {
     pub several_devices: bool,
     pub known_indices_fit: bool,
+    /// Whether the grid is smaller than the work, so that each block goes on to further parts of it.
+    /// A compiler takes whatever it can out of that loop, which costs many registers.
+    pub strides: bool,
     pub max_threads: usize,
     /// Each has a stamp, as an array does.
     pub tokens: usize,
@@ -58,6 +61,12 @@ pub(crate) struct Translation {
     /// The size of all reductions' partial results together, or 0.
     pub(super) partial_bytes: usize,
     pub(super) points_per_thread: usize,
+    /// Whether a point reads from the rows above or below its own.
+    pub(super) is_stencil: bool,
+    /// Whether it can fail even if its known indices fit.
+    pub(super) may_fail: bool,
+    /// Whether the threads of a block are known to reach each barrier and warp operation together.
+    is_uniform: bool,
     /// Numbered from 1 in the code.
     pub(super) sites: Vec<Site>,
     pub(super) scratch: Vec<ScratchUse>,
@@ -73,15 +82,19 @@ pub(crate) struct Translation {
 
 impl Translation {
     /// `parameters` are those of the kernel, the first included; or a thread and a scope's data.
-    pub fn new(program: Program, parameters: &[Type]) -> Self {
+    pub fn new(mut program: Program, parameters: &[Type]) -> Self {
         let levels: &[LevelSpec] =
             if let Type::Threads(levels) = &parameters[0] { levels } else { &[] };
+        program.drop_decided_checks();
         let leaves: Vec<_> = parameters[1..].iter().flat_map(Type::leaves).collect();
         let partials = leaves.iter().filter_map(|leaf| match leaf {
             Type::Reduce { element, .. } => Some(element.bytes().next_multiple_of(16)),
             _ => None,
         });
         let name_of = |function: usize| program.functions[function].name;
+        let is_small = Costs::new(&program).of_function(program.kernel) <= SMALL_KERNEL;
+        let has_block_level = hierarchy::innermost_scope(levels) == Some(Scope::Thread);
+        let is_point = matches!(parameters[0], Type::Point(_));
         let first = program.spawned.first().map_or(program.kernel, |root| root.function);
         let mut translation = Self {
             name: names::identifier(name_of(first)),
@@ -90,19 +103,23 @@ impl Translation {
             is_remote: leaves.iter().any(|leaf| matches!(leaf, Type::Remote(_))),
             leaves: leaves.iter().copied().map(leaf_words).collect(),
             partial_bytes: partials.sum(),
-            points_per_thread: if is_small(&program) { 4 } else { 1 },
+            points_per_thread: if is_small { POINTS_PER_THREAD } else { 1 },
+            is_stencil: program.known_indices.iter().any(KnownIndex::is_in_another_row),
+            may_fail: !is_point || !program.reductions.is_empty() || program.may_fail(),
+            is_uniform: has_block_level && program.waits_uniformly(),
             sites: program.sites.clone(),
             scratch: program.scratch.clone(),
             known_indices: program.known_indices.clone(),
             uses_atomics: program.uses_atomics,
             uses_warps: program.uses_warps,
-            has_block_level: hierarchy::innermost_scope(levels) == Some(Scope::Thread),
+            has_block_level,
             widest_barrier: widest_barrier(&program, levels),
             spawned: program.spawned.iter().map(|it| (it.key, name_of(it.function))).collect(),
         };
-        let mut names = Names::default();
+        program.version_loops();
+        let (mut names, costs) = (Names::default(), Costs::new(&program));
         let functions: String = (0..program.functions.len())
-            .map(|at| statements::function(&program, at, &mut names))
+            .map(|at| statements::function(&program, &costs, at, &mut names))
             .collect();
         let entry = match parameters {
             [Type::DeviceThread, data] => {
@@ -118,7 +135,7 @@ impl Translation {
     }
 
     pub fn source(&self, variant: Variant) -> String {
-        let Variant { several_devices, known_indices_fit, max_threads, tokens } = variant;
+        let Variant { several_devices, known_indices_fit, strides, max_threads, tokens } = variant;
         let mut source = format!(
             "// The kernel `{}` comes after stf's prelude.\n\nnamespace stf::config {{\n",
             self.name
@@ -127,9 +144,13 @@ impl Translation {
             ("is_hierarchy", self.is_hierarchy),
             ("several_devices", several_devices),
             ("known_indices_fit", known_indices_fit),
+            ("strides", strides),
             ("meets", self.meets()),
+            ("is_uniform", self.is_uniform),
+            ("is_stencil", self.is_stencil),
             ("uses_warps", self.uses_warps),
             ("has_scratch", !self.scratch.is_empty()),
+            ("has_global_scratch", !self.scratch.iter().all(|it| self.is_in_block(it))),
         ];
         let counts = [
             ("max_threads", max_threads),
@@ -159,7 +180,7 @@ impl Translation {
     }
 
     pub(super) fn task_words(&self, tokens: usize) -> usize {
-        8 + 3 * self.stamps(tokens) + self.scratch.len().max(1)
+        9 + 3 * self.stamps(tokens) + self.scratch.len().max(1)
     }
 
     /// The size of `Arguments`: a `Task`, a `Grid`, a `Domain` or a `Round`, and the leaves.
@@ -207,33 +228,4 @@ fn leaf_words(ty: &Type) -> usize {
         Type::Remote(_) => 2,
         _ => ty.bytes().div_ceil(8).max(1),
     }
-}
-
-fn is_small(program: &Program) -> bool {
-    fn size(block: &[Statement], program: &Program) -> usize {
-        let of_expression = |value: &Expr| {
-            let mut called = 0;
-            value.any(&mut |part| {
-                if let Op::Call(function) = part.op {
-                    called += size(&program.functions[function].body, program);
-                }
-                called > SMALL_KERNEL
-            });
-            called
-        };
-        let of_statement = |statement: &Statement| match statement {
-            Statement::Loop { .. } | Statement::For { .. } => SMALL_KERNEL,
-            Statement::If(test, yes, no) => {
-                of_expression(test) + size(yes, program) + size(no, program)
-            }
-            Statement::Labelled { body, .. } => size(body, program),
-            Statement::Let(_, value) | Statement::Return(value) => {
-                value.iter().map(of_expression).sum()
-            }
-            Statement::Assign(_, value) | Statement::Evaluate(value) => of_expression(value),
-            Statement::Break(_) | Statement::Continue(_) => 0,
-        };
-        block.iter().map(|statement| 1 + of_statement(statement)).sum()
-    }
-    size(&program.functions[program.kernel].body, program) <= SMALL_KERNEL
 }

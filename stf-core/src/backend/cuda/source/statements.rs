@@ -5,13 +5,19 @@ use std::collections::HashSet;
 use super::expressions::{Writer, function_name};
 use super::frames::{Frame, frame_name, has_wait, is_wait};
 use super::names::Names;
-use crate::ir::{Expr, Op, Program, Statement};
+use super::unrolling::{batch_size, climbs_a_tree, unrolled_turns};
+use crate::ir::{Costs, Expr, Op, Program, Statement, Version};
 
-pub(super) fn function(program: &Program, index: usize, names: &mut Names) -> String {
+pub(super) fn function(
+    program: &Program,
+    costs: &Costs,
+    index: usize,
+    names: &mut Names,
+) -> String {
     let (function, frame) = (&program.functions[index], &Frame::of(program, index));
     let writer = Writer { program, function, frame, names };
     let (text, jumps) = Default::default();
-    let mut lines = Lines { writer, text, depth: 0, innermost: None, jumps, waits: 0 };
+    let mut lines = Lines { writer, costs, text, depth: 0, innermost: None, jumps, waits: 0 };
     if function.suspends {
         return lines.resumable(index);
     }
@@ -31,6 +37,7 @@ pub(super) fn function(program: &Program, index: usize, names: &mut Names) -> St
 
 struct Lines<'a> {
     writer: Writer<'a>,
+    costs: &'a Costs,
     text: String,
     depth: usize,
     /// The loop that a plain `break` leaves.
@@ -159,6 +166,11 @@ impl Lines<'_> {
                         if yes.is_empty()
                             && matches!(no[..], [Statement::Break(to)] if to == *label) =>
                     {
+                        if climbs_a_tree(condition, rest, self.costs.of_block(rest))
+                            && !function.suspends
+                        {
+                            self.line("#pragma unroll");
+                        }
                         (self.writer.expression(condition), rest)
                     }
                     all => ("true".to_owned(), all),
@@ -166,7 +178,22 @@ impl Lines<'_> {
                 self.open(format!("while ({condition})"));
                 return self.loop_body(*label, body);
             }
-            Statement::For { label, item, over, body } => {
+            Statement::For { label, item, over, version, body } => {
+                if let Version::Unchecked { loads } = version
+                    && !loads.is_empty()
+                {
+                    let size = batch_size(over, loads, self.costs.of_block(body));
+                    let over = self.writer.expression(over);
+                    self.open("");
+                    self.line(format!("auto loop{label} = stf::iterate({over});"));
+                    self.batches(*label, *item, size, loads, body);
+                    self.close();
+                    return self.land("break", *label);
+                }
+                let turns = unrolled_turns(over, version, body, self.costs.of_block(body));
+                if let Some(turns) = turns.filter(|_| !has_wait(program, body)) {
+                    self.line(format!("#pragma unroll {turns}"));
+                }
                 let (over, item) = (self.writer.expression(over), self.declaration(*item));
                 let (ty, owner) =
                     if has_wait(program, body) { ("", "frame.") } else { ("auto ", "") };
@@ -179,6 +206,52 @@ impl Lines<'_> {
             }
         };
         self.line(line + ";");
+    }
+
+    /// A loop that makes the `loads` of `size` turns together, and then the rest of those turns. The
+    /// outer loop is unrolled into code for whole batches, and for a last one that is shorter.
+    fn batches(
+        &mut self,
+        label: usize,
+        item: usize,
+        size: usize,
+        loads: &[(usize, Expr)],
+        body: &[Statement],
+    ) {
+        let item = self.declaration(item);
+        self.line(format!("u64 left = stf::turn_count(loop{label});"));
+        self.line("#pragma unroll");
+        self.open("for (int is_last = 0; is_last < 2; is_last++)");
+        self.open(format!("while (const u32 turns = stf::take_batch(left, {size}, is_last))"));
+        for (variable, load) in loads {
+            let ty = self.writer.names.of(&load.ty);
+            self.line(format!("{ty} batch{variable}[{size}];"));
+        }
+        self.line(format!("auto ahead = loop{label};"));
+        self.line("#pragma unroll");
+        self.open(format!("for (u32 turn = 0; turn < {size}; turn++, ahead.advance())"));
+        self.line(format!("{item} = ahead.item();"));
+        for (variable, load) in loads {
+            let load = self.writer.expression(load);
+            self.line(format!("if (turn < turns) batch{variable}[turn] = {load};"));
+        }
+        self.close();
+        self.line("#pragma unroll");
+        self.open(format!("for (u32 turn = 0; turn < {size}; turn++, loop{label}.advance())"));
+        self.line("if (turn == turns) break;");
+        self.line(format!("{item} = loop{label}.item();"));
+        for (variable, _) in loads {
+            let declaration = self.declaration(*variable);
+            self.line(format!("{declaration} = batch{variable}[turn];"));
+        }
+        // A plain `break` would end only the batch, so all jumps go to labels.
+        let outer = self.innermost.take();
+        self.open("");
+        self.block(body);
+        self.close();
+        self.innermost = outer;
+        self.land("continue", label);
+        (0..3).for_each(|_| self.close());
     }
 
     fn branch(&mut self, condition: &str, yes: &[Statement], no: &[Statement]) {
