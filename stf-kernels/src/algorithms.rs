@@ -3,15 +3,6 @@
 use stf_core::prelude::*;
 use stf_core::{Error, ErrorKind, Handle, Hierarchy, Kernel, Place, Point, Result, Work};
 
-/// In a block of the algorithms that go through an array tile by tile.
-pub(crate) const THREADS: usize = 256;
-
-/// A thread's run of a tile. It is odd, so that a warp's runs start in different banks of a GPU's
-/// shared memory.
-pub(crate) const ITEMS: usize = 15;
-
-pub(crate) const TILE: usize = THREADS * ITEMS;
-
 /// Submits whole algorithms to a flow. Each returns the handle of its last task, and like any
 /// other work waits for nothing. Arrays whose sizes do not fit each other are refused at once.
 ///
@@ -82,15 +73,4 @@ pub(crate) fn require_extents<T: Element, const N: usize>(
         data.name()
     );
     Err(Error::new(ErrorKind::Shape, message))
-}
-
-/// An empty array has one, which writes what does not depend on the elements.
-pub(crate) fn tiles(len: usize) -> usize {
-    len.div_ceil(TILE).max(1)
-}
-
-/// Where tile number `tile` of an array starts, and its length.
-#[device]
-pub(crate) fn tile_of(len: usize, tile: usize) -> (usize, usize) {
-    (tile * TILE, TILE.min(len - tile * TILE))
 }

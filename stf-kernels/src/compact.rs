@@ -3,8 +3,9 @@
 use stf_core::prelude::*;
 use stf_core::{Handle, Result};
 
-use crate::algorithms::{ITEMS, THREADS, require_extents, tile_of, tiles};
-use crate::{Algorithms, block_reduce, block_scan};
+use crate::algorithms::require_extents;
+use crate::tiles::{ITEMS, THREADS, square_scan, tile_of, tiles};
+use crate::{Algorithms, block_reduce};
 
 #[kernel(split)]
 async fn count_flags<F: Integer>(
@@ -45,7 +46,7 @@ async fn move_flagged<T: Element, F: Integer>(
             own |= ((flags[start + block.rank() * ITEMS + item] != 0) as u32) << item;
         }
     }
-    let prefix = block_scan::<op::Add, u32>(block, own.count_ones()).await;
+    let prefix = square_scan::<op::Add, u32>(block, own.count_ones()).await;
     let mut to = offsets[tile] + prefix.exclusive as usize;
     assert!(
         offsets[tile] + prefix.total as usize <= kept.len(),

@@ -3,7 +3,7 @@
 use stf_core::prelude::*;
 use stf_core::{Error, ErrorKind, Handle, Result};
 
-use crate::algorithms::THREADS;
+use crate::tiles::THREADS;
 use crate::{Algorithms, fill};
 
 /// With no more bins, a block counts in scratch memory.
@@ -73,7 +73,8 @@ async fn count_bins<T: Element, B: Binning<T>, const N: usize>(
     for i in th.partition(x.shape()) {
         let bin = binning.bin(x[i], bins);
         if bin < bins {
-            own[bin].fetch_add(1);
+            // The remainder changes nothing, but spares the loop a bounds check.
+            own[bin % FEW_BINS].fetch_add(1);
         }
     }
     block.sync().await;

@@ -24,6 +24,7 @@ mod rng;
 mod scan;
 mod sort;
 mod sparse;
+mod tiles;
 
 pub use algorithms::Algorithms;
 pub use collectives::{

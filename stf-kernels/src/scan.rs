@@ -3,8 +3,9 @@
 use stf_core::prelude::*;
 use stf_core::{Handle, Result};
 
-use crate::algorithms::{ITEMS, THREADS, TILE, require_extents, tile_of, tiles};
-use crate::{Algorithms, block_reduce, block_scan};
+use crate::algorithms::require_extents;
+use crate::tiles::{ITEMS, THREADS, TILE, square_scan, tile_of, tiles};
+use crate::{Algorithms, block_reduce};
 
 #[kernel(split)]
 async fn total_tiles<Op: Reduction<T>, T: Element>(
@@ -12,16 +13,24 @@ async fn total_tiles<Op: Reduction<T>, T: Element>(
     x: View<T>,
     totals: Shared<T>,
 ) {
-    let (block, tile) = (th.inner(), th.rank_at(0));
+    // Going backwards leaves the first tiles in the cache for the kernel that scans them.
+    let (block, tile) = (th.inner(), th.size_at(0) - 1 - th.rank_at(0));
     let (start, len) = tile_of(x.len(), tile);
     // Loads are fastest when the threads take the elements in turn, but only a run for each thread
     // keeps their order.
     let (item_stride, thread_stride) = if Op::COMMUTES { (THREADS, 1) } else { (1, ITEMS) };
     let mut total = Op::identity();
-    for item in 0..ITEMS {
-        let at = item * item_stride + block.rank() * thread_stride;
-        if at < len {
-            total = Op::combine(total, x[start + at]);
+    if len == TILE {
+        for item in 0..ITEMS {
+            total =
+                Op::combine(total, x[start + item * item_stride + block.rank() * thread_stride]);
+        }
+    } else {
+        for item in 0..ITEMS {
+            let at = item * item_stride + block.rank() * thread_stride;
+            if at < len {
+                total = Op::combine(total, x[start + at]);
+            }
         }
     }
     let total = block_reduce::<Op, T>(block, total).await;
@@ -42,12 +51,13 @@ async fn scan_tiles<Op: Reduction<T>, T: Element>(
     let (block, tile) = (th.inner(), th.rank_at(0));
     let (t, values) = (block.rank(), block.scratch::<T, TILE>());
     let (start, len) = tile_of(x.len(), tile);
-    for item in 0..ITEMS {
-        let at = item * THREADS + t;
-        if at < len {
-            values[at] = x[start + at];
-        } else {
-            values[at] = Op::identity();
+    if len == TILE {
+        for item in 0..ITEMS {
+            values[item * THREADS + t] = x[start + item * THREADS + t];
+        }
+    } else {
+        for at in (t..TILE).step_by(THREADS) {
+            values[at] = if at < len { x[start + at] } else { Op::identity() };
         }
     }
     block.sync().await;
@@ -56,7 +66,7 @@ async fn scan_tiles<Op: Reduction<T>, T: Element>(
     for item in 0..ITEMS {
         own = Op::combine(own, values[t * ITEMS + item]);
     }
-    let before = block_scan::<Op, T>(block, own).await.exclusive;
+    let before = square_scan::<Op, T>(block, own).await.exclusive;
     let mut running = if tile > 0 { Op::combine(carries[tile - 1], before) } else { before };
     for item in 0..ITEMS {
         let next = Op::combine(running, values[t * ITEMS + item]);
@@ -65,9 +75,12 @@ async fn scan_tiles<Op: Reduction<T>, T: Element>(
     }
     block.sync().await;
 
-    for item in 0..ITEMS {
-        let at = item * THREADS + t;
-        if at < len {
+    if len == TILE {
+        for item in 0..ITEMS {
+            y[start + item * THREADS + t] = values[item * THREADS + t];
+        }
+    } else {
+        for at in (t..len).step_by(THREADS) {
             y[start + at] = values[at];
         }
     }
@@ -75,7 +88,7 @@ async fn scan_tiles<Op: Reduction<T>, T: Element>(
 
 impl Algorithms<'_> {
     /// Writes to each element of `y` those of `x` up to the same index, combined in order. Floats
-    /// give the same bits on any place. On a GPU 4,352 elements must fit in the shared memory of a
+    /// give the same bits on any place. On a GPU 4,129 elements must fit in the shared memory of a
     /// block.
     #[track_caller]
     pub fn inclusive_scan<Op: Reduction<T>, T: Element>(

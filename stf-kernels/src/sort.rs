@@ -1,18 +1,32 @@
 //! A stable radix sort, one byte at a time from the lowest.
 //!
-//! A pass counts the digits of each tile, and scans the counts digit by digit, which gives the
-//! place of each tile's run of each digit. A tile is ordered in scratch memory before it is moved,
+//! A pass counts the digits of each group of tiles, and scans the counts digit by digit, which gives
+//! the place of each tile's run of each digit. A tile is ordered in scratch memory before it is moved,
 //! so that those runs are written contiguously.
 
 use stf_core::prelude::*;
 use stf_core::{Handle, Result};
 
-use crate::algorithms::{ITEMS, THREADS, TILE, require_extents, tile_of, tiles};
-use crate::{Algorithms, block_scan};
+use crate::Algorithms;
+use crate::algorithms::require_extents;
+use crate::tiles::{ITEMS, THREADS, TILE, square_scan, tile_of, tiles};
 
 /// Thread `t` of a block looks after digit `t`.
 const DIGITS: usize = THREADS;
-const NIBBLES: usize = 16;
+
+/// A block counts this many tiles, so that the array which has to be scanned is short. Their counts
+/// of one digit fit a `u64`.
+const GROUP: usize = 4;
+
+/// The room for a tile in scratch memory. A remainder by a power of two is an index with no check.
+const SLOTS: usize = TILE.next_power_of_two();
+
+/// Eight rows hold the counters of the 16 nibbles. The ninth makes each thread's share of the scan
+/// start in another bank of a GPU's shared memory.
+const COUNTER_ROWS: usize = 9;
+
+/// Above this bit, an entry has the number of earlier ones in its thread's run with the same nibble.
+const RANK_SHIFT: u32 = 28;
 
 /// A number that can be sorted by its bytes. Floats are in the order of their `total_cmp`. An
 /// element of your own, of up to 8 bytes, can implement it with `#[device]`.
@@ -41,67 +55,103 @@ keys! {
 }
 
 #[device]
-fn digit(key: impl RadixKey, byte: usize) -> u8 {
-    (key.ordered_bits() >> (8 * byte)) as u8
+fn digit(key: impl RadixKey, byte: usize) -> usize {
+    (key.ordered_bits() >> (8 * byte)) as usize % DIGITS
 }
 
+/// Counts the digits of a group of tiles. `totals[digit * groups + group]` gets the group's count.
+/// `moves[tile * DIGITS + digit]` gets what to add to a key's place in its ordered tile, to find its
+/// place among the group's keys of that digit.
 #[kernel(split)]
 async fn count_digits<K: RadixKey>(
     th: thread_hierarchy![par(_), con(THREADS)],
     byte: usize,
     keys: View<K>,
-    counts: Shared<usize>,
+    moves: Shared<i16>,
+    totals: Shared<usize>,
 ) {
-    let (block, tile) = (th.inner(), th.rank_at(0));
-    let (t, own) = (block.rank(), block.scratch::<u32, DIGITS>());
-    let (start, len) = tile_of(keys.len(), tile);
-    own[t] = 0;
+    let (block, group) = (th.inner(), th.rank_at(0));
+    let (t, counts) = (block.rank(), block.scratch::<[u32; DIGITS], GROUP>());
+    let tiles = GROUP.min(moves.len() / DIGITS - group * GROUP);
+    for tile in 0..GROUP {
+        counts[tile][t] = 0;
+    }
     block.sync().await;
-    for item in 0..ITEMS {
-        let at = item * THREADS + t;
-        if at < len {
-            own[digit(keys[start + at], byte) as usize].fetch_add(1);
+    for tile in 0..tiles {
+        let (start, len) = tile_of(keys.len(), group * GROUP + tile);
+        if len == TILE {
+            for item in 0..ITEMS {
+                counts[tile][digit(keys[start + item * THREADS + t], byte)].fetch_add(1);
+            }
+        } else {
+            for at in (t..len).step_by(THREADS) {
+                counts[tile][digit(keys[start + at], byte)].fetch_add(1);
+            }
         }
     }
     block.sync().await;
-    counts[t * th.size_at(0) + tile] = own[t] as usize;
+    let mut packed = 0;
+    for tile in 0..GROUP {
+        packed |= (counts[tile][t] as u64) << (16 * tile);
+    }
+    let in_tiles = square_scan::<op::Add, u64>(block, packed).await.exclusive;
+    let mut earlier = 0;
+    for tile in 0..tiles {
+        moves[(group * GROUP + tile) * DIGITS + t] = earlier - (in_tiles >> (16 * tile)) as i16;
+        earlier += (packed >> (16 * tile)) as i16;
+    }
+    totals[t * th.size_at(0) + group] = earlier as usize;
 }
 
-/// Orders a tile of entries by the four bits at `shift`. Each thread counts its own run.
+/// Orders a tile's entries, stably, by the four bits at `shift`. Each thread counts its own run.
+///
+/// A counter has 16 bits, so that a word serves the nibbles `n` and `n + 8`. A scan of the words,
+/// by nibble and then thread, gives each run its place within the lower or the upper nibbles.
 #[device]
 async fn order_by_nibble(
     block: thread_hierarchy![.., con(THREADS)],
     shift: u32,
-    from: Scratch<u32>,
-    to: Scratch<u32>,
+    entries: Scratch<u32>,
 ) {
-    let (t, counts) = (block.rank(), block.scratch::<u16, { NIBBLES * THREADS }>());
-    for nibble in 0..NIBBLES {
-        counts[nibble * THREADS + t] = 0;
+    let (t, counters) = (block.rank(), block.scratch::<u32, { COUNTER_ROWS * THREADS }>());
+    for row in 0..COUNTER_ROWS {
+        counters[row * THREADS + t] = 0;
     }
+    let mut run = [0; ITEMS];
     for item in 0..ITEMS {
-        let nibble = (from[t * ITEMS + item] >> shift) as usize % NIBBLES;
-        counts[nibble * THREADS + t] += 1;
+        let entry = entries[t * ITEMS + item];
+        let (word, half) = counter_of(entry >> shift, t);
+        let equal_before = counters[word].fetch_add(1 << half) >> half & 15;
+        run[item] = entry | equal_before << RANK_SHIFT;
     }
     block.sync().await;
 
     let mut own = 0;
-    for at in 0..NIBBLES {
-        own += counts[t * NIBBLES + at];
+    for at in 0..COUNTER_ROWS {
+        own += counters[t * COUNTER_ROWS + at];
     }
-    let mut running = block_scan::<op::Add, u16>(block, own).await.exclusive;
-    for at in 0..NIBBLES {
-        (counts[t * NIBBLES + at], running) = (running, running + counts[t * NIBBLES + at]);
+    let prefix = square_scan::<op::Add, u32>(block, own).await;
+    let mut running = prefix.exclusive + (prefix.total << 16);
+    for at in 0..COUNTER_ROWS {
+        let count = counters[t * COUNTER_ROWS + at];
+        counters[t * COUNTER_ROWS + at] = running;
+        running += count;
     }
     block.sync().await;
 
     for item in 0..ITEMS {
-        let entry = from[t * ITEMS + item];
-        let count = (entry >> shift) as usize % NIBBLES * THREADS + t;
-        let place = counts[count];
-        (to[place as usize], counts[count]) = (entry, place + 1);
+        let (word, half) = counter_of(run[item] >> shift, t);
+        let place = (counters[word] >> half) + (run[item] >> RANK_SHIFT);
+        // The remainder also drops the word's other counter.
+        entries[place as usize % SLOTS] = run[item] & ((1 << RANK_SHIFT) - 1);
     }
     block.sync().await;
+}
+
+/// The word in which thread `t` counts the lowest nibble of `bits`, and where in it.
+#[device]
+fn counter_of(bits: u32, t: usize) -> (usize, u32) {
+    ((bits & 7) as usize * THREADS + t, (bits & 8) * 2)
 }
 
 #[derive(Clone, Copy, Bundle)]
@@ -110,11 +160,12 @@ struct Move<T> {
     to: Shared<T>,
 }
 
+/// `offsets` is the exclusive scan of the groups' totals.
 #[kernel(split)]
 async fn move_by_digit<K: RadixKey, V: Element>(
     th: thread_hierarchy![par(_), con(THREADS)],
     byte: usize,
-    counts: View<usize>,
+    moves: View<i16>,
     offsets: View<usize>,
     keys: Move<K>,
     has_values: bool,
@@ -122,36 +173,40 @@ async fn move_by_digit<K: RadixKey, V: Element>(
 ) {
     let (block, tile) = (th.inner(), th.rank_at(0));
     let (t, shifts) = (block.rank(), block.scratch::<usize, DIGITS>());
-    let (entries, spare) = (block.scratch::<u32, TILE>(), block.scratch::<u32, TILE>());
+    let (entries, unsorted) = (block.scratch::<u32, SLOTS>(), block.scratch::<K, SLOTS>());
     let (start, len) = tile_of(keys.from.len(), tile);
+    let (offset, within_group) =
+        (offsets[t * (offsets.len() / DIGITS) + tile / GROUP], moves[tile * DIGITS + t]);
 
-    // An entry is a digit above a position. Those past the end stay there.
-    for item in 0..ITEMS {
-        let at = item * THREADS + t;
-        if at < len {
-            entries[at] = (digit(keys.from[start + at], byte) as u32) << 16 | at as u32;
-        } else {
-            entries[at] = u32::MAX;
+    // An entry is a digit above a position in the tile. Those past the end stay there.
+    if len == TILE {
+        for item in 0..ITEMS {
+            let at = item * THREADS + t;
+            let key = keys.from[start + at];
+            (unsorted[at], entries[at]) = (key, (digit(key, byte) * SLOTS + at) as u32);
+        }
+    } else {
+        for at in (t..TILE).step_by(THREADS) {
+            entries[at] = (DIGITS * SLOTS - 1) as u32;
+            if at < len {
+                let key = keys.from[start + at];
+                (unsorted[at], entries[at]) = (key, (digit(key, byte) * SLOTS + at) as u32);
+            }
         }
     }
-    let own = t * th.size_at(0) + tile;
-    let in_tile = block_scan::<op::Add, u16>(block, counts[own] as u16).await.exclusive;
-    shifts[t] = offsets[own] - in_tile as usize;
-    let (mut from, mut to) = (entries, spare);
+    shifts[t] = offset + within_group as usize;
+    block.sync().await;
     for nibble in 0..2 {
-        order_by_nibble(block, 16 + 4 * nibble, from, to).await;
-        (from, to) = (to, from);
+        order_by_nibble(block, SLOTS.ilog2() + 4 * nibble, entries).await;
     }
-
-    for item in 0..ITEMS {
-        let at = item * THREADS + t;
-        if at < len {
-            let source = start + entries[at] as u16 as usize;
-            let target = shifts[(entries[at] >> 16) as u8 as usize] + at;
-            keys.to[target] = keys.from[source];
-            if has_values {
-                values.to[target] = values.from[source];
-            }
+    for at in (t..len).step_by(THREADS) {
+        let entry = entries[at] as usize;
+        keys.to[shifts[entry / SLOTS % DIGITS] + at] = unsorted[entry % SLOTS];
+    }
+    if has_values {
+        for at in (t..len).step_by(THREADS) {
+            let entry = entries[at] as usize;
+            values.to[shifts[entry / SLOTS % DIGITS] + at] = values.from[start + entry % SLOTS];
         }
     }
 }
@@ -189,16 +244,19 @@ impl Algorithms<'_> {
         let (flow, tiles) = (self.flow, tiles(keys.len()));
         let keys = [keys.clone(), flow.unwritten([keys.len()]).named("spare keys")];
         let values = [values.clone(), flow.unwritten([values.len()]).named("spare values")];
+        let groups = tiles.div_ceil(GROUP);
+        let moves = flow.unwritten([tiles * DIGITS]).named("moves");
         let [counts, offsets] =
-            ["counts", "offsets"].map(|name| flow.unwritten([DIGITS * tiles]).named(name));
+            ["counts", "offsets"].map(|name| flow.unwritten([DIGITS * groups]).named(name));
         let mut byte = 0;
         loop {
             let (from, to) = (byte % 2, 1 - byte % 2);
-            self.launch([tiles], count_digits(byte, &keys[from], counts.overwrite()))?;
+            let work = count_digits(byte, &keys[from], moves.overwrite(), counts.overwrite());
+            self.launch([groups], work)?;
             self.exclusive_scan::<op::Add, usize>(&counts, &offsets)?;
             let moved_keys = Move::bundle(&keys[from], keys[to].overwrite());
             let moved_values = Move::bundle(&values[from], values[to].overwrite());
-            let work = move_by_digit(byte, &counts, &offsets, moved_keys, has_values, moved_values);
+            let work = move_by_digit(byte, &moves, &offsets, moved_keys, has_values, moved_values);
             let last = self.launch([tiles], work)?;
             byte += 1;
             match (byte == size_of::<K>().min(8), to) {
