@@ -2,7 +2,7 @@
 # `step group name outcome seconds reason`, and each group of a step gets one line.
 BEGIN {
   FS = "\t"
-  kinds = split("passed,passed in part,left for devices,skipped,failed,timed out,cut short,not started", kind, ",")
+  kinds = split("passed,skipped,failed,timed out,cut short,not started", kind, ",")
   most_named = 10
 }
 

@@ -41,40 +41,15 @@ pub fn eagerly(settings: Builder, scenario: impl FnOnce(&Flow) -> Result<()> + S
     });
 }
 
-/// Whether `count` devices can be had. They always can, unless `STF_TEST_NO_REPEATS` forbids naming
-/// a GPU twice. `scripts/gpu-bundle-run` looks for the line that is printed then, so that it does not
-/// count the test as passed.
-pub fn has_devices(count: usize) -> bool {
-    let may_repeat = env::var_os("STF_TEST_NO_REPEATS").is_none();
-    let has = may_repeat || gpus().is_none_or(|gpus| count <= gpus.len());
-    if !has {
-        println!("STF_TEST_NO_REPEATS leaves out a setting of {count} devices");
-    }
-    has
-}
-
-fn gpus() -> Option<Vec<String>> {
-    Some(env::var("STF_TEST_GPUS").ok()?.split(',').map(str::to_owned).collect())
-}
-
 /// `count` devices, for `STF_DEVICES`. They are GPUs if `STF_TEST_GPUS` lists some, as in `0,1,2`;
-/// a list that is too short is repeated. With `STF_TEST_NO_REPEATS=stop` the test panics instead,
-/// and with `STF_TEST_NO_REPEATS=fewer` it gets the list as it is.
+/// a list that is too short is repeated.
 pub fn devices(count: usize) -> String {
-    let Some(gpus) = gpus() else { return format!("cpu:{count}") };
-    if has_devices(count) {
-        return format!("cuda:{}", Vec::from_iter(gpus.into_iter().cycle().take(count)).join(","));
+    match env::var("STF_TEST_GPUS") {
+        Ok(gpus) => {
+            format!("cuda:{}", Vec::from_iter(gpus.split(',').cycle().take(count)).join(","))
+        }
+        Err(_) => format!("cpu:{count}"),
     }
-    match env::var("STF_TEST_NO_REPEATS").as_deref() {
-        Ok("fewer") => format!("cuda:{}", gpus.join(",")),
-        Ok("stop") => panic!("STF_TEST_NO_REPEATS stops this test, which needs {count} devices"),
-        other => panic!("STF_TEST_NO_REPEATS is {other:?}, and must be `stop` or `fewer`"),
-    }
-}
-
-/// Those of `counts` that can be had.
-pub fn device_counts<const N: usize>(counts: [usize; N]) -> impl Iterator<Item = usize> {
-    counts.into_iter().filter(|&count| has_devices(count))
 }
 
 /// The seeds of `count` random programs, or of `STF_TEST_PROGRAMS` many; `STF_TEST_SEED` gives others.
@@ -114,15 +89,13 @@ pub fn on(settings: Builder, scenario: impl Fn(&Flow) -> Result<()> + Clone + Se
 pub fn all_settings() -> Vec<Builder> {
     let mut all = main_settings();
     all.push(settings(1, 1));
-    all.extend(has_devices(3).then(|| settings(3, 1).helping(false)));
+    all.push(settings(3, 1).helping(false));
     all.push(cpu_settings(3, 2).splitting(false));
     all
 }
 
 fn main_settings() -> Vec<Builder> {
-    let mut main = vec![settings(1, 2)];
-    main.extend(has_devices(3).then(|| settings(3, 8)));
-    main
+    vec![settings(1, 2), settings(3, 8)]
 }
 
 /// Runs `scenario` with all those, and with the main ones as plans too.

@@ -38,6 +38,67 @@ __global__ void jacobi(double* __restrict__ out, const double* __restrict__ x, i
   }
 }
 
+// Each thread goes through a few planes, and keeps the points below and above in registers.
+constexpr int PLANES = 16;
+__global__ void stencil3(double* __restrict__ out, const double* __restrict__ x, int side) {
+  int column = blockIdx.x * 64 + threadIdx.x, row = blockIdx.y * 4 + threadIdx.y, first = blockIdx.z * PLANES + 1;
+  if (column < 1 || column >= side - 1 || row < 1 || row >= side - 1) return;
+  int i = (first * side + row) * side + column, plane = side * side, count = min(PLANES, side - 1 - first);
+  double below = x[i - plane], centre = x[i];
+#pragma unroll 4
+  for (int turn = 0; turn < count; turn++, i += plane) {
+    double above = x[i + plane];
+    out[i] = 0.25 * centre + 0.125 * (x[i - 1] + x[i + 1] + x[i - side] + x[i + side] + below + above);
+    below = centre, centre = above;
+  }
+}
+
+// Eight lanes share a row.
+__global__ void csr(double* __restrict__ y, const u32* __restrict__ starts, const u32* __restrict__ columns,
+                    const double* __restrict__ values, const double* __restrict__ x) {
+  int row = (blockIdx.x * BLOCK + threadIdx.x) / 8;
+  double sum = 0;
+#pragma unroll 4
+  for (u32 entry = starts[row] + threadIdx.x % 8, end = starts[row + 1]; entry < end; entry += 8)
+    sum += values[entry] * x[columns[entry]];
+  for (int distance = 4; distance > 0; distance /= 2) sum += __shfl_down_sync(~0u, sum, distance, 8);
+  if (threadIdx.x % 8 == 0) y[row] = sum;
+}
+
+__global__ void reduce_blocks(float* __restrict__ out, const float* __restrict__ x) {
+  __shared__ float sums[BLOCK];
+  int t = threadIdx.x;
+  sums[t] = x[size_t(blockIdx.x) * BLOCK + t];
+  __syncthreads();
+  for (int distance = BLOCK / 2; distance > 0; distance /= 2) {
+    if (t < distance) sums[t] += sums[t + distance];
+    __syncthreads();
+  }
+  if (t == 0) out[blockIdx.x] = sums[0];
+}
+
+__global__ void reduce_warps(float* __restrict__ out, const float* __restrict__ x) {
+  size_t i = size_t(blockIdx.x) * BLOCK + threadIdx.x;
+  float sum = x[i];
+  for (int distance = 16; distance > 0; distance /= 2) sum += __shfl_down_sync(~0u, sum, distance);
+  sum = __shfl_sync(~0u, sum, 0);
+  if (i % 32 == 0) out[i / 32] = sum;
+}
+
+__global__ void matmul(float* __restrict__ out, const float* __restrict__ a, const float* __restrict__ b, int side) {
+  __shared__ float of_a[16][16], of_b[16][16];
+  int x = threadIdx.x, y = threadIdx.y, row = blockIdx.y * 16 + y, column = blockIdx.x * 16 + x;
+  float sum = 0;
+  for (int base = 0; base < side; base += 16) {
+    of_a[y][x] = a[row * side + base + x];
+    of_b[y][x] = b[(base + y) * side + column];
+    __syncthreads();
+    for (int k = 0; k < 16; k++) sum += of_a[y][k] * of_b[k][x];
+    __syncthreads();
+  }
+  out[row * side + column] = sum;
+}
+
 __global__ void increment(u64* x) { x[threadIdx.x] += 1; }
 
 __global__ void barrier(u32 rounds, volatile u64* count) {
@@ -48,19 +109,27 @@ __global__ void barrier(u32 rounds, volatile u64* count) {
   }
 }
 
-template <class T> T* zeros(size_t length) {
+template <class T>
+T* zeros(size_t length) {
   T* data;
   check(cudaMalloc(&data, length * sizeof(T)));
   check(cudaMemset(data, 0, length * sizeof(T)));
   return data;
 }
 
-template <class T = double> T* input(size_t which, size_t length) {
-  std::vector<T> values(length);
-  for (size_t i = 0; i < length; i++) values[i] = noise(which * length + i);
-  T* data = zeros<T>(length);
-  check(cudaMemcpy(data, values.data(), length * sizeof(T), cudaMemcpyHostToDevice));
+template <class T>
+T* upload(const std::vector<T>& values) {
+  T* data = zeros<T>(values.size());
+  check(cudaMemcpy(data, values.data(), values.size() * sizeof(T), cudaMemcpyHostToDevice));
   return data;
+}
+
+// Each element is the noise modulo `levels`, less `offset`.
+template <class T = double>
+T* input(size_t which, size_t length, u32 levels = 256, T offset = 0) {
+  std::vector<T> values(length);
+  for (size_t i = 0; i < length; i++) values[i] = T(noise(which * length + i) % levels) - offset;
+  return upload(values);
 }
 
 int main(int argc, char** argv) {
@@ -85,7 +154,7 @@ int main(int argc, char** argv) {
     });
     report(name, times, "us", [&](double s) { return s * 1e6 / launches / each; });
     std::vector<std::remove_pointer_t<decltype(result)>> output(words);
-    check(cudaMemcpy(output.data(), result, words * sizeof *result, cudaMemcpyDeviceToHost));
+    check(cudaMemcpy(output.data(), result, words * sizeof *result, cudaMemcpyDefault));
     u64 sum = FOLD_SEED;
     for (u64 word : output) sum = fold(sum, word);
     checksum_row(name, sum);
@@ -102,12 +171,61 @@ int main(int argc, char** argv) {
   if (workload == "triad") {
     double *b = input(0, length), *c = input(1, length), *out = zeros<double>(length);
     run("cuda", LAUNCHES, 1, (u64*)out, length, [&] {
-      triad<<<(length / 2 + BLOCK - 1) / BLOCK, BLOCK, 0, stream>>>((double2*)out, (double2*)b, (double2*)c, length / 2);
+      triad<<<(length / 2 + BLOCK - 1) / BLOCK, BLOCK, 0, stream>>>((double2*)out, (double2*)b, (double2*)c,
+                                                                    length / 2);
     });
   } else if (workload == "jacobi") {
     double *x = input(0, length), *out = zeros<double>(length);
     dim3 grid((side + BLOCK - 1) / BLOCK, (side - 2 + ROWS - 1) / ROWS);
     run("cuda", LAUNCHES, 1, (u64*)out, length, [&] { jacobi<<<grid, BLOCK, 0, stream>>>(out, x, side); });
+  } else if (workload == "stencil3") {
+    const int n = side / 16;
+    const size_t points = size_t(n) * n * n;
+    double *x = input(0, points), *out = zeros<double>(points);
+    dim3 grid((n + 63) / 64, (n + 3) / 4, (n - 2 + PLANES - 1) / PLANES);
+    run("cuda", LAUNCHES, 1, (u64*)out, points, [&] { stencil3<<<grid, dim3(64, 4), 0, stream>>>(out, x, n); });
+  } else if (workload == "csr") {
+    const size_t rows = length / 16;
+    std::vector<u32> starts = {0}, columns;
+    for (size_t row = 0; row < rows; row++) {
+      for (u32 left = 8 + noise(row) % 16; left > 0; left--) columns.push_back((row + noise(columns.size())) % rows);
+      starts.push_back(columns.size());
+    }
+    u32 *device_starts = upload(starts), *device_columns = upload(columns);
+    double *values = input(0, columns.size()), *x = input(0, rows), *y = zeros<double>(rows);
+    run("cuda", LAUNCHES, 1, (u64*)y, rows,
+        [&] { csr<<<rows * 8 / BLOCK, BLOCK, 0, stream>>>(y, device_starts, device_columns, values, x); });
+  } else if (workload == "block-reduce") {
+    float *x = input<float>(0, length), *out = zeros<float>(length / BLOCK);
+    run("cuda", LAUNCHES, 1, (u32*)out, length / BLOCK,
+        [&] { reduce_blocks<<<length / BLOCK, BLOCK, 0, stream>>>(out, x); });
+  } else if (workload == "warp-reduce") {
+    float *x = input<float>(0, length), *out = zeros<float>(length / 32);
+    run("cuda", LAUNCHES, 1, (u32*)out, length / 32,
+        [&] { reduce_warps<<<length / BLOCK, BLOCK, 0, stream>>>(out, x); });
+  } else if (workload == "matmul") {
+    const int n = side / 4;
+    float *a = input<float>(0, n * n, 16), *b = input<float>(1, n * n, 16), *out = zeros<float>(n * n);
+    run("cuda", LAUNCHES, 1, (u32*)out, n * n,
+        [&] { matmul<<<dim3(n / 16, n / 16), dim3(16, 16), 0, stream>>>(out, a, b, n); });
+  } else if (workload == "sum-f32") {
+    float *x = input<float>(0, 4 * length, 16, 7.5f), *total = zeros<float>(1);
+    run_cub((u32*)total, 1, [&](void* workspace, size_t& bytes) {
+      return cub::DeviceReduce::Sum(workspace, bytes, x, total, 4 * length, stream);
+    });
+  } else if (workload == "round-trip") {
+    // The host's array is ordinary memory, as a `Vec` is.
+    const size_t count = length / 4, bytes = count * sizeof(u64);
+    std::vector<u64> host(count);
+    for (size_t i = 0; i < count; i++) host[i] = noise(i);
+    u64* x = zeros<u64>(count);
+    run("cuda", 1, 1, host.data(), count, [&] {
+      check(cudaMemcpyAsync(x, host.data(), bytes, cudaMemcpyHostToDevice, stream));
+      increment<<<1, BLOCK, 0, stream>>>(x);
+      check(cudaMemcpyAsync(host.data(), x, bytes, cudaMemcpyDeviceToHost, stream));
+      check(cudaStreamSynchronize(stream));
+      host[0]++;
+    });
   } else if (workload == "sum") {
     double *x = input(0, 2 * length), *total = zeros<double>(1);
     run_cub((u64*)total, 1, [&](void* workspace, size_t& bytes) {
@@ -115,16 +233,16 @@ int main(int argc, char** argv) {
     });
   } else if (workload == "scan") {
     u32 *x = input<u32>(0, length), *sums = zeros<u32>(length);
-    run_cub((u64*)sums, length / 2, [&](void* workspace, size_t& bytes) {
+    run_cub(sums, length, [&](void* workspace, size_t& bytes) {
       return cub::DeviceScan::InclusiveSum(workspace, bytes, x, sums, length, stream);
     });
   } else if (workload == "sort") {
     u32 *x = (u32*)input<unsigned char>(0, length), *keys = zeros<u32>(length / 4);
-    run_cub((u64*)keys, length / 8, [&](void* workspace, size_t& bytes) {
+    run_cub(keys, length / 4, [&](void* workspace, size_t& bytes) {
       return cub::DeviceRadixSort::SortKeys(workspace, bytes, x, keys, length / 4, 0, 32, stream);
     });
   } else if (workload == "histogram") {
-    auto *x = input<unsigned char>(0, 4 * length);
+    auto* x = input<unsigned char>(0, 4 * length);
     // No count can pass 2^28, and CUB is slower with 64-bit counters.
     u32* counts = zeros<u32>(256);
     run_cub(counts, 256, [&](void* workspace, size_t& bytes) {
@@ -149,13 +267,13 @@ int main(int argc, char** argv) {
       last[i % CHAINS] = node;
     }
     check(cudaGraphInstantiate(&executable, graph));
-    run("cuda-graph", (steps + 99) / 100, KERNELS, x, CHAINS * BLOCK, [&] { check(cudaGraphLaunch(executable, stream)); });
+    run("cuda-graph", (steps + 99) / 100, KERNELS, x, CHAINS * BLOCK,
+        [&] { check(cudaGraphLaunch(executable, stream)); });
   } else {
     require(workload == "barrier", "unknown workload " + workload);
     u64* count = zeros<u64>(1);
     void* arguments[] = {&steps, &count};
-    run("cooperative-groups", 1, steps, count, 1, [&] {
-      check(cudaLaunchCooperativeKernel(barrier, std::max(128 >> shrink, 2), BLOCK, arguments, 0, stream));
-    });
+    run("cooperative-groups", 1, steps, count, 1,
+        [&] { check(cudaLaunchCooperativeKernel(barrier, std::max(128 >> shrink, 2), BLOCK, arguments, 0, stream)); });
   }
 }

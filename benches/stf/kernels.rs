@@ -20,7 +20,7 @@ pub fn jacobi(i: Point<2>, out: ViewMut<f64, 2>, x: View<f64, 2>) {
 }
 
 #[kernel]
-async fn reduce(th: thread_hierarchy![par(_), con(256)], out: Shared<f32>, input: View<f32>) {
+pub async fn reduce(th: thread_hierarchy![par(_), con(256)], out: Shared<f32>, input: View<f32>) {
     let block = th.inner();
     let (t, s) = (block.rank(), block.scratch::<f32, 256>());
     s[t] = input[th.rank()];
@@ -69,7 +69,7 @@ async fn histogram(th: thread_hierarchy![par(_), con(256)], out: Atomic<u32>, in
 }
 
 #[kernel]
-async fn matmul(
+pub async fn matmul(
     th: thread_hierarchy![par(_, _), con(16, 16)],
     out: Shared<f32, 2>,
     a: View<f32, 2>,

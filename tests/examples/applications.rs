@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use tempfile::TempDir;
 
-use crate::common::{device_counts, devices, has_devices};
+use crate::common::devices;
 use crate::program::Program;
 
 /// The folder lives as long as the first result.
@@ -18,12 +18,10 @@ fn reading(program: &str, contents: &str) -> (TempDir, Program) {
 
 /// On one device and on three, and if those are GPUs also beside the CPU with little memory.
 fn settings(program: impl Fn() -> Program, cap: &str) -> impl Iterator<Item = Program> {
-    let mixed = (devices(1).starts_with("cuda") && has_devices(2)).then(|| {
+    let mixed = devices(1).starts_with("cuda").then(|| {
         program().env("STF_DEVICES", &format!("{}+cpu", devices(2))).env("STF_MEMORY_CAP", cap)
     });
-    device_counts([1, 3])
-        .map(move |count| program().env("STF_DEVICES", &devices(count)))
-        .chain(mixed)
+    [1, 3].into_iter().map(move |count| program().env("STF_DEVICES", &devices(count))).chain(mixed)
 }
 
 #[test]
@@ -84,8 +82,8 @@ fn heat_has_the_bits_of_one_cpu_on_any_devices() {
     for size in ["2", "4", "61"] {
         let heat = || Program::new("heat").args(["--size", size, "--steps", "9"]);
         let expected = heat().env("STF_DEVICES", "cpu").succeeds();
-        let five = has_devices(5).then(|| heat().env("STF_DEVICES", &devices(5)));
-        for report in settings(heat, "48K").chain(five).map(Program::succeeds) {
+        let five = heat().env("STF_DEVICES", &devices(5));
+        for report in settings(heat, "48K").chain([five]).map(Program::succeeds) {
             assert_eq!(report.text("checksum"), expected.text("checksum"));
         }
     }

@@ -8,7 +8,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use tempfile::TempDir;
 
-use crate::common::{device_counts, devices};
+use crate::common::devices;
 use crate::program::Program;
 
 const MODES: [Option<&str>; 3] = [None, Some("--fused"), Some("--plan")];
@@ -62,8 +62,7 @@ fn assert_close(found: &[f64], expected: &[f64]) {
 /// Each mode, on one device and on three, and on the CPU with 1, 2 and 8 workers.
 fn every_setting() -> impl Iterator<Item = Program> {
     let workers: &[_] = if devices(1).starts_with("cpu") { &["1", "2", "8"] } else { &["2"] };
-    let places =
-        device_counts([1, 3]).flat_map(move |count| workers.iter().map(move |n| (count, n)));
+    let places = [1, 3].into_iter().flat_map(move |count| workers.iter().map(move |n| (count, n)));
     places.flat_map(|(count, workers)| {
         let cg =
             || Program::new("cg").env("STF_DEVICES", &devices(count)).env("STF_WORKERS", workers);

@@ -15,7 +15,7 @@ use program::Program;
 
 #[test]
 fn axpy_and_sum_print_their_results() {
-    for count in common::device_counts([1, 3]) {
+    for count in [1, 3] {
         let devices = &common::devices(count);
         assert_eq!(Program::new("axpy").env("STF_DEVICES", devices).succeeds().number("y[0]"), 4.0);
         let sum = Program::new("sum").env("STF_DEVICES", devices).succeeds().number("sum");

@@ -1,0 +1,59 @@
+//! Kernels with barriers and shuffles. Each peer has the same algorithm.
+
+use anyhow::Result;
+use stf_core::prelude::*;
+use stf_kernels::warp_reduce;
+
+use super::{Bench, input};
+use crate::kernels::{matmul, noise, reduce};
+
+#[kernel]
+async fn reduce_warps(th: thread_hierarchy![par(_), con(256)], out: Shared<f32>, x: View<f32>) {
+    let total = warp_reduce::<op::Add, f32>(th.inner(), x[th.rank()]).await;
+    if th.rank() % 32 == 0 {
+        out[th.rank() / 32] = total;
+    }
+}
+
+impl Bench<'_> {
+    pub fn block_reduce(&self) -> Result<()> {
+        self.reduce_runs(256, |out, x| {
+            self.flow.launch(reduce(out.overwrite(), x).widths([self.len / 256]))
+        })
+    }
+
+    pub fn warp_reduce(&self) -> Result<()> {
+        self.reduce_runs(32, |out, x| {
+            self.flow.launch(reduce_warps(out.overwrite(), x).widths([self.len / 256]))
+        })
+    }
+
+    fn reduce_runs(
+        &self,
+        run: usize,
+        launch: impl Fn(&Data<f32>, &Data<f32>) -> stf_core::Result<stf_core::Handle>,
+    ) -> Result<()> {
+        let values = input::<f32>(0, self.len);
+        let (x, out) = (self.flow.data(values.clone()), self.flow.unwritten([self.len / run]));
+        self.time(|| launch(&out, &x))?;
+        self.verify(self.flow.take(out)?, values.chunks(run).map(|run| run.iter().sum()))
+    }
+
+    /// The elements are small integers, so the sums are exact.
+    pub fn matmul(&self) -> Result<()> {
+        let (flow, side) = (self.flow, self.side / 4);
+        let len = side * side;
+        let [a, b] = [0, len]
+            .map(|first| Vec::from_iter((first..first + len).map(|i| f32::from(noise(i) % 16))));
+        let mut expected = vec![0.0; len];
+        for (sums, row) in expected.chunks_mut(side).zip(a.chunks(side)) {
+            for (factor, other) in row.iter().zip(b.chunks(side)) {
+                sums.iter_mut().zip(other).for_each(|(sum, term)| *sum += factor * term);
+            }
+        }
+        let (a, b) = (flow.array([side; 2], a)?, flow.array([side; 2], b)?);
+        let out = flow.unwritten([side; 2]);
+        self.time(|| flow.launch(matmul(out.overwrite(), &a, &b).widths([side / 16; 2])))?;
+        self.verify(flow.take(out)?, expected)
+    }
+}

@@ -1,0 +1,93 @@
+//! The workloads of `peers/gpu.cu`. Each size is divided by 2 to the power `shrink`, twice over for
+//! an area.
+
+mod blocks;
+mod library;
+mod overheads;
+mod points;
+
+use anyhow::{Result, bail};
+use stf_core::{Flow, Handle};
+
+use crate::kernels::noise;
+use crate::measure;
+
+/// Launches in a sample of a large kernel, so that the one wait for them hardly counts.
+const LAUNCHES: usize = 10;
+
+struct Bench<'a> {
+    flow: &'a Flow,
+    name: String,
+    shrink: u32,
+    side: usize,
+    /// The square of the side.
+    len: usize,
+}
+
+/// Input number `which` continues the noise where the one before ends.
+fn input<T: From<u8>>(which: usize, len: usize) -> Vec<T> {
+    (which * len..(which + 1) * len).map(|i| noise(i).into()).collect()
+}
+
+impl Bench<'_> {
+    fn time(&self, launch: impl Fn() -> stf_core::Result<Handle>) -> Result<()> {
+        self.time_steps(LAUNCHES, 1, launch)
+    }
+
+    /// Reports the time of one step, where each of `launches` makes that many `steps`.
+    fn time_steps(
+        &self,
+        launches: usize,
+        steps: usize,
+        launch: impl Fn() -> stf_core::Result<Handle>,
+    ) -> Result<()> {
+        let sample = || {
+            (0..launches).try_for_each(|_| launch().map(drop))?;
+            Ok(self.flow.wait_all()?)
+        };
+        let times = measure::repeat(9, || measure::seconds(sample))?;
+        measure::report(&self.name, &times, "us", 1e6 / (launches * steps) as f64);
+        Ok(())
+    }
+
+    /// The checksum is of the bits of each element.
+    fn verify<T: bytemuck::Pod>(
+        &self,
+        found: Vec<T>,
+        expected: impl IntoIterator<Item = T>,
+    ) -> Result<()> {
+        let bits = |element: T| {
+            let mut bytes = [0; 8];
+            bytes[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&element));
+            u64::from_le_bytes(bytes)
+        };
+        let checksum = measure::checksum(found.into_iter().map(bits));
+        measure::verify(&self.name, checksum, measure::checksum(expected.into_iter().map(bits)))?;
+        measure::checksum_row(&self.name, checksum);
+        Ok(())
+    }
+}
+
+pub fn run(flow: &Flow, workload: &str, shrink: u32) -> Result<()> {
+    let side = 8192 >> shrink;
+    let bench = Bench { flow, name: format!("gpu-{workload}"), shrink, side, len: side * side };
+    match workload {
+        "triad" => bench.triad(),
+        "jacobi" => bench.jacobi(),
+        "stencil3" => bench.stencil3(),
+        "sum" => bench.sum(),
+        "sum-f32" => bench.sum_f32(),
+        "csr" => bench.csr(),
+        "block-reduce" => bench.block_reduce(),
+        "warp-reduce" => bench.warp_reduce(),
+        "matmul" => bench.matmul(),
+        "chain" => bench.chain(),
+        "replay" => bench.replay(),
+        "barrier" => bench.barrier(),
+        "round-trip" => bench.round_trip(),
+        "scan" => bench.scan(),
+        "sort" => bench.sort(),
+        "histogram" => bench.histogram(),
+        unknown => bail!("unknown workload `{unknown}`"),
+    }
+}
