@@ -256,15 +256,16 @@ impl Indices {
             })
         };
         let (first, second) = (in_turn("first_item"), in_turn("second_item"));
-        let is_memory = bounds.ty != Type::USIZE;
         if *name == "own_position" {
+            if index.op != Op::Variable(self.item) {
+                return None;
+            }
             // All points of a partition belong to one shape, so the first stands for the rest.
-            (index.op == Op::Variable(self.item)).then_some(())?;
             self.tests.push(Expr::apply("is_own", vec![bounds.clone(), first.clone()], Type::Bool));
         }
+        self.reaches_memory |= bounds.ty != Type::USIZE;
         let operands = vec![bounds, self.range.clone(), first, second];
         self.tests.push(Expr::apply("stays_inside", operands, Type::Bool));
-        self.reaches_memory |= is_memory;
         let op = Op::Intrinsic { name: "proven_position", site: *site };
         Some(Expr::new(op, check.operands.clone(), check.ty.clone()))
     }

@@ -144,8 +144,11 @@ impl<'a> Needs<'a> {
         reports: &[Raw<*mut Report>],
     ) -> Result<()> {
         if !lanes.is_empty() {
-            // SAFETY: the report is this task's, and kernels only poll the word.
-            reports.first().inspect(|it| unsafe { (&raw mut (*it.0).abort).write_volatile(1) });
+            // A graph that cannot fail has no report, and none of its kernels waits for another.
+            if let Some(report) = reports.first() {
+                // SAFETY: the report is this task's, and kernels only poll the word.
+                unsafe { (&raw mut (*report.0).abort).write_volatile(1) };
+            }
             let ends: Marks = lanes.iter().map(|&lane| state.lanes.mark(lane)).collect();
             drop(state);
             ends.into_iter().try_for_each(|end| self.engine.wait(end))?;
