@@ -30,6 +30,7 @@ mod backend;
 mod comm;
 mod data;
 mod error;
+mod executor;
 mod flow;
 mod graph;
 mod hierarchy;

@@ -14,7 +14,7 @@ use std::{fmt, slice};
 use super::coverage::{Coverage, unit_of};
 use super::kin::{Kin, Member};
 use super::poison::Poison;
-use super::{Element, Extents, Layout, Mode, Naming, Owner, Whereabouts};
+use super::{Directory, Element, Extents, Layout, Mode, Naming, Owner};
 use crate::error::{Error, ErrorKind, Result, bail};
 use crate::hierarchy::MAX_RANK;
 use crate::sync::Mutex;
@@ -86,7 +86,7 @@ pub struct Datum {
     name: Mutex<Option<Naming>>,
     pub(super) poison: Mutex<Option<Poison>>,
     replicas: OnceLock<Arc<dyn Replicas>>,
-    pub(super) whereabouts: OnceLock<Box<Mutex<Whereabouts>>>,
+    pub(super) directory: OnceLock<Box<Mutex<Directory>>>,
     pub(super) owner: Weak<Owner>,
     pub(crate) coverage: Coverage,
     /// What one mark of the coverage stands for.
@@ -136,7 +136,7 @@ impl Datum {
             is_symmetric: false,
             is_orphan: AtomicBool::new(false),
             band: None,
-            whereabouts: OnceLock::new(),
+            directory: OnceLock::new(),
             object: None,
             kin: OnceLock::new(),
             name: Mutex::default(),

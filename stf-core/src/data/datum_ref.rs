@@ -41,7 +41,7 @@ impl DatumRef {
 impl Drop for DatumBox {
     fn drop(&mut self) {
         self.0.replicas().inspect(|replicas| replicas.retire());
-        // SAFETY: the pointer came from a `Box`, and the custodian drops this after the last task.
+        // SAFETY: the pointer came from a `Box`, and the registry drops this after the last task.
         drop(unsafe { Box::from_raw(self.0.0.as_ptr()) });
     }
 }

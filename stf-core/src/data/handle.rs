@@ -13,7 +13,7 @@ use crate::hierarchy::Shape;
 use crate::sealed::Sealed;
 
 /// Whoever knows when a datum's last task has finished.
-pub(crate) trait Custodian: Send + Sync {
+pub(crate) trait Registry: Send + Sync {
     /// Drops `datum` after every task submitted so far that uses it.
     fn release(&self, datum: DatumBox);
 
@@ -31,7 +31,7 @@ pub struct Owner {
 }
 
 enum Hold {
-    Storage(Arc<dyn Custodian>),
+    Storage(Arc<dyn Registry>),
     /// A member's storage and its whole. The whole holds the storage too, while that matters.
     Member {
         _both: [Arc<Owner>; 2],
@@ -39,10 +39,10 @@ enum Hold {
 }
 
 impl Owner {
-    pub(crate) fn new(mut datum: Datum, custodian: Arc<dyn Custodian>) -> Arc<Self> {
+    pub(crate) fn new(mut datum: Datum, registry: Arc<dyn Registry>) -> Arc<Self> {
         Arc::new_cyclic(|owner| {
             datum.owner = Weak::clone(owner);
-            Self { datum: DatumRef::leak(datum), hold: Hold::Storage(custodian) }
+            Self { datum: DatumRef::leak(datum), hold: Hold::Storage(registry) }
         })
     }
 
@@ -52,8 +52,8 @@ impl Owner {
 
     /// This owns the whole.
     pub(super) fn adopt_member(&self, datum: Datum) -> Arc<Self> {
-        let Hold::Storage(custodian) = &self.hold else { unreachable!("it is no member") };
-        Arc::clone(custodian).adopt_member(datum)
+        let Hold::Storage(registry) = &self.hold else { unreachable!("it is no member") };
+        Arc::clone(registry).adopt_member(datum)
     }
 
     #[inline]
@@ -64,8 +64,8 @@ impl Owner {
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        if let Hold::Storage(custodian) = &self.hold {
-            custodian.release(DatumBox(self.datum));
+        if let Hold::Storage(registry) = &self.hold {
+            registry.release(DatumBox(self.datum));
         }
     }
 }
@@ -97,8 +97,8 @@ impl<T: Element, const N: usize> Data<T, N> {
     pub fn named(self, name: impl Into<Cow<'static, str>>) -> Self {
         if !self.is_alias {
             self.owner.datum().set_name(name.into());
-            if let Hold::Storage(custodian) = &self.owner.hold {
-                custodian.note_name(&self.owner.datum());
+            if let Hold::Storage(registry) = &self.owner.hold {
+                registry.note_name(&self.owner.datum());
             }
         }
         self

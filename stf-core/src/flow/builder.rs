@@ -13,9 +13,9 @@ use super::recording::Regime;
 use super::setting::{Devices, Setting, gpu_request};
 use super::speeds::{Speeds, WORKER_FLOPS};
 use super::{Flow, Pictures, Policy, Runtime};
-use crate::backend::cpu::{Crew, Domains, Pool};
 use crate::comm::{Endpoint, Network};
 use crate::error::Result;
+use crate::executor::{Domains, Pool, PoolConfig};
 use crate::sync::Mutex;
 use crate::timeline::Journal;
 
@@ -208,7 +208,7 @@ impl Builder {
         let topology = topology.filter(|_| !is_checking);
         let domains = topology.map(|topology| Domains::new(topology, workers)).transpose()?;
         let pool = Pool::start(
-            Crew { workers, helping: self.helping, domains, patience },
+            PoolConfig { workers, helping: self.helping, domains, patience },
             journal,
             check,
         )?;

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::Runtime;
 use super::private::Combiner;
-use crate::backend::cpu::{Bond, Team};
 use crate::backend::cuda::{Cuda, Library, copies_needed};
 use crate::data::{Access, AccessList, Chore, DatumRef, Layout, Mode, Route};
 use crate::error::{Result, TaskLabel};
+use crate::executor::{Affinity, Team};
 use crate::replay::{Body, Step};
 
 /// A copy that would take more calls of the driver is made on the host.
@@ -47,12 +47,12 @@ pub(super) fn copy_along(route: Route, gpu: Option<usize>) -> Body {
 
 impl Runtime {
     /// `gpu` is where the whole is, if on one. The error names the chore, and `label` its line.
-    /// It has the `bond` of its task, so that a region is first touched where it is used.
+    /// It has the `affinity` of its task, so that a region is first touched where it is used.
     pub(super) fn step_for(
         &self,
         chore: Chore,
         gpu: Option<usize>,
-        (label, bond): (&TaskLabel, Bond),
+        (label, affinity): (&TaskLabel, Affinity),
     ) -> Result<(Step, AccessList)> {
         let datum = chore.member();
         let (member, whole) = (datum.member().expect("chores are for members"), datum.whole());
@@ -95,7 +95,7 @@ impl Runtime {
         let accesses = accesses.map(|(datum, mode)| Access { datum, mode }).collect();
         let label = TaskLabel { name: name.into(), is_copy: true, ..*label };
         let mut step = Step::copying(label, body.gpus().map(|gpus| gpus.start), body);
-        step.options.bond = bond;
+        step.options.affinity = affinity;
         Ok((step, AccessList(accesses)))
     }
 }

@@ -6,9 +6,9 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use super::{Plan, Runtime};
-use crate::backend::cpu::SharedNode;
 use crate::data::Access;
 use crate::error::{Result, TaskLabel};
+use crate::executor::SharedNode;
 use crate::replay::{Log, Script};
 use crate::sync::Mutex;
 use crate::unwind;
@@ -48,12 +48,12 @@ impl Deferral {
     ) -> Result<Ticket> {
         let mut pending = self.0.lock();
         let first = pending.0.tasks;
-        runtime.with_ledger(|ledger| ledger.check(accesses))?;
+        runtime.with_tracker(|tracker| tracker.check(accesses))?;
         add(&mut pending.0)?;
         let last_gpu = |datum| Some((datum, pending.0.last_gpu(pending.0.find(datum)?)));
-        runtime.with_ledger(|ledger| {
-            ledger.promise(accesses);
-            ledger.note_gpus(accesses.iter().filter_map(|it| last_gpu(it.datum)));
+        runtime.with_tracker(|tracker| {
+            tracker.promise(accesses);
+            tracker.note_gpus(accesses.iter().filter_map(|it| last_gpu(it.datum)));
         });
         let (tasks, batch) = (first..pending.0.tasks, Arc::clone(&pending.1));
         drop(pending);

@@ -8,10 +8,10 @@ use std::{fmt, ptr, slice};
 use super::recording::Regime;
 use super::runtime::{Purpose, Submission};
 use super::{Flow, Place, Runtime};
-use crate::backend::cpu::Options;
 use crate::backend::cuda::{Cuda, Library};
 use crate::data::{Access, Data, Element, GpuView, GpuViewMut, Logical, Mode};
 use crate::error::{Result, TaskLabel, bail};
+use crate::executor::Options;
 use crate::replay::Body;
 use crate::unwind;
 
@@ -35,7 +35,7 @@ impl<T, const N: usize> Drop for Loan<T, N> {
             };
             unpinned.err().into_iter().for_each(|error| _ = engine.lose(error));
         }
-        self.runtime.with_ledger(|ledger| ledger.thaw(access.datum.origin));
+        self.runtime.with_tracker(|tracker| tracker.thaw(access.datum.origin));
     }
 }
 
@@ -200,7 +200,7 @@ impl Flow {
             .together(&label, || handle.wait())
             .map_err(|error| error.root_cause().clone());
         if self.runtime.ranks.is_some() {
-            access.datum.whereabouts().may_be_frozen = true;
+            access.datum.directory().may_be_frozen = true;
         }
         if mode.writes() && outcome.is_ok() {
             self.runtime.note_filled_by_each_rank(&access.datum);

@@ -10,9 +10,9 @@ use std::task::{Context, Poll, Waker, ready};
 use super::deferral::{Ticket, ValueSlot};
 use super::distributed::Joint;
 use super::returned::is_result;
-use crate::backend::cpu::{Awaited, Node, Pool, SharedNode, Waiting};
 use crate::backend::cuda::Verdict;
 use crate::error::{Error, Result, bail};
+use crate::executor::{Awaited, Node, Pool, SharedNode, Waiting};
 use crate::replay::Log;
 use crate::unwind;
 

@@ -12,10 +12,10 @@ use super::recording::Regime;
 use super::rehearsal::Rehearsal;
 use super::speeds::{Speeds, WORKER_FLOPS};
 use super::{Flow, Policy, RankShare, Runtime, Schedule, builder};
-use crate::backend::cpu::Pool;
 use crate::backend::cuda::{Engine, GpuModel, Gpus};
 use crate::comm::Network;
 use crate::error::{Result, bail};
+use crate::executor::Pool;
 use crate::sync::Mutex;
 
 /// A machine that need not exist, for a [`dry_run`](Self::dry_run). Its GPUs come first among its

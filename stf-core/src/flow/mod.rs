@@ -69,8 +69,8 @@ pub use task_placement::GpuViews;
 pub use thread_scope::ThreadScope;
 pub use work::Work;
 
-use crate::backend::cpu::Bond;
 use crate::error::{Result, bail};
+use crate::executor::Affinity;
 use crate::sync::thread;
 use crate::unwind;
 
@@ -170,9 +170,9 @@ impl Flow {
 
     /// What keeps a task on `place`, if that is NUMA domains.
     #[inline]
-    fn bond(&self, place: &Place) -> Bond {
+    fn affinity(&self, place: &Place) -> Affinity {
         let is_bound = self.runtime.pool.domains.is_some() && !place.is_gpu();
-        if is_bound { Bond::to(&place.range()) } else { Bond::default() }
+        if is_bound { Affinity::to(&place.range()) } else { Affinity::default() }
     }
 
     fn describe_devices(&self) -> String {

@@ -11,8 +11,8 @@ use shuttle::{Config, Runner, thread};
 
 use super::runtime::{Purpose, Submission};
 use super::{Flow, Task};
-use crate::backend::cpu::Options;
 use crate::error::{ErrorKind, Result, TaskLabel};
+use crate::executor::Options;
 
 type Scenario = fn(&Arc<Flow>) -> Result<()>;
 

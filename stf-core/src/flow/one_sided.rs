@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::{Flow, Runtime};
-use crate::backend::cpu::{Preparation, Team, prepare};
 use crate::backend::cuda::EpochJob;
 use crate::comm::{Epoch, Grounds, Network};
 use crate::data::{Access, Data, Datum, Element, Mode};
 use crate::error::{Result, bail};
+use crate::executor::{Preparation, Team, prepare};
 use crate::graph::Contents;
 use crate::replay::{Body, Step};
 

@@ -42,7 +42,7 @@ impl Flow {
         place: Option<&Place>,
     ) -> Result<Option<Meter>> {
         let Some(placer) = &self.placer else { return Ok(None) };
-        self.runtime.with_ledger(|ledger| ledger.check_handles(demand.accesses))?;
+        self.runtime.with_tracker(|tracker| tracker.check_handles(demand.accesses))?;
         Ok(placer.forecast.lock().book(demand, place))
     }
 

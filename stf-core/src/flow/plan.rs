@@ -138,7 +138,7 @@ impl Plan {
         turns: Option<Turns>,
     ) -> Result<()> {
         self.table().fitness.clone()?;
-        self.recorded.runtime.with_ledger(|ledger| ledger.check_handles(self.accesses()))?;
+        self.recorded.runtime.with_tracker(|tracker| tracker.check_handles(self.accesses()))?;
         script.append((self.script(), self.data()), label, turns)
     }
 

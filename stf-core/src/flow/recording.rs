@@ -14,9 +14,9 @@ use super::rehearsal::Rehearsal;
 use super::runtime::Purpose;
 use super::upkeep::{Drafted, Usage};
 use super::{Flow, Handle, Plan, Runtime};
-use crate::backend::cpu::Bond;
 use crate::data::{Access, Datum, Mode};
 use crate::error::{Result, TaskLabel, bail};
+use crate::executor::Affinity;
 use crate::graph::Action;
 use crate::replay::{Script, Step};
 use crate::sync::{Mutex, thread};
@@ -148,7 +148,7 @@ impl Runtime {
             label: &step.label,
             accesses,
             gpu: step.body.only_gpu(),
-            bond: step.options.bond,
+            affinity: step.options.affinity,
             is_plan: false,
         };
         let handle = if accesses.iter().any(|it| it.mode == Mode::Remote) {
@@ -175,7 +175,7 @@ impl Runtime {
             label,
             accesses: plan.accesses(),
             gpu: None,
-            bond: Bond::default(),
+            affinity: Affinity::default(),
             is_plan: true,
         };
         if self.ranks.is_some() && !self.diversions.is_recording() {
@@ -191,7 +191,7 @@ impl Runtime {
         add: &dyn Fn(&mut Script) -> Result<()>,
     ) -> Result<Handle<R>> {
         unwind::refuse_in_task("submit or wait")?;
-        self.with_ledger(|ledger| ledger.check_handles(usage.accesses))?;
+        self.with_tracker(|tracker| tracker.check_handles(usage.accesses))?;
         let record =
             |draft: &mut Draft| draft.families.after_chores((self, &mut draft.script), usage, add);
         match self.diversions.with_draft(record) {

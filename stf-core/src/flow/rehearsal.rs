@@ -73,10 +73,10 @@ impl Rehearsal {
         add(&mut script)?;
         let plan = Plan::new(runtime, script);
         let mut notes = self.notes.lock();
-        runtime.with_ledger(|ledger| {
-            ledger.check(plan.accesses()).map(|_| {
-                ledger.promise(plan.accesses());
-                ledger.note_gpus(plan.last_gpus());
+        runtime.with_tracker(|tracker| {
+            tracker.check(plan.accesses()).map(|_| {
+                tracker.promise(plan.accesses());
+                tracker.note_gpus(plan.last_gpus());
             })
         })?;
         runtime.with_recorder(|recorder| plan.script().describe(recorder, None, plan.data()));

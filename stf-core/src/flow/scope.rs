@@ -134,8 +134,8 @@ impl<'env> Scope<'env> {
         let borrowed = std::mem::take(&mut *self.borrowed.lock());
         self.runtime.dissolve(&borrowed, || {
             let origins = borrowed.iter().map(|owner| owner.datum().origin);
-            self.runtime.with_ledger(|ledger| {
-                origins.for_each(|it| ledger.set_contents(it, Contents::Returned))
+            self.runtime.with_tracker(|tracker| {
+                origins.for_each(|it| tracker.set_contents(it, Contents::Returned))
             });
         });
         match &self.runtime.diversions.regime {

@@ -8,11 +8,11 @@ use std::{mem, panic, thread};
 use super::place::{Kind, Place};
 use super::recording::Regime;
 use super::{Flow, Handle, Runtime, Work};
-use crate::backend::cpu::{Crew, Pool};
 use crate::backend::cuda::survey::PassRecord;
 use crate::backend::cuda::{self, Engine, Gpus};
 use crate::comm::Network;
 use crate::error::{Error, ErrorKind, Result, bail};
+use crate::executor::{Pool, PoolConfig};
 use crate::sync::Mutex;
 use crate::{Kernel, Point, Reduce, Shared, View, kernel, op, thread_hierarchy};
 
@@ -102,7 +102,7 @@ fn flow_on(ordinal: usize) -> Result<Flow> {
         Gpus { ordinals: &[ordinal], caps: &[MEMORY_CAP], patience: PATIENCE, ..Gpus::default() };
     let engine = Engine::new(gpus)?;
     let pool = Pool::start(
-        Crew { workers: 1, helping: true, domains: None, patience: PATIENCE },
+        PoolConfig { workers: 1, helping: true, domains: None, patience: PATIENCE },
         None,
         None,
     )?;

@@ -7,10 +7,11 @@ use std::time::Duration;
 use super::builder::MAX_DEVICES;
 use super::place::{Kind, Place};
 use super::self_check;
-use crate::backend::cpu::{HAS_CHECK_MODE, Topology};
+use crate::backend::cpu::HAS_CHECK_MODE;
 use crate::backend::cuda::{self, Engine, Gpus, Unavailable};
 use crate::comm::GpuRequest;
 use crate::error::{ErrorKind, Result, bail};
+use crate::executor::Topology;
 use crate::timeline::Journal;
 
 #[derive(Default)]

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use super::distributed::Joint;
 use super::{Flow, Handle};
-use crate::backend::cpu::Awaited;
 use crate::error::{Error, ErrorKind, Result, TaskLabel, bail};
+use crate::executor::Awaited;
 use crate::spawn::{Feed, Order, Portable, Spawn, Spawnable};
 use crate::unwind;
 

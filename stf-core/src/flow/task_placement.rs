@@ -6,10 +6,10 @@ use super::forecast::Demand;
 use super::host_task::Views;
 use super::runtime::Purpose;
 use super::{Flow, Handle, Outcome, Place, Task};
-use crate::backend::cpu::Options;
 use crate::backend::cuda::{Cuda, Library, LibraryBody};
 use crate::data::{Access, AccessList, Accesses, Loan, Mode, Owner};
 use crate::error::{Error, Result, TaskLabel, UserError, bail};
+use crate::executor::Options;
 use crate::graph::Action;
 use crate::replay::{Body, Step, Venue};
 use crate::sync::Mutex;
@@ -148,7 +148,7 @@ impl Flow {
                 .place(demand, place.as_ref(), needs_gpu)
                 .map(|(place, meter)| (Some(place), meter))?,
         };
-        options.bond = place.as_ref().map_or(options.bond, |place| self.bond(place));
+        options.affinity = place.as_ref().map_or(options.affinity, |place| self.affinity(place));
         let gpu = place.filter(Place::is_gpu).map(|place| self.one_gpu(&place)).transpose()?;
         let (mut arrangement, private_copy) =
             (Arrangement { flops, venue, meter, ..Default::default() }, self.private_copies(gpu));

@@ -9,10 +9,10 @@ use std::time::Duration;
 use super::recording::Regime;
 use super::runtime::{Purpose, Submission};
 use super::{Flow, Place, Spawner, builder};
-use crate::backend::cpu::{Options, Preparation, Team};
 use crate::backend::cuda::{Engine, ThreadsJob};
 use crate::data::{Access, AccessList, Mode, Token};
 use crate::error::{Error, ErrorKind, Result, TaskLabel, bail};
+use crate::executor::{Options, Preparation, Team};
 use crate::graph::Action;
 use crate::ir::Type;
 use crate::kernel::{Arg, Arguments, Binding, Indexing, Param};
@@ -205,15 +205,15 @@ impl Flow {
         let place =
             scope.check().and_then(|()| self.resolve(scope.place.as_ref())).map_err(named)?;
         let gpu = place.is_gpu().then(|| self.one_gpu(&place)).transpose().map_err(named)?;
-        let (mut limits, bond) = (scope.limits, self.bond(&place));
+        let (mut limits, affinity) = (scope.limits, self.affinity(&place));
         if gpu.is_none() {
             limits.patience = self.runtime.pool.patience;
-            let most = self.runtime.pool.seats(bond).len();
+            let most = self.runtime.pool.seats(affinity).len();
             limits.workers = Some(limits.workers.unwrap_or(builder::MAX_WORKERS).min(most));
         }
         let (feed, gpu) = (Arc::new(Feed::new(limits.lanes)), self.runtime.engine.clone().zip(gpu));
         let preparation = if gpu.is_some() { Preparation::Never } else { Preparation::Rarely };
-        let options = Options { blocking: true, preparation, bond, ..Options::default() };
+        let options = Options { blocking: true, preparation, affinity, ..Options::default() };
         let (bound, accesses) = (scope.bound, AccessList(scope.arguments.accesses().collect()));
         let threads =
             Threads::<D> { bound, gpu, label: label.clone(), limits, feed: Arc::clone(&feed) };

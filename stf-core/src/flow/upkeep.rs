@@ -10,11 +10,11 @@ use smallvec::SmallVec;
 
 use super::Runtime;
 use super::runtime::Purpose;
-use crate::backend::cpu::Bond;
 use crate::data::{
     Access, AccessList, Chore, DatumRef, Family, Keeper, Mode, Owner, refuse_overlaps,
 };
 use crate::error::{ErrorKind, Result, TaskLabel};
+use crate::executor::Affinity;
 use crate::graph::{Contents, check_contents};
 use crate::replay::{Script, Step};
 use crate::sync::Mutex;
@@ -26,7 +26,7 @@ pub(super) struct Usage<'a> {
     pub accesses: &'a [Access],
     /// If it runs on one.
     pub gpu: Option<usize>,
-    pub bond: Bond,
+    pub affinity: Affinity,
     /// If so, its data may overlap.
     pub is_plan: bool,
 }
@@ -34,7 +34,7 @@ pub(super) struct Usage<'a> {
 impl<'a> Usage<'a> {
     /// For chores that no task of the program's has asked for.
     fn on_host(label: &'a TaskLabel, accesses: &'a [Access]) -> Self {
-        Self { label, accesses, gpu: None, bond: Bond::default(), is_plan: false }
+        Self { label, accesses, gpu: None, affinity: Affinity::default(), is_plan: false }
     }
 
     /// A chore runs where this task needs the whole, or else where that was `last` used.
@@ -47,7 +47,7 @@ impl<'a> Usage<'a> {
         let whole = chore.member().whole();
         let needs_whole = !self.is_plan && self.accesses.iter().any(|it| it.datum == whole);
         let gpu = if needs_whole { self.gpu } else { last(whole) };
-        runtime.step_for(chore, gpu, (self.label, self.bond))
+        runtime.step_for(chore, gpu, (self.label, self.affinity))
     }
 
     pub fn has_kin(&self) -> bool {
@@ -100,19 +100,19 @@ impl Keeper for Running<'_> {
     }
 
     fn check_whole(&mut self, access: Access) -> Result<()> {
-        match self.0.with_ledger(|ledger| ledger.contents(access.datum.whole().origin)) {
+        match self.0.with_tracker(|tracker| tracker.contents(access.datum.whole().origin)) {
             Contents::Unwritten => Ok(()),
             contents => check_contents(&Access { datum: access.datum.whole(), ..access }, contents),
         }
     }
 
     fn check_outdating(&mut self, datum: DatumRef) -> Result<()> {
-        let contents = self.0.with_ledger(|ledger| ledger.contents(datum.origin));
+        let contents = self.0.with_tracker(|tracker| tracker.contents(datum.origin));
         check_contents(&Access { datum, mode: Mode::Overwrite }, contents)
     }
 
     fn is_unwritten(&self, whole: DatumRef) -> bool {
-        self.0.with_ledger(|ledger| ledger.contents(whole.origin)) == Contents::Unwritten
+        self.0.with_tracker(|tracker| tracker.contents(whole.origin)) == Contents::Unwritten
     }
 
     fn must_fill(&mut self, Access { datum, mode }: Access) -> Result<bool> {
@@ -139,7 +139,7 @@ impl Runtime {
         if kindred.0.iter().all(|(access, family)| family.lock().is_ready_for(*access)) {
             return submit();
         }
-        self.with_ledger(|ledger| ledger.check_handles(usage.accesses))?;
+        self.with_tracker(|tracker| tracker.check_handles(usage.accesses))?;
         let wholes = AccessList(kindred.wholes().collect());
         kindred.prepare(&mut Running(self, Usage { accesses: &wholes.0, ..usage }))?;
         submit().inspect(|_| kindred.enter())
@@ -147,7 +147,7 @@ impl Runtime {
 
     /// Where the datum's last task runs, if that is one GPU.
     pub(super) fn last_gpu(&self, datum: DatumRef) -> Option<usize> {
-        self.with_ledger(|ledger| ledger.last_gpu(datum.origin))
+        self.with_tracker(|tracker| tracker.last_gpu(datum.origin))
     }
 
     /// For a whole that is about to be released, so that nothing is merged into it first.
@@ -156,7 +156,7 @@ impl Runtime {
         let (_alone, label) = (self.upkeep.lock(), TaskLabel::here("release"));
         let accesses = &[Access { datum: whole, mode: Mode::Overwrite }];
         let keeper = &mut Running(self, Usage::on_host(&label, accesses));
-        self.with_ledger(|ledger| ledger.check(accesses))
+        self.with_tracker(|tracker| tracker.check(accesses))
             .and_then(|_| whole.family().map_or(Ok(()), |family| family.lock().abandon(keeper)))
             .map_err(|error| error.in_task(&label))
     }

@@ -3,9 +3,9 @@
 use super::Flow;
 use super::recording::Regime;
 use super::runtime::{Purpose, Submission};
-use crate::backend::cpu::Options;
 use crate::data::{AccessList, Data, Dims, Element, HostDims, Logical, Mode, Object};
 use crate::error::{Result, TaskLabel, bail};
+use crate::executor::Options;
 use crate::unwind;
 
 impl Flow {

@@ -10,7 +10,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::backend::cpu::{Node, Pool, SharedNode};
+use crate::executor::{Node, Pool, SharedNode};
 
 /// How many tasks are in flight before the submitter has to let them catch up.
 pub(super) const TASKS_IN_FLIGHT: usize = if cfg!(test) { 2 } else { 2048 };

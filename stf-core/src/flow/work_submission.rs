@@ -7,10 +7,11 @@ use super::forecast::Demand;
 use super::runtime::{Purpose, Submission};
 use super::work::Setup;
 use super::{Flow, Handle, Place, Work};
-use crate::backend::cpu::{self, Halos, Manner, Options, Team};
+use crate::backend::cpu::{self, BlockStrategy, Halos};
 use crate::backend::cuda::{Engine, LaunchPlan, Target};
 use crate::data::{Access, AccessList, Mode};
 use crate::error::{Result, TaskLabel, bail};
+use crate::executor::{Options, Team};
 use crate::graph::Action;
 use crate::hierarchy::{self, Geometry, IntoShape, LevelSpec, Partitioner, Shape, Split};
 use crate::ir::Type;
@@ -26,7 +27,7 @@ struct Mapped {
     /// For GPUs.
     plan: Option<Box<LaunchPlan>>,
     /// For the CPU.
-    manner: Manner,
+    strategy: BlockStrategy,
 }
 
 impl Flow {
@@ -94,7 +95,7 @@ impl Flow {
         let specs = K::Thread::specs();
         let label = TaskLabel::here(work.setup.name.clone());
         let facts = Facts::of::<K>();
-        let Mapped { place, geometry, plan, manner } = self
+        let Mapped { place, geometry, plan, strategy } = self
             .arrange_work(&mut work)
             .and_then(|()| self.map(&work, &specs, facts))
             .map_err(|it| it.in_task(&label))?;
@@ -104,7 +105,7 @@ impl Flow {
             geometry: if place.is_gpu() {
                 geometry.to_string()
             } else {
-                format!("{geometry}, {manner}")
+                format!("{geometry}, {strategy}")
             },
             halos: work.setup.arguments.halo_widths(),
         };
@@ -113,7 +114,7 @@ impl Flow {
         let geometry = geometry.clone();
         // SAFETY: the closure runs as the task that declares `bound`, with a mapping of `K`.
         let on_cpu = move |team: &Team<'_>, bound| unsafe {
-            cpu::launch::<K>(team, facts, geometry.clone(), manner, bound, halos.as_deref())
+            cpu::launch::<K>(team, facts, geometry.clone(), strategy, bound, halos.as_deref())
         };
         self.submit_work(&work, label, (&place, &action), (plan, false), on_cpu)
     }
@@ -195,12 +196,17 @@ impl Flow {
         let (place, widths) = (self.resolve(work.setup.place.as_ref())?, &work.setup.widths);
         if let Some(target) = self.gpus(&place, &work.setup) {
             let (plan, geometry) = LaunchPlan::for_threads::<K>(target, specs, widths)?;
-            return Ok(Mapped { place, geometry, plan: Some(plan), manner: Manner::Plain });
+            return Ok(Mapped {
+                place,
+                geometry,
+                plan: Some(plan),
+                strategy: BlockStrategy::Plain,
+            });
         }
         let machine = cpu::machine(place.devices(), self.workers(), self.runtime.pool.is_checking);
         let geometry = hierarchy::map(specs, widths, facts.uses_warps, &machine)?;
-        let manner = Manner::choose::<K>(&geometry, facts, self.splitting)?;
-        Ok(Mapped { place, geometry, plan: None, manner })
+        let strategy = BlockStrategy::choose::<K>(&geometry, facts, self.splitting)?;
+        Ok(Mapped { place, geometry, plan: None, strategy })
     }
 
     /// With a plan it goes to GPUs.
@@ -220,8 +226,11 @@ impl Flow {
             bind::<K>(plan, &bound, &accesses.0);
             plan.meter = meter.cloned();
         }
-        let options =
-            Options { priority: setup.priority, bond: self.bond(place), ..Options::default() };
+        let options = Options {
+            priority: setup.priority,
+            affinity: self.affinity(place),
+            ..Options::default()
+        };
         let is_remote = accesses.0.iter().any(|it| it.mode == Mode::Remote);
         if self.runtime.diverts() || is_remote {
             let body = match plan {

@@ -7,7 +7,7 @@ use std::any::TypeId;
 use std::collections::BTreeSet;
 use std::ops::Deref;
 use std::panic::Location;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::{ReductionCode, Spinning, Type};
 
@@ -39,11 +39,11 @@ pub(crate) struct Node {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Expr(Rc<Node>);
+pub(crate) struct Expr(Arc<Node>);
 
 impl Expr {
     pub fn new(op: Op, operands: Vec<Expr>, ty: Type) -> Self {
-        Self(Rc::new(Node { op, operands, ty }))
+        Self(Arc::new(Node { op, operands, ty }))
     }
 
     pub fn constant(bits: u64, ty: Type) -> Self {

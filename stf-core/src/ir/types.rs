@@ -1,7 +1,7 @@
 //! The types of kernel code.
 
 use std::any::TypeId;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::Trace;
 use crate::hierarchy::LevelSpec;
@@ -43,33 +43,33 @@ pub enum Type {
     Never,
     Bool,
     Number(NumberType),
-    Array(Rc<Type>, usize),
-    Record(Rc<Record>),
-    Reference(Rc<Type>),
+    Array(Arc<Type>, usize),
+    Record(Arc<Record>),
+    Reference(Arc<Type>),
     View {
         kind: ViewKind,
-        element: Rc<Type>,
+        element: Arc<Type>,
         rank: usize,
     },
-    Scratch(Rc<Type>),
-    Remote(Rc<Type>),
+    Scratch(Arc<Type>),
+    Remote(Arc<Type>),
     Reduce {
-        element: Rc<Type>,
-        accumulator: Rc<Type>,
+        element: Arc<Type>,
+        accumulator: Arc<Type>,
         code: ReductionCode<Trace>,
     },
     Point(usize),
     Coord(usize),
     Shape(usize),
     /// A partition, with the type of its points.
-    Points(Rc<Type>),
-    Span(Rc<Type>),
-    Steps(Rc<Type>),
+    Points(Arc<Type>),
+    Span(Arc<Type>),
+    Steps(Arc<Type>),
     /// The levels in view, outermost first.
-    Threads(Rc<[LevelSpec]>),
+    Threads(Arc<[LevelSpec]>),
     Warp,
     DeviceThread,
-    Spawn(Rc<Callee>),
+    Spawn(Arc<Callee>),
     Child,
     Mutex,
     Condvar,
@@ -104,12 +104,12 @@ impl Type {
     /// A struct, for derived code.
     pub fn record(name: &'static str, fields: &[(&str, Type)], alignment: Option<usize>) -> Self {
         let fields = fields.iter().map(|(name, ty)| (name.to_string(), ty.clone())).collect();
-        Self::Record(Rc::new(Record { name, fields, alignment }))
+        Self::Record(Arc::new(Record { name, fields, alignment }))
     }
 
     pub(crate) fn tuple(items: impl IntoIterator<Item = Type>) -> Self {
         let fields = items.into_iter().enumerate().map(|(at, ty)| (at.to_string(), ty)).collect();
-        Self::Record(Rc::new(Record { name: "", fields, alignment: None }))
+        Self::Record(Arc::new(Record { name: "", fields, alignment: None }))
     }
 
     pub(crate) fn is_unit(&self) -> bool {

@@ -18,13 +18,13 @@ use self::program::Program;
 pub(crate) use self::program::{Rehearsed, Run};
 pub(crate) use self::script::{Script, resolve};
 pub(crate) use self::step::{Body, KernelCall, Share, Step, Venue};
-use crate::backend::cpu::{Circuit, Node, Team};
 use crate::backend::cuda::Engine;
+use crate::executor::{ExecutableGraph, Node, Team};
 use crate::graph::Name;
 
 pub(crate) struct Replay {
     program: Arc<Program>,
-    circuit: Arc<Circuit>,
+    circuit: Arc<ExecutableGraph>,
 }
 
 impl Replay {
@@ -32,12 +32,12 @@ impl Replay {
         let wiring::Wiring { stages, sources, options, edges, .. } =
             wiring::wire(script, name, engine);
         let program = Arc::new(Program::new(stages, sources, engine.cloned()));
-        Self { circuit: Circuit::new(Arc::clone(&program) as _, &options, &edges), program }
+        Self { circuit: ExecutableGraph::new(Arc::clone(&program) as _, &options, &edges), program }
     }
 
     /// # Safety
     ///
-    /// As for `Circuit::start`. The run's data fits the script, and is the run's until `end`.
+    /// As for `ExecutableGraph::start`. The run's data fits the script, and is the run's until `end`.
     pub unsafe fn start(&self, run: Run, team: &Team<'_>, end: &Node) {
         // SAFETY: the caller's contract.
         unsafe {

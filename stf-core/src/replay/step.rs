@@ -5,10 +5,10 @@ use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 
-use crate::backend::cpu::{Options, Team};
 use crate::backend::cuda::{LaunchPlan, Library};
 use crate::data::Access;
 use crate::error::{Result, TaskLabel};
+use crate::executor::{Options, Team};
 use crate::graph::Action;
 use crate::kernel::Fold;
 

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::fusion::{Items, Unit, fuse, has_room};
 use super::program::{LoopEnd, Source, Stage, Work};
 use super::{Body, Script, Step};
-use crate::backend::cpu::Options;
 use crate::backend::cuda::{self, Engine, LaunchPlan};
 use crate::error::TaskLabel;
+use crate::executor::Options;
 use crate::graph::{Item, Kind, Name, Uses, predecessors, summarise};
 
 /// The stages are in an order in which they can run.

@@ -10,8 +10,9 @@ use super::fibers::{self, Fibers, Storage};
 use super::pieces::{AcrossPieces, Pieces, Runner};
 use super::simd::{HAS_CHECK_MODE, vectorised};
 use super::spinners::{Progress, StallTimer};
-use super::{Halos, Manner, Team};
+use super::{BlockStrategy, Halos};
 use crate::error::Result;
+use crate::executor::Team;
 use crate::hierarchy::{Geometry, MAX_BLOCK_THREADS, Machine, Reach, WARP_LANES};
 use crate::ir::Spinning;
 use crate::kernel::fault::in_thread;
@@ -42,12 +43,12 @@ pub(crate) fn machine(devices: usize, workers: usize, is_checking: bool) -> Mach
 /// # Safety
 ///
 /// The task that declared `bound` is running, `geometry` is a mapping of `K`'s hierarchy, and
-/// `manner` was chosen for both. The `facts` are the kernel's.
+/// `strategy` was chosen for both. The `facts` are the kernel's.
 pub(crate) unsafe fn launch<K: Kernel<Thread: Hierarchy>>(
     team: &Team<'_>,
     facts: Facts,
     geometry: Geometry,
-    manner: Manner,
+    strategy: BlockStrategy,
     bound: <K::Params as Binding>::Bound,
     halos: Option<&Halos>,
 ) -> Result<()> {
@@ -55,14 +56,14 @@ pub(crate) unsafe fn launch<K: Kernel<Thread: Hierarchy>>(
     // SAFETY: the caller's contract.
     runner
         .stack_size
-        .run(|| unsafe { run_grid::<K>(runner, geometry, manner, facts.spinning, bound, halos) })
+        .run(|| unsafe { run_grid::<K>(runner, geometry, strategy, facts.spinning, bound, halos) })
 }
 
 /// `launch`, on a stack that has room for the reductions.
 unsafe fn run_grid<K: Kernel<Thread: Hierarchy>>(
     runner: Runner<'_>,
     geometry: Geometry,
-    manner: Manner,
+    strategy: BlockStrategy,
     spinning: Spinning,
     bound: <K::Params as Binding>::Bound,
     halos: Option<&Halos>,
@@ -105,17 +106,17 @@ unsafe fn run_grid<K: Kernel<Thread: Hierarchy>>(
         K::run_suspending(cohort, K::Params::attach(seen_in(block), partial, true))
     };
     // The constants keep what a kernel cannot use from being compiled.
-    let total = match manner {
-        Manner::Split if K::SPLIT.1 && is_wide => {
+    let total = match strategy {
+        BlockStrategy::Split if K::SPLIT.1 && is_wide => {
             cooperating_blocks::<K::Params, _>(runner, &grid, 1, coroutines, spawn_block)
         }
-        Manner::Split if K::SPLIT.0 => each_block::<K>(
+        BlockStrategy::Split if K::SPLIT.0 => each_block::<K>(
             runner,
             &grid,
             (&seen_by, halos.is_some()),
             #[inline(always)]
             |block, _, params, may_watch| {
-                // SAFETY: that is what `Manner::choose` asks of the geometry.
+                // SAFETY: that is what `BlockStrategy::choose` asks of the geometry.
                 K::run_split(unsafe { Cohort::new::<K::Thread>(block, false, may_watch) }, params)
             },
         ),

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use super::Halos;
 use super::pieces::{AcrossPieces, Pieces, Runner};
 use super::simd::{HAS_CHECK_MODE, vectorised};
-use super::{Halos, Team};
 use crate::error::Result;
+use crate::executor::Team;
 use crate::hierarchy::Shape;
 use crate::kernel::{Binding, Checker, Kernel, Point};
 use crate::stack::StackSize;

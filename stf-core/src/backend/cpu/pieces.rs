@@ -3,9 +3,9 @@
 use std::any::type_name;
 use std::ops::{Deref, Range};
 
-use super::Team;
 use crate::comm::Epoch;
 use crate::error::{Error, Result, bail};
+use crate::executor::Team;
 use crate::kernel::Binding;
 use crate::kernel::split::Room;
 use crate::kernel::turns::with_patience;

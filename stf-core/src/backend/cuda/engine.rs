@@ -19,8 +19,8 @@ use super::residence::Residents;
 use super::staging::{Cargo, Staging};
 use super::stopwatch::Stopwatch;
 use super::verdict::{InFlight, REPORTS_BYTES};
-use crate::backend::cpu::Failures;
 use crate::error::{Error, Result, TaskLabel};
+use crate::executor::Failures;
 use crate::sync::{Mutex, MutexGuard};
 use crate::timeline::{Activity, Gauge, Journal, Memory, Meter, Role, Track};
 

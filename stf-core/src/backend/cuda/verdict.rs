@@ -14,9 +14,9 @@ use super::engine::Engine;
 use super::graph::Aftermath;
 use super::lanes::{Lanes, Mark};
 use super::report::{Report, Reporter};
-use crate::backend::cpu::Failures;
 use crate::data::Naming;
 use crate::error::{Error, ErrorKind, Result, TaskLabel};
+use crate::executor::Failures;
 use crate::sync::Mutex;
 
 /// Each device's part of a task has one. Issuing waits when all are taken.

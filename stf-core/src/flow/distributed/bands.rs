@@ -27,7 +27,7 @@ pub(in crate::flow) struct OwnBand {
 }
 
 fn is_spread(datum: DatumRef) -> bool {
-    datum.whereabouts().bands.is_some()
+    datum.directory().bands.is_some()
 }
 
 impl OwnBand {
@@ -153,9 +153,8 @@ impl Round<'_> {
         Access { datum, mode }: Access,
         halo: usize,
     ) -> Result<DatumRef> {
-        let (deal, own, whereabouts) =
-            (self.deal(datum), self.ranks.own, &mut *datum.whereabouts());
-        let bands = whereabouts.bands.as_mut().expect("the task has been checked");
+        let (deal, own, directory) = (self.deal(datum), self.ranks.own, &mut *datum.directory());
+        let bands = directory.bands.as_mut().expect("the task has been checked");
         if bands.own.as_ref().is_none_or(|(_, margin)| *margin < halo) {
             let margin = halo.max(LEAST_MARGIN);
             let wider = self.for_rows(datum, deal.rows_of(own, margin));
@@ -170,9 +169,9 @@ impl Round<'_> {
             // If the last writer has failed on any rank, all of them start from zeros.
             self.share_poison(band)?;
         }
-        let contents = self.runtime.with_ledger(|ledger| ledger.contents(datum.origin));
+        let contents = self.runtime.with_tracker(|tracker| tracker.contents(datum.origin));
         if mode.fetches() && !bands.are_current && contents != Contents::Unwritten {
-            self.scatter(datum, &whereabouts.copies, band)?;
+            self.scatter(datum, &directory.copies, band)?;
             (bands.are_current, bands.halo) = (true, 0);
         }
         if bands.halo < halo {
@@ -223,8 +222,8 @@ impl Round<'_> {
     /// Puts the whole together on one rank.
     pub(super) fn gather(&mut self, whole: DatumRef, at: usize) -> Result<()> {
         let (key, deal, own) = (self.next_key(), self.deal(whole), self.ranks.own);
-        let whereabouts = &mut *whole.whereabouts();
-        let Some(Bands { own: Some((band, _)), gpu, .. }) = &whereabouts.bands else {
+        let directory = &mut *whole.directory();
+        let Some(Bands { own: Some((band, _)), gpu, .. }) = &directory.bands else {
             unreachable!("the contents are in the bands")
         };
         if own == at {
@@ -241,8 +240,8 @@ impl Round<'_> {
         } else {
             self.send_rows((key, at), deal.rows_of(own, 0), (whole, band.datum()), *gpu)?;
         }
-        whereabouts.copies = Copies::only(at);
-        whereabouts.is_stored |= own == at;
+        directory.copies = Copies::only(at);
+        directory.is_stored |= own == at;
         Ok(())
     }
 
@@ -251,15 +250,15 @@ impl Round<'_> {
         Access { datum, mode }: Access,
         gpu: Option<usize>,
     ) -> Result<()> {
-        let whereabouts = &mut *datum.whereabouts();
-        let bands = whereabouts.bands.as_mut().expect("the task has been checked");
+        let directory = &mut *datum.directory();
+        let bands = directory.bands.as_mut().expect("the task has been checked");
         bands.gpu = gpu;
         if !mode.writes() {
             return Ok(());
         }
         (bands.are_current, bands.halo) = (true, 0);
-        let old = std::mem::replace(&mut whereabouts.copies, Copies::On(Default::default()));
-        let was_stored = std::mem::take(&mut whereabouts.is_stored) || old.includes(self.ranks.own);
+        let old = std::mem::replace(&mut directory.copies, Copies::On(Default::default()));
+        let was_stored = std::mem::take(&mut directory.is_stored) || old.includes(self.ranks.own);
         // SAFETY: no rank has a copy now, so a later reader of the whole first receives it.
         if was_stored && !datum.is_borrowed { unsafe { self.free(datum) } } else { Ok(()) }
     }

@@ -26,12 +26,12 @@ fn is_private(datum: DatumRef) -> bool {
 }
 
 fn home(datum: DatumRef) -> Option<usize> {
-    datum.whereabouts().copies.home()
+    datum.directory().copies.home()
 }
 
 pub(super) fn owner(datum: DatumRef) -> Option<usize> {
-    let own = datum.whereabouts().owner;
-    own.or_else(|| datum.whole().whereabouts().owner)
+    let own = datum.directory().owner;
+    own.or_else(|| datum.whole().directory().owner)
 }
 
 impl Site {
@@ -98,7 +98,7 @@ impl Site {
             }
             [whole, region] if region.datum.member().is_some() => {
                 let owner = owner(region.datum);
-                let near = owner.filter(|&rank| whole.datum.whereabouts().copies.includes(rank));
+                let near = owner.filter(|&rank| whole.datum.directory().copies.includes(rank));
                 Self::One(near.or_else(|| home(whole.datum)).or(owner).unwrap_or(0))
             }
             _ => Self::One(by_data(accesses)),
@@ -135,7 +135,7 @@ fn check_one(accesses: &[Access]) -> Result<()> {
 fn check_each(venue: &Venue, accesses: &[Access]) -> Result<()> {
     for (at, access @ Access { datum, mode }) in accesses.iter().enumerate() {
         match venue.share(at) {
-            Share::Band { .. } if datum.whereabouts().bands.is_none() => {
+            Share::Band { .. } if datum.directory().bands.is_none() => {
                 bail!(
                     Usage,
                     "{} is not spread, unlike the data that the plan was recorded with",

@@ -23,7 +23,7 @@ impl Runtime {
     pub(in crate::flow) fn note_filled_by_each_rank(&self, datum: &Datum) {
         let is_symmetric = datum.member().map_or(datum.is_symmetric, |it| it.whole.is_symmetric);
         if self.endpoint().is_some() && datum.bytes() > 0 && !is_symmetric {
-            datum.whereabouts().needs_comparing = true;
+            datum.directory().needs_comparing = true;
         }
     }
 
@@ -89,12 +89,12 @@ impl Round<'_> {
         let Some(endpoint) = &self.ranks.endpoint else { return Ok(()) };
         for Access { datum, .. } in accesses {
             let is_being_filled =
-                || self.runtime.with_ledger(|it| it.contents(datum.origin)) == Contents::FrozenMut;
-            let needs_comparing = datum.whereabouts().needs_comparing;
+                || self.runtime.with_tracker(|it| it.contents(datum.origin)) == Contents::FrozenMut;
+            let needs_comparing = datum.directory().needs_comparing;
             if !needs_comparing || is_being_filled() {
                 continue;
             }
-            datum.whereabouts().needs_comparing = false;
+            datum.directory().needs_comparing = false;
             // SAFETY: every use of the datum starts with a round, under the `upkeep` lock, and this is
             // the first since the program filled it. So it has no task and no loan, and unless a GPU
             // has poisoned it, it is allocated once it is on the host.

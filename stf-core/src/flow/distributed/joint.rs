@@ -5,9 +5,9 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 
-use crate::backend::cpu::Awaited;
 use crate::comm::{Endpoint, Entry};
 use crate::error::{Error, ErrorKind, Result, TaskLabel};
+use crate::executor::Awaited;
 use crate::flow::deferral::ValueSlot;
 use crate::flow::{Handle, Runtime};
 use crate::sync::Mutex;

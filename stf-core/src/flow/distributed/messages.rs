@@ -7,10 +7,10 @@ use std::sync::atomic::Ordering::AcqRel;
 use std::sync::{Arc, OnceLock};
 
 use super::Round;
-use crate::backend::cpu::{Options, Preparation, SharedNode, Team, prepare};
 use crate::comm::{Done, Endpoint, Span, is_bulk};
 use crate::data::{Access, DatumRef, Mode};
 use crate::error::{Error, ErrorKind, Result, TaskLabel};
+use crate::executor::{Options, Preparation, SharedNode, Team, prepare};
 use crate::flow::runtime::{Purpose, Submission};
 use crate::graph::Action;
 

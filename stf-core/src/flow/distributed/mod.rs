@@ -109,7 +109,7 @@ impl Runtime {
             let describe =
                 || (format!("{} {:?}", **datum, datum.axes()).into(), datum.fingerprint());
             let (name, fingerprint) =
-                datum.whereabouts().identity.get_or_insert_with(describe).clone();
+                datum.directory().identity.get_or_insert_with(describe).clone();
             details = mix(mix(details, fingerprint), *mode as u64);
             entry.data.push((*mode, name));
         }
@@ -127,7 +127,7 @@ impl Runtime {
         value: Option<ValueSlot>,
     ) -> Result<Handle<R>> {
         unwind::refuse_in_task("submit or wait")?;
-        self.with_ledger(|ledger| ledger.check_handles(usage.accesses))?;
+        self.with_tracker(|tracker| tracker.check_handles(usage.accesses))?;
         let site = Site::choose(&step.venue, usage.accesses, value.is_some())?;
         let (mut accesses, mut private_copies) = (Accesses::from(usage.accesses), Vec::new());
         for Access { datum, .. } in &mut accesses {
@@ -158,7 +158,7 @@ impl Runtime {
             return Ok(());
         }
         let Usage { label, accesses, .. } = usage;
-        self.with_ledger(|ledger| ledger.check(accesses))?;
+        self.with_tracker(|tracker| tracker.check(accesses))?;
         let site = Site::choose(&Venue::default(), accesses, true)?;
         let mut round =
             self.begin_round(label, Entry::new("submits", Some(label)), (accesses, 0))?;
@@ -177,7 +177,7 @@ impl Runtime {
         accesses: &[Access],
         site: Site,
     ) -> Result<Option<Handle>> {
-        self.with_ledger(|ledger| ledger.check(accesses))?;
+        self.with_tracker(|tracker| tracker.check(accesses))?;
         let (entry, details) = comparison::describe(step, accesses, site);
         let mut round = self.begin_round(&step.label, entry, (accesses, details))?;
         let handle = self.do_own_share(&mut round, step, accesses, site);
@@ -225,9 +225,9 @@ impl Runtime {
         let runs_here = site.includes(round.ranks.own);
         let handle = runs_here.then(|| round.submit(&own_step, &own)).transpose()?;
         round.ranks.traffic.lock().tasks += usize::from(runs_here);
-        self.with_ledger(|ledger| {
-            ledger.promise(accesses);
-            ledger.note_gpus(accesses.iter().map(|it| (it.datum, step.body.only_gpu())));
+        self.with_tracker(|tracker| {
+            tracker.promise(accesses);
+            tracker.note_gpus(accesses.iter().map(|it| (it.datum, step.body.only_gpu())));
         });
         for (at, &access) in accesses.iter().enumerate() {
             match share(at) {

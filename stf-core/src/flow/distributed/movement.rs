@@ -2,9 +2,9 @@
 
 use super::Round;
 use super::choice::{Site, owner};
-use crate::backend::cpu::{Options, Preparation, Team};
 use crate::data::{Access, Copies, DatumRef, Mode};
 use crate::error::{Result, TaskLabel};
+use crate::executor::{Options, Preparation, Team};
 use crate::flow::recording::Regime;
 use crate::flow::runtime::{Purpose, Submission};
 use crate::graph::Contents;
@@ -25,18 +25,18 @@ impl Round<'_> {
         if !mode.fetches() {
             return Ok(());
         }
-        if datum.whereabouts().copies.is_nowhere() {
+        if datum.directory().copies.is_nowhere() {
             self.gather(datum, site.rank().unwrap_or(0))?;
         }
-        let mut whereabouts = datum.whereabouts();
-        let Some(home) = whereabouts.copies.home() else { return Ok(()) };
+        let mut directory = datum.directory();
+        let Some(home) = directory.copies.home() else { return Ok(()) };
         let (key, own) = (self.next_key(), self.ranks.own);
-        let has_it = |rank| whereabouts.copies.includes(rank);
+        let has_it = |rank| directory.copies.includes(rank);
         match site {
             Site::One(rank) if has_it(rank) => {}
             Site::One(rank) => {
                 self.transmit(key, [home, rank], datum, Mode::Read)?;
-                whereabouts.copies.add(rank);
+                directory.copies.add(rank);
             }
             Site::All | Site::Each => {
                 let edges = tree_edges(
@@ -47,7 +47,7 @@ impl Round<'_> {
                 for edge in edges.filter(|&[_, to]| !has_it(to)) {
                     self.transmit(key, edge, datum, Mode::Read)?;
                 }
-                whereabouts.copies = Copies::Everywhere;
+                directory.copies = Copies::Everywhere;
             }
         }
         Ok(())
@@ -55,9 +55,9 @@ impl Round<'_> {
 
     /// A token stands for what the flow cannot see, so a rank follows all its users on the others.
     fn pass_token(&mut self, token: DatumRef, site: Site) -> Result<()> {
-        let whereabouts = token.whereabouts();
-        match (whereabouts.copies.home(), site) {
-            _ if !whereabouts.has_been_used => Ok(()),
+        let directory = token.directory();
+        match (directory.copies.home(), site) {
+            _ if !directory.has_been_used => Ok(()),
             (Some(from), Site::One(to)) if from == to => Ok(()),
             (Some(from), Site::One(to)) => {
                 let key = self.next_key();
@@ -78,33 +78,33 @@ impl Round<'_> {
         // Ranks that all run a task can write different values, and only one may count.
         let is_kept = site == Site::All && mode.writes() && !datum.is_token();
         let writer = if is_kept { owner(datum).or(Some(0)) } else { site.rank() };
-        let mut whereabouts = datum.whereabouts();
-        whereabouts.has_been_used = true;
-        whereabouts.is_stored |= site.includes(self.ranks.own);
+        let mut directory = datum.directory();
+        directory.has_been_used = true;
+        directory.is_stored |= site.includes(self.ranks.own);
         let moves = mode.writes() || (datum.is_token() && !datum.is_object());
         if moves && !datum.whole().is_symmetric {
-            whereabouts.copies = writer.map_or(Copies::Everywhere, Copies::only);
-            whereabouts.bands.iter_mut().for_each(|bands| bands.are_current = false);
+            directory.copies = writer.map_or(Copies::Everywhere, Copies::only);
+            directory.bands.iter_mut().for_each(|bands| bands.are_current = false);
         }
     }
 
     /// Leaves the contents on one rank, or in their bands, and frees the memory of the others.
     pub(super) fn drop_copies(&mut self, datum: DatumRef) -> Result<()> {
-        let contents = self.runtime.with_ledger(|ledger| ledger.contents(datum.origin));
+        let contents = self.runtime.with_tracker(|tracker| tracker.contents(datum.origin));
         if contents != Contents::Written || stays(datum) || datum.is_borrowed {
             return Ok(());
         }
-        let (owner, mut whereabouts) = (owner(datum), datum.whereabouts());
-        let keeper = owner.filter(|&rank| whereabouts.copies.includes(rank));
-        let keeper = keeper.or(whereabouts.copies.home()).unwrap_or(0);
-        let is_stored = whereabouts.is_stored || whereabouts.copies.includes(self.ranks.own);
-        whereabouts.copies = match &whereabouts.bands {
+        let (owner, mut directory) = (owner(datum), datum.directory());
+        let keeper = owner.filter(|&rank| directory.copies.includes(rank));
+        let keeper = keeper.or(directory.copies.home()).unwrap_or(0);
+        let is_stored = directory.is_stored || directory.copies.includes(self.ranks.own);
+        directory.copies = match &directory.bands {
             Some(bands) if bands.are_current => Copies::On(Default::default()),
             _ => Copies::only(keeper),
         };
-        whereabouts.is_stored = whereabouts.copies.includes(self.ranks.own);
+        directory.is_stored = directory.copies.includes(self.ranks.own);
         // SAFETY: it is not borrowed, and this rank has no copy now, so a later reader first receives it.
-        if is_stored && !whereabouts.is_stored { unsafe { self.free(datum) } } else { Ok(()) }
+        if is_stored && !directory.is_stored { unsafe { self.free(datum) } } else { Ok(()) }
     }
 
     /// # Safety

@@ -128,7 +128,7 @@ impl Flow {
         }
         datum.allocation()?;
         self.arrange_data("spread", &[datum], None, |_| {
-            datum.whereabouts().bands.get_or_insert_with(Bands::default);
+            datum.directory().bands.get_or_insert_with(Bands::default);
             Ok(())
         })
     }
@@ -170,8 +170,8 @@ impl Flow {
         };
         self.arrange_data(name, &data, Some(remark), |round| {
             owned.into_iter().try_for_each(|(datum, rank)| {
-                datum.whereabouts().owner = Some(rank);
-                let is_everywhere = matches!(datum.whereabouts().copies, Copies::Everywhere);
+                datum.directory().owner = Some(rank);
+                let is_everywhere = matches!(datum.directory().copies, Copies::Everywhere);
                 if is_everywhere { round.drop_copies_unless_frozen(datum) } else { Ok(()) }
             })
         })
@@ -187,7 +187,7 @@ impl Flow {
     ) -> Result<()> {
         unwind::refuse_in_task("say where data lives")?;
         let accesses = Vec::from_iter(data.iter().map(|&datum| Access { datum, mode: Mode::Read }));
-        self.runtime.with_ledger(|ledger| ledger.check_handles(&accesses))?;
+        self.runtime.with_tracker(|tracker| tracker.check_handles(&accesses))?;
         if self.runtime.ranks.is_none() {
             return Ok(());
         }
@@ -215,17 +215,17 @@ impl Round<'_> {
         // An endpoint keeps each error that it has sent, so this is always the same one.
         static VETO: LazyLock<Error> =
             LazyLock::new(|| Error::new(ErrorKind::Unavailable, "the data is frozen"));
-        let may_be_frozen = datum.whereabouts().may_be_frozen;
+        let may_be_frozen = datum.directory().may_be_frozen;
         let Some(endpoint) = self.ranks.endpoint.as_ref().filter(|_| may_be_frozen) else {
             return Ok(false);
         };
-        let own = match self.runtime.with_ledger(|ledger| ledger.contents(datum.origin)) {
+        let own = match self.runtime.with_tracker(|tracker| tracker.contents(datum.origin)) {
             Contents::Frozen(_) | Contents::FrozenMut => Err(VETO.clone()),
             _ => Ok(()),
         };
         let _waiting = self.runtime.pool.begin_wait_for_ranks();
         let is_frozen = endpoint.agree(self.next_key(), own).is_err();
-        datum.whereabouts().may_be_frozen = is_frozen;
+        datum.directory().may_be_frozen = is_frozen;
         endpoint.broken().cloned().map_or(Ok(is_frozen), Err)
     }
 }

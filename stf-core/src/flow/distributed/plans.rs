@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::Joint;
 use super::choice::Site;
-use crate::backend::cpu::Preparation;
 use crate::data::{Access, DatumRef, Mode};
 use crate::error::{Error, Result, TaskLabel};
+use crate::executor::Preparation;
 use crate::flow::upkeep::Usage;
 use crate::flow::{Handle, Plan, Runtime};
 use crate::graph::{Action, Contents, Item, Kind, Turns};
@@ -28,13 +28,13 @@ impl Runtime {
         usage: Usage<'_>,
     ) -> Result<Handle> {
         unwind::refuse_in_task("submit or wait")?;
-        self.with_ledger(|ledger| ledger.check_handles(usage.accesses))?;
+        self.with_tracker(|tracker| tracker.check_handles(usage.accesses))?;
         for (step, uses, _) in plan.script().steps() {
             site_of(step, &resolve(&uses, plan.data()).0)?;
         }
         let mut joint = Joint::new(self, &self.numbered(usage.label), None);
         self.after_chores(usage, || {
-            self.with_ledger(|ledger| ledger.check(usage.accesses))?;
+            self.with_tracker(|tracker| tracker.check(usage.accesses))?;
             // Once a part has been submitted, it can only fail, and no longer be refused.
             self.go_through(&plan.script().items(), plan.data(), &mut joint).or_else(|error| {
                 let error = self.pool.failures.add_of_task(error, usage.label);
@@ -105,7 +105,7 @@ impl Runtime {
         joint: &mut Joint,
     ) -> Result<()> {
         for access @ Access { datum, mode } in accesses {
-            let contents = self.with_ledger(|ledger| ledger.contents(datum.origin));
+            let contents = self.with_tracker(|tracker| tracker.contents(datum.origin));
             if (*mode, contents) != (Mode::MayWrite, Contents::Unwritten) {
                 continue;
             }

@@ -111,12 +111,12 @@ impl Flow {
         series: Series,
         datum: Datum,
     ) -> Data<T, N> {
-        datum.whereabouts().copies = Copies::only(rank);
+        datum.directory().copies = Copies::only(rank);
         // A dry run counts the memory of data that is adopted as written.
         let own = if rank == self.rank() { Contents::Written } else { Contents::Unwritten };
         let owner = self.runtime.adopt_as(series, datum, own);
         let origin = owner.datum().origin;
-        self.runtime.with_ledger(|ledger| ledger.set_contents(origin, Contents::Written));
+        self.runtime.with_tracker(|tracker| tracker.set_contents(origin, Contents::Written));
         Data::new(owner)
     }
 }

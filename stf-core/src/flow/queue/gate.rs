@@ -8,9 +8,9 @@ use std::time::Instant;
 
 use super::Event;
 use super::event::{Moment, Record};
-use crate::backend::cpu::{Options, SharedNode};
 use crate::data::{AccessList, Mode};
 use crate::error::{Error, ErrorKind, Result, TaskLabel};
+use crate::executor::{Options, SharedNode};
 use crate::flow::Flow;
 use crate::flow::recording::Regime;
 use crate::flow::runtime::{Purpose, Submission};

@@ -54,7 +54,7 @@ impl Queue<'_> {
         let source = source.in_layout(target.layout())?;
         let body = copy_along(Route::new([0; 2], to.bytes(), []), gpu);
         let mut step = Step::copying(TaskLabel::here("copy"), gpu, body);
-        step.options.bond = self.flow.bond(&self.place);
+        step.options.affinity = self.flow.affinity(&self.place);
         let accesses = self.accesses([(&source, Mode::Read), (target, Mode::Overwrite)]);
         self.added(self.add_step(&step, &accesses))
     }
@@ -105,7 +105,7 @@ impl Queue<'_> {
         runtime.abandon_members(datum)?;
         // The task must not give it memory where it has none, and in a cluster it runs on all ranks.
         let (mut step, mut accesses) = (self.marker("release"), self.accesses([]));
-        let contents = runtime.with_ledger(|ledger| ledger.contents(datum.origin));
+        let contents = runtime.with_tracker(|tracker| tracker.contents(datum.origin));
         if contents != Contents::Unwritten && runtime.ranks.is_none() {
             accesses = self.accesses([(&data, Mode::Overwrite)]);
             if runtime.last_gpu(datum) != self.gpu() {
@@ -113,7 +113,7 @@ impl Queue<'_> {
             }
         }
         let handle = runtime.submit_unrecorded(&step, &accesses.0)?;
-        runtime.with_ledger(|ledger| ledger.set_contents(datum.origin, Contents::Released));
+        runtime.with_tracker(|tracker| tracker.set_contents(datum.origin, Contents::Released));
         drop(data);
         self.added(Ok(handle))
     }

@@ -21,9 +21,9 @@ use super::recording::Regime;
 use super::returned::is_result;
 use super::runtime::{Purpose, Submission};
 use super::{Flow, Handle, Outcome, Place, Plan, Spawner, Task, ThreadScope, Work};
-use crate::backend::cpu::{Options, Preparation, Team};
 use crate::data::{Access, AccessList, Accesses, Logical, Mode, Token};
 use crate::error::{Error, ErrorKind, Result, TaskLabel, bail};
+use crate::executor::{Options, Preparation, Team};
 use crate::graph::Action;
 use crate::hierarchy::IntoShape;
 use crate::kernel::{Hierarchy, Kernel, Param, Point};
@@ -305,7 +305,7 @@ impl<'f> Queue<'f> {
     /// One that has only a body for the host needs no place.
     #[inline]
     fn adopt_task<A, F, O>(&self, task: &mut Task<A, F, O>) -> Result<()> {
-        task.options.bond = self.flow.bond(&self.place);
+        task.options.affinity = self.flow.affinity(&self.place);
         match task.details.as_deref_mut() {
             Some(details) if details.cuda.is_some() || details.place.is_some() => {
                 self.adopt(&mut details.place)
@@ -330,7 +330,7 @@ impl<'f> Queue<'f> {
     fn marker(&self, name: &'static str) -> Step {
         let mut step = Step::idle(TaskLabel::here(name), self.gpu());
         step.action = Arc::new(Action::Marker { place: self.place.to_string() });
-        step.options.bond = self.flow.bond(&self.place);
+        step.options.affinity = self.flow.affinity(&self.place);
         step
     }
 

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::{Purpose, Runtime, State};
-use crate::backend::cpu::{Awaited, Options, Preparation};
 use crate::data::Access;
 use crate::error::{Result, TaskLabel};
+use crate::executor::{Awaited, Options, Preparation};
 use crate::flow::upkeep::Usage;
 use crate::flow::window::TASKS_IN_FLIGHT;
 use crate::graph::{Contents, Recorder};
@@ -42,10 +42,10 @@ impl Runtime {
                 self.flush();
                 self.prepare_on_all_ranks(usage)?;
                 let mut state = self.wait_for_room()?;
-                state.ledger.check(usage.accesses).map(|allocates| (state, allocates))
+                state.tracker.check(usage.accesses).map(|allocates| (state, allocates))
             });
         }
-        state.ledger.check(usage.accesses).map(|allocates| (state, allocates))
+        state.tracker.check(usage.accesses).map(|allocates| (state, allocates))
     }
 
     /// Waits for room, and checks and records the task.
@@ -57,12 +57,12 @@ impl Runtime {
         options: &mut Options,
         purpose: Purpose<'_>,
     ) -> Result<BriefGuard<'_, State>> {
-        let usage = Usage { label, accesses, gpu, bond: options.bond, is_plan: false };
+        let usage = Usage { label, accesses, gpu, affinity: options.affinity, is_plan: false };
         let is_prepared = matches!(purpose, Purpose::Chore(_) | Purpose::Housekeeping);
         let (mut state, allocates) = self.check(usage, is_prepared)?;
         // In a cluster `carry_out` does this, where every rank sees the task.
         if self.engine.is_some() && self.ranks.is_none() {
-            state.ledger.note_gpus(accesses.iter().map(|it| (it.datum, gpu)));
+            state.tracker.note_gpus(accesses.iter().map(|it| (it.datum, gpu)));
         }
         let is_recorded = matches!(purpose, Purpose::Work(_) | Purpose::Chore(_));
         if options.preparation == Preparation::Rarely
@@ -81,8 +81,8 @@ impl Runtime {
         match (purpose, &mut state.recorder) {
             (Purpose::Work(describe), Some(recorder)) => record(recorder, describe()),
             (Purpose::Chore(action), Some(recorder)) => record(recorder, action.clone()),
-            (Purpose::Freeze, _) => state.ledger.freeze(accesses[0]),
-            (Purpose::Take(datum), _) => state.ledger.set_contents(datum.origin, Contents::Taken),
+            (Purpose::Freeze, _) => state.tracker.freeze(accesses[0]),
+            (Purpose::Take(datum), _) => state.tracker.set_contents(datum.origin, Contents::Taken),
             _ => {}
         }
         Ok(state)

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::Runtime;
-use crate::backend::cpu::{Failures, Options, Team};
-use crate::data::{Custodian, Datum, DatumBox, Owner};
+use crate::data::{Datum, DatumBox, Owner, Registry};
 use crate::error::TaskLabel;
+use crate::executor::{Failures, Options, Team};
 use crate::flow::Handle;
 use crate::flow::recording::Regime;
 use crate::graph::{Contents, Series};
@@ -25,7 +25,7 @@ impl Runtime {
         mut datum: Datum,
         contents: Contents,
     ) -> Arc<Owner> {
-        datum.origin = self.state.lock().ledger.open(series, contents);
+        datum.origin = self.state.lock().tracker.open(series, contents);
         if contents != Contents::Unwritten && !datum.is_token() {
             if datum.bytes() > 0 {
                 self.diversions.note_filled(&datum);
@@ -34,7 +34,7 @@ impl Runtime {
                 rehearsal.note_on_host(&datum);
             }
         }
-        Owner::new(datum, Arc::clone(self) as Arc<dyn Custodian>)
+        Owner::new(datum, Arc::clone(self) as Arc<dyn Registry>)
     }
 
     /// Waits for the tasks that have borrowed data, of which there are no more, and writes it back.
@@ -42,7 +42,7 @@ impl Runtime {
         let state = self.state.lock();
         let mut users = Vec::new();
         for origin in data.iter().map(|owner| owner.datum().origin) {
-            let last_users = state.ledger.last_users(origin).iter();
+            let last_users = state.tracker.last_users(origin).iter();
             users.extend(last_users.filter_map(|&task| state.window.unfinished(task).cloned()));
         }
         drop(state);
@@ -68,7 +68,7 @@ fn free(datum: DatumBox, failures: &Failures) {
     }
 }
 
-impl Custodian for Runtime {
+impl Registry for Runtime {
     fn adopt_member(self: Arc<Self>, datum: Datum) -> Arc<Owner> {
         self.state.lock().needs_upkeep = true;
         self.adopt_as(Series::Derived, datum, Contents::Unwritten)
@@ -84,9 +84,9 @@ impl Custodian for Runtime {
             rehearsal.note_freed(&freed);
         }
         let mut state = self.state.lock();
-        let users = state.ledger.last_users(origin);
+        let users = state.tracker.last_users(origin);
         if users.iter().all(|&task| state.window.unfinished(task).is_none()) {
-            state.ledger.close(origin);
+            state.tracker.close(origin);
             drop(state);
             return free(datum, &self.pool.failures);
         }
@@ -101,7 +101,7 @@ impl Custodian for Runtime {
         let options = Options { priority: i32::MAX, ..Options::default() };
         node.occupy().load(TaskLabel::here("free"), &[], options, body);
         let node = self.start(&mut state, task, Some(freed), 0);
-        state.ledger.close(origin);
+        state.tracker.close(origin);
         drop(state);
         // SAFETY: the node was just loaded with a body that returns `()`.
         drop(unsafe { Handle::<()>::new(node) });

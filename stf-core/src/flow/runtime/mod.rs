@@ -17,12 +17,12 @@ use super::recording::{Diversions, Regime};
 use super::upkeep::Usage;
 use super::window::{TaskId, Window};
 use super::{Handle, Plan};
-use crate::backend::cpu::{Awaited, Bond, Options, Pool, SharedNode, Team, Waiting};
 use crate::backend::cuda::{Engine, Job, Verdict};
 use crate::comm::{Endpoint, Network};
 use crate::data::{Access, AccessList, DatumRef};
 use crate::error::{Error, Result, TaskLabel};
-use crate::graph::{Action, Graph, Ledger, Recorder};
+use crate::executor::{Affinity, Awaited, Options, Pool, SharedNode, Team, Waiting};
+use crate::graph::{Action, Graph, Recorder, Tracker};
 use crate::replay::{Body, Log, Run, Step};
 use crate::sync::{BriefMutex, Mutex, thread};
 use crate::timeline::Meter;
@@ -34,7 +34,7 @@ pub(super) struct Runtime {
     /// If it is one of several.
     pub ranks: Option<Ranks>,
     pub network: Network,
-    /// Held from the chores of a task until it is in the ledger.
+    /// Held from the chores of a task until it is in the tracker.
     pub upkeep: Mutex<()>,
     pub recorded_defers: RecordedDefers,
     watchdog: Mutex<Option<Watchdog>>,
@@ -43,7 +43,7 @@ pub(super) struct Runtime {
 }
 
 struct State {
-    ledger: Ledger<TaskId>,
+    tracker: Tracker<TaskId>,
     window: Window,
     recorder: Option<Recorder>,
     /// Whether there are other ranks, or there has ever been a region or a private copy.
@@ -97,7 +97,7 @@ impl Runtime {
     ) -> Arc<Self> {
         static FLOWS: AtomicUsize = AtomicUsize::new(1);
         let state = State {
-            ledger: Ledger::new(FLOWS.fetch_add(1, Ordering::Relaxed)),
+            tracker: Tracker::new(FLOWS.fetch_add(1, Ordering::Relaxed)),
             window: Window::default(),
             recorder: record_graph.then(Recorder::default),
             needs_upkeep: ranks.is_some(),
@@ -135,8 +135,8 @@ impl Runtime {
         Some(graph)
     }
 
-    pub fn with_ledger<R>(&self, edit: impl FnOnce(&mut Ledger<TaskId>) -> R) -> R {
-        edit(&mut self.state.lock().ledger)
+    pub fn with_tracker<R>(&self, edit: impl FnOnce(&mut Tracker<TaskId>) -> R) -> R {
+        edit(&mut self.state.lock().tracker)
     }
 
     pub fn with_recorder<R>(&self, edit: impl FnOnce(&mut Recorder) -> R) -> Option<R> {
@@ -287,7 +287,7 @@ impl Runtime {
     }
 
     /// A run of a plan is two tasks. One follows the earlier users of its data, and starts it. The
-    /// other waits for its end, and stands for it in the ledger; its node is returned.
+    /// other waits for its end, and stands for it in the tracker; its node is returned.
     pub fn submit_plan(
         self: &Arc<Self>,
         plan: &Plan,
@@ -299,14 +299,14 @@ impl Runtime {
             label,
             accesses: plan.accesses(),
             gpu: None,
-            bond: Bond::default(),
+            affinity: Affinity::default(),
             is_plan: true,
         };
         let (mut state, allocates) = self.check(usage, is_deferred)?;
-        let (State { ledger, window, recorder, .. }, allocates) =
+        let (State { tracker, window, recorder, .. }, allocates) =
             (&mut *state, allocates || is_deferred);
         if self.engine.is_some() {
-            ledger.note_gpus(plan.last_gpus());
+            tracker.note_gpus(plan.last_gpus());
         }
         let position = recorder.as_mut().map(|recorder| {
             let position = recorder.tasks() as u32;
@@ -332,7 +332,7 @@ impl Runtime {
         let follow = |earlier| {
             edges += usize::from(window.unfinished(earlier).is_some_and(|it| start.follow(it)));
         };
-        ledger.enter(last, plan.accesses(), |task| window.unfinished(task).is_none(), follow);
+        tracker.enter(last, plan.accesses(), |task| window.unfinished(task).is_none(), follow);
         // The run stands for the end's other edge. This one shows what the end is held up by.
         end.follow(&start);
         // SAFETY: both are loaded with bodies that return `()`, the window keeps them until they
@@ -361,8 +361,8 @@ impl Runtime {
 
     /// Whether the tasks that use the datum have all run, or been issued to GPUs.
     pub fn has_no_users(&self, datum: DatumRef) -> bool {
-        let State { ledger, window, .. } = &*self.state.lock();
-        ledger.last_users(datum.origin).iter().all(|&task| window.unfinished(task).is_none())
+        let State { tracker, window, .. } = &*self.state.lock();
+        tracker.last_users(datum.origin).iter().all(|&task| window.unfinished(task).is_none())
     }
 
     /// Waits for every task submitted so far, and tells whether there was none.
@@ -405,7 +405,7 @@ impl State {
     /// Puts a loaded task after the users of its data, or of `freed`, and counts those edges.
     #[inline]
     fn order(&mut self, task: TaskId, freed: Option<DatumRef>) -> (SharedNode, usize) {
-        let Self { ledger, window, .. } = self;
+        let Self { tracker, window, .. } = self;
         let node = window.node(task).clone();
         let mut edges = 0;
         let mut follow = |earlier| {
@@ -414,10 +414,10 @@ impl State {
             }
         };
         if let Some(datum) = freed {
-            ledger.last_users(datum.origin).iter().copied().for_each(&mut follow);
+            tracker.last_users(datum.origin).iter().copied().for_each(&mut follow);
         }
         let is_finished = |task| window.unfinished(task).is_none();
-        ledger.enter(task, node.task().accesses(), is_finished, follow);
+        tracker.enter(task, node.task().accesses(), is_finished, follow);
         (node, edges)
     }
 }

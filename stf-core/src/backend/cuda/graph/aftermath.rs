@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::outline::{Kernels, Outline, count};
-use crate::backend::cpu::Failures;
 use crate::backend::cuda::report::Report;
 use crate::backend::cuda::service::MOST_FAULTS;
 use crate::backend::cuda::verdict::Verdict;
 use crate::data::Naming;
 use crate::error::{Error, ErrorKind, Result, TaskLabel};
+use crate::executor::Failures;
 use crate::graph::Kind;
 
 /// One datum of one launch.

@@ -4,7 +4,7 @@
 //! and each other.
 
 use std::fmt::Write;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use crate::hierarchy::MAX_LEVELS;
 use crate::ir::{Class, NumberType, Record, Type};
@@ -32,7 +32,7 @@ pub(super) fn numbered(name: &str, number: usize) -> String {
 
 #[derive(Default)]
 pub(super) struct Names {
-    records: Vec<Rc<Record>>,
+    records: Vec<Arc<Record>>,
     types: String,
     /// Each with its type and its contents.
     tables: Vec<(String, String)>,
@@ -79,7 +79,7 @@ impl Names {
         }
     }
 
-    fn record(&mut self, record: &Rc<Record>, bytes: usize) -> String {
+    fn record(&mut self, record: &Arc<Record>, bytes: usize) -> String {
         let name = |at| {
             let name = numbered(if record.name.is_empty() { "tuple" } else { record.name }, at);
             name[..1].to_uppercase() + &name[1..]
@@ -92,7 +92,7 @@ impl Names {
         };
         let fields: String = record.fields.iter().enumerate().map(field).collect();
         let name = name(self.records.len());
-        self.records.push(Rc::clone(record));
+        self.records.push(Arc::clone(record));
         _ = match record.alignment {
             // The widest load is of 16 bytes, and more would change no size.
             Some(alignment) => write!(

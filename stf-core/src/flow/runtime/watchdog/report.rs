@@ -6,8 +6,8 @@ use std::hash::Hash;
 use std::time::Duration;
 
 use super::snapshot::{Snapshot, Status, Unfinished};
-use crate::backend::cpu::{Awaited, Wait};
 use crate::error::TaskLabel;
+use crate::executor::{Awaited, Wait};
 use crate::flow::Runtime;
 use crate::sync::thread::Thread;
 

@@ -4,9 +4,9 @@
 
 use std::collections::HashMap;
 
-use crate::backend::cpu::{Awaited, Node, Running, SharedNode, Wait};
 use crate::comm::mix;
 use crate::error::TaskLabel;
+use crate::executor::{Awaited, Node, Running, SharedNode, Wait};
 use crate::flow::Runtime;
 use crate::sync::thread::Thread;
 

@@ -61,7 +61,7 @@ impl Blocking {
         while let Some(node) = next {
             if node.is_blocking() {
                 // The workers have been pinned in the same way, so this does not fail.
-                pool.domains.iter().for_each(|domains| _ = domains.pin(node.bond()));
+                pool.domains.iter().for_each(|domains| _ = domains.pin(node.affinity()));
                 worker.run_alone(node);
             } else {
                 // SAFETY: the task is ready.

@@ -2,13 +2,13 @@
 
 use std::ptr::NonNull;
 
-use super::circuit::Gate;
+use super::graph::StageNode;
 use super::node::{Node, NodeRef};
-use super::{Bond, Team};
+use super::{Affinity, Team};
 use crate::data::Access;
 use crate::timeline::Activity;
 
-/// One word, with the lowest bit set for a gate.
+/// One word, with the lowest bit set for a stage.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Runnable(NonNull<()>);
 
@@ -17,7 +17,7 @@ unsafe impl Send for Runnable {}
 
 enum Either<'a> {
     Node(&'a Node),
-    Gate(&'a Gate),
+    Stage(&'a StageNode),
 }
 
 impl From<NodeRef> for Runnable {
@@ -29,8 +29,8 @@ impl From<NodeRef> for Runnable {
 
 impl Runnable {
     #[inline]
-    pub fn of_gate(gate: &Gate) -> Self {
-        Self(NonNull::from(gate).cast().map_addr(|address| address | 1))
+    pub fn of_stage(stage: &StageNode) -> Self {
+        Self(NonNull::from(stage).cast().map_addr(|address| address | 1))
     }
 
     #[inline]
@@ -39,26 +39,26 @@ impl Runnable {
         unsafe {
             match self.0.addr().get() & 1 {
                 0 => Either::Node(self.0.cast().as_ref()),
-                _ => Either::Gate(self.0.byte_sub(1).cast().as_ref()),
+                _ => Either::Stage(self.0.byte_sub(1).cast().as_ref()),
             }
         }
     }
 
-    /// That of the node or the gate.
+    /// That of the node or the stage.
     #[inline]
     pub fn address(self) -> usize {
         self.0.addr().get() & !1
     }
 
-    pub fn is_gate(self) -> bool {
-        matches!(self.get(), Either::Gate(_))
+    pub fn is_stage(self) -> bool {
+        matches!(self.get(), Either::Stage(_))
     }
 
     #[inline]
     pub fn priority(self) -> i32 {
         match self.get() {
             Either::Node(node) => node.task().priority(),
-            Either::Gate(gate) => gate.options.priority,
+            Either::Stage(stage) => stage.options.priority,
         }
     }
 
@@ -66,15 +66,15 @@ impl Runnable {
     pub fn is_blocking(self) -> bool {
         match self.get() {
             Either::Node(node) => node.task().is_blocking(),
-            Either::Gate(gate) => gate.options.blocking,
+            Either::Stage(stage) => stage.options.blocking,
         }
     }
 
     #[inline]
-    pub fn bond(self) -> Bond {
+    pub fn affinity(self) -> Affinity {
         match self.get() {
-            Either::Node(node) => node.task().bond(),
-            Either::Gate(gate) => gate.options.bond,
+            Either::Node(node) => node.task().affinity(),
+            Either::Stage(stage) => stage.options.affinity,
         }
     }
 
@@ -83,7 +83,7 @@ impl Runnable {
     pub fn is_plain(self) -> bool {
         match self.get() {
             Either::Node(node) => node.task().is_plain(),
-            Either::Gate(gate) => gate.options.bond.first().is_none(),
+            Either::Stage(stage) => stage.options.affinity.first().is_none(),
         }
     }
 
@@ -91,7 +91,7 @@ impl Runnable {
     pub fn accesses(&self) -> &[Access] {
         match self.get() {
             Either::Node(node) => node.task().accesses(),
-            Either::Gate(_) => &[],
+            Either::Stage(_) => &[],
         }
     }
 
@@ -99,7 +99,7 @@ impl Runnable {
     pub fn task_address(self) -> usize {
         match self.get() {
             Either::Node(node) => std::ptr::from_ref(node.task()).addr(),
-            Either::Gate(_) => 0,
+            Either::Stage(_) => 0,
         }
     }
 
@@ -108,7 +108,7 @@ impl Runnable {
     pub fn needs_prefetch(self) -> bool {
         match self.get() {
             Either::Node(node) => node.task().needs_prefetch(),
-            Either::Gate(gate) => gate.needs_prefetch(),
+            Either::Stage(stage) => stage.needs_prefetch(),
         }
     }
 
@@ -122,7 +122,7 @@ impl Runnable {
         unsafe {
             match self.get() {
                 Either::Node(node) => drop(node.task().prefetch()),
-                Either::Gate(gate) => gate.prefetch(),
+                Either::Stage(stage) => stage.prefetch(),
             }
         }
     }
@@ -131,7 +131,7 @@ impl Runnable {
     pub fn activity(self) -> Option<Activity> {
         match self.get() {
             Either::Node(node) => Some(node.task().activity()),
-            Either::Gate(gate) => gate.activity(),
+            Either::Stage(stage) => stage.activity(),
         }
     }
 
@@ -146,7 +146,7 @@ impl Runnable {
         unsafe {
             match self.get() {
                 Either::Node(node) => node.task().run(team),
-                Either::Gate(gate) => return Self::of_gate(gate.run(team)),
+                Either::Stage(stage) => return Self::of_stage(stage.run(team)),
             }
         }
         self
@@ -158,7 +158,7 @@ impl Runnable {
         match self.get() {
             Either::Node(node) => NodeRef::new(node).finish(ready),
             // SAFETY: it has just run.
-            Either::Gate(gate) => unsafe { Gate::release(gate.into(), ready) },
+            Either::Stage(stage) => unsafe { StageNode::release(stage.into(), ready) },
         }
     }
 }

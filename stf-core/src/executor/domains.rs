@@ -2,17 +2,17 @@
 
 use std::ops::Range;
 
-use crate::backend::cpu::Topology;
+use super::Topology;
 use crate::error::{Result, bail};
 
 /// The devices that a task is bound to. By default it is bound to none.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Bond {
+pub(crate) struct Affinity {
     start: u8,
     end: u8,
 }
 
-impl Bond {
+impl Affinity {
     pub fn to(devices: &Range<usize>) -> Self {
         Self { start: devices.start as u8, end: devices.end as u8 }
     }
@@ -53,21 +53,21 @@ impl Domains {
         self.starts.partition_point(|&start| start <= seat) - 1
     }
 
-    fn devices(&self, bond: Bond) -> Range<usize> {
-        bond.first().map_or(0..self.count(), |first| first..bond.end.into())
+    fn devices(&self, affinity: Affinity) -> Range<usize> {
+        affinity.first().map_or(0..self.count(), |first| first..affinity.end.into())
     }
 
-    pub fn seats(&self, bond: Bond) -> Range<usize> {
-        let devices = self.devices(bond);
+    pub fn seats(&self, affinity: Affinity) -> Range<usize> {
+        let devices = self.devices(affinity);
         self.starts[devices.start]..self.starts[devices.end]
     }
 
     /// Pins the calling thread.
-    pub(super) fn pin(&self, bond: Bond) -> Result<()> {
-        self.topology.pin(&self.topology.cores[self.devices(bond)])
+    pub(super) fn pin(&self, affinity: Affinity) -> Result<()> {
+        self.topology.pin(&self.topology.cores[self.devices(affinity)])
     }
 
     pub(super) fn pin_to_seat(&self, seat: usize) -> Result<()> {
-        self.pin(Bond::to(&(self.of_seat(seat)..self.of_seat(seat) + 1)))
+        self.pin(Affinity::to(&(self.of_seat(seat)..self.of_seat(seat) + 1)))
     }
 }

@@ -18,8 +18,8 @@ use std::task::Waker;
 use smallvec::SmallVec;
 
 use super::holds::Marks;
+use super::record::Record;
 use super::{Pool, Runnable};
-use crate::backend::cpu::task::Task;
 use crate::sync::{AtomicU8, AtomicUsize, BriefMutex, Ordering, prefetch_to_write};
 use crate::unwind;
 
@@ -41,7 +41,7 @@ pub(crate) struct Node {
     /// it is sealed, on the submitter's thread.
     marks: AtomicU32,
     waiting: BriefMutex<Waiting>,
-    task: Task,
+    task: Record,
     /// For the handle, which so needs no count of its own.
     pub pool: Arc<Pool>,
 }
@@ -64,7 +64,7 @@ impl Node {
             state: AtomicU8::new(VACANT),
             marks: AtomicU32::new(Marks::NONE),
             waiting: BriefMutex::default(),
-            task: Task::empty(),
+            task: Record::empty(),
             pool: Arc::clone(pool),
         }
     }
@@ -79,7 +79,7 @@ impl Node {
 
     /// Starts a new use of a vacant node.
     #[inline]
-    pub fn occupy(&mut self) -> &mut Task {
+    pub fn occupy(&mut self) -> &mut Record {
         *self.pending.get_mut() = BIAS;
         *self.state.get_mut() = UNFINISHED;
         *self.marks.get_mut() = Marks::NONE;
@@ -87,7 +87,7 @@ impl Node {
     }
 
     #[inline]
-    pub fn task(&self) -> &Task {
+    pub fn task(&self) -> &Record {
         &self.task
     }
 

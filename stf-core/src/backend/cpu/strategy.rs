@@ -8,7 +8,7 @@ use crate::ir::Spinning;
 use crate::kernel::{Facts, Kernel};
 
 #[derive(Clone, Copy)]
-pub(crate) enum Manner {
+pub(crate) enum BlockStrategy {
     /// One after another, for none waits for another of its block.
     Plain,
     /// As a loop from each wait to the next.
@@ -17,7 +17,7 @@ pub(crate) enum Manner {
     Futures(&'static str),
 }
 
-impl Manner {
+impl BlockStrategy {
     pub fn choose<K: Kernel>(geometry: &Geometry, facts: Facts, may_split: bool) -> Result<Self> {
         if let (true, Some(obstacle)) = (K::MUST_SPLIT, facts.obstacle) {
             bail!(Mapping, "the kernel has `#[kernel(split)]`, but {obstacle}");
@@ -43,7 +43,7 @@ impl Manner {
     }
 }
 
-impl fmt::Display for Manner {
+impl fmt::Display for BlockStrategy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Plain => f.write_str("plain loops"),

@@ -50,12 +50,12 @@ impl Pool {
 
     /// The stages of plans among those that are `running`.
     pub fn running_stages(&self, running: &Running) -> Vec<TaskLabel> {
-        let circuits = self.circuits.lock().clone();
+        let graphs = self.graphs.lock().clone();
         let mut labels = Vec::new();
-        for circuit in circuits.iter().filter_map(|circuit| circuit.upgrade()) {
-            labels.extend(running.tasks.iter().filter_map(|&task| circuit.label_at(task)).cloned());
+        for graph in graphs.iter().filter_map(|graph| graph.upgrade()) {
+            labels.extend(running.tasks.iter().filter_map(|&task| graph.label_at(task)).cloned());
             // If the plan has ended and been dropped meanwhile, this drops its closures.
-            unwind::as_task(|| drop(circuit));
+            unwind::as_task(|| drop(graph));
         }
         labels
     }

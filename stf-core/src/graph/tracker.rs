@@ -43,7 +43,7 @@ struct Row<Id> {
     gpu: Option<u32>,
 }
 
-pub(crate) struct Ledger<Id> {
+pub(crate) struct Tracker<Id> {
     flow: usize,
     rows: Vec<Row<Id>>,
     vacant_rows: Vec<usize>,
@@ -52,7 +52,7 @@ pub(crate) struct Ledger<Id> {
     checks: u64,
 }
 
-impl<Id: Copy + PartialEq> Ledger<Id> {
+impl<Id: Copy + PartialEq> Tracker<Id> {
     pub fn new(flow: usize) -> Self {
         Self {
             flow,

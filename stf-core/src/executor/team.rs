@@ -12,9 +12,9 @@ use std::time::Duration;
 use crossbeam_utils::CachePadded;
 use smallvec::SmallVec;
 
+use super::failures::Failures;
 use super::pace::BRIEF;
-use super::{Bond, Pool, spin_until};
-use crate::backend::cpu::failures::Failures;
+use super::{Affinity, Pool, spin_until};
 use crate::sync::Ordering::{Relaxed, SeqCst};
 use crate::sync::{AtomicUsize, Condvar, Mutex, Spin};
 use crate::timeline::{Activity, Journal, Role, Track};
@@ -26,7 +26,7 @@ type Run<'a> = &'a (dyn Fn(Range<usize>) + Sync);
 pub(crate) struct Team<'a> {
     pub(super) pool: &'a Arc<Pool>,
     pub(super) seat: usize,
-    pub(super) bond: Bond,
+    pub(super) affinity: Affinity,
 }
 
 impl Team<'_> {
@@ -55,7 +55,7 @@ impl Team<'_> {
     /// Calls `run`, which must not unwind, with ranges that together are `0..pieces`. Jobs of one
     /// `kind` tend to take equally long. Not for blocking tasks, which have no seat of their own.
     pub fn for_each(&self, pieces: usize, kind: (usize, u32), run: Run<'_>) {
-        if self.pool.seats(self.bond).len().min(pieces) <= 1 {
+        if self.pool.seats(self.affinity).len().min(pieces) <= 1 {
             return run(0..pieces);
         }
         let (pace, clock) = (self.pool.paces.of(kind), Spin::start());
@@ -74,13 +74,13 @@ impl Team<'_> {
     }
 
     fn share(&self, pieces: Range<usize>, run: Run<'_>) {
-        let seats = self.pool.seats(self.bond);
+        let seats = self.pool.seats(self.affinity);
         let shares = seats.len().min(pieces.len());
         let start = |share| CachePadded::new(AtomicUsize::new(share * pieces.len() / shares));
         let job = Job { run, next: (0..shares).map(start).collect(), pieces, seats };
         let (board, post) = (&self.pool.board, &self.pool.board.posts[self.seat]);
         board.open(post, &job);
-        match self.bond.first() {
+        match self.affinity.first() {
             None => self.pool.announce_work(),
             Some(_) => while self.pool.idle.wake_one(job.seats.clone()) {},
         }

@@ -5,7 +5,7 @@ use std::cell::UnsafeCell;
 use smallvec::SmallVec;
 
 use super::payload::Payload;
-use super::{Bond, Failures, Team};
+use super::{Affinity, Failures, Team};
 use crate::data::{Access, Mode, salvage};
 use crate::error::{Error, ErrorKind, Result, TaskLabel};
 use crate::sync::{AtomicBool, Ordering};
@@ -28,7 +28,7 @@ pub(crate) struct Options {
     /// Whether data that is on a GPU is waited for by another thread than a worker.
     pub prefetches: bool,
     pub role: Role,
-    pub bond: Bond,
+    pub affinity: Affinity,
 }
 
 impl Options {
@@ -55,8 +55,8 @@ pub(crate) enum Preparation {
 
 /// What a worker reads comes first; the rest is for failures and stays in the submitter's cache.
 #[repr(C)]
-pub(crate) struct Task {
-    run: unsafe fn(&Task, &Team<'_>),
+pub(crate) struct Record {
+    run: unsafe fn(&Record, &Team<'_>),
     priority: i32,
     flags: u8,
     preparation: Preparation,
@@ -66,15 +66,15 @@ pub(crate) struct Task {
     payload: UnsafeCell<Payload>,
     label: TaskLabel,
     role: Role,
-    bond: Bond,
+    affinity: Affinity,
     accesses: SmallVec<[Access; 4]>,
 }
 
 // SAFETY: the payload is `Send`. Only the worker touches it until the task has finished, and only
 // the handle afterwards.
-unsafe impl Sync for Task {}
+unsafe impl Sync for Record {}
 
-impl Task {
+impl Record {
     pub(super) fn empty() -> Self {
         Self {
             run: |_, _| (),
@@ -86,7 +86,7 @@ impl Task {
             payload: UnsafeCell::new(Payload::EMPTY),
             label: TaskLabel::here(""),
             role: Role::Runtime,
-            bond: Bond::default(),
+            affinity: Affinity::default(),
             accesses: SmallVec::new(),
         }
     }
@@ -101,8 +101,8 @@ impl Task {
         self.run = Self::run_as::<B, R>;
         (self.priority, self.flags) =
             (options.priority, if options.blocking { BLOCKING } else { 0 });
-        if options.bond.first().is_some() {
-            (self.flags, self.bond) = (self.flags | IS_BOUND, options.bond);
+        if options.affinity.first().is_some() {
+            (self.flags, self.affinity) = (self.flags | IS_BOUND, options.affinity);
         }
         (self.preparation, *self.prefetches.get_mut()) = (options.preparation, options.prefetches);
         *self.half_released.get_mut() = false;
@@ -130,8 +130,8 @@ impl Task {
     }
 
     #[inline]
-    pub(super) fn bond(&self) -> Bond {
-        if self.flags & IS_BOUND == 0 { Bond::default() } else { self.bond }
+    pub(super) fn affinity(&self) -> Affinity {
+        if self.flags & IS_BOUND == 0 { Affinity::default() } else { self.affinity }
     }
 
     #[inline]

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Bond, Pool, Runnable, Team, spin_until};
+use super::{Affinity, Pool, Runnable, Team, spin_until};
 use crate::sync::Spin;
 use crate::timeline::{Journal, Track};
 
@@ -68,7 +68,7 @@ pub(super) struct Worker<'a> {
 impl<'a> Worker<'a> {
     pub fn new(pool: &'a Arc<Pool>, seat: usize) -> Self {
         Self {
-            team: Team { pool, seat, bond: Bond::default() },
+            team: Team { pool, seat, affinity: Affinity::default() },
             buffer: Vec::new(),
             last_theft: None,
             track: Track::Worker(seat),
@@ -156,7 +156,7 @@ impl<'a> Worker<'a> {
         let is_ordinary = |node: Runnable| {
             node.priority() == 0
                 && !node.is_blocking()
-                && node.bond().first().is_none_or(|it| Some(it) == self.domain)
+                && node.affinity().first().is_none_or(|it| Some(it) == self.domain)
         };
         if may_bypass && matches!(self.buffer[..], [only] if is_ordinary(only)) {
             return self.buffer.pop();
@@ -178,7 +178,7 @@ impl<'a> Worker<'a> {
         let run = || {
             let start = Instant::now();
             // SAFETY: as in `execute`.
-            let ran = unsafe { node.run(&Team { bond: node.bond(), ..self.team }) };
+            let ran = unsafe { node.run(&Team { affinity: node.affinity(), ..self.team }) };
             if !ran.is_plain() {
                 let (time, meter) =
                     (start.elapsed(), pool.meters.lock().remove(&ran.task_address()));
@@ -237,8 +237,8 @@ impl<'a> Worker<'a> {
         self.last_theft = node.map(|node| Theft {
             since: Spin::start(),
             pause: THEFT_INTERVAL,
-            is_of_plan: node.is_gate(),
-            is_petty: node.is_gate() && pool.ready.queued(seat) < PETTY_LOOT,
+            is_of_plan: node.is_stage(),
+            is_petty: node.is_stage() && pool.ready.queued(seat) < PETTY_LOOT,
             tasks_run: 0,
         });
         node.map(Found::Task)

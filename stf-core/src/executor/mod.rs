@@ -4,17 +4,21 @@
 //! threads. Seat 0 is for a submitter that waits, and for the reserve thread when none does.
 
 mod blocking;
-mod circuit;
 mod domains;
+mod failures;
+mod graph;
 mod holds;
 mod idle;
 mod node;
 mod pace;
+mod payload;
 mod ready;
+mod record;
 mod reserve;
 mod runnable;
 mod running;
 mod team;
+mod topology;
 mod turns;
 mod waits;
 mod worker;
@@ -28,26 +32,27 @@ use std::time::Duration;
 use crossbeam_utils::CachePadded;
 
 use self::blocking::Blocking;
-pub(crate) use self::circuit::{Circuit, LOOKAHEAD, Stages};
-pub(crate) use self::domains::{Bond, Domains};
+pub(crate) use self::domains::{Affinity, Domains};
+pub(crate) use self::failures::Failures;
+pub(crate) use self::graph::{ExecutableGraph, LOOKAHEAD, Stages};
 use self::holds::Holds;
 use self::idle::Idle;
 use self::node::NodeRef;
 pub(crate) use self::node::{Node, SharedNode};
 use self::pace::Paces;
 use self::ready::Ready;
+pub(crate) use self::record::{Options, Preparation, Record, fail, prepare};
 use self::reserve::Reserve;
 use self::runnable::Runnable;
 pub(crate) use self::running::Running;
 use self::running::SeatStatus;
 use self::team::Board;
 pub(crate) use self::team::Team;
+pub(crate) use self::topology::Topology;
 use self::turns::Turns;
 use self::waits::Waits;
 pub(crate) use self::waits::{Awaited, Wait, Waiting};
 use self::worker::{WhenIdle, Worker};
-use super::failures::Failures;
-use super::task::Task;
 use crate::comm::Endpoint;
 use crate::error::{Result, bail};
 use crate::sync::{AtomicBool, Mutex, Ordering, STACK_BYTES, Spin, nap, thread};
@@ -58,7 +63,7 @@ const SPIN: Duration = Duration::from_micros(60);
 
 /// How a pool is manned.
 #[derive(Default)]
-pub(crate) struct Crew {
+pub(crate) struct PoolConfig {
     pub workers: usize,
     /// Whether a submitter that waits computes in place of one of the workers.
     pub helping: bool,
@@ -90,7 +95,7 @@ pub(crate) struct Pool {
     /// One for each seat.
     statuses: Box<[CachePadded<SeatStatus>]>,
     /// Those of the plans that have run.
-    circuits: Mutex<Vec<Weak<Circuit>>>,
+    graphs: Mutex<Vec<Weak<ExecutableGraph>>>,
     /// By the address of the task, whose record has no room for it.
     meters: Mutex<HashMap<usize, Meter>>,
     stopping: AtomicBool,
@@ -99,7 +104,7 @@ pub(crate) struct Pool {
 
 impl Pool {
     fn new(
-        Crew { workers, helping, domains, patience }: Crew,
+        PoolConfig { workers, helping, domains, patience }: PoolConfig,
         journal: Option<Arc<Journal>>,
         check: Option<u64>,
     ) -> Arc<Self> {
@@ -122,7 +127,7 @@ impl Pool {
             blocking: Blocking::default(),
             turns: Turns::default(),
             statuses: (0..workers).map(|_| CachePadded::default()).collect(),
-            circuits: Mutex::default(),
+            graphs: Mutex::default(),
             meters: Mutex::default(),
             stopping: AtomicBool::new(false),
             threads: Mutex::default(),
@@ -131,19 +136,19 @@ impl Pool {
 
     /// For a dry run, which submits nothing.
     pub fn without_threads(workers: usize) -> Arc<Self> {
-        let mut pool = Self::new(Crew { workers, ..Crew::default() }, None, None);
+        let mut pool = Self::new(PoolConfig { workers, ..PoolConfig::default() }, None, None);
         Arc::get_mut(&mut pool).expect("it has just been made").is_dry = true;
         pool
     }
 
     /// With a `check` seed, the pool is in check mode.
     pub fn start(
-        crew: Crew,
+        config: PoolConfig,
         journal: Option<Arc<Journal>>,
         check: Option<u64>,
     ) -> Result<Arc<Self>> {
-        let (workers, helping) = (crew.workers, crew.helping && crew.domains.is_none());
-        let pool = Self::new(Crew { helping, ..crew }, journal, check);
+        let (workers, helping) = (config.workers, config.helping && config.domains.is_none());
+        let pool = Self::new(PoolConfig { helping, ..config }, journal, check);
         let (pinned, outcomes) = std::sync::mpsc::channel();
         for seat in 0..workers {
             let (is_reserve, pinned) = (helping && seat == 0, pinned.clone());
@@ -186,7 +191,7 @@ impl Pool {
 
     /// For a task that is loaded, and not submitted yet.
     #[cold]
-    pub fn measure(&self, task: &mut Task, meter: &Meter) {
+    pub fn measure(&self, task: &mut Record, meter: &Meter) {
         task.set_measured();
         self.meters.lock().insert(std::ptr::from_ref(task).addr(), meter.clone());
     }
@@ -221,8 +226,8 @@ impl Pool {
 
     /// Those whose workers may work on a task.
     #[inline]
-    pub fn seats(&self, bond: Bond) -> Range<usize> {
-        self.domains.as_ref().map_or(0..self.workers, |domains| domains.seats(bond))
+    pub fn seats(&self, affinity: Affinity) -> Range<usize> {
+        self.domains.as_ref().map_or(0..self.workers, |domains| domains.seats(affinity))
     }
 
     /// Like `submit`, but returns whether the task is ready. The caller must then `run_here`.
@@ -243,7 +248,7 @@ impl Pool {
 
     /// For a dry run, which shares no work.
     pub fn team(self: &Arc<Self>) -> Team<'_> {
-        Team { pool: self, seat: 0, bond: Bond::default() }
+        Team { pool: self, seat: 0, affinity: Affinity::default() }
     }
 
     /// Blocks until `node` has finished, and computes meanwhile if seat 0 is free.
@@ -327,9 +332,9 @@ impl Pool {
     fn schedule(self: &Arc<Self>, node: Runnable, seat: usize) {
         if node.is_blocking() {
             self.blocking.run(self, node);
-        } else if let Some(domain) = node.bond().first() {
+        } else if let Some(domain) = node.affinity().first() {
             self.ready.push_bound(node, domain);
-            self.idle.wake_one(self.seats(Bond::to(&(domain..domain + 1))));
+            self.idle.wake_one(self.seats(Affinity::to(&(domain..domain + 1))));
         } else {
             self.ready.push(node, seat);
             self.announce_work();

@@ -10,7 +10,7 @@ use super::{Datum, Owner};
 use crate::sync::MutexGuard;
 
 #[derive(Default)]
-pub(crate) struct Whereabouts {
+pub(crate) struct Directory {
     /// Where the tasks that write it run.
     pub owner: Option<usize>,
     pub copies: Copies,
@@ -113,7 +113,7 @@ impl Datum {
         BuildHasherDefault::<DefaultHasher>::new().hash_one((self.origin.serial, form, member))
     }
 
-    pub(crate) fn whereabouts(&self) -> MutexGuard<'_, Whereabouts> {
-        self.whereabouts.get_or_init(Box::default).lock()
+    pub(crate) fn directory(&self) -> MutexGuard<'_, Directory> {
+        self.directory.get_or_init(Box::default).lock()
     }
 }
