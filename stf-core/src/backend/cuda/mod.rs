@@ -4,56 +4,20 @@
 //! run and the GPU tasks before it have been issued; to the pool it has finished then. Its
 //! *verdict* comes when the host next learns that its stream has passed it.
 
-mod arguments;
-mod budget;
-mod cache;
-mod compiler;
-mod cooperation;
-mod copies;
-mod described;
+mod codegen;
 mod driver;
-mod engine;
-mod epoch;
-mod gpu;
-mod graph;
-mod installation;
-mod issue;
-mod kept;
-mod kernels;
-mod lanes;
-mod library;
-mod module;
-mod needs;
-mod peers;
-mod plan;
-mod planner;
-mod premises;
-mod report;
-mod residence;
-mod scope;
-mod service;
-mod source;
-mod spread;
-mod staging;
-mod stopwatch;
+mod graphs;
+mod launch;
+mod memory;
+mod streams;
 pub(crate) mod survey;
-mod sys;
-mod tiling;
-mod verdict;
 
-pub(crate) use copies::copies_needed;
-pub use described::GpuModel;
-pub(crate) use described::{Decision, Footprint};
-pub(crate) use engine::{Engine, Gpus};
-pub(crate) use epoch::EpochJob;
-pub(crate) use gpu::gpu_uuids;
-pub(crate) use graph::Graph;
-pub(crate) use installation::{Unavailable, count_gpus};
-pub(crate) use issue::Job;
-pub(crate) use kernels::source;
-pub use library::{Cuda, CudaArg, CudaKernel, CudaLaunch};
-pub(crate) use library::{Library, LibraryBody};
-pub(crate) use plan::{LaunchPlan, Target};
-pub(crate) use scope::ThreadsJob;
-pub(crate) use stopwatch::Timestamp;
-pub(crate) use verdict::Verdict;
+pub use driver::GpuModel;
+pub(crate) use driver::{Decision, Footprint, Unavailable, copies_needed, count_gpus, gpu_uuids};
+pub(crate) use graphs::Graph;
+pub use launch::{Cuda, CudaArg, CudaKernel, CudaLaunch};
+pub(crate) use launch::{
+    EpochJob, Job, LaunchPlan, Library, LibraryBody, Target, ThreadsJob, source,
+};
+pub(crate) use memory::{Engine, Gpus};
+pub(crate) use streams::{Timestamp, Verdict};

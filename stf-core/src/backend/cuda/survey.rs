@@ -3,12 +3,9 @@
 use std::path::PathBuf;
 use std::{fs, process};
 
-use super::cache::{self, Entry};
-use super::compiler::Compiler;
-use super::gpu::{Gpu, GraphLoops};
-use super::installation::{driver_release, driver_version};
-use super::library::Vendor;
-use super::peers::link;
+use super::driver::{
+    Compiler, Entry, Gpu, GraphLoops, Vendor, cache, driver_release, driver_version, link,
+};
 use crate::error::Result;
 
 /// Like the rest of this file, it may be called once `count_gpus` has succeeded.

@@ -3,7 +3,7 @@
 
 namespace stf {
 
-// These are as in `spawn/mod.rs` and `backend/cuda/scope`.
+// These are as in `spawn/mod.rs` and `backend/cuda/launch/scope`.
 constexpr u32 LOCKS = 1024, MAX_FED = 4096, MAX_WORDS = 32;
 constexpr u64 MAX_SLEEP = 1ull << 50, NO_TICKET = ~0ull;
 

@@ -1,4 +1,4 @@
-// The kernels that carry failures from stamp to stamp, and out of a graph; see graph/mod.rs.
+// The kernels that carry failures from stamp to stamp, and out of a graph; see graphs/mod.rs.
 
 // One for each task and each loop. Those of a loop's body come right after the loop's own.
 struct Record {

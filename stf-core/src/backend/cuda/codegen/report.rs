@@ -1,0 +1,161 @@
+//! Turning what a kernel recorded of a fault into the error that the CPU would give.
+
+use std::time::Duration;
+
+use super::Translation;
+use crate::error::{Error, ErrorKind};
+use crate::hierarchy::no_such_axis;
+use crate::ir::{Site, SiteKind};
+use crate::kernel::RemoteFault;
+use crate::kernel::fault::{self, Arithmetic, Fault, Stop};
+use crate::kernel::turns::endless_wait;
+use crate::spawn::{ThreadFault, in_function};
+
+/// As in `prelude/task.cuh`.
+const MERGING: u64 = u64::MAX - 1;
+
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(crate) struct Report {
+    pub abort: u64,
+    cause: u64,
+    site: u64,
+    order: u64,
+    values: [u64; 4],
+}
+
+/// The values of `Cause` in `prelude/task.cuh`.
+mod cause {
+    pub const NONE: u64 = 0;
+    pub const OUT_OF_BOUNDS: u64 = 1;
+    pub const NOT_OWN: u64 = 2;
+    pub const NO_LEVEL: u64 = 3;
+    pub const LEVEL_INSIDE: u64 = 4;
+    pub const DIVISION_BY_ZERO: u64 = 5;
+    pub const DIVISION_OVERFLOW: u64 = 6;
+    pub const CLAMP: u64 = 7;
+    pub const LOGARITHM: u64 = 8;
+    pub const STEP: u64 = 9;
+    pub const DIVERGENT_THREADS: u64 = 12;
+    pub const DIVERGENT_BLOCKS: u64 = 13;
+    pub const PAST_HALO: u64 = 14;
+    pub const THREADS: u64 = 15;
+    pub const REMOTE: u64 = 16;
+    pub const ENDLESS_LOOP: u64 = 17;
+    pub const TIMEOUT: u64 = 18;
+    pub const MISSING_THREADS: u64 = 19;
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Reporter {
+    pub(crate) kernel: &'static Translation,
+    /// Whether the kernel is `async`.
+    pub(crate) waits: bool,
+}
+
+impl Report {
+    pub fn is_fault(&self) -> bool {
+        self.cause != cause::NONE
+    }
+}
+
+/// They are numbered as in `prelude/lanes.cuh`.
+fn thread_fault(number: usize, value: usize) -> Error {
+    let fault = match number {
+        0 => ThreadFault::Exhausted { lanes: value },
+        1 => ThreadFault::TooDeep { depth: value },
+        2 => ThreadFault::Width(value),
+        3 => ThreadFault::NoChild,
+        4 => ThreadFault::NoLock(value),
+        5 => ThreadFault::NotHeld(value),
+        _ => ThreadFault::EndsHolding,
+    };
+    fault.error()
+}
+
+/// `awaited` is an `Awaited` of `prelude/task.cuh`.
+fn timeout(awaited: usize, seconds: usize) -> Error {
+    let longer = "so raise STF_PATIENCE if the others have that much work";
+    let (what, advice) = match awaited {
+        0 => ("at a barrier for the other blocks", longer.to_owned()),
+        1 => (
+            "at a barrier for the other devices",
+            format!("{longer}; devices that are one GPU also need it to run their kernels at once"),
+        ),
+        2 => ("for the host to carry out a remote operation", longer.to_owned()),
+        _ => ("for a lock of the scheduler", DOCTOR.to_owned()),
+    };
+    Error::new(ErrorKind::Deadlock, format!("deadlock: the GPU has waited {seconds} s {what}"))
+        .with_note(advice)
+}
+
+const DOCTOR: &str = "so please report this, with the output of the example `doctor`";
+
+impl Reporter {
+    pub(crate) fn first_fault(self, reports: impl Iterator<Item = Report>) -> Option<Error> {
+        let first = reports.filter(Report::is_fault).min_by_key(|report| report.order)?;
+        let (error, function) =
+            (self.describe(first), self.kernel.spawned.get(first.order as usize));
+        Some(function.into_iter().fold(error, |error, (_, name)| in_function(error, name)))
+    }
+
+    fn describe(self, Report { cause, site, order, values, .. }: Report) -> Error {
+        let [a, b, c, d] = values.map(|value| value as usize);
+        let (block, thread) = ((order << 1 >> 24) as usize, order as usize % 1024);
+        let (first, own) = ((a, self.stop(b)), self.stop(site as usize));
+        let Site { kind, location } = match cause {
+            cause::DIVERGENT_THREADS => {
+                return fault::divergence(Some(block), first, (thread, own));
+            }
+            cause::DIVERGENT_BLOCKS if matches!(first.1, Stop::Returned) => {
+                return fault::divergence(None, (block, own), first);
+            }
+            cause::DIVERGENT_BLOCKS => return fault::divergence(None, first, (block, own)),
+            cause::TIMEOUT => return timeout(a, b),
+            cause::MISSING_THREADS => {
+                let message =
+                    "the GPU let threads pass a barrier or a warp operation without the others";
+                return Error::new(ErrorKind::Device, message).with_note(DOCTOR);
+            }
+            cause::THREADS if site == 0 => return thread_fault(a, b),
+            _ => self.kernel.sites[site as usize - 1],
+        };
+        let arithmetic = |cause| Fault::Arithmetic(cause).at(location);
+        let error = match (cause, kind) {
+            (cause::OUT_OF_BOUNDS, _) => {
+                Fault::OutOfBounds { index: a as i64, extent: b, axis: c, rank: d }.at(location)
+            }
+            (cause::NOT_OWN, _) => {
+                Fault::NotOwn { start: a as i64, length: b, extent: c, axis: d }.at(location)
+            }
+            (cause::NO_LEVEL, _) => Fault::NoLevel { level: a, depth: b }.at(location),
+            (cause::LEVEL_INSIDE, _) => Fault::LevelInside { outer: a, level: b }.at(location),
+            (cause::DIVISION_BY_ZERO, _) => arithmetic(Arithmetic::DivisionByZero),
+            (cause::DIVISION_OVERFLOW, _) => arithmetic(Arithmetic::DivisionOverflow),
+            (cause::CLAMP, _) => arithmetic(Arithmetic::Clamp),
+            (cause::LOGARITHM, _) => arithmetic(Arithmetic::Logarithm),
+            (cause::STEP, _) => arithmetic(Arithmetic::Step),
+            (cause::PAST_HALO, _) => Fault::PastHalo { index: a as i64, axis: b }.at(location),
+            (cause::THREADS, _) => fault::located(thread_fault(a, b), location),
+            (cause::ENDLESS_LOOP, _) => endless_wait(Duration::from_secs(values[0]), location),
+            (cause::REMOTE, _) => {
+                fault::located(RemoteFault::from_gpu([a, b, c, d]).error(), location)
+            }
+            (_, SiteKind::Assertion(message)) => Fault::Assertion(message).at(location),
+            _ => fault::located(no_such_axis(a, b), location),
+        };
+        if self.kernel.is_hierarchy() && order != MERGING {
+            fault::in_thread(error, self.waits.then_some(thread), block)
+        } else {
+            error
+        }
+    }
+
+    fn stop(self, site: usize) -> Stop {
+        match site.checked_sub(1).and_then(|site| self.kernel.sites.get(site)) {
+            Some(&Site { kind: SiteKind::Warp, location }) => Stop::Warp(location),
+            Some(site) => Stop::Barrier(site.location),
+            None => Stop::Returned,
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! What all flows of the process share of each GPU.
+
+use std::collections::BTreeMap;
+use std::ffi::{CStr, c_int};
+use std::ptr;
+use std::sync::LazyLock;
+
+use super::compiler::Compiler;
+use super::cooperation::between_launches;
+use super::installation::{Version, count_gpus, driver_version};
+use super::null::GpuModel;
+use super::stream::{Raw, call, output};
+use super::sys;
+use crate::comm::Uuid;
+use crate::error::{Result, bail};
+use crate::sync::Mutex;
+
+/// From this one on, barriers allow for threads that have exited.
+const OLDEST_ARCHITECTURE: usize = 70;
+
+/// One for each GPU that this process sees, by ordinal. There are none if the driver cannot be used.
+pub(crate) fn gpu_uuids() -> Vec<Uuid> {
+    let uuids = (0..count_gpus().unwrap_or(0)).map(|ordinal| uuid_of(device(ordinal)?));
+    uuids.collect::<Result<_>>().unwrap_or_default()
+}
+
+fn device(ordinal: usize) -> Result<sys::CUdevice> {
+    // SAFETY: the call writes the device.
+    unsafe { output(|device| call!(cuDeviceGet(device, ordinal as c_int))) }
+}
+
+fn uuid_of(device: sys::CUdevice) -> Result<Uuid> {
+    // SAFETY: the call writes the UUID.
+    unsafe { output(|uuid| call!(cuDeviceGetUuid_v2(uuid, device))) }
+}
+
+/// Which kernels can be in the body of a loop in a CUDA graph.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum GraphLoops {
+    None,
+    /// Under MPS, the server that shares a GPU among processes.
+    ExceptCooperative,
+    All,
+}
+
+/// It lives as long as the process, because a context takes a long time to make.
+pub(crate) struct Gpu {
+    pub ordinal: usize,
+    pub device: sys::CUdevice,
+    pub name: String,
+    pub uuid: Uuid,
+    pub context: Raw<sys::CUcontext>,
+    pub pool: Raw<sys::CUmemoryPool>,
+    /// As in `sm_90`.
+    pub architecture: usize,
+    /// A described GPU has none.
+    pub compiler: Option<Compiler>,
+    pub multiprocessors: usize,
+    /// The most that a block can have.
+    pub shared_bytes: usize,
+    pub total_bytes: usize,
+    pub graph_loops: GraphLoops,
+    /// For a dry run. No call for such a GPU reaches the driver.
+    pub model: Option<GpuModel>,
+}
+
+impl Gpu {
+    pub fn get(ordinal: usize) -> Result<&'static Self> {
+        static OPENED: LazyLock<Mutex<BTreeMap<usize, &'static Gpu>>> =
+            LazyLock::new(Mutex::default);
+        let mut opened = OPENED.lock();
+        if let Some(gpu) = opened.get(&ordinal) {
+            return Ok(gpu);
+        }
+        let gpu = Box::leak(Box::new(Self::open(ordinal)?));
+        opened.insert(ordinal, gpu);
+        Ok(gpu)
+    }
+
+    pub fn described(ordinal: usize, model: GpuModel) -> &'static Self {
+        static KNOWN: LazyLock<Mutex<Vec<&'static Gpu>>> = LazyLock::new(Mutex::default);
+        let mut known = KNOWN.lock();
+        if let Some(gpu) = known.iter().find(|it| (it.ordinal, it.model) == (ordinal, Some(model)))
+        {
+            return gpu;
+        }
+        known.push_mut(Box::leak(Box::new(Self {
+            ordinal,
+            device: 0,
+            name: String::new(),
+            uuid: Uuid::default(),
+            context: Raw(ptr::null_mut()),
+            pool: Raw(ptr::null_mut()),
+            architecture: 0,
+            compiler: None,
+            multiprocessors: model.multiprocessors,
+            shared_bytes: model.shared_bytes,
+            total_bytes: model.bytes,
+            graph_loops: GraphLoops::All,
+            model: Some(model),
+        })))
+    }
+
+    /// Tells it from all others, real or described.
+    pub fn identity(&'static self) -> usize {
+        ptr::from_ref(self).addr()
+    }
+
+    fn open(ordinal: usize) -> Result<Self> {
+        let (device, driver) = (device(ordinal)?, driver_version()?);
+        let attribute = |attribute| {
+            // SAFETY: the call writes the value.
+            unsafe { output(|value| call!(cuDeviceGetAttribute(value, attribute, device))) }
+                .map(|it| it as usize)
+        };
+        let architecture = 10 * attribute(sys::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
+            + attribute(sys::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+        if architecture < OLDEST_ARCHITECTURE {
+            bail!(
+                Device,
+                "GPU {ordinal} is sm_{architecture}, and stf needs sm_{OLDEST_ARCHITECTURE} \
+                 (Volta) or later"
+            );
+        }
+        let compiler = Compiler::find(architecture, driver)?;
+        let graph_loops = if driver.min(compiler.version()) < Version::FIRST_WITH_GRAPH_LOOPS {
+            GraphLoops::None
+        } else if attribute(sys::CU_DEVICE_ATTRIBUTE_MPS_ENABLED)? != 0 {
+            GraphLoops::ExceptCooperative
+        } else {
+            GraphLoops::All
+        };
+        let mut name = [0_u8; 256];
+        // SAFETY: the call writes at most that many bytes.
+        unsafe { call!(cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as c_int, device)) }?;
+        let mut gpu = Self {
+            ordinal,
+            device,
+            name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),
+            uuid: uuid_of(device)?,
+            // SAFETY: the call writes the context.
+            context: Raw(unsafe {
+                output(|context| call!(cuDevicePrimaryCtxRetain(context, device)))
+            }?),
+            pool: Raw(ptr::null_mut()),
+            architecture,
+            compiler: Some(compiler),
+            multiprocessors: attribute(sys::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+            shared_bytes: attribute(sys::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
+            total_bytes: 0,
+            graph_loops,
+            model: None,
+        };
+        gpu.pool = Raw(gpu.run(|| gpu.new_pool())?);
+        gpu.total_bytes = gpu.memory()?.1;
+        Ok(gpu)
+    }
+
+    /// A pool that keeps freed memory until it is trimmed.
+    fn new_pool(&self) -> Result<sys::CUmemoryPool> {
+        let properties = sys::CUmemPoolProps {
+            allocation_type: sys::CU_MEM_ALLOCATION_TYPE_PINNED,
+            handle_types: 0,
+            location: self.location(),
+            defaults: [0; _],
+        };
+        // SAFETY: the first call writes the pool, and the attribute is a `u64`.
+        unsafe {
+            let pool = output(|pool| call!(cuMemPoolCreate(pool, &properties)))?;
+            call!(cuMemPoolSetAttribute(pool, sys::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &u64::MAX))?;
+            Ok(pool)
+        }
+    }
+
+    pub fn location(&self) -> sys::CUmemLocation {
+        sys::CUmemLocation { kind: sys::CU_MEM_LOCATION_TYPE_DEVICE, id: self.device }
+    }
+
+    /// Runs `calls` with this GPU's context current. For a described GPU it does not run them.
+    #[inline]
+    pub fn run<R: Default>(&self, calls: impl FnOnce() -> Result<R>) -> Result<R> {
+        if self.model.is_some() {
+            return Ok(R::default());
+        }
+        // SAFETY: the context is never released.
+        unsafe { call!(cuCtxPushCurrent_v2(self.context.0)) }?;
+        let result = calls();
+        let mut popped = ptr::null_mut();
+        // SAFETY: it was just pushed. A failure is not passed on, for the calls have been made.
+        _ = unsafe { call!(cuCtxPopCurrent_v2(&mut popped)) };
+        result
+    }
+
+    /// Gives the pool's unused memory back to the system.
+    pub fn trim(&self) -> Result<()> {
+        let _quiet = between_launches();
+        // SAFETY: the pool is never destroyed.
+        self.run(|| unsafe { call!(cuMemPoolTrimTo(self.pool.0, 0)) })
+    }
+
+    /// The bytes that are free, and all bytes.
+    pub fn memory(&self) -> Result<(usize, usize)> {
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: the call writes both.
+        self.run(|| unsafe { call!(cuMemGetInfo_v2(&mut free, &mut total)) })?;
+        Ok((free, total))
+    }
+
+    /// What the default cap leaves to the driver, for code, stacks, graphs and libraries' handles.
+    pub fn headroom(&self) -> usize {
+        (self.total_bytes / 16).min(512 << 20)
+    }
+
+    /// The bytes that the pool could still hand out: those that are free, and those that it keeps.
+    pub fn available_bytes(&self) -> Result<usize> {
+        let of_pool = |attribute| {
+            // SAFETY: the pool is never destroyed, and the call writes a `u64`.
+            self.run(|| unsafe {
+                output(|value| call!(cuMemPoolGetAttribute(self.pool.0, attribute, value)))
+            })
+        };
+        let kept = of_pool(sys::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT)?
+            .saturating_sub(of_pool(sys::CU_MEMPOOL_ATTR_USED_MEM_CURRENT)?);
+        Ok(self.memory()?.0 + kept as usize)
+    }
+}

@@ -1,0 +1,159 @@
+//! GPUs that exist only as a description, and what the engine decides for them.
+
+use std::collections::HashMap;
+
+use crate::error::{Result, bail};
+use crate::timeline::Memory;
+
+const THREADS_PER_MULTIPROCESSOR: usize = 2048;
+const BLOCKS_PER_MULTIPROCESSOR: usize = 32;
+
+/// What the driver keeps of a multiprocessor's shared memory for each block.
+const RESERVED_SHARED_BYTES: usize = 1024;
+
+/// A kind of GPU, for a described [`Machine`](crate::Machine). Start from a preset, and change
+/// what differs. Bandwidths are in bytes per second, and like `flops` serve only for estimates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct GpuModel {
+    pub(crate) multiprocessors: usize,
+    pub(crate) shared_bytes: usize,
+    pub(crate) bytes: usize,
+    pub(crate) flops: u64,
+    pub(crate) bandwidth: u64,
+    pub(crate) host_link: u64,
+    pub(crate) peer_link: u64,
+}
+
+impl GpuModel {
+    /// An H100 SXM with 80 GB and NVLink.
+    pub const H100: Self = Self {
+        multiprocessors: 132,
+        shared_bytes: 227 << 10,
+        bytes: 80 << 30,
+        flops: 67_000_000_000_000,
+        bandwidth: 3_350_000_000_000,
+        host_link: 64_000_000_000,
+        peer_link: 450_000_000_000,
+    };
+
+    /// An A100 SXM with 80 GB and NVLink.
+    pub const A100: Self = Self {
+        multiprocessors: 108,
+        shared_bytes: 163 << 10,
+        bytes: 80 << 30,
+        flops: 19_500_000_000_000,
+        bandwidth: 2_039_000_000_000,
+        host_link: 32_000_000_000,
+        peer_link: 300_000_000_000,
+    };
+
+    /// Each holds up to 2,048 threads.
+    pub fn multiprocessors(self, multiprocessors: usize) -> Self {
+        Self { multiprocessors, ..self }
+    }
+
+    /// The most bytes of shared memory that a block can have.
+    pub fn shared_memory(self, bytes: usize) -> Self {
+        Self { shared_bytes: bytes, ..self }
+    }
+
+    /// The bytes of device memory, and their bandwidth.
+    pub fn memory(self, bytes: usize, bandwidth: u64) -> Self {
+        Self { bytes, bandwidth, ..self }
+    }
+
+    /// Floating-point operations in a second. The presets have their peak for `f64` matrices.
+    pub fn flops(self, flops: u64) -> Self {
+        Self { flops, ..self }
+    }
+
+    /// The bandwidth to or from the host.
+    pub fn host_link(self, bandwidth: u64) -> Self {
+        Self { host_link: bandwidth, ..self }
+    }
+
+    /// The bandwidth to another GPU. With 0, kernels cannot use another's memory.
+    pub fn peer_link(self, bandwidth: u64) -> Self {
+        Self { peer_link: bandwidth, ..self }
+    }
+
+    /// For a real GPU, until its tasks have been timed.
+    pub(crate) fn guess(multiprocessors: usize) -> Self {
+        let scaled = |rate: u64| rate / Self::H100.multiprocessors as u64 * multiprocessors as u64;
+        let (flops, bandwidth) = (scaled(Self::H100.flops), scaled(Self::H100.bandwidth));
+        Self { multiprocessors, flops, bandwidth, ..Self::H100 }
+    }
+
+    pub(crate) fn check(self) -> Result<()> {
+        if [self.multiprocessors as u64, self.flops, self.bandwidth, self.host_link].contains(&0) {
+            bail!(Config, "a GPU's multiprocessors, flops, bandwidth and host link cannot be 0");
+        }
+        if self.multiprocessors.max(self.shared_bytes) > u32::MAX as usize {
+            bail!(Config, "a GPU's multiprocessors and shared memory must be below 2^32");
+        }
+        Ok(())
+    }
+
+    /// Registers may allow fewer, but nothing is compiled, so that is not known.
+    pub(crate) fn resident_blocks(self, threads: usize, shared_bytes: usize) -> usize {
+        let by_threads = THREADS_PER_MULTIPROCESSOR / threads.max(1).next_multiple_of(32);
+        let by_memory =
+            (self.shared_bytes + RESERVED_SHARED_BYTES) / (shared_bytes + RESERVED_SHARED_BYTES);
+        by_threads.min(by_memory).min(BLOCKS_PER_MULTIPROCESSOR) * self.multiprocessors
+    }
+}
+
+pub(crate) enum Decision {
+    /// `datum` is its serial number.
+    Copy {
+        datum: u64,
+        from: Memory,
+        to: Memory,
+        bytes: usize,
+        /// That of the whole datum.
+        size: usize,
+    },
+    Evict {
+        datum: u64,
+        device: usize,
+        kind: &'static str,
+    },
+    Wait {
+        lane: String,
+        on: String,
+    },
+    Launch {
+        lane: String,
+        grid: String,
+    },
+    Graph {
+        lane: String,
+    },
+}
+
+/// The bytes that would be in use in one memory.
+#[derive(Default)]
+pub(crate) struct Footprint {
+    sizes: HashMap<u64, usize>,
+    used: usize,
+    peak: usize,
+}
+
+impl Footprint {
+    /// Does nothing if `key` is there already.
+    pub fn add(&mut self, key: u64, bytes: usize) {
+        if self.sizes.insert(key, bytes).is_none() {
+            self.used = self.used.saturating_add(bytes);
+            self.peak = self.peak.max(self.used);
+        }
+    }
+
+    pub fn remove(&mut self, key: u64) -> Option<usize> {
+        self.sizes.remove(&key).inspect(|bytes| self.used = self.used.saturating_sub(*bytes))
+    }
+
+    pub fn peak(&self) -> usize {
+        self.peak
+    }
+}

@@ -1,0 +1,158 @@
+//! The words that a kernel is launched with: its `Arguments` in `codegen/entry.rs`.
+
+use smallvec::SmallVec;
+
+use super::plan::{LaunchPlan, Part, SYSTEM_WORD, ScratchPlace};
+use crate::backend::cuda::codegen::WINDOW_WORDS;
+use crate::comm::FIRST_WINDOW;
+use crate::data::{Access, Datum, Holding};
+use crate::hierarchy::WARP_LANES;
+use crate::kernel::{Leaf, Leaves};
+
+pub(crate) type Words = SmallVec<[u64; 64]>;
+
+/// What the caller has passed, with data known only by its position among the task's accesses.
+#[derive(Default)]
+pub(crate) struct Arguments {
+    words: SmallVec<[u64; 16]>,
+    /// The access of each leaf that is data, and then of each token.
+    stamped: SmallVec<[Option<u32>; 8]>,
+    /// The word that takes the address of each such leaf, and its access.
+    addresses: SmallVec<[(u32, u32); 6]>,
+    /// The same for the `Window` of each view.
+    windows: SmallVec<[(u32, u32); 6]>,
+}
+
+/// The addresses of a lane's `Control`, and of its workspace.
+#[derive(Clone, Copy)]
+pub(crate) struct Furniture {
+    pub control: u64,
+    pub workspace: u64,
+}
+
+/// What differs from one launch of a part to the next, apart from the data.
+pub(crate) struct Frame {
+    pub serial: u64,
+    pub report: u64,
+    pub abort: u64,
+    pub own: Furniture,
+    pub home: Furniture,
+    /// The address of a `SystemBarrier`, which only a launch on several devices needs.
+    pub system_barrier: u64,
+}
+
+impl Frame {
+    /// For a kernel that has no other parts, so its own report has the abort word.
+    pub fn on_one_device(serial: u64, report: u64, own: Furniture) -> Self {
+        Self { serial, report, abort: report, own, home: own, system_barrier: 0 }
+    }
+}
+
+impl LaunchPlan {
+    /// `leaves` visits the arguments of the kernel, whose data is that of the first `accesses`.
+    pub fn bind(&mut self, leaves: &Leaves<'_>, accesses: &[Access]) {
+        let Arguments { words, stamped, addresses, windows } = &mut self.arguments;
+        let mut lengths = self.reporter.kernel.leaves.iter();
+        let mut remote_windows = FIRST_WINDOW as u64..;
+        leaves(&mut |leaf| {
+            let (start, length) = (words.len(), lengths.next().copied().unwrap_or(0));
+            let access = leaf.datum().map(|_| addresses.len() as u32);
+            stamped.push(access);
+            addresses.extend(access.map(|access| (start as u32, access)));
+            words.resize(start + length, 0);
+            let rest = &mut words[start + 1..];
+            match leaf {
+                Leaf::Given(bytes) => {
+                    bytemuck::cast_slice_mut(rest)[..bytes.len()].copy_from_slice(bytes)
+                }
+                Leaf::Array(datum) => {
+                    rest.iter_mut().zip(datum.axes()).for_each(|(word, &axis)| *word = axis as u64);
+                    let window = rest.len() - WINDOW_WORDS;
+                    rest[window..].copy_from_slice(&Holding::WHOLE.window(Holding::WHOLE, &datum));
+                    windows.extend(access.map(|access| ((start + 1 + window) as u32, access)));
+                }
+                Leaf::Reduction { keeps_old, .. } => rest[0] = keeps_old.into(),
+                Leaf::Symmetric(datum) => {
+                    rest.copy_from_slice(&[remote_windows.next().unwrap_or(0), datum.len() as u64]);
+                }
+                Leaf::Stored(_) => {}
+            }
+        });
+        stamped.extend((0..).zip(accesses).filter(|it| it.1.datum.is_token()).map(|it| Some(it.0)));
+    }
+
+    /// Each word that holds the address of data, counted back from the end, with its access.
+    pub(crate) fn address_words(&self) -> impl Iterator<Item = (usize, usize)> {
+        let Arguments { words, addresses, .. } = &self.arguments;
+        addresses.iter().map(|&(word, access)| (words.len() - word as usize, access as usize))
+    }
+
+    /// For what `encode` has returned, in which each view has all of its array.
+    pub(super) fn set_windows(
+        &self,
+        all: &mut [u64],
+        window: impl Fn(usize) -> [u64; WINDOW_WORDS],
+    ) {
+        let start = all.len() - self.arguments.words.len();
+        for &(word, access) in &self.arguments.windows {
+            all[start + word as usize..][..WINDOW_WORDS].copy_from_slice(&window(access as usize));
+        }
+    }
+
+    /// For a task on bands, the window by which it finds its rows in `datum`.
+    pub(super) fn band_window(&self, access: usize, datum: &Datum) -> [u64; WINDOW_WORDS] {
+        let Some(rows) = &self.rows[access] else {
+            return Holding::WHOLE.window(Holding::WHOLE, datum);
+        };
+        let held = datum.band().unwrap_or(0..datum.axes()[0]);
+        let rows = rows.start.clamp(held.start, held.end)..rows.end.min(held.end);
+        [0, rows.start, rows.len(), 0, rows.start - held.start, 0, held.len()].map(|it| it as u64)
+    }
+
+    /// `stamp` gives the `Stamp` of an access, and `address` where its data is.
+    pub(crate) fn encode(
+        &self,
+        part: &Part,
+        Frame { serial, report, abort, own, home, system_barrier }: Frame,
+        stamp: impl Fn(usize) -> [u64; 3],
+        address: impl Fn(usize) -> u64,
+    ) -> Words {
+        let (kernel, stamped) = (self.reporter.kernel, &self.arguments.stamped);
+        let partials =
+            self.workspace_bytes - (self.partial_count + WARP_LANES) * kernel.partial_bytes;
+        let mut words = Words::from_slice(&[
+            serial,
+            own.control,
+            report,
+            abort,
+            home.workspace + partials as u64,
+            part.first_partial as u64,
+            self.partial_count as u64,
+            self.patience.as_secs(),
+        ]);
+        let stamps = stamped.iter().map(|access| access.map_or([0; 3], |it| stamp(it as usize)));
+        let mut stamps = SmallVec::<[_; 8]>::from_iter(stamps);
+        stamps.sort_unstable_by_key(|&[_, producer, _]| producer == 0);
+        words.push(stamps.partition_point(|&[_, producer, _]| producer != 0) as u64);
+        words.extend_from_slice(stamps.as_flattened());
+        let tokens = stamped.len() - kernel.leaves.len();
+        words.resize(words.len() + 3 * (kernel.stamps(tokens) - stamped.len()), 0);
+        words.extend(self.scratch.iter().map(|place| match *place {
+            ScratchPlace::SharedMemory(offset) => offset as u64,
+            ScratchPlace::OwnWorkspace(offset) => own.workspace + offset as u64,
+            ScratchPlace::HomeWorkspace(offset) => home.workspace + offset as u64,
+        }));
+        words.extend(self.scratch.is_empty().then_some(0));
+
+        let start = words.len();
+        words.extend_from_slice(&part.words);
+        if kernel.is_hierarchy() {
+            words[start + SYSTEM_WORD] = system_barrier;
+        }
+        words.extend_from_slice(&self.arguments.words);
+        let end = words.len();
+        assert_eq!(8 * end, kernel.argument_bytes(tokens), "the kernel takes other arguments");
+        self.address_words().for_each(|(back, access)| words[end - back] = address(access));
+        words
+    }
+}

@@ -1,0 +1,220 @@
+//! A kernel with remote accesses. Its task has a thread of its own, which waits for it while another
+//! serves the ring. The ring and the windows are in pinned memory, which both the GPU and the proxy
+//! reach, so symmetric data is copied there and back.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::{iter, slice, thread};
+
+use super::arguments::{Frame, Furniture};
+use super::issue::CONTROL_BYTES;
+use super::lease::{Premises, Tenant};
+use super::plan::LaunchPlan;
+use crate::backend::cuda::codegen::Report;
+use crate::backend::cuda::driver::{Pinned, between_launches, extend_group_to, follow_last_group};
+use crate::backend::cuda::memory::Engine;
+use crate::comm::{Epoch, FIRST_WINDOW, Grounds, Network, WORKSPACE};
+use crate::data::{Access, Datum, Mode};
+use crate::error::{Result, TaskLabel, bail};
+
+/// The words of a `Link` in `prelude/remote.cuh` that come before its table.
+const LINK_WORDS: usize = 7;
+
+/// Each part of an allocation starts on a multiple of this.
+const ALIGNMENT: usize = 256;
+
+pub(crate) struct EpochJob<'a> {
+    pub engine: &'a Arc<Engine>,
+    pub plan: &'a LaunchPlan,
+    pub network: &'a Network,
+    pub label: &'a TaskLabel,
+    pub accesses: &'a [Access],
+}
+
+/// All that the kernel needs is allocated before any rank launches, since that may wait for kernels.
+struct Camp<'a> {
+    premises: Premises<'a>,
+    /// The report, the link on its way to the GPU, the service memory, and then each window.
+    pinned: Pinned,
+    offsets: Vec<usize>,
+    link_bytes: usize,
+    /// The link follows the control, and the workspace that.
+    control: u64,
+}
+
+impl Drop for Camp<'_> {
+    fn drop(&mut self) {
+        if self.premises.settle().is_ok() {
+            // SAFETY: the stream is idle, and the epoch has ended, so no other rank uses it.
+            unsafe { self.pinned.free() };
+        }
+    }
+}
+
+impl Camp<'_> {
+    fn part(&self, at: usize) -> *mut u8 {
+        self.pinned.start().wrapping_add(self.offsets[at])
+    }
+}
+
+impl EpochJob<'_> {
+    fn windows(&self) -> impl Iterator<Item = &Datum> {
+        self.accesses.iter().filter(|it| it.mode == Mode::Remote).map(|it| &*it.datum)
+    }
+
+    /// # Safety
+    ///
+    /// It is the turn of a task with the accesses, which are like those that the plan was bound to. If
+    /// `brought` is `Ok`, the remote ones are on the host.
+    pub unsafe fn run(&self, brought: Result<()>) -> Result<()> {
+        let others =
+            Vec::from_iter(self.accesses.iter().copied().filter(|it| it.mode != Mode::Remote));
+        // SAFETY: the caller's contract.
+        let camp = match brought.and_then(|()| unsafe { self.pitch(&others) }) {
+            Ok(camp) => camp,
+            Err(error) => return Epoch::run(self.network, self.label, Err(error), &mut |_| Ok(())),
+        };
+        let copies = || self.windows().zip((3..).map(|at| camp.part(at)));
+        // SAFETY: each window has room in the pinned memory, which only the epoch uses while it lasts.
+        unsafe {
+            copies().for_each(|(datum, copy)| copy.copy_from(datum.start(), datum.bytes()));
+            let (ranks, mut starts) = (self.network.ranks(), copies().map(|it| it.1));
+            let service = (camp.part(2), Grounds::service_bytes(ranks, self.accesses));
+            let start = |_: &Datum| starts.next().expect("there is one for each");
+            let grounds = Grounds::new(service, ranks, self.accesses, start, true);
+            Epoch::run(self.network, self.label, Ok(grounds), &mut |epoch| {
+                self.launch(&camp, epoch)
+            })?;
+            copies().for_each(|(datum, copy)| copy.copy_to(datum.start(), datum.bytes()));
+        }
+        Ok(())
+    }
+
+    unsafe fn pitch<'a>(&'a self, accesses: &'a [Access]) -> Result<Camp<'a>> {
+        let Self { engine, plan, label, .. } = *self;
+        let tenant = Tenant { engine, device: plan.parts[0].device, label, accesses };
+        // SAFETY: the contract of `run`.
+        let mut premises = unsafe { Premises::enter(tenant) }?;
+        let ranks = self.network.ranks();
+        let link_bytes = 8 * (LINK_WORDS + ranks * (FIRST_WINDOW + self.windows().count()));
+        let link_bytes = link_bytes.next_multiple_of(ALIGNMENT);
+        let bytes = CONTROL_BYTES.next_multiple_of(ALIGNMENT) + link_bytes + plan.workspace_bytes;
+        let control = premises.allocate(bytes, "a kernel with remote accesses")?;
+        // SAFETY: it has just been allocated.
+        unsafe { premises.stream.zero(control, CONTROL_BYTES) }?;
+        let sizes = [size_of::<Report>(), link_bytes, Grounds::service_bytes(ranks, self.accesses)];
+        let mut offsets = vec![0];
+        for size in sizes.into_iter().chain(self.windows().map(Datum::bytes)) {
+            offsets.push(offsets[offsets.len() - 1] + size.next_multiple_of(ALIGNMENT));
+        }
+        let pinned = Pinned::zeroed(premises.stream.gpu, offsets[offsets.len() - 1])?;
+        Ok(Camp { premises, pinned, offsets, link_bytes, control })
+    }
+
+    /// A `Link`. Its table has 0 for the windows of a rank that is not addressable.
+    fn link(epoch: &Epoch) -> impl Iterator<Item = u64> {
+        let (terms, own) = (&epoch.endpoint.terms, epoch.own_windows());
+        let head: [_; LINK_WORDS] = [
+            0,
+            epoch.ring_address(),
+            epoch.endpoint.rank as u64,
+            terms.ranks as u64,
+            own.len() as u64,
+            own[WORKSPACE].len() as u64,
+            terms.shuffle.is_some().into(),
+        ];
+        let of_rank = move |rank| {
+            let windows = epoch.windows_of(rank).unwrap_or_default().iter();
+            windows
+                .map(|it| it.start().expose_provenance() as u64)
+                .chain(iter::repeat(0))
+                .take(own.len())
+        };
+        head.into_iter().chain((0..terms.ranks).flat_map(of_rank))
+    }
+
+    unsafe fn launch(&self, camp: &Camp<'_>, epoch: &Epoch) -> Result<()> {
+        let (plan, Camp { premises, link_bytes, control, .. }) = (self.plan, camp);
+        let (link, report) =
+            (control + CONTROL_BYTES.next_multiple_of(ALIGNMENT) as u64, camp.part(0));
+        // SAFETY: the first has room for the link, and a report starts with its abort word.
+        let (staged, abort) = unsafe {
+            (
+                slice::from_raw_parts_mut(camp.part(1).cast(), link_bytes / 8),
+                AtomicU64::from_ptr(report.cast()),
+            )
+        };
+        staged.iter_mut().zip(Self::link(epoch)).for_each(|(word, value)| *word = value);
+
+        let mut others = premises.addresses.iter();
+        let address =
+            |it: &Access| if it.mode == Mode::Remote { Some(&link) } else { others.next() };
+        let addresses = Vec::from_iter(self.accesses.iter().filter_map(address));
+        let own = Furniture { control: *control, workspace: link + *link_bytes as u64 };
+        let frame = Frame::on_one_device(1, report.expose_provenance() as u64, own);
+        let words = plan.encode(&plan.parts[0], frame, |_| [0; 3], |at| *addresses[at]);
+
+        let has_ended = AtomicBool::new(false);
+        let serve = || {
+            epoch.endpoint.poll_until(|| {
+                epoch.failure().inspect(|_| abort.store(1, Relaxed));
+                has_ended.load(Acquire)
+            });
+        };
+        thread::scope(|scope| {
+            // A call of the driver can wait for the kernel, so this thread cannot serve it too.
+            let proxy = match thread::Builder::new()
+                .name("stf-proxy".to_owned())
+                .spawn_scoped(scope, serve)
+            {
+                Ok(proxy) => proxy,
+                Err(error) => {
+                    bail!(Resources, "cannot start the thread that serves the kernel: {error}")
+                }
+            };
+            // SAFETY: the arguments are laid out as the kernel expects, and the task has its memory.
+            let enqueued = unsafe { self.enqueue(camp, epoch, link, &words) };
+            enqueued.as_ref().err().inspect(|error| epoch.fail(error));
+            let settled = premises.settle();
+            has_ended.store(true, Release);
+            proxy.thread().unpark();
+            settled.and(enqueued)
+        })?;
+        // SAFETY: the kernel and the proxy have ended.
+        let report = unsafe { report.cast::<Report>().read() };
+        plan.reporter.first_fault(iter::once(report)).map_or(Ok(()), Err)
+    }
+
+    /// Streams share hardware queues, where an operation that waits for one rank's kernel would hold
+    /// back another rank's kernel, for which the first is waiting. So nothing comes between those.
+    ///
+    /// # Safety
+    ///
+    /// `words` are the kernel's arguments, `link` has room for the link, and the task has its memory.
+    unsafe fn enqueue(
+        &self,
+        camp: &Camp<'_>,
+        epoch: &Epoch,
+        link: u64,
+        words: &[u64],
+    ) -> Result<()> {
+        let (stream, part) = (&camp.premises.stream, &self.plan.parts[0]);
+        let is_group = epoch.has_several_gpu_ranks();
+        let prepare = || {
+            // SAFETY: the caller's contract.
+            unsafe { stream.upload(link, camp.part(1), camp.link_bytes) }?;
+            if is_group { follow_last_group(stream, stream.gpu) } else { Ok(()) }
+        };
+        // SAFETY: the caller's contract.
+        let launch = || unsafe { stream.launch(part.loaded.run, part.dimensions, words) };
+        let finish = || {
+            if let Some((finish, shape)) = self.plan.finish() {
+                // SAFETY: the caller's contract.
+                unsafe { stream.launch(finish, shape, words) }?;
+            }
+            if is_group { extend_group_to(stream) } else { Ok(()) }
+        };
+        epoch.in_step_with_gpu_ranks(between_launches, &[&prepare, &launch, &finish])
+    }
+}

@@ -1,0 +1,126 @@
+//! Each kernel is translated once, and compiled and loaded once for each variant and GPU.
+
+use std::any::TypeId;
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use crate::backend::cuda::codegen::{Translation, Variant};
+use crate::backend::cuda::driver::{Function, Gpu, Module};
+use crate::backend::cuda::memory::Engine;
+use crate::error::Result;
+use crate::ir::{Callee, Tracer, Type};
+use crate::kernel::{self, Kernel};
+use crate::sync::Mutex;
+
+/// A function that the host has spawned in a scope.
+pub(super) type Root = (TypeId, fn() -> Callee);
+
+type Slot = Mutex<Option<&'static Loaded>>;
+
+/// It lives as long as the process, like the code that it came from.
+pub(crate) struct Translated {
+    pub(crate) translation: Translation,
+    /// Compiling holds only the inner lock, so other variants can be launched meanwhile.
+    slots: Mutex<BTreeMap<(Variant, usize), &'static Slot>>,
+}
+
+pub(crate) struct Loaded {
+    pub run: Function,
+    /// The kernel that merges the reductions if there are any, or that inspects a scope of threads.
+    pub second: Option<Function>,
+    /// By threads and bytes of shared memory.
+    resident_blocks: Mutex<BTreeMap<(usize, usize), usize>>,
+}
+
+pub(super) fn translated<K: Kernel>() -> &'static Translated {
+    static KERNELS: LazyLock<Mutex<BTreeMap<TypeId, &'static Translated>>> =
+        LazyLock::new(Mutex::default);
+    if let Some(known) = KERNELS.lock().get(&TypeId::of::<K>()) {
+        return known;
+    }
+    let translation = Translation::new(kernel::program::<K>(), &kernel::parameter_types::<K>());
+    let new = || &*Box::leak(Box::new(Translated { translation, slots: Mutex::default() }));
+    KERNELS.lock().entry(TypeId::of::<K>()).or_insert_with(new)
+}
+
+/// For a scope with that data, to which the host has fed `roots`.
+pub(super) fn translated_scope(
+    (data, data_type): (TypeId, fn() -> Type),
+    roots: &[Root],
+) -> &'static Translated {
+    static SCOPES: LazyLock<Mutex<BTreeMap<Vec<TypeId>, &'static Translated>>> =
+        LazyLock::new(Mutex::default);
+    let key = [data].into_iter().chain(roots.iter().map(|root| root.0)).collect();
+    SCOPES.lock().entry(key).or_insert_with(|| {
+        let program = Tracer::scope(roots.iter().map(|(_, callee)| callee()));
+        let translation = Translation::new(program, &[Type::DeviceThread, data_type()]);
+        Box::leak(Box::new(Translated { translation, slots: Mutex::default() }))
+    })
+}
+
+/// The source for one device, with every check in it.
+pub(crate) fn source<K: Kernel>() -> String {
+    let translation = &translated::<K>().translation;
+    let max_threads = if translation.is_hierarchy() { 1024 } else { super::plan::BLOCK_THREADS };
+    let variant = Variant {
+        several_devices: false,
+        known_indices_fit: false,
+        strides: true,
+        max_threads,
+        tokens: 0,
+    };
+    translation.source(variant)
+}
+
+impl Translated {
+    pub(crate) fn load(
+        &self,
+        variant: Variant,
+        engine: &Engine,
+        device: usize,
+    ) -> Result<&'static Loaded> {
+        let gpu = engine.devices[device].gpu;
+        let slot: &Slot = self
+            .slots
+            .lock()
+            .entry((variant, gpu.identity()))
+            .or_insert_with(|| Box::leak(Box::default()));
+        engine.retry_evicting(device, || {
+            let mut slot = slot.lock();
+            if let Some(loaded) = *slot {
+                return Ok(loaded);
+            }
+            Ok(slot.insert(Box::leak(Box::new(Loaded::new(&self.translation, variant, gpu)?))))
+        })
+    }
+}
+
+impl Loaded {
+    fn new(translation: &Translation, variant: Variant, gpu: &'static Gpu) -> Result<Self> {
+        let name = &translation.name;
+        let second = match translation.spawned.is_empty() {
+            true => (translation.partial_bytes > 0).then_some("finish"),
+            false => Some("inspect"),
+        };
+        let source = || translation.source(variant);
+        Module::compile(gpu, name, source, |module| {
+            let function = |role| module.function(&format!("{role}_{name}"));
+            let run = function("run")?;
+            if translation.meets() {
+                run.allow_shared_memory(gpu.shared_bytes)?;
+            }
+            let second = second.map(function).transpose()?;
+            Ok(Self { run, second, resident_blocks: Mutex::default() })
+        })
+    }
+
+    pub fn resident_blocks(&self, threads: usize, shared_bytes: usize) -> Result<usize> {
+        let mut known = self.resident_blocks.lock();
+        if let Some(&blocks) = known.get(&(threads, shared_bytes)) {
+            return Ok(blocks);
+        }
+        let blocks = self.run.resident_blocks(threads, shared_bytes)?;
+        known.insert((threads, shared_bytes), blocks);
+        Ok(blocks)
+    }
+}

@@ -1,0 +1,25 @@
+//! Planning tasks, and putting them on streams.
+
+mod acquire;
+mod arguments;
+mod clear;
+mod epoch;
+mod issue;
+mod kernels;
+mod lease;
+mod library;
+mod plan;
+mod planner;
+mod scope;
+mod spread;
+mod tiling;
+
+pub(crate) use self::acquire::{Needs, Placed};
+pub(crate) use self::arguments::{Frame, Furniture};
+pub(crate) use self::epoch::EpochJob;
+pub(crate) use self::issue::{BARRIER_BYTES, CONTROL_BYTES, Job, SYSTEM_BARRIER_BYTES};
+pub(crate) use self::kernels::source;
+pub use self::library::{Cuda, CudaArg, CudaKernel, CudaLaunch};
+pub(crate) use self::library::{Library, LibraryBody};
+pub(crate) use self::plan::{LaunchPlan, Target};
+pub(crate) use self::scope::ThreadsJob;

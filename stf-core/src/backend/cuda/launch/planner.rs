@@ -1,0 +1,287 @@
+//! Working out a kernel's variant, and its grid on each device.
+
+use std::env;
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::kernels::{Loaded, Translated};
+use super::plan::{BLOCK_THREADS, LaunchPlan, Part, ScratchPlace, Target};
+use super::tiling::Tiling;
+use crate::backend::cuda::codegen::{Reporter, Translation, Variant};
+use crate::backend::cuda::driver::{Dimensions, Link};
+use crate::backend::cuda::memory::Engine;
+use crate::data::Access;
+use crate::error::{ErrorKind, Result, bail};
+use crate::hierarchy::{
+    self, Geometry, LevelSpec, MAX_LEVELS, MAX_RANK, Machine, Reach, Split, WARP_LANES,
+};
+use crate::kernel::Indexing;
+
+/// Past this many blocks, those that are resident stride through the work. A task that faults then
+/// ends at once, however large it is.
+const MOST_BLOCKS: usize = 1 << 24;
+
+/// Along the second and the third axis of a grid.
+const MAX_GRID_SIDE: usize = u16::MAX as usize;
+
+/// The size of `Meetings` in `prelude/barriers.cuh`.
+const MEETINGS_BYTES: usize = 32;
+
+/// The first device's launch would wait for the second's, which would never be made.
+fn refuse_blocking_launches() -> Result<()> {
+    if env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value == "1") {
+        bail!(Config, "a barrier across devices cannot be passed under CUDA_LAUNCH_BLOCKING=1");
+    }
+    Ok(())
+}
+
+pub(super) struct Planner<'a> {
+    engine: &'a Engine,
+    kernel: &'static Translated,
+    translation: &'static Translation,
+    pub devices: Range<usize>,
+    /// Whether the place has more devices, which cannot use the memory of the first as they must.
+    is_confined: bool,
+    epoch_sharers: Option<usize>,
+    pub variant: Variant,
+    /// Boxed, because it is moved many times on its way to the driver.
+    plan: Box<LaunchPlan>,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(
+        &Target { engine, ref devices, arguments, band, epoch_sharers, .. }: &Target<'a>,
+        kernel: &'static Translated,
+        waits: bool,
+    ) -> Result<Self> {
+        let translation = &kernel.translation;
+        let tokens = arguments.accesses().filter(|it| it.datum.is_token()).count();
+        let mut plan = LaunchPlan::empty(engine, Reporter { kernel: translation, waits }, tokens)?;
+        let is_at_home = |(access, indexing): (Access, _)| {
+            access.mode.writes() && indexing != Indexing::OwnPoints
+        };
+        let mut weakest = Link::Atomics;
+        if devices.len() > 1 && (translation.is_hierarchy() || arguments.indexed().any(is_at_home))
+        {
+            for other in devices.clone().skip(1) {
+                weakest = weakest.min(engine.link(other, devices.start)?);
+            }
+        }
+        let needed = if translation.uses_atomics { Link::Atomics } else { Link::LoadsAndStores };
+        let is_confined = weakest < needed;
+        plan.weakest_link = weakest;
+        let devices = if is_confined || band.is_some() || epoch_sharers.is_some() {
+            devices.start..devices.start + 1
+        } else {
+            devices.clone()
+        };
+        // Reductions leave a partial result for each warp, so they get no more blocks than run at
+        // once. Nor do kernels that wait for other ranks, which need room too.
+        let strides = translation.partial_bytes > 0 || epoch_sharers.is_some();
+        let variant = Variant {
+            several_devices: devices.len() > 1 || band.is_some(),
+            known_indices_fit: true,
+            strides,
+            max_threads: BLOCK_THREADS,
+            tokens,
+        };
+        Ok(Self { engine, kernel, translation, devices, is_confined, epoch_sharers, variant, plan })
+    }
+
+    pub fn load(&self, device: usize) -> Result<&'static Loaded> {
+        self.kernel.load(self.variant, self.engine, device)
+    }
+
+    fn add_part(
+        &mut self,
+        loaded: &'static Loaded,
+        dimensions: Dimensions,
+        words: SmallVec<[u64; 18]>,
+    ) {
+        let (device, first_partial) =
+            (self.devices.start + self.plan.parts.len(), self.plan.partial_count);
+        let Dimensions { grid, block, .. } = dimensions;
+        self.plan.partial_count += grid.map(|it| it as usize).iter().product::<usize>()
+            * (block[0] * block[1]).div_ceil(32) as usize;
+        self.plan.parts.push(Part {
+            device,
+            loaded,
+            dimensions,
+            words,
+            first_partial,
+            wants: Vec::new(),
+        });
+    }
+
+    /// The partial results come last in the workspace, with room for the last warps' own.
+    fn finish(mut self) -> Box<LaunchPlan> {
+        let partials =
+            (self.plan.partial_count + WARP_LANES).saturating_mul(self.translation.partial_bytes);
+        self.plan.workspace_bytes = self.plan.workspace_bytes.saturating_add(partials);
+        self.plan.may_fail = self.translation.may_fail || !self.variant.known_indices_fit;
+        self.plan
+    }
+
+    pub fn points(
+        mut self,
+        (start, extents): ([i64; MAX_RANK], [usize; MAX_RANK]),
+        rank: usize,
+        split: Split,
+    ) -> Result<Box<LaunchPlan>> {
+        let (axis, mut position) = (split.axis(), 0);
+        for (at, device) in self.devices.clone().take(split.parts).enumerate() {
+            let (mut start, mut extents, mut band) = (start, extents, split.part(at));
+            let skipped = band.below(start[axis]);
+            if split.parts > 1 {
+                extents[axis] = band.below(start[axis] + extents[axis] as i64) - skipped;
+                start[axis] =
+                    if band.period > 0 { band.start } else { band.start.max(start[axis]) };
+            } else {
+                band.period = 0;
+            }
+            let count = if extents.contains(&0) { 0 } else { extents.iter().product() };
+            let tiling = Tiling::new(self.translation, &start[..rank], &extents[..rank]);
+            let [wide, high] = tiling.blocks.map(|blocks| blocks.max(1));
+            self.variant.strides |= wide.saturating_mul(high) > MOST_BLOCKS;
+            let loaded = self.load(device)?;
+            let grid = if self.variant.strides {
+                let most =
+                    loaded.resident_blocks(BLOCK_THREADS, 0)? / self.epoch_sharers.unwrap_or(1);
+                let wide = wide.min(most).max(1);
+                [wide, high.min(most / wide).clamp(1, MAX_GRID_SIDE), 1]
+            } else {
+                let deep = high.div_ceil(MAX_GRID_SIDE);
+                [wide, high.div_ceil(deep), deep]
+            };
+            let (grid, block) = (grid.map(|it| it as u32), tiling.block.map(|it| it as u32));
+            let walk = usize::from(tiling.walks_down) | tiling.idle_columns << 32;
+            let rest = [position, tiling.strips, walk, axis, band.len, band.period, skipped];
+            let words = start.map(|it| it as usize).into_iter().chain(extents).chain(rest);
+            let dimensions = Dimensions { grid, block, shared_bytes: 0, is_cooperative: false };
+            self.add_part(loaded, dimensions, words.map(|word| word as u64).collect());
+            position += count;
+        }
+        Ok(self.finish())
+    }
+
+    pub fn threads(
+        mut self,
+        specs: &[LevelSpec],
+        widths: &[usize],
+    ) -> Result<(Box<LaunchPlan>, Geometry)> {
+        let (geometry, resident, shared_bytes) = self.map(specs, widths).map_err(|error| {
+            let note = "counting only its first GPU, whose memory the others cannot reach as this \
+                kernel must";
+            if self.is_confined && error.kind() == ErrorKind::Mapping {
+                error.with_note(note)
+            } else {
+                error
+            }
+        })?;
+        let widest = self.translation.widest_barrier();
+        let is_cooperative = widest > 0 && geometry.level(MAX_LEVELS - widest).reach > Reach::Block;
+        if is_cooperative && geometry.level(MAX_LEVELS - widest).reach == Reach::System {
+            refuse_blocking_launches()?;
+        }
+        let innermost = geometry.level(MAX_LEVELS - 1);
+        let is_ragged = !innermost.width.is_multiple_of(geometry.block_threads);
+        let needs_all = is_cooperative || (is_ragged && self.translation.meets());
+        self.variant.strides |= !needs_all && geometry.blocks_per_device() > MOST_BLOCKS;
+        let most =
+            if self.variant.strides && !needs_all { resident.max(1) } else { i32::MAX as usize };
+
+        let slots = || {
+            (0..MAX_LEVELS).map(|slot| {
+                (slot + specs.len()).checked_sub(MAX_LEVELS).map(|at| &geometry.levels[at])
+            })
+        };
+        let dims = || {
+            slots().flat_map(|level| {
+                [0, 1, 2].map(|dim| level.and_then(|it| it.dims.get(dim).copied()).unwrap_or(1))
+            })
+        };
+        let reaches =
+            || slots().map(|level| level.map_or(Reach::Block, |level| level.reach) as usize);
+        let (used, share) = (geometry.devices.max(1), geometry.blocks_per_device());
+        self.variant.strides |= share > most;
+        for (at, device) in self.devices.clone().take(used).enumerate() {
+            let blocks = share.min(geometry.blocks - at * share);
+            let words = [at * share, blocks, at, used, 0, innermost.group_blocks]
+                .into_iter()
+                .chain(dims())
+                .chain(reaches());
+            let (grid, block) =
+                ([blocks.clamp(1, most) as u32, 1, 1], [geometry.block_threads as u32, 1]);
+            let dimensions =
+                Dimensions { grid, block, shared_bytes: shared_bytes as u32, is_cooperative };
+            self.add_part(self.load(device)?, dimensions, words.map(|word| word as u64).collect());
+        }
+        Ok((self.finish(), geometry))
+    }
+
+    /// The size of a block decides the occupancy, and that decides the automatic number of blocks.
+    /// Returns the geometry, the resident blocks of one device, and a block's shared memory.
+    fn map(&mut self, specs: &[LevelSpec], widths: &[usize]) -> Result<(Geometry, usize, usize)> {
+        let (uses_warps, devices) = (self.translation.uses_warps, self.devices.len());
+        let gpus = || self.engine.devices[self.devices.clone()].iter().map(|device| device.gpu);
+        let limit = gpus().map(|gpu| gpu.shared_bytes).min().unwrap_or(0);
+        // Devices that are one GPU share its multiprocessors.
+        let sharers = gpus()
+            .map(|gpu| gpus().filter(|it| it.ordinal == gpu.ordinal).count())
+            .max()
+            .unwrap_or(1)
+            * self.epoch_sharers.unwrap_or(1);
+        let mut machine = Machine {
+            devices,
+            max_block_threads: 1024,
+            resident_threads: usize::MAX,
+            block_threads: BLOCK_THREADS,
+            cooperating_blocks: 1,
+            independent_blocks: 1,
+        };
+        let (threads, shared_bytes) = loop {
+            let geometry = hierarchy::map(specs, widths, uses_warps, &machine)?;
+            match self.place_scratch(&geometry) {
+                bytes if bytes <= limit => break (geometry.block_threads, bytes),
+                _ if machine.block_threads > WARP_LANES => machine.block_threads /= 2,
+                bytes => bail!(
+                    Resources,
+                    "a block needs {bytes} bytes of scratch memory, and this GPU has {limit}"
+                ),
+            }
+        };
+        self.variant.max_threads = threads.next_power_of_two().max(BLOCK_THREADS);
+        let mut resident = usize::MAX;
+        for device in self.devices.clone() {
+            resident =
+                resident.min(self.load(device)?.resident_blocks(threads, shared_bytes)? / sharers);
+        }
+        machine.resident_threads = resident * threads;
+        (machine.cooperating_blocks, machine.independent_blocks) =
+            (resident.max(1), resident.max(1));
+        let geometry = hierarchy::map(specs, widths, uses_warps, &machine)?;
+        self.place_scratch(&geometry);
+        Ok((geometry, resident, shared_bytes))
+    }
+
+    /// Returns the bytes of shared memory.
+    fn place_scratch(&mut self, geometry: &Geometry) -> usize {
+        let mut shared = if self.translation.meets() { MEETINGS_BYTES } else { 0 };
+        (self.plan.scratch, self.plan.workspace_bytes) = (Vec::new(), 0);
+        for scratch in &self.translation.scratch {
+            let level = geometry.level(MAX_LEVELS - scratch.depth);
+            let (used, place): (_, fn(usize) -> ScratchPlace) = match level.reach {
+                _ if self.translation.is_in_block(scratch) => {
+                    (&mut shared, ScratchPlace::SharedMemory)
+                }
+                Reach::System => (&mut self.plan.workspace_bytes, ScratchPlace::HomeWorkspace),
+                _ => (&mut self.plan.workspace_bytes, ScratchPlace::OwnWorkspace),
+            };
+            self.plan.scratch.push(place(*used));
+            let bytes = scratch.len.unwrap_or(level.width).saturating_mul(scratch.element_bytes);
+            *used = used.saturating_add(bytes).checked_next_multiple_of(16).unwrap_or(usize::MAX);
+        }
+        shared
+    }
+}

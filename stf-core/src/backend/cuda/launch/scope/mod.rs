@@ -1,0 +1,205 @@
+//! A scope of threads on a GPU. Its task has a thread of its own, which launches the scheduler in
+//! *rounds*, and between them passes on what the host has fed and what has finished.
+//!
+//! Since no round waits for the host, the flow can load modules and allocate meanwhile, though such
+//! calls wait for running kernels.
+
+mod mailbox;
+mod program;
+
+use std::any::TypeId;
+use std::sync::Arc;
+use std::time::Duration;
+
+use self::mailbox::{Mailbox, Status};
+use self::program::Program;
+use super::arguments::{Frame, Furniture};
+use super::kernels::Root;
+use super::lease::{Premises, Tenant};
+use crate::backend::cuda::driver::{Dimensions, Function};
+use crate::backend::cuda::memory::Engine;
+use crate::data::Access;
+use crate::error::{Error, Result, TaskLabel};
+use crate::hierarchy::WARP_LANES;
+use crate::ir::Type;
+use crate::kernel::Leaves;
+use crate::spawn::{Feed, Limits, Order, deadlock};
+
+/// Rounds grow longer while the host has no part in them.
+const ROUNDS: [Duration; 2] = [Duration::from_millis(1), Duration::from_millis(64)];
+
+/// Unless the workers are given, each has about this many lanes of the pool for its own recursion.
+const LANES_PER_WORKER: usize = 128;
+
+/// These are as in `prelude/lanes.cuh`: room for a `Board`, where its `Control` is, and a `Desk`.
+const BOARD_BYTES: usize = 48 << 10;
+const CONTROL_OFFSET: u64 = size_of::<Status>() as u64;
+const DESK_BYTES: usize = 64;
+
+/// An id has 16 bits for its worker.
+const MAX_WORKERS: usize = 1 << 15;
+
+pub(crate) struct ThreadsJob<'a> {
+    pub engine: &'a Arc<Engine>,
+    pub device: usize,
+    pub label: &'a TaskLabel,
+    pub accesses: &'a [Access],
+    pub data: (TypeId, fn() -> Type),
+    pub leaves: &'a Leaves<'a>,
+    pub limits: Limits,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Pool {
+    address: u64,
+    lanes: usize,
+    lane_bytes: usize,
+}
+
+struct Running<'a> {
+    job: &'a ThreadsJob<'a>,
+    premises: Premises<'a>,
+    mailbox: Mailbox,
+    /// The functions that the host has fed, unless an earlier one could spawn them.
+    roots: Vec<Root>,
+    program: Option<Program>,
+    /// Its desks follow it.
+    board: u64,
+    workers: usize,
+    pool: Pool,
+}
+
+impl ThreadsJob<'_> {
+    /// Runs all that is fed until the feed is closed.
+    ///
+    /// # Safety
+    ///
+    /// It is the turn of a task with the accesses, whose first are those of the leaves. These are of
+    /// the type of `data`, which has no `Reduce`, and every order is for it.
+    pub unsafe fn run(&self, feed: &Feed) -> Result<()> {
+        let Self { engine, device, label, accesses, .. } = *self;
+        // SAFETY: the caller's contract.
+        let premises = unsafe { Premises::enter(Tenant { engine, device, label, accesses }) }?;
+        let mut running = Running {
+            job: self,
+            mailbox: Mailbox::new(premises.stream.gpu)?,
+            premises,
+            roots: Vec::new(),
+            program: None,
+            board: 0,
+            workers: 0,
+            pool: Pool::default(),
+        };
+        feed.start();
+        let outcome = running.serve(feed);
+        // Unless that is known, a kernel may still use the mailbox.
+        if running.premises.settle().is_ok() {
+            // SAFETY: the stream is idle.
+            unsafe { running.mailbox.free() };
+        }
+        outcome
+    }
+}
+
+impl Running<'_> {
+    fn serve(&mut self, feed: &Feed) -> Result<()> {
+        let mut length = ROUNDS[0];
+        loop {
+            let epoch = feed.epoch();
+            while let Some(order) = feed.admit() {
+                let function = self.number_of(&order)?;
+                self.mailbox.post(&order, function);
+                length = ROUNDS[0];
+            }
+            if !self.mailbox.has_work() {
+                let stuck = || self.deadlock().unwrap_or_else(Some);
+                if !feed.rest((1, epoch), None, stuck)? {
+                    return Ok(());
+                }
+                continue;
+            }
+            let program = self.program.as_ref().expect("something has been posted");
+            self.launch(program.run, self.workers, length)?;
+            if let Some(fault) = program.reporter.first_fault([self.mailbox.report()].into_iter()) {
+                return Err(fault);
+            }
+            length = ROUNDS[1].min(2 * length);
+            self.mailbox.collect(|id, width, result| feed.deliver(id, width, result));
+        }
+    }
+
+    /// A function that is new to the scope gives it a new program, in which the others are as before.
+    fn number_of(&mut self, order: &Order) -> Result<usize> {
+        if let Some(number) = self.program.as_ref().and_then(|it| it.number_of(order.key)) {
+            return Ok(number);
+        }
+        self.roots.push((order.key, order.callee));
+        let program = Program::new(self.job, &self.roots)?;
+        if self.board == 0 {
+            let Limits { workers, lanes, .. } = self.job.limits;
+            let wanted = workers.unwrap_or(lanes / LANES_PER_WORKER);
+            self.workers = wanted.min(program.resident_workers).clamp(1, MAX_WORKERS);
+            let bytes = BOARD_BYTES + self.workers * DESK_BYTES;
+            self.board = self.premises.allocate(bytes, "the scheduler of a scope of threads")?;
+            // SAFETY: it has just been allocated.
+            unsafe { self.premises.stream.zero(self.board, bytes) }?;
+        }
+        let (inspect, pool) = (program.inspect, std::mem::take(&mut self.pool));
+        self.program = Some(program);
+        self.launch(inspect, 1, Duration::ZERO)?;
+        self.pool = match self.mailbox.lane_bytes() {
+            bytes if bytes <= pool.lane_bytes => pool,
+            bytes => self.new_pool(bytes)?,
+        };
+        self.number_of(order)
+    }
+
+    /// Lanes that are alive stay in the old one.
+    fn new_pool(&mut self, lane_bytes: usize) -> Result<Pool> {
+        let ThreadsJob { engine, device, limits, .. } = *self.job;
+        let lanes = limits.lanes.min(engine.capacity(device) / 4 / lane_bytes).max(1);
+        let address =
+            self.premises.allocate(lanes * lane_bytes, "the lanes of a scope of threads")?;
+        // SAFETY: the board starts with the count of the records that have been used.
+        unsafe { self.premises.stream.zero(self.board, size_of::<u64>()) }?;
+        Ok(Pool { address, lanes, lane_bytes })
+    }
+
+    /// Returns when it has ended, and the mailbox has the status.
+    fn launch(&self, kernel: Function, workers: usize, length: Duration) -> Result<()> {
+        let Self { mailbox, board, pool, premises, .. } = self;
+        let program = self.program.as_ref().expect("it has the kernel");
+        let round = [
+            *board,
+            board + BOARD_BYTES as u64,
+            mailbox.address(),
+            pool.address,
+            pool.lanes as u64,
+            pool.lane_bytes as u64,
+            mailbox.arrivals(),
+            self.job.limits.depth as u64,
+            length.as_nanos() as u64,
+        ];
+        let own = Furniture { control: board + CONTROL_OFFSET, workspace: 0 };
+        let frame = Frame::on_one_device(1, mailbox.address(), own);
+        let words = program.encode(frame, &round, &premises.addresses);
+        let shape =
+            Dimensions { grid: [workers as u32, 1, 1], ..Dimensions::one_block(WARP_LANES) };
+        // SAFETY: the arguments are as `codegen/dispatch.rs` has them, the scope has its memory to
+        // itself, and the host leaves the mailbox alone until the stream is idle.
+        let enqueued = unsafe {
+            premises.stream.launch(kernel, shape, &words).and_then(|()| {
+                premises.stream.download(mailbox.status_address(), *board, size_of::<Status>())
+            })
+        };
+        premises.settle().and(enqueued)
+    }
+
+    fn deadlock(&self) -> Result<Option<Error>> {
+        let waiting = self.mailbox.status().waiting as usize;
+        let Some(program) = self.program.as_ref().filter(|_| waiting > 0) else { return Ok(None) };
+        self.launch(program.inspect, 1, Duration::ZERO)?;
+        let culprit = self.mailbox.stuck().map(|(function, site)| program.describe(function, site));
+        Ok(Some(deadlock(waiting, culprit)))
+    }
+}

@@ -1,0 +1,72 @@
+//! A scope's functions as one module, with its data as arguments.
+
+use std::any::TypeId;
+use std::panic::Location;
+
+use super::ThreadsJob;
+use crate::backend::cuda::codegen::{PART_WORDS, Reporter, Variant};
+use crate::backend::cuda::driver::{Dimensions, Function};
+use crate::backend::cuda::launch::arguments::{Frame, Words};
+use crate::backend::cuda::launch::kernels::{Root, translated_scope};
+use crate::backend::cuda::launch::plan::{LaunchPlan, Part};
+use crate::error::Result;
+use crate::hierarchy::WARP_LANES;
+
+pub(super) struct Program {
+    pub run: Function,
+    pub inspect: Function,
+    pub resident_workers: usize,
+    pub reporter: Reporter,
+    plan: Box<LaunchPlan>,
+}
+
+impl Program {
+    pub fn new(job: &ThreadsJob<'_>, roots: &[Root]) -> Result<Self> {
+        let ThreadsJob { engine, device, accesses, data, leaves, .. } = *job;
+        let kernel = translated_scope(data, roots);
+        let reporter = Reporter { kernel: &kernel.translation, waits: true };
+        let (mut plan, max_threads) = (LaunchPlan::empty(engine, reporter, 0)?, WARP_LANES);
+        let variant = Variant {
+            several_devices: false,
+            known_indices_fit: false,
+            strides: false,
+            max_threads,
+            tokens: 0,
+        };
+        let loaded = kernel.load(variant, engine, device)?;
+        let arrays = accesses.iter().take_while(|access| !access.datum.is_token()).count();
+        plan.bind(leaves, &accesses[..arrays]);
+        plan.parts.push(Part {
+            device,
+            loaded,
+            dimensions: Dimensions::one_block(WARP_LANES),
+            words: [0; PART_WORDS][..].into(),
+            first_partial: 0,
+            wants: Vec::new(),
+        });
+        let resident_workers = loaded.resident_blocks(WARP_LANES, 0)?;
+        let inspect = loaded.second.expect("a scope has two kernels");
+        Ok(Self { run: loaded.run, inspect, resident_workers, reporter, plan })
+    }
+
+    pub fn number_of(&self, function: TypeId) -> Option<usize> {
+        self.reporter.kernel.spawned.iter().position(|(key, _)| *key == function)
+    }
+
+    pub fn describe(
+        &self,
+        function: usize,
+        site: usize,
+    ) -> (&'static str, &'static Location<'static>) {
+        (self.reporter.kernel.spawned[function].1, self.reporter.kernel.sites[site].location)
+    }
+
+    /// `round` is the start of a `Round`, and `addresses` has one for each access.
+    pub fn encode(&self, frame: Frame, round: &[u64], addresses: &[u64]) -> Words {
+        let mut words =
+            self.plan.encode(&self.plan.parts[0], frame, |_| [0; 3], |at| addresses[at]);
+        let start = self.reporter.kernel.task_words(0);
+        words[start..][..round.len()].copy_from_slice(round);
+        words
+    }
+}
