@@ -10,7 +10,7 @@ use crate::sync::{Mutex, MutexGuard};
 
 /// Held while such kernels are enqueued, and by every call that may wait for running kernels. That
 /// call would never return while one of them waits for the next to be launched.
-pub(crate) fn between_launches() -> MutexGuard<'static, ()> {
+pub(crate) fn launch_lock() -> MutexGuard<'static, ()> {
     static LOCK: LazyLock<Mutex<()>> = LazyLock::new(Mutex::default);
     LOCK.lock()
 }
@@ -18,7 +18,7 @@ pub(crate) fn between_launches() -> MutexGuard<'static, ()> {
 /// For each GPU, the ends of the last group of such kernels. The next group follows them: if two
 /// shared a GPU, neither might ever have all its blocks there.
 ///
-/// The functions below are called while some thread holds `between_launches` for the group.
+/// The functions below are called while some thread holds `launch_lock` for the group.
 static LAST_GROUP: LazyLock<Mutex<BTreeMap<usize, Vec<Event>>>> = LazyLock::new(Mutex::default);
 
 pub(crate) fn follow_last_group(stream: &Stream, on: &'static Gpu) -> Result<()> {

@@ -6,7 +6,7 @@ use std::ptr;
 use std::sync::LazyLock;
 
 use super::compiler::Compiler;
-use super::cooperation::between_launches;
+use super::cooperation::launch_lock;
 use super::installation::{Version, count_gpus, driver_version};
 use super::null::GpuModel;
 use super::stream::{Raw, call, output};
@@ -193,7 +193,7 @@ impl Gpu {
 
     /// Gives the pool's unused memory back to the system.
     pub fn trim(&self) -> Result<()> {
-        let _quiet = between_launches();
+        let _launches = launch_lock();
         // SAFETY: the pool is never destroyed.
         self.run(|| unsafe { call!(cuMemPoolTrimTo(self.pool.0, 0)) })
     }

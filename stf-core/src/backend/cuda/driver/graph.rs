@@ -2,7 +2,7 @@
 
 use std::ptr;
 
-use super::cooperation::between_launches;
+use super::cooperation::launch_lock;
 use super::gpu::Gpu;
 use super::module::Function;
 use super::stream::{Dimensions, Raw, Stream, call, output};
@@ -109,12 +109,12 @@ impl Body {
 }
 
 /// A graph, and once it is complete its executable form.
-pub(crate) struct Instance {
+pub(crate) struct ExecutableGraph {
     pub body: Body,
     executable: Option<Raw<sys::CUgraphExec>>,
 }
 
-impl Instance {
+impl ExecutableGraph {
     pub fn new(gpu: &'static Gpu) -> Result<Self> {
         // SAFETY: the call writes the graph.
         let graph = gpu.run(|| unsafe { output(|graph| call!(cuGraphCreate(graph, 0))) })?;
@@ -126,7 +126,7 @@ impl Instance {
     }
 
     pub fn complete(&mut self) -> Result<()> {
-        let (_quiet, graph) = (between_launches(), self.body.raw.0);
+        let (_launches, graph) = (launch_lock(), self.body.raw.0);
         // SAFETY: the graph is alive, and the call writes the executable one.
         let executable = self
             .body
@@ -172,9 +172,9 @@ impl Instance {
     }
 }
 
-impl Drop for Instance {
+impl Drop for ExecutableGraph {
     fn drop(&mut self) {
-        let _quiet = between_launches();
+        let _launches = launch_lock();
         // SAFETY: neither is used again, and the driver lets launches finish.
         _ = self.body.gpu.run(|| unsafe {
             let executable = self.executable.map_or(Ok(()), |it| call!(cuGraphExecDestroy(it.0)));

@@ -2,7 +2,7 @@
 
 use std::ffi::{CString, c_int};
 
-use super::cooperation::between_launches;
+use super::cooperation::launch_lock;
 use super::gpu::Gpu;
 use super::stream::{Raw, call, output};
 use super::sys;
@@ -44,7 +44,7 @@ impl Module {
         get_functions: impl FnOnce(&Self) -> Result<R>,
     ) -> Result<R> {
         let image = image.as_ptr().cast();
-        let _quiet = between_launches();
+        let _launches = launch_lock();
         // SAFETY: the caller's contract, and the call writes the module.
         let raw = gpu.run(|| unsafe { output(|module| call!(cuModuleLoadData(module, image))) })?;
         get_functions(&Self { gpu, raw: Raw(raw) }).inspect_err(|_| {

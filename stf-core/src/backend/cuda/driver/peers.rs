@@ -5,10 +5,10 @@ use std::ffi::c_int;
 use std::sync::LazyLock;
 use std::{fmt, ptr};
 
-use super::cooperation::between_launches;
+use super::cooperation::launch_lock;
 use super::gpu::Gpu;
 use super::installation::driver;
-use super::service::{Relay, Service};
+use super::service::{Relay, ServiceKernels};
 use super::stream::{Event, Pinned, Stream, call, check, output};
 use super::sys;
 use crate::error::{Result, bail};
@@ -112,7 +112,7 @@ impl Access {
 
     /// A pool ignores the setting of its context, so both are set.
     fn enable(self) -> Result<Grant> {
-        let _quiet = between_launches();
+        let _launches = launch_lock();
         // SAFETY: contexts are never released.
         let enable = || Ok(unsafe { driver().cuCtxEnablePeerAccess(self.owner.context.0, 0) });
         let grant = match self.user.run(enable)? {
@@ -127,7 +127,7 @@ impl Access {
 
     /// Undoes what `enable` has done.
     fn disable(self, grant: Grant) -> Result<()> {
-        let _quiet = between_launches();
+        let _launches = launch_lock();
         if grant == Grant::New {
             // SAFETY: contexts are never released.
             self.user.run(|| unsafe { call!(cuCtxDisablePeerAccess(self.owner.context.0)) })?;
@@ -148,7 +148,7 @@ impl Access {
     /// a kernel if there is a `link`. The driver also claims one where the host drops such transfers.
     fn carries_data(self, link: Link) -> Result<bool> {
         const PATTERN: u64 = 0x0123_4567_89ab_cdef;
-        let service = (link > Link::None).then(|| Service::of(self.user)).transpose()?;
+        let service = (link > Link::None).then(|| ServiceKernels::of(self.user)).transpose()?;
         let (near, far) = (Probe::new(self.user)?, Probe::new(self.owner)?);
         far.write([PATTERN, 0, 0])?;
         near.write([0; 3])?;

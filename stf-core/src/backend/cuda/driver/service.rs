@@ -20,7 +20,7 @@ pub(crate) fn one_warp() -> Dimensions {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Service {
+pub(crate) struct ServiceKernels {
     pub relay: Function,
     pub wipe: Function,
     pub collect: Function,
@@ -28,9 +28,10 @@ pub(crate) struct Service {
     pub decide: Option<Function>,
 }
 
-impl Service {
+impl ServiceKernels {
     pub fn of(gpu: &'static Gpu) -> Result<Self> {
-        static LOADED: LazyLock<Mutex<BTreeMap<usize, Service>>> = LazyLock::new(Mutex::default);
+        static LOADED: LazyLock<Mutex<BTreeMap<usize, ServiceKernels>>> =
+            LazyLock::new(Mutex::default);
         let mut loaded = LOADED.lock();
         if let Some(&service) = loaded.get(&gpu.identity()) {
             return Ok(service);
@@ -63,9 +64,9 @@ impl Service {
 }
 
 impl Engine {
-    /// The caller has no `Room`.
-    pub(crate) fn service_kernels(&self, device: usize) -> Result<Service> {
-        self.retry_evicting(device, || Service::of(self.devices[device].gpu))
+    /// The caller has no `EvictionGuard`.
+    pub(crate) fn service_kernels(&self, device: usize) -> Result<ServiceKernels> {
+        self.retry_evicting(device, || ServiceKernels::of(self.devices[device].gpu))
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 use std::{fmt, ptr};
 
-use super::cooperation::between_launches;
+use super::cooperation::launch_lock;
 use super::gpu::Gpu;
 use super::installation::driver;
 use super::module::Function;
@@ -286,7 +286,7 @@ impl Pinned {
             return Ok(Self { gpu, start: Raw(plain.as_mut_ptr().cast()), _plain: plain });
         }
         let flags = sys::CU_MEMHOSTALLOC_PORTABLE | sys::CU_MEMHOSTALLOC_DEVICEMAP;
-        let _quiet = between_launches();
+        let _launches = launch_lock();
         // SAFETY: the call writes the address.
         let start = gpu
             .run(|| unsafe { output(|at| call!(cuMemHostAlloc(at, bytes, flags))) })?
@@ -304,7 +304,7 @@ impl Pinned {
     ///
     /// No GPU uses it any more, and it is not used again.
     pub unsafe fn free(&self) {
-        let _quiet = between_launches();
+        let _launches = launch_lock();
         // SAFETY: the caller's contract.
         _ = self.gpu.run(|| unsafe { call!(cuMemFreeHost(self.start.0.cast())) });
     }

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 
 use libloading::Library;
 
-use super::cooperation::between_launches;
+use super::cooperation::launch_lock;
 use super::gpu::Gpu;
 use super::installation::{driver_version, library_paths, python_trouble};
 use super::stream::{Raw, Stream};
@@ -137,11 +137,11 @@ impl Vendor {
 
 /// By lane.
 #[derive(Default)]
-pub(crate) struct Handles(Mutex<BTreeMap<(Vendor, usize), Made>>);
+pub(crate) struct VendorHandles(Mutex<BTreeMap<(Vendor, usize), Made>>);
 
 type Made = (&'static Gpu, Raw<Handle>);
 
-impl Handles {
+impl VendorHandles {
     /// The stream's context is current.
     pub(crate) fn get(&self, vendor: Vendor, lane: usize, stream: &Stream) -> Result<Handle> {
         let mut all = self.0.lock();
@@ -150,7 +150,7 @@ impl Handles {
         }
         let (api, mut handle) = (vendor.api()?, ptr::null_mut());
         let Facts { create, set_stream, .. } = vendor.facts();
-        let _quiet = between_launches();
+        let _launches = launch_lock();
         // SAFETY: the first call writes the handle, and the stream outlives that.
         unsafe {
             vendor.check(stream.gpu, create, (api.create)(&mut handle))?;
@@ -167,7 +167,7 @@ impl Handles {
     /// All streams are idle, and no more tasks come.
     pub unsafe fn destroy(&self) {
         for ((vendor, _), (gpu, handle)) in std::mem::take(&mut *self.0.lock()) {
-            let _quiet = between_launches();
+            let _launches = launch_lock();
             // SAFETY: the caller's contract.
             _ = gpu.run(|| Ok(unsafe { (vendor.api()?.destroy)(handle.0) }));
         }

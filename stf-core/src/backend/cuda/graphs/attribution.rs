@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::layout::{Kernels, Outline, count};
+use super::layout::{Kernels, Layout, count};
 use crate::backend::cuda::codegen::Report;
 use crate::backend::cuda::driver::MOST_FAULTS;
 use crate::backend::cuda::streams::Verdict;
@@ -13,7 +13,7 @@ use crate::executor::Failures;
 use crate::graph::Kind;
 
 /// One datum of one launch.
-pub(super) struct Party {
+pub(super) struct Operand {
     pub name: Naming,
     /// If its contents matter: a failure that is known to have left it, or a producer whose verdict was out.
     pub input: Result<Option<Arc<Verdict>>>,
@@ -23,7 +23,7 @@ pub(super) struct Party {
     pub output: Option<Arc<Verdict>>,
 }
 
-impl Party {
+impl Operand {
     pub fn may_be_poisoned(&self) -> bool {
         self.input
             .as_ref()
@@ -31,13 +31,13 @@ impl Party {
     }
 }
 
-pub(crate) struct Aftermath {
-    pub(super) outline: Arc<Outline>,
-    pub(super) data: Vec<Party>,
+pub(crate) struct IssuedGraph {
+    pub(super) layout: Arc<Layout>,
+    pub(super) data: Vec<Operand>,
 }
 
-struct Inquest<'a> {
-    data: &'a [Party],
+struct Attribution<'a> {
+    data: &'a [Operand],
     failures: &'a Failures,
     faults: HashMap<usize, Report>,
     /// The record from which on nothing is known, and why.
@@ -49,9 +49,9 @@ struct Inquest<'a> {
     errors: Vec<(usize, Error)>,
 }
 
-impl Aftermath {
+impl IssuedGraph {
     pub fn first_label(&self) -> Option<&TaskLabel> {
-        self.outline.items.first().map(|item| &item.label)
+        self.layout.items.first().map(|item| &item.label)
     }
 
     pub fn conclude(
@@ -60,13 +60,13 @@ impl Aftermath {
         reports: Result<impl Iterator<Item = Report>, &Error>,
         failures: &Failures,
     ) {
-        let poison = |party: &Party| match &party.input {
+        let poison = |operand: &Operand| match &operand.input {
             Ok(producer) => {
                 Some(producer.as_ref()?.outcome()?.as_ref().err()?.root_cause().clone())
             }
             Err(known) => Some(known.root_cause().clone()),
         };
-        let mut inquest = Inquest {
+        let mut attribution = Attribution {
             data: &self.data,
             failures,
             faults: HashMap::new(),
@@ -78,26 +78,26 @@ impl Aftermath {
         };
         for report in reports.into_iter().flatten().filter(Report::is_fault) {
             let record = report.abort as usize / 2;
-            inquest.faults.insert(record, report);
+            attribution.faults.insert(record, report);
             if report.abort % 2 == 1 {
                 let message =
                     format!("more than {MOST_FAULTS} tasks of one CUDA graph have failed");
-                inquest.unknown = Some((record + 1, Error::new(ErrorKind::Resources, message)));
+                attribution.unknown = Some((record + 1, Error::new(ErrorKind::Resources, message)));
             }
         }
-        let is_clean = inquest.faults.is_empty() && inquest.unknown.is_none();
-        if !is_clean || inquest.poison.iter().any(Option::is_some) {
-            inquest.examine(&self.outline.items);
+        let is_clean = attribution.faults.is_empty() && attribution.unknown.is_none();
+        if !is_clean || attribution.poison.iter().any(Option::is_some) {
+            attribution.examine(&self.layout.items);
         }
-        for (party, poison) in self.data.iter().zip(inquest.poison) {
-            party.output.iter().for_each(|output| output.conclude(poison.clone(), None));
+        for (operand, poison) in self.data.iter().zip(attribution.poison) {
+            operand.output.iter().for_each(|output| output.conclude(poison.clone(), None));
         }
-        let first = inquest.errors.first().map(|(_, error)| error.clone());
-        verdict.conclude(first, Some(inquest.errors));
+        let first = attribution.errors.first().map(|(_, error)| error.clone());
+        verdict.conclude(first, Some(attribution.errors));
     }
 }
 
-impl Inquest<'_> {
+impl Attribution<'_> {
     fn examine(&mut self, items: &Kernels) {
         for item in items {
             let (record, known) = (self.record, self.errors.len());

@@ -1,13 +1,13 @@
-//! Making the driver's graph from an outline, and pointing it at other data.
+//! Making the driver's graph from an layout, and pointing it at other data.
 
 use smallvec::SmallVec;
 
-use super::layout::{Kernels, Outline, WORKSPACES, count};
+use super::layout::{Kernels, Layout, WORKSPACES, count};
 use crate::backend::cuda::codegen::Report;
 use crate::backend::cuda::driver::{
-    Body, Gpu, Instance, Launch, Node, Raw, Relay, Service, Wipe, one_warp, relaying,
+    Body, ExecutableGraph, Gpu, Launch, Node, Raw, Relay, ServiceKernels, Wipe, one_warp, relaying,
 };
-use crate::backend::cuda::launch::{BARRIER_BYTES, Frame, Furniture, LaunchPlan};
+use crate::backend::cuda::launch::{BARRIER_BYTES, LaunchPlan, TaskHeader, Workspace};
 use crate::data::{Access, Mode};
 use crate::error::Result;
 use crate::graph::{Kind, Turns, Use, Uses, predecessors, summarise};
@@ -34,8 +34,8 @@ struct Patch {
     is_in_loop: bool,
 }
 
-pub(super) struct Built {
-    pub instance: Instance,
+pub(super) struct Instantiated {
+    pub graph: ExecutableGraph,
     /// For each datum, the stamp that its last writer leaves if it fails, or 0 if it cannot.
     pub writers: Vec<u64>,
     addresses: Vec<u64>,
@@ -43,8 +43,8 @@ pub(super) struct Built {
 }
 
 struct Builder<'a> {
-    outline: &'a Outline,
-    service: Service,
+    layout: &'a Layout,
+    service: ServiceKernels,
     memory: u64,
     accesses: &'a [Access],
     addresses: &'a [u64],
@@ -58,33 +58,33 @@ struct Builder<'a> {
     patches: Vec<Patch>,
 }
 
-impl Built {
+impl Instantiated {
     pub fn new(
         gpu: &'static Gpu,
-        outline: &Outline,
+        layout: &Layout,
         memory: u64,
         accesses: &[Access],
         addresses: &[u64],
         may_fail: bool,
     ) -> Result<Self> {
         let mut builder = Builder {
-            outline,
-            service: Service::of(gpu)?,
+            layout,
+            service: ServiceKernels::of(gpu)?,
             memory,
             accesses,
             addresses,
             may_fail,
-            writers: vec![if may_fail { OUTSIDE } else { 0 }; outline.data],
+            writers: vec![if may_fail { OUTSIDE } else { 0 }; layout.data],
             records: 0,
             workspaces: 0,
             loops: 0,
             patches: Vec::new(),
         };
-        let mut instance = Instance::new(gpu)?;
-        builder.sequence(instance.body, &outline.items)?;
-        instance.complete()?;
+        let mut graph = ExecutableGraph::new(gpu)?;
+        builder.sequence(graph.body, &layout.items)?;
+        graph.complete()?;
         let Builder { writers, patches, .. } = builder;
-        Ok(Self { instance, writers, addresses: addresses.to_vec(), patches })
+        Ok(Self { graph, writers, addresses: addresses.to_vec(), patches })
     }
 
     /// After a failure, the graph is of no further use.
@@ -98,18 +98,18 @@ impl Built {
                 let end = launch.words.len();
                 places.iter().for_each(|&(back, at)| launch.words[end - back] = addresses[at]);
                 // SAFETY: the node was made with this launch.
-                unsafe { self.instance.change(node.0, launch, *is_in_loop) }?;
+                unsafe { self.graph.change(node.0, launch, *is_in_loop) }?;
                 needs_refresh |= *is_in_loop;
             }
         }
         self.addresses.copy_from_slice(addresses);
-        if needs_refresh { self.instance.refresh() } else { Ok(()) }
+        if needs_refresh { self.graph.refresh() } else { Ok(()) }
     }
 }
 
 impl Builder<'_> {
     fn stamp(&self, slot: u32) -> u64 {
-        self.memory + self.outline.stamp(slot as usize)
+        self.memory + self.layout.stamp(slot as usize)
     }
 
     fn launch(
@@ -162,7 +162,7 @@ impl Builder<'_> {
         for ((item, earlier), workspace) in items.iter().zip(earlier).zip(workspaces) {
             earlier.iter().for_each(|&at| is_followed[at as usize] = true);
             let after: Vec<_> = earlier.iter().map(|&at| ends[at as usize]).collect();
-            let (record, serial) = (self.outline.record(self.records), self.records as u64 + 2);
+            let (record, serial) = (self.layout.record(self.records), self.records as u64 + 2);
             self.records += 1;
             let own = (self.memory + record, serial);
             let is_doubtful = |it: &Use| it.mode.reads() && self.writers[it.slot as usize] != 0;
@@ -200,15 +200,15 @@ impl Builder<'_> {
             // SAFETY: as in `launch`.
             after = vec![unsafe { body.zero(&after, control, BARRIER_BYTES) }?];
         }
-        let own = Furniture { control, workspace: self.memory + self.outline.workspace(workspace) };
-        let frame = Frame::on_one_device(serial, record, own);
+        let own = Workspace { control, workspace: self.memory + self.layout.workspace(workspace) };
+        let header = TaskHeader::on_one_device(serial, record, own);
         let stamp = |at: usize| {
             let Use { slot, mode } = uses[at];
             let producer = if mode.reads() { self.writers[slot as usize] } else { 0 };
             [self.stamp(slot), producer, mode.writes().into()]
         };
         let (part, position) = (&plan.parts[0], |at: usize| uses[at].slot as usize);
-        let words = plan.encode(part, frame, stamp, |at| self.addresses[position(at)]);
+        let words = plan.encode(part, header, stamp, |at| self.addresses[position(at)]);
         let places: Places = plan.address_words().map(|(back, at)| (back, position(at))).collect();
         for (function, dimensions) in
             [(part.loaded.run, part.dimensions)].into_iter().chain(plan.finish())

@@ -14,7 +14,7 @@ pub(super) type Kernels = [Item<Arc<LaunchPlan>>];
 
 /// The memory holds a `Control` for cooperative kernels, a word that stays 0, a stamp for each
 /// datum, a record for each item, and the workspaces.
-pub(super) struct Outline {
+pub(super) struct Layout {
     /// Their slots are positions among the graph's accesses.
     pub items: Box<Kernels>,
     pub data: usize,
@@ -54,7 +54,7 @@ fn renumber(items: &mut Kernels, positions: &HashMap<u32, u32>) {
     }
 }
 
-impl Outline {
+impl Layout {
     pub fn new(mut items: Box<Kernels>, uses: &[Use]) -> Self {
         renumber(&mut items, &uses.iter().map(|it| it.slot).zip(0..).collect());
         let (mut workspace_bytes, mut is_cooperative) = (0, false);

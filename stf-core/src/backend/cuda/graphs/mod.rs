@@ -13,17 +13,17 @@ mod layout;
 
 use std::sync::Arc;
 
-pub(super) use self::attribution::Aftermath;
-use self::attribution::Party;
-use self::build::{Built, OUTSIDE, OUTSIDE_IN_PART};
-use self::layout::{Outline, WORKSPACES, walk};
+pub(super) use self::attribution::IssuedGraph;
+use self::attribution::Operand;
+use self::build::{Instantiated, OUTSIDE, OUTSIDE_IN_PART};
+use self::layout::{Layout, WORKSPACES, walk};
 use super::driver::{
-    Decision, MOST_FAULTS, Relay, Service, between_launches, collecting, end_group_on,
-    follow_last_group, one_warp,
+    Decision, MOST_FAULTS, Relay, ServiceKernels, collecting, end_group_on, follow_last_group,
+    launch_lock, one_warp,
 };
-use super::launch::{LaunchPlan, Needs, Placed};
+use super::launch::{Acquired, LaunchPlan, TaskData};
 use super::memory::{Cache, Engine, State, lane_name};
-use super::streams::{Issued, Mark, Subject, Verdict};
+use super::streams::{Issued, Subject, SyncPoint, Verdict};
 use crate::data::{Access, Mode};
 use crate::error::{Error, Result};
 use crate::graph::{Item, Kind, Name, Use};
@@ -33,27 +33,27 @@ use crate::timeline::{Activity, Role};
 pub(crate) struct Graph {
     pub name: Name,
     device: usize,
-    outline: Arc<Outline>,
+    layout: Arc<Layout>,
     /// From the first launch on, unless it is evicted.
-    kept: Arc<Mutex<Option<Kept>>>,
+    resources: Arc<Mutex<Option<Resources>>>,
 }
 
-struct Kept {
+struct Resources {
     engine: Arc<Engine>,
     device: usize,
     memory: u64,
-    last_use: Mark,
+    last_use: SyncPoint,
     /// For launches in which nothing can fail, and for the others.
-    built: [Option<Built>; 2],
+    built: [Option<Instantiated>; 2],
 }
 
-impl Cache for Mutex<Option<Kept>> {
+impl Cache for Mutex<Option<Resources>> {
     fn evict(&self, device: usize) -> bool {
-        self.lock().take_if(|kept| kept.device == device).is_some()
+        self.lock().take_if(|resources| resources.device == device).is_some()
     }
 }
 
-impl Drop for Kept {
+impl Drop for Resources {
     fn drop(&mut self) {
         // SAFETY: each use follows the one before.
         unsafe { self.engine.release(self.device, self.memory, &mut [self.last_use]) };
@@ -63,13 +63,13 @@ impl Drop for Kept {
 impl Graph {
     /// `uses` sum up those of the items.
     pub fn new(name: Name, device: usize, items: Vec<Item<Arc<LaunchPlan>>>, uses: &[Use]) -> Self {
-        let outline = Arc::new(Outline::new(items.into(), uses));
-        Self { name, device, outline, kept: Arc::default() }
+        let layout = Arc::new(Layout::new(items.into(), uses));
+        Self { name, device, layout, resources: Arc::default() }
     }
 
     pub fn tasks(&self) -> Vec<usize> {
         let mut tasks = Vec::new();
-        walk(&self.outline.items, &mut |item| {
+        walk(&self.layout.items, &mut |item| {
             tasks.extend(matches!(item.kind, Kind::Task(_)).then_some(item.tasks.start));
         });
         tasks
@@ -80,43 +80,44 @@ impl Graph {
     /// It is the turn of a task with the accesses, which are the graph's uses, of data like that
     /// which its tasks were recorded with. `engine` is always the same.
     pub unsafe fn issue(&self, engine: &Arc<Engine>, accesses: &[Access]) -> Result<Arc<Verdict>> {
-        let (needs, outline) = (Needs { engine, accesses }, &*self.outline);
+        let (needs, layout) = (TaskData { engine, accesses }, &*self.layout);
         let input = |Access { datum, mode }: &Access| match mode {
             // SAFETY: it is the graph's turn to write it.
             Mode::MayWrite if !datum.is_part() && unsafe { datum.is_unwritten() } => {
                 Err(Error::left_unwritten(&**datum))
             }
-            _ if mode.fetches() => needs.residence(datum).check_input(),
+            _ if mode.fetches() => needs.table(datum).check_input(),
             _ => Ok(None),
         };
-        let party = |access: &Access| Party {
+        let operand = |access: &Access| Operand {
             name: access.datum.naming(),
-            keeps_contents: needs.residence(&access.datum).keeps_contents(),
+            keeps_contents: needs.table(&access.datum).keeps_contents(),
             input: input(access),
             output: access.mode.writes().then(|| Verdict::new(engine)),
         };
-        let data: Vec<_> = accesses.iter().map(party).collect();
-        let may_fail = outline.may_fail || data.iter().any(Party::may_be_poisoned);
-        let (_room, mut placed) = engine.with_room(accesses, |ticket| {
-            let placed = needs.place(self.device, &[], ticket)?;
-            self.prepare(needs, &placed, may_fail).map(|()| placed)
+        let data: Vec<_> = accesses.iter().map(operand).collect();
+        let may_fail = layout.may_fail || data.iter().any(Operand::may_be_poisoned);
+        let (_guard, mut acquired) = engine.with_memory(accesses, |ticket| {
+            let acquired = needs.place(self.device, &[], ticket)?;
+            self.prepare(needs, &acquired, may_fail).map(|()| acquired)
         })?;
-        let (gpu, mut kept) = (engine.devices[self.device].gpu, self.kept.lock());
-        let Kept { memory, last_use, built, .. } = kept.as_mut().expect("the room keeps the graph");
+        let (gpu, mut resources) = (engine.devices[self.device].gpu, self.resources.lock());
+        let Resources { memory, last_use, built, .. } =
+            resources.as_mut().expect("the room keeps the graph");
         let built =
             built[usize::from(may_fail)].as_ref().expect("the graph has just been prepared");
-        placed.marks.push(*last_use);
+        acquired.marks.push(*last_use);
 
         let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
-        for (at, party) in data.iter().enumerate() {
-            let (outer, inner) = (placed.spots[at].stamp, *memory + outline.stamp(at));
-            let source = match &party.input {
+        for (at, operand) in data.iter().enumerate() {
+            let (outer, inner) = (acquired.instances[at].stamp, *memory + layout.stamp(at));
+            let source = match &operand.input {
                 Ok(producer) => producer.as_ref().and_then(|it| Some((outer, it.failure_stamp()?))),
-                Err(_) => Some((*memory + outline.zero(), 0)),
+                Err(_) => Some((*memory + layout.zero(), 0)),
             };
-            let stamp = if party.keeps_contents { OUTSIDE_IN_PART } else { OUTSIDE };
+            let stamp = if operand.keeps_contents { OUTSIDE_IN_PART } else { OUTSIDE };
             inputs.extend(source.map(|(from, failed)| Relay { from, failed, to: inner, stamp }));
-            match (&party.output, built.writers[at]) {
+            match (&operand.output, built.writers[at]) {
                 (None, _) => {}
                 (Some(verdict), 0) => verdict.rule_out_failure(),
                 (Some(verdict), failed) => {
@@ -124,47 +125,47 @@ impl Graph {
                 }
             }
         }
-        let service = Service::of(gpu)?;
-        let most_faults = if may_fail { outline.records.min(MOST_FAULTS) } else { 0 };
+        let service = ServiceKernels::of(gpu)?;
+        let most_faults = if may_fail { layout.records.min(MOST_FAULTS) } else { 0 };
         let (mut state, reports) = needs.take_reports(most_faults)?;
         let addresses: Vec<_> = reports.iter().map(|it| it.0.expose_provenance() as u64).collect();
         let launch =
             Sequence { service, built, memory: *memory, inputs, outputs, reports: addresses };
         // SAFETY: the marks order the data and the graph's own memory.
-        if let Err(error) = unsafe { self.launch(&mut state, &mut placed, &launch) } {
-            return needs.withdraw(state, &[placed.lane], &reports).and(Err(error));
+        if let Err(error) = unsafe { self.launch(&mut state, &mut acquired, &launch) } {
+            return needs.withdraw(state, &[acquired.lane], &reports).and(Err(error));
         }
-        let (verdict, end) = (Verdict::new(engine), needs.end_on(&mut state, placed.lane));
+        let (verdict, end) = (Verdict::new(engine), needs.end_on(&mut state, acquired.lane));
         *last_use = end;
-        let writers: Vec<_> = data.iter().map(|party| party.output.clone()).collect();
+        let writers: Vec<_> = data.iter().map(|operand| operand.output.clone()).collect();
         writers.iter().flatten().for_each(|writer| writer.issue(end));
         let subject =
-            Subject::Graph(Box::new(Aftermath { outline: Arc::clone(&self.outline), data }));
+            Subject::Graph(Box::new(IssuedGraph { layout: Arc::clone(&self.layout), data }));
         state.in_flight.add(end, Issued { verdict: Arc::clone(&verdict), reports, subject });
         drop(state);
-        needs.note_uses(&[placed], end, |at| writers[at].as_ref().unwrap_or(&verdict));
+        needs.release_data(&[acquired], end, |at| writers[at].as_ref().unwrap_or(&verdict));
         for Access { datum, .. } in accesses.iter().filter(|it| it.mode == Mode::MayWrite) {
-            needs.residence(datum).note_may_be_unwritten();
+            needs.table(datum).note_may_be_unwritten();
         }
         Ok(verdict)
     }
 
-    /// Makes the driver's graph, or points the one that there is at the data in `placed`.
+    /// Makes the driver's graph, or points the one that there is at the data in `acquired`.
     fn prepare(
         &self,
-        Needs { engine, accesses }: Needs<'_>,
-        placed: &Placed,
+        TaskData { engine, accesses }: TaskData<'_>,
+        acquired: &Acquired,
         may_fail: bool,
     ) -> Result<()> {
-        let (device, outline, mut kept) = (self.device, &*self.outline, self.kept.lock());
-        let Kept { memory, built, .. } = match &mut *kept {
-            Some(kept) => kept,
+        let (device, layout, mut resources) = (self.device, &*self.layout, self.resources.lock());
+        let Resources { memory, built, .. } = match &mut *resources {
+            Some(resources) => resources,
             None => {
-                let bytes = outline.workspace(WORKSPACES) as usize;
+                let bytes = layout.workspace(WORKSPACES) as usize;
                 let (memory, last_use) =
-                    engine.allocate(placed.lane, bytes, &"a plan's scratch memory")?;
-                engine.residents.add_cache(Arc::clone(&self.kept) as _);
-                kept.insert(Kept {
+                    engine.allocate(acquired.lane, bytes, &"a plan's scratch memory")?;
+                engine.evictables.add_cache(Arc::clone(&self.resources) as _);
+                resources.insert(Resources {
                     engine: Arc::clone(engine),
                     device,
                     memory,
@@ -174,17 +175,18 @@ impl Graph {
             }
         };
         let built = &mut built[usize::from(may_fail)];
-        let addresses: Vec<_> = placed.spots.iter().map(|spot| spot.address).collect();
+        let addresses: Vec<_> =
+            acquired.instances.iter().map(|instance| instance.address).collect();
         // The driver may refuse any update of a graph, and then a new one is made.
         built.take_if(|old| old.point_at(&addresses).is_err());
         if built.is_none() {
             let gpu = engine.devices[device].gpu;
-            let build = || Built::new(gpu, outline, *memory, accesses, &addresses, may_fail);
+            let build = || Instantiated::new(gpu, layout, *memory, accesses, &addresses, may_fail);
             match engine.allocate_in_driver(device, build) {
                 Ok(new) => *built = Some(new),
                 Err(error) => {
                     // Otherwise eviction would free it, and take that for progress, at each attempt.
-                    *kept = None;
+                    *resources = None;
                     return Err(error);
                 }
             }
@@ -195,31 +197,31 @@ impl Graph {
     unsafe fn launch(
         &self,
         State { lanes, stopwatch, .. }: &mut State,
-        Placed { lane, marks, .. }: &mut Placed,
+        Acquired { lane, marks, .. }: &mut Acquired,
         Sequence { service, built, memory, inputs, outputs, reports }: &Sequence<'_>,
     ) -> Result<()> {
-        let outline = &self.outline;
-        let _quiet = outline.is_cooperative.then(between_launches);
+        let layout = &self.layout;
+        let _launches = layout.is_cooperative.then(launch_lock);
         lanes.follow(*lane, marks)?;
         let stream = lanes.stream(*lane);
-        if outline.is_cooperative {
+        if layout.is_cooperative {
             follow_last_group(stream, stream.gpu)?;
         }
         let started = stopwatch.start(stream);
         // SAFETY: the caller's contract, and the arguments are as `service.cuh` has them.
         unsafe {
-            if !reports.is_empty() || outline.has_loops {
-                stream.zero(*memory, outline.record(outline.records) as usize)?;
+            if !reports.is_empty() || layout.has_loops {
+                stream.zero(*memory, layout.record(layout.records) as usize)?;
             }
             service.relay(stream, inputs)?;
-            built.instance.launch(stream)?;
+            built.graph.launch(stream)?;
             service.relay(stream, outputs)?;
             if !reports.is_empty() {
-                let words = collecting(memory + outline.record(0), outline.records, reports);
+                let words = collecting(memory + layout.record(0), layout.records, reports);
                 stream.launch(service.collect, one_warp(), &words)?;
             }
         }
-        if outline.is_cooperative {
+        if layout.is_cooperative {
             end_group_on([stream])?;
         }
         let activity = || (Activity { name: self.name.clone(), role: Role::Task(None) }, None);
@@ -231,8 +233,8 @@ impl Graph {
 
 /// What one launch puts on its stream.
 struct Sequence<'a> {
-    service: Service,
-    built: &'a Built,
+    service: ServiceKernels,
+    built: &'a Instantiated,
     memory: u64,
     inputs: Vec<Relay>,
     outputs: Vec<Relay>,

@@ -7,8 +7,10 @@ use smallvec::SmallVec;
 
 use crate::backend::cuda::codegen::Report;
 use crate::backend::cuda::driver::Raw;
-use crate::backend::cuda::memory::{Engine, Marks, Residence, Spot, State, Want, compute_lanes};
-use crate::backend::cuda::streams::{Mark, Reports, Verdict};
+use crate::backend::cuda::memory::{
+    Engine, InstanceRef, InstanceTable, Request, State, SyncPoints, compute_lanes,
+};
+use crate::backend::cuda::streams::{Reports, SyncPoint, Verdict};
 use crate::data::{Access, DatumRef, Mode};
 use crate::error::Result;
 use crate::sync::MutexGuard;
@@ -20,56 +22,56 @@ const EVENT_INTERVAL: u64 = 256;
 const MOST_COMPARED: usize = 32;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Needs<'a> {
+pub(crate) struct TaskData<'a> {
     pub engine: &'a Arc<Engine>,
     pub accesses: &'a [Access],
 }
 
 /// One device's share, on its way to a lane.
-pub(crate) struct Placed {
+pub(crate) struct Acquired {
     pub lane: usize,
-    pub marks: Marks,
+    pub marks: SyncPoints,
     /// One for each access.
-    pub spots: SmallVec<[Spot; 4]>,
+    pub instances: SmallVec<[InstanceRef; 4]>,
 }
 
 /// For each access that reads, the task that wrote the datum if its verdict is still out.
 pub(super) type Producers = SmallVec<[Option<Arc<Verdict>>; 6]>;
 
-impl<'a> Needs<'a> {
-    pub fn residence(self, datum: &DatumRef) -> &Residence {
-        Residence::of(datum, self.engine)
+impl<'a> TaskData<'a> {
+    pub fn table(self, datum: &DatumRef) -> &InstanceTable {
+        InstanceTable::of(datum, self.engine)
     }
 
     /// Fails if an input is known to be poisoned.
     pub fn producers(self) -> Result<Producers> {
         let producer = |Access { datum, mode }: &Access| match mode {
-            Mode::Patch => self.residence(datum).check_patched(),
-            _ if mode.reads() => self.residence(datum).check_input(),
+            Mode::Patch => self.table(datum).check_patched(),
+            _ if mode.reads() => self.table(datum).check_input(),
             _ => Ok(None),
         };
         self.accesses.iter().map(producer).collect()
     }
 
-    /// With no `wants`, the device needs all of each datum.
-    pub fn place(self, device: usize, wants: &[Want], ticket: u64) -> Result<Placed> {
-        let want = |at| wants.get(at).copied().unwrap_or(Want::whole(device));
-        let (mut marks, mut found) = (Marks::new(), SmallVec::<[_; 6]>::new());
+    /// With no `requests`, the device needs all of each datum.
+    pub fn place(self, device: usize, requests: &[Request], ticket: u64) -> Result<Acquired> {
+        let want = |at| requests.get(at).copied().unwrap_or(Request::whole(device));
+        let (mut marks, mut found) = (SyncPoints::new(), SmallVec::<[_; 6]>::new());
         for (at, Access { datum, mode }) in self.accesses.iter().enumerate() {
-            found.push(self.residence(datum).prepare((want(at), *mode), ticket, &mut marks)?);
+            found.push(self.table(datum).prepare((want(at), *mode), ticket, &mut marks)?);
         }
-        let (lane, mut spots) = (self.choose_lane(device, &marks)?, SmallVec::new());
+        let (lane, mut instances) = (self.choose_lane(device, &marks)?, SmallVec::new());
         for (at, (Access { datum, .. }, found)) in self.accesses.iter().zip(found).enumerate() {
             let wanted = (want(at), (want(at).device == device).then_some(lane));
-            let allocate = || self.residence(datum).allocate(wanted, ticket, &mut marks);
-            spots.push(found.map_or_else(allocate, Ok)?);
+            let allocate = || self.table(datum).allocate(wanted, ticket, &mut marks);
+            instances.push(found.map_or_else(allocate, Ok)?);
         }
-        Ok(Placed { lane, marks, spots })
+        Ok(Acquired { lane, marks, instances })
     }
 
     /// A task goes behind one that it follows, if that is the last of its lane, and else on the
     /// lane that has gone longest without a task.
-    fn choose_lane(self, device: usize, marks: &[Mark]) -> Result<usize> {
+    fn choose_lane(self, device: usize, marks: &[SyncPoint]) -> Result<usize> {
         let State { lanes, benches, .. } = &mut *self.engine.lock()?;
         let last_tasks = || compute_lanes(device).map(|lane| (benches[lane].last_task, lane));
         let followed = last_tasks().filter(|(last, _)| last.tick > 0 && marks.contains(last)).max();
@@ -108,7 +110,7 @@ impl<'a> Needs<'a> {
     }
 
     /// Makes this the last task of `lane`.
-    pub fn end_on(self, state: &mut State, lane: usize) -> Mark {
+    pub fn end_on(self, state: &mut State, lane: usize) -> SyncPoint {
         let (end, bench) = (state.lanes.mark(lane), &mut state.benches[lane]);
         bench.last_task = end;
         bench.last_accesses =
@@ -117,18 +119,19 @@ impl<'a> Needs<'a> {
     }
 
     /// `writer` gives the verdict on what an access writes.
-    pub fn note_uses<'v>(
+    pub fn release_data<'v>(
         self,
-        placed: &[Placed],
-        end: Mark,
+        acquired: &[Acquired],
+        end: SyncPoint,
         writer: impl Fn(usize) -> &'v Arc<Verdict>,
     ) {
         for (at, Access { datum, mode }) in self.accesses.iter().enumerate() {
-            let (residence, spots) = (self.residence(datum), placed.iter().map(|it| it.spots[at]));
+            let (residence, instances) =
+                (self.table(datum), acquired.iter().map(|it| it.instances[at]));
             if mode.writes() {
-                residence.note_writes(spots, writer(at), end);
+                residence.note_writes(instances, writer(at), end);
             } else {
-                residence.note_reads(spots, end);
+                residence.note_reads(instances, end);
             }
         }
     }
@@ -147,7 +150,7 @@ impl<'a> Needs<'a> {
                 // SAFETY: the report is this task's, and kernels only poll the word.
                 unsafe { (&raw mut (*report.0).abort).write_volatile(1) };
             }
-            let ends: Marks = lanes.iter().map(|&lane| state.lanes.mark(lane)).collect();
+            let ends: SyncPoints = lanes.iter().map(|&lane| state.lanes.mark(lane)).collect();
             drop(state);
             ends.into_iter().try_for_each(|end| self.engine.wait(end))?;
             state = self.engine.lock()?;

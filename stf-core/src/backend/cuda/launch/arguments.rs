@@ -25,25 +25,25 @@ pub(crate) struct Arguments {
 
 /// The addresses of a lane's `Control`, and of its workspace.
 #[derive(Clone, Copy)]
-pub(crate) struct Furniture {
+pub(crate) struct Workspace {
     pub control: u64,
     pub workspace: u64,
 }
 
 /// What differs from one launch of a part to the next, apart from the data.
-pub(crate) struct Frame {
+pub(crate) struct TaskHeader {
     pub serial: u64,
     pub report: u64,
     pub abort: u64,
-    pub own: Furniture,
-    pub home: Furniture,
+    pub own: Workspace,
+    pub home: Workspace,
     /// The address of a `SystemBarrier`, which only a launch on several devices needs.
     pub system_barrier: u64,
 }
 
-impl Frame {
+impl TaskHeader {
     /// For a kernel that has no other parts, so its own report has the abort word.
-    pub fn on_one_device(serial: u64, report: u64, own: Furniture) -> Self {
+    pub fn on_one_device(serial: u64, report: u64, own: Workspace) -> Self {
         Self { serial, report, abort: report, own, home: own, system_barrier: 0 }
     }
 }
@@ -113,7 +113,7 @@ impl LaunchPlan {
     pub(crate) fn encode(
         &self,
         part: &Part,
-        Frame { serial, report, abort, own, home, system_barrier }: Frame,
+        TaskHeader { serial, report, abort, own, home, system_barrier }: TaskHeader,
         stamp: impl Fn(usize) -> [u64; 3],
         address: impl Fn(usize) -> u64,
     ) -> Words {

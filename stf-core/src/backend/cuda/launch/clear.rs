@@ -7,15 +7,15 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::acquire::{Needs, Placed, Producers};
+use super::acquire::{Acquired, Producers, TaskData};
 use crate::backend::cuda::driver::{Function, Wipe};
-use crate::backend::cuda::memory::Spot;
+use crate::backend::cuda::memory::InstanceRef;
 use crate::backend::cuda::streams::Lanes;
 use crate::data::{Mode, Replicas};
 use crate::error::Result;
 
 /// An access whose producer may yet turn out to have failed.
-struct Doubt {
+struct Clear {
     access: usize,
     /// The stamp that the failure would leave.
     failed: u64,
@@ -24,16 +24,16 @@ struct Doubt {
 }
 
 /// The old contents that a task keeps where it does not write.
-pub(crate) struct Kept(SmallVec<[Doubt; 2]>);
+pub(crate) struct Clears(SmallVec<[Clear; 2]>);
 
-impl Kept {
+impl Clears {
     /// Drops those that are known to be poisoned. A task on several `devices` first waits for the
     /// producers, since a failure stamps only the device on which it has happened.
-    pub fn new(needs: Needs<'_>, devices: Range<usize>) -> Result<Self> {
+    pub fn new(needs: TaskData<'_>, devices: Range<usize>) -> Result<Self> {
         let mut doubts = SmallVec::new();
         for (access, it) in needs.accesses.iter().enumerate().filter(|it| it.1.mode == Mode::Write)
         {
-            let residence = needs.residence(&it.datum);
+            let residence = needs.table(&it.datum);
             if needs.engine.is_described() {
                 continue;
             }
@@ -42,7 +42,7 @@ impl Kept {
             }
             if let Some(failed) = residence.check_kept() {
                 let kernel = needs.engine.service_kernels(devices.start)?.wipe;
-                doubts.push(Doubt { access, failed, bytes: it.datum.bytes(), kernel });
+                doubts.push(Clear { access, failed, bytes: it.datum.bytes(), kernel });
             }
         }
         Ok(Self(doubts))
@@ -50,7 +50,7 @@ impl Kept {
 
     /// For one of the flow's own copies, which runs even if an input fails. Each input that may is
     /// cleared then, so that the output holds only good elements and zeros.
-    pub fn for_copy(needs: Needs<'_>, device: usize, producers: &Producers) -> Result<Self> {
+    pub fn for_copy(needs: TaskData<'_>, device: usize, producers: &Producers) -> Result<Self> {
         let mut doubts = SmallVec::new();
         for (access, (it, producer)) in needs.accesses.iter().zip(producers).enumerate() {
             if let Some(producer) = producer.as_ref().filter(|it| !it.leaves_contents())
@@ -58,7 +58,7 @@ impl Kept {
                 && !needs.engine.is_described()
             {
                 let kernel = needs.engine.service_kernels(device)?.wipe;
-                doubts.push(Doubt { access, failed, bytes: it.datum.bytes(), kernel });
+                doubts.push(Clear { access, failed, bytes: it.datum.bytes(), kernel });
             }
         }
         Ok(Self(doubts))
@@ -68,14 +68,14 @@ impl Kept {
     ///
     /// # Safety
     ///
-    /// It is the turn of the task, and `placed` is its first device.
-    pub unsafe fn wipe(&self, lanes: &mut Lanes, placed: &mut Placed) -> Result<()> {
-        for &Doubt { access, failed, bytes, kernel } in &self.0 {
-            lanes.follow(placed.lane, &mut placed.marks)?;
-            let Spot { stamp, address, .. } = placed.spots[access];
+    /// It is the turn of the task, and `acquired` is its first device.
+    pub unsafe fn wipe(&self, lanes: &mut Lanes, acquired: &mut Acquired) -> Result<()> {
+        for &Clear { access, failed, bytes, kernel } in &self.0 {
+            lanes.follow(acquired.lane, &mut acquired.marks)?;
+            let InstanceRef { stamp, address, .. } = acquired.instances[access];
             let words = Wipe { stamp, failed, bytes, address }.words();
-            // SAFETY: only a task on one device has doubts, so the spot holds all of the datum.
-            unsafe { lanes.stream(placed.lane).launch(kernel, Wipe::dimensions(), &words) }?;
+            // SAFETY: only a task on one device has doubts, so the instance holds all of the datum.
+            unsafe { lanes.stream(acquired.lane).launch(kernel, Wipe::dimensions(), &words) }?;
         }
         Ok(())
     }

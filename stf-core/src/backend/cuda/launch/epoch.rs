@@ -7,12 +7,12 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::{iter, slice, thread};
 
-use super::arguments::{Frame, Furniture};
+use super::arguments::{TaskHeader, Workspace};
 use super::issue::CONTROL_BYTES;
-use super::lease::{Premises, Tenant};
+use super::lease::{StreamLease, Tenant};
 use super::plan::LaunchPlan;
 use crate::backend::cuda::codegen::Report;
-use crate::backend::cuda::driver::{Pinned, between_launches, extend_group_to, follow_last_group};
+use crate::backend::cuda::driver::{Pinned, extend_group_to, follow_last_group, launch_lock};
 use crate::backend::cuda::memory::Engine;
 use crate::comm::{Epoch, FIRST_WINDOW, Grounds, Network, WORKSPACE};
 use crate::data::{Access, Datum, Mode};
@@ -33,8 +33,8 @@ pub(crate) struct EpochJob<'a> {
 }
 
 /// All that the kernel needs is allocated before any rank launches, since that may wait for kernels.
-struct Camp<'a> {
-    premises: Premises<'a>,
+struct EpochMemory<'a> {
+    lease: StreamLease<'a>,
     /// The report, the link on its way to the GPU, the service memory, and then each window.
     pinned: Pinned,
     offsets: Vec<usize>,
@@ -43,16 +43,16 @@ struct Camp<'a> {
     control: u64,
 }
 
-impl Drop for Camp<'_> {
+impl Drop for EpochMemory<'_> {
     fn drop(&mut self) {
-        if self.premises.settle().is_ok() {
+        if self.lease.settle().is_ok() {
             // SAFETY: the stream is idle, and the epoch has ended, so no other rank uses it.
             unsafe { self.pinned.free() };
         }
     }
 }
 
-impl Camp<'_> {
+impl EpochMemory<'_> {
     fn part(&self, at: usize) -> *mut u8 {
         self.pinned.start().wrapping_add(self.offsets[at])
     }
@@ -71,45 +71,45 @@ impl EpochJob<'_> {
         let others =
             Vec::from_iter(self.accesses.iter().copied().filter(|it| it.mode != Mode::Remote));
         // SAFETY: the caller's contract.
-        let camp = match brought.and_then(|()| unsafe { self.pitch(&others) }) {
-            Ok(camp) => camp,
+        let memory = match brought.and_then(|()| unsafe { self.pitch(&others) }) {
+            Ok(memory) => memory,
             Err(error) => return Epoch::run(self.network, self.label, Err(error), &mut |_| Ok(())),
         };
-        let copies = || self.windows().zip((3..).map(|at| camp.part(at)));
+        let copies = || self.windows().zip((3..).map(|at| memory.part(at)));
         // SAFETY: each window has room in the pinned memory, which only the epoch uses while it lasts.
         unsafe {
             copies().for_each(|(datum, copy)| copy.copy_from(datum.start(), datum.bytes()));
             let (ranks, mut starts) = (self.network.ranks(), copies().map(|it| it.1));
-            let service = (camp.part(2), Grounds::service_bytes(ranks, self.accesses));
+            let service = (memory.part(2), Grounds::service_bytes(ranks, self.accesses));
             let start = |_: &Datum| starts.next().expect("there is one for each");
             let grounds = Grounds::new(service, ranks, self.accesses, start, true);
             Epoch::run(self.network, self.label, Ok(grounds), &mut |epoch| {
-                self.launch(&camp, epoch)
+                self.launch(&memory, epoch)
             })?;
             copies().for_each(|(datum, copy)| copy.copy_to(datum.start(), datum.bytes()));
         }
         Ok(())
     }
 
-    unsafe fn pitch<'a>(&'a self, accesses: &'a [Access]) -> Result<Camp<'a>> {
+    unsafe fn pitch<'a>(&'a self, accesses: &'a [Access]) -> Result<EpochMemory<'a>> {
         let Self { engine, plan, label, .. } = *self;
         let tenant = Tenant { engine, device: plan.parts[0].device, label, accesses };
         // SAFETY: the contract of `run`.
-        let mut premises = unsafe { Premises::enter(tenant) }?;
+        let mut lease = unsafe { StreamLease::enter(tenant) }?;
         let ranks = self.network.ranks();
         let link_bytes = 8 * (LINK_WORDS + ranks * (FIRST_WINDOW + self.windows().count()));
         let link_bytes = link_bytes.next_multiple_of(ALIGNMENT);
         let bytes = CONTROL_BYTES.next_multiple_of(ALIGNMENT) + link_bytes + plan.workspace_bytes;
-        let control = premises.allocate(bytes, "a kernel with remote accesses")?;
+        let control = lease.allocate(bytes, "a kernel with remote accesses")?;
         // SAFETY: it has just been allocated.
-        unsafe { premises.stream.zero(control, CONTROL_BYTES) }?;
+        unsafe { lease.stream.zero(control, CONTROL_BYTES) }?;
         let sizes = [size_of::<Report>(), link_bytes, Grounds::service_bytes(ranks, self.accesses)];
         let mut offsets = vec![0];
         for size in sizes.into_iter().chain(self.windows().map(Datum::bytes)) {
             offsets.push(offsets[offsets.len() - 1] + size.next_multiple_of(ALIGNMENT));
         }
-        let pinned = Pinned::zeroed(premises.stream.gpu, offsets[offsets.len() - 1])?;
-        Ok(Camp { premises, pinned, offsets, link_bytes, control })
+        let pinned = Pinned::zeroed(lease.stream.gpu, offsets[offsets.len() - 1])?;
+        Ok(EpochMemory { lease, pinned, offsets, link_bytes, control })
     }
 
     /// A `Link`. Its table has 0 for the windows of a rank that is not addressable.
@@ -134,26 +134,26 @@ impl EpochJob<'_> {
         head.into_iter().chain((0..terms.ranks).flat_map(of_rank))
     }
 
-    unsafe fn launch(&self, camp: &Camp<'_>, epoch: &Epoch) -> Result<()> {
-        let (plan, Camp { premises, link_bytes, control, .. }) = (self.plan, camp);
+    unsafe fn launch(&self, memory: &EpochMemory<'_>, epoch: &Epoch) -> Result<()> {
+        let (plan, EpochMemory { lease, link_bytes, control, .. }) = (self.plan, memory);
         let (link, report) =
-            (control + CONTROL_BYTES.next_multiple_of(ALIGNMENT) as u64, camp.part(0));
+            (control + CONTROL_BYTES.next_multiple_of(ALIGNMENT) as u64, memory.part(0));
         // SAFETY: the first has room for the link, and a report starts with its abort word.
         let (staged, abort) = unsafe {
             (
-                slice::from_raw_parts_mut(camp.part(1).cast(), link_bytes / 8),
+                slice::from_raw_parts_mut(memory.part(1).cast(), link_bytes / 8),
                 AtomicU64::from_ptr(report.cast()),
             )
         };
         staged.iter_mut().zip(Self::link(epoch)).for_each(|(word, value)| *word = value);
 
-        let mut others = premises.addresses.iter();
+        let mut others = lease.addresses.iter();
         let address =
             |it: &Access| if it.mode == Mode::Remote { Some(&link) } else { others.next() };
         let addresses = Vec::from_iter(self.accesses.iter().filter_map(address));
-        let own = Furniture { control: *control, workspace: link + *link_bytes as u64 };
-        let frame = Frame::on_one_device(1, report.expose_provenance() as u64, own);
-        let words = plan.encode(&plan.parts[0], frame, |_| [0; 3], |at| *addresses[at]);
+        let own = Workspace { control: *control, workspace: link + *link_bytes as u64 };
+        let header = TaskHeader::on_one_device(1, report.expose_provenance() as u64, own);
+        let words = plan.encode(&plan.parts[0], header, |_| [0; 3], |at| *addresses[at]);
 
         let has_ended = AtomicBool::new(false);
         let serve = || {
@@ -174,9 +174,9 @@ impl EpochJob<'_> {
                 }
             };
             // SAFETY: the arguments are laid out as the kernel expects, and the task has its memory.
-            let enqueued = unsafe { self.enqueue(camp, epoch, link, &words) };
+            let enqueued = unsafe { self.enqueue(memory, epoch, link, &words) };
             enqueued.as_ref().err().inspect(|error| epoch.fail(error));
-            let settled = premises.settle();
+            let settled = lease.settle();
             has_ended.store(true, Release);
             proxy.thread().unpark();
             settled.and(enqueued)
@@ -194,16 +194,16 @@ impl EpochJob<'_> {
     /// `words` are the kernel's arguments, `link` has room for the link, and the task has its memory.
     unsafe fn enqueue(
         &self,
-        camp: &Camp<'_>,
+        memory: &EpochMemory<'_>,
         epoch: &Epoch,
         link: u64,
         words: &[u64],
     ) -> Result<()> {
-        let (stream, part) = (&camp.premises.stream, &self.plan.parts[0]);
+        let (stream, part) = (&memory.lease.stream, &self.plan.parts[0]);
         let is_group = epoch.has_several_gpu_ranks();
         let prepare = || {
             // SAFETY: the caller's contract.
-            unsafe { stream.upload(link, camp.part(1), camp.link_bytes) }?;
+            unsafe { stream.upload(link, memory.part(1), memory.link_bytes) }?;
             if is_group { follow_last_group(stream, stream.gpu) } else { Ok(()) }
         };
         // SAFETY: the caller's contract.
@@ -215,6 +215,6 @@ impl EpochJob<'_> {
             }
             if is_group { extend_group_to(stream) } else { Ok(()) }
         };
-        epoch.in_step_with_gpu_ranks(between_launches, &[&prepare, &launch, &finish])
+        epoch.in_step_with_gpu_ranks(launch_lock, &[&prepare, &launch, &finish])
     }
 }

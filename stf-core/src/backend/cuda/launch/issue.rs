@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::acquire::{Needs, Placed, Producers};
-use super::arguments::{Frame, Furniture, Words};
-use super::clear::Kept;
+use super::acquire::{Acquired, Producers, TaskData};
+use super::arguments::{TaskHeader, Words, Workspace};
+use super::clear::Clears;
 use super::plan::LaunchPlan;
 use crate::backend::cuda::codegen::{Report, Reporter};
 use crate::backend::cuda::driver::{
-    Decision, Dimensions, Function, Link, between_launches, end_group_on, follow_last_group,
+    Decision, Dimensions, Function, Link, end_group_on, follow_last_group, launch_lock,
 };
 use crate::backend::cuda::memory::{
-    Bench, Marks, Residence, State, compute_lanes, device_of, lane_name,
+    Bench, InstanceTable, State, SyncPoints, compute_lanes, device_of, lane_name,
 };
 use crate::backend::cuda::streams::{Issued, IssuedTask, Lanes, Reports, Subject, Verdict};
 use crate::data::{Access, Mode};
@@ -63,7 +63,10 @@ impl Job<'_> {
         let is_large_input =
             |access: &&Access| access.mode.fetches() && access.datum.bytes() > QUICK_UPLOAD;
         !may_wait
-            && accesses.iter().filter(is_large_input).all(|it| Residence::is_on_a_device(&it.datum))
+            && accesses
+                .iter()
+                .filter(is_large_input)
+                .all(|it| InstanceTable::is_on_a_device(&it.datum))
     }
 
     pub(crate) fn activity(&self, role: Role) -> Activity {
@@ -75,30 +78,31 @@ impl Job<'_> {
     /// It is the turn of a task with the accesses, whose data is like that of the plan's arguments.
     pub unsafe fn issue(&self, plan: &LaunchPlan) -> Result<()> {
         let Self { accesses, verdict, .. } = *self;
-        let needs = Needs { engine: verdict.engine(), accesses };
+        let needs = TaskData { engine: verdict.engine(), accesses };
         let producers = needs.producers()?;
         let failure_stamp = |at: usize| producers[at].as_ref()?.failure_stamp();
         if !plan.may_fail && (0..accesses.len()).all(|at| failure_stamp(at).is_none()) {
             verdict.rule_out_failure();
         }
-        let kept = Kept::new(needs, plan.devices())?;
-        let (_room, mut placed) = needs.engine.with_room(accesses, |ticket| {
-            let mut placed = SmallVec::<[_; 1]>::new();
+        let clears = Clears::new(needs, plan.devices())?;
+        let (_guard, mut acquired) = needs.engine.with_memory(accesses, |ticket| {
+            let mut acquired = SmallVec::<[_; 1]>::new();
             for part in &plan.parts {
-                let own = needs.place(part.device, &part.wants, ticket)?;
-                needs.engine.furnish(own.lane, CONTROL_BYTES, plan.workspace_bytes)?;
-                placed.push(own);
+                let own = needs.place(part.device, &part.requests, ticket)?;
+                needs.engine.grow_workspace(own.lane, CONTROL_BYTES, plan.workspace_bytes)?;
+                acquired.push(own);
             }
-            Ok(placed)
+            Ok(acquired)
         })?;
-        let (mut state, reports) = needs.take_reports(placed.len())?;
+        let (mut state, reports) = needs.take_reports(acquired.len())?;
         let furniture = |at: usize| {
-            let bench = &state.benches[placed[at].lane];
-            Furniture { control: bench.control, workspace: bench.workspace.0 }
+            let bench = &state.benches[acquired[at].lane];
+            Workspace { control: bench.control, workspace: bench.workspace.0 }
         };
         let mut arguments = SmallVec::<[Words; 1]>::new();
-        for (at, (part, Placed { spots, .. })) in plan.parts.iter().zip(&placed).enumerate() {
-            let frame = Frame {
+        for (at, (part, Acquired { instances, .. })) in plan.parts.iter().zip(&acquired).enumerate()
+        {
+            let header = TaskHeader {
                 serial: verdict.serial,
                 report: reports[at].0.expose_provenance() as u64,
                 abort: (reports[0].0.expose_provenance() + offset_of!(Report, abort)) as u64,
@@ -106,17 +110,17 @@ impl Job<'_> {
                 home: furniture(if plan.uses_home() { 0 } else { at }),
                 system_barrier: match plan.weakest_link {
                     Link::Atomics => furniture(0).control,
-                    _ => needs.engine.system_barrier_on_host(placed[0].lane),
+                    _ => needs.engine.system_barrier_on_host(acquired[0].lane),
                 },
             };
             let stamp = |at: usize| {
                 let producer = failure_stamp(at).unwrap_or(0);
-                [spots[at].stamp, producer, accesses[at].mode.writes().into()]
+                [instances[at].stamp, producer, accesses[at].mode.writes().into()]
             };
-            let mut words = plan.encode(part, frame, stamp, |at| spots[at].address);
-            if !part.wants.is_empty() {
+            let mut words = plan.encode(part, header, stamp, |at| instances[at].address);
+            if !part.requests.is_empty() {
                 plan.set_windows(&mut words, |at| {
-                    spots[at].held.window(spots[at].wanted, &accesses[at].datum)
+                    instances[at].held.window(instances[at].wanted, &accesses[at].datum)
                 });
             }
             if !plan.rows.is_empty() {
@@ -128,29 +132,30 @@ impl Job<'_> {
         let mut has_launched = false;
         // SAFETY: the arguments are laid out as the kernel expects, and the marks order its memory.
         let launched = unsafe {
-            kept.wipe(&mut state.lanes, &mut placed[0]).and_then(|()| {
-                self.launch(plan, &mut state, &mut placed, &arguments, &mut has_launched)
+            clears.wipe(&mut state.lanes, &mut acquired[0]).and_then(|()| {
+                self.launch(plan, &mut state, &mut acquired, &arguments, &mut has_launched)
             })
         };
         if let Err(error) = launched {
-            let lanes: Vec<_> = placed.iter().filter(|_| has_launched).map(|it| it.lane).collect();
+            let lanes: Vec<_> =
+                acquired.iter().filter(|_| has_launched).map(|it| it.lane).collect();
             return needs.withdraw(state, &lanes, &reports).and(Err(error));
         }
-        self.conclude(needs, state, &placed, reports, producers, Some(plan.reporter));
+        self.conclude(needs, state, &acquired, reports, producers, Some(plan.reporter));
         Ok(())
     }
 
     /// For a task that is on its streams, and ends on the first.
     pub(crate) fn conclude(
         &self,
-        needs: Needs<'_>,
+        needs: TaskData<'_>,
         mut state: MutexGuard<'_, State>,
-        placed: &[Placed],
+        acquired: &[Acquired],
         reports: Reports,
         producers: Producers,
         reporter: Option<Reporter>,
     ) {
-        let end = needs.end_on(&mut state, placed[0].lane);
+        let end = needs.end_on(&mut state, acquired[0].lane);
         let inputs = producers.into_iter().zip(self.accesses);
         let inputs = inputs
             .filter_map(|(producer, access)| Some((producer?, access.datum.naming())))
@@ -158,7 +163,7 @@ impl Job<'_> {
         let subject = Subject::Task(IssuedTask { label: self.label.clone(), reporter, inputs });
         state.in_flight.add(end, Issued { verdict: Arc::clone(self.verdict), reports, subject });
         drop(state);
-        needs.note_uses(placed, end, |_| self.verdict);
+        needs.release_data(acquired, end, |_| self.verdict);
     }
 
     /// The other parts start after the home lane's last task, whose bench they use, and the home
@@ -167,16 +172,16 @@ impl Job<'_> {
         &self,
         plan: &LaunchPlan,
         State { lanes, benches, stopwatch, .. }: &mut State,
-        placed: &mut [Placed],
+        acquired: &mut [Acquired],
         arguments: &[Words],
         has_launched: &mut bool,
     ) -> Result<()> {
-        let cooperative = plan.is_cooperative().then(between_launches);
-        let (home, mut start, mut started) = (placed[0].lane, None, SmallVec::<[_; 1]>::new());
+        let cooperative = plan.is_cooperative().then(launch_lock);
+        let (home, mut start, mut started) = (acquired[0].lane, None, SmallVec::<[_; 1]>::new());
         if cooperative.is_some() {
-            hold_until_all_can_start(lanes, benches, placed)?;
+            hold_until_all_can_start(lanes, benches, acquired)?;
         }
-        for Placed { lane, marks, .. } in placed.iter_mut() {
+        for Acquired { lane, marks, .. } in acquired.iter_mut() {
             marks.extend(start);
             lanes.follow(*lane, marks)?;
             if cooperative.is_some() {
@@ -188,24 +193,24 @@ impl Job<'_> {
         }
         // No event comes between the launches: in a hardware queue that two streams share, it
         // would hold back a part that an earlier one is waiting for.
-        for ((part, placed), words) in plan.parts.iter().zip(&*placed).zip(arguments) {
+        for ((part, acquired), words) in plan.parts.iter().zip(&*acquired).zip(arguments) {
             // SAFETY: the caller's contract.
-            unsafe { lanes.stream(placed.lane).launch(part.loaded.run, part.dimensions, words) }?;
+            unsafe { lanes.stream(acquired.lane).launch(part.loaded.run, part.dimensions, words) }?;
             *has_launched = true;
-            let lane = placed.lane;
+            let lane = acquired.lane;
             lanes.note(|| Decision::Launch {
                 lane: lane_name(lane),
                 grid: part.dimensions.to_string(),
             });
         }
         if cooperative.is_some() {
-            end_group_on(placed.iter().map(|placed| lanes.stream(placed.lane)))?;
+            end_group_on(acquired.iter().map(|acquired| lanes.stream(acquired.lane)))?;
         }
-        let mut others = Marks::new();
-        for (placed, started) in placed[1..].iter().zip(started.drain(1..)) {
-            stopwatch.stop(started, lanes, placed.lane, &|| (self.activity(Role::Share), None));
-            benches[placed.lane].last_task = lanes.mark(placed.lane);
-            others.push(benches[placed.lane].last_task);
+        let mut others = SyncPoints::new();
+        for (acquired, started) in acquired[1..].iter().zip(started.drain(1..)) {
+            stopwatch.stop(started, lanes, acquired.lane, &|| (self.activity(Role::Share), None));
+            benches[acquired.lane].last_task = lanes.mark(acquired.lane);
+            others.push(benches[acquired.lane].last_task);
         }
         lanes.follow(home, &mut others)?;
         if let Some((finish, dimensions)) = plan.finish() {
@@ -221,11 +226,15 @@ impl Job<'_> {
 
 /// Holds back the first part of a cooperative launch, which the others follow, until no earlier work
 /// is in the way of any. Otherwise it could run out of patience while another part is still queued.
-fn hold_until_all_can_start(lanes: &mut Lanes, benches: &[Bench], placed: &[Placed]) -> Result<()> {
-    let home = placed[0].lane;
-    for Placed { lane, marks, .. } in placed {
+fn hold_until_all_can_start(
+    lanes: &mut Lanes,
+    benches: &[Bench],
+    acquired: &[Acquired],
+) -> Result<()> {
+    let home = acquired[0].lane;
+    for Acquired { lane, marks, .. } in acquired {
         follow_last_group(lanes.stream(home), lanes.stream(*lane).gpu)?;
-        if placed.len() > 1 {
+        if acquired.len() > 1 {
             let kernels = compute_lanes(device_of(*lane)).map(|lane| benches[lane].last_task);
             kernels.chain(marks.iter().copied()).try_for_each(|mark| lanes.hold(home, mark))?;
         }

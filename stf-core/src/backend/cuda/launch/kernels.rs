@@ -15,7 +15,7 @@ use crate::sync::Mutex;
 /// A function that the host has spawned in a scope.
 pub(super) type Root = (TypeId, fn() -> Callee);
 
-type Slot = Mutex<Option<&'static Loaded>>;
+type Slot = Mutex<Option<&'static LoadedKernel>>;
 
 /// It lives as long as the process, like the code that it came from.
 pub(crate) struct Translated {
@@ -24,7 +24,7 @@ pub(crate) struct Translated {
     slots: Mutex<BTreeMap<(Variant, usize), &'static Slot>>,
 }
 
-pub(crate) struct Loaded {
+pub(crate) struct LoadedKernel {
     pub run: Function,
     /// The kernel that merges the reductions if there are any, or that inspects a scope of threads.
     pub second: Option<Function>,
@@ -78,7 +78,7 @@ impl Translated {
         variant: Variant,
         engine: &Engine,
         device: usize,
-    ) -> Result<&'static Loaded> {
+    ) -> Result<&'static LoadedKernel> {
         let gpu = engine.devices[device].gpu;
         let slot: &Slot = self
             .slots
@@ -90,12 +90,16 @@ impl Translated {
             if let Some(loaded) = *slot {
                 return Ok(loaded);
             }
-            Ok(slot.insert(Box::leak(Box::new(Loaded::new(&self.translation, variant, gpu)?))))
+            Ok(slot.insert(Box::leak(Box::new(LoadedKernel::new(
+                &self.translation,
+                variant,
+                gpu,
+            )?))))
         })
     }
 }
 
-impl Loaded {
+impl LoadedKernel {
     fn new(translation: &Translation, variant: Variant, gpu: &'static Gpu) -> Result<Self> {
         let name = &translation.name;
         let second = match translation.spawned.is_empty() {

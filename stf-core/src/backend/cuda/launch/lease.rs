@@ -19,7 +19,7 @@ pub(super) struct Tenant<'a> {
     pub accesses: &'a [Access],
 }
 
-pub(super) struct Premises<'a> {
+pub(super) struct StreamLease<'a> {
     tenant: Tenant<'a>,
     pub stream: Stream,
     event: Event,
@@ -28,7 +28,7 @@ pub(super) struct Premises<'a> {
     allocations: Vec<u64>,
 }
 
-impl<'a> Premises<'a> {
+impl<'a> StreamLease<'a> {
     /// Waits until the data is there, and fails if it is poisoned.
     ///
     /// # Safety
@@ -49,15 +49,15 @@ impl<'a> Premises<'a> {
         // SAFETY: the caller's contract.
         let issued = unsafe { issue.call(&Library { device, body, meter: None }) };
         let addresses = pinned.get().cloned().unwrap_or_default();
-        let premises = Self { tenant, stream, event, addresses, allocations: Vec::new() };
-        issued.and_then(|()| verdict.wait()).map(|()| premises)
+        let lease = Self { tenant, stream, event, addresses, allocations: Vec::new() };
+        issued.and_then(|()| verdict.wait()).map(|()| lease)
     }
 
     pub fn allocate(&mut self, bytes: usize, what: &str) -> Result<u64> {
         let Tenant { engine, device, accesses, .. } = self.tenant;
         let lane = service_lane(device, Service::Copy);
         let allocate = |_| engine.allocate(lane, bytes, &what);
-        let (address, allocated) = engine.with_room(accesses, allocate)?.1;
+        let (address, allocated) = engine.with_memory(accesses, allocate)?.1;
         self.allocations.push(address);
         engine.wait(allocated).map(|()| address)
     }
@@ -69,7 +69,7 @@ impl<'a> Premises<'a> {
     }
 }
 
-impl Drop for Premises<'_> {
+impl Drop for StreamLease<'_> {
     fn drop(&mut self) {
         let Tenant { engine, device, accesses, .. } = self.tenant;
         if self.settle().is_err() {

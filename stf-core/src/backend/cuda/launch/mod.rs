@@ -14,8 +14,8 @@ mod scope;
 mod spread;
 mod tiling;
 
-pub(crate) use self::acquire::{Needs, Placed};
-pub(crate) use self::arguments::{Frame, Furniture};
+pub(crate) use self::acquire::{Acquired, TaskData};
+pub(crate) use self::arguments::{TaskHeader, Workspace};
 pub(crate) use self::epoch::EpochJob;
 pub(crate) use self::issue::{BARRIER_BYTES, CONTROL_BYTES, Job, SYSTEM_BARRIER_BYTES};
 pub(crate) use self::kernels::source;

@@ -6,11 +6,11 @@ use std::time::Duration;
 use smallvec::SmallVec;
 
 use super::arguments::Arguments;
-use super::kernels::{Loaded, translated};
+use super::kernels::{LoadedKernel, translated};
 use super::planner::Planner;
 use crate::backend::cuda::codegen::Reporter;
 use crate::backend::cuda::driver::{Dimensions, Link};
-use crate::backend::cuda::memory::{Engine, Want};
+use crate::backend::cuda::memory::{Engine, Request};
 use crate::data::{Access, DatumRef, RowDeal};
 use crate::error::{Result, bail};
 use crate::hierarchy::{Geometry, LevelSpec, MAX_RANK, Shape, Split};
@@ -66,14 +66,14 @@ pub(crate) struct LaunchPlan {
 /// One device's share.
 pub(crate) struct Part {
     pub device: usize,
-    pub loaded: &'static Loaded,
+    pub loaded: &'static LoadedKernel,
     /// A task with nothing to do still has a block, which passes poison on.
     pub dimensions: Dimensions,
     /// A `Domain` or a `Grid`.
     pub words: SmallVec<[u64; 18]>,
     pub first_partial: usize,
     /// One for each access; or none, if this device needs all of each and is the only one.
-    pub wants: Vec<Want>,
+    pub requests: Vec<Request>,
 }
 
 /// Each with an offset.
@@ -163,7 +163,7 @@ impl LaunchPlan {
 
     /// If it has all its data there too.
     pub fn only_device(&self) -> Option<usize> {
-        self.parts[0].wants.is_empty().then(|| self.parts[0].device)
+        self.parts[0].requests.is_empty().then(|| self.parts[0].device)
     }
 
     /// That of its first device, in words.

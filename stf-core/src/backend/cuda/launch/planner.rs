@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::kernels::{Loaded, Translated};
+use super::kernels::{LoadedKernel, Translated};
 use super::plan::{BLOCK_THREADS, LaunchPlan, Part, ScratchPlace, Target};
 use super::tiling::Tiling;
 use crate::backend::cuda::codegen::{Reporter, Translation, Variant};
@@ -89,13 +89,13 @@ impl<'a> Planner<'a> {
         Ok(Self { engine, kernel, translation, devices, is_confined, epoch_sharers, variant, plan })
     }
 
-    pub fn load(&self, device: usize) -> Result<&'static Loaded> {
+    pub fn load(&self, device: usize) -> Result<&'static LoadedKernel> {
         self.kernel.load(self.variant, self.engine, device)
     }
 
     fn add_part(
         &mut self,
-        loaded: &'static Loaded,
+        loaded: &'static LoadedKernel,
         dimensions: Dimensions,
         words: SmallVec<[u64; 18]>,
     ) {
@@ -110,7 +110,7 @@ impl<'a> Planner<'a> {
             dimensions,
             words,
             first_partial,
-            wants: Vec::new(),
+            requests: Vec::new(),
         });
     }
 

@@ -2,7 +2,7 @@
 
 use super::plan::{LaunchPlan, Target};
 use crate::backend::cuda::driver::Link;
-use crate::backend::cuda::memory::{Engine, Storage, Want};
+use crate::backend::cuda::memory::{Engine, Request, Storage};
 use crate::data::{Access, Holding};
 use crate::error::{Result, bail};
 use crate::hierarchy::Split;
@@ -49,7 +49,7 @@ impl LaunchPlan {
                         "cuda{own} cannot use {name} in the memory of cuda{device} as this kernel must, since their link is missing or lacks atomics: leave out `data_on`"
                     );
                 }
-                part.wants.push(Want { device, holding, storage: Storage::Any });
+                part.requests.push(Request { device, holding, storage: Storage::Any });
             }
         }
         self.keep_shared_data_in_pools(target.engine);
@@ -59,9 +59,11 @@ impl LaunchPlan {
     /// All parts that use a datum on one device have to get the same replica there.
     fn keep_shared_data_in_pools(&mut self, engine: &Engine) {
         let gpu = |device: usize| engine.devices[device].gpu.ordinal;
-        for access in 0..self.parts[0].wants.len() {
-            if self.parts.iter().any(|part| gpu(part.device) != gpu(part.wants[access].device)) {
-                self.parts.iter_mut().for_each(|part| part.wants[access].storage = Storage::Pool);
+        for access in 0..self.parts[0].requests.len() {
+            if self.parts.iter().any(|part| gpu(part.device) != gpu(part.requests[access].device)) {
+                self.parts
+                    .iter_mut()
+                    .for_each(|part| part.requests[access].storage = Storage::Pool);
             }
         }
     }

@@ -5,7 +5,7 @@ use std::fmt::Display;
 
 use super::engine::{Bench, Engine, Service, State, device_of, service_lane};
 use crate::backend::cuda::driver::Gpu;
-use crate::backend::cuda::streams::Mark;
+use crate::backend::cuda::streams::SyncPoint;
 use crate::error::{Error, ErrorKind, Result};
 
 /// For a flow that has `used` that many bytes of the GPU.
@@ -33,7 +33,7 @@ pub(crate) struct Budget {
     /// By address.
     sizes: HashMap<u64, usize>,
     /// Frees that may not have happened yet, oldest first, and their sum. A dry run has none.
-    freeing: Option<(VecDeque<(Mark, usize)>, usize)>,
+    freeing: Option<(VecDeque<(SyncPoint, usize)>, usize)>,
 }
 
 impl Budget {
@@ -48,7 +48,7 @@ impl Budget {
         })
     }
 
-    fn note_free(&mut self, address: u64, mark: Mark) {
+    fn note_free(&mut self, address: u64, mark: SyncPoint) {
         let bytes = self.sizes.remove(&address).unwrap_or(0);
         self.used -= bytes;
         if let Some((frees, sum)) = &mut self.freeing {
@@ -58,7 +58,11 @@ impl Budget {
     }
 
     /// A free that has to happen before that many more bytes fit.
-    fn awaited(&mut self, bytes: usize, is_complete: impl Fn(Mark) -> bool) -> Option<Mark> {
+    fn awaited(
+        &mut self,
+        bytes: usize,
+        is_complete: impl Fn(SyncPoint) -> bool,
+    ) -> Option<SyncPoint> {
         let (frees, sum) = self.freeing.as_mut()?;
         while let Some((_, freed)) = frees.pop_front_if(|(mark, _)| is_complete(*mark)) {
             *sum -= freed;
@@ -81,7 +85,7 @@ impl Engine {
         lane: usize,
         bytes: usize,
         what: &dyn Display,
-    ) -> Result<(u64, Mark)> {
+    ) -> Result<(u64, SyncPoint)> {
         let device = device_of(lane);
         self.reserve(device, bytes, what)?;
         let allocated = self.allocate_reserved(lane, bytes, what);
@@ -124,7 +128,7 @@ impl Engine {
         lane: usize,
         bytes: usize,
         what: &dyn Display,
-    ) -> Result<(u64, Mark)> {
+    ) -> Result<(u64, SyncPoint)> {
         let (device, gpu) = (device_of(lane), self.devices[device_of(lane)].gpu);
         if self.is_described() {
             // Any number will do for an address, if it is that of nothing else.
@@ -171,7 +175,7 @@ impl Engine {
         self.retry_after_trim(device, self.devices[device].gpu.headroom(), attempt)
     }
 
-    /// Like `allocate_in_driver`, and it evicts what it has to. The caller has no `Room`.
+    /// Like `allocate_in_driver`, and it evicts what it has to. The caller has no `EvictionGuard`.
     pub(crate) fn retry_evicting<R>(
         &self,
         device: usize,
@@ -181,11 +185,11 @@ impl Engine {
         if !is_out_of_memory(&outcome) {
             return outcome;
         }
-        Ok(self.with_room_alone(&[], |_| self.allocate_in_driver(device, &attempt))?.1)
+        Ok(self.with_memory_alone(&[], |_| self.allocate_in_driver(device, &attempt))?.1)
     }
 
     /// Gives a lane's bench a zeroed control block, and a workspace of at least that size.
-    pub(crate) fn furnish(
+    pub(crate) fn grow_workspace(
         &self,
         lane: usize,
         control_bytes: usize,
@@ -217,7 +221,7 @@ impl Engine {
     /// # Safety
     ///
     /// `address` came from `allocate`, and has no other uses.
-    pub(crate) unsafe fn release(&self, device: usize, address: u64, uses: &mut [Mark]) {
+    pub(crate) unsafe fn release(&self, device: usize, address: u64, uses: &mut [SyncPoint]) {
         // On the lane of its only user, the memory serves that lane's next task at once.
         let own = uses.first().map(|first| first.lane).filter(|&lane| device_of(lane) == device);
         let own = own.filter(|&lane| uses.iter().all(|mark| mark.lane == lane));

@@ -7,13 +7,13 @@ use std::time::Duration;
 use smallvec::SmallVec;
 
 use super::budget::Budget;
-use super::staging::{Cargo, Staging};
-use super::table::Residents;
+use super::staging::{Staging, Transfer};
+use super::table::Evictables;
 use crate::backend::cuda::driver::{
-    Decision, Event, Gpu, GpuModel, GraphLoops, Handles, Link, Pinned, Stream, link,
+    Decision, Event, Gpu, GpuModel, GraphLoops, Link, Pinned, Stream, VendorHandles, link,
 };
 use crate::backend::cuda::launch::{LaunchPlan, SYSTEM_BARRIER_BYTES};
-use crate::backend::cuda::streams::{InFlight, Lanes, Mark, REPORTS_BYTES, Stopwatch};
+use crate::backend::cuda::streams::{InFlight, Lanes, REPORTS_BYTES, Stopwatch, SyncPoint};
 use crate::error::{Error, Result, TaskLabel};
 use crate::executor::Failures;
 use crate::sync::{Mutex, MutexGuard};
@@ -84,13 +84,13 @@ pub(crate) struct Gpus<'a> {
     pub workers: usize,
 }
 
-/// Locks are taken in this order: a `Room`; a graph's memory; a datum's; a staging buffer's, or that of
-/// the links; a kernel's while it loads; `state`; `between_launches`; the last group's.
+/// Locks are taken in this order: a `EvictionGuard`; a graph's memory; a datum's; a staging buffer's, or that of
+/// the links; a kernel's while it loads; `state`; `launch_lock`; the last group's.
 /// Nothing waits for a GPU while it holds `state`.
 pub(crate) struct Engine {
     pub(crate) devices: Vec<Device>,
-    pub(crate) residents: Residents,
-    pub(crate) handles: Handles,
+    pub(crate) evictables: Evictables,
+    pub(crate) handles: VendorHandles,
     pub failures: Failures,
     pub(crate) patience: Duration,
     journal: Option<Arc<Journal>>,
@@ -119,7 +119,7 @@ pub(crate) struct Bench {
     pub control: u64,
     /// For partial results and scratch memory: an address, and the bytes there.
     pub workspace: (u64, usize),
-    pub last_task: Mark,
+    pub last_task: SyncPoint,
     /// The data of that task, and whether it wrote each.
     pub last_accesses: SmallVec<[(u64, bool); 6]>,
     pub tasks: u64,
@@ -157,8 +157,8 @@ impl Engine {
         let devices = gpus.into_iter().map(device).collect();
         Ok(Arc::new(Self {
             devices,
-            residents: Residents::default(),
-            handles: Handles::default(),
+            evictables: Evictables::default(),
+            handles: VendorHandles::default(),
             failures: Failures::default(),
             patience,
             journal: journal.cloned(),
@@ -180,7 +180,7 @@ impl Engine {
         }
     }
 
-    /// The first call for two GPUs tests their link, and may evict for that. The caller has no `Room`.
+    /// The first call for two GPUs tests their link, and may evict for that. The caller has no `EvictionGuard`.
     pub(crate) fn link(&self, one: usize, other: usize) -> Result<Link> {
         self.retry_evicting(other, || link(self.devices[one].gpu, self.devices[other].gpu))
     }
@@ -237,7 +237,7 @@ impl Engine {
 
     pub(super) fn note_copy(
         &self,
-        Cargo { datum, bytes, .. }: Cargo<'_>,
+        Transfer { datum, bytes, .. }: Transfer<'_>,
         from: Option<usize>,
         to: Option<usize>,
     ) {
@@ -261,9 +261,9 @@ impl Engine {
     pub(crate) fn enqueue<R>(
         &self,
         lane: usize,
-        marks: &mut [Mark],
+        marks: &mut [SyncPoint],
         operation: impl FnOnce(&Stream) -> Result<R>,
-    ) -> Result<(R, Mark)> {
+    ) -> Result<(R, SyncPoint)> {
         let lanes = &mut self.lock()?.lanes;
         lanes.follow(lane, marks)?;
         let result = operation(lanes.stream(lane))?;
@@ -274,10 +274,10 @@ impl Engine {
     pub(super) fn enqueue_copy(
         &self,
         lane: usize,
-        marks: &mut [Mark],
-        Cargo { datum, device, bytes, .. }: Cargo<'_>,
+        marks: &mut [SyncPoint],
+        Transfer { datum, device, bytes, .. }: Transfer<'_>,
         operation: impl FnOnce(&Stream) -> Result<()>,
-    ) -> Result<Mark> {
+    ) -> Result<SyncPoint> {
         let State { lanes, stopwatch, .. } = &mut *self.lock()?;
         lanes.follow(lane, marks)?;
         let started = stopwatch.start(lanes.stream(lane));
@@ -292,20 +292,20 @@ impl Engine {
     }
 
     /// Blocks until `mark` is complete.
-    pub(crate) fn wait(&self, mark: Mark) -> Result<()> {
+    pub(crate) fn wait(&self, mark: SyncPoint) -> Result<()> {
         self.observe(mark, |event| event.synchronize().map(|()| true)).map(drop)
     }
 
     /// Like `wait`, for a thread that must leave its core to others.
-    pub(crate) fn sleep_until(&self, mark: Mark) -> Result<()> {
+    pub(crate) fn sleep_until(&self, mark: SyncPoint) -> Result<()> {
         self.observe(mark, |event| event.sleep().map(|()| true)).map(drop)
     }
 
-    pub(crate) fn is_complete(&self, mark: Mark) -> Result<bool> {
+    pub(crate) fn is_complete(&self, mark: SyncPoint) -> Result<bool> {
         self.observe(mark, Event::is_complete)
     }
 
-    fn observe(&self, mark: Mark, ask: impl FnOnce(&Event) -> Result<bool>) -> Result<bool> {
+    fn observe(&self, mark: SyncPoint, ask: impl FnOnce(&Event) -> Result<bool>) -> Result<bool> {
         let mut state = self.lock()?;
         if state.lanes.is_complete(mark) {
             return Ok(true);

@@ -8,4 +8,6 @@ mod table;
 pub(crate) use self::engine::{
     Bench, Engine, Gpus, Service, State, compute_lanes, device_of, lane_name, service_lane, track,
 };
-pub(crate) use self::table::{Cache, Marks, Residence, Room, Spot, Storage, Want};
+pub(crate) use self::table::{
+    Cache, EvictionGuard, InstanceRef, InstanceTable, Request, Storage, SyncPoints,
+};

@@ -7,9 +7,9 @@ use std::ops::Range;
 use std::{slice, thread};
 
 use super::engine::{Engine, Service, service_lane};
-use super::table::Marks;
+use super::table::SyncPoints;
 use crate::backend::cuda::driver::Pinned;
-use crate::backend::cuda::streams::Mark;
+use crate::backend::cuda::streams::SyncPoint;
 use crate::data::Datum;
 use crate::error::Result;
 use crate::sync::Mutex;
@@ -28,7 +28,7 @@ const LEAST_SHARE: usize = 16 << 20;
 pub(crate) struct Staging {
     memory: Option<Pinned>,
     /// The parts that copies may still be using, oldest first.
-    in_use: VecDeque<(Range<usize>, Mark)>,
+    in_use: VecDeque<(Range<usize>, SyncPoint)>,
 }
 
 impl Staging {
@@ -53,7 +53,7 @@ impl Staging {
         let next = self.in_use.back().map_or(0, |(last, _)| last.end.next_multiple_of(256));
         let room = if next + bytes <= RING { next..next + bytes } else { 0..bytes };
         let overlaps =
-            |(used, _): &(Range<usize>, Mark)| used.start < room.end && room.start < used.end;
+            |(used, _): &(Range<usize>, SyncPoint)| used.start < room.end && room.start < used.end;
         // All are on one lane, so those before a complete one are complete too.
         let too_many = self.in_use.len().checked_sub(MAX_COPIES).map(|_| MAX_COPIES / 2);
         if let Some(last) = self.in_use.iter().rposition(overlaps).max(too_many) {
@@ -74,7 +74,7 @@ impl Staging {
 
 /// Bytes of a datum in a device's memory, which are being copied.
 #[derive(Clone, Copy)]
-pub(crate) struct Cargo<'a> {
+pub(crate) struct Transfer<'a> {
     pub datum: &'a Datum,
     pub device: usize,
     pub address: u64,
@@ -116,13 +116,13 @@ impl Engine {
     /// `from` holds the bytes, the device has room for them, and `uses` are all its earlier uses.
     pub(crate) unsafe fn upload(
         &self,
-        cargo @ Cargo { device, address, bytes, .. }: Cargo<'_>,
+        transfer @ Transfer { device, address, bytes, .. }: Transfer<'_>,
         from: *const u8,
-        uses: &mut [Mark],
-        written: &mut Mark,
+        uses: &mut [SyncPoint],
+        written: &mut SyncPoint,
     ) -> Result<()> {
         let (rings, lane) = (&self.devices[device].uploads, service_lane(device, Service::Upload));
-        self.note_copy(cargo, None, Some(device));
+        self.note_copy(transfer, None, Some(device));
         if self.is_described() {
             return self.enqueue(lane, uses, |_| Ok(())).map(|((), mark)| *written = mark);
         }
@@ -130,7 +130,7 @@ impl Engine {
         let from = unsafe { slice::from_raw_parts(from, bytes) };
         let (share, written) = (share_of(bytes, rings.len()), Mutex::new(written));
         share_out(from.chunks(share).zip(rings).enumerate(), |(index, (from, ring))| {
-            let (mut ring, mut uses) = (ring.lock(), Marks::from_slice(uses));
+            let (mut ring, mut uses) = (ring.lock(), SyncPoints::from_slice(uses));
             let start = address + (index * share) as u64;
             for (at, chunk) in (start..).step_by(CHUNK).zip(from.chunks(CHUNK)) {
                 let (room, staged) = ring.claim(self, device, chunk.len())?;
@@ -140,7 +140,7 @@ impl Engine {
                     self.enqueue_copy(
                         lane,
                         &mut uses,
-                        Cargo { bytes: chunk.len(), ..cargo },
+                        Transfer { bytes: chunk.len(), ..transfer },
                         |stream| stream.upload(at, staged, chunk.len()),
                     )?
                 };
@@ -165,13 +165,13 @@ impl Engine {
     /// `to` has room for them, which nothing else uses.
     pub(crate) unsafe fn download(
         &self,
-        cargo @ Cargo { device, address, bytes, .. }: Cargo<'_>,
+        transfer @ Transfer { device, address, bytes, .. }: Transfer<'_>,
         to: *mut u8,
-        written: Mark,
+        written: SyncPoint,
     ) -> Result<()> {
         // Waiting here rather than on the lane keeps that free for data that is ready sooner.
         self.wait(written)?;
-        self.note_copy(cargo, Some(device), None);
+        self.note_copy(transfer, Some(device), None);
         if self.is_described() {
             return Ok(());
         }
@@ -179,7 +179,7 @@ impl Engine {
         let to = unsafe { slice::from_raw_parts_mut(to, bytes) };
         let (rings, lane) =
             (&self.devices[device].downloads, service_lane(device, Service::Download));
-        let collect = |(chunk, staged, arrival): (&mut [u8], *mut u8, Mark)| {
+        let collect = |(chunk, staged, arrival): (&mut [u8], *mut u8, SyncPoint)| {
             // SAFETY: the chunk has arrived, and the ring holds more than two.
             self.wait(arrival)
                 .map(|()| unsafe { staged.copy_to_nonoverlapping(chunk.as_mut_ptr(), chunk.len()) })
@@ -194,7 +194,7 @@ impl Engine {
                     let arrival = self.enqueue_copy(
                         lane,
                         &mut [],
-                        Cargo { bytes: chunk.len(), ..cargo },
+                        Transfer { bytes: chunk.len(), ..transfer },
                         |it| unsafe { it.download(staged, at, chunk.len()) },
                     )?;
                     ring.in_use.push_back((room, arrival));

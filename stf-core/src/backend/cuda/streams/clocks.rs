@@ -13,12 +13,12 @@ use crate::error::Result;
 
 /// The moment when an operation has completed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Mark {
+pub(crate) struct SyncPoint {
     pub tick: u64,
     pub lane: usize,
 }
 
-pub(crate) struct Recorded {
+pub(crate) struct RecordedEvent {
     pub event: Event,
     /// What has completed once the event has.
     clock: Box<[u64]>,
@@ -29,7 +29,7 @@ struct Lane {
     /// Its own entry is the tick of its last operation.
     clock: Box<[u64]>,
     /// Those not known to be complete, oldest first.
-    recorded: VecDeque<Arc<Recorded>>,
+    recorded: VecDeque<Arc<RecordedEvent>>,
     spare_events: Vec<Event>,
 }
 
@@ -75,28 +75,28 @@ impl Lanes {
     }
 
     /// The last operation of each lane.
-    pub fn ends(&self) -> impl Iterator<Item = Mark> {
-        self.lanes.iter().enumerate().map(|(lane, it)| Mark { tick: it.clock[lane], lane })
+    pub fn ends(&self) -> impl Iterator<Item = SyncPoint> {
+        self.lanes.iter().enumerate().map(|(lane, it)| SyncPoint { tick: it.clock[lane], lane })
     }
 
     /// Stands for all that has been enqueued on `lane`.
-    pub fn mark(&mut self, lane: usize) -> Mark {
+    pub fn mark(&mut self, lane: usize) -> SyncPoint {
         self.ticks += 1;
         self.lanes[lane].clock[lane] = self.ticks;
-        Mark { tick: self.ticks, lane }
+        SyncPoint { tick: self.ticks, lane }
     }
 
-    pub fn is_complete(&self, mark: Mark) -> bool {
+    pub fn is_complete(&self, mark: SyncPoint) -> bool {
         self.completed[mark.lane] >= mark.tick
     }
 
     /// Whether what comes next on `lane` follows `mark` already.
-    fn is_past(&self, lane: usize, mark: Mark) -> bool {
+    fn is_past(&self, lane: usize, mark: SyncPoint) -> bool {
         self.lanes[lane].clock[mark.lane] >= mark.tick || self.is_complete(mark)
     }
 
     /// Makes what comes next on `lane` follow `marks`.
-    pub fn follow(&mut self, lane: usize, marks: &mut [Mark]) -> Result<()> {
+    pub fn follow(&mut self, lane: usize, marks: &mut [SyncPoint]) -> Result<()> {
         // The latest goes first, since it may imply the others.
         marks.sort_unstable();
         for &mark in marks.iter().rev() {
@@ -112,7 +112,7 @@ impl Lanes {
 
     /// Like `follow`, for a wait that only delays a launch. No later decision relies on it, so the
     /// clocks and a dry run's text leave it out.
-    pub fn hold(&mut self, lane: usize, mark: Mark) -> Result<()> {
+    pub fn hold(&mut self, lane: usize, mark: SyncPoint) -> Result<()> {
         if self.is_past(lane, mark) || self.decisions.is_some() {
             return Ok(());
         }
@@ -121,19 +121,19 @@ impl Lanes {
     }
 
     /// The first event that follows `mark`, which is not known to be complete.
-    pub fn event_after(&mut self, mark: Mark) -> Result<Arc<Recorded>> {
+    pub fn event_after(&mut self, mark: SyncPoint) -> Result<Arc<RecordedEvent>> {
         let lane = &mut self.lanes[mark.lane];
         let at = lane.recorded.partition_point(|recorded| recorded.clock[mark.lane] < mark.tick);
         if at == lane.recorded.len() {
             let event = lane.spare_events.pop().map_or_else(|| Event::new(lane.stream.gpu), Ok)?;
             lane.stream.record(&event)?;
-            lane.recorded.push_back(Arc::new(Recorded { event, clock: lane.clock.clone() }));
+            lane.recorded.push_back(Arc::new(RecordedEvent { event, clock: lane.clock.clone() }));
         }
         Ok(Arc::clone(&lane.recorded[at]))
     }
 
     /// Takes in that the event has completed.
-    pub fn complete(&mut self, recorded: Arc<Recorded>) {
+    pub fn complete(&mut self, recorded: Arc<RecordedEvent>) {
         advance(&mut self.completed, &recorded.clock);
         drop(recorded);
         for (at, lane) in self.lanes.iter_mut().enumerate() {

@@ -9,10 +9,10 @@ use std::thread;
 
 use smallvec::SmallVec;
 
-use super::clocks::{Lanes, Mark};
+use super::clocks::{Lanes, SyncPoint};
 use crate::backend::cuda::codegen::{Report, Reporter};
 use crate::backend::cuda::driver::{Pinned, Raw};
-use crate::backend::cuda::graphs::Aftermath;
+use crate::backend::cuda::graphs::IssuedGraph;
 use crate::backend::cuda::memory::Engine;
 use crate::data::Naming;
 use crate::error::{Error, ErrorKind, Result, TaskLabel};
@@ -33,7 +33,7 @@ pub(crate) struct Verdict {
     /// Whether the task has turned out, when it was issued, to have no way of failing on the GPU.
     cannot_fail: AtomicBool,
     /// Set when the task is issued.
-    end: OnceLock<Mark>,
+    end: OnceLock<SyncPoint>,
     outcome: OnceLock<Result<()>>,
     /// For a graph that has failed: each task that did, with its error.
     details: OnceLock<Vec<(usize, Error)>>,
@@ -86,7 +86,7 @@ impl Verdict {
         self.is_copy.store(true, Ordering::Relaxed);
     }
 
-    pub(crate) fn issue(&self, end: Mark) {
+    pub(crate) fn issue(&self, end: SyncPoint) {
         self.end.get_or_init(|| end);
     }
 
@@ -151,7 +151,7 @@ pub(crate) struct Issued {
 
 pub(crate) enum Subject {
     Task(IssuedTask),
-    Graph(Box<Aftermath>),
+    Graph(Box<IssuedGraph>),
 }
 
 pub(crate) struct IssuedTask {
@@ -164,7 +164,7 @@ pub(crate) struct IssuedTask {
 
 pub(crate) struct InFlight {
     /// For each lane, oldest first.
-    tasks: Vec<VecDeque<(Mark, Issued)>>,
+    tasks: Vec<VecDeque<(SyncPoint, Issued)>>,
     blank_reports: Vec<Raw<*mut Report>>,
 }
 
@@ -189,12 +189,12 @@ impl InFlight {
         self.blank_reports.extend_from_slice(reports);
     }
 
-    pub fn add(&mut self, end: Mark, task: Issued) {
+    pub fn add(&mut self, end: SyncPoint, task: Issued) {
         task.verdict.issue(end);
         self.tasks[end.lane].push_back((end, task));
     }
 
-    fn fronts(&self) -> impl Iterator<Item = Mark> {
+    fn fronts(&self) -> impl Iterator<Item = SyncPoint> {
         self.tasks.iter().filter_map(|tasks| Some(tasks.front()?.0))
     }
 
@@ -209,7 +209,7 @@ impl InFlight {
         labels.cloned().collect()
     }
 
-    pub fn oldest(&self) -> Option<Mark> {
+    pub fn oldest(&self) -> Option<SyncPoint> {
         self.fronts().min()
     }
 

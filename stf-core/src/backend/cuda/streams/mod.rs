@@ -4,7 +4,7 @@ mod clocks;
 mod completion;
 mod timing;
 
-pub(crate) use self::clocks::{Lanes, Mark};
+pub(crate) use self::clocks::{Lanes, SyncPoint};
 pub(crate) use self::completion::{
     InFlight, Issued, IssuedTask, REPORTS_BYTES, Reports, Subject, Verdict,
 };

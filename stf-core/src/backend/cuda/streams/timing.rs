@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::clocks::{Lanes, Mark};
+use super::clocks::{Lanes, SyncPoint};
 use crate::backend::cuda::driver::{Event, Stream};
 use crate::backend::cuda::memory::track;
 use crate::error::Result;
@@ -37,7 +37,7 @@ fn duration(seconds: f64) -> Duration {
 
 struct Timing {
     events: [Event; 2],
-    end: Mark,
+    end: SyncPoint,
     activity: Activity,
     meter: Option<Meter>,
 }

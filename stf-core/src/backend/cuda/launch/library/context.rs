@@ -8,7 +8,7 @@ use std::{fmt, ptr};
 
 use super::{CudaArg, CudaKernel, CudaLaunch};
 use crate::backend::cuda::driver::{Stream, Vendor};
-use crate::backend::cuda::memory::{Engine, Room, device_of};
+use crate::backend::cuda::memory::{Engine, EvictionGuard, device_of};
 use crate::backend::cuda::streams::Timestamp;
 use crate::data::{Access, Route};
 use crate::error::Result;
@@ -19,7 +19,7 @@ use crate::error::Result;
 /// when the stream has passed that work. Nothing that it gets here may be used after that.
 pub struct Cuda<'a> {
     engine: &'a Arc<Engine>,
-    task: (&'a Room<'a>, &'a [Access]),
+    task: (&'a EvictionGuard<'a>, &'a [Access]),
     lane: usize,
     stream: ManuallyDrop<Stream>,
     workspaces: RefCell<Vec<u64>>,
@@ -28,7 +28,7 @@ pub struct Cuda<'a> {
 impl<'a> Cuda<'a> {
     pub(super) fn new(
         engine: &'a Arc<Engine>,
-        task: (&'a Room<'a>, &'a [Access]),
+        task: (&'a EvictionGuard<'a>, &'a [Access]),
         lane: usize,
         stream: &Stream,
     ) -> Self {
@@ -50,12 +50,12 @@ impl<'a> Cuda<'a> {
     /// A `cublasHandle_t` that is set to the stream. Later tasks get the same, so restore any
     /// setting that you change.
     pub fn cublas(&self) -> Result<*mut c_void> {
-        self.retry_in_room(|| self.engine.handles.get(Vendor::Cublas, self.lane, &self.stream))
+        self.retry_evicting(|| self.engine.handles.get(Vendor::Cublas, self.lane, &self.stream))
     }
 
     /// A `cusolverDnHandle_t`, like [`cublas`](Self::cublas).
     pub fn cusolver(&self) -> Result<*mut c_void> {
-        self.retry_in_room(|| self.engine.handles.get(Vendor::Cusolver, self.lane, &self.stream))
+        self.retry_evicting(|| self.engine.handles.get(Vendor::Cusolver, self.lane, &self.stream))
     }
 
     /// Device memory for this task, aligned to 256 bytes and not cleared. It counts towards the
@@ -80,11 +80,11 @@ impl<'a> Cuda<'a> {
         arguments: &[&dyn CudaArg],
     ) -> Result<()> {
         // SAFETY: the caller's contract.
-        self.retry_in_room(|| unsafe { kernel.launch(&self.stream, launch, arguments) })
+        self.retry_evicting(|| unsafe { kernel.launch(&self.stream, launch, arguments) })
     }
 
     /// Evicts other data for as long as `attempt` finds the GPU's memory full.
-    fn retry_in_room<R>(&self, attempt: impl Fn() -> Result<R>) -> Result<R> {
+    fn retry_evicting<R>(&self, attempt: impl Fn() -> Result<R>) -> Result<R> {
         let attempt = || self.engine.allocate_in_driver(device_of(self.lane), &attempt);
         self.engine.evicting(self.task.0, self.task.1, attempt)
     }

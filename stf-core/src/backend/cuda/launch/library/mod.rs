@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 pub use self::context::Cuda;
 pub use self::kernel::{CudaArg, CudaKernel, CudaLaunch};
-use super::acquire::{Needs, Placed};
-use super::clear::Kept;
+use super::acquire::{Acquired, TaskData};
+use super::clear::Clears;
 use super::issue::Job;
-use crate::backend::cuda::driver::{Decision, Relay, Service};
+use crate::backend::cuda::driver::{Decision, Relay, ServiceKernels};
 use crate::backend::cuda::memory::{State, lane_name};
 use crate::backend::cuda::streams::Verdict;
 use crate::data::{Access, Replicas};
@@ -35,39 +35,40 @@ impl Job<'_> {
     /// It is the turn of a task with the accesses, which are like those that the body expects.
     pub unsafe fn call(&self, Library { device, body, meter }: &Library) -> Result<()> {
         let (engine, accesses) = (self.verdict.engine(), self.accesses);
-        let (needs, gpu) = (Needs { engine, accesses }, engine.devices[*device].gpu);
+        let (needs, gpu) = (TaskData { engine, accesses }, engine.devices[*device].gpu);
         if self.label.is_copy && accesses.iter().all(|it| it.datum.member().is_none()) {
             // Whether rows are partly or wholly poisoned decides what is copied, so it has to be known.
             let residences =
-                accesses.iter().filter(|it| it.mode.fetches()).map(|it| needs.residence(&it.datum));
+                accesses.iter().filter(|it| it.mode.fetches()).map(|it| needs.table(&it.datum));
             residences.filter(|it| it.keeps_contents()).for_each(|it| it.await_writer());
         }
         let producers = needs.producers()?;
         // Bands are left out: a task that fails on one rank's band has failed on all.
         let is_copy = self.label.is_copy && accesses.iter().any(|it| it.datum.member().is_some());
-        let kept = if is_copy {
+        let clears = if is_copy {
             self.verdict.mark_as_copy();
-            Kept::for_copy(needs, *device, &producers)?
+            Clears::for_copy(needs, *device, &producers)?
         } else {
-            Kept::new(needs, *device..device + 1)?
+            Clears::new(needs, *device..device + 1)?
         };
-        let (room, mut placed) =
-            engine.with_room_alone(accesses, |it| needs.place(*device, &[], it))?;
-        let relays = self.relays(&placed, &producers);
-        let load = || engine.allocate_in_driver(*device, || Service::of(gpu));
+        let (room, mut acquired) =
+            engine.with_memory_alone(accesses, |it| needs.place(*device, &[], it))?;
+        let relays = self.relays(&acquired, &producers);
+        let load = || engine.allocate_in_driver(*device, || ServiceKernels::of(gpu));
         let service =
             (!relays[0].is_empty()).then(|| engine.evicting(&room, accesses, load)).transpose()?;
 
-        let (lane, (mut state, reports)) = (placed.lane, needs.take_reports(1)?);
+        let (lane, (mut state, reports)) = (acquired.lane, needs.take_reports(1)?);
         // SAFETY: it is the task's turn, and the one device has all of each datum.
-        let wiped = unsafe { kept.wipe(&mut state.lanes, &mut placed) };
-        if let Err(error) = wiped.and_then(|()| state.lanes.follow(lane, &mut placed.marks)) {
+        let wiped = unsafe { clears.wipe(&mut state.lanes, &mut acquired) };
+        if let Err(error) = wiped.and_then(|()| state.lanes.follow(lane, &mut acquired.marks)) {
             return needs.withdraw(state, &[], &reports).and(Err(error));
         }
         let started = state.stopwatch.start(state.lanes.stream(lane));
         let cuda = Cuda::new(engine, (&room, accesses), lane, state.lanes.stream(lane));
         drop(state);
-        let addresses: Vec<_> = placed.spots.iter().map(|spot| spot.address).collect();
+        let addresses: Vec<_> =
+            acquired.instances.iter().map(|instance| instance.address).collect();
         let called = gpu.run(|| unwind::catch(|| body(&cuda, accesses, &addresses)));
         drop(cuda);
 
@@ -86,19 +87,19 @@ impl Job<'_> {
         }
         stopwatch.stop(started, lanes, lane, &|| (self.activity(self.role), meter.clone()));
         lanes.note(|| Decision::Launch { lane: lane_name(lane), grid: "its body".to_owned() });
-        self.conclude(needs, state, &[placed], reports, producers, None);
+        self.conclude(needs, state, &[acquired], reports, producers, None);
         Ok(())
     }
 
     /// The body cannot be skipped, but later kernels can. A failed input stamps the first output,
     /// and that stamps the others.
-    fn relays(&self, placed: &Placed, producers: &[Option<Arc<Verdict>>]) -> [Vec<Relay>; 2] {
-        let written = placed.spots.iter().zip(self.accesses).filter(|it| it.1.mode.writes());
+    fn relays(&self, acquired: &Acquired, producers: &[Option<Arc<Verdict>>]) -> [Vec<Relay>; 2] {
+        let written = acquired.instances.iter().zip(self.accesses).filter(|it| it.1.mode.writes());
         let (mut outputs, stamp) = (written.map(|it| it.0.stamp), self.verdict.serial);
         let Some(first) = outputs.next() else { return Default::default() };
-        let inputs = placed.spots.iter().zip(producers).filter_map(|(spot, producer)| {
+        let inputs = acquired.instances.iter().zip(producers).filter_map(|(instance, producer)| {
             let failed = producer.as_ref()?.failure_stamp()?;
-            Some(Relay { from: spot.stamp, failed, to: first, stamp })
+            Some(Relay { from: instance.stamp, failed, to: first, stamp })
         });
         [
             inputs.collect(),

@@ -13,9 +13,9 @@ use std::time::Duration;
 
 use self::mailbox::{Mailbox, Status};
 use self::program::Program;
-use super::arguments::{Frame, Furniture};
+use super::arguments::{TaskHeader, Workspace};
 use super::kernels::Root;
-use super::lease::{Premises, Tenant};
+use super::lease::{StreamLease, Tenant};
 use crate::backend::cuda::driver::{Dimensions, Function};
 use crate::backend::cuda::memory::Engine;
 use crate::data::Access;
@@ -58,7 +58,7 @@ struct Pool {
 
 struct Running<'a> {
     job: &'a ThreadsJob<'a>,
-    premises: Premises<'a>,
+    lease: StreamLease<'a>,
     mailbox: Mailbox,
     /// The functions that the host has fed, unless an earlier one could spawn them.
     roots: Vec<Root>,
@@ -79,11 +79,11 @@ impl ThreadsJob<'_> {
     pub unsafe fn run(&self, feed: &Feed) -> Result<()> {
         let Self { engine, device, label, accesses, .. } = *self;
         // SAFETY: the caller's contract.
-        let premises = unsafe { Premises::enter(Tenant { engine, device, label, accesses }) }?;
+        let lease = unsafe { StreamLease::enter(Tenant { engine, device, label, accesses }) }?;
         let mut running = Running {
             job: self,
-            mailbox: Mailbox::new(premises.stream.gpu)?,
-            premises,
+            mailbox: Mailbox::new(lease.stream.gpu)?,
+            lease,
             roots: Vec::new(),
             program: None,
             board: 0,
@@ -93,7 +93,7 @@ impl ThreadsJob<'_> {
         feed.start();
         let outcome = running.serve(feed);
         // Unless that is known, a kernel may still use the mailbox.
-        if running.premises.settle().is_ok() {
+        if running.lease.settle().is_ok() {
             // SAFETY: the stream is idle.
             unsafe { running.mailbox.free() };
         }
@@ -140,9 +140,9 @@ impl Running<'_> {
             let wanted = workers.unwrap_or(lanes / LANES_PER_WORKER);
             self.workers = wanted.min(program.resident_workers).clamp(1, MAX_WORKERS);
             let bytes = BOARD_BYTES + self.workers * DESK_BYTES;
-            self.board = self.premises.allocate(bytes, "the scheduler of a scope of threads")?;
+            self.board = self.lease.allocate(bytes, "the scheduler of a scope of threads")?;
             // SAFETY: it has just been allocated.
-            unsafe { self.premises.stream.zero(self.board, bytes) }?;
+            unsafe { self.lease.stream.zero(self.board, bytes) }?;
         }
         let (inspect, pool) = (program.inspect, std::mem::take(&mut self.pool));
         self.program = Some(program);
@@ -158,16 +158,15 @@ impl Running<'_> {
     fn new_pool(&mut self, lane_bytes: usize) -> Result<Pool> {
         let ThreadsJob { engine, device, limits, .. } = *self.job;
         let lanes = limits.lanes.min(engine.capacity(device) / 4 / lane_bytes).max(1);
-        let address =
-            self.premises.allocate(lanes * lane_bytes, "the lanes of a scope of threads")?;
+        let address = self.lease.allocate(lanes * lane_bytes, "the lanes of a scope of threads")?;
         // SAFETY: the board starts with the count of the records that have been used.
-        unsafe { self.premises.stream.zero(self.board, size_of::<u64>()) }?;
+        unsafe { self.lease.stream.zero(self.board, size_of::<u64>()) }?;
         Ok(Pool { address, lanes, lane_bytes })
     }
 
     /// Returns when it has ended, and the mailbox has the status.
     fn launch(&self, kernel: Function, workers: usize, length: Duration) -> Result<()> {
-        let Self { mailbox, board, pool, premises, .. } = self;
+        let Self { mailbox, board, pool, lease, .. } = self;
         let program = self.program.as_ref().expect("it has the kernel");
         let round = [
             *board,
@@ -180,19 +179,19 @@ impl Running<'_> {
             self.job.limits.depth as u64,
             length.as_nanos() as u64,
         ];
-        let own = Furniture { control: board + CONTROL_OFFSET, workspace: 0 };
-        let frame = Frame::on_one_device(1, mailbox.address(), own);
-        let words = program.encode(frame, &round, &premises.addresses);
+        let own = Workspace { control: board + CONTROL_OFFSET, workspace: 0 };
+        let header = TaskHeader::on_one_device(1, mailbox.address(), own);
+        let words = program.encode(header, &round, &lease.addresses);
         let shape =
             Dimensions { grid: [workers as u32, 1, 1], ..Dimensions::one_block(WARP_LANES) };
         // SAFETY: the arguments are as `codegen/dispatch.rs` has them, the scope has its memory to
         // itself, and the host leaves the mailbox alone until the stream is idle.
         let enqueued = unsafe {
-            premises.stream.launch(kernel, shape, &words).and_then(|()| {
-                premises.stream.download(mailbox.status_address(), *board, size_of::<Status>())
+            lease.stream.launch(kernel, shape, &words).and_then(|()| {
+                lease.stream.download(mailbox.status_address(), *board, size_of::<Status>())
             })
         };
-        premises.settle().and(enqueued)
+        lease.settle().and(enqueued)
     }
 
     fn deadlock(&self) -> Result<Option<Error>> {

@@ -6,7 +6,7 @@ use std::panic::Location;
 use super::ThreadsJob;
 use crate::backend::cuda::codegen::{PART_WORDS, Reporter, Variant};
 use crate::backend::cuda::driver::{Dimensions, Function};
-use crate::backend::cuda::launch::arguments::{Frame, Words};
+use crate::backend::cuda::launch::arguments::{TaskHeader, Words};
 use crate::backend::cuda::launch::kernels::{Root, translated_scope};
 use crate::backend::cuda::launch::plan::{LaunchPlan, Part};
 use crate::error::Result;
@@ -42,7 +42,7 @@ impl Program {
             dimensions: Dimensions::one_block(WARP_LANES),
             words: [0; PART_WORDS][..].into(),
             first_partial: 0,
-            wants: Vec::new(),
+            requests: Vec::new(),
         });
         let resident_workers = loaded.resident_blocks(WARP_LANES, 0)?;
         let inspect = loaded.second.expect("a scope has two kernels");
@@ -62,9 +62,9 @@ impl Program {
     }
 
     /// `round` is the start of a `Round`, and `addresses` has one for each access.
-    pub fn encode(&self, frame: Frame, round: &[u64], addresses: &[u64]) -> Words {
+    pub fn encode(&self, header: TaskHeader, round: &[u64], addresses: &[u64]) -> Words {
         let mut words =
-            self.plan.encode(&self.plan.parts[0], frame, |_| [0; 3], |at| addresses[at]);
+            self.plan.encode(&self.plan.parts[0], header, |_| [0; 3], |at| addresses[at]);
         let start = self.reporter.kernel.task_words(0);
         words[start..][..round.len()].copy_from_slice(round);
         words

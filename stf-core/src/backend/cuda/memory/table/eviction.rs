@@ -8,8 +8,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, Weak};
 
-use super::Residence;
-use super::instance::{Replica, State};
+use super::InstanceTable;
+use super::instance::{Instance, State};
 use crate::backend::cuda::driver::Decision;
 use crate::backend::cuda::memory::engine::Engine;
 use crate::data::Access;
@@ -18,7 +18,7 @@ use crate::sync::Mutex;
 
 /// In the order of eviction.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Worth {
+enum Priority {
     Stale,
     Shared,
     Modified,
@@ -31,27 +31,27 @@ pub(crate) trait Cache: Send + Sync {
 }
 
 #[derive(Default)]
-pub(crate) struct Residents {
+pub(crate) struct Evictables {
     /// By address.
-    all: Mutex<HashMap<usize, Weak<Residence>>>,
+    all: Mutex<HashMap<usize, Weak<InstanceTable>>>,
     caches: Mutex<HashMap<usize, Weak<dyn Cache>>>,
     issuing: RwLock<()>,
     tickets: AtomicU64,
 }
 
 /// While a task holds it, what it has been given stays where it is.
-pub(crate) struct Room<'a> {
+pub(crate) struct EvictionGuard<'a> {
     ticket: u64,
     _shared: Option<RwLockReadGuard<'a, ()>>,
     _exclusive: Option<RwLockWriteGuard<'a, ()>>,
 }
 
-impl Residents {
-    pub(super) fn add(&self, residence: &Arc<Residence>) {
+impl Evictables {
+    pub(super) fn add(&self, residence: &Arc<InstanceTable>) {
         self.all.lock().insert(Arc::as_ptr(residence).addr(), Arc::downgrade(residence));
     }
 
-    pub(super) fn remove(&self, residence: &Residence) {
+    pub(super) fn remove(&self, residence: &InstanceTable) {
         self.all.lock().remove(&std::ptr::from_ref(residence).addr());
     }
 
@@ -75,39 +75,45 @@ impl Residents {
 
 impl Engine {
     /// Calls `place` with a ticket until it finds the memory for a task with those accesses.
-    pub(crate) fn with_room<R>(
+    pub(crate) fn with_memory<R>(
         &self,
         accesses: &[Access],
         place: impl Fn(u64) -> Result<R>,
-    ) -> Result<(Room<'_>, R)> {
-        let shared = self.residents.issuing.read().unwrap_or_else(PoisonError::into_inner);
-        let ticket = self.residents.ticket();
+    ) -> Result<(EvictionGuard<'_>, R)> {
+        let shared = self.evictables.issuing.read().unwrap_or_else(PoisonError::into_inner);
+        let ticket = self.evictables.ticket();
         match place(ticket) {
             Err(error) if error.kind() == ErrorKind::Resources => drop(shared),
-            placed => {
-                return Ok((Room { ticket, _shared: Some(shared), _exclusive: None }, placed?));
+            acquired => {
+                return Ok((
+                    EvictionGuard { ticket, _shared: Some(shared), _exclusive: None },
+                    acquired?,
+                ));
             }
         }
-        self.with_room_alone(accesses, place)
+        self.with_memory_alone(accesses, place)
     }
 
-    /// Like `with_room`, and no other task is issued meanwhile.
-    pub(crate) fn with_room_alone<R>(
+    /// Like `with_memory`, and no other task is issued meanwhile.
+    pub(crate) fn with_memory_alone<R>(
         &self,
         accesses: &[Access],
         place: impl Fn(u64) -> Result<R>,
-    ) -> Result<(Room<'_>, R)> {
-        let exclusive = self.residents.issuing.write().unwrap_or_else(PoisonError::into_inner);
-        let room =
-            Room { ticket: self.residents.ticket(), _shared: None, _exclusive: Some(exclusive) };
-        let placed = self.evicting(&room, accesses, || place(room.ticket))?;
-        Ok((room, placed))
+    ) -> Result<(EvictionGuard<'_>, R)> {
+        let exclusive = self.evictables.issuing.write().unwrap_or_else(PoisonError::into_inner);
+        let room = EvictionGuard {
+            ticket: self.evictables.ticket(),
+            _shared: None,
+            _exclusive: Some(exclusive),
+        };
+        let acquired = self.evicting(&room, accesses, || place(room.ticket))?;
+        Ok((room, acquired))
     }
 
-    /// `room` is from `with_room_alone`.
+    /// `room` is from `with_memory_alone`.
     pub(crate) fn evicting<R>(
         &self,
-        room: &Room<'_>,
+        room: &EvictionGuard<'_>,
         accesses: &[Access],
         attempt: impl Fn() -> Result<R>,
     ) -> Result<R> {
@@ -124,11 +130,11 @@ impl Engine {
 
     /// Frees about that many bytes of a device, and tells whether it has freed any.
     fn evict(&self, (device, bytes): (usize, usize), ticket: u64, next: &[Access]) -> Result<bool> {
-        let all: Vec<_> = self.residents.all.lock().values().filter_map(Weak::upgrade).collect();
+        let all: Vec<_> = self.evictables.all.lock().values().filter_map(Weak::upgrade).collect();
         let mut victims = Vec::new();
         for residence in &all {
             let state = residence.state.lock();
-            let is_movable = |it: &&Replica| it.pins == 0 && !it.is_lent && it.ticket != ticket;
+            let is_movable = |it: &&Instance| it.pins == 0 && !it.is_lent && it.ticket != ticket;
             for replica in state.replicas.iter().filter(|it| it.device == device).filter(is_movable)
             {
                 // It has a replica, so it is not retired.
@@ -145,19 +151,19 @@ impl Engine {
                 break;
             }
         }
-        Ok(freed.is_some() || self.residents.evict_caches(device))
+        Ok(freed.is_some() || self.evictables.evict_caches(device))
     }
 }
 
-fn worth(state: &State, replica: &Replica) -> Worth {
+fn worth(state: &State, replica: &Instance) -> Priority {
     match replica.is_stale() {
-        true => Worth::Stale,
-        false if state.depends_on(replica) => Worth::Modified,
-        false => Worth::Shared,
+        true => Priority::Stale,
+        false if state.depends_on(replica) => Priority::Modified,
+        false => Priority::Shared,
     }
 }
 
-impl Residence {
+impl InstanceTable {
     /// Returns the bytes freed. No task is being issued.
     fn evict(&self, id: u64) -> Result<usize> {
         let alone = self.fetching.lock();
@@ -166,7 +172,7 @@ impl Residence {
         let (worth, device, bytes) =
             (worth(&state, replica), replica.device, replica.held.bytes(&self.datum));
         drop(state);
-        if worth == Worth::Modified {
+        if worth == Priority::Modified {
             // SAFETY: no task is being issued.
             unsafe { self.fetch(&alone) }?;
         }

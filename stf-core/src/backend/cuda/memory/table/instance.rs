@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Marks, Storage, Want};
-use crate::backend::cuda::streams::{Mark, Verdict};
+use super::{Request, Storage, SyncPoints};
+use crate::backend::cuda::streams::{SyncPoint, Verdict};
 use crate::data::{Datum, Holding, Mode};
 
-pub(super) struct Replica {
+pub(super) struct Instance {
     pub id: u64,
     pub device: usize,
     pub held: Holding,
@@ -18,19 +18,19 @@ pub(super) struct Replica {
     /// Whether the elements are in the program's own memory, and only the stamps in the flow's.
     pub is_lent: bool,
     /// What the datum's last writer left here, and when.
-    pub core: Option<(Holding, Mark)>,
+    pub core: Option<(Holding, SyncPoint)>,
     /// What has been copied here since.
     pub fresh: Option<Holding>,
-    pub written: Mark,
+    pub written: SyncPoint,
     /// The last on each lane.
-    pub reads: SmallVec<[Mark; 2]>,
+    pub reads: SmallVec<[SyncPoint; 2]>,
     /// The ticket of the last task that was given it.
     pub ticket: u64,
     /// How often it is frozen.
     pub pins: usize,
 }
 
-impl Replica {
+impl Instance {
     pub fn has(&self, wanted: Holding) -> bool {
         self.core.iter().map(|core| core.0).chain(self.fresh).any(|valid| valid.covers(wanted))
     }
@@ -43,11 +43,11 @@ impl Replica {
         if self.is_lent { self.stamp } else { self.address }
     }
 
-    pub fn uses(&self) -> Marks {
+    pub fn uses(&self) -> SyncPoints {
         self.reads.iter().copied().chain([self.written]).collect()
     }
 
-    pub fn add_read(&mut self, mark: Mark) {
+    pub fn add_read(&mut self, mark: SyncPoint) {
         match self.reads.iter_mut().find(|read| read.lane == mark.lane) {
             Some(read) => *read = mark.max(*read),
             None => self.reads.push(mark),
@@ -61,7 +61,7 @@ pub(super) struct State {
     /// Whether no core has been evicted.
     pub has_all_cores: bool,
     /// A token's hold only their stamps.
-    pub replicas: SmallVec<[Replica; 1]>,
+    pub replicas: SmallVec<[Instance; 1]>,
     /// The GPU task that wrote it last, until the host has taken in its verdict.
     pub producer: Option<Arc<Verdict>>,
     /// Whether the producer is a loop that may make no turn.
@@ -82,20 +82,20 @@ impl State {
         }
     }
 
-    pub fn find(&mut self, id: u64) -> &mut Replica {
+    pub fn find(&mut self, id: u64) -> &mut Instance {
         self.replicas.iter_mut().find(|replica| replica.id == id).expect("a task was given it")
     }
 
     /// The replica that serves best, if any has room for what is wanted.
-    pub fn choose(&self, want: Want, mode: Mode) -> Option<usize> {
-        let Want { device, holding: wanted, storage } = want;
+    pub fn choose(&self, want: Request, mode: Mode) -> Option<usize> {
+        let Request { device, holding: wanted, storage } = want;
         let all = self.replicas.iter().enumerate().filter(|(_, it)| match storage {
             Storage::Any => true,
             Storage::Pool => !it.is_lent,
             Storage::Lent => it.is_lent,
         });
         let fitting = all.filter(|(_, it)| it.device == device && it.held.covers(wanted));
-        let merit = |it: &Replica| (mode.fetches() && it.has(wanted), it.is_lent, it.ticket);
+        let merit = |it: &Instance| (mode.fetches() && it.has(wanted), it.is_lent, it.ticket);
         fitting.max_by_key(|(_, it)| merit(it)).map(|(at, _)| at)
     }
 
@@ -104,7 +104,7 @@ impl State {
     pub fn sources(&self, wanted: Holding, near: Option<usize>) -> SmallVec<[(usize, Holding); 2]> {
         let all = || self.replicas.iter().enumerate();
         let complete = all().filter(|(_, replica)| replica.has(wanted));
-        let is_near = |replica: &Replica| Some(replica.device) == near;
+        let is_near = |replica: &Instance| Some(replica.device) == near;
         // A device's own share need not come through a link.
         let has_share = self.has_all_cores && all().any(|(_, it)| is_near(it) && it.core.is_some());
         let complete = complete.filter(|(_, replica)| is_near(replica) || !has_share);
@@ -118,8 +118,8 @@ impl State {
     }
 
     /// Whether the contents would be lost with that replica.
-    pub fn depends_on(&self, replica: &Replica) -> bool {
-        let is_spare = |other: &Replica| other.id != replica.id && other.has(Holding::WHOLE);
+    pub fn depends_on(&self, replica: &Instance) -> bool {
+        let is_spare = |other: &Instance| other.id != replica.id && other.has(Holding::WHOLE);
         let is_in_other_cores = self.has_all_cores && replica.core.is_none();
         !(replica.is_stale()
             || self.is_on_host
@@ -133,8 +133,8 @@ impl State {
     }
 
     /// What a task must follow on any device if it writes a token. An array's copies are independent.
-    pub fn earlier_users(&self, datum: &Datum, mode: Mode) -> Marks {
+    pub fn earlier_users(&self, datum: &Datum, mode: Mode) -> SyncPoints {
         let is_ordered = datum.is_token() && mode.writes();
-        self.replicas.iter().filter(|_| is_ordered).flat_map(Replica::uses).collect()
+        self.replicas.iter().filter(|_| is_ordered).flat_map(Instance::uses).collect()
     }
 }

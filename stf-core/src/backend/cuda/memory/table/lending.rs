@@ -3,10 +3,10 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use super::{Marks, Residence, Storage, Want};
+use super::{InstanceTable, Request, Storage, SyncPoints};
 use crate::backend::cuda::driver::{Event, Stream};
 use crate::backend::cuda::memory::engine::{Engine, Service, service_lane};
-use crate::backend::cuda::streams::Mark;
+use crate::backend::cuda::streams::SyncPoint;
 use crate::data::{Access, DatumRef, Holding, Mode};
 use crate::error::Result;
 
@@ -20,8 +20,8 @@ impl Engine {
         &self,
         device: usize,
         stream: *mut c_void,
-        earlier: &mut [Mark],
-    ) -> Result<Mark> {
+        earlier: &mut [SyncPoint],
+    ) -> Result<SyncPoint> {
         let (gpu, lane) = (self.devices[device].gpu, service_lane(device, Service::Copy));
         let event = Event::new(gpu)?;
         // SAFETY: the caller's contract.
@@ -42,10 +42,10 @@ impl Engine {
         (device, address): (usize, u64),
         stream: *mut c_void,
     ) -> Result<()> {
-        let (residence, want) = (Residence::of(&datum, self), Want::whole(device));
+        let (residence, want) = (InstanceTable::of(&datum, self), Request::whole(device));
         let lane = service_lane(device, Service::Copy);
         let add = |_| residence.add_replica(&mut residence.state.lock(), want, lane, Some(address));
-        let (_room, at) = self.with_room(&[], add)?;
+        let (_guard, at) = self.with_memory(&[], add)?;
         // SAFETY: the caller's contract.
         let written = unsafe { self.after(device, stream, &mut []) }?;
         let state = &mut *residence.state.lock();
@@ -57,7 +57,7 @@ impl Engine {
 
     /// Keeps the replica at `address` from being evicted. It is the turn of a task that has it.
     pub fn pin(self: &Arc<Self>, datum: DatumRef, device: usize, address: u64) {
-        let mut state = Residence::of(&datum, self).state.lock();
+        let mut state = InstanceTable::of(&datum, self).state.lock();
         let own =
             state.replicas.iter_mut().filter(|it| (it.device, it.address) == (device, address));
         own.for_each(|replica| replica.pins += 1);
@@ -74,7 +74,7 @@ impl Engine {
         (device, address): (usize, u64),
         stream: *mut c_void,
     ) -> Result<()> {
-        let mut state = Residence::of(&datum, self).state.lock();
+        let mut state = InstanceTable::of(&datum, self).state.lock();
         let own = state.replicas.iter_mut().find(|it| (it.device, it.address) == (device, address));
         let Some(replica) = own else { return Ok(()) };
         // SAFETY: the caller's contract. If it fails, the memory stays where it is.
@@ -89,7 +89,7 @@ impl Engine {
     }
 }
 
-impl Residence {
+impl InstanceTable {
     /// # Safety
     ///
     /// As for `Replicas::end_loan`.
@@ -100,10 +100,10 @@ impl Residence {
             return unsafe { self.fetch(&self.fetching.lock()) };
         };
         self.settle(&self.fetching.lock());
-        let want = Want { storage: Storage::Lent, ..Want::whole(device) };
-        let mut marks = Marks::new();
-        let fill = |ticket| self.prepare((want, Mode::Read), ticket, &mut Marks::new());
-        let filled = self.engine.with_room(&[], fill).map(drop);
+        let want = Request { storage: Storage::Lent, ..Request::whole(device) };
+        let mut marks = SyncPoints::new();
+        let fill = |ticket| self.prepare((want, Mode::Read), ticket, &mut SyncPoints::new());
+        let filled = self.engine.with_memory(&[], fill).map(drop);
         marks.extend(
             self.state.lock().replicas.iter().filter(|it| it.is_lent).flat_map(|it| it.uses()),
         );

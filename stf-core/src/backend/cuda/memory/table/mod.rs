@@ -13,19 +13,19 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-pub(crate) use self::eviction::{Cache, Residents, Room};
-use self::instance::{Replica, State};
+pub(crate) use self::eviction::{Cache, Evictables, EvictionGuard};
+use self::instance::{Instance, State};
 use super::engine::{Engine, Service, service_lane};
-use crate::backend::cuda::streams::{Mark, Verdict};
+use crate::backend::cuda::streams::{SyncPoint, Verdict};
 use crate::data::{Datum, DatumRef, Holding, Mode, Replicas};
 use crate::error::{Error, Result};
 use crate::sync::Mutex;
 
-pub(crate) type Marks = SmallVec<[Mark; 8]>;
+pub(crate) type SyncPoints = SmallVec<[SyncPoint; 8]>;
 
 /// What a task needs of a datum, and where.
 #[derive(Clone, Copy)]
-pub(crate) struct Want {
+pub(crate) struct Request {
     pub device: usize,
     pub holding: Holding,
     pub storage: Storage,
@@ -40,7 +40,7 @@ pub(crate) enum Storage {
     Lent,
 }
 
-impl Want {
+impl Request {
     pub fn whole(device: usize) -> Self {
         Self { device, holding: Holding::WHOLE, storage: Storage::Any }
     }
@@ -48,7 +48,7 @@ impl Want {
 
 /// The replica that a task has been given.
 #[derive(Clone, Copy)]
-pub(crate) struct Spot {
+pub(crate) struct InstanceRef {
     replica: u64,
     pub address: u64,
     pub stamp: u64,
@@ -56,7 +56,7 @@ pub(crate) struct Spot {
     pub wanted: Holding,
 }
 
-pub(crate) struct Residence {
+pub(crate) struct InstanceTable {
     engine: Arc<Engine>,
     /// It is alive until this is retired.
     datum: DatumRef,
@@ -65,20 +65,26 @@ pub(crate) struct Residence {
     fetching: Mutex<()>,
 }
 
-impl Replica {
-    fn give(&mut self, wanted: Holding, ticket: u64) -> Spot {
+impl Instance {
+    fn give(&mut self, wanted: Holding, ticket: u64) -> InstanceRef {
         self.ticket = ticket;
-        Spot { replica: self.id, address: self.address, stamp: self.stamp, held: self.held, wanted }
+        InstanceRef {
+            replica: self.id,
+            address: self.address,
+            stamp: self.stamp,
+            held: self.held,
+            wanted,
+        }
     }
 }
 
-impl Residence {
+impl InstanceTable {
     pub fn of<'a>(datum: &'a DatumRef, engine: &Arc<Engine>) -> &'a Self {
         let replicas: &dyn Any = datum.replicas_or_insert(|| {
             let (state, fetching) = (Mutex::new(State::on_host()), Mutex::default());
             let residence =
                 Arc::new(Self { engine: Arc::clone(engine), datum: *datum, state, fetching });
-            engine.residents.add(&residence);
+            engine.evictables.add(&residence);
             residence
         });
         replicas.downcast_ref().expect("no other back end keeps data")
@@ -146,17 +152,17 @@ impl Residence {
     pub fn is_on_a_device(datum: &Datum) -> bool {
         let residence =
             datum.replicas().and_then(|replicas| (replicas as &dyn Any).downcast_ref::<Self>());
-        residence.is_some_and(|it| !it.state.lock().replicas.iter().all(Replica::is_stale))
+        residence.is_some_and(|it| !it.state.lock().replicas.iter().all(Instance::is_stale))
     }
 
     /// Starts the copies that a task needs, and adds what that task must follow. Memory that is only
     /// to be written is left to `allocate` if there is none yet.
     pub fn prepare(
         &self,
-        (want, mode): (Want, Mode),
+        (want, mode): (Request, Mode),
         ticket: u64,
-        marks: &mut Marks,
-    ) -> Result<Option<Spot>> {
+        marks: &mut SyncPoints,
+    ) -> Result<Option<InstanceRef>> {
         let state = &mut *self.state.lock();
         marks.extend(state.earlier_users(&self.datum, mode));
         let mut at = state.choose(want, mode);
@@ -175,10 +181,10 @@ impl Residence {
     /// For a task on `lane`, if that is of the device that is wanted.
     pub fn allocate(
         &self,
-        (want, lane): (Want, Option<usize>),
+        (want, lane): (Request, Option<usize>),
         ticket: u64,
-        marks: &mut Marks,
-    ) -> Result<Spot> {
+        marks: &mut SyncPoints,
+    ) -> Result<InstanceRef> {
         let state = &mut *self.state.lock();
         let lane = lane.unwrap_or(service_lane(want.device, Service::Copy));
         let at = self.add_replica(state, want, lane, None)?;
@@ -187,29 +193,30 @@ impl Residence {
     }
 
     /// Notes that a task, which ends at `mark`, reads there.
-    pub fn note_reads(&self, spots: impl Iterator<Item = Spot>, mark: Mark) {
+    pub fn note_reads(&self, instances: impl Iterator<Item = InstanceRef>, mark: SyncPoint) {
         let state = &mut *self.state.lock();
-        spots.for_each(|spot| state.find(spot.replica).add_read(mark));
+        instances.for_each(|instance| state.find(instance.replica).add_read(mark));
     }
 
-    /// Notes that a task, which ends at `mark`, writes all of the datum in those spots.
+    /// Notes that a task, which ends at `mark`, writes all of the datum in those instances.
     pub fn note_writes(
         &self,
-        spots: impl Iterator<Item = Spot>,
+        instances: impl Iterator<Item = InstanceRef>,
         writer: &Arc<Verdict>,
-        mark: Mark,
+        mark: SyncPoint,
     ) {
         let state = &mut *self.state.lock();
         state.outdate_replicas();
         (state.is_on_host, state.has_all_cores) = (false, true);
         (state.producer, state.may_be_unwritten) = (Some(Arc::clone(writer)), false);
-        for spot in spots {
-            let replica = state.find(spot.replica);
-            (replica.core, replica.written) = (Some((spot.wanted, mark)), mark);
+        for instance in instances {
+            let replica = state.find(instance.replica);
+            (replica.core, replica.written) = (Some((instance.wanted, mark)), mark);
             replica.reads.clear();
             let device = replica.device;
-            let is_superseded = |it: &Replica| it.device == device && spot.held.covers(it.held);
-            self.release(state, |it| it.id != spot.replica && !it.is_lent && is_superseded(it));
+            let is_superseded =
+                |it: &Instance| it.device == device && instance.held.covers(it.held);
+            self.release(state, |it| it.id != instance.replica && !it.is_lent && is_superseded(it));
         }
         self.datum.set_poison(None);
     }
@@ -218,7 +225,7 @@ impl Residence {
     fn add_replica(
         &self,
         state: &mut State,
-        Want { device, holding, .. }: Want,
+        Request { device, holding, .. }: Request,
         lane: usize,
         lent: Option<u64>,
     ) -> Result<usize> {
@@ -229,7 +236,7 @@ impl Residence {
         let elements = if lent.is_some() { 0 } else { held.bytes(datum).next_multiple_of(8) };
         let (start, written) = self.engine.allocate(lane, elements + 8 * (1 + devices), datum)?;
         state.replicas_made += 1;
-        state.replicas.push(Replica {
+        state.replicas.push(Instance {
             id: state.replicas_made,
             device,
             held,
@@ -247,7 +254,7 @@ impl Residence {
     }
 
     /// No task is being issued with the replicas that are `unwanted`.
-    fn release(&self, state: &mut State, unwanted: impl Fn(&Replica) -> bool) {
+    fn release(&self, state: &mut State, unwanted: impl Fn(&Instance) -> bool) {
         while let Some(at) = state.replicas.iter().position(&unwanted) {
             let replica = state.replicas.remove(at);
             state.has_all_cores &= replica.core.is_none();
@@ -258,12 +265,12 @@ impl Residence {
         }
     }
 
-    fn earlier_users(&self, mode: Mode) -> Marks {
+    fn earlier_users(&self, mode: Mode) -> SyncPoints {
         self.state.lock().earlier_users(&self.datum, mode)
     }
 }
 
-impl Replicas for Residence {
+impl Replicas for InstanceTable {
     fn is_home(&self, mode: Mode) -> bool {
         let is_complete =
             |mark| self.engine.lock().is_ok_and(|state| state.lanes.is_complete(mark));
@@ -307,7 +314,7 @@ impl Replicas for Residence {
 
     fn retire(&self) {
         let _alone = self.fetching.lock();
-        self.engine.residents.remove(self);
+        self.engine.evictables.remove(self);
         self.release(&mut self.state.lock(), |_| true);
     }
 }

@@ -2,12 +2,12 @@
 
 use smallvec::SmallVec;
 
-use super::instance::{Replica, State};
-use super::{Marks, Residence, Want};
-use crate::backend::cuda::driver::{Relay, Stream, link, service};
+use super::instance::{Instance, State};
+use super::{InstanceTable, Request, SyncPoints};
+use crate::backend::cuda::driver::{Relay, ServiceKernels, Stream, link};
 use crate::backend::cuda::memory::engine::{Service, service_lane};
-use crate::backend::cuda::memory::staging::Cargo;
-use crate::backend::cuda::streams::Mark;
+use crate::backend::cuda::memory::staging::Transfer;
+use crate::backend::cuda::streams::SyncPoint;
 use crate::data::{Datum, Holding, Route};
 use crate::error::Result;
 use crate::sync::MutexGuard;
@@ -24,9 +24,14 @@ fn contiguous(routes: &[Route]) -> Option<&Route> {
     routes.first().filter(|route| routes.len() == 1 && route.is_contiguous())
 }
 
-impl Residence {
+impl InstanceTable {
     /// Brings what is wanted to the replica `at` that position, or to a new one.
-    pub(super) fn fill(&self, state: &mut State, want: Want, at: Option<usize>) -> Result<usize> {
+    pub(super) fn fill(
+        &self,
+        state: &mut State,
+        want: Request,
+        at: Option<usize>,
+    ) -> Result<usize> {
         let sources = state.sources(want.holding, Some(want.device));
         let service = if sources.is_empty() { Service::Upload } else { Service::Copy };
         let lane = service_lane(want.device, service);
@@ -58,9 +63,9 @@ impl Residence {
         }
         let routes = |part| Holding::routes(datum, [Holding::WHOLE, held], [Holding::WHOLE, part]);
         let mut send = |from: *const u8, offset: usize, bytes| {
-            let cargo = Cargo { datum, device, address: address + offset as u64, bytes };
+            let transfer = Transfer { datum, device, address: address + offset as u64, bytes };
             // SAFETY: the host has the bytes, and the replica has room for them.
-            unsafe { self.engine.upload(cargo, from, &mut uses, &mut replica.written) }
+            unsafe { self.engine.upload(transfer, from, &mut uses, &mut replica.written) }
         };
         let needed = routes(wanted);
         // SAFETY: the host's copy is valid, and the buffer is this function's alone.
@@ -91,10 +96,11 @@ impl Residence {
         sources: &[(usize, Holding)],
     ) -> Result<()> {
         let (datum, target) = (&*self.datum, &state.replicas[at]);
-        let &Replica { device, address, held, stamp, .. } = target;
+        let &Instance { device, address, held, stamp, .. } = target;
         // The writer of a core followed all earlier uses, and later ones see no element change.
-        let earlier =
-            target.core.map_or_else(|| target.uses(), |_| Marks::from_slice(&[target.written]));
+        let earlier = target
+            .core
+            .map_or_else(|| target.uses(), |_| SyncPoints::from_slice(&[target.written]));
         let is_overwritten = sources.len() == 1 && target.is_stale() && !target.is_lent;
         let producer = state.producer.as_ref().filter(|it| it.outcome().is_none_or(Result::is_err));
         let producer = producer.and_then(|it| it.failure_stamp());
@@ -121,9 +127,9 @@ impl Residence {
                 source.core.filter(|core| core.0.covers(share)).map_or(source.written, |it| it.1);
             let mut marks = earlier.clone();
             marks.push(ready);
-            let cargo = Cargo { datum, device, address, bytes };
+            let transfer = Transfer { datum, device, address, bytes };
             // SAFETY: the routes lie inside both, and the copies follow all that they conflict with.
-            let copied = self.engine.enqueue_copy(lane, &mut marks, cargo, |stream| unsafe {
+            let copied = self.engine.enqueue_copy(lane, &mut marks, transfer, |stream| unsafe {
                 routes
                     .iter()
                     .try_for_each(|it| stream.copy_route(it, address, there, source.address))?;
@@ -137,11 +143,11 @@ impl Residence {
             state.replicas[at].written = mark;
             copied?;
             if !datum.is_token() {
-                self.engine.note_copy(cargo, Some(source), Some(device));
+                self.engine.note_copy(transfer, Some(source), Some(device));
             }
         }
         if !relays.is_empty() {
-            let load = || service::Service::of(self.engine.devices[device].gpu);
+            let load = || ServiceKernels::of(self.engine.devices[device].gpu);
             let kernels = self.engine.allocate_in_driver(device, load)?;
             // SAFETY: the words are of this replica, and the lane has filled them.
             let relayed = self
@@ -195,7 +201,11 @@ impl Residence {
                 datum.allocate()?;
             }
             for (device, address, held, share, written) in sources {
-                self.download(Cargo { datum, device, address, bytes: 0 }, [held, share], written)?;
+                self.download(
+                    Transfer { datum, device, address, bytes: 0 },
+                    [held, share],
+                    written,
+                )?;
             }
         }
         self.state.lock().is_on_host = true;
@@ -205,16 +215,16 @@ impl Residence {
     /// `replica` is where one starts.
     unsafe fn download(
         &self,
-        replica: Cargo<'_>,
+        replica: Transfer<'_>,
         [held, share]: [Holding; 2],
-        written: Mark,
+        written: SyncPoint,
     ) -> Result<()> {
         let datum = replica.datum;
         let routes = Holding::routes(datum, [held, Holding::WHOLE], [share, Holding::WHOLE]);
         let receive = |to: *mut u8, offset: usize, bytes| {
-            let cargo = Cargo { address: replica.address + offset as u64, bytes, ..replica };
+            let transfer = Transfer { address: replica.address + offset as u64, bytes, ..replica };
             // SAFETY: the replica has the bytes, and the host has room for them.
-            unsafe { self.engine.download(cargo, to, written) }
+            unsafe { self.engine.download(transfer, to, written) }
         };
         // SAFETY: as in `fetch`, and the buffer is this function's alone.
         unsafe {
