@@ -1,14 +1,13 @@
 //! What has been found of CUDA on this machine, in words, and which GPUs have passed the self-check.
+//! Nothing here may be called before `count_gpus` has succeeded.
 
 use std::path::PathBuf;
 use std::{fs, process};
 
-use super::driver::{
-    Compiler, Entry, Gpu, GraphLoops, Vendor, cache, driver_release, driver_version, link,
-};
+use super::driver::cache::{self, Entry};
+use super::driver::{Compiler, Gpu, GraphLoops, Vendor, driver_release, driver_version, link};
 use crate::error::Result;
 
-/// Like the rest of this file, it may be called once `count_gpus` has succeeded.
 pub(crate) fn describe_driver() -> Result<String> {
     let release = driver_release().map(|it| format!(", release {it}")).unwrap_or_default();
     Ok(format!("CUDA {}{release}", driver_version()?))

@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use super::gpu::Gpu;
-use super::stream::{Event, Stream};
+use super::{Event, Gpu, Stream};
 use crate::error::Result;
 use crate::sync::{Mutex, MutexGuard};
 
-/// Held while such kernels are enqueued, and by every call that may wait for running kernels. That
-/// call would never return while one of them waits for the next to be launched.
+/// Held while such kernels are enqueued, and by every driver call that may wait for running kernels.
+/// Such a call would never return while one kernel of a group waits for the next to be launched.
 pub(crate) fn launch_lock() -> MutexGuard<'static, ()> {
     static LOCK: LazyLock<Mutex<()>> = LazyLock::new(Mutex::default);
     LOCK.lock()
@@ -26,7 +25,7 @@ pub(crate) fn follow_last_group(stream: &Stream, on: &'static Gpu) -> Result<()>
     ends.get(&on.identity()).into_iter().flatten().try_for_each(|end| stream.wait(end))
 }
 
-/// Notes a new group, which ends where those streams are now.
+/// Replaces the last group by one that ends where those streams are now.
 pub(crate) fn end_group_on<'a>(streams: impl IntoIterator<Item = &'a Stream>) -> Result<()> {
     let mut ends = BTreeMap::<_, Vec<_>>::new();
     for stream in streams {

@@ -1,10 +1,64 @@
-//! The driver's copies and fills.
+//! Pinned host memory, and the driver's copies and fills.
 
-use super::gpu::Gpu;
-use super::stream::{Stream, call};
-use super::sys;
+use std::slice;
+use std::sync::atomic::AtomicU64;
+
+use super::{Gpu, Raw, Stream, call, launch_lock, output, sys};
 use crate::data::{Route, Stride};
 use crate::error::Result;
+
+/// Host memory that every GPU reaches, at the same address. Dropping it leaves it allocated, since
+/// a GPU may still be using it.
+pub(crate) struct Pinned {
+    gpu: &'static Gpu,
+    start: Raw<*mut u8>,
+    bytes: usize,
+    /// The null driver's memory, which is not pinned.
+    _plain: Vec<u64>,
+}
+
+impl Pinned {
+    pub fn zeroed(gpu: &'static Gpu, bytes: usize) -> Result<Self> {
+        // SAFETY: that many bytes were just allocated.
+        Self::new(gpu, bytes).inspect(|memory| unsafe { memory.start().write_bytes(0, bytes) })
+    }
+
+    pub fn new(gpu: &'static Gpu, bytes: usize) -> Result<Self> {
+        if gpu.description.is_some() {
+            let mut plain = vec![0_u64; bytes.div_ceil(8)];
+            return Ok(Self { gpu, start: Raw(plain.as_mut_ptr().cast()), bytes, _plain: plain });
+        }
+        let flags = sys::CU_MEMHOSTALLOC_PORTABLE | sys::CU_MEMHOSTALLOC_DEVICEMAP;
+        let _launches = launch_lock();
+        // SAFETY: the call writes the address.
+        let start = gpu.run(|| unsafe { output(|at| call!(cuMemHostAlloc(at, bytes, flags))) })?;
+        Ok(Self { gpu, start: Raw(start.cast()), bytes, _plain: Vec::new() })
+    }
+
+    pub fn start(&self) -> *mut u8 {
+        self.start.0
+    }
+
+    /// The address at which kernels find the memory.
+    pub fn address(&self) -> u64 {
+        self.start.0.expose_provenance() as u64
+    }
+
+    /// The memory as words, which are atomic because a GPU may use them at any time.
+    pub fn words(&self) -> &[AtomicU64] {
+        // SAFETY: the memory is aligned, any bits are valid, and nothing uses it after `free`.
+        unsafe { slice::from_raw_parts(self.start.0.cast(), self.bytes / 8) }
+    }
+
+    /// # Safety
+    ///
+    /// No GPU uses the memory any more, and the host does not use it again.
+    pub unsafe fn free(&self) {
+        let _launches = launch_lock();
+        // SAFETY: the caller's contract.
+        _ = self.gpu.run(|| unsafe { call!(cuMemFreeHost(self.start.0.cast())) });
+    }
+}
 
 impl Stream {
     /// # Safety

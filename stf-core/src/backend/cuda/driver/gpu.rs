@@ -5,17 +5,13 @@ use std::ffi::{CStr, c_int};
 use std::ptr;
 use std::sync::LazyLock;
 
-use super::compiler::Compiler;
-use super::cooperation::launch_lock;
-use super::installation::{Version, count_gpus, driver_version};
-use super::null::GpuModel;
-use super::stream::{Raw, call, output};
-use super::sys;
+use super::installation::Version;
+use super::{Compiler, GpuModel, Raw, call, count_gpus, driver_version, launch_lock, output, sys};
 use crate::comm::Uuid;
 use crate::error::{Result, bail};
 use crate::sync::Mutex;
 
-/// From this one on, barriers allow for threads that have exited.
+/// From this architecture on, barriers allow for threads that have exited.
 const OLDEST_ARCHITECTURE: usize = 70;
 
 /// One for each GPU that this process sees, by ordinal. There are none if the driver cannot be used.
@@ -43,25 +39,25 @@ pub(crate) enum GraphLoops {
     All,
 }
 
-/// It lives as long as the process, because a context takes a long time to make.
+/// An open GPU. It lives as long as the process, because a context takes a long time to make.
 pub(crate) struct Gpu {
     pub ordinal: usize,
-    pub device: sys::CUdevice,
+    pub(super) device: sys::CUdevice,
     pub name: String,
     pub uuid: Uuid,
-    pub context: Raw<sys::CUcontext>,
-    pub pool: Raw<sys::CUmemoryPool>,
+    pub(super) context: Raw<sys::CUcontext>,
+    pub(super) pool: Raw<sys::CUmemoryPool>,
     /// As in `sm_90`.
     pub architecture: usize,
-    /// A described GPU has none.
+    /// `None` for the null driver, which compiles nothing.
     pub compiler: Option<Compiler>,
     pub multiprocessors: usize,
-    /// The most that a block can have.
+    /// The most shared memory that a block can have.
     pub shared_bytes: usize,
     pub total_bytes: usize,
     pub graph_loops: GraphLoops,
-    /// For a dry run. No call for such a GPU reaches the driver.
-    pub model: Option<GpuModel>,
+    /// Set if the GPU is only described, in which case the null driver answers for it.
+    pub(super) description: Option<GpuModel>,
 }
 
 impl Gpu {
@@ -80,7 +76,8 @@ impl Gpu {
     pub fn described(ordinal: usize, model: GpuModel) -> &'static Self {
         static KNOWN: LazyLock<Mutex<Vec<&'static Gpu>>> = LazyLock::new(Mutex::default);
         let mut known = KNOWN.lock();
-        if let Some(gpu) = known.iter().find(|it| (it.ordinal, it.model) == (ordinal, Some(model)))
+        if let Some(gpu) =
+            known.iter().find(|it| (it.ordinal, it.description) == (ordinal, Some(model)))
         {
             return gpu;
         }
@@ -97,11 +94,21 @@ impl Gpu {
             shared_bytes: model.shared_bytes,
             total_bytes: model.bytes,
             graph_loops: GraphLoops::All,
-            model: Some(model),
+            description: Some(model),
         })))
     }
 
-    /// Tells it from all others, real or described.
+    /// Whether kernels and copies really run. If not, no data has memory and no task can fault.
+    pub fn executes(&self) -> bool {
+        self.description.is_none()
+    }
+
+    /// The speeds to plan with. A real GPU passes for an H100 with its number of multiprocessors.
+    pub fn model(&self) -> GpuModel {
+        self.description.unwrap_or_else(|| GpuModel::guess(self.multiprocessors))
+    }
+
+    /// A key that tells this GPU from all others, real or described.
     pub fn identity(&'static self) -> usize {
         ptr::from_ref(self).addr()
     }
@@ -149,7 +156,7 @@ impl Gpu {
             shared_bytes: attribute(sys::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
             total_bytes: 0,
             graph_loops,
-            model: None,
+            description: None,
         };
         gpu.pool = Raw(gpu.run(|| gpu.new_pool())?);
         gpu.total_bytes = gpu.memory()?.1;
@@ -172,14 +179,14 @@ impl Gpu {
         }
     }
 
-    pub fn location(&self) -> sys::CUmemLocation {
+    pub(super) fn location(&self) -> sys::CUmemLocation {
         sys::CUmemLocation { kind: sys::CU_MEM_LOCATION_TYPE_DEVICE, id: self.device }
     }
 
-    /// Runs `calls` with this GPU's context current. For a described GPU it does not run them.
+    /// Runs `calls` with this GPU's context current. The null driver skips them and gives a default.
     #[inline]
     pub fn run<R: Default>(&self, calls: impl FnOnce() -> Result<R>) -> Result<R> {
-        if self.model.is_some() {
+        if self.description.is_some() {
             return Ok(R::default());
         }
         // SAFETY: the context is never released.
@@ -211,8 +218,22 @@ impl Gpu {
         (self.total_bytes / 16).min(512 << 20)
     }
 
+    /// The cap of a flow that has set none, and has `own` bytes of the GPU already.
+    pub fn default_cap(&self, own: usize) -> Result<usize> {
+        if self.description.is_some() {
+            return Ok(self.total_bytes);
+        }
+        Ok((own + self.available_bytes()?).min(self.total_bytes).saturating_sub(self.headroom()))
+    }
+
+    /// The bytes that are neither available nor a flow's `own`, or 0 if that cannot be told.
+    pub fn held_by_others(&self, own: usize) -> usize {
+        let available = self.available_bytes().ok().filter(|_| self.description.is_none());
+        available.map_or(0, |available| self.total_bytes.saturating_sub(available + own))
+    }
+
     /// The bytes that the pool could still hand out: those that are free, and those that it keeps.
-    pub fn available_bytes(&self) -> Result<usize> {
+    fn available_bytes(&self) -> Result<usize> {
         let of_pool = |attribute| {
             // SAFETY: the pool is never destroyed, and the call writes a `u64`.
             self.run(|| unsafe {

@@ -9,9 +9,7 @@ use std::{env, fmt, io, iter, thread};
 
 use libloading::Library;
 
-use super::stream::{call, check, output};
-use super::sys;
-use super::sys::Driver;
+use super::{Driver, call, check, output, sys};
 use crate::error::{Error, ErrorKind, Result};
 
 /// Python starts in a fraction of a second, and in a few from a network file system.

@@ -1,4 +1,5 @@
-//! The driver and NVRTC behind checked calls, and a null driver for dry runs.
+//! The driver and NVRTC behind checked calls. Each call makes its GPU's context current, and then
+//! restores the thread's own. For a dry run a null driver answers instead; see `null.rs`.
 
 pub(super) mod cache;
 mod compiler;
@@ -15,21 +16,77 @@ mod stream;
 mod sys;
 mod vendor;
 
-pub(crate) use self::cache::Entry;
-pub(crate) use self::compiler::Compiler;
-pub(crate) use self::cooperation::{end_group_on, extend_group_to, follow_last_group, launch_lock};
+use std::ffi::{CStr, c_char, c_int};
+use std::mem::MaybeUninit;
+use std::ptr;
+
+pub(super) use self::compiler::Compiler;
+pub(super) use self::cooperation::{end_group_on, extend_group_to, follow_last_group, launch_lock};
+pub(super) use self::copies::Pinned;
 pub(crate) use self::copies::copies_needed;
-pub(crate) use self::gpu::{Gpu, GraphLoops, gpu_uuids};
-pub(crate) use self::graph::{Body, ExecutableGraph, Launch, Node};
-pub(crate) use self::installation::{
-    Unavailable, count_gpus, driver, driver_release, driver_version,
-};
-pub(crate) use self::module::{Function, Module};
+pub(crate) use self::gpu::gpu_uuids;
+pub(super) use self::gpu::{Gpu, GraphLoops};
+pub(super) use self::graph::{Body, ExecutableGraph, KernelNode, Launch, Node};
+use self::installation::driver;
+pub(crate) use self::installation::{Unavailable, count_gpus};
+pub(super) use self::installation::{driver_release, driver_version};
+pub(super) use self::module::{Function, Module};
 pub use self::null::GpuModel;
 pub(crate) use self::null::{Decision, Footprint};
-pub(crate) use self::peers::{Link, link};
-pub(crate) use self::service::{
-    MOST_FAULTS, RECORD_BYTES, Relay, ServiceKernels, Wipe, collecting, one_warp, relaying,
-};
-pub(crate) use self::stream::{Dimensions, Event, Pinned, Raw, Stream, call, check};
-pub(crate) use self::vendor::{Vendor, VendorHandles};
+pub(super) use self::peers::{Link, link};
+pub(super) use self::service::{MOST_FAULTS, RECORD_BYTES, Relay, ServiceKernels, Wipe};
+pub(super) use self::stream::{Dimensions, Event, Stream};
+use self::sys::Driver;
+pub(super) use self::vendor::{Vendor, VendorHandles};
+use crate::error::{Error, ErrorKind, Result};
+
+/// Calls a function of the driver, and names it in the error.
+macro_rules! call {
+    ($function:ident($($argument:expr),*)) => {
+        $crate::backend::cuda::driver::check(
+            stringify!($function),
+            $crate::backend::cuda::driver::driver().$function($($argument),*),
+        )
+    };
+}
+use call;
+
+fn check(function: &str, status: c_int) -> Result<()> {
+    let kind = match status {
+        sys::CUDA_SUCCESS => return Ok(()),
+        sys::CUDA_ERROR_OUT_OF_MEMORY => ErrorKind::Resources,
+        _ => ErrorKind::Device,
+    };
+    let look_up = |get: unsafe fn(&Driver, c_int, *mut *const c_char) -> c_int| {
+        let mut text = ptr::null();
+        // SAFETY: a call that succeeds writes a pointer to a static string.
+        unsafe {
+            (get(driver(), status, &mut text) == sys::CUDA_SUCCESS).then(|| CStr::from_ptr(text))
+        }
+    };
+    let text = look_up(Driver::cuGetErrorString).unwrap_or(c"no description").to_string_lossy();
+    let name =
+        look_up(Driver::cuGetErrorName).map_or(status.to_string().into(), CStr::to_string_lossy);
+    Err(Error::new(kind, format!("the CUDA driver failed in {function}: {text} ({name})")))
+}
+
+/// Returns the value that `call` writes through its pointer.
+///
+/// # Safety
+///
+/// `call` has written the value if it succeeds.
+unsafe fn output<T>(call: impl FnOnce(*mut T) -> Result<()>) -> Result<T> {
+    let mut value = MaybeUninit::uninit();
+    call(value.as_mut_ptr())?;
+    // SAFETY: the caller's contract.
+    Ok(unsafe { value.assume_init() })
+}
+
+/// A handle of the driver's, which can be shared among threads.
+#[derive(Clone, Copy)]
+pub(crate) struct Raw<T>(pub T);
+
+// SAFETY: the driver's objects may be used from any thread.
+unsafe impl<T> Send for Raw<T> {}
+// SAFETY: as above.
+unsafe impl<T> Sync for Raw<T> {}

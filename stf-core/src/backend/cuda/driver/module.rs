@@ -2,10 +2,7 @@
 
 use std::ffi::{CString, c_int};
 
-use super::cooperation::launch_lock;
-use super::gpu::Gpu;
-use super::stream::{Raw, call, output};
-use super::sys;
+use super::{Gpu, Raw, call, launch_lock, output, sys};
 use crate::error::Result;
 
 /// Compiled code on a GPU.
@@ -83,7 +80,7 @@ impl Function {
 
     /// How many such blocks the GPU holds at once.
     pub fn resident_blocks(self, threads: usize, shared_bytes: usize) -> Result<usize> {
-        if let Some(model) = self.gpu.model {
+        if let Some(model) = self.gpu.description {
             return Ok(model.resident_blocks(threads, shared_bytes));
         }
         let (kernel, threads) = (self.raw.0, threads as c_int);

@@ -1,4 +1,8 @@
-//! GPUs that exist only as a description, and what the engine decides for them.
+//! The null driver, which answers for the GPUs of a dry run from their description.
+//!
+//! `Gpu::run` skips every call. Those whose answer matters are answered where they are made:
+//! allocations, pinned memory, free memory, occupancy and links. The layers above run their usual
+//! code, and learn only from `Gpu::executes` that nothing will run.
 
 use std::collections::HashMap;
 
@@ -78,8 +82,8 @@ impl GpuModel {
         Self { peer_link: bandwidth, ..self }
     }
 
-    /// For a real GPU, until its tasks have been timed.
-    pub(crate) fn guess(multiprocessors: usize) -> Self {
+    /// Stands in for a real GPU, until its tasks have been timed.
+    pub(super) fn guess(multiprocessors: usize) -> Self {
         let scaled = |rate: u64| rate / Self::H100.multiprocessors as u64 * multiprocessors as u64;
         let (flops, bandwidth) = (scaled(Self::H100.flops), scaled(Self::H100.bandwidth));
         Self { multiprocessors, flops, bandwidth, ..Self::H100 }
@@ -95,8 +99,8 @@ impl GpuModel {
         Ok(())
     }
 
-    /// Registers may allow fewer, but nothing is compiled, so that is not known.
-    pub(crate) fn resident_blocks(self, threads: usize, shared_bytes: usize) -> usize {
+    /// The occupancy by threads and shared memory. Registers are not known without compiling.
+    pub(super) fn resident_blocks(self, threads: usize, shared_bytes: usize) -> usize {
         let by_threads = THREADS_PER_MULTIPROCESSOR / threads.max(1).next_multiple_of(32);
         let by_memory =
             (self.shared_bytes + RESERVED_SHARED_BYTES) / (shared_bytes + RESERVED_SHARED_BYTES);

@@ -2,15 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::ffi::c_int;
+use std::fmt;
 use std::sync::LazyLock;
-use std::{fmt, ptr};
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::cooperation::launch_lock;
-use super::gpu::Gpu;
-use super::installation::driver;
-use super::service::{Relay, ServiceKernels};
-use super::stream::{Event, Pinned, Stream, call, check, output};
-use super::sys;
+use super::{
+    Event, Gpu, Pinned, Relay, ServiceKernels, Stream, call, check, driver, launch_lock, output,
+    sys,
+};
 use crate::error::{Result, bail};
 use crate::sync::Mutex;
 
@@ -42,7 +41,7 @@ pub(crate) fn link(one: &'static Gpu, other: &'static Gpu) -> Result<Link> {
     if one.ordinal == other.ordinal {
         return Ok(Link::Atomics);
     }
-    if let (Some(one), Some(other)) = (one.model, other.model) {
+    if let (Some(one), Some(other)) = (one.description, other.description) {
         let is_linked = one.peer_link > 0 && other.peer_link > 0;
         return Ok(if is_linked { Link::Atomics } else { Link::None });
     }
@@ -160,9 +159,9 @@ impl Access {
             let fetched = service
                 .map_or(Ok(()), |service| service.relay(&near.stream, &[relay]))
                 .and_then(|()| near.stream.copy(near.address, self.owner, far.address, 8));
-            near.settle().and(fetched)?;
+            near.synchronize().and(fetched)?;
             let returned = far.stream.copy(far.address + 16, self.user, near.address, 8);
-            far.settle().and(returned)?;
+            far.synchronize().and(returned)?;
         }
         let [_, by_kernel, by_copies] = far.read()?;
         Ok(by_copies == PATTERN && (by_kernel == PATTERN || service.is_none()))
@@ -189,25 +188,21 @@ impl Probe {
         Ok(probe)
     }
 
-    fn settle(&self) -> Result<()> {
-        self.stream.record(&self.event).and_then(|()| self.event.synchronize())
+    fn synchronize(&self) -> Result<()> {
+        self.stream.synchronize(&self.event)
     }
 
     fn write(&self, words: Words) -> Result<()> {
+        self.staged.words().iter().zip(words).for_each(|(word, value)| word.store(value, Relaxed));
         // SAFETY: both sides have room for the words, and no copy is under way.
-        unsafe {
-            self.staged.start().cast::<Words>().write(words);
-            self.stream.upload(self.address, self.staged.start(), size_of::<Words>())?;
-        }
-        self.settle()
+        unsafe { self.stream.upload(self.address, self.staged.start(), size_of::<Words>()) }?;
+        self.synchronize()
     }
 
     fn read(&self) -> Result<Words> {
-        // SAFETY: both sides have room for the words, which are read once the copy has ended.
-        unsafe {
-            self.stream.download(self.staged.start(), self.address, size_of::<Words>())?;
-            self.settle().map(|()| ptr::read(self.staged.start().cast()))
-        }
+        // SAFETY: both sides have room for the words, and no copy is under way.
+        unsafe { self.stream.download(self.staged.start(), self.address, size_of::<Words>()) }?;
+        self.synchronize().map(|()| std::array::from_fn(|at| self.staged.words()[at].load(Relaxed)))
     }
 }
 
@@ -217,7 +212,7 @@ impl Drop for Probe {
             // SAFETY: no other stream uses the words any more.
             _ = unsafe { self.stream.free(self.address) };
         }
-        if self.settle().is_ok() {
+        if self.synchronize().is_ok() {
             // SAFETY: the stream is idle.
             unsafe { self.staged.free() };
         }

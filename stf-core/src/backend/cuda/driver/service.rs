@@ -1,12 +1,10 @@
-//! The kernels of `service.cuh` and `loops.cuh`, and their arguments.
+//! stf's own small kernels, in `service.cuh` and `loops.cuh`, which pass failures on and end loops.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use super::gpu::{Gpu, GraphLoops};
-use super::module::{Function, Module};
-use super::stream::{Dimensions, Stream};
-use crate::backend::cuda::memory::Engine;
+use super::{Dimensions, Function, Gpu, GraphLoops, Module, Stream};
+
 use crate::error::Result;
 use crate::sync::Mutex;
 
@@ -15,16 +13,12 @@ pub(crate) const RECORD_BYTES: u64 = 96;
 const RELAYS: usize = 32;
 pub(crate) const MOST_FAULTS: usize = 16;
 
-pub(crate) fn one_warp() -> Dimensions {
-    Dimensions::one_block(32)
-}
-
 #[derive(Clone, Copy)]
 pub(crate) struct ServiceKernels {
     pub relay: Function,
     pub wipe: Function,
     pub collect: Function,
-    /// If the GPU has loops in graphs.
+    /// Decides whether a loop goes on. `None` if the GPU has no loops in graphs.
     pub decide: Option<Function>,
 }
 
@@ -58,15 +52,16 @@ impl ServiceKernels {
     /// The words are of the stream's GPU, and nothing else uses them when it gets there.
     pub unsafe fn relay(self, stream: &Stream, relays: &[Relay]) -> Result<()> {
         // SAFETY: the caller's contract, and the arguments are as `service.cuh` has them.
-        relaying(relays)
-            .try_for_each(|words| unsafe { stream.launch(self.relay, one_warp(), &words) })
+        Relay::launches(relays).try_for_each(|words| unsafe {
+            stream.launch(self.relay, Dimensions::ONE_WARP, &words)
+        })
     }
-}
 
-impl Engine {
-    /// The caller has no `EvictionGuard`.
-    pub(crate) fn service_kernels(&self, device: usize) -> Result<ServiceKernels> {
-        self.retry_evicting(device, || ServiceKernels::of(self.devices[device].gpu))
+    /// The arguments of `collect`, which copies the faults among `count` records to `reports`.
+    pub fn collect_words(records: u64, count: usize, reports: &[u64]) -> Vec<u64> {
+        let mut words = [&[records, count as u64, reports.len() as u64], reports].concat();
+        words.resize(3 + MOST_FAULTS, 0);
+        words
     }
 }
 
@@ -80,10 +75,7 @@ pub(crate) struct Wipe {
 }
 
 impl Wipe {
-    /// The grid of its launch.
-    pub fn dimensions() -> Dimensions {
-        Dimensions::one_block(256)
-    }
+    pub const DIMENSIONS: Dimensions = Dimensions::one_block(256);
 
     /// The arguments of its launch. The address comes last.
     pub fn words(self) -> [u64; 4] {
@@ -100,18 +92,14 @@ pub(crate) struct Relay {
     pub stamp: u64,
 }
 
-/// The arguments of each launch that these take.
-pub(crate) fn relaying(relays: &[Relay]) -> impl Iterator<Item = Vec<u64>> {
-    relays.chunks(RELAYS).map(|relays| {
-        let mut words = vec![relays.len() as u64];
-        words.extend(relays.iter().flat_map(|it| [it.from, it.failed, it.to, it.stamp]));
-        words.resize(1 + 4 * RELAYS, 0);
-        words
-    })
-}
-
-pub(crate) fn collecting(records: u64, count: usize, reports: &[u64]) -> Vec<u64> {
-    let mut words = [&[records, count as u64, reports.len() as u64], reports].concat();
-    words.resize(3 + MOST_FAULTS, 0);
-    words
+impl Relay {
+    /// The arguments of each launch that it takes to pass on all `relays`.
+    pub fn launches(relays: &[Relay]) -> impl Iterator<Item = Vec<u64>> {
+        relays.chunks(RELAYS).map(|relays| {
+            let mut words = vec![relays.len() as u64];
+            words.extend(relays.iter().flat_map(|it| [it.from, it.failed, it.to, it.stamp]));
+            words.resize(1 + 4 * RELAYS, 0);
+            words
+        })
+    }
 }

@@ -1,19 +1,14 @@
-//! The driver's objects, with checked calls. Each call makes its GPU's context current and then
-//! restores the thread's own.
+//! Streams, events and launches.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
-use std::mem::{ManuallyDrop, MaybeUninit};
+use std::ffi::c_void;
+use std::mem::ManuallyDrop;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 use std::{fmt, ptr};
 
-use super::cooperation::launch_lock;
-use super::gpu::Gpu;
-use super::installation::driver;
-use super::module::Function;
-use super::sys;
-use super::sys::Driver;
-use crate::error::{Error, ErrorKind, Result};
+use super::{Function, Gpu, Raw, call, check, driver, output, sys};
+use crate::error::Result;
 use crate::sync::Spin;
 
 /// A wait for a GPU polls for this long before it sleeps, since waking up can take 0.2 ms too.
@@ -21,57 +16,6 @@ const BRIEF_POLLING: Duration = Duration::from_micros(200);
 
 /// One thread at a time polls for this long instead, so that waking up adds at most 1% to its wait.
 const LONG_POLLING: Duration = Duration::from_millis(20);
-
-/// Calls a function of the driver, and names it in the error.
-macro_rules! call {
-    ($function:ident($($argument:expr),*)) => {
-        $crate::backend::cuda::driver::check(
-            stringify!($function),
-            $crate::backend::cuda::driver::driver().$function($($argument),*),
-        )
-    };
-}
-pub(crate) use call;
-
-pub(crate) fn check(function: &str, status: c_int) -> Result<()> {
-    let kind = match status {
-        sys::CUDA_SUCCESS => return Ok(()),
-        sys::CUDA_ERROR_OUT_OF_MEMORY => ErrorKind::Resources,
-        _ => ErrorKind::Device,
-    };
-    let look_up = |get: unsafe fn(&Driver, c_int, *mut *const c_char) -> c_int| {
-        let mut text = ptr::null();
-        // SAFETY: a call that succeeds writes a pointer to a static string.
-        unsafe {
-            (get(driver(), status, &mut text) == sys::CUDA_SUCCESS).then(|| CStr::from_ptr(text))
-        }
-    };
-    let text = look_up(Driver::cuGetErrorString).unwrap_or(c"no description").to_string_lossy();
-    let name =
-        look_up(Driver::cuGetErrorName).map_or(status.to_string().into(), CStr::to_string_lossy);
-    Err(Error::new(kind, format!("the CUDA driver failed in {function}: {text} ({name})")))
-}
-
-/// The value that `call` writes.
-///
-/// # Safety
-///
-/// It has done so if it succeeds.
-pub(crate) unsafe fn output<T>(call: impl FnOnce(*mut T) -> Result<()>) -> Result<T> {
-    let mut value = MaybeUninit::uninit();
-    call(value.as_mut_ptr())?;
-    // SAFETY: the caller's contract.
-    Ok(unsafe { value.assume_init() })
-}
-
-/// Something that the driver made.
-#[derive(Clone, Copy)]
-pub(crate) struct Raw<T>(pub T);
-
-// SAFETY: the driver's objects may be used from any thread.
-unsafe impl<T> Send for Raw<T> {}
-// SAFETY: as above.
-unsafe impl<T> Sync for Raw<T> {}
 
 pub(crate) struct Event {
     gpu: &'static Gpu,
@@ -88,8 +32,8 @@ impl Event {
         Self::with_flags(gpu, 0)
     }
 
-    /// Both are timed and complete, and of one GPU. It is negative if `other` came later. The driver
-    /// gives only 24 bits, so events that are a minute apart are known to 4 microseconds.
+    /// Both events are timed and complete, and of one GPU. The result is negative if `other` came later.
+    /// The driver gives only 24 bits, so events that are a minute apart are known to 4 microseconds.
     pub fn seconds_since(&self, other: &Self) -> Result<f64> {
         // SAFETY: both are alive, and the call writes the time.
         let milliseconds = self.gpu.run(|| unsafe {
@@ -155,18 +99,20 @@ pub(crate) struct Stream {
     pub raw: Raw<sys::CUstream>,
 }
 
-/// The shape of one launch.
+/// The grid and the blocks of one launch.
 #[derive(Clone, Copy)]
 pub(crate) struct Dimensions {
     pub grid: [u32; 3],
-    pub block: [u32; 2],
+    pub block: [u32; 3],
     pub shared_bytes: u32,
     pub is_cooperative: bool,
 }
 
 impl Dimensions {
-    pub fn one_block(threads: usize) -> Self {
-        Self { grid: [1, 1, 1], block: [threads as u32, 1], shared_bytes: 0, is_cooperative: false }
+    pub const ONE_WARP: Self = Self::one_block(32);
+
+    pub const fn one_block(threads: usize) -> Self {
+        Self { grid: [1; 3], block: [threads as u32, 1, 1], shared_bytes: 0, is_cooperative: false }
     }
 }
 
@@ -212,7 +158,17 @@ impl Stream {
         self.gpu.run(|| unsafe { call!(cuStreamWaitEvent(self.raw.0, event.raw.0, 0)) })
     }
 
+    /// Blocks until the stream is idle, by way of `event`.
+    pub fn synchronize(&self, event: &Event) -> Result<()> {
+        self.record(event).and_then(|()| event.synchronize())
+    }
+
     pub fn allocate(&self, bytes: usize) -> Result<u64> {
+        if self.gpu.description.is_some() {
+            // The null driver's addresses are never followed, so they only have to differ.
+            static NEXT_ADDRESS: AtomicU64 = AtomicU64::new(1);
+            return Ok(NEXT_ADDRESS.fetch_add(1, Ordering::Relaxed));
+        }
         let (pool, stream) = (self.gpu.pool.0, self.raw.0);
         // SAFETY: the call writes the address.
         self.gpu
@@ -227,32 +183,35 @@ impl Stream {
         self.gpu.run(|| unsafe { call!(cuMemFreeAsync(address, self.raw.0)) })
     }
 
+    /// Launches a kernel of stf's own, whose one parameter is a struct of those `words`.
+    ///
     /// # Safety
     ///
-    /// `arguments` are what `function` takes, and the memory that they point to is the kernel's
-    /// when the stream gets there.
-    pub unsafe fn launch(
+    /// As for `launch_with`.
+    pub unsafe fn launch(&self, kernel: Function, shape: Dimensions, words: &[u64]) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { self.launch_with(kernel, shape, &mut [words.as_ptr().cast_mut().cast()]) }
+    }
+
+    /// # Safety
+    ///
+    /// `parameters` point to the values that `kernel` takes, and the memory that those name is the
+    /// kernel's when the stream gets there.
+    pub unsafe fn launch_with(
         &self,
-        function: Function,
+        kernel: Function,
         shape: Dimensions,
-        arguments: &[u64],
+        parameters: &mut [*mut c_void],
     ) -> Result<()> {
-        let Dimensions {
-            grid: [columns, rows, planes], block: [x, y], shared_bytes: shared, ..
-        } = shape;
-        let mut parameters = [arguments.as_ptr().cast_mut().cast()];
-        let (kernel, stream, parameters) = (function.raw.0, self.raw.0, parameters.as_mut_ptr());
-        // SAFETY: the caller's contract. The driver copies the arguments before it returns.
+        let Dimensions { grid: [gx, gy, gz], block: [x, y, z], shared_bytes: shared, .. } = shape;
+        let (kernel, stream, all) = (kernel.raw.0, self.raw.0, parameters.as_mut_ptr());
+        // SAFETY: the caller's contract. The driver copies the values before it returns.
         self.gpu.run(|| unsafe {
             if shape.is_cooperative {
-                call!(cuLaunchCooperativeKernel(
-                    kernel, columns, rows, planes, x, y, 1, shared, stream, parameters
-                ))
+                call!(cuLaunchCooperativeKernel(kernel, gx, gy, gz, x, y, z, shared, stream, all))
             } else {
                 let extra = ptr::null_mut();
-                call!(cuLaunchKernel(
-                    kernel, columns, rows, planes, x, y, 1, shared, stream, parameters, extra
-                ))
+                call!(cuLaunchKernel(kernel, gx, gy, gz, x, y, z, shared, stream, all, extra))
             }
         })
     }
@@ -262,50 +221,5 @@ impl Drop for Stream {
     fn drop(&mut self) {
         // SAFETY: the stream is not used again, and the driver lets its work finish.
         _ = self.gpu.run(|| unsafe { call!(cuStreamDestroy_v2(self.raw.0)) });
-    }
-}
-
-/// Host memory that every GPU reaches, at the same address.
-pub(crate) struct Pinned {
-    gpu: &'static Gpu,
-    start: Raw<*mut u8>,
-    /// The memory, if the GPU is a described one.
-    _plain: Vec<u64>,
-}
-
-impl Pinned {
-    pub fn zeroed(gpu: &'static Gpu, bytes: usize) -> Result<Self> {
-        // SAFETY: that many bytes were just allocated.
-        Self::unwritten(gpu, bytes)
-            .inspect(|memory| unsafe { memory.start().write_bytes(0, bytes) })
-    }
-
-    pub fn unwritten(gpu: &'static Gpu, bytes: usize) -> Result<Self> {
-        if gpu.model.is_some() {
-            let mut plain = vec![0_u64; bytes.div_ceil(8)];
-            return Ok(Self { gpu, start: Raw(plain.as_mut_ptr().cast()), _plain: plain });
-        }
-        let flags = sys::CU_MEMHOSTALLOC_PORTABLE | sys::CU_MEMHOSTALLOC_DEVICEMAP;
-        let _launches = launch_lock();
-        // SAFETY: the call writes the address.
-        let start = gpu
-            .run(|| unsafe { output(|at| call!(cuMemHostAlloc(at, bytes, flags))) })?
-            .cast::<u8>();
-        Ok(Self { gpu, start: Raw(start), _plain: Vec::new() })
-    }
-
-    pub fn start(&self) -> *mut u8 {
-        self.start.0
-    }
-
-    /// Merely dropping it leaves it allocated.
-    ///
-    /// # Safety
-    ///
-    /// No GPU uses it any more, and it is not used again.
-    pub unsafe fn free(&self) {
-        let _launches = launch_lock();
-        // SAFETY: the caller's contract.
-        _ = self.gpu.run(|| unsafe { call!(cuMemFreeHost(self.start.0.cast())) });
     }
 }

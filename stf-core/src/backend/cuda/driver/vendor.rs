@@ -8,10 +8,8 @@ use std::sync::OnceLock;
 
 use libloading::Library;
 
-use super::cooperation::launch_lock;
-use super::gpu::Gpu;
-use super::installation::{driver_version, library_paths, python_trouble};
-use super::stream::{Raw, Stream};
+use super::installation::{library_paths, python_trouble};
+use super::{Gpu, Raw, Stream, driver_version, launch_lock};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sync::Mutex;
 
@@ -135,17 +133,17 @@ impl Vendor {
     }
 }
 
-/// By lane.
+/// The handles that a flow has made, by library and stream.
 #[derive(Default)]
-pub(crate) struct VendorHandles(Mutex<BTreeMap<(Vendor, usize), Made>>);
+pub(crate) struct VendorHandles(Mutex<BTreeMap<(Vendor, usize), OnGpu>>);
 
-type Made = (&'static Gpu, Raw<Handle>);
+type OnGpu = (&'static Gpu, Raw<Handle>);
 
 impl VendorHandles {
-    /// The stream's context is current.
-    pub(crate) fn get(&self, vendor: Vendor, lane: usize, stream: &Stream) -> Result<Handle> {
+    /// The handle for the flow's stream number `id`, whose context is current.
+    pub(crate) fn get(&self, vendor: Vendor, id: usize, stream: &Stream) -> Result<Handle> {
         let mut all = self.0.lock();
-        if let Some((_, handle)) = all.get(&(vendor, lane)) {
+        if let Some((_, handle)) = all.get(&(vendor, id)) {
             return Ok(handle.0);
         }
         let (api, mut handle) = (vendor.api()?, ptr::null_mut());
@@ -158,7 +156,7 @@ impl VendorHandles {
                 vendor.check(stream.gpu, set_stream, (api.set_stream)(handle, stream.raw.0));
             attached.inspect_err(|_| _ = (api.destroy)(handle))?;
         }
-        all.insert((vendor, lane), (stream.gpu, Raw(handle)));
+        all.insert((vendor, id), (stream.gpu, Raw(handle)));
         Ok(handle)
     }
 

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::layout::{Kernels, Layout, WORKSPACES, count};
 use crate::backend::cuda::codegen::Report;
 use crate::backend::cuda::driver::{
-    Body, ExecutableGraph, Gpu, Launch, Node, Raw, Relay, ServiceKernels, Wipe, one_warp, relaying,
+    Body, Dimensions, ExecutableGraph, Gpu, KernelNode, Launch, Node, Relay, ServiceKernels, Wipe,
 };
 use crate::backend::cuda::launch::{BARRIER_BYTES, LaunchPlan, TaskHeader, Workspace};
 use crate::data::{Access, Mode};
@@ -27,11 +27,10 @@ const WRITES_POISON: u64 = 24;
 /// Words that hold the address of data, each counted back from the end, with its position.
 type Places = SmallVec<[(usize, usize); 4]>;
 
+/// A node whose arguments hold addresses of data, which change when the data moves or is rebound.
 struct Patch {
-    node: Raw<Node>,
-    launch: Launch,
+    node: KernelNode,
     places: Places,
-    is_in_loop: bool,
 }
 
 pub(super) struct Instantiated {
@@ -81,9 +80,9 @@ impl Instantiated {
             patches: Vec::new(),
         };
         let mut graph = ExecutableGraph::new(gpu)?;
-        builder.sequence(graph.body, &layout.items)?;
-        graph.complete()?;
+        builder.sequence(graph.body(), &layout.items)?;
         let Builder { writers, patches, .. } = builder;
+        graph.instantiate()?;
         Ok(Self { graph, writers, addresses: addresses.to_vec(), patches })
     }
 
@@ -93,13 +92,14 @@ impl Instantiated {
             return Ok(());
         }
         let mut needs_refresh = false;
-        for Patch { node, launch, places, is_in_loop } in &mut self.patches {
+        for Patch { node, places } in &mut self.patches {
             if places.iter().any(|&(_, at)| addresses[at] != self.addresses[at]) {
-                let end = launch.words.len();
-                places.iter().for_each(|&(back, at)| launch.words[end - back] = addresses[at]);
-                // SAFETY: the node was made with this launch.
-                unsafe { self.graph.change(node.0, launch, *is_in_loop) }?;
-                needs_refresh |= *is_in_loop;
+                let words = &mut node.launch.words;
+                let end = words.len();
+                places.iter().for_each(|&(back, at)| words[end - back] = addresses[at]);
+                // SAFETY: the node is this graph's, and has as many words as before.
+                unsafe { self.graph.update(node) }?;
+                needs_refresh |= node.is_in_loop;
             }
         }
         self.addresses.copy_from_slice(addresses);
@@ -107,33 +107,29 @@ impl Instantiated {
     }
 }
 
-impl Builder<'_> {
+impl<'a> Builder<'a> {
     fn stamp(&self, slot: u32) -> u64 {
         self.memory + self.layout.stamp(slot as usize)
     }
 
     fn launch(
         &mut self,
-        body: Body,
-        after: &[Node],
+        body: Body<'a>,
+        after: &[Node<'a>],
         launch: Launch,
         places: Places,
-    ) -> Result<Node> {
-        // SAFETY: the graph is being built, and each caller passes distinct nodes of the body.
+    ) -> Result<Node<'a>> {
+        // SAFETY: each caller has encoded the words for the kernel that it launches.
         let node = unsafe { body.launch(after, &launch) }?;
         if !places.is_empty() {
-            self.patches.push(Patch {
-                node: Raw(node),
-                launch,
-                places,
-                is_in_loop: self.loops > 0,
-            });
+            self.patches
+                .push(Patch { node: KernelNode::new(node, launch, self.loops > 0), places });
         }
         Ok(node)
     }
 
     /// Returns the nodes that nothing follows.
-    fn sequence(&mut self, body: Body, items: &Kernels) -> Result<Vec<Node>> {
+    fn sequence(&mut self, body: Body<'a>, items: &Kernels) -> Result<Vec<Node<'a>>> {
         // Tasks take turns with a workspace or the barriers as if those were data.
         let (mut uses, mut workspaces) = (Vec::<Uses>::new(), Vec::new());
         for item in items {
@@ -185,20 +181,19 @@ impl Builder<'_> {
 
     fn task(
         &mut self,
-        body: Body,
-        mut after: Vec<Node>,
+        body: Body<'a>,
+        mut after: Vec<Node<'a>>,
         plan: &LaunchPlan,
         uses: &[Use],
         (record, serial): (u64, u64),
         workspace: u64,
-    ) -> Result<Node> {
+    ) -> Result<Node<'a>> {
         after = self.wipe(body, after, uses)?;
         // A task with no wide barrier touches only the end of its `Control`.
         let mut control = record + size_of::<Report>() as u64 - BARRIER_BYTES as u64;
         if plan.is_cooperative() {
             control = self.memory;
-            // SAFETY: as in `launch`.
-            after = vec![unsafe { body.zero(&after, control, BARRIER_BYTES) }?];
+            after = vec![body.zero(&after, control, BARRIER_BYTES)?];
         }
         let own = Workspace { control, workspace: self.memory + self.layout.workspace(workspace) };
         let header = TaskHeader::on_one_device(serial, record, own);
@@ -219,16 +214,27 @@ impl Builder<'_> {
         Ok(after[0])
     }
 
-    fn relay(&mut self, body: Body, mut after: Vec<Node>, relays: &[Relay]) -> Result<Vec<Node>> {
-        for words in relaying(relays) {
-            let launch = Launch { function: self.service.relay, dimensions: one_warp(), words };
+    fn relay(
+        &mut self,
+        body: Body<'a>,
+        mut after: Vec<Node<'a>>,
+        relays: &[Relay],
+    ) -> Result<Vec<Node<'a>>> {
+        for words in Relay::launches(relays) {
+            let launch =
+                Launch { function: self.service.relay, dimensions: Dimensions::ONE_WARP, words };
             after = vec![self.launch(body, &after, launch, Places::new())?];
         }
         Ok(after)
     }
 
     /// Clears what each `write()` among `uses` would keep of a failed task's results.
-    fn wipe(&mut self, body: Body, mut after: Vec<Node>, uses: &[Use]) -> Result<Vec<Node>> {
+    fn wipe(
+        &mut self,
+        body: Body<'a>,
+        mut after: Vec<Node<'a>>,
+        uses: &[Use],
+    ) -> Result<Vec<Node<'a>>> {
         for &Use { slot, mode } in uses {
             let at = slot as usize;
             if mode == Mode::Write && self.writers[at] != 0 {
@@ -239,7 +245,7 @@ impl Builder<'_> {
                     address: self.addresses[at],
                 };
                 let (function, words) = (self.service.wipe, wipe.words().into());
-                let launch = Launch { function, dimensions: Wipe::dimensions(), words };
+                let launch = Launch { function, dimensions: Wipe::DIMENSIONS, words };
                 after = vec![self.launch(body, &after, launch, Places::from_slice(&[(1, at)]))?];
             }
         }
@@ -250,12 +256,12 @@ impl Builder<'_> {
     /// it stamps all that it writes. One that makes no turn leaves its data as it was, poisoned or not.
     fn repeat(
         &mut self,
-        body: Body,
-        after: Vec<Node>,
+        body: Body<'a>,
+        after: Vec<Node<'a>>,
         (turns, items): (Turns, &Kernels),
         uses: &[Use],
         (record, serial): (u64, u64),
-    ) -> Result<Node> {
+    ) -> Result<Node<'a>> {
         let outside: Vec<_> = uses.iter().map(|it| self.writers[it.slot as usize]).collect();
         let doubtful = || uses.iter().zip(&outside).filter(|(_, failed)| **failed != 0);
         let inputs = doubtful().filter(|(it, _)| it.mode.fetches()).map(|(it, &failed)| {
@@ -270,8 +276,7 @@ impl Builder<'_> {
         // Stamps are not cleared between turns, so this is done once, before them.
         let after = self.wipe(body, after, &summarise(items.iter().map(|item| &item.uses[..])))?;
 
-        // SAFETY: as in `launch`.
-        let handle = unsafe { body.condition() }?;
+        let handle = body.condition()?;
         let (ending, places) = match turns {
             Turns::Count(count) => ([count, 0, 0], Places::new()),
             Turns::While { slot, bytes } => {
@@ -283,11 +288,10 @@ impl Builder<'_> {
         let decide = |is_first: bool| {
             let words =
                 [&[handle, is_first.into(), record, count(items) as u64], &ending[..]].concat();
-            Launch { function, dimensions: one_warp(), words }
+            Launch { function, dimensions: Dimensions::ONE_WARP, words }
         };
         let first = self.launch(body, &after, decide(true), places.clone())?;
-        // SAFETY: as in `launch`.
-        let (node, inside) = unsafe { body.repeat_while(&[first], handle) }?;
+        let (node, inside) = body.repeat_while(&[first], handle)?;
 
         uses.iter().for_each(|it| self.writers[it.slot as usize] = 0);
         self.loops += 1;

@@ -18,8 +18,8 @@ use self::attribution::Operand;
 use self::build::{Instantiated, OUTSIDE, OUTSIDE_IN_PART};
 use self::layout::{Layout, WORKSPACES, walk};
 use super::driver::{
-    Decision, MOST_FAULTS, Relay, ServiceKernels, collecting, end_group_on, follow_last_group,
-    launch_lock, one_warp,
+    Decision, Dimensions, MOST_FAULTS, Relay, ServiceKernels, end_group_on, follow_last_group,
+    launch_lock,
 };
 use super::launch::{Acquired, LaunchPlan, TaskData};
 use super::memory::{Cache, Engine, State, lane_name};
@@ -217,8 +217,12 @@ impl Graph {
             built.graph.launch(stream)?;
             service.relay(stream, outputs)?;
             if !reports.is_empty() {
-                let words = collecting(memory + layout.record(0), layout.records, reports);
-                stream.launch(service.collect, one_warp(), &words)?;
+                let words = ServiceKernels::collect_words(
+                    memory + layout.record(0),
+                    layout.records,
+                    reports,
+                );
+                stream.launch(service.collect, Dimensions::ONE_WARP, &words)?;
             }
         }
         if layout.is_cooperative {

@@ -75,7 +75,7 @@ impl Clears {
             let InstanceRef { stamp, address, .. } = acquired.instances[access];
             let words = Wipe { stamp, failed, bytes, address }.words();
             // SAFETY: only a task on one device has doubts, so the instance holds all of the datum.
-            unsafe { lanes.stream(acquired.lane).launch(kernel, Wipe::dimensions(), &words) }?;
+            unsafe { lanes.stream(acquired.lane).launch(kernel, Wipe::DIMENSIONS, &words) }?;
         }
         Ok(())
     }

@@ -64,7 +64,7 @@ impl<'a> StreamLease<'a> {
 
     /// Waits until the stream is idle.
     pub fn settle(&self) -> Result<()> {
-        let idle = self.stream.record(&self.event).and_then(|()| self.event.synchronize());
+        let idle = self.stream.synchronize(&self.event);
         idle.map_err(|error| self.tenant.engine.lose(error))
     }
 }

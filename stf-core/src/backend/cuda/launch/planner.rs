@@ -154,7 +154,8 @@ impl<'a> Planner<'a> {
                 let deep = high.div_ceil(MAX_GRID_SIDE);
                 [wide, high.div_ceil(deep), deep]
             };
-            let (grid, block) = (grid.map(|it| it as u32), tiling.block.map(|it| it as u32));
+            let grid = grid.map(|it| it as u32);
+            let block = [tiling.block[0] as u32, tiling.block[1] as u32, 1];
             let walk = usize::from(tiling.walks_down) | tiling.idle_columns << 32;
             let rest = [position, tiling.strips, walk, axis, band.len, band.period, skipped];
             let words = start.map(|it| it as usize).into_iter().chain(extents).chain(rest);
@@ -211,8 +212,8 @@ impl<'a> Planner<'a> {
                 .into_iter()
                 .chain(dims())
                 .chain(reaches());
-            let (grid, block) =
-                ([blocks.clamp(1, most) as u32, 1, 1], [geometry.block_threads as u32, 1]);
+            let grid = [blocks.clamp(1, most) as u32, 1, 1];
+            let block = [geometry.block_threads as u32, 1, 1];
             let dimensions =
                 Dimensions { grid, block, shared_bytes: shared_bytes as u32, is_cooperative };
             self.add_part(self.load(device)?, dimensions, words.map(|word| word as u64).collect());

@@ -4,25 +4,9 @@ use std::collections::{HashMap, VecDeque};
 use std::fmt::Display;
 
 use super::engine::{Bench, Engine, Service, State, device_of, service_lane};
-use crate::backend::cuda::driver::Gpu;
+use crate::backend::cuda::driver::{Gpu, ServiceKernels};
 use crate::backend::cuda::streams::SyncPoint;
 use crate::error::{Error, ErrorKind, Result};
-
-/// For a flow that has `used` that many bytes of the GPU.
-fn default_cap(gpu: &Gpu, used: usize) -> Result<usize> {
-    match gpu.model {
-        Some(_) => Ok(gpu.total_bytes),
-        None => {
-            Ok((used + gpu.available_bytes()?).min(gpu.total_bytes).saturating_sub(gpu.headroom()))
-        }
-    }
-}
-
-/// The bytes of a GPU that are neither available nor a flow's `own`, or 0 if that cannot be told.
-fn held_by_others(gpu: &Gpu, own: usize) -> usize {
-    let available = gpu.available_bytes().ok().filter(|_| gpu.model.is_none());
-    available.map_or(0, |available| gpu.total_bytes.saturating_sub(available + own))
-}
 
 pub(crate) struct Budget {
     pub cap: usize,
@@ -39,12 +23,12 @@ pub(crate) struct Budget {
 impl Budget {
     pub fn new(gpu: &Gpu, cap: Option<usize>) -> Result<Self> {
         Ok(Self {
-            cap: cap.map_or_else(|| default_cap(gpu, 0), |cap| Ok(cap.min(gpu.total_bytes)))?,
+            cap: cap.map_or_else(|| gpu.default_cap(0), |cap| Ok(cap.min(gpu.total_bytes)))?,
             is_default: cap.is_none(),
             used: 0,
             peak: 0,
             sizes: HashMap::new(),
-            freeing: (cap.is_some() || gpu.model.is_none()).then(Default::default),
+            freeing: gpu.executes().then(Default::default),
         })
     }
 
@@ -76,7 +60,7 @@ impl Engine {
     pub fn room_on(&self, device: usize) -> usize {
         let Ok(state) = self.lock() else { return 0 };
         let (Budget { cap, used, .. }, gpu) = (&state.budgets[device], self.devices[device].gpu);
-        (gpu.total_bytes - held_by_others(gpu, *used)).min(*cap)
+        (gpu.total_bytes - gpu.held_by_others(*used)).min(*cap)
     }
 
     /// If evicting could help, a failure leaves the `shortage` in the state.
@@ -103,14 +87,14 @@ impl Engine {
             let State { budgets, lanes, shortage, .. } = &mut *state;
             let budget = &mut budgets[device];
             if bytes > budget.cap - budget.used && budget.is_default {
-                budget.cap = budget.cap.max(default_cap(self.devices[device].gpu, budget.used)?);
+                budget.cap = budget.cap.max(self.devices[device].gpu.default_cap(budget.used)?);
             }
             let free = budget.cap - budget.used;
             if bytes > free {
                 *shortage = (bytes <= budget.cap).then_some((device, bytes - free));
                 let (cap, is_default, own) = (budget.cap, budget.is_default, budget.used);
                 let others =
-                    if is_default { held_by_others(self.devices[device].gpu, own) } else { 0 };
+                    if is_default { self.devices[device].gpu.held_by_others(own) } else { 0 };
                 return Err(out_of_memory(bytes, what, device, (free, cap), others));
             }
             let Some(mark) = budget.awaited(bytes, |mark| lanes.is_complete(mark)) else {
@@ -130,16 +114,12 @@ impl Engine {
         what: &dyn Display,
     ) -> Result<(u64, SyncPoint)> {
         let (device, gpu) = (device_of(lane), self.devices[device_of(lane)].gpu);
-        if self.is_described() {
-            // Any number will do for an address, if it is that of nothing else.
-            let mark = self.lock()?.lanes.mark(lane);
-            return Ok((mark.tick, mark));
-        }
+
         let attempt = || self.enqueue(lane, &mut [], |stream| stream.allocate(bytes));
         match self.retry_after_trim(device, bytes, attempt) {
             Err(error) if error.kind() == ErrorKind::Resources => {
                 let own = self.lock()?.budgets[device].used - bytes;
-                Err(out_of_memory(bytes, what, device, gpu.memory()?, held_by_others(gpu, own)))
+                Err(out_of_memory(bytes, what, device, gpu.memory()?, gpu.held_by_others(own)))
             }
             outcome => outcome,
         }
@@ -186,6 +166,11 @@ impl Engine {
             return outcome;
         }
         Ok(self.with_memory_alone(&[], |_| self.allocate_in_driver(device, &attempt))?.1)
+    }
+
+    /// Loads the service kernels, and may evict for that. The caller holds no `EvictionGuard`.
+    pub fn service_kernels(&self, device: usize) -> Result<ServiceKernels> {
+        self.retry_evicting(device, || ServiceKernels::of(self.devices[device].gpu))
     }
 
     /// Gives a lane's bench a zeroed control block, and a workspace of at least that size.

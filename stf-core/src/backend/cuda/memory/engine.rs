@@ -192,7 +192,7 @@ impl Engine {
     }
 
     pub(crate) fn is_described(&self) -> bool {
-        self.devices[0].gpu.model.is_some()
+        !self.devices[0].gpu.executes()
     }
 
     /// What a dry run has decided since the last call.
@@ -214,7 +214,7 @@ impl Engine {
     pub fn models(&self) -> Vec<GpuModel> {
         let model = |(at, Device { gpu, .. }): (usize, &Device)| GpuModel {
             bytes: self.capacity(at),
-            ..gpu.model.unwrap_or_else(|| GpuModel::guess(gpu.multiprocessors))
+            ..gpu.model()
         };
         self.devices.iter().enumerate().map(model).collect()
     }

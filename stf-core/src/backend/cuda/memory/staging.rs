@@ -46,9 +46,7 @@ impl Staging {
     ) -> Result<(Range<usize>, *mut u8)> {
         let start = match &self.memory {
             Some(memory) => memory.start(),
-            None => {
-                self.memory.insert(Pinned::unwritten(engine.devices[device].gpu, RING)?).start()
-            }
+            None => self.memory.insert(Pinned::new(engine.devices[device].gpu, RING)?).start(),
         };
         let next = self.in_use.back().map_or(0, |(last, _)| last.end.next_multiple_of(256));
         let room = if next + bytes <= RING { next..next + bytes } else { 0..bytes };

@@ -49,7 +49,7 @@ fn advance(clock: &mut [u64], to: &[u64]) {
 impl Lanes {
     pub fn new(streams: Vec<Stream>) -> Self {
         let zero: Box<[u64]> = vec![0; streams.len()].into();
-        let decisions = streams[0].gpu.model.map(|_| Vec::new());
+        let decisions = (!streams[0].gpu.executes()).then(Vec::new);
         let lane = |stream| Lane {
             stream,
             clock: zero.clone(),

@@ -5,7 +5,7 @@ use std::ffi::{CString, c_void};
 use std::ptr;
 use std::sync::{Arc, LazyLock};
 
-use crate::backend::cuda::driver::{Function, Gpu, Module, Stream, call};
+use crate::backend::cuda::driver::{Dimensions, Function, Gpu, Module, Stream};
 use crate::data::{Element, GpuView, GpuViewMut};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sync::Mutex;
@@ -24,7 +24,7 @@ struct Source {
 #[derive(Clone)]
 pub struct CudaKernel {
     source: Arc<Source>,
-    /// For each GPU.
+    /// By the identity of each GPU.
     loaded: Arc<Mutex<BTreeMap<usize, Function>>>,
 }
 
@@ -64,7 +64,7 @@ impl CudaKernel {
     pub(super) unsafe fn launch(
         &self,
         stream: &Stream,
-        CudaLaunch { grid: [gx, gy, gz], block: [x, y, z], shared_bytes }: CudaLaunch,
+        CudaLaunch { grid, block, shared_bytes }: CudaLaunch,
         arguments: &[&dyn CudaArg],
     ) -> Result<()> {
         let name = &self.source.name;
@@ -73,27 +73,13 @@ impl CudaKernel {
             if shared_bytes > USUAL_SHARED_BYTES {
                 function.allow_shared_memory(shared_bytes as usize)?;
             }
-            if [gx, gy, gz].contains(&0) {
+            if grid.contains(&0) {
                 return Ok(());
             }
             let mut pointers: Vec<_> = arguments.iter().map(|it| it.pointer().cast_mut()).collect();
-            let (kernel, raw, all) = (function.raw.0, stream.raw.0, pointers.as_mut_ptr());
-            // SAFETY: the caller's contract. The driver copies the arguments before it returns.
-            stream.gpu.run(|| unsafe {
-                call!(cuLaunchKernel(
-                    kernel,
-                    gx,
-                    gy,
-                    gz,
-                    x,
-                    y,
-                    z,
-                    shared_bytes,
-                    raw,
-                    all,
-                    ptr::null_mut()
-                ))
-            })
+            let dimensions = Dimensions { grid, block, shared_bytes, is_cooperative: false };
+            // SAFETY: the caller's contract.
+            unsafe { stream.launch_with(function, dimensions, &mut pointers) }
         };
         launch()
             .map_err(|it| Error::new(it.kind(), format!("cannot launch the kernel {name:?}: {it}")))

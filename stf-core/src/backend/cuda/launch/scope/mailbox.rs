@@ -62,7 +62,7 @@ impl Mailbox {
 
     /// It starts with the report, and that with the word that aborts.
     pub fn address(&self) -> u64 {
-        self.pointer().expose_provenance() as u64
+        self.memory.address()
     }
 
     pub fn status_address(&self) -> *mut u8 {

@@ -20,7 +20,6 @@ use crate::backend::cuda::driver::{Dimensions, Function};
 use crate::backend::cuda::memory::Engine;
 use crate::data::Access;
 use crate::error::{Error, Result, TaskLabel};
-use crate::hierarchy::WARP_LANES;
 use crate::ir::Type;
 use crate::kernel::Leaves;
 use crate::spawn::{Feed, Limits, Order, deadlock};
@@ -182,8 +181,7 @@ impl Running<'_> {
         let own = Workspace { control: board + CONTROL_OFFSET, workspace: 0 };
         let header = TaskHeader::on_one_device(1, mailbox.address(), own);
         let words = program.encode(header, &round, &lease.addresses);
-        let shape =
-            Dimensions { grid: [workers as u32, 1, 1], ..Dimensions::one_block(WARP_LANES) };
+        let shape = Dimensions { grid: [workers as u32, 1, 1], ..Dimensions::ONE_WARP };
         // SAFETY: the arguments are as `codegen/dispatch.rs` has them, the scope has its memory to
         // itself, and the host leaves the mailbox alone until the stream is idle.
         let enqueued = unsafe {

@@ -39,7 +39,7 @@ impl Program {
         plan.parts.push(Part {
             device,
             loaded,
-            dimensions: Dimensions::one_block(WARP_LANES),
+            dimensions: Dimensions::ONE_WARP,
             words: [0; PART_WORDS][..].into(),
             first_partial: 0,
             requests: Vec::new(),
