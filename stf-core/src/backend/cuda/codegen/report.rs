@@ -1,5 +1,6 @@
 //! Turning what a kernel recorded of a fault into the error that the CPU would give.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use super::Translation;
@@ -11,12 +12,14 @@ use crate::kernel::fault::{self, Arithmetic, Fault, Stop};
 use crate::kernel::turns::endless_wait;
 use crate::spawn::{ThreadFault, in_function};
 
-/// As in `prelude/task.cuh`.
+/// The `order` of a fault in the kernel that merges reductions, as in `prelude/task.cuh`.
 const MERGING: u64 = u64::MAX - 1;
 
-#[derive(Clone, Copy, Default)]
+/// What a kernel records of its first fault, as in `prelude/task.cuh`.
+#[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct Report {
+    /// Kernels poll this, and end if it is set. It has to come first.
     pub abort: u64,
     cause: u64,
     site: u64,
@@ -46,6 +49,7 @@ mod cause {
     pub const MISSING_THREADS: u64 = 19;
 }
 
+/// What it takes to put a kernel's reports into words.
 #[derive(Clone, Copy)]
 pub(crate) struct Reporter {
     pub(crate) kernel: &'static Translation,
@@ -54,12 +58,21 @@ pub(crate) struct Reporter {
 }
 
 impl Report {
+    pub const WORDS: usize = size_of::<Self>() / 8;
+
+    /// Reads the report at the start of `words`.
+    pub fn read(words: &[AtomicU64]) -> Self {
+        let [abort, cause, site, order, values @ ..]: [_; Self::WORDS] =
+            std::array::from_fn(|at| words[at].load(Ordering::Relaxed));
+        Self { abort, cause, site, order, values }
+    }
+
     pub fn is_fault(&self) -> bool {
         self.cause != cause::NONE
     }
 }
 
-/// They are numbered as in `prelude/lanes.cuh`.
+/// The faults of spawned threads are numbered as in `prelude/lanes.cuh`.
 fn thread_fault(number: usize, value: usize) -> Error {
     let fault = match number {
         0 => ThreadFault::Exhausted { lanes: value },
@@ -92,10 +105,11 @@ fn timeout(awaited: usize, seconds: usize) -> Error {
 const DOCTOR: &str = "so please report this, with the output of the example `doctor`";
 
 impl Reporter {
-    pub(crate) fn first_fault(self, reports: impl Iterator<Item = Report>) -> Option<Error> {
-        let first = reports.filter(Report::is_fault).min_by_key(|report| report.order)?;
-        let (error, function) =
-            (self.describe(first), self.kernel.spawned.get(first.order as usize));
+    pub(crate) fn first_fault(self, reports: impl IntoIterator<Item = Report>) -> Option<Error> {
+        let first =
+            reports.into_iter().filter(Report::is_fault).min_by_key(|report| report.order)?;
+        let error = self.describe(first);
+        let function = self.kernel.spawned.get(first.order as usize);
         Some(function.into_iter().fold(error, |error, (_, name)| in_function(error, name)))
     }
 

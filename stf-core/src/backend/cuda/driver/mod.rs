@@ -32,7 +32,6 @@ pub(crate) use self::installation::{Unavailable, count_gpus};
 pub(super) use self::installation::{driver_release, driver_version};
 pub(super) use self::module::{Function, Module};
 pub use self::null::GpuModel;
-pub(crate) use self::null::{Decision, Footprint};
 pub(super) use self::peers::{Link, link};
 pub(super) use self::service::{MOST_FAULTS, RECORD_BYTES, Relay, ServiceKernels, Wipe};
 pub(super) use self::stream::{Dimensions, Event, Stream};

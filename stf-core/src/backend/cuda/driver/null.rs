@@ -4,10 +4,7 @@
 //! allocations, pinned memory, free memory, occupancy and links. The layers above run their usual
 //! code, and learn only from `Gpu::executes` that nothing will run.
 
-use std::collections::HashMap;
-
 use crate::error::{Result, bail};
-use crate::timeline::Memory;
 
 const THREADS_PER_MULTIPROCESSOR: usize = 2048;
 const BLOCKS_PER_MULTIPROCESSOR: usize = 32;
@@ -105,59 +102,5 @@ impl GpuModel {
         let by_memory =
             (self.shared_bytes + RESERVED_SHARED_BYTES) / (shared_bytes + RESERVED_SHARED_BYTES);
         by_threads.min(by_memory).min(BLOCKS_PER_MULTIPROCESSOR) * self.multiprocessors
-    }
-}
-
-pub(crate) enum Decision {
-    /// `datum` is its serial number.
-    Copy {
-        datum: u64,
-        from: Memory,
-        to: Memory,
-        bytes: usize,
-        /// That of the whole datum.
-        size: usize,
-    },
-    Evict {
-        datum: u64,
-        device: usize,
-        kind: &'static str,
-    },
-    Wait {
-        lane: String,
-        on: String,
-    },
-    Launch {
-        lane: String,
-        grid: String,
-    },
-    Graph {
-        lane: String,
-    },
-}
-
-/// The bytes that would be in use in one memory.
-#[derive(Default)]
-pub(crate) struct Footprint {
-    sizes: HashMap<u64, usize>,
-    used: usize,
-    peak: usize,
-}
-
-impl Footprint {
-    /// Does nothing if `key` is there already.
-    pub fn add(&mut self, key: u64, bytes: usize) {
-        if self.sizes.insert(key, bytes).is_none() {
-            self.used = self.used.saturating_add(bytes);
-            self.peak = self.peak.max(self.used);
-        }
-    }
-
-    pub fn remove(&mut self, key: u64) -> Option<usize> {
-        self.sizes.remove(&key).inspect(|bytes| self.used = self.used.saturating_sub(*bytes))
-    }
-
-    pub fn peak(&self) -> usize {
-        self.peak
     }
 }

@@ -1,4 +1,4 @@
-//! Working out on the host, from a graph's faults, how each of its tasks has turned out.
+//! Fault attribution: working out on the host, from a graph's faults, how each task has turned out.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::layout::{Kernels, Layout, count};
 use crate::backend::cuda::codegen::Report;
 use crate::backend::cuda::driver::MOST_FAULTS;
-use crate::backend::cuda::streams::Verdict;
+use crate::backend::cuda::memory::Verdict;
+use crate::backend::cuda::streams::{Completion, Faults, TaskGroup};
 use crate::data::Naming;
 use crate::error::{Error, ErrorKind, Result, TaskLabel};
 use crate::executor::Failures;
@@ -15,68 +16,65 @@ use crate::graph::Kind;
 /// One datum of one launch.
 pub(super) struct Operand {
     pub name: Naming,
-    /// If its contents matter: a failure that is known to have left it, or a producer whose verdict was out.
-    pub input: Result<Option<Arc<Verdict>>>,
+    /// If the old contents matter: the failure that is known to have left them, or their producer if
+    /// that has yet to end.
+    pub input: Result<Option<Arc<Completion>>>,
     /// Whether any poison of the input is partial.
     pub keeps_contents: bool,
-    /// If it is written.
+    /// What later tasks take for the datum's producer, if the graph writes it.
     pub output: Option<Arc<Verdict>>,
 }
 
 impl Operand {
-    pub fn may_be_poisoned(&self) -> bool {
-        self.input
-            .as_ref()
-            .map_or(true, |it| it.as_ref().is_some_and(|it| it.failure_stamp().is_some()))
+    /// The stamp that shows the input to be poisoned, if it can be. One that is known to be has 0.
+    pub fn failure_stamp(&self) -> Option<u64> {
+        self.input.as_ref().map_or(Some(0), |producer| producer.as_ref()?.failure_stamp())
     }
 }
 
-pub(crate) struct IssuedGraph {
-    pub(super) layout: Arc<Layout>,
-    pub(super) data: Vec<Operand>,
+/// One launch of a graph, while it is in flight.
+pub(super) struct IssuedGraph {
+    pub layout: Arc<Layout>,
+    pub operands: Vec<Operand>,
 }
 
+/// A walk through the items in their order, which passes poison on as the GPU did.
 struct Attribution<'a> {
-    data: &'a [Operand],
+    operands: &'a [Operand],
     failures: &'a Failures,
+    /// By record.
     faults: HashMap<usize, Report>,
     /// The record from which on nothing is known, and why.
     unknown: Option<(usize, Error)>,
     is_unknown_reported: bool,
-    /// The root cause that each datum is left by.
+    /// For each datum, the root cause of its poison at this point of the walk.
     poison: Vec<Option<Error>>,
     record: usize,
     errors: Vec<(usize, Error)>,
 }
 
-impl IssuedGraph {
-    pub fn first_label(&self) -> Option<&TaskLabel> {
+impl TaskGroup for IssuedGraph {
+    fn first_label(&self) -> Option<&TaskLabel> {
         self.layout.items.first().map(|item| &item.label)
     }
 
-    pub fn conclude(
-        &self,
-        verdict: &Verdict,
-        reports: Result<impl Iterator<Item = Report>, &Error>,
-        failures: &Failures,
-    ) {
+    fn conclude(&self, completion: &Completion, reports: Faults<'_>, failures: &Failures) {
         let poison = |operand: &Operand| match &operand.input {
-            Ok(producer) => {
-                Some(producer.as_ref()?.outcome()?.as_ref().err()?.root_cause().clone())
-            }
+            Ok(producer) => producer.as_ref()?.root_cause(),
             Err(known) => Some(known.root_cause().clone()),
         };
         let mut attribution = Attribution {
-            data: &self.data,
+            operands: &self.operands,
             failures,
             faults: HashMap::new(),
             unknown: reports.as_ref().err().map(|&cause| (0, cause.clone())),
             is_unknown_reported: false,
-            poison: self.data.iter().map(poison).collect(),
+            poison: self.operands.iter().map(poison).collect(),
             record: 0,
             errors: Vec::new(),
         };
-        for report in reports.into_iter().flatten().filter(Report::is_fault) {
+        for report in reports.into_iter().flatten() {
+            // `collect` in `service.cuh` leaves the record's number here, and sets bit 0 if more failed.
             let record = report.abort as usize / 2;
             attribution.faults.insert(record, report);
             if report.abort % 2 == 1 {
@@ -89,18 +87,19 @@ impl IssuedGraph {
         if !is_clean || attribution.poison.iter().any(Option::is_some) {
             attribution.examine(&self.layout.items);
         }
-        for (operand, poison) in self.data.iter().zip(attribution.poison) {
+        for (operand, poison) in self.operands.iter().zip(attribution.poison) {
             operand.output.iter().for_each(|output| output.conclude(poison.clone(), None));
         }
         let first = attribution.errors.first().map(|(_, error)| error.clone());
-        verdict.conclude(first, Some(attribution.errors));
+        completion.conclude(first, Some(attribution.errors));
     }
 }
 
 impl Attribution<'_> {
     fn examine(&mut self, items: &Kernels) {
         for item in items {
-            let (record, known) = (self.record, self.errors.len());
+            let record = self.record;
+            let known = self.errors.len();
             self.record += 1;
             // A loop reports only that it has made no turn, and left poisoned data as it was.
             if let Kind::Loop(_, body) = &item.kind
@@ -112,12 +111,12 @@ impl Attribution<'_> {
             let mut inputs = item.uses.iter().filter(|it| it.mode.reads());
             let poisoned = inputs.find_map(|it| {
                 let root = self.poison[it.slot as usize].clone()?;
-                Some(Error::poisoned(&self.data[it.slot as usize].name, root))
+                Some(Error::poisoned(&self.operands[it.slot as usize].name, root))
             });
             let error = match &item.kind {
                 Kind::Task(plan) => {
-                    let fault = plan.reporter.first_fault(self.faults.remove(&record).into_iter());
-                    poisoned.or(fault).or_else(|| self.doubt(record))
+                    let fault = plan.reporter.first_fault(self.faults.remove(&record));
+                    poisoned.or(fault).or_else(|| self.unknown_outcome(record))
                 }
                 Kind::Loop(_, body) => {
                     match poisoned {
@@ -137,7 +136,7 @@ impl Attribution<'_> {
     }
 
     /// Only the first task whose outcome is not known gets an error of its own.
-    fn doubt(&mut self, record: usize) -> Option<Error> {
+    fn unknown_outcome(&mut self, record: usize) -> Option<Error> {
         let (_, cause) = self.unknown.as_ref().filter(|(first, _)| record >= *first)?;
         if std::mem::replace(&mut self.is_unknown_reported, true) {
             return Some(Error::poisoned("its CUDA graph", cause.clone()));

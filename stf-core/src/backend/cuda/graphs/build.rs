@@ -1,13 +1,14 @@
-//! Making the driver's graph from an layout, and pointing it at other data.
+//! Making the driver's graph from a layout, and pointing it at other data.
 
 use smallvec::SmallVec;
 
-use super::layout::{Kernels, Layout, WORKSPACES, count};
+use super::layout::{Kernels, Layout, WORKSPACES, count, walk};
 use crate::backend::cuda::codegen::Report;
 use crate::backend::cuda::driver::{
     Body, Dimensions, ExecutableGraph, Gpu, KernelNode, Launch, Node, Relay, ServiceKernels, Wipe,
 };
-use crate::backend::cuda::launch::{BARRIER_BYTES, LaunchPlan, TaskHeader, Workspace};
+use crate::backend::cuda::launch::{BARRIER_BYTES, LaunchPlan, TaskHeader, Words};
+use crate::backend::cuda::streams::Workspace;
 use crate::data::{Access, Mode};
 use crate::error::Result;
 use crate::graph::{Kind, Turns, Use, Uses, predecessors, summarise};
@@ -41,6 +42,12 @@ pub(super) struct Instantiated {
     patches: Vec<Patch>,
 }
 
+/// Where an item reports its fault, and the stamp that it leaves then.
+struct Record {
+    address: u64,
+    serial: u64,
+}
+
 struct Builder<'a> {
     layout: &'a Layout,
     service: ServiceKernels,
@@ -49,7 +56,7 @@ struct Builder<'a> {
     addresses: &'a [u64],
     /// Whether anything can fail in the launches that the graph is for.
     may_fail: bool,
-    /// 0 for data that is known to be good.
+    /// For each datum, the stamp of its last writer so far, or 0 if it is known to be good.
     writers: Vec<u64>,
     records: usize,
     workspaces: u64,
@@ -133,19 +140,19 @@ impl<'a> Builder<'a> {
         // Tasks take turns with a workspace or the barriers as if those were data.
         let (mut uses, mut workspaces) = (Vec::<Uses>::new(), Vec::new());
         for item in items {
-            let mut needs = [false; 2];
-            super::layout::walk(std::slice::from_ref(item), &mut |item| {
+            let (mut needs_workspace, mut needs_barriers) = (false, false);
+            walk(std::slice::from_ref(item), &mut |item| {
                 if let Kind::Task(plan) = &item.kind {
-                    needs =
-                        [needs[0] || plan.workspace_bytes > 0, needs[1] || plan.is_cooperative()];
+                    needs_workspace |= plan.workspace_bytes > 0;
+                    needs_barriers |= plan.is_cooperative();
                 }
             });
-            self.workspaces += u64::from(needs[0]);
+            self.workspaces += u64::from(needs_workspace);
             let own = self.workspaces % WORKSPACES;
             let is_needed = |resource: &u64| match item.kind {
-                _ if *resource == WORKSPACES => needs[1],
-                Kind::Task(_) => needs[0] && *resource == own,
-                Kind::Loop(..) => needs[0],
+                _ if *resource == WORKSPACES => needs_barriers,
+                Kind::Task(_) => needs_workspace && *resource == own,
+                Kind::Loop(..) => needs_workspace,
             };
             let resources = (0..=WORKSPACES).filter(is_needed);
             let resources =
@@ -158,18 +165,19 @@ impl<'a> Builder<'a> {
         for ((item, earlier), workspace) in items.iter().zip(earlier).zip(workspaces) {
             earlier.iter().for_each(|&at| is_followed[at as usize] = true);
             let after: Vec<_> = earlier.iter().map(|&at| ends[at as usize]).collect();
-            let (record, serial) = (self.layout.record(self.records), self.records as u64 + 2);
+            let record = self.memory + self.layout.record(self.records);
+            let serial = self.records as u64 + 2;
             self.records += 1;
-            let own = (self.memory + record, serial);
-            let is_doubtful = |it: &Use| it.mode.reads() && self.writers[it.slot as usize] != 0;
+            let own = Record { address: record, serial };
+            let may_be_poisoned = |it: &Use| it.mode.reads() && self.writers[it.slot as usize] != 0;
             let may_fail = match &item.kind {
-                Kind::Task(plan) => plan.may_fail || item.uses.iter().any(is_doubtful),
+                Kind::Task(plan) => plan.may_fail || item.uses.iter().any(may_be_poisoned),
                 Kind::Loop(..) => self.may_fail,
             };
             ends.push(match &item.kind {
                 Kind::Task(plan) => self.task(body, after, plan, &item.uses, own, workspace)?,
                 Kind::Loop(turns, items) => {
-                    self.repeat(body, after, (*turns, items), &item.uses, own)?
+                    self.repeat(body, after, *turns, items, &item.uses, own)?
                 }
             });
             for written in item.uses.iter().filter(|it| it.mode.writes()) {
@@ -185,7 +193,7 @@ impl<'a> Builder<'a> {
         mut after: Vec<Node<'a>>,
         plan: &LaunchPlan,
         uses: &[Use],
-        (record, serial): (u64, u64),
+        Record { address: record, serial }: Record,
         workspace: u64,
     ) -> Result<Node<'a>> {
         after = self.wipe(body, after, uses)?;
@@ -195,15 +203,17 @@ impl<'a> Builder<'a> {
             control = self.memory;
             after = vec![body.zero(&after, control, BARRIER_BYTES)?];
         }
-        let own = Workspace { control, workspace: self.memory + self.layout.workspace(workspace) };
+        let own = Workspace { control, scratch: self.memory + self.layout.workspace(workspace) };
         let header = TaskHeader::on_one_device(serial, record, own);
         let stamp = |at: usize| {
             let Use { slot, mode } = uses[at];
             let producer = if mode.reads() { self.writers[slot as usize] } else { 0 };
             [self.stamp(slot), producer, mode.writes().into()]
         };
-        let (part, position) = (&plan.parts[0], |at: usize| uses[at].slot as usize);
-        let words = plan.encode(part, header, stamp, |at| self.addresses[position(at)]);
+        let part = &plan.parts[0];
+        let position = |at: usize| uses[at].slot as usize;
+        let mut words = Words::new();
+        plan.encode(part, header, stamp, |at| self.addresses[position(at)], &mut words);
         let places: Places = plan.address_words().map(|(back, at)| (back, position(at))).collect();
         for (function, dimensions) in
             [(part.loaded.run, part.dimensions)].into_iter().chain(plan.finish())
@@ -258,13 +268,14 @@ impl<'a> Builder<'a> {
         &mut self,
         body: Body<'a>,
         after: Vec<Node<'a>>,
-        (turns, items): (Turns, &Kernels),
+        turns: Turns,
+        items: &Kernels,
         uses: &[Use],
-        (record, serial): (u64, u64),
+        Record { address: record, serial }: Record,
     ) -> Result<Node<'a>> {
         let outside: Vec<_> = uses.iter().map(|it| self.writers[it.slot as usize]).collect();
-        let doubtful = || uses.iter().zip(&outside).filter(|(_, failed)| **failed != 0);
-        let inputs = doubtful().filter(|(it, _)| it.mode.fetches()).map(|(it, &failed)| {
+        let suspect = || uses.iter().zip(&outside).filter(|(_, failed)| **failed != 0);
+        let inputs = suspect().filter(|(it, _)| it.mode.fetches()).map(|(it, &failed)| {
             let flag = match turns {
                 Turns::While { slot, .. } if slot == it.slot => HAS_FAILED,
                 _ if it.mode.reads() => READS_POISON,

@@ -7,16 +7,17 @@ use crate::backend::cuda::driver::RECORD_BYTES;
 use crate::backend::cuda::launch::{CONTROL_BYTES, LaunchPlan};
 use crate::graph::{Item, Kind, Turns, Use};
 
-/// So many tasks that need one can run at once.
+/// This many tasks that need a workspace can run at once.
 pub(super) const WORKSPACES: u64 = 4;
 
 pub(super) type Kernels = [Item<Arc<LaunchPlan>>];
 
-/// The memory holds a `Control` for cooperative kernels, a word that stays 0, a stamp for each
+/// A graph's own memory holds a `Control` for cooperative kernels, a word that stays 0, a stamp for each
 /// datum, a record for each item, and the workspaces.
 pub(super) struct Layout {
     /// Their slots are positions among the graph's accesses.
     pub items: Box<Kernels>,
+    /// The numbers of data, and of items at all depths.
     pub data: usize,
     pub records: usize,
     pub is_cooperative: bool,
@@ -69,11 +70,12 @@ impl Layout {
         });
         // More than any GPU has, and small enough to reckon with.
         let workspace_bytes = workspace_bytes.min(1 << 56).next_multiple_of(256) as u64;
-        let (data, records) = (uses.len(), count(&items));
+        let data = uses.len();
+        let records = count(&items);
         Self { items, data, records, is_cooperative, has_loops, may_fail, workspace_bytes }
     }
 
-    /// These are offsets.
+    /// The offset of the word that stays 0. The methods below give offsets too.
     pub fn zero(&self) -> u64 {
         CONTROL_BYTES as u64
     }

@@ -11,19 +11,18 @@ mod attribution;
 mod build;
 mod layout;
 
+use std::slice;
 use std::sync::Arc;
 
-pub(super) use self::attribution::IssuedGraph;
-use self::attribution::Operand;
+use self::attribution::{IssuedGraph, Operand};
 use self::build::{Instantiated, OUTSIDE, OUTSIDE_IN_PART};
 use self::layout::{Layout, WORKSPACES, walk};
 use super::driver::{
-    Decision, Dimensions, MOST_FAULTS, Relay, ServiceKernels, end_group_on, follow_last_group,
-    launch_lock,
+    Dimensions, MOST_FAULTS, Relay, ServiceKernels, end_group_on, follow_last_group, launch_lock,
 };
 use super::launch::{Acquired, LaunchPlan, TaskData};
-use super::memory::{Cache, Engine, State, lane_name};
-use super::streams::{Issued, Subject, SyncPoint, Verdict};
+use super::memory::{Cache, Engine, Verdict};
+use super::streams::{Decision, Issued, State, SyncPoint, Work, stream_name};
 use crate::data::{Access, Mode};
 use crate::error::{Error, Result};
 use crate::graph::{Item, Kind, Name, Use};
@@ -34,16 +33,17 @@ pub(crate) struct Graph {
     pub name: Name,
     device: usize,
     layout: Arc<Layout>,
-    /// From the first launch on, unless it is evicted.
+    /// Made by the first launch, and again after an eviction.
     resources: Arc<Mutex<Option<Resources>>>,
 }
 
+/// What a graph holds on its device.
 struct Resources {
     engine: Arc<Engine>,
     device: usize,
     memory: u64,
     last_use: SyncPoint,
-    /// For launches in which nothing can fail, and for the others.
+    /// The driver's graph for launches in which nothing can fail, and the one for the others.
     built: [Option<Instantiated>; 2],
 }
 
@@ -56,7 +56,7 @@ impl Cache for Mutex<Option<Resources>> {
 impl Drop for Resources {
     fn drop(&mut self) {
         // SAFETY: each use follows the one before.
-        unsafe { self.engine.release(self.device, self.memory, &mut [self.last_use]) };
+        unsafe { self.engine.free(self.device, self.memory, &mut [self.last_use]) };
     }
 }
 
@@ -80,43 +80,48 @@ impl Graph {
     /// It is the turn of a task with the accesses, which are the graph's uses, of data like that
     /// which its tasks were recorded with. `engine` is always the same.
     pub unsafe fn issue(&self, engine: &Arc<Engine>, accesses: &[Access]) -> Result<Arc<Verdict>> {
-        let (needs, layout) = (TaskData { engine, accesses }, &*self.layout);
+        let data = TaskData { engine, accesses };
+        let layout = &*self.layout;
         let input = |Access { datum, mode }: &Access| match mode {
             // SAFETY: it is the graph's turn to write it.
             Mode::MayWrite if !datum.is_part() && unsafe { datum.is_unwritten() } => {
                 Err(Error::left_unwritten(&**datum))
             }
-            _ if mode.fetches() => needs.table(datum).check_input(),
+            _ if mode.fetches() => data.table(datum).check_input(),
             _ => Ok(None),
         };
         let operand = |access: &Access| Operand {
             name: access.datum.naming(),
-            keeps_contents: needs.table(&access.datum).keeps_contents(),
+            keeps_contents: data.table(&access.datum).keeps_contents(),
             input: input(access),
             output: access.mode.writes().then(|| Verdict::new(engine)),
         };
-        let data: Vec<_> = accesses.iter().map(operand).collect();
-        let may_fail = layout.may_fail || data.iter().any(Operand::may_be_poisoned);
-        let (_guard, mut acquired) = engine.with_memory(accesses, |ticket| {
-            let acquired = needs.place(self.device, &[], ticket)?;
-            self.prepare(needs, &acquired, may_fail).map(|()| acquired)
+        let operands: Vec<_> = accesses.iter().map(operand).collect();
+        let may_fail = layout.may_fail || operands.iter().any(|it| it.failure_stamp().is_some());
+        let mut acquired = Acquired::default();
+        let (_guard, ()) = engine.with_memory(accesses, |ticket| {
+            data.acquire(self.device, &[], ticket, &mut acquired)?;
+            self.prepare(data, &acquired, may_fail)
         })?;
-        let (gpu, mut resources) = (engine.devices[self.device].gpu, self.resources.lock());
+        let mut resources = self.resources.lock();
         let Resources { memory, last_use, built, .. } =
-            resources.as_mut().expect("the room keeps the graph");
+            resources.as_mut().expect("the guard keeps the graph");
         let built =
             built[usize::from(may_fail)].as_ref().expect("the graph has just been prepared");
-        acquired.marks.push(*last_use);
+        acquired.after.push(*last_use);
 
         let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
-        for (at, operand) in data.iter().enumerate() {
+        for (at, operand) in operands.iter().enumerate() {
             let (outer, inner) = (acquired.instances[at].stamp, *memory + layout.stamp(at));
-            let source = match &operand.input {
-                Ok(producer) => producer.as_ref().and_then(|it| Some((outer, it.failure_stamp()?))),
-                Err(_) => Some((*memory + layout.zero(), 0)),
-            };
+            // The word that stays 0 stands in for the stamp of an input that is known to be poisoned.
+            let from = if operand.input.is_ok() { outer } else { *memory + layout.zero() };
             let stamp = if operand.keeps_contents { OUTSIDE_IN_PART } else { OUTSIDE };
-            inputs.extend(source.map(|(from, failed)| Relay { from, failed, to: inner, stamp }));
+            inputs.extend(operand.failure_stamp().map(|failed| Relay {
+                from,
+                failed,
+                to: inner,
+                stamp,
+            }));
             match (&operand.output, built.writers[at]) {
                 (None, _) => {}
                 (Some(verdict), 0) => verdict.rule_out_failure(),
@@ -125,45 +130,48 @@ impl Graph {
                 }
             }
         }
-        let service = ServiceKernels::of(gpu)?;
+        let service = ServiceKernels::of(engine.devices[self.device].gpu)?;
         let most_faults = if may_fail { layout.records.min(MOST_FAULTS) } else { 0 };
-        let (mut state, reports) = needs.take_reports(most_faults)?;
-        let addresses: Vec<_> = reports.iter().map(|it| it.0.expose_provenance() as u64).collect();
+        let (mut state, reports) = engine.lock_with_reports(most_faults)?;
+        let addresses = reports.iter().map(|&slot| state.reports.address(slot)).collect();
         let launch =
             Sequence { service, built, memory: *memory, inputs, outputs, reports: addresses };
-        // SAFETY: the marks order the data and the graph's own memory.
+        // SAFETY: what the stream follows orders the data and the graph's own memory.
         if let Err(error) = unsafe { self.launch(&mut state, &mut acquired, &launch) } {
-            return needs.withdraw(state, &[acquired.lane], &reports).and(Err(error));
+            return engine.abort(state, &[acquired.stream], &reports).and(Err(error));
         }
-        let (verdict, end) = (Verdict::new(engine), needs.end_on(&mut state, acquired.lane));
+        let verdict = Verdict::new(engine);
+        let end = state.end_task(acquired.stream, accesses);
         *last_use = end;
-        let writers: Vec<_> = data.iter().map(|operand| operand.output.clone()).collect();
-        writers.iter().flatten().for_each(|writer| writer.issue(end));
-        let subject =
-            Subject::Graph(Box::new(IssuedGraph { layout: Arc::clone(&self.layout), data }));
-        state.in_flight.add(end, Issued { verdict: Arc::clone(&verdict), reports, subject });
+        let writers: Vec<_> = operands.iter().map(|it| it.output.clone()).collect();
+        writers.iter().flatten().for_each(|writer| writer.set_end(end));
+        let work =
+            Work::Group(Box::new(IssuedGraph { layout: Arc::clone(&self.layout), operands }));
+        state.in_flight.add(end, Issued { completion: Arc::clone(&verdict) as _, reports, work });
         drop(state);
-        needs.release_data(&[acquired], end, |at| writers[at].as_ref().unwrap_or(&verdict));
+        let writer = |at: usize| writers[at].as_ref().unwrap_or(&verdict);
+        data.release(slice::from_ref(&acquired), end, writer);
         for Access { datum, .. } in accesses.iter().filter(|it| it.mode == Mode::MayWrite) {
-            needs.table(datum).note_may_be_unwritten();
+            data.table(datum).note_may_be_unwritten();
         }
         Ok(verdict)
     }
 
-    /// Makes the driver's graph, or points the one that there is at the data in `acquired`.
+    /// Makes the driver's graph, or points the one that there is at the data that has been acquired.
     fn prepare(
         &self,
         TaskData { engine, accesses }: TaskData<'_>,
         acquired: &Acquired,
         may_fail: bool,
     ) -> Result<()> {
-        let (device, layout, mut resources) = (self.device, &*self.layout, self.resources.lock());
+        let Self { device, ref layout, .. } = *self;
+        let mut resources = self.resources.lock();
         let Resources { memory, built, .. } = match &mut *resources {
             Some(resources) => resources,
             None => {
                 let bytes = layout.workspace(WORKSPACES) as usize;
                 let (memory, last_use) =
-                    engine.allocate(acquired.lane, bytes, &"a plan's scratch memory")?;
+                    engine.allocate(acquired.stream, bytes, &"a plan's scratch memory")?;
                 engine.evictables.add_cache(Arc::clone(&self.resources) as _);
                 resources.insert(Resources {
                     engine: Arc::clone(engine),
@@ -196,14 +204,14 @@ impl Graph {
 
     unsafe fn launch(
         &self,
-        State { lanes, stopwatch, .. }: &mut State,
-        Acquired { lane, marks, .. }: &mut Acquired,
+        State { streams, stopwatch, .. }: &mut State,
+        &mut Acquired { stream: id, ref mut after, .. }: &mut Acquired,
         Sequence { service, built, memory, inputs, outputs, reports }: &Sequence<'_>,
     ) -> Result<()> {
         let layout = &self.layout;
         let _launches = layout.is_cooperative.then(launch_lock);
-        lanes.follow(*lane, marks)?;
-        let stream = lanes.stream(*lane);
+        streams.follow(id, after)?;
+        let stream = &streams[id];
         if layout.is_cooperative {
             follow_last_group(stream, stream.gpu)?;
         }
@@ -229,8 +237,8 @@ impl Graph {
             end_group_on([stream])?;
         }
         let activity = || (Activity { name: self.name.clone(), role: Role::Task(None) }, None);
-        stopwatch.stop(started, lanes, *lane, &activity);
-        lanes.note(|| Decision::Graph { lane: lane_name(*lane) });
+        stopwatch.stop(started, streams, id, &activity);
+        streams.note(|| Decision::Graph { lane: stream_name(id) });
         Ok(())
     }
 }
@@ -242,6 +250,6 @@ struct Sequence<'a> {
     memory: u64,
     inputs: Vec<Relay>,
     outputs: Vec<Relay>,
-    /// There are none if nothing can fail.
+    /// The addresses to which faults are copied. There are none if nothing can fail.
     reports: Vec<u64>,
 }

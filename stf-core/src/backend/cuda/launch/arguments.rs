@@ -4,12 +4,14 @@ use smallvec::SmallVec;
 
 use super::plan::{LaunchPlan, Part, SYSTEM_WORD, ScratchPlace};
 use crate::backend::cuda::codegen::WINDOW_WORDS;
+use crate::backend::cuda::streams::Workspace;
 use crate::comm::FIRST_WINDOW;
 use crate::data::{Access, Datum, Holding};
 use crate::hierarchy::WARP_LANES;
 use crate::kernel::{Leaf, Leaves};
 
-pub(crate) type Words = SmallVec<[u64; 64]>;
+/// A kernel with up to eight arrays needs no allocation.
+pub(crate) type Words = SmallVec<[u64; 128]>;
 
 /// What the caller has passed, with data known only by its position among the task's accesses.
 #[derive(Default)]
@@ -23,14 +25,7 @@ pub(crate) struct Arguments {
     windows: SmallVec<[(u32, u32); 6]>,
 }
 
-/// The addresses of a lane's `Control`, and of its workspace.
-#[derive(Clone, Copy)]
-pub(crate) struct Workspace {
-    pub control: u64,
-    pub workspace: u64,
-}
-
-/// What differs from one launch of a part to the next, apart from the data.
+/// The arguments that differ from one launch of a part to the next, apart from the data.
 pub(crate) struct TaskHeader {
     pub serial: u64,
     pub report: u64,
@@ -87,7 +82,7 @@ impl LaunchPlan {
         addresses.iter().map(|&(word, access)| (words.len() - word as usize, access as usize))
     }
 
-    /// For what `encode` has returned, in which each view has all of its array.
+    /// For the words from `encode`, in which each view has all of its array.
     pub(super) fn set_windows(
         &self,
         all: &mut [u64],
@@ -109,38 +104,43 @@ impl LaunchPlan {
         [0, rows.start, rows.len(), 0, rows.start - held.start, 0, held.len()].map(|it| it as u64)
     }
 
-    /// `stamp` gives the `Stamp` of an access, and `address` where its data is.
+    /// Fills the empty `words`. `stamp` gives the `Stamp` of an access, and `address` where its data is.
     pub(crate) fn encode(
         &self,
         part: &Part,
         TaskHeader { serial, report, abort, own, home, system_barrier }: TaskHeader,
         stamp: impl Fn(usize) -> [u64; 3],
         address: impl Fn(usize) -> u64,
-    ) -> Words {
-        let (kernel, stamped) = (self.reporter.kernel, &self.arguments.stamped);
+        words: &mut Words,
+    ) {
+        let kernel = self.reporter.kernel;
+        let stamped = &self.arguments.stamped;
         let partials =
             self.workspace_bytes - (self.partial_count + WARP_LANES) * kernel.partial_bytes;
-        let mut words = Words::from_slice(&[
+        words.extend_from_slice(&[
             serial,
             own.control,
             report,
             abort,
-            home.workspace + partials as u64,
+            home.scratch + partials as u64,
             part.first_partial as u64,
             self.partial_count as u64,
             self.patience.as_secs(),
         ]);
-        let stamps = stamped.iter().map(|access| access.map_or([0; 3], |it| stamp(it as usize)));
-        let mut stamps = SmallVec::<[_; 8]>::from_iter(stamps);
-        stamps.sort_unstable_by_key(|&[_, producer, _]| producer == 0);
-        words.push(stamps.partition_point(|&[_, producer, _]| producer != 0) as u64);
-        words.extend_from_slice(stamps.as_flattened());
+        // The stamps that a producer may set come first, after their count.
         let tokens = stamped.len() - kernel.leaves.len();
-        words.resize(words.len() + 3 * (kernel.stamps(tokens) - stamped.len()), 0);
+        let count = words.len();
+        words.resize(count + 1 + 3 * kernel.stamps(tokens), 0);
+        let stamps = &mut words[count + 1..].as_chunks_mut().0[..stamped.len()];
+        for (words, access) in stamps.iter_mut().zip(stamped) {
+            *words = access.map_or([0; 3], |it| stamp(it as usize));
+        }
+        stamps.sort_unstable_by_key(|&[_, producer, _]| producer == 0);
+        words[count] = stamps.partition_point(|&[_, producer, _]| producer != 0) as u64;
         words.extend(self.scratch.iter().map(|place| match *place {
             ScratchPlace::SharedMemory(offset) => offset as u64,
-            ScratchPlace::OwnWorkspace(offset) => own.workspace + offset as u64,
-            ScratchPlace::HomeWorkspace(offset) => home.workspace + offset as u64,
+            ScratchPlace::OwnWorkspace(offset) => own.scratch + offset as u64,
+            ScratchPlace::HomeWorkspace(offset) => home.scratch + offset as u64,
         }));
         words.extend(self.scratch.is_empty().then_some(0));
 
@@ -153,6 +153,5 @@ impl LaunchPlan {
         let end = words.len();
         assert_eq!(8 * end, kernel.argument_bytes(tokens), "the kernel takes other arguments");
         self.address_words().for_each(|(back, access)| words[end - back] = address(access));
-        words
     }
 }

@@ -10,8 +10,8 @@ use smallvec::SmallVec;
 use super::acquire::{Acquired, Producers, TaskData};
 use crate::backend::cuda::driver::{Function, Wipe};
 use crate::backend::cuda::memory::InstanceRef;
-use crate::backend::cuda::streams::Lanes;
-use crate::data::{Mode, Replicas};
+use crate::backend::cuda::streams::Streams;
+use crate::data::{Access, Mode, Replicas};
 use crate::error::Result;
 
 /// An access whose producer may yet turn out to have failed.
@@ -23,59 +23,56 @@ struct Clear {
     kernel: Function,
 }
 
-/// The old contents that a task keeps where it does not write.
-pub(crate) struct Clears(SmallVec<[Clear; 2]>);
+/// The conditional clears that go before one task.
+pub(super) struct Clears(SmallVec<[Clear; 2]>);
 
 impl Clears {
-    /// Drops those that are known to be poisoned. A task on several `devices` first waits for the
-    /// producers, since a failure stamps only the device on which it has happened.
-    pub fn new(needs: TaskData<'_>, devices: Range<usize>) -> Result<Self> {
-        let mut doubts = SmallVec::new();
-        for (access, it) in needs.accesses.iter().enumerate().filter(|it| it.1.mode == Mode::Write)
-        {
-            let residence = needs.table(&it.datum);
-            if needs.engine.is_described() {
-                continue;
-            }
+    /// Drops old contents that are known to be poisoned. A task on several `devices` first waits for
+    /// the producers, since a failure stamps only the device on which it has happened.
+    pub fn for_writes(data: TaskData<'_>, devices: Range<usize>) -> Result<Self> {
+        Self::new(data, devices.start, |_, Access { datum, mode }| {
+            let table = (*mode == Mode::Write).then(|| data.table(datum))?;
             if devices.len() > 1 {
-                residence.await_writer();
+                table.await_writer();
             }
-            if let Some(failed) = residence.check_kept() {
-                let kernel = needs.engine.service_kernels(devices.start)?.wipe;
-                doubts.push(Clear { access, failed, bytes: it.datum.bytes(), kernel });
-            }
-        }
-        Ok(Self(doubts))
+            table.check_written()
+        })
     }
 
-    /// For one of the flow's own copies, which runs even if an input fails. Each input that may is
-    /// cleared then, so that the output holds only good elements and zeros.
-    pub fn for_copy(needs: TaskData<'_>, device: usize, producers: &Producers) -> Result<Self> {
-        let mut doubts = SmallVec::new();
-        for (access, (it, producer)) in needs.accesses.iter().zip(producers).enumerate() {
-            if let Some(producer) = producer.as_ref().filter(|it| !it.leaves_contents())
-                && let Some(failed) = producer.failure_stamp()
-                && !needs.engine.is_described()
-            {
-                let kernel = needs.engine.service_kernels(device)?.wipe;
-                doubts.push(Clear { access, failed, bytes: it.datum.bytes(), kernel });
-            }
-        }
-        Ok(Self(doubts))
+    /// For one of the flow's own copies, which runs even if an input fails. Such an input is cleared,
+    /// so that the output holds only good elements and zeros.
+    pub fn for_copy(data: TaskData<'_>, device: usize, producers: &Producers) -> Result<Self> {
+        Self::new(data, device, |at, _| {
+            producers[at].as_ref().filter(|it| !it.leaves_contents())?.failure_stamp()
+        })
     }
 
-    /// Puts a kernel for each doubt on the task's lane.
-    ///
+    /// `stamp` gives the stamp on which an access is to be cleared, if there is one.
+    fn new(
+        TaskData { engine, accesses }: TaskData<'_>,
+        device: usize,
+        stamp: impl Fn(usize, &Access) -> Option<u64>,
+    ) -> Result<Self> {
+        let mut clears = SmallVec::new();
+        for (access, it) in accesses.iter().enumerate().filter(|_| engine.tasks_can_fault) {
+            if let Some(failed) = stamp(access, it) {
+                let kernel = engine.service_kernels(device)?.wipe;
+                clears.push(Clear { access, failed, bytes: it.datum.bytes(), kernel });
+            }
+        }
+        Ok(Self(clears))
+    }
+
     /// # Safety
     ///
-    /// It is the turn of the task, and `acquired` is its first device.
-    pub unsafe fn wipe(&self, lanes: &mut Lanes, acquired: &mut Acquired) -> Result<()> {
+    /// It is the turn of the task, and `first` is what it has acquired on its first device.
+    pub unsafe fn launch(&self, streams: &mut Streams, first: &mut Acquired) -> Result<()> {
         for &Clear { access, failed, bytes, kernel } in &self.0 {
-            lanes.follow(acquired.lane, &mut acquired.marks)?;
-            let InstanceRef { stamp, address, .. } = acquired.instances[access];
+            streams.follow(first.stream, &mut first.after)?;
+            let InstanceRef { stamp, address, .. } = first.instances[access];
             let words = Wipe { stamp, failed, bytes, address }.words();
-            // SAFETY: only a task on one device has doubts, so the instance holds all of the datum.
-            unsafe { lanes.stream(acquired.lane).launch(kernel, Wipe::DIMENSIONS, &words) }?;
+            // SAFETY: only a task on one device has clears, so the instance holds all of the datum.
+            unsafe { streams[first.stream].launch(kernel, Wipe::DIMENSIONS, &words) }?;
         }
         Ok(())
     }

@@ -5,15 +5,16 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::{iter, slice, thread};
+use std::{iter, thread};
 
-use super::arguments::{TaskHeader, Workspace};
+use super::arguments::{TaskHeader, Words};
 use super::issue::CONTROL_BYTES;
-use super::lease::{StreamLease, Tenant};
+use super::lease::StreamLease;
 use super::plan::LaunchPlan;
 use crate::backend::cuda::codegen::Report;
 use crate::backend::cuda::driver::{Pinned, extend_group_to, follow_last_group, launch_lock};
 use crate::backend::cuda::memory::Engine;
+use crate::backend::cuda::streams::Workspace;
 use crate::comm::{Epoch, FIRST_WINDOW, Grounds, Network, WORKSPACE};
 use crate::data::{Access, Datum, Mode};
 use crate::error::{Result, TaskLabel, bail};
@@ -32,20 +33,22 @@ pub(crate) struct EpochJob<'a> {
     pub accesses: &'a [Access],
 }
 
-/// All that the kernel needs is allocated before any rank launches, since that may wait for kernels.
+/// All the memory that the kernel needs. It is allocated before any rank launches, since allocating
+/// may wait for kernels.
 struct EpochMemory<'a> {
     lease: StreamLease<'a>,
     /// The report, the link on its way to the GPU, the service memory, and then each window.
     pinned: Pinned,
+    /// Where each of those parts starts.
     offsets: Vec<usize>,
     link_bytes: usize,
-    /// The link follows the control, and the workspace that.
+    /// The device address of the control block, which the link and then the scratch memory follow.
     control: u64,
 }
 
 impl Drop for EpochMemory<'_> {
     fn drop(&mut self) {
-        if self.lease.settle().is_ok() {
+        if self.lease.synchronize().is_ok() {
             // SAFETY: the stream is idle, and the epoch has ended, so no other rank uses it.
             unsafe { self.pinned.free() };
         }
@@ -55,6 +58,11 @@ impl Drop for EpochMemory<'_> {
 impl EpochMemory<'_> {
     fn part(&self, at: usize) -> *mut u8 {
         self.pinned.start().wrapping_add(self.offsets[at])
+    }
+
+    /// The words from the start of a part on.
+    fn words(&self, at: usize) -> &[AtomicU64] {
+        &self.pinned.words()[self.offsets[at] / 8..]
     }
 }
 
@@ -71,7 +79,7 @@ impl EpochJob<'_> {
         let others =
             Vec::from_iter(self.accesses.iter().copied().filter(|it| it.mode != Mode::Remote));
         // SAFETY: the caller's contract.
-        let memory = match brought.and_then(|()| unsafe { self.pitch(&others) }) {
+        let memory = match brought.and_then(|()| unsafe { self.allocate(&others) }) {
             Ok(memory) => memory,
             Err(error) => return Epoch::run(self.network, self.label, Err(error), &mut |_| Ok(())),
         };
@@ -79,7 +87,8 @@ impl EpochJob<'_> {
         // SAFETY: each window has room in the pinned memory, which only the epoch uses while it lasts.
         unsafe {
             copies().for_each(|(datum, copy)| copy.copy_from(datum.start(), datum.bytes()));
-            let (ranks, mut starts) = (self.network.ranks(), copies().map(|it| it.1));
+            let ranks = self.network.ranks();
+            let mut starts = copies().map(|it| it.1);
             let service = (memory.part(2), Grounds::service_bytes(ranks, self.accesses));
             let start = |_: &Datum| starts.next().expect("there is one for each");
             let grounds = Grounds::new(service, ranks, self.accesses, start, true);
@@ -91,11 +100,11 @@ impl EpochJob<'_> {
         Ok(())
     }
 
-    unsafe fn pitch<'a>(&'a self, accesses: &'a [Access]) -> Result<EpochMemory<'a>> {
+    unsafe fn allocate<'a>(&'a self, accesses: &'a [Access]) -> Result<EpochMemory<'a>> {
         let Self { engine, plan, label, .. } = *self;
-        let tenant = Tenant { engine, device: plan.parts[0].device, label, accesses };
+
         // SAFETY: the contract of `run`.
-        let mut lease = unsafe { StreamLease::enter(tenant) }?;
+        let mut lease = unsafe { StreamLease::new(engine, plan.parts[0].device, label, accesses) }?;
         let ranks = self.network.ranks();
         let link_bytes = 8 * (LINK_WORDS + ranks * (FIRST_WINDOW + self.windows().count()));
         let link_bytes = link_bytes.next_multiple_of(ALIGNMENT);
@@ -112,7 +121,7 @@ impl EpochJob<'_> {
         Ok(EpochMemory { lease, pinned, offsets, link_bytes, control })
     }
 
-    /// A `Link`. Its table has 0 for the windows of a rank that is not addressable.
+    /// The words of a `Link`. Its table has 0 for the windows of a rank that is not addressable.
     fn link(epoch: &Epoch) -> impl Iterator<Item = u64> {
         let (terms, own) = (&epoch.endpoint.terms, epoch.own_windows());
         let head: [_; LINK_WORDS] = [
@@ -135,55 +144,44 @@ impl EpochJob<'_> {
     }
 
     unsafe fn launch(&self, memory: &EpochMemory<'_>, epoch: &Epoch) -> Result<()> {
-        let (plan, EpochMemory { lease, link_bytes, control, .. }) = (self.plan, memory);
-        let (link, report) =
-            (control + CONTROL_BYTES.next_multiple_of(ALIGNMENT) as u64, memory.part(0));
-        // SAFETY: the first has room for the link, and a report starts with its abort word.
-        let (staged, abort) = unsafe {
-            (
-                slice::from_raw_parts_mut(memory.part(1).cast(), link_bytes / 8),
-                AtomicU64::from_ptr(report.cast()),
-            )
-        };
-        staged.iter_mut().zip(Self::link(epoch)).for_each(|(word, value)| *word = value);
+        let EpochMemory { lease, link_bytes, control, .. } = memory;
+        let link = control + CONTROL_BYTES.next_multiple_of(ALIGNMENT) as u64;
+        // The report comes first, and starts with its abort word.
+        let report = memory.words(0);
+        let staged = &memory.words(1)[..link_bytes / 8];
+        staged.iter().zip(Self::link(epoch)).for_each(|(word, value)| word.store(value, Relaxed));
 
         let mut others = lease.addresses.iter();
         let address =
             |it: &Access| if it.mode == Mode::Remote { Some(&link) } else { others.next() };
         let addresses = Vec::from_iter(self.accesses.iter().filter_map(address));
-        let own = Workspace { control: *control, workspace: link + *link_bytes as u64 };
-        let header = TaskHeader::on_one_device(1, report.expose_provenance() as u64, own);
-        let words = plan.encode(&plan.parts[0], header, |_| [0; 3], |at| *addresses[at]);
+        let own = Workspace { control: *control, scratch: link + *link_bytes as u64 };
+        let header = TaskHeader::on_one_device(1, memory.pinned.address(), own);
+        let mut words = Words::new();
+        self.plan.encode(&self.plan.parts[0], header, |_| [0; 3], |at| *addresses[at], &mut words);
 
         let has_ended = AtomicBool::new(false);
         let serve = || {
             epoch.endpoint.poll_until(|| {
-                epoch.failure().inspect(|_| abort.store(1, Relaxed));
+                epoch.failure().inspect(|_| report[0].store(1, Relaxed));
                 has_ended.load(Acquire)
             });
         };
         thread::scope(|scope| {
             // A call of the driver can wait for the kernel, so this thread cannot serve it too.
-            let proxy = match thread::Builder::new()
-                .name("stf-proxy".to_owned())
-                .spawn_scoped(scope, serve)
-            {
-                Ok(proxy) => proxy,
-                Err(error) => {
-                    bail!(Resources, "cannot start the thread that serves the kernel: {error}")
-                }
-            };
+            let builder = thread::Builder::new().name("stf-proxy".to_owned());
+            let proxy = builder.spawn_scoped(scope, serve).or_else(|error| {
+                bail!(Resources, "cannot start the thread that serves the kernel: {error}")
+            })?;
             // SAFETY: the arguments are laid out as the kernel expects, and the task has its memory.
             let enqueued = unsafe { self.enqueue(memory, epoch, link, &words) };
             enqueued.as_ref().err().inspect(|error| epoch.fail(error));
-            let settled = lease.settle();
+            let idle = lease.synchronize();
             has_ended.store(true, Release);
             proxy.thread().unpark();
-            settled.and(enqueued)
+            idle.and(enqueued)
         })?;
-        // SAFETY: the kernel and the proxy have ended.
-        let report = unsafe { report.cast::<Report>().read() };
-        plan.reporter.first_fault(iter::once(report)).map_or(Ok(()), Err)
+        self.plan.reporter.first_fault([Report::read(report)]).map_or(Ok(()), Err)
     }
 
     /// Streams share hardware queues, where an operation that waits for one rank's kernel would hold

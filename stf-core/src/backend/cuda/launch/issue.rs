@@ -1,32 +1,31 @@
-//! Putting a task on streams.
+//! Putting a kernel on streams.
 
-use std::mem::offset_of;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use super::acquire::{Acquired, Producers, TaskData};
-use super::arguments::{TaskHeader, Words, Workspace};
+use super::arguments::{TaskHeader, Words};
 use super::clear::Clears;
 use super::plan::LaunchPlan;
-use crate::backend::cuda::codegen::{Report, Reporter};
+use crate::backend::cuda::codegen::Reporter;
 use crate::backend::cuda::driver::{
-    Decision, Dimensions, Function, Link, end_group_on, follow_last_group, launch_lock,
+    Dimensions, Function, GraphLoops, Link, end_group_on, follow_last_group, launch_lock,
 };
-use crate::backend::cuda::memory::{
-    Bench, InstanceTable, State, SyncPoints, compute_lanes, device_of, lane_name,
+use crate::backend::cuda::memory::{Engine, InstanceTable, Verdict};
+use crate::backend::cuda::streams::{
+    Decision, Issued, IssuedTask, ReportSlots, SYSTEM_BARRIER_BYTES, State, SyncPoints, Work,
+    compute_streams, device_of, stream_name,
 };
-use crate::backend::cuda::streams::{Issued, IssuedTask, Lanes, Reports, Subject, Verdict};
 use crate::data::{Access, Mode};
 use crate::error::{Result, TaskLabel};
 use crate::hierarchy::WARP_LANES;
 use crate::sync::MutexGuard;
 use crate::timeline::{Activity, Role};
 
-/// The sizes of `Control` in `prelude/task.cuh`, of the barriers at its start, and of the first of those.
+/// The sizes of `Control` in `prelude/task.cuh`, and of the barriers at its start.
 pub(crate) const CONTROL_BYTES: usize = BARRIER_BYTES + 3 * 8;
 pub(crate) const BARRIER_BYTES: usize = SYSTEM_BARRIER_BYTES + 2 * 8;
-pub(crate) const SYSTEM_BARRIER_BYTES: usize = 2 * 64 * 8;
 
 /// An upload of more bytes is left to a worker, so that the submitter can go on.
 const QUICK_UPLOAD: usize = 1 << 20;
@@ -56,20 +55,32 @@ impl LaunchPlan {
     }
 }
 
+impl Engine {
+    /// Whether that kernel can be in the body of a loop in a CUDA graph.
+    pub fn can_loop_over(&self, kernel: &LaunchPlan) -> bool {
+        match self.devices[kernel.devices().start].gpu.graph_loops {
+            GraphLoops::None => false,
+            GraphLoops::ExceptCooperative => !kernel.is_cooperative(),
+            GraphLoops::All => true,
+        }
+    }
+}
+
 impl Job<'_> {
     /// Whether issuing `plan` with those accesses now would take only a moment.
     pub fn is_quick(plan: &LaunchPlan, accesses: &[Access]) -> bool {
         let may_wait = plan.parts.len() > 1 && accesses.iter().any(|it| it.mode == Mode::Write);
         let is_large_input =
             |access: &&Access| access.mode.fetches() && access.datum.bytes() > QUICK_UPLOAD;
-        !may_wait
-            && accesses
-                .iter()
-                .filter(is_large_input)
-                .all(|it| InstanceTable::is_on_a_device(&it.datum))
+        let mut large_inputs = accesses.iter().filter(is_large_input);
+        !may_wait && large_inputs.all(|it| InstanceTable::is_on_a_device(&it.datum))
     }
 
-    pub(crate) fn activity(&self, role: Role) -> Activity {
+    pub(super) fn data(&self) -> TaskData<'_> {
+        TaskData { engine: &self.verdict.engine, accesses: self.accesses }
+    }
+
+    pub(super) fn activity(&self, role: Role) -> Activity {
         Activity { name: self.label.name.clone(), role }
     }
 
@@ -77,166 +88,162 @@ impl Job<'_> {
     ///
     /// It is the turn of a task with the accesses, whose data is like that of the plan's arguments.
     pub unsafe fn issue(&self, plan: &LaunchPlan) -> Result<()> {
-        let Self { accesses, verdict, .. } = *self;
-        let needs = TaskData { engine: verdict.engine(), accesses };
-        let producers = needs.producers()?;
-        let failure_stamp = |at: usize| producers[at].as_ref()?.failure_stamp();
-        if !plan.may_fail && (0..accesses.len()).all(|at| failure_stamp(at).is_none()) {
-            verdict.rule_out_failure();
+        let data @ TaskData { engine, accesses } = self.data();
+        let producers = data.producers()?;
+        if !plan.may_fail && producers.iter().flatten().all(|it| it.failure_stamp().is_none()) {
+            self.verdict.rule_out_failure();
         }
-        let clears = Clears::new(needs, plan.devices())?;
-        let (_guard, mut acquired) = needs.engine.with_memory(accesses, |ticket| {
-            let mut acquired = SmallVec::<[_; 1]>::new();
-            for part in &plan.parts {
-                let own = needs.place(part.device, &part.requests, ticket)?;
-                needs.engine.grow_workspace(own.lane, CONTROL_BYTES, plan.workspace_bytes)?;
-                acquired.push(own);
+        let clears = Clears::for_writes(data, plan.devices())?;
+        let mut parts = SmallVec::<[Acquired; 1]>::new();
+        parts.resize_with(plan.parts.len(), Acquired::default);
+        let (_guard, ()) = engine.with_memory(accesses, |ticket| {
+            for (part, acquired) in plan.parts.iter().zip(&mut parts) {
+                data.acquire(part.device, &part.requests, ticket, acquired)?;
+                if acquired.scratch_bytes < Some(plan.workspace_bytes) {
+                    engine.grow_workspace(acquired.stream, CONTROL_BYTES, plan.workspace_bytes)?;
+                }
             }
-            Ok(acquired)
+            Ok(())
         })?;
-        let (mut state, reports) = needs.take_reports(acquired.len())?;
-        let furniture = |at: usize| {
-            let bench = &state.benches[acquired[at].lane];
-            Workspace { control: bench.control, workspace: bench.workspace.0 }
-        };
+
+        let (mut state, reports) = engine.lock_with_reports(parts.len())?;
+        let workspace = |at: usize| state.compute[parts[at].stream].workspace;
         let mut arguments = SmallVec::<[Words; 1]>::new();
-        for (at, (part, Acquired { instances, .. })) in plan.parts.iter().zip(&acquired).enumerate()
-        {
+        arguments.resize_with(parts.len(), Words::new);
+        for (at, words) in arguments.iter_mut().enumerate() {
             let header = TaskHeader {
-                serial: verdict.serial,
-                report: reports[at].0.expose_provenance() as u64,
-                abort: (reports[0].0.expose_provenance() + offset_of!(Report, abort)) as u64,
-                own: furniture(at),
-                home: furniture(if plan.uses_home() { 0 } else { at }),
+                serial: self.verdict.serial,
+                report: state.reports.address(reports[at]),
+                abort: state.reports.address(reports[0]),
+                own: workspace(at),
+                home: workspace(if plan.uses_home() { 0 } else { at }),
                 system_barrier: match plan.weakest_link {
-                    Link::Atomics => furniture(0).control,
-                    _ => needs.engine.system_barrier_on_host(acquired[0].lane),
+                    Link::Atomics => workspace(0).control,
+                    _ => state.reports.system_barrier(parts[0].stream),
                 },
             };
+            let (part, instances) = (&plan.parts[at], &parts[at].instances[..]);
             let stamp = |at: usize| {
-                let producer = failure_stamp(at).unwrap_or(0);
-                [instances[at].stamp, producer, accesses[at].mode.writes().into()]
+                let failed = producers[at].as_ref().and_then(|it| it.failure_stamp());
+                [instances[at].stamp, failed.unwrap_or(0), accesses[at].mode.writes().into()]
             };
-            let mut words = plan.encode(part, header, stamp, |at| instances[at].address);
+            plan.encode(part, header, stamp, |at| instances[at].address, words);
             if !part.requests.is_empty() {
-                plan.set_windows(&mut words, |at| {
+                plan.set_windows(words, |at| {
                     instances[at].held.window(instances[at].wanted, &accesses[at].datum)
                 });
             }
             if !plan.rows.is_empty() {
-                plan.set_windows(&mut words, |at| plan.band_window(at, &accesses[at].datum));
+                plan.set_windows(words, |at| plan.band_window(at, &accesses[at].datum));
             }
-            arguments.push(words);
         }
 
         let mut has_launched = false;
-        // SAFETY: the arguments are laid out as the kernel expects, and the marks order its memory.
+        // SAFETY: the arguments are laid out as the kernel expects, and the parts order its memory.
         let launched = unsafe {
-            clears.wipe(&mut state.lanes, &mut acquired[0]).and_then(|()| {
-                self.launch(plan, &mut state, &mut acquired, &arguments, &mut has_launched)
+            clears.launch(&mut state.streams, &mut parts[0]).and_then(|()| {
+                self.launch(plan, &mut state, &mut parts, &arguments, &mut has_launched)
             })
         };
         if let Err(error) = launched {
-            let lanes: Vec<_> =
-                acquired.iter().filter(|_| has_launched).map(|it| it.lane).collect();
-            return needs.withdraw(state, &lanes, &reports).and(Err(error));
+            let streams = Vec::from_iter(parts.iter().filter(|_| has_launched).map(|it| it.stream));
+            return engine.abort(state, &streams, &reports).and(Err(error));
         }
-        self.conclude(needs, state, &acquired, reports, producers, Some(plan.reporter));
+        self.put_in_flight(state, &parts, reports, producers, Some(plan.reporter));
         Ok(())
     }
 
-    /// For a task that is on its streams, and ends on the first.
-    pub(crate) fn conclude(
+    /// The last step for a task that is on its streams, and ends on the first of them.
+    pub(super) fn put_in_flight(
         &self,
-        needs: TaskData<'_>,
         mut state: MutexGuard<'_, State>,
-        acquired: &[Acquired],
-        reports: Reports,
+        parts: &[Acquired],
+        reports: ReportSlots,
         producers: Producers,
         reporter: Option<Reporter>,
     ) {
-        let end = needs.end_on(&mut state, acquired[0].lane);
+        let end = state.end_task(parts[0].stream, self.accesses);
         let inputs = producers.into_iter().zip(self.accesses);
-        let inputs = inputs
-            .filter_map(|(producer, access)| Some((producer?, access.datum.naming())))
-            .collect();
-        let subject = Subject::Task(IssuedTask { label: self.label.clone(), reporter, inputs });
-        state.in_flight.add(end, Issued { verdict: Arc::clone(self.verdict), reports, subject });
+        let inputs = inputs.filter_map(|(it, access)| Some((it?, access.datum.naming()))).collect();
+        let work = Work::Task(IssuedTask { label: self.label.clone(), reporter, inputs });
+        let completion = Arc::clone(self.verdict);
+        state.in_flight.add(end, Issued { completion, reports, work });
         drop(state);
-        needs.release_data(acquired, end, |_| self.verdict);
+        self.data().release(parts, end, |_| self.verdict);
     }
 
-    /// The other parts start after the home lane's last task, whose bench they use, and the home
-    /// lane joins them. `has_launched` is set once there is something to withdraw.
+    /// The other parts start after the home stream's last task, whose workspace they use, and the
+    /// home stream joins them. `has_launched` is set once there is something to abort.
     unsafe fn launch(
         &self,
         plan: &LaunchPlan,
-        State { lanes, benches, stopwatch, .. }: &mut State,
-        acquired: &mut [Acquired],
+        state: &mut State,
+        parts: &mut [Acquired],
         arguments: &[Words],
         has_launched: &mut bool,
     ) -> Result<()> {
         let cooperative = plan.is_cooperative().then(launch_lock);
-        let (home, mut start, mut started) = (acquired[0].lane, None, SmallVec::<[_; 1]>::new());
         if cooperative.is_some() {
-            hold_until_all_can_start(lanes, benches, acquired)?;
+            delay_until_all_can_start(state, parts)?;
         }
-        for Acquired { lane, marks, .. } in acquired.iter_mut() {
-            marks.extend(start);
-            lanes.follow(*lane, marks)?;
+        let State { streams, compute, stopwatch, .. } = state;
+        let home = parts[0].stream;
+        let mut home_start = None;
+        let mut started = SmallVec::<[_; 1]>::new();
+        for &mut Acquired { stream, ref mut after, .. } in parts.iter_mut() {
+            after.extend(home_start);
+            streams.follow(stream, after)?;
             if cooperative.is_some() {
-                // SAFETY: the lane's earlier tasks are done with it by then.
-                unsafe { lanes.stream(*lane).zero(benches[*lane].control, BARRIER_BYTES) }?;
+                // SAFETY: the stream's earlier tasks are done with the barriers by then.
+                unsafe { streams[stream].zero(compute[stream].workspace.control, BARRIER_BYTES) }?;
             }
-            started.push(stopwatch.start(lanes.stream(*lane)));
-            start = start.or_else(|| Some(lanes.mark(home)));
+            started.push(stopwatch.start(&streams[stream]));
+            home_start = home_start.or_else(|| Some(streams.sync_point(home)));
         }
         // No event comes between the launches: in a hardware queue that two streams share, it
         // would hold back a part that an earlier one is waiting for.
-        for ((part, acquired), words) in plan.parts.iter().zip(&*acquired).zip(arguments) {
+        for ((part, Acquired { stream, .. }), words) in
+            plan.parts.iter().zip(&*parts).zip(arguments)
+        {
             // SAFETY: the caller's contract.
-            unsafe { lanes.stream(acquired.lane).launch(part.loaded.run, part.dimensions, words) }?;
+            unsafe { streams[*stream].launch(part.loaded.run, part.dimensions, words) }?;
             *has_launched = true;
-            let lane = acquired.lane;
-            lanes.note(|| Decision::Launch {
-                lane: lane_name(lane),
-                grid: part.dimensions.to_string(),
-            });
+            let grid = part.dimensions;
+            streams
+                .note(|| Decision::Launch { lane: stream_name(*stream), grid: grid.to_string() });
         }
         if cooperative.is_some() {
-            end_group_on(acquired.iter().map(|acquired| lanes.stream(acquired.lane)))?;
+            end_group_on(parts.iter().map(|it| &streams[it.stream]))?;
         }
         let mut others = SyncPoints::new();
-        for (acquired, started) in acquired[1..].iter().zip(started.drain(1..)) {
-            stopwatch.stop(started, lanes, acquired.lane, &|| (self.activity(Role::Share), None));
-            benches[acquired.lane].last_task = lanes.mark(acquired.lane);
-            others.push(benches[acquired.lane].last_task);
+        for (&Acquired { stream, .. }, started) in parts[1..].iter().zip(started.drain(1..)) {
+            stopwatch.stop(started, streams, stream, &|| (self.activity(Role::Share), None));
+            compute[stream].last_task = streams.sync_point(stream);
+            others.push(compute[stream].last_task);
         }
-        lanes.follow(home, &mut others)?;
+        streams.follow(home, &mut others)?;
         if let Some((finish, dimensions)) = plan.finish() {
             // SAFETY: the caller's contract.
-            unsafe { lanes.stream(home).launch(finish, dimensions, &arguments[0]) }?;
+            unsafe { streams[home].launch(finish, dimensions, &arguments[0]) }?;
         }
-        stopwatch.stop(started.pop().flatten(), lanes, home, &|| {
-            (self.activity(self.role), plan.meter.clone())
-        });
+        let activity = || (self.activity(self.role), plan.meter.clone());
+        stopwatch.stop(started.pop().flatten(), streams, home, &activity);
         Ok(())
     }
 }
 
 /// Holds back the first part of a cooperative launch, which the others follow, until no earlier work
 /// is in the way of any. Otherwise it could run out of patience while another part is still queued.
-fn hold_until_all_can_start(
-    lanes: &mut Lanes,
-    benches: &[Bench],
-    acquired: &[Acquired],
+fn delay_until_all_can_start(
+    State { streams, compute, .. }: &mut State,
+    parts: &[Acquired],
 ) -> Result<()> {
-    let home = acquired[0].lane;
-    for Acquired { lane, marks, .. } in acquired {
-        follow_last_group(lanes.stream(home), lanes.stream(*lane).gpu)?;
-        if acquired.len() > 1 {
-            let kernels = compute_lanes(device_of(*lane)).map(|lane| benches[lane].last_task);
-            kernels.chain(marks.iter().copied()).try_for_each(|mark| lanes.hold(home, mark))?;
+    let home = parts[0].stream;
+    for Acquired { stream, after, .. } in parts {
+        follow_last_group(&streams[home], streams[*stream].gpu)?;
+        if parts.len() > 1 {
+            let kernels = compute_streams(device_of(*stream)).map(|it| compute[it].last_task);
+            kernels.chain(after.iter().copied()).try_for_each(|it| streams.delay(home, it))?;
         }
     }
     Ok(())

@@ -2,7 +2,7 @@
 
 use std::any::TypeId;
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use crate::backend::cuda::codegen::{Translation, Variant};
 use crate::backend::cuda::driver::{Function, Gpu, Module};
@@ -15,12 +15,17 @@ use crate::sync::Mutex;
 /// A function that the host has spawned in a scope.
 pub(super) type Root = (TypeId, fn() -> Callee);
 
-type Slot = Mutex<Option<&'static LoadedKernel>>;
+/// One variant on one GPU. Its lock is held while it is compiled, and not needed afterwards.
+#[derive(Default)]
+struct Slot {
+    loaded: OnceLock<LoadedKernel>,
+    compiling: Mutex<()>,
+}
 
-/// It lives as long as the process, like the code that it came from.
+/// A kernel's C++ and its loaded variants, which live as long as the process.
 pub(crate) struct Translated {
     pub(crate) translation: Translation,
-    /// Compiling holds only the inner lock, so other variants can be launched meanwhile.
+    /// By variant and GPU. Compiling does not hold this lock, so others can be launched meanwhile.
     slots: Mutex<BTreeMap<(Variant, usize), &'static Slot>>,
 }
 
@@ -28,7 +33,7 @@ pub(crate) struct LoadedKernel {
     pub run: Function,
     /// The kernel that merges the reductions if there are any, or that inspects a scope of threads.
     pub second: Option<Function>,
-    /// By threads and bytes of shared memory.
+    /// The occupancy, by a block's threads and bytes of shared memory.
     resident_blocks: Mutex<BTreeMap<(usize, usize), usize>>,
 }
 
@@ -80,21 +85,15 @@ impl Translated {
         device: usize,
     ) -> Result<&'static LoadedKernel> {
         let gpu = engine.devices[device].gpu;
-        let slot: &Slot = self
-            .slots
-            .lock()
-            .entry((variant, gpu.identity()))
-            .or_insert_with(|| Box::leak(Box::default()));
+        let key = (variant, gpu.identity());
+        let slot: &Slot = self.slots.lock().entry(key).or_insert_with(|| Box::leak(Box::default()));
         engine.retry_evicting(device, || {
-            let mut slot = slot.lock();
-            if let Some(loaded) = *slot {
+            let _compiling = slot.loaded.get().is_none().then(|| slot.compiling.lock());
+            if let Some(loaded) = slot.loaded.get() {
                 return Ok(loaded);
             }
-            Ok(slot.insert(Box::leak(Box::new(LoadedKernel::new(
-                &self.translation,
-                variant,
-                gpu,
-            )?))))
+            let new = LoadedKernel::new(&self.translation, variant, gpu)?;
+            Ok(slot.loaded.get_or_init(|| new))
         })
     }
 }

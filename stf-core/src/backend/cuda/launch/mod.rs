@@ -14,10 +14,11 @@ mod scope;
 mod spread;
 mod tiling;
 
-pub(crate) use self::acquire::{Acquired, TaskData};
-pub(crate) use self::arguments::{TaskHeader, Workspace};
+pub(super) use self::acquire::{Acquired, TaskData};
+pub(super) use self::arguments::{TaskHeader, Words};
 pub(crate) use self::epoch::EpochJob;
-pub(crate) use self::issue::{BARRIER_BYTES, CONTROL_BYTES, Job, SYSTEM_BARRIER_BYTES};
+pub(crate) use self::issue::Job;
+pub(super) use self::issue::{BARRIER_BYTES, CONTROL_BYTES};
 pub(crate) use self::kernels::source;
 pub use self::library::{Cuda, CudaArg, CudaKernel, CudaLaunch};
 pub(crate) use self::library::{Library, LibraryBody};

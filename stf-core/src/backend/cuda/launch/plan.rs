@@ -17,7 +17,7 @@ use crate::hierarchy::{Geometry, LevelSpec, MAX_RANK, Shape, Split};
 use crate::kernel::{self, Binding, Indexing, Kernel};
 use crate::timeline::Meter;
 
-/// For `parallel_for`, and for automatic widths.
+/// The size of a block for `parallel_for`, and for automatic widths.
 pub(super) const BLOCK_THREADS: usize = 256;
 
 const MAX_ARGUMENT_BYTES: usize = 32_764;
@@ -56,7 +56,7 @@ pub(crate) struct LaunchPlan {
     pub(crate) arguments: Arguments,
     /// For a task on bands, the rows that it may use of each access.
     pub(crate) rows: Vec<Option<Range<usize>>>,
-    /// Of those from the other devices to the home device, if the kernel uses its memory.
+    /// The weakest link from another device to the home device, if the kernel uses that one's memory.
     pub(super) weakest_link: Link,
     /// How long a thread waits for another before it fails.
     pub(crate) patience: Duration,
@@ -76,7 +76,7 @@ pub(crate) struct Part {
     pub requests: Vec<Request>,
 }
 
-/// Each with an offset.
+/// Where a scratch buffer is, with its offset there.
 #[derive(Clone, Copy)]
 pub(crate) enum ScratchPlace {
     SharedMemory(usize),
@@ -161,12 +161,12 @@ impl LaunchPlan {
         Ok((plan, geometry))
     }
 
-    /// If it has all its data there too.
+    /// The kernel's device, if it runs on only one and has all its data there.
     pub fn only_device(&self) -> Option<usize> {
         self.parts[0].requests.is_empty().then(|| self.parts[0].device)
     }
 
-    /// That of its first device, in words.
+    /// The grid on the first device, as text.
     pub fn grid(&self) -> String {
         self.parts[0].dimensions.to_string()
     }

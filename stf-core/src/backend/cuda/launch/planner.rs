@@ -22,7 +22,8 @@ use crate::kernel::Indexing;
 /// ends at once, however large it is.
 const MOST_BLOCKS: usize = 1 << 24;
 
-/// Along the second and the third axis of a grid.
+/// The most blocks along the first axis of a grid, and along each of the others.
+const MAX_GRID_WIDTH: usize = i32::MAX as usize;
 const MAX_GRID_SIDE: usize = u16::MAX as usize;
 
 /// The size of `Meetings` in `prelude/barriers.cuh`.
@@ -99,8 +100,8 @@ impl<'a> Planner<'a> {
         dimensions: Dimensions,
         words: SmallVec<[u64; 18]>,
     ) {
-        let (device, first_partial) =
-            (self.devices.start + self.plan.parts.len(), self.plan.partial_count);
+        let device = self.devices.start + self.plan.parts.len();
+        let first_partial = self.plan.partial_count;
         let Dimensions { grid, block, .. } = dimensions;
         self.plan.partial_count += grid.map(|it| it as usize).iter().product::<usize>()
             * (block[0] * block[1]).div_ceil(32) as usize;
@@ -129,7 +130,8 @@ impl<'a> Planner<'a> {
         rank: usize,
         split: Split,
     ) -> Result<Box<LaunchPlan>> {
-        let (axis, mut position) = (split.axis(), 0);
+        let axis = split.axis();
+        let mut position = 0;
         for (at, device) in self.devices.clone().take(split.parts).enumerate() {
             let (mut start, mut extents, mut band) = (start, extents, split.part(at));
             let skipped = band.below(start[axis]);
@@ -188,9 +190,10 @@ impl<'a> Planner<'a> {
         let innermost = geometry.level(MAX_LEVELS - 1);
         let is_ragged = !innermost.width.is_multiple_of(geometry.block_threads);
         let needs_all = is_cooperative || (is_ragged && self.translation.meets());
-        self.variant.strides |= !needs_all && geometry.blocks_per_device() > MOST_BLOCKS;
+        let share = geometry.blocks_per_device();
+        self.variant.strides |= share > if needs_all { MAX_GRID_WIDTH } else { MOST_BLOCKS };
         let most =
-            if self.variant.strides && !needs_all { resident.max(1) } else { i32::MAX as usize };
+            if self.variant.strides && !needs_all { resident.max(1) } else { MAX_GRID_WIDTH };
 
         let slots = || {
             (0..MAX_LEVELS).map(|slot| {
@@ -204,8 +207,7 @@ impl<'a> Planner<'a> {
         };
         let reaches =
             || slots().map(|level| level.map_or(Reach::Block, |level| level.reach) as usize);
-        let (used, share) = (geometry.devices.max(1), geometry.blocks_per_device());
-        self.variant.strides |= share > most;
+        let used = geometry.devices.max(1);
         for (at, device) in self.devices.clone().take(used).enumerate() {
             let blocks = share.min(geometry.blocks - at * share);
             let words = [at * share, blocks, at, used, 0, innermost.group_blocks]
@@ -224,7 +226,7 @@ impl<'a> Planner<'a> {
     /// The size of a block decides the occupancy, and that decides the automatic number of blocks.
     /// Returns the geometry, the resident blocks of one device, and a block's shared memory.
     fn map(&mut self, specs: &[LevelSpec], widths: &[usize]) -> Result<(Geometry, usize, usize)> {
-        let (uses_warps, devices) = (self.translation.uses_warps, self.devices.len());
+        let uses_warps = self.translation.uses_warps;
         let gpus = || self.engine.devices[self.devices.clone()].iter().map(|device| device.gpu);
         let limit = gpus().map(|gpu| gpu.shared_bytes).min().unwrap_or(0);
         // Devices that are one GPU share its multiprocessors.
@@ -234,7 +236,7 @@ impl<'a> Planner<'a> {
             .unwrap_or(1)
             * self.epoch_sharers.unwrap_or(1);
         let mut machine = Machine {
-            devices,
+            devices: self.devices.len(),
             max_block_threads: 1024,
             resident_threads: usize::MAX,
             block_threads: BLOCK_THREADS,
@@ -259,17 +261,18 @@ impl<'a> Planner<'a> {
                 resident.min(self.load(device)?.resident_blocks(threads, shared_bytes)? / sharers);
         }
         machine.resident_threads = resident * threads;
-        (machine.cooperating_blocks, machine.independent_blocks) =
-            (resident.max(1), resident.max(1));
+        machine.cooperating_blocks = resident.max(1);
+        machine.independent_blocks = resident.max(1);
         let geometry = hierarchy::map(specs, widths, uses_warps, &machine)?;
         self.place_scratch(&geometry);
         Ok((geometry, resident, shared_bytes))
     }
 
-    /// Returns the bytes of shared memory.
+    /// Lays out the scratch buffers, and returns the bytes of shared memory that a block needs.
     fn place_scratch(&mut self, geometry: &Geometry) -> usize {
         let mut shared = if self.translation.meets() { MEETINGS_BYTES } else { 0 };
-        (self.plan.scratch, self.plan.workspace_bytes) = (Vec::new(), 0);
+        self.plan.scratch.clear();
+        self.plan.workspace_bytes = 0;
         for scratch in &self.translation.scratch {
             let level = geometry.level(MAX_LEVELS - scratch.depth);
             let (used, place): (_, fn(usize) -> ScratchPlace) = match level.reach {

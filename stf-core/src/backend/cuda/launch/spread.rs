@@ -15,7 +15,8 @@ impl LaunchPlan {
         target: &Target<'_>,
         split: impl Fn(&[usize]) -> Option<Split>,
     ) -> Result<()> {
-        let (home, is_spread) = (self.parts[0].device, self.parts.len() > 1);
+        let home = self.parts[0].device;
+        let is_spread = self.parts.len() > 1;
         if target.epoch_sharers.is_some() && !target.data_places.is_empty() {
             bail!(Usage, "a kernel with a remote access cannot have `data_on`");
         }
@@ -56,7 +57,7 @@ impl LaunchPlan {
         Ok(())
     }
 
-    /// All parts that use a datum on one device have to get the same replica there.
+    /// All parts that use a datum on one device have to get the same instance there.
     fn keep_shared_data_in_pools(&mut self, engine: &Engine) {
         let gpu = |device: usize| engine.devices[device].gpu.ordinal;
         for access in 0..self.parts[0].requests.len() {

@@ -3,130 +3,141 @@
 use std::collections::{HashMap, VecDeque};
 use std::fmt::Display;
 
-use super::engine::{Bench, Engine, Service, State, device_of, service_lane};
+use super::engine::{Device, Engine};
 use crate::backend::cuda::driver::{Gpu, ServiceKernels};
-use crate::backend::cuda::streams::SyncPoint;
+use crate::backend::cuda::streams::{
+    ComputeStream, ServiceStream, State, StreamId, SyncPoint, Workspace, device_of,
+};
 use crate::error::{Error, ErrorKind, Result};
 
-pub(crate) struct Budget {
-    pub cap: usize,
+/// The bytes that an allocation lacks on a device.
+#[derive(Clone, Copy)]
+pub(super) struct Shortage {
+    pub device: usize,
+    pub bytes: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Budget {
+    cap: usize,
     /// The default cap grows when others have given memory back.
     is_default: bool,
     used: usize,
-    pub peak: usize,
-    /// By address.
+    peak: usize,
+    /// The bytes of each allocation, by address.
     sizes: HashMap<u64, usize>,
-    /// Frees that may not have happened yet, oldest first, and their sum. A dry run has none.
-    freeing: Option<(VecDeque<(SyncPoint, usize)>, usize)>,
+    /// Whether memory stays taken until a stream has got to its free. In a dry run it does not.
+    frees_lag: bool,
+    /// Frees that may not have happened yet, oldest first, each with its bytes.
+    frees: VecDeque<(SyncPoint, usize)>,
+    freeing_bytes: usize,
 }
 
 impl Budget {
-    pub fn new(gpu: &Gpu, cap: Option<usize>) -> Result<Self> {
-        Ok(Self {
-            cap: cap.map_or_else(|| gpu.default_cap(0), |cap| Ok(cap.min(gpu.total_bytes)))?,
-            is_default: cap.is_none(),
-            used: 0,
-            peak: 0,
-            sizes: HashMap::new(),
-            freeing: gpu.executes().then(Default::default),
-        })
+    pub fn new(gpu: &Gpu, cap: Option<usize>, frees_lag: bool) -> Result<Self> {
+        let is_default = cap.is_none();
+        let cap = cap.map_or_else(|| gpu.default_cap(0), |cap| Ok(cap.min(gpu.total_bytes)))?;
+        Ok(Self { cap, is_default, frees_lag, ..Self::default() })
     }
 
-    fn note_free(&mut self, address: u64, mark: SyncPoint) {
+    /// The caller still holds the streams' lock, so the address has not been handed out again.
+    fn note_free(&mut self, address: u64, freed: SyncPoint) {
         let bytes = self.sizes.remove(&address).unwrap_or(0);
         self.used -= bytes;
-        if let Some((frees, sum)) = &mut self.freeing {
-            frees.push_back((mark, bytes));
-            *sum += bytes;
+        if self.frees_lag {
+            self.frees.push_back((freed, bytes));
+            self.freeing_bytes += bytes;
         }
     }
 
     /// A free that has to happen before that many more bytes fit.
-    fn awaited(
-        &mut self,
-        bytes: usize,
-        is_complete: impl Fn(SyncPoint) -> bool,
-    ) -> Option<SyncPoint> {
-        let (frees, sum) = self.freeing.as_mut()?;
-        while let Some((_, freed)) = frees.pop_front_if(|(mark, _)| is_complete(*mark)) {
-            *sum -= freed;
+    fn awaited_free(&mut self, bytes: usize, state: &State) -> Option<SyncPoint> {
+        while let Some((_, freed)) = self.frees.pop_front_if(|it| state.streams.is_complete(it.0)) {
+            self.freeing_bytes -= freed;
         }
-        Some(frees.front()?.0).filter(|_| *sum > self.cap - self.used - bytes)
+        Some(self.frees.front()?.0).filter(|_| self.freeing_bytes > self.cap - self.used - bytes)
     }
 }
 
 impl Engine {
-    /// The most that the flow could have on a device now: its cap, unless others have left it less.
-    pub fn room_on(&self, device: usize) -> usize {
-        let Ok(state) = self.lock() else { return 0 };
-        let (Budget { cap, used, .. }, gpu) = (&state.budgets[device], self.devices[device].gpu);
-        (gpu.total_bytes - gpu.held_by_others(*used)).min(*cap)
+    /// The most bytes that the flow may have on a device.
+    pub fn capacity(&self, device: usize) -> usize {
+        self.devices[device].budget.lock().cap
     }
 
-    /// If evicting could help, a failure leaves the `shortage` in the state.
-    pub(crate) fn allocate(
+    /// The most bytes that the flow has had on each device.
+    pub fn peak_bytes(&self) -> Vec<usize> {
+        self.devices.iter().map(|device| device.budget.lock().peak).collect()
+    }
+
+    /// The most that the flow could have on a device now: its cap, unless others have left it less.
+    pub fn room_on(&self, device: usize) -> usize {
+        let Ok(_state) = self.lock() else { return 0 };
+        let Device { gpu, budget, .. } = &self.devices[device];
+        let Budget { cap, used, .. } = *budget.lock();
+        (gpu.total_bytes - gpu.held_by_others(used)).min(cap)
+    }
+
+    /// Returns the address, and the point from which on it can be used. If evicting could help, a
+    /// failure leaves a `shortage`.
+    pub fn allocate(
         &self,
-        lane: usize,
+        stream: StreamId,
         bytes: usize,
         what: &dyn Display,
     ) -> Result<(u64, SyncPoint)> {
-        let device = device_of(lane);
+        let device = device_of(stream);
+        let Device { gpu, budget, .. } = &self.devices[device];
         self.reserve(device, bytes, what)?;
-        let allocated = self.allocate_reserved(lane, bytes, what);
-        let budget = &mut self.lock()?.budgets[device];
+        let attempt = || self.enqueue(stream, &mut [], |it| it.allocate(bytes));
+        let allocated = self.retry_after_trim(device, bytes, attempt);
+        let mut budget = budget.lock();
         match allocated {
             Ok((address, _)) => _ = budget.sizes.insert(address, bytes),
             Err(_) => budget.used -= bytes,
         }
+        if is_out_of_memory(&allocated) {
+            let (free, all) = gpu.memory()?;
+            return Err(out_of_memory(
+                bytes,
+                what,
+                device,
+                free,
+                all,
+                gpu.held_by_others(budget.used),
+            ));
+        }
         allocated
     }
 
+    /// Counts that many bytes as used, once they fit under the cap.
     fn reserve(&self, device: usize, bytes: usize, what: &dyn Display) -> Result<()> {
+        let Device { gpu, budget, .. } = &self.devices[device];
         loop {
-            let mut state = self.lock()?;
-            let State { budgets, lanes, shortage, .. } = &mut *state;
-            let budget = &mut budgets[device];
+            let state = self.lock()?;
+            let mut budget = budget.lock();
             if bytes > budget.cap - budget.used && budget.is_default {
-                budget.cap = budget.cap.max(self.devices[device].gpu.default_cap(budget.used)?);
+                budget.cap = budget.cap.max(gpu.default_cap(budget.used)?);
             }
             let free = budget.cap - budget.used;
             if bytes > free {
-                *shortage = (bytes <= budget.cap).then_some((device, bytes - free));
-                let (cap, is_default, own) = (budget.cap, budget.is_default, budget.used);
-                let others =
-                    if is_default { self.devices[device].gpu.held_by_others(own) } else { 0 };
-                return Err(out_of_memory(bytes, what, device, (free, cap), others));
+                let shortage = Shortage { device, bytes: bytes - free };
+                *self.shortage.lock() = (bytes <= budget.cap).then_some(shortage);
+                let others = if budget.is_default { gpu.held_by_others(budget.used) } else { 0 };
+                return Err(out_of_memory(bytes, what, device, free, budget.cap, others));
             }
-            let Some(mark) = budget.awaited(bytes, |mark| lanes.is_complete(mark)) else {
+            let Some(freed) = budget.awaited_free(bytes, &state) else {
                 budget.used += bytes;
                 budget.peak = budget.peak.max(budget.used);
                 return Ok(());
             };
-            drop(state);
-            self.wait(mark)?;
-        }
-    }
-
-    fn allocate_reserved(
-        &self,
-        lane: usize,
-        bytes: usize,
-        what: &dyn Display,
-    ) -> Result<(u64, SyncPoint)> {
-        let (device, gpu) = (device_of(lane), self.devices[device_of(lane)].gpu);
-
-        let attempt = || self.enqueue(lane, &mut [], |stream| stream.allocate(bytes));
-        match self.retry_after_trim(device, bytes, attempt) {
-            Err(error) if error.kind() == ErrorKind::Resources => {
-                let own = self.lock()?.budgets[device].used - bytes;
-                Err(out_of_memory(bytes, what, device, gpu.memory()?, gpu.held_by_others(own)))
-            }
-            outcome => outcome,
+            drop((budget, state));
+            self.wait(freed)?;
         }
     }
 
     /// Makes an `attempt` that takes about that many `bytes` of a device. If evicting could help, a
-    /// failure leaves the `shortage` in the state.
+    /// failure leaves a `shortage`.
     fn retry_after_trim<R>(
         &self,
         device: usize,
@@ -141,13 +152,13 @@ impl Engine {
             outcome = attempt();
         }
         if is_out_of_memory(&outcome) {
-            self.lock()?.shortage = Some((device, bytes));
+            *self.shortage.lock() = Some(Shortage { device, bytes });
         }
         outcome
     }
 
     /// Like `allocate`, for an `attempt` in which the driver or a library takes memory for itself.
-    pub(crate) fn allocate_in_driver<R>(
+    pub fn allocate_in_driver<R>(
         &self,
         device: usize,
         attempt: impl Fn() -> Result<R>,
@@ -155,12 +166,8 @@ impl Engine {
         self.retry_after_trim(device, self.devices[device].gpu.headroom(), attempt)
     }
 
-    /// Like `allocate_in_driver`, and it evicts what it has to. The caller has no `EvictionGuard`.
-    pub(crate) fn retry_evicting<R>(
-        &self,
-        device: usize,
-        attempt: impl Fn() -> Result<R>,
-    ) -> Result<R> {
+    /// Like `allocate_in_driver`, and it evicts what it has to. The caller holds no `EvictionGuard`.
+    pub fn retry_evicting<R>(&self, device: usize, attempt: impl Fn() -> Result<R>) -> Result<R> {
         let outcome = attempt();
         if !is_out_of_memory(&outcome) {
             return outcome;
@@ -173,31 +180,30 @@ impl Engine {
         self.retry_evicting(device, || ServiceKernels::of(self.devices[device].gpu))
     }
 
-    /// Gives a lane's bench a zeroed control block, and a workspace of at least that size.
-    pub(crate) fn grow_workspace(
+    /// Gives a compute stream a new workspace, with a zeroed control block, unless another thread has
+    /// given it a large enough one meanwhile.
+    pub fn grow_workspace(
         &self,
-        lane: usize,
+        stream: StreamId,
         control_bytes: usize,
-        workspace_bytes: usize,
+        scratch_bytes: usize,
     ) -> Result<()> {
-        let is_short = |bench: &Bench| bench.control == 0 || bench.workspace.1 < workspace_bytes;
-        if !is_short(&self.lock()?.benches[lane]) {
-            return Ok(());
-        }
         let control_bytes = control_bytes.next_multiple_of(256);
-        let bytes = workspace_bytes.saturating_add(control_bytes);
-        let (mut unused, _) = self.allocate(lane, bytes, &"scratch memory and partial results")?;
-        let State { lanes, benches, budgets, .. } = &mut *self.lock()?;
-        let (bench, stream) = (&mut benches[lane], lanes.stream(lane));
-        // SAFETY: the lane has allocated it, and nothing uses it yet.
-        let zeroed = unsafe { stream.zero(unused, control_bytes) };
-        if zeroed.is_ok() && is_short(bench) {
-            bench.workspace = (unused + control_bytes as u64, workspace_bytes);
-            unused = std::mem::replace(&mut bench.control, unused);
+        let bytes = scratch_bytes.saturating_add(control_bytes);
+        let (control, _) = self.allocate(stream, bytes, &"scratch memory and partial results")?;
+        let State { streams, compute, .. } = &mut *self.lock()?;
+        let ComputeStream { workspace, scratch_bytes: room, .. } = &mut compute[stream];
+        // SAFETY: the stream has allocated it, and nothing uses it yet.
+        let zeroed = unsafe { streams[stream].zero(control, control_bytes) };
+        let mut unused = control;
+        if zeroed.is_ok() && *room < Some(scratch_bytes) {
+            unused = workspace.control;
+            *workspace = Workspace { control, scratch: control + control_bytes as u64 };
+            *room = Some(scratch_bytes);
         }
-        // SAFETY: tasks take a bench's addresses only while they are being put on its lane.
-        let freed = if unused == 0 { Ok(()) } else { unsafe { stream.free(unused) } };
-        budgets[device_of(lane)].note_free(unused, lanes.mark(lane));
+        // SAFETY: tasks take a workspace's addresses only while they are being put on its stream.
+        let freed = if unused == 0 { Ok(()) } else { unsafe { streams[stream].free(unused) } };
+        self.devices[device_of(stream)].budget.lock().note_free(unused, streams.sync_point(stream));
         zeroed.and(freed)
     }
 
@@ -206,16 +212,16 @@ impl Engine {
     /// # Safety
     ///
     /// `address` came from `allocate`, and has no other uses.
-    pub(crate) unsafe fn release(&self, device: usize, address: u64, uses: &mut [SyncPoint]) {
-        // On the lane of its only user, the memory serves that lane's next task at once.
-        let own = uses.first().map(|first| first.lane).filter(|&lane| device_of(lane) == device);
-        let own = own.filter(|&lane| uses.iter().all(|mark| mark.lane == lane));
-        let lane = own.unwrap_or(service_lane(device, Service::Release));
+    pub unsafe fn free(&self, device: usize, address: u64, uses: &mut [SyncPoint]) {
+        // On the stream of its only user, the memory serves that stream's next task at once.
+        let own = uses.first().map(|first| first.stream).filter(|&it| device_of(it) == device);
+        let own = own.filter(|&stream| uses.iter().all(|it| it.stream == stream));
+        let stream = own.unwrap_or(ServiceStream::Free.of(device));
         let Ok(mut state) = self.lock() else { return };
-        let State { lanes, budgets, .. } = &mut *state;
+        let streams = &mut state.streams;
         // SAFETY: the caller's contract.
-        _ = lanes.follow(lane, uses).and_then(|()| unsafe { lanes.stream(lane).free(address) });
-        budgets[device].note_free(address, lanes.mark(lane));
+        _ = streams.follow(stream, uses).and_then(|()| unsafe { streams[stream].free(address) });
+        self.devices[device].budget.lock().note_free(address, streams.sync_point(stream));
     }
 }
 
@@ -227,7 +233,8 @@ fn out_of_memory(
     bytes: usize,
     what: &dyn Display,
     device: usize,
-    (free, all): (usize, usize),
+    free: usize,
+    all: usize,
     held_by_others: usize,
 ) -> Error {
     let others = match held_by_others >= bytes.saturating_sub(free).max(1) {

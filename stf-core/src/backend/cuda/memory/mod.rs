@@ -1,13 +1,9 @@
-//! A flow's device memory, and the instances of its data there.
+//! A flow's device memory: allocating it within a cap, the instances of data there, and copies.
 
 mod budget;
 mod engine;
 mod staging;
 mod table;
 
-pub(crate) use self::engine::{
-    Bench, Engine, Gpus, Service, State, compute_lanes, device_of, lane_name, service_lane, track,
-};
-pub(crate) use self::table::{
-    Cache, EvictionGuard, InstanceRef, InstanceTable, Request, Storage, SyncPoints,
-};
+pub(crate) use self::engine::{Engine, Gpus, Verdict};
+pub(super) use self::table::{Cache, EvictionGuard, InstanceRef, InstanceTable, Request, Storage};

@@ -4,13 +4,11 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::{slice, thread};
+use std::thread;
 
-use super::engine::{Engine, Service, service_lane};
-use super::table::SyncPoints;
-use crate::backend::cuda::driver::Pinned;
-use crate::backend::cuda::streams::SyncPoint;
-use crate::data::Datum;
+use super::engine::{Engine, Transfer};
+use crate::backend::cuda::driver::{Pinned, Stream};
+use crate::backend::cuda::streams::{ServiceStream, SyncPoint, SyncPoints};
 use crate::error::Result;
 use crate::sync::Mutex;
 
@@ -24,19 +22,21 @@ const MAX_THREADS: usize = 8;
 /// A thread takes at least this much of a copy, which repays starting it and pinning its ring.
 const LEAST_SHARE: usize = 16 << 20;
 
+/// A device's rings: in each direction, one for each thread that can share in a copy.
+pub(super) struct Staging {
+    uploads: Box<[Mutex<Ring>]>,
+    downloads: Box<[Mutex<Ring>]>,
+}
+
 #[derive(Default)]
-pub(crate) struct Staging {
+struct Ring {
+    /// Allocated on first use.
     memory: Option<Pinned>,
     /// The parts that copies may still be using, oldest first.
     in_use: VecDeque<(Range<usize>, SyncPoint)>,
 }
 
-impl Staging {
-    /// A ring takes no memory until it is used.
-    pub fn for_workers(workers: usize) -> Box<[Mutex<Self>]> {
-        (0..workers.clamp(1, MAX_THREADS)).map(|_| Mutex::default()).collect()
-    }
-
+impl Ring {
     /// Where the next `bytes` go, as a place in the ring and as a pointer.
     fn claim(
         &mut self,
@@ -52,7 +52,7 @@ impl Staging {
         let room = if next + bytes <= RING { next..next + bytes } else { 0..bytes };
         let overlaps =
             |(used, _): &(Range<usize>, SyncPoint)| used.start < room.end && room.start < used.end;
-        // All are on one lane, so those before a complete one are complete too.
+        // All are on one stream, so those before a complete one are complete too.
         let too_many = self.in_use.len().checked_sub(MAX_COPIES).map(|_| MAX_COPIES / 2);
         if let Some(last) = self.in_use.iter().rposition(overlaps).max(too_many) {
             engine.wait(self.in_use[last].1)?;
@@ -60,23 +60,6 @@ impl Staging {
         }
         Ok((room.clone(), start.wrapping_add(room.start)))
     }
-
-    /// # Safety
-    ///
-    /// No copy is under way, and there will be none.
-    pub unsafe fn free(&mut self) {
-        // SAFETY: the caller's contract.
-        self.memory.iter().for_each(|memory| unsafe { memory.free() });
-    }
-}
-
-/// Bytes of a datum in a device's memory, which are being copied.
-#[derive(Clone, Copy)]
-pub(crate) struct Transfer<'a> {
-    pub datum: &'a Datum,
-    pub device: usize,
-    pub address: u64,
-    pub bytes: usize,
 }
 
 /// The bytes of each thread's share of a copy, which can use that many `rings`.
@@ -89,7 +72,9 @@ fn share_out<S: Send>(
     shares: impl ExactSizeIterator<Item = S> + Send,
     copy: impl Fn(S) -> Result<()> + Sync,
 ) -> Result<()> {
-    let (count, shares, failure) = (shares.len(), Mutex::new(shares), Mutex::new(Ok(())));
+    let count = shares.len();
+    let shares = Mutex::new(shares);
+    let failure = Mutex::new(Ok(()));
     let next = || shares.lock().next();
     let work = || {
         if let Err(error) = std::iter::from_fn(next).try_for_each(&copy) {
@@ -105,50 +90,48 @@ fn share_out<S: Send>(
     failure.into_inner()
 }
 
-impl Engine {
+impl Staging {
+    pub fn new(workers: usize) -> Self {
+        let rings = || (0..workers.clamp(1, MAX_THREADS)).map(|_| Mutex::default()).collect();
+        Self { uploads: rings(), downloads: rings() }
+    }
+
     /// Enqueues the copy after `uses`, and keeps `written` at its last part. The host's memory is
     /// not needed once this returns.
     ///
     /// # Safety
     ///
-    /// `from` holds the bytes, the device has room for them, and `uses` are all its earlier uses.
-    pub(crate) unsafe fn upload(
+    /// The device has room for the bytes `from`, and `uses` are all the earlier uses of that room.
+    pub unsafe fn upload(
         &self,
-        transfer @ Transfer { device, address, bytes, .. }: Transfer<'_>,
-        from: *const u8,
-        uses: &mut [SyncPoint],
+        engine: &Engine,
+        transfer: Transfer<'_>,
+        from: &[u8],
+        uses: &[SyncPoint],
         written: &mut SyncPoint,
     ) -> Result<()> {
-        let (rings, lane) = (&self.devices[device].uploads, service_lane(device, Service::Upload));
-        self.note_copy(transfer, None, Some(device));
-        if self.is_described() {
-            return self.enqueue(lane, uses, |_| Ok(())).map(|((), mark)| *written = mark);
-        }
-        // SAFETY: the caller's contract.
-        let from = unsafe { slice::from_raw_parts(from, bytes) };
-        let (share, written) = (share_of(bytes, rings.len()), Mutex::new(written));
-        share_out(from.chunks(share).zip(rings).enumerate(), |(index, (from, ring))| {
-            let (mut ring, mut uses) = (ring.lock(), SyncPoints::from_slice(uses));
-            let start = address + (index * share) as u64;
-            for (at, chunk) in (start..).step_by(CHUNK).zip(from.chunks(CHUNK)) {
-                let (room, staged) = ring.claim(self, device, chunk.len())?;
+        let share = share_of(from.len(), self.uploads.len());
+        let written = Mutex::new(written);
+        share_out(from.chunks(share).zip(&self.uploads).enumerate(), |(index, (from, ring))| {
+            let mut ring = ring.lock();
+            let mut uses = SyncPoints::from_slice(uses);
+            let start = transfer.address + (index * share) as u64;
+            for (address, chunk) in (start..).step_by(CHUNK).zip(from.chunks(CHUNK)) {
+                let part = Transfer { address, bytes: chunk.len(), ..transfer };
+                let (room, staged) = ring.claim(engine, part.device, part.bytes)?;
                 // SAFETY: the room is not in use, and stays claimed until the copy is complete.
                 let arrival = unsafe {
-                    staged.copy_from_nonoverlapping(chunk.as_ptr(), chunk.len());
-                    self.enqueue_copy(
-                        lane,
-                        &mut uses,
-                        Transfer { bytes: chunk.len(), ..transfer },
-                        |stream| stream.upload(at, staged, chunk.len()),
-                    )?
+                    staged.copy_from_nonoverlapping(chunk.as_ptr(), part.bytes);
+                    let copy = |stream: &Stream| stream.upload(address, staged, part.bytes);
+                    engine.enqueue_copy(ServiceStream::Upload, &mut uses, part, copy)?
                 };
                 ring.in_use.push_back((room, arrival));
                 let mut written = written.lock();
                 **written = arrival.max(**written);
                 drop(written);
-                if chunk.len() == CHUNK {
+                if part.bytes == CHUNK {
                     // Without an event of its own, reusing its room would wait for later chunks too.
-                    self.lock()?.lanes.event_after(arrival)?;
+                    engine.lock()?.streams.event_after(arrival)?;
                 }
             }
             Ok(())
@@ -159,51 +142,52 @@ impl Engine {
     ///
     /// # Safety
     ///
-    /// The device holds the bytes once `written` is complete, and nothing writes them meanwhile.
-    /// `to` has room for them, which nothing else uses.
-    pub(crate) unsafe fn download(
+    /// The device holds as many bytes as `to` takes, and nothing writes them meanwhile.
+    pub unsafe fn download(
         &self,
-        transfer @ Transfer { device, address, bytes, .. }: Transfer<'_>,
-        to: *mut u8,
-        written: SyncPoint,
+        engine: &Engine,
+        transfer: Transfer<'_>,
+        to: &mut [u8],
     ) -> Result<()> {
-        // Waiting here rather than on the lane keeps that free for data that is ready sooner.
-        self.wait(written)?;
-        self.note_copy(transfer, Some(device), None);
-        if self.is_described() {
-            return Ok(());
-        }
-        // SAFETY: the caller's contract.
-        let to = unsafe { slice::from_raw_parts_mut(to, bytes) };
-        let (rings, lane) =
-            (&self.devices[device].downloads, service_lane(device, Service::Download));
         let collect = |(chunk, staged, arrival): (&mut [u8], *mut u8, SyncPoint)| {
+            engine.wait(arrival)?;
             // SAFETY: the chunk has arrived, and the ring holds more than two.
-            self.wait(arrival)
-                .map(|()| unsafe { staged.copy_to_nonoverlapping(chunk.as_mut_ptr(), chunk.len()) })
+            unsafe { staged.copy_to_nonoverlapping(chunk.as_mut_ptr(), chunk.len()) };
+            Ok(())
         };
-        let share = share_of(bytes, rings.len());
-        share_out(to.chunks_mut(share).zip(rings).enumerate(), |(index, (to, ring))| {
-            let (mut ring, mut under_way) = (ring.lock(), None);
-            let start = address + (index * share) as u64;
-            for (at, chunk) in (start..).step_by(CHUNK).zip(to.chunks_mut(CHUNK)) {
-                let enqueued = ring.claim(self, device, chunk.len()).and_then(|(room, staged)| {
-                    // SAFETY: the caller's contract, and the room stays claimed until it has arrived.
-                    let arrival = self.enqueue_copy(
-                        lane,
-                        &mut [],
-                        Transfer { bytes: chunk.len(), ..transfer },
-                        |it| unsafe { it.download(staged, at, chunk.len()) },
-                    )?;
-                    ring.in_use.push_back((room, arrival));
-                    // Without an event of its own, a wait for this chunk would be one for the next too.
-                    self.is_complete(arrival)?;
-                    Ok((chunk, staged, arrival))
-                });
+        let share = share_of(to.len(), self.downloads.len());
+        share_out(to.chunks_mut(share).zip(&self.downloads).enumerate(), |(index, (to, ring))| {
+            let mut ring = ring.lock();
+            let mut under_way = None;
+            let start = transfer.address + (index * share) as u64;
+            for (address, chunk) in (start..).step_by(CHUNK).zip(to.chunks_mut(CHUNK)) {
+                let part = Transfer { address, bytes: chunk.len(), ..transfer };
+                let enqueued =
+                    ring.claim(engine, part.device, part.bytes).and_then(|(room, staged)| {
+                        // SAFETY: the caller's contract, and the room stays claimed until it has arrived.
+                        let copy =
+                            |it: &Stream| unsafe { it.download(staged, address, part.bytes) };
+                        let arrival =
+                            engine.enqueue_copy(ServiceStream::Download, &mut [], part, copy)?;
+                        ring.in_use.push_back((room, arrival));
+                        // Without an event of its own, a wait for this chunk would be one for the next too.
+                        engine.is_complete(arrival)?;
+                        Ok((chunk, staged, arrival))
+                    });
                 under_way.take().map(collect).transpose()?;
                 under_way = Some(enqueued?);
             }
             under_way.map_or(Ok(()), collect)
         })
+    }
+
+    /// # Safety
+    ///
+    /// No copy is under way, and there will be none.
+    pub unsafe fn free(&self) {
+        for ring in self.uploads.iter().chain(&self.downloads) {
+            // SAFETY: the caller's contract.
+            ring.lock().memory.iter().for_each(|memory| unsafe { memory.free() });
+        }
     }
 }

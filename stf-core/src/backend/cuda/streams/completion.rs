@@ -9,25 +9,27 @@ use std::thread;
 
 use smallvec::SmallVec;
 
-use super::clocks::{Lanes, SyncPoint};
+use super::{ReportSlots, Reports, StreamPool, Streams, SyncPoint};
 use crate::backend::cuda::codegen::{Report, Reporter};
-use crate::backend::cuda::driver::{Pinned, Raw};
-use crate::backend::cuda::graphs::IssuedGraph;
-use crate::backend::cuda::memory::Engine;
 use crate::data::Naming;
 use crate::error::{Error, ErrorKind, Result, TaskLabel};
 use crate::executor::Failures;
 use crate::sync::Mutex;
 
-/// Each device's part of a task has one. Issuing waits when all are taken.
-const REPORTS: usize = 4096;
-pub(crate) const REPORTS_BYTES: usize = REPORTS * size_of::<Report>();
+/// The next task's serial number. It starts at random, so that no old word of memory passes for a stamp.
+static SERIAL: LazyLock<AtomicU64> =
+    LazyLock::new(|| (RandomState::new().hash_one(()) >> 3 | 1 << 61).into());
 
-pub(crate) type Reports = SmallVec<[Raw<*mut Report>; 1]>;
+/// The engine, as far as this layer knows it.
+pub(crate) trait HasStreams: Send + Sync + 'static {
+    fn streams(&self) -> &StreamPool;
+}
 
-pub(crate) struct Verdict {
-    engine: Arc<Engine>,
-    pub(crate) serial: u64,
+/// The outcome of a task, which is in once the host has seen its stream pass it. The layer that
+/// issues the task names the engine's type, and all others erase it.
+pub(crate) struct Completion<E: ?Sized = dyn HasStreams> {
+    /// The stamp that the task leaves beside its outputs if it fails; see `prelude/task.cuh`.
+    pub serial: u64,
     /// Whether the task is one of the flow's own copies, which leave partial poison.
     is_copy: AtomicBool,
     /// Whether the task has turned out, when it was issued, to have no way of failing on the GPU.
@@ -35,67 +37,67 @@ pub(crate) struct Verdict {
     /// Set when the task is issued.
     end: OnceLock<SyncPoint>,
     outcome: OnceLock<Result<()>>,
-    /// For a graph that has failed: each task that did, with its error.
+    /// For a graph: each task that has failed, with its error.
     details: OnceLock<Vec<(usize, Error)>>,
     waker: Mutex<Option<Waker>>,
+    pub engine: E,
 }
 
-impl Verdict {
-    pub fn new(engine: &Arc<Engine>) -> Arc<Self> {
-        // It starts at random, so that no stale word of memory passes for a task's stamp.
-        static SERIAL: LazyLock<AtomicU64> =
-            LazyLock::new(|| (RandomState::new().hash_one(()) >> 3 | 1 << 61).into());
-        let (serial, engine) = (SERIAL.fetch_add(1, Ordering::Relaxed), Arc::clone(engine));
+impl<E: Clone> Completion<E> {
+    pub fn new(engine: &E) -> Arc<Self> {
         Arc::new(Self {
-            engine,
-            serial,
+            serial: SERIAL.fetch_add(1, Ordering::Relaxed),
             is_copy: AtomicBool::new(false),
             cannot_fail: AtomicBool::new(false),
             end: OnceLock::new(),
             outcome: OnceLock::new(),
             details: OnceLock::new(),
             waker: Mutex::default(),
+            engine: engine.clone(),
         })
     }
+}
 
-    pub(crate) fn engine(&self) -> &Arc<Engine> {
-        &self.engine
-    }
-
-    pub(crate) fn outcome(&self) -> Option<&Result<()>> {
+impl<E: HasStreams + ?Sized> Completion<E> {
+    pub fn outcome(&self) -> Option<&Result<()>> {
         self.outcome.get()
     }
 
-    /// Whether its output has contents even if an input has failed.
-    pub(crate) fn leaves_contents(&self) -> bool {
+    /// The first cause of the task's failure, if it is known to have failed.
+    pub fn root_cause(&self) -> Option<Error> {
+        Some(self.outcome()?.as_ref().err()?.root_cause().clone())
+    }
+
+    /// Whether the task's output has contents even if an input has failed.
+    pub fn leaves_contents(&self) -> bool {
         let is_own_failure =
             |it: &Result<()>| it.as_ref().is_err_and(|it| it.kind() != ErrorKind::Poisoned);
         self.is_copy.load(Ordering::Relaxed) && !self.outcome().is_some_and(is_own_failure)
     }
 
     /// The stamp that the task leaves if it fails. If there is none, later kernels need not look.
-    pub(crate) fn failure_stamp(&self) -> Option<u64> {
+    pub fn failure_stamp(&self) -> Option<u64> {
         (!self.cannot_fail.load(Ordering::Relaxed)).then_some(self.serial)
     }
 
-    pub(crate) fn rule_out_failure(&self) {
+    pub fn rule_out_failure(&self) {
         self.cannot_fail.store(true, Ordering::Relaxed);
     }
 
-    pub(crate) fn mark_as_copy(&self) {
+    pub fn mark_as_copy(&self) {
         self.is_copy.store(true, Ordering::Relaxed);
     }
 
-    pub(crate) fn issue(&self, end: SyncPoint) {
+    pub fn set_end(&self, end: SyncPoint) {
         self.end.get_or_init(|| end);
     }
 
-    pub(crate) fn conclude(&self, failure: Option<Error>, details: Option<Vec<(usize, Error)>>) {
+    pub fn conclude(&self, failure: Option<Error>, details: Option<Vec<(usize, Error)>>) {
         details.map(|details| self.details.set(details));
         self.outcome.get_or_init(|| failure.map_or(Ok(()), Err));
     }
 
-    /// Once it is in: what has failed, which is `task` unless this is for a graph.
+    /// Once the outcome is in: what has failed, which is `task` unless this is for a graph.
     pub fn failures(&self, task: usize) -> Vec<(usize, Error)> {
         let own = self.outcome().and_then(|outcome| Some((task, outcome.clone().err()?)));
         self.details.get().cloned().unwrap_or_else(|| Vec::from_iter(own))
@@ -103,35 +105,36 @@ impl Verdict {
 
     /// Whether nothing of the task is on a GPU.
     pub fn is_in(&self) -> bool {
-        let is_over =
-            |&end| self.outcome().is_some() || self.engine.is_complete(end).unwrap_or(true);
-        self.end.get().is_none_or(is_over)
+        let pending = self.end.get().filter(|_| self.outcome().is_none());
+        pending.is_none_or(|&end| self.engine.streams().is_complete(end).unwrap_or(true))
     }
 
     /// Blocks until the task has run, if it has been issued.
     pub fn wait(&self) -> Result<()> {
         if let (Some(&end), None) = (self.end.get(), self.outcome()) {
             // If this fails, so has the task.
-            _ = self.engine.wait(end);
+            _ = self.engine.streams().wait(end);
         }
         self.outcome().cloned().unwrap_or(Ok(()))
     }
 
-    /// The driver can only be waited for by blocking, so a thread does that.
+    /// The driver can only be waited for by blocking, so a new thread does that, and then wakes.
     pub fn poll(self: &Arc<Self>, waker: &Waker) -> Poll<()> {
         let is_watched = self.waker.lock().replace(waker.clone()).is_some();
         if self.is_in() {
-            // The verdict may be dropped under a lock, where the waker's own code must not run.
+            // The completion may be dropped under a lock, where the waker's own code must not run.
             let _waker = self.waker.lock().take();
             return Poll::Ready(());
         }
-        let verdict = Arc::clone(self);
+        let this = Arc::clone(self);
         let watch = move || {
-            // If this fails, so has the task.
-            _ = verdict.end.get().map(|&end| verdict.engine.sleep_until(end));
-            let waker = verdict.waker.lock().take();
+            if let Some(&end) = this.end.get() {
+                // If this fails, so has the task.
+                _ = this.engine.streams().observe(end, |event| event.sleep().map(|()| true));
+            }
+            let waker = this.waker.lock().take();
             // Otherwise this thread could keep the GPUs' memory after the woken one has dropped its flow.
-            drop(verdict);
+            drop(this);
             waker.into_iter().for_each(Waker::wake);
         };
         if !is_watched && thread::Builder::new().name("stf-await".to_owned()).spawn(watch).is_err()
@@ -144,95 +147,95 @@ impl Verdict {
 }
 
 pub(crate) struct Issued {
-    pub verdict: Arc<Verdict>,
-    pub reports: Reports,
-    pub subject: Subject,
+    pub completion: Arc<Completion>,
+    pub reports: ReportSlots,
+    pub work: Work,
 }
 
-pub(crate) enum Subject {
+pub(crate) enum Work {
     Task(IssuedTask),
-    Graph(Box<IssuedGraph>),
+    Group(Box<dyn TaskGroup>),
 }
 
 pub(crate) struct IssuedTask {
     pub label: TaskLabel,
-    /// For a kernel.
+    /// `None` unless the task is a kernel.
     pub reporter: Option<Reporter>,
-    /// The producers whose verdicts were still out, each with what it wrote.
-    pub inputs: SmallVec<[(Arc<Verdict>, Naming); 2]>,
+    /// The producers whose outcomes were not yet known, each with the datum that it wrote.
+    pub inputs: SmallVec<[(Arc<Completion>, Naming); 2]>,
+}
+
+/// The faults that have been reported, or why it cannot be known whether there are any.
+pub(crate) type Faults<'a> = Result<Vec<Report>, &'a Error>;
+
+/// Tasks that are issued as one, as those of a CUDA graph are.
+pub(crate) trait TaskGroup: Send {
+    fn first_label(&self) -> Option<&TaskLabel>;
+
+    /// Works out how each task has turned out, and concludes the group's `completion`.
+    fn conclude(&self, completion: &Completion, faults: Faults<'_>, failures: &Failures);
 }
 
 pub(crate) struct InFlight {
-    /// For each lane, oldest first.
+    /// For each stream its tasks and their ends, oldest first.
     tasks: Vec<VecDeque<(SyncPoint, Issued)>>,
-    blank_reports: Vec<Raw<*mut Report>>,
 }
 
 impl InFlight {
-    pub fn new(reports: &Pinned, lanes: usize) -> Self {
-        let blank_reports =
-            (0..REPORTS).map(|at| Raw(reports.start().cast::<Report>().wrapping_add(at))).collect();
-        Self { tasks: (0..lanes).map(|_| VecDeque::new()).collect(), blank_reports }
-    }
-
-    pub fn take_reports(&mut self, count: usize) -> Option<Reports> {
-        let kept = self.blank_reports.len().checked_sub(count)?;
-        Some(self.blank_reports.drain(kept..).collect())
-    }
-
-    /// # Safety
-    ///
-    /// No GPU uses them any more.
-    pub unsafe fn return_reports(&mut self, reports: &[Raw<*mut Report>]) {
-        // SAFETY: the caller's contract.
-        reports.iter().for_each(|report| unsafe { report.0.write(Report::default()) });
-        self.blank_reports.extend_from_slice(reports);
+    pub(super) fn new(streams: usize) -> Self {
+        Self { tasks: (0..streams).map(|_| VecDeque::new()).collect() }
     }
 
     pub fn add(&mut self, end: SyncPoint, task: Issued) {
-        task.verdict.issue(end);
-        self.tasks[end.lane].push_back((end, task));
+        task.completion.set_end(end);
+        self.tasks[end.stream].push_back((end, task));
     }
 
     fn fronts(&self) -> impl Iterator<Item = SyncPoint> {
         self.tasks.iter().filter_map(|tasks| Some(tasks.front()?.0))
     }
 
-    /// Oldest first. A graph goes by its first task.
-    pub fn labels(&self) -> Vec<TaskLabel> {
+    /// Oldest first. A group goes by its first task.
+    pub(super) fn labels(&self) -> Vec<TaskLabel> {
         let mut tasks = Vec::from_iter(self.tasks.iter().flatten());
         tasks.sort_by_key(|(end, _)| *end);
-        let labels = tasks.iter().filter_map(|(_, task)| match &task.subject {
-            Subject::Task(task) => Some(&task.label),
-            Subject::Graph(graph) => graph.first_label(),
+        let labels = tasks.iter().filter_map(|(_, task)| match &task.work {
+            Work::Task(task) => Some(&task.label),
+            Work::Group(group) => group.first_label(),
         });
         labels.cloned().collect()
     }
 
-    pub fn oldest(&self) -> Option<SyncPoint> {
+    pub(super) fn oldest(&self) -> Option<SyncPoint> {
         self.fronts().min()
     }
 
-    /// Gives each task that is complete its verdict, in the order of issue: producers come first.
-    /// What it returns may own users' errors, whose code must not run under a lock.
-    pub fn retire(&mut self, lanes: &Lanes, failures: &Failures) -> Vec<Issued> {
-        let mut graphs = Vec::new();
-        while let Some(end) = self.fronts().filter(|&end| lanes.is_complete(end)).min() {
-            let Some((_, task)) = self.tasks[end.lane].pop_front() else { break };
-            // SAFETY: the task is complete.
-            let reports = task.reports.iter().map(|report| unsafe { report.0.read_volatile() });
-            task.conclude(Ok(reports), failures);
-            // SAFETY: as above.
-            unsafe { self.return_reports(&task.reports) };
-            graphs.extend(matches!(task.subject, Subject::Graph(_)).then_some(task));
+    /// Concludes each task that is complete, in the order of issue, so that producers come first.
+    /// The groups are returned, since they may own users' errors, whose code must not run under a lock.
+    pub(super) fn retire(
+        &mut self,
+        streams: &Streams,
+        reports: &mut Reports,
+        failures: &Failures,
+    ) -> Vec<Issued> {
+        let mut groups = Vec::new();
+        while let Some(end) = self.fronts().filter(|&end| streams.is_complete(end)).min() {
+            let Some((_, task)) = self.tasks[end.stream].pop_front() else { break };
+            let faults = task.reports.iter().map(|&slot| reports.read(slot));
+            task.conclude(Ok(faults.filter(Report::is_fault).collect()), failures);
+            reports.put_back(&task.reports);
+            if let Work::Group(_) = task.work {
+                groups.push(task);
+            }
         }
-        graphs
+        groups
     }
 
-    pub fn abandon(&mut self, cause: &Error, failures: &Failures) -> Vec<Issued> {
+    /// Fails all tasks, and returns them to be dropped outside the lock.
+    pub(super) fn abandon(&mut self, cause: &Error, failures: &Failures) -> Vec<Issued> {
         let mut all = Vec::new();
-        while let Some((_, task)) = self.oldest().and_then(|end| self.tasks[end.lane].pop_front()) {
-            task.conclude(Err::<std::iter::Empty<_>, _>(cause), failures);
+        while let Some((_, task)) = self.oldest().and_then(|it| self.tasks[it.stream].pop_front()) {
+            task.conclude(Err(cause), failures);
             all.push(task);
         }
         all
@@ -240,19 +243,16 @@ impl InFlight {
 }
 
 impl Issued {
-    /// An error in place of the reports is why it cannot be known how it went.
-    fn conclude(&self, reports: Result<impl Iterator<Item = Report>, &Error>, failures: &Failures) {
-        let IssuedTask { label, reporter, inputs } = match &self.subject {
-            Subject::Task(task) => task,
-            Subject::Graph(graph) => return graph.conclude(&self.verdict, reports, failures),
+    fn conclude(&self, faults: Faults<'_>, failures: &Failures) {
+        let IssuedTask { label, reporter, inputs } = match &self.work {
+            Work::Task(task) => task,
+            Work::Group(group) => return group.conclude(&self.completion, faults, failures),
         };
-        let poisoned = inputs.iter().find_map(|(producer, datum)| {
-            let failure = producer.outcome()?.as_ref().err()?;
-            Some(Error::poisoned(datum, failure.root_cause().clone()))
-        });
-        let fault =
-            || reports.map_or_else(|it| Some(it.clone()), |it| (*reporter)?.first_fault(it));
+        let poisoned = inputs
+            .iter()
+            .find_map(|(producer, datum)| Some(Error::poisoned(datum, producer.root_cause()?)));
+        let fault = || faults.map_or_else(|it| Some(it.clone()), |it| (*reporter)?.first_fault(it));
         let failure = poisoned.or_else(fault).map(|error| failures.add_of_task(error, label));
-        self.verdict.conclude(failure, None);
+        self.completion.conclude(failure, None);
     }
 }

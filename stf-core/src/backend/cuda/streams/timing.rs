@@ -4,11 +4,10 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::clocks::{Lanes, SyncPoint};
+use super::{NAMES, StreamId, Streams, SyncPoint, device_of};
 use crate::backend::cuda::driver::{Event, Stream};
-use crate::backend::cuda::memory::track;
 use crate::error::Result;
-use crate::timeline::{Activity, Journal, Meter};
+use crate::timeline::{Activity, Journal, Meter, Track};
 
 /// The driver's times get coarser with their length, so a device's origin moves up this often.
 const ORIGIN_LIFETIME_SECONDS: f64 = 1.0;
@@ -36,44 +35,49 @@ fn duration(seconds: f64) -> Duration {
 }
 
 struct Timing {
-    events: [Event; 2],
+    started: Event,
+    stopped: Event,
     end: SyncPoint,
     activity: Activity,
     meter: Option<Meter>,
 }
 
-/// It does nothing without a journal, unless it `measures` for placement.
+/// Times spans for the journal and for placement.
 #[derive(Default)]
 pub(crate) struct Stopwatch {
     journal: Option<Arc<Journal>>,
     /// One for each device, if there is a journal.
     origins: Vec<Origin>,
-    lanes: Vec<LaneTimings>,
+    /// By stream, or empty if nothing is timed.
+    streams: Vec<StreamTimings>,
 }
 
 #[derive(Default)]
-struct LaneTimings {
+struct StreamTimings {
     /// Oldest first.
     pending: VecDeque<Timing>,
-    /// Of the last span. Rounding must not put the next one before it, or viewers drop that one.
+    /// The end of the last span. Viewers drop a span that rounding has put before it.
     end: Duration,
 }
 
 /// The moment at which a stream has passed some point.
-pub(crate) struct Timestamp(Event, usize);
+pub(crate) struct Timestamp {
+    event: Event,
+    gpu: usize,
+}
 
 impl Timestamp {
     pub(crate) fn at_end_of(stream: &Stream) -> Result<Self> {
-        Ok(Self(now(stream)?, stream.gpu.identity()))
+        Ok(Self { event: now(stream)?, gpu: stream.gpu.identity() })
     }
 
     pub fn has_clock_of(&self, other: &Self) -> bool {
-        self.1 == other.1
+        self.gpu == other.gpu
     }
 
-    /// Both have passed, and have one clock.
+    /// Both moments have passed, and are of one GPU.
     pub fn since(&self, earlier: &Self) -> Result<Duration> {
-        self.0.seconds_since(&earlier.0).map(duration)
+        self.event.seconds_since(&earlier.event).map(duration)
     }
 }
 
@@ -83,50 +87,54 @@ fn now(stream: &Stream) -> Result<Event> {
 }
 
 impl Stopwatch {
-    pub fn new(
-        journal: Option<&Arc<Journal>>,
-        measures: bool,
-        streams: &[Stream],
-        each: usize,
-    ) -> Result<Self> {
+    pub fn new(journal: Option<&Arc<Journal>>, measures: bool, streams: &[Stream]) -> Result<Self> {
         let is_on = measures || journal.is_some();
-        let lanes = streams.iter().filter(|_| is_on).map(|_| LaneTimings::default()).collect();
-        let Some(journal) = journal else { return Ok(Self { lanes, ..Self::default() }) };
+        let timings = streams.iter().filter(|_| is_on).map(|_| StreamTimings::default()).collect();
+        let Some(journal) = journal else {
+            return Ok(Self { streams: timings, ..Self::default() });
+        };
         let origin = |stream| {
             let event = now(stream)?;
             event.synchronize().map(|()| Origin { event, seconds: journal.now().as_secs_f64() })
         };
-        let origins = streams.iter().step_by(each).map(origin).collect::<Result<_>>()?;
-        Ok(Self { journal: Some(Arc::clone(journal)), origins, lanes })
+        let origins = streams.iter().step_by(NAMES.len()).map(origin).collect::<Result<_>>()?;
+        Ok(Self { journal: Some(Arc::clone(journal)), origins, streams: timings })
     }
 
     #[inline]
     pub fn start(&self, stream: &Stream) -> Option<Event> {
-        self.lanes.first().and_then(|_| now(stream).ok())
+        self.streams.first().and_then(|_| now(stream).ok())
     }
 
     #[inline]
     pub fn stop(
         &mut self,
         started: Option<Event>,
-        lanes: &mut Lanes,
-        lane: usize,
+        streams: &mut Streams,
+        stream: StreamId,
         activity: &dyn Fn() -> (Activity, Option<Meter>),
     ) {
         if let Some(started) = started
-            && let Ok(stopped) = now(lanes.stream(lane))
+            && let Ok(stopped) = now(&streams[stream])
         {
-            let (events, end) = ([started, stopped], lanes.mark(lane));
+            let end = streams.sync_point(stream);
             let (activity, meter) = activity();
-            self.lanes[lane].pending.push_back(Timing { events, end, activity, meter });
+            self.streams[stream].pending.push_back(Timing {
+                started,
+                stopped,
+                end,
+                activity,
+                meter,
+            });
         }
     }
 
-    /// Enters what is known to be complete.
-    pub fn read(&mut self, lanes: &Lanes) {
-        for LaneTimings { pending, end } in &mut self.lanes {
-            while let Some(timing) = pending.pop_front_if(|it| lanes.is_complete(it.end)) {
-                let ((device, track), [started, stopped]) = (track(timing.end.lane), timing.events);
+    /// Passes the spans that are known to be complete to their meters and to the journal.
+    pub(super) fn read(&mut self, streams: &Streams) {
+        for (stream, StreamTimings { pending, end }) in self.streams.iter_mut().enumerate() {
+            let (device, index) = (device_of(stream), stream % NAMES.len());
+            while let Some(timing) = pending.pop_front_if(|it| streams.is_complete(it.end)) {
+                let Timing { started, stopped, .. } = timing;
                 let Ok(length) = stopped.seconds_since(&started).map(duration) else { continue };
                 timing.meter.inspect(|meter| meter.note(length));
                 if let (Some(journal), Some(origin)) = (&self.journal, self.origins.get_mut(device))
@@ -134,7 +142,12 @@ impl Stopwatch {
                 {
                     let start = start.max(*end);
                     *end = start + length;
-                    journal.add(track, timing.activity, start, length);
+                    journal.add(
+                        Track::Stream(device, index, NAMES[index]),
+                        timing.activity,
+                        start,
+                        length,
+                    );
                 }
             }
         }

@@ -8,8 +8,9 @@ use std::{fmt, ptr};
 
 use super::{CudaArg, CudaKernel, CudaLaunch};
 use crate::backend::cuda::driver::{Stream, Vendor};
-use crate::backend::cuda::memory::{Engine, EvictionGuard, device_of};
-use crate::backend::cuda::streams::Timestamp;
+use crate::backend::cuda::launch::TaskData;
+use crate::backend::cuda::memory::{Engine, EvictionGuard};
+use crate::backend::cuda::streams::{StreamId, Timestamp, device_of};
 use crate::data::{Access, Route};
 use crate::error::Result;
 
@@ -19,22 +20,23 @@ use crate::error::Result;
 /// when the stream has passed that work. Nothing that it gets here may be used after that.
 pub struct Cuda<'a> {
     engine: &'a Arc<Engine>,
-    task: (&'a EvictionGuard<'a>, &'a [Access]),
-    lane: usize,
+    accesses: &'a [Access],
+    guard: &'a EvictionGuard<'a>,
+    id: StreamId,
     stream: ManuallyDrop<Stream>,
     workspaces: RefCell<Vec<u64>>,
 }
 
 impl<'a> Cuda<'a> {
     pub(super) fn new(
-        engine: &'a Arc<Engine>,
-        task: (&'a EvictionGuard<'a>, &'a [Access]),
-        lane: usize,
+        TaskData { engine, accesses }: TaskData<'a>,
+        guard: &'a EvictionGuard<'a>,
+        id: StreamId,
         stream: &Stream,
     ) -> Self {
         // SAFETY: the engine keeps the stream.
         let stream = unsafe { Stream::foreign(stream.gpu, stream.raw.0) };
-        Self { engine, task, lane, stream, workspaces: RefCell::default() }
+        Self { engine, accesses, guard, id, stream, workspaces: RefCell::default() }
     }
 
     /// The GPU's number in CUDA.
@@ -50,19 +52,19 @@ impl<'a> Cuda<'a> {
     /// A `cublasHandle_t` that is set to the stream. Later tasks get the same, so restore any
     /// setting that you change.
     pub fn cublas(&self) -> Result<*mut c_void> {
-        self.retry_evicting(|| self.engine.handles.get(Vendor::Cublas, self.lane, &self.stream))
+        self.retry_evicting(|| self.engine.handles.get(Vendor::Cublas, self.id, &self.stream))
     }
 
     /// A `cusolverDnHandle_t`, like [`cublas`](Self::cublas).
     pub fn cusolver(&self) -> Result<*mut c_void> {
-        self.retry_evicting(|| self.engine.handles.get(Vendor::Cusolver, self.lane, &self.stream))
+        self.retry_evicting(|| self.engine.handles.get(Vendor::Cusolver, self.id, &self.stream))
     }
 
     /// Device memory for this task, aligned to 256 bytes and not cleared. It counts towards the
     /// device's cap, and comes from a pool that keeps it for later tasks.
     pub fn workspace(&self, bytes: usize) -> Result<*mut c_void> {
-        let allocate = || self.engine.allocate(self.lane, bytes.max(1), &"a workspace");
-        let (address, _) = self.engine.evicting(self.task.0, self.task.1, allocate)?;
+        let allocate = || self.engine.allocate(self.id, bytes.max(1), &"a workspace");
+        let (address, _) = self.engine.evicting(self.guard, self.accesses, allocate)?;
         self.workspaces.borrow_mut().push(address);
         Ok(ptr::with_exposed_provenance_mut(address as usize))
     }
@@ -85,8 +87,8 @@ impl<'a> Cuda<'a> {
 
     /// Evicts other data for as long as `attempt` finds the GPU's memory full.
     fn retry_evicting<R>(&self, attempt: impl Fn() -> Result<R>) -> Result<R> {
-        let attempt = || self.engine.allocate_in_driver(device_of(self.lane), &attempt);
-        self.engine.evicting(self.task.0, self.task.1, attempt)
+        let attempt = || self.engine.allocate_in_driver(device_of(self.id), &attempt);
+        self.engine.evicting(self.guard, self.accesses, attempt)
     }
 
     /// # Safety
@@ -109,9 +111,11 @@ impl<'a> Cuda<'a> {
 impl Drop for Cuda<'_> {
     fn drop(&mut self) {
         for address in self.workspaces.take() {
-            let Ok(end) = self.engine.lock().map(|mut it| it.lanes.mark(self.lane)) else { return };
+            let Ok(end) = self.engine.lock().map(|mut it| it.streams.sync_point(self.id)) else {
+                return;
+            };
             // SAFETY: only this task has had it.
-            unsafe { self.engine.release(device_of(self.lane), address, &mut [end]) };
+            unsafe { self.engine.free(device_of(self.id), address, &mut [end]) };
         }
     }
 }

@@ -3,22 +3,22 @@
 mod context;
 mod kernel;
 
+use std::slice;
 use std::sync::Arc;
 
 pub use self::context::Cuda;
 pub use self::kernel::{CudaArg, CudaKernel, CudaLaunch};
-use super::acquire::{Acquired, TaskData};
+use super::acquire::{Acquired, Producers, TaskData};
 use super::clear::Clears;
 use super::issue::Job;
-use crate::backend::cuda::driver::{Decision, Relay, ServiceKernels};
-use crate::backend::cuda::memory::{State, lane_name};
-use crate::backend::cuda::streams::Verdict;
+use crate::backend::cuda::driver::{Relay, ServiceKernels};
+use crate::backend::cuda::streams::{Decision, State, stream_name};
 use crate::data::{Access, Replicas};
 use crate::error::Result;
 use crate::timeline::Meter;
 use crate::unwind;
 
-/// It is given an address for each access.
+/// The body of a task, which is given the device address of each access.
 pub(crate) type LibraryBody = Arc<dyn Fn(&Cuda<'_>, &[Access], &[u64]) -> Result<()> + Send + Sync>;
 
 pub(crate) struct Library {
@@ -28,82 +28,84 @@ pub(crate) struct Library {
 }
 
 impl Job<'_> {
-    /// The body runs with no lock that it could need itself, and has its lane to itself.
+    /// The body runs with no lock that it could need itself, and has its stream to itself.
     ///
     /// # Safety
     ///
     /// It is the turn of a task with the accesses, which are like those that the body expects.
-    pub unsafe fn call(&self, Library { device, body, meter }: &Library) -> Result<()> {
-        let (engine, accesses) = (self.verdict.engine(), self.accesses);
-        let (needs, gpu) = (TaskData { engine, accesses }, engine.devices[*device].gpu);
-        if self.label.is_copy && accesses.iter().all(|it| it.datum.member().is_none()) {
+    pub unsafe fn call(&self, &Library { device, ref body, ref meter }: &Library) -> Result<()> {
+        let data @ TaskData { engine, accesses } = self.data();
+        let gpu = engine.devices[device].gpu;
+        let has_regions = || accesses.iter().any(|it| it.datum.member().is_some());
+        if self.label.is_copy && !has_regions() {
             // Whether rows are partly or wholly poisoned decides what is copied, so it has to be known.
-            let residences =
-                accesses.iter().filter(|it| it.mode.fetches()).map(|it| needs.table(&it.datum));
-            residences.filter(|it| it.keeps_contents()).for_each(|it| it.await_writer());
+            let inputs =
+                accesses.iter().filter(|it| it.mode.fetches()).map(|it| data.table(&it.datum));
+            inputs.filter(|it| it.keeps_contents()).for_each(|it| it.await_writer());
         }
-        let producers = needs.producers()?;
+        let producers = data.producers()?;
         // Bands are left out: a task that fails on one rank's band has failed on all.
-        let is_copy = self.label.is_copy && accesses.iter().any(|it| it.datum.member().is_some());
-        let clears = if is_copy {
+        let clears = if self.label.is_copy && has_regions() {
             self.verdict.mark_as_copy();
-            Clears::for_copy(needs, *device, &producers)?
+            Clears::for_copy(data, device, &producers)?
         } else {
-            Clears::new(needs, *device..device + 1)?
+            Clears::for_writes(data, device..device + 1)?
         };
-        let (room, mut acquired) =
-            engine.with_memory_alone(accesses, |it| needs.place(*device, &[], it))?;
+        let mut acquired = Acquired::default();
+        let acquire = |ticket| data.acquire(device, &[], ticket, &mut acquired);
+        let (guard, ()) = engine.with_memory_alone(accesses, acquire)?;
+        let stream = acquired.stream;
         let relays = self.relays(&acquired, &producers);
-        let load = || engine.allocate_in_driver(*device, || ServiceKernels::of(gpu));
+        let load = || engine.allocate_in_driver(device, || ServiceKernels::of(gpu));
         let service =
-            (!relays[0].is_empty()).then(|| engine.evicting(&room, accesses, load)).transpose()?;
+            (!relays[0].is_empty()).then(|| engine.evicting(&guard, accesses, load)).transpose()?;
 
-        let (lane, (mut state, reports)) = (acquired.lane, needs.take_reports(1)?);
+        let (mut state, reports) = engine.lock_with_reports(1)?;
         // SAFETY: it is the task's turn, and the one device has all of each datum.
-        let wiped = unsafe { clears.wipe(&mut state.lanes, &mut acquired) };
-        if let Err(error) = wiped.and_then(|()| state.lanes.follow(lane, &mut acquired.marks)) {
-            return needs.withdraw(state, &[], &reports).and(Err(error));
+        let cleared = unsafe { clears.launch(&mut state.streams, &mut acquired) };
+        if let Err(error) = cleared.and_then(|()| state.streams.follow(stream, &mut acquired.after))
+        {
+            return engine.abort(state, &[], &reports).and(Err(error));
         }
-        let started = state.stopwatch.start(state.lanes.stream(lane));
-        let cuda = Cuda::new(engine, (&room, accesses), lane, state.lanes.stream(lane));
+        let started = state.stopwatch.start(&state.streams[stream]);
+        let cuda = Cuda::new(data, &guard, stream, &state.streams[stream]);
         drop(state);
-        let addresses: Vec<_> =
-            acquired.instances.iter().map(|instance| instance.address).collect();
+        let addresses: Vec<_> = acquired.instances.iter().map(|it| it.address).collect();
         let called = gpu.run(|| unwind::catch(|| body(&cuda, accesses, &addresses)));
         drop(cuda);
 
         let mut state = engine.lock()?;
-        let State { lanes, stopwatch, .. } = &mut *state;
+        let State { streams, stopwatch, .. } = &mut *state;
         let relayed = called.and_then(|()| {
-            let mut steps =
-                service.iter().flat_map(|service| relays.iter().map(move |it| (service, it)));
+            let Some(service) = service else { return Ok(()) };
             // SAFETY: the stamps are the task's until its end.
-            steps.try_for_each(|(service, relays)| unsafe {
-                service.relay(lanes.stream(lane), relays)
-            })
+            relays.iter().try_for_each(|it| unsafe { service.relay(&streams[stream], it) })
         });
         if let Err(error) = relayed {
-            return needs.withdraw(state, &[lane], &reports).and(Err(error));
+            return engine.abort(state, &[stream], &reports).and(Err(error));
         }
-        stopwatch.stop(started, lanes, lane, &|| (self.activity(self.role), meter.clone()));
-        lanes.note(|| Decision::Launch { lane: lane_name(lane), grid: "its body".to_owned() });
-        self.conclude(needs, state, &[acquired], reports, producers, None);
+        stopwatch.stop(started, streams, stream, &|| (self.activity(self.role), meter.clone()));
+        streams.note(|| Decision::Launch { lane: stream_name(stream), grid: "its body".into() });
+        self.put_in_flight(state, slice::from_ref(&acquired), reports, producers, None);
         Ok(())
     }
 
-    /// The body cannot be skipped, but later kernels can. A failed input stamps the first output,
-    /// and that stamps the others.
-    fn relays(&self, acquired: &Acquired, producers: &[Option<Arc<Verdict>>]) -> [Vec<Relay>; 2] {
-        let written = acquired.instances.iter().zip(self.accesses).filter(|it| it.1.mode.writes());
-        let (mut outputs, stamp) = (written.map(|it| it.0.stamp), self.verdict.serial);
+    /// The body cannot be skipped, but later kernels can. So there are two steps after it: a failed
+    /// input stamps the first output, and that stamps the others.
+    fn relays(
+        &self,
+        Acquired { instances, .. }: &Acquired,
+        producers: &Producers,
+    ) -> [Vec<Relay>; 2] {
+        let stamp = self.verdict.serial;
+        let written = instances.iter().zip(self.accesses).filter(|it| it.1.mode.writes());
+        let mut outputs = written.map(|it| it.0.stamp);
         let Some(first) = outputs.next() else { return Default::default() };
-        let inputs = acquired.instances.iter().zip(producers).filter_map(|(instance, producer)| {
+        let inputs = instances.iter().zip(producers).filter_map(|(instance, producer)| {
             let failed = producer.as_ref()?.failure_stamp()?;
             Some(Relay { from: instance.stamp, failed, to: first, stamp })
         });
-        [
-            inputs.collect(),
-            outputs.map(|to| Relay { from: first, failed: stamp, to, stamp }).collect(),
-        ]
+        let outputs = outputs.map(|to| Relay { from: first, failed: stamp, to, stamp });
+        [inputs.collect(), outputs.collect()]
     }
 }

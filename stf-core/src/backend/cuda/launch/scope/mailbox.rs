@@ -37,7 +37,7 @@ struct Contents {
     slots: [Slot; MAX_FED],
 }
 
-/// Its methods are not called while a kernel runs.
+/// The host uses the mailbox only between rounds, while no kernel runs.
 pub(super) struct Mailbox {
     memory: Pinned,
     arrivals: u64,
@@ -60,7 +60,7 @@ impl Mailbox {
         unsafe { &*self.pointer() }
     }
 
-    /// It starts with the report, and that with the word that aborts.
+    /// This is also the address of the report, and of its abort word.
     pub fn address(&self) -> u64 {
         self.memory.address()
     }

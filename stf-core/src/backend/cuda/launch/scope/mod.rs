@@ -13,11 +13,12 @@ use std::time::Duration;
 
 use self::mailbox::{Mailbox, Status};
 use self::program::Program;
-use super::arguments::{TaskHeader, Workspace};
+use super::arguments::TaskHeader;
 use super::kernels::Root;
-use super::lease::{StreamLease, Tenant};
+use super::lease::StreamLease;
 use crate::backend::cuda::driver::{Dimensions, Function};
 use crate::backend::cuda::memory::Engine;
+use crate::backend::cuda::streams::Workspace;
 use crate::data::Access;
 use crate::error::{Error, Result, TaskLabel};
 use crate::ir::Type;
@@ -62,7 +63,7 @@ struct Running<'a> {
     /// The functions that the host has fed, unless an earlier one could spawn them.
     roots: Vec<Root>,
     program: Option<Program>,
-    /// Its desks follow it.
+    /// The address of the scheduler's `Board`, which the workers' `Desk`s follow.
     board: u64,
     workers: usize,
     pool: Pool,
@@ -78,7 +79,7 @@ impl ThreadsJob<'_> {
     pub unsafe fn run(&self, feed: &Feed) -> Result<()> {
         let Self { engine, device, label, accesses, .. } = *self;
         // SAFETY: the caller's contract.
-        let lease = unsafe { StreamLease::enter(Tenant { engine, device, label, accesses }) }?;
+        let lease = unsafe { StreamLease::new(engine, device, label, accesses) }?;
         let mut running = Running {
             job: self,
             mailbox: Mailbox::new(lease.stream.gpu)?,
@@ -91,8 +92,8 @@ impl ThreadsJob<'_> {
         };
         feed.start();
         let outcome = running.serve(feed);
-        // Unless that is known, a kernel may still use the mailbox.
-        if running.lease.settle().is_ok() {
+        // Unless the stream is known to be idle, a kernel may still use the mailbox.
+        if running.lease.synchronize().is_ok() {
             // SAFETY: the stream is idle.
             unsafe { running.mailbox.free() };
         }
@@ -119,7 +120,7 @@ impl Running<'_> {
             }
             let program = self.program.as_ref().expect("something has been posted");
             self.launch(program.run, self.workers, length)?;
-            if let Some(fault) = program.reporter.first_fault([self.mailbox.report()].into_iter()) {
+            if let Some(fault) = program.reporter.first_fault([self.mailbox.report()]) {
                 return Err(fault);
             }
             length = ROUNDS[1].min(2 * length);
@@ -143,7 +144,8 @@ impl Running<'_> {
             // SAFETY: it has just been allocated.
             unsafe { self.lease.stream.zero(self.board, bytes) }?;
         }
-        let (inspect, pool) = (program.inspect, std::mem::take(&mut self.pool));
+        let inspect = program.inspect;
+        let pool = std::mem::take(&mut self.pool);
         self.program = Some(program);
         self.launch(inspect, 1, Duration::ZERO)?;
         self.pool = match self.mailbox.lane_bytes() {
@@ -153,7 +155,7 @@ impl Running<'_> {
         self.number_of(order)
     }
 
-    /// Lanes that are alive stay in the old one.
+    /// Allocates a pool of larger records. Lanes that are alive stay in the old pool.
     fn new_pool(&mut self, lane_bytes: usize) -> Result<Pool> {
         let ThreadsJob { engine, device, limits, .. } = *self.job;
         let lanes = limits.lanes.min(engine.capacity(device) / 4 / lane_bytes).max(1);
@@ -163,7 +165,7 @@ impl Running<'_> {
         Ok(Pool { address, lanes, lane_bytes })
     }
 
-    /// Returns when it has ended, and the mailbox has the status.
+    /// Returns when the kernel has ended, and the mailbox has the status.
     fn launch(&self, kernel: Function, workers: usize, length: Duration) -> Result<()> {
         let Self { mailbox, board, pool, lease, .. } = self;
         let program = self.program.as_ref().expect("it has the kernel");
@@ -178,7 +180,7 @@ impl Running<'_> {
             self.job.limits.depth as u64,
             length.as_nanos() as u64,
         ];
-        let own = Workspace { control: board + CONTROL_OFFSET, workspace: 0 };
+        let own = Workspace { control: board + CONTROL_OFFSET, scratch: 0 };
         let header = TaskHeader::on_one_device(1, mailbox.address(), own);
         let words = program.encode(header, &round, &lease.addresses);
         let shape = Dimensions { grid: [workers as u32, 1, 1], ..Dimensions::ONE_WARP };
@@ -189,7 +191,7 @@ impl Running<'_> {
                 lease.stream.download(mailbox.status_address(), *board, size_of::<Status>())
             })
         };
-        lease.settle().and(enqueued)
+        lease.synchronize().and(enqueued)
     }
 
     fn deadlock(&self) -> Result<Option<Error>> {

@@ -25,12 +25,12 @@ impl Program {
         let ThreadsJob { engine, device, accesses, data, leaves, .. } = *job;
         let kernel = translated_scope(data, roots);
         let reporter = Reporter { kernel: &kernel.translation, waits: true };
-        let (mut plan, max_threads) = (LaunchPlan::empty(engine, reporter, 0)?, WARP_LANES);
+        let mut plan = LaunchPlan::empty(engine, reporter, 0)?;
         let variant = Variant {
             several_devices: false,
             known_indices_fit: false,
             strides: false,
-            max_threads,
+            max_threads: WARP_LANES,
             tokens: 0,
         };
         let loaded = kernel.load(variant, engine, device)?;
@@ -63,8 +63,8 @@ impl Program {
 
     /// `round` is the start of a `Round`, and `addresses` has one for each access.
     pub fn encode(&self, header: TaskHeader, round: &[u64], addresses: &[u64]) -> Words {
-        let mut words =
-            self.plan.encode(&self.plan.parts[0], header, |_| [0; 3], |at| addresses[at]);
+        let mut words = Words::new();
+        self.plan.encode(&self.plan.parts[0], header, |_| [0; 3], |at| addresses[at], &mut words);
         let start = self.reporter.kernel.task_words(0);
         words[start..][..round.len()].copy_from_slice(round);
         words

@@ -10,36 +10,38 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, Wea
 
 use super::InstanceTable;
 use super::instance::{Instance, State};
-use crate::backend::cuda::driver::Decision;
-use crate::backend::cuda::memory::engine::Engine;
+use crate::backend::cuda::memory::Engine;
+use crate::backend::cuda::memory::budget::Shortage;
+use crate::backend::cuda::streams::Decision;
 use crate::data::Access;
 use crate::error::{ErrorKind, Result};
 use crate::sync::Mutex;
 
-/// In the order of eviction.
+/// The state of an instance, in the order of eviction.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Priority {
-    Stale,
+    Invalid,
     Shared,
     Modified,
 }
 
 /// Device memory that holds no data, and can be made again. It is evicted last.
 pub(crate) trait Cache: Send + Sync {
-    /// Tells whether it had any on that device.
+    /// Frees the memory if it is on `device`, and tells whether there was any.
     fn evict(&self, device: usize) -> bool;
 }
 
+/// All that can be evicted, by its address on the host.
 #[derive(Default)]
 pub(crate) struct Evictables {
-    /// By address.
     all: Mutex<HashMap<usize, Weak<InstanceTable>>>,
     caches: Mutex<HashMap<usize, Weak<dyn Cache>>>,
+    /// Shared among the tasks that are being issued, and exclusive for one that evicts.
     issuing: RwLock<()>,
     tickets: AtomicU64,
 }
 
-/// While a task holds it, what it has been given stays where it is.
+/// While a task holds this, the instances that it has been given are not evicted.
 pub(crate) struct EvictionGuard<'a> {
     ticket: u64,
     _shared: Option<RwLockReadGuard<'a, ()>>,
@@ -47,12 +49,12 @@ pub(crate) struct EvictionGuard<'a> {
 }
 
 impl Evictables {
-    pub(super) fn add(&self, residence: &Arc<InstanceTable>) {
-        self.all.lock().insert(Arc::as_ptr(residence).addr(), Arc::downgrade(residence));
+    pub(super) fn add(&self, table: &Arc<InstanceTable>) {
+        self.all.lock().insert(Arc::as_ptr(table).addr(), Arc::downgrade(table));
     }
 
-    pub(super) fn remove(&self, residence: &InstanceTable) {
-        self.all.lock().remove(&std::ptr::from_ref(residence).addr());
+    pub(super) fn remove(&self, table: &InstanceTable) {
+        self.all.lock().remove(&std::ptr::from_ref(table).addr());
     }
 
     pub fn add_cache(&self, cache: Arc<dyn Cache>) {
@@ -74,15 +76,15 @@ impl Evictables {
 }
 
 impl Engine {
-    /// Calls `place` with a ticket until it finds the memory for a task with those accesses.
-    pub(crate) fn with_memory<R>(
+    /// Calls `acquire` with a ticket, and evicts until that finds the memory for those accesses.
+    pub fn with_memory<R>(
         &self,
         accesses: &[Access],
-        place: impl Fn(u64) -> Result<R>,
+        mut acquire: impl FnMut(u64) -> Result<R>,
     ) -> Result<(EvictionGuard<'_>, R)> {
         let shared = self.evictables.issuing.read().unwrap_or_else(PoisonError::into_inner);
         let ticket = self.evictables.ticket();
-        match place(ticket) {
+        match acquire(ticket) {
             Err(error) if error.kind() == ErrorKind::Resources => drop(shared),
             acquired => {
                 return Ok((
@@ -91,63 +93,67 @@ impl Engine {
                 ));
             }
         }
-        self.with_memory_alone(accesses, place)
+        self.with_memory_alone(accesses, acquire)
     }
 
     /// Like `with_memory`, and no other task is issued meanwhile.
-    pub(crate) fn with_memory_alone<R>(
+    pub fn with_memory_alone<R>(
         &self,
         accesses: &[Access],
-        place: impl Fn(u64) -> Result<R>,
+        mut acquire: impl FnMut(u64) -> Result<R>,
     ) -> Result<(EvictionGuard<'_>, R)> {
         let exclusive = self.evictables.issuing.write().unwrap_or_else(PoisonError::into_inner);
-        let room = EvictionGuard {
+        let guard = EvictionGuard {
             ticket: self.evictables.ticket(),
             _shared: None,
             _exclusive: Some(exclusive),
         };
-        let acquired = self.evicting(&room, accesses, || place(room.ticket))?;
-        Ok((room, acquired))
+        let acquired = self.evicting(&guard, accesses, || acquire(guard.ticket))?;
+        Ok((guard, acquired))
     }
 
-    /// `room` is from `with_memory_alone`.
-    pub(crate) fn evicting<R>(
+    /// Repeats `attempt` for as long as evicting makes room for it. `guard` is from `with_memory_alone`.
+    pub fn evicting<R>(
         &self,
-        room: &EvictionGuard<'_>,
+        guard: &EvictionGuard<'_>,
         accesses: &[Access],
-        attempt: impl Fn() -> Result<R>,
+        mut attempt: impl FnMut() -> Result<R>,
     ) -> Result<R> {
         loop {
-            self.lock()?.shortage = None;
+            self.lock().map(|_| *self.shortage.lock() = None)?;
             let outcome = attempt();
-            let shortage = self.lock().ok().and_then(|mut state| state.shortage.take());
+            let shortage = self.shortage.lock().take();
             match shortage.filter(|_| outcome.is_err()) {
-                Some(shortage) if self.evict(shortage, room.ticket, accesses)? => {}
+                Some(shortage) if self.evict(shortage, guard.ticket, accesses)? => {}
                 _ => return outcome,
             }
         }
     }
 
-    /// Frees about that many bytes of a device, and tells whether it has freed any.
-    fn evict(&self, (device, bytes): (usize, usize), ticket: u64, next: &[Access]) -> Result<bool> {
+    /// Frees about as many bytes as are lacking, and tells whether it has freed any. The instances with
+    /// that `ticket` are spared, and the data of the `next` task goes last.
+    fn evict(&self, shortage: Shortage, ticket: u64, next: &[Access]) -> Result<bool> {
+        let Shortage { device, bytes } = shortage;
         let all: Vec<_> = self.evictables.all.lock().values().filter_map(Weak::upgrade).collect();
         let mut victims = Vec::new();
-        for residence in &all {
-            let state = residence.state.lock();
+        for table in &all {
+            let state = table.state.lock();
             let is_movable = |it: &&Instance| it.pins == 0 && !it.is_lent && it.ticket != ticket;
-            for replica in state.replicas.iter().filter(|it| it.device == device).filter(is_movable)
+            for instance in
+                state.instances.iter().filter(|it| it.device == device).filter(is_movable)
             {
-                // It has a replica, so it is not retired.
-                let datum = residence.datum;
+                // The datum has an instance, so it is not retired.
+                let datum = table.datum;
                 let is_next = next.iter().any(|access| access.datum == datum);
-                let order = (is_next, worth(&state, replica), replica.ticket, datum.origin.serial);
-                victims.extend((datum.bytes() > 0).then_some((order, replica.id, residence)));
+                let order =
+                    (is_next, priority(&state, instance), instance.ticket, datum.origin.serial);
+                victims.extend((datum.bytes() > 0).then_some((order, instance.id, table)));
             }
         }
         victims.sort_unstable_by_key(|&(order, id, _)| (order, id));
         let mut freed = None;
-        for (_, id, residence) in victims {
-            if *freed.insert(freed.unwrap_or(0) + residence.evict(id)?) >= bytes {
+        for (_, id, table) in victims {
+            if *freed.insert(freed.unwrap_or(0) + table.evict(id)?) >= bytes {
                 break;
             }
         }
@@ -155,31 +161,31 @@ impl Engine {
     }
 }
 
-fn worth(state: &State, replica: &Instance) -> Priority {
-    match replica.is_stale() {
-        true => Priority::Stale,
-        false if state.depends_on(replica) => Priority::Modified,
+fn priority(state: &State, instance: &Instance) -> Priority {
+    match instance.is_invalid() {
+        true => Priority::Invalid,
+        false if state.depends_on(instance) => Priority::Modified,
         false => Priority::Shared,
     }
 }
 
 impl InstanceTable {
-    /// Returns the bytes freed. No task is being issued.
+    /// Writes the instance back if it is modified, and returns the bytes freed. No task is being issued.
     fn evict(&self, id: u64) -> Result<usize> {
         let alone = self.fetching.lock();
         let state = self.state.lock();
-        let Some(replica) = state.replicas.iter().find(|it| it.id == id) else { return Ok(0) };
-        let (worth, device, bytes) =
-            (worth(&state, replica), replica.device, replica.held.bytes(&self.datum));
+        let Some(instance) = state.instances.iter().find(|it| it.id == id) else { return Ok(0) };
+        let priority = priority(&state, instance);
+        let Instance { device, held, .. } = *instance;
         drop(state);
-        if worth == Priority::Modified {
+        if priority == Priority::Modified {
             // SAFETY: no task is being issued.
             unsafe { self.fetch(&alone) }?;
         }
-        self.release(&mut self.state.lock(), |replica| replica.id == id);
-        let (datum, kind) =
-            (self.datum.origin.serial, ["stale", "shared", "modified"][worth as usize]);
-        self.engine.lock()?.lanes.note(|| Decision::Evict { datum, device, kind });
-        Ok(bytes)
+        self.release(&mut self.state.lock(), |instance| instance.id == id);
+        let datum = self.datum.origin.serial;
+        let kind = ["stale", "shared", "modified"][priority as usize];
+        self.engine.lock()?.streams.note(|| Decision::Evict { datum, device, kind });
+        Ok(held.bytes(&self.datum))
     }
 }

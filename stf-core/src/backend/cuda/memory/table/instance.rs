@@ -1,95 +1,93 @@
-//! A datum's copies on devices: which hold its contents, and which one a task should use.
+//! The instances of a datum on devices: which are valid, and which one a task should use.
 
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Request, Storage, SyncPoints};
-use crate::backend::cuda::streams::{SyncPoint, Verdict};
+use super::{Request, Storage};
+use crate::backend::cuda::streams::{Completion, SyncPoint};
 use crate::data::{Datum, Holding, Mode};
 
+#[derive(Clone)]
 pub(super) struct Instance {
     pub id: u64,
     pub device: usize,
+    /// The part of the datum that the instance has room for.
     pub held: Holding,
     pub address: u64,
     /// The address of its stamp (see `prelude/task.cuh`), and then of room for those of others.
     pub stamp: u64,
     /// Whether the elements are in the program's own memory, and only the stamps in the flow's.
     pub is_lent: bool,
-    /// What the datum's last writer left here, and when.
-    pub core: Option<(Holding, SyncPoint)>,
-    /// What has been copied here since.
-    pub fresh: Option<Holding>,
+    /// The part that the datum's last writer left here, and when. It is valid.
+    pub owned: Option<(Holding, SyncPoint)>,
+    /// The part that has been copied here since the last write. It is valid too.
+    pub shared: Option<Holding>,
     pub written: SyncPoint,
-    /// The last on each lane.
+    /// The last read on each stream.
     pub reads: SmallVec<[SyncPoint; 2]>,
-    /// The ticket of the last task that was given it.
+    /// The ticket of the last task that was given the instance, for evicting the least recently used.
     pub ticket: u64,
-    /// How often it is frozen.
+    /// How many holders keep it from being evicted.
     pub pins: usize,
 }
 
 impl Instance {
+    /// Whether a valid part covers `wanted`.
     pub fn has(&self, wanted: Holding) -> bool {
-        self.core.iter().map(|core| core.0).chain(self.fresh).any(|valid| valid.covers(wanted))
+        self.owned.iter().map(|it| it.0).chain(self.shared).any(|valid| valid.covers(wanted))
     }
 
-    pub fn is_stale(&self) -> bool {
-        self.core.is_none() && self.fresh.is_none()
+    pub fn is_invalid(&self) -> bool {
+        self.owned.is_none() && self.shared.is_none()
     }
 
     pub fn allocation(&self) -> u64 {
         if self.is_lent { self.stamp } else { self.address }
     }
 
-    pub fn uses(&self) -> SyncPoints {
-        self.reads.iter().copied().chain([self.written]).collect()
+    /// What a writer must follow.
+    pub fn uses(&self) -> impl Iterator<Item = SyncPoint> {
+        self.reads.iter().copied().chain([self.written])
     }
 
-    pub fn add_read(&mut self, mark: SyncPoint) {
-        match self.reads.iter_mut().find(|read| read.lane == mark.lane) {
-            Some(read) => *read = mark.max(*read),
-            None => self.reads.push(mark),
+    pub fn set_owned(&mut self, part: Holding, written: SyncPoint) {
+        self.owned = Some((part, written));
+        self.written = written;
+    }
+
+    pub fn add_read(&mut self, point: SyncPoint) {
+        match self.reads.iter_mut().find(|read| read.stream == point.stream) {
+            Some(read) => *read = point.max(*read),
+            None => self.reads.push(point),
         }
     }
 }
 
-/// The contents are on the host, or in a replica that has the whole, or in the cores together.
+/// The contents are on the host, or in an instance that has the whole, or in the owned parts together.
+#[derive(Default)]
 pub(super) struct State {
     pub is_on_host: bool,
-    /// Whether no core has been evicted.
-    pub has_all_cores: bool,
-    /// A token's hold only their stamps.
-    pub replicas: SmallVec<[Instance; 1]>,
-    /// The GPU task that wrote it last, until the host has taken in its verdict.
-    pub producer: Option<Arc<Verdict>>,
+    /// Whether the owned parts cover the datum, which they do until one is evicted.
+    pub has_all_owned: bool,
+    /// The instances of a token hold only stamps.
+    pub instances: SmallVec<[Instance; 1]>,
+    /// The GPU task that wrote the datum last, until the host has turned its outcome into poison or none.
+    pub producer: Option<Arc<Completion>>,
     /// Whether the producer is a loop that may make no turn.
     pub may_be_unwritten: bool,
-    pub replicas_made: u64,
+    pub last_id: u64,
 }
 
 impl State {
-    pub fn on_host() -> Self {
-        let replicas = SmallVec::new();
-        Self {
-            is_on_host: true,
-            has_all_cores: false,
-            replicas,
-            producer: None,
-            may_be_unwritten: false,
-            replicas_made: 0,
-        }
-    }
-
     pub fn find(&mut self, id: u64) -> &mut Instance {
-        self.replicas.iter_mut().find(|replica| replica.id == id).expect("a task was given it")
+        self.instances.iter_mut().find(|instance| instance.id == id).expect("a task was given it")
     }
 
-    /// The replica that serves best, if any has room for what is wanted.
-    pub fn choose(&self, want: Request, mode: Mode) -> Option<usize> {
-        let Request { device, holding: wanted, storage } = want;
-        let all = self.replicas.iter().enumerate().filter(|(_, it)| match storage {
+    /// The instance that serves best, if any has room for what is wanted.
+    pub fn choose(&self, request: Request, mode: Mode) -> Option<usize> {
+        let Request { device, holding: wanted, storage } = request;
+        let all = self.instances.iter().enumerate().filter(|(_, it)| match storage {
             Storage::Any => true,
             Storage::Pool => !it.is_lent,
             Storage::Lent => it.is_lent,
@@ -99,42 +97,45 @@ impl State {
         fitting.max_by_key(|(_, it)| merit(it)).map(|(at, _)| at)
     }
 
-    /// The replicas that together have what is `wanted`, each with its share. If there are none,
+    /// The instances that together have what is `wanted`, each with its share. If there are none,
     /// the host has it.
     pub fn sources(&self, wanted: Holding, near: Option<usize>) -> SmallVec<[(usize, Holding); 2]> {
-        let all = || self.replicas.iter().enumerate();
-        let complete = all().filter(|(_, replica)| replica.has(wanted));
-        let is_near = |replica: &Instance| Some(replica.device) == near;
+        let all = || self.instances.iter().enumerate();
+        let complete = all().filter(|(_, instance)| instance.has(wanted));
+        let is_near = |instance: &Instance| Some(instance.device) == near;
         // A device's own share need not come through a link.
-        let has_share = self.has_all_cores && all().any(|(_, it)| is_near(it) && it.core.is_some());
-        let complete = complete.filter(|(_, replica)| is_near(replica) || !has_share);
-        match complete.min_by_key(|(_, replica)| !is_near(replica)) {
+        let has_share =
+            self.has_all_owned && all().any(|(_, it)| is_near(it) && it.owned.is_some());
+        let complete = complete.filter(|(_, instance)| is_near(instance) || !has_share);
+        match complete.min_by_key(|(_, instance)| !is_near(instance)) {
             Some((at, _)) => [(at, wanted)].into_iter().collect(),
-            None if self.has_all_cores => {
-                all().filter_map(|(at, it)| Some((at, it.core?.0))).collect()
+            None if self.has_all_owned => {
+                all().filter_map(|(at, it)| Some((at, it.owned?.0))).collect()
             }
             None => SmallVec::new(),
         }
     }
 
-    /// Whether the contents would be lost with that replica.
-    pub fn depends_on(&self, replica: &Instance) -> bool {
-        let is_spare = |other: &Instance| other.id != replica.id && other.has(Holding::WHOLE);
-        let is_in_other_cores = self.has_all_cores && replica.core.is_none();
-        !(replica.is_stale()
+    /// Whether the contents would be lost with that instance.
+    pub fn depends_on(&self, instance: &Instance) -> bool {
+        let is_spare = |other: &Instance| other.id != instance.id && other.has(Holding::WHOLE);
+        let is_owned_elsewhere = self.has_all_owned && instance.owned.is_none();
+        !(instance.is_invalid()
             || self.is_on_host
-            || is_in_other_cores
-            || self.replicas.iter().any(is_spare))
+            || is_owned_elsewhere
+            || self.instances.iter().any(is_spare))
     }
 
-    pub fn outdate_replicas(&mut self) {
-        self.has_all_cores = false;
-        self.replicas.iter_mut().for_each(|replica| (replica.core, replica.fresh) = (None, None));
+    pub fn invalidate_instances(&mut self) {
+        self.has_all_owned = false;
+        self.instances
+            .iter_mut()
+            .for_each(|instance| (instance.owned, instance.shared) = (None, None));
     }
 
-    /// What a task must follow on any device if it writes a token. An array's copies are independent.
-    pub fn earlier_users(&self, datum: &Datum, mode: Mode) -> SyncPoints {
+    /// What a task must follow on any device if it writes a token. An array's instances are independent.
+    pub fn earlier_users(&self, datum: &Datum, mode: Mode) -> impl Iterator<Item = SyncPoint> {
         let is_ordered = datum.is_token() && mode.writes();
-        self.replicas.iter().filter(|_| is_ordered).flat_map(Instance::uses).collect()
+        self.instances.iter().filter(move |_| is_ordered).flat_map(Instance::uses)
     }
 }

@@ -1,7 +1,7 @@
-//! Where a datum's valid copies are, and moving it to where a task needs it.
+//! A datum's instance table: which copies of it are valid, and moving it to where a task needs it.
 //!
 //! The task graph orders the calls for one datum: readers may come together, and a writer is alone.
-//! Only eviction comes unbidden, and then no task is being issued.
+//! Only eviction is outside that order, and it runs while no task is being issued.
 
 mod eviction;
 mod instance;
@@ -15,13 +15,13 @@ use smallvec::SmallVec;
 
 pub(crate) use self::eviction::{Cache, Evictables, EvictionGuard};
 use self::instance::{Instance, State};
-use super::engine::{Engine, Service, service_lane};
-use crate::backend::cuda::streams::{SyncPoint, Verdict};
+use super::Engine;
+use crate::backend::cuda::streams::{
+    Completion, ServiceStream, StreamId, SyncPoint, SyncPoints, device_of,
+};
 use crate::data::{Datum, DatumRef, Holding, Mode, Replicas};
 use crate::error::{Error, Result};
 use crate::sync::Mutex;
-
-pub(crate) type SyncPoints = SmallVec<[SyncPoint; 8]>;
 
 /// What a task needs of a datum, and where.
 #[derive(Clone, Copy)]
@@ -46,19 +46,30 @@ impl Request {
     }
 }
 
-/// The replica that a task has been given.
+/// The instance that a task has been given.
 #[derive(Clone, Copy)]
 pub(crate) struct InstanceRef {
-    replica: u64,
+    id: u64,
     pub address: u64,
+    /// The address of the word in which a failed writer leaves its serial number.
     pub stamp: u64,
     pub held: Holding,
     pub wanted: Holding,
 }
 
+impl InstanceRef {
+    /// Stands for an instance that has yet to be allocated.
+    const MISSING: Self =
+        Self { id: 0, address: 0, stamp: 0, held: Holding::WHOLE, wanted: Holding::WHOLE };
+
+    pub fn is_missing(&self) -> bool {
+        self.id == 0
+    }
+}
+
 pub(crate) struct InstanceTable {
     engine: Arc<Engine>,
-    /// It is alive until this is retired.
+    /// The datum is alive until its table is retired.
     datum: DatumRef,
     state: Mutex<State>,
     /// Held while the host's copy changes, which must not keep GPU readers from being issued.
@@ -68,40 +79,36 @@ pub(crate) struct InstanceTable {
 impl Instance {
     fn give(&mut self, wanted: Holding, ticket: u64) -> InstanceRef {
         self.ticket = ticket;
-        InstanceRef {
-            replica: self.id,
-            address: self.address,
-            stamp: self.stamp,
-            held: self.held,
-            wanted,
-        }
+        let Self { id, address, stamp, held, .. } = *self;
+        InstanceRef { id, address, stamp, held, wanted }
     }
 }
 
 impl InstanceTable {
     pub fn of<'a>(datum: &'a DatumRef, engine: &Arc<Engine>) -> &'a Self {
-        let replicas: &dyn Any = datum.replicas_or_insert(|| {
-            let (state, fetching) = (Mutex::new(State::on_host()), Mutex::default());
-            let residence =
-                Arc::new(Self { engine: Arc::clone(engine), datum: *datum, state, fetching });
-            engine.evictables.add(&residence);
-            residence
+        let instances: &dyn Any = datum.replicas_or_insert(|| {
+            let table = Arc::new(Self {
+                engine: Arc::clone(engine),
+                datum: *datum,
+                state: Mutex::new(State { is_on_host: true, ..State::default() }),
+                fetching: Mutex::default(),
+            });
+            engine.evictables.add(&table);
+            table
         });
-        replicas.downcast_ref().expect("no other back end keeps data")
+        instances.downcast_ref().expect("no other back end keeps data")
     }
 
     /// For a reader: fails if the datum is known to be poisoned, and else gives its producer if
-    /// that one's verdict is still out.
-    pub fn check_input(&self) -> Result<Option<Arc<Verdict>>> {
-        let (state, datum) = (self.state.lock(), &*self.datum);
-        let producer = state.producer.as_ref().map(|producer| (producer, producer.outcome()));
-        match (datum.poison(), producer) {
-            (Some(root), _) => Err(Error::poisoned(datum, root)),
-            (_, Some((_, Some(Err(error))))) => {
-                Err(Error::poisoned(datum, error.root_cause().clone()))
-            }
-            (_, Some((producer, None))) => Ok(Some(Arc::clone(producer))),
-            _ => Ok(None),
+    /// that one's outcome is not yet known.
+    pub fn check_input(&self) -> Result<Option<Arc<Completion>>> {
+        let state = self.state.lock();
+        // The outcome can come in at any time, so this looks for it before looking for a failure.
+        let pending = state.producer.as_ref().filter(|it| it.outcome().is_none());
+        let failed = || state.producer.as_ref().filter(|_| pending.is_none())?.root_cause();
+        match self.datum.poison().or_else(failed) {
+            Some(root) => Err(Error::poisoned(&*self.datum, root)),
+            None => Ok(pending.cloned()),
         }
     }
 
@@ -114,14 +121,14 @@ impl InstanceTable {
     }
 
     /// For a `write()`: drops contents that a failure is known to have left, so that the task starts
-    /// from zeros. If the producer's verdict is still out, this gives the stamp that its failure leaves.
-    pub fn check_kept(&self) -> Option<u64> {
+    /// from zeros. If the producer has yet to end, this gives the stamp that its failure would leave.
+    pub fn check_written(&self) -> Option<u64> {
         match self.check_input() {
-            _ if self.keeps_contents() => None,
-            Ok(producer) => producer?.failure_stamp(),
+            Ok(producer) => producer?.failure_stamp().filter(|_| !self.keeps_contents()),
+            Err(_) if self.keeps_contents() => None,
             Err(poisoned) => {
                 self.datum.set_poison(Some(poisoned.root_cause().clone()));
-                self.state.lock().outdate_replicas();
+                self.state.lock().invalidate_instances();
                 None
             }
         }
@@ -129,14 +136,14 @@ impl InstanceTable {
 
     /// Like `check_input`, for a copy into a part of the datum. What a loop has left unwritten starts
     /// as zeros. A stamp cannot tell that from a failure, so this waits for such a loop.
-    pub fn check_patched(&self) -> Result<Option<Arc<Verdict>>> {
+    pub fn check_patched(&self) -> Result<Option<Arc<Completion>>> {
         let may_be_unwritten = self.state.lock().may_be_unwritten;
-        if may_be_unwritten && !self.engine.is_described() {
+        if may_be_unwritten && self.engine.tasks_can_fault {
             self.await_writer();
         }
         match self.check_input() {
             Err(poisoned) if !Mode::Patch.fails_for(poisoned.root_cause()) => {
-                self.check_kept();
+                self.check_written();
                 Ok(None)
             }
             checked => checked,
@@ -148,132 +155,139 @@ impl InstanceTable {
         self.state.lock().may_be_unwritten = true;
     }
 
-    /// The datum may be of any flow.
+    /// Whether any device has a valid instance of a datum, which may be of any flow.
     pub fn is_on_a_device(datum: &Datum) -> bool {
-        let residence =
-            datum.replicas().and_then(|replicas| (replicas as &dyn Any).downcast_ref::<Self>());
-        residence.is_some_and(|it| !it.state.lock().replicas.iter().all(Instance::is_stale))
+        let table =
+            datum.replicas().and_then(|instances| (instances as &dyn Any).downcast_ref::<Self>());
+        table.is_some_and(|it| !it.state.lock().instances.iter().all(Instance::is_invalid))
     }
 
-    /// Starts the copies that a task needs, and adds what that task must follow. Memory that is only
-    /// to be written is left to `allocate` if there is none yet.
-    pub fn prepare(
+    /// Starts the copies that a task needs, and adds the points that it must come `after`. If the task
+    /// only writes and no instance has room, the result `is_missing`, and is left to `allocate`.
+    pub fn acquire(
         &self,
-        (want, mode): (Request, Mode),
+        request: Request,
+        mode: Mode,
         ticket: u64,
-        marks: &mut SyncPoints,
-    ) -> Result<Option<InstanceRef>> {
-        let state = &mut *self.state.lock();
-        marks.extend(state.earlier_users(&self.datum, mode));
-        let mut at = state.choose(want, mode);
-        if mode.fetches() && !at.is_some_and(|at| state.replicas[at].has(want.holding)) {
-            at = Some(self.fill(state, want, at)?);
-        }
-        let Some(replica) = at.map(|at| &mut state.replicas[at]) else { return Ok(None) };
-        if mode.writes() {
-            marks.extend(replica.uses());
-        } else {
-            marks.push(replica.written);
-        }
-        Ok(Some(replica.give(want.holding, ticket)))
-    }
-
-    /// For a task on `lane`, if that is of the device that is wanted.
-    pub fn allocate(
-        &self,
-        (want, lane): (Request, Option<usize>),
-        ticket: u64,
-        marks: &mut SyncPoints,
+        after: &mut SyncPoints,
     ) -> Result<InstanceRef> {
         let state = &mut *self.state.lock();
-        let lane = lane.unwrap_or(service_lane(want.device, Service::Copy));
-        let at = self.add_replica(state, want, lane, None)?;
-        marks.push(state.replicas[at].written);
-        Ok(state.replicas[at].give(want.holding, ticket))
+        after.extend(state.earlier_users(&self.datum, mode));
+        let mut at = state.choose(request, mode);
+        if mode.fetches() && !at.is_some_and(|at| state.instances[at].has(request.holding)) {
+            at = Some(self.fill(state, request, at)?);
+        }
+        let Some(at) = at else { return Ok(InstanceRef::MISSING) };
+        let instance = &mut state.instances[at];
+        if mode.writes() {
+            after.extend(instance.uses());
+        } else {
+            after.push(instance.written);
+        }
+        Ok(instance.give(request.holding, ticket))
     }
 
-    /// Notes that a task, which ends at `mark`, reads there.
-    pub fn note_reads(&self, instances: impl Iterator<Item = InstanceRef>, mark: SyncPoint) {
-        let state = &mut *self.state.lock();
-        instances.for_each(|instance| state.find(instance.replica).add_read(mark));
-    }
-
-    /// Notes that a task, which ends at `mark`, writes all of the datum in those instances.
-    pub fn note_writes(
+    /// Allocates an instance for a task on `stream`, and on that stream if it is of the same device.
+    pub fn allocate(
         &self,
-        instances: impl Iterator<Item = InstanceRef>,
-        writer: &Arc<Verdict>,
-        mark: SyncPoint,
+        request: Request,
+        stream: StreamId,
+        ticket: u64,
+        after: &mut SyncPoints,
+    ) -> Result<InstanceRef> {
+        let state = &mut *self.state.lock();
+        let is_local = device_of(stream) == request.device;
+        let stream = if is_local { stream } else { ServiceStream::Copy.of(request.device) };
+        let at = self.add_instance(state, request, stream, None)?;
+        after.push(state.instances[at].written);
+        Ok(state.instances[at].give(request.holding, ticket))
+    }
+
+    /// Notes that a task, which finishes at `end`, reads those instances.
+    pub fn note_reads<'a>(&self, given: impl Iterator<Item = &'a InstanceRef>, end: SyncPoint) {
+        let state = &mut *self.state.lock();
+        given.for_each(|it| state.find(it.id).add_read(end));
+    }
+
+    /// Notes that a task, which finishes at `end`, writes all of the datum in those instances. They
+    /// become the only valid ones.
+    pub fn note_writes<'a>(
+        &self,
+        given: impl Iterator<Item = &'a InstanceRef>,
+        writer: Arc<Completion>,
+        end: SyncPoint,
     ) {
         let state = &mut *self.state.lock();
-        state.outdate_replicas();
-        (state.is_on_host, state.has_all_cores) = (false, true);
-        (state.producer, state.may_be_unwritten) = (Some(Arc::clone(writer)), false);
-        for instance in instances {
-            let replica = state.find(instance.replica);
-            (replica.core, replica.written) = (Some((instance.wanted, mark)), mark);
-            replica.reads.clear();
-            let device = replica.device;
-            let is_superseded =
-                |it: &Instance| it.device == device && instance.held.covers(it.held);
-            self.release(state, |it| it.id != instance.replica && !it.is_lent && is_superseded(it));
+        state.invalidate_instances();
+        state.is_on_host = false;
+        state.has_all_owned = true;
+        state.producer = Some(writer);
+        state.may_be_unwritten = false;
+        for &InstanceRef { id, held, wanted, .. } in given {
+            let instance = state.find(id);
+            instance.set_owned(wanted, end);
+            instance.reads.clear();
+            let device = instance.device;
+            let is_superseded = |it: &Instance| it.device == device && held.covers(it.held);
+            self.release(state, |it| it.id != id && !it.is_lent && is_superseded(it));
         }
         self.datum.set_poison(None);
     }
 
-    /// `lent` is where the elements are, unless they are to be allocated too.
-    fn add_replica(
+    /// Allocates an instance and returns its position. If the elements are in memory that the program
+    /// has `lent`, only the stamps are allocated.
+    fn add_instance(
         &self,
         state: &mut State,
         Request { device, holding, .. }: Request,
-        lane: usize,
+        stream: StreamId,
         lent: Option<u64>,
     ) -> Result<usize> {
-        let (datum, devices) = (&*self.datum, self.engine.devices.len());
-        let neighbours = state.replicas.iter().filter(|replica| replica.device == device);
+        let datum = &*self.datum;
+        let neighbours = state.instances.iter().filter(|instance| instance.device == device);
         let held =
             neighbours.fold(holding.padded(datum), |held, other| held.joined(other.held, datum));
         let elements = if lent.is_some() { 0 } else { held.bytes(datum).next_multiple_of(8) };
-        let (start, written) = self.engine.allocate(lane, elements + 8 * (1 + devices), datum)?;
-        state.replicas_made += 1;
-        state.replicas.push(Instance {
-            id: state.replicas_made,
+        let stamps = 8 * (1 + self.engine.gpus());
+        let (start, written) = self.engine.allocate(stream, elements + stamps, datum)?;
+        state.last_id += 1;
+        state.instances.push(Instance {
+            id: state.last_id,
             device,
             held,
             address: lent.unwrap_or(start),
             stamp: start + elements as u64,
             is_lent: lent.is_some(),
-            core: None,
-            fresh: None,
+            owned: None,
+            shared: None,
             written,
             reads: SmallVec::new(),
             ticket: 0,
             pins: 0,
         });
-        Ok(state.replicas.len() - 1)
+        Ok(state.instances.len() - 1)
     }
 
-    /// No task is being issued with the replicas that are `unwanted`.
+    /// Frees the instances that are `unwanted`, with which no task is being issued.
     fn release(&self, state: &mut State, unwanted: impl Fn(&Instance) -> bool) {
-        while let Some(at) = state.replicas.iter().position(&unwanted) {
-            let replica = state.replicas.remove(at);
-            state.has_all_cores &= replica.core.is_none();
+        while let Some(at) = state.instances.iter().position(&unwanted) {
+            let instance = state.instances.remove(at);
+            state.has_all_owned &= instance.owned.is_none();
+            let mut uses = SyncPoints::from_iter(instance.uses());
             // SAFETY: each task that was given it has noted its use.
-            unsafe {
-                self.engine.release(replica.device, replica.allocation(), &mut replica.uses())
-            };
+            unsafe { self.engine.free(instance.device, instance.allocation(), &mut uses) };
         }
     }
 
     fn earlier_users(&self, mode: Mode) -> SyncPoints {
-        self.state.lock().earlier_users(&self.datum, mode)
+        self.state.lock().earlier_users(&self.datum, mode).collect()
     }
 }
 
 impl Replicas for InstanceTable {
     fn is_home(&self, mode: Mode) -> bool {
         let is_complete =
-            |mark| self.engine.lock().is_ok_and(|state| state.lanes.is_complete(mark));
+            |point| self.engine.lock().is_ok_and(|state| state.streams.is_complete(point));
         let has_no_users = self.earlier_users(mode).into_iter().all(is_complete);
         let state = self.state.lock();
         has_no_users
@@ -282,16 +296,16 @@ impl Replicas for InstanceTable {
     }
 
     fn is_idle(&self) -> bool {
-        let is_complete = |mark| self.engine.is_complete(mark).unwrap_or(true);
+        let is_complete = |point| self.engine.is_complete(point).unwrap_or(true);
         self.earlier_users(Mode::Overwrite).into_iter().all(is_complete)
     }
 
     fn await_writer(&self) {
-        self.settle(&self.fetching.lock());
+        self.settle_writer(&self.fetching.lock());
     }
 
     unsafe fn bring_home(&self, mode: Mode) -> Result<()> {
-        self.earlier_users(mode).into_iter().try_for_each(|mark| self.engine.wait(mark))?;
+        self.earlier_users(mode).into_iter().try_for_each(|point| self.engine.wait(point))?;
         let alone = self.fetching.lock();
         if mode.fetches() {
             // SAFETY: the caller's contract.
@@ -299,8 +313,9 @@ impl Replicas for InstanceTable {
         }
         if mode.writes() {
             let mut state = self.state.lock();
-            (state.is_on_host, state.producer) = (true, None);
-            state.outdate_replicas();
+            state.is_on_host = true;
+            state.producer = None;
+            state.invalidate_instances();
         }
         Ok(())
     }

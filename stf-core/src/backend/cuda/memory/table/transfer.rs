@@ -1,13 +1,11 @@
-//! The copies that bring a datum's contents to a replica, or to the host.
+//! The copies that bring a datum's contents to an instance, or to the host.
 
 use smallvec::SmallVec;
 
-use super::instance::{Instance, State};
-use super::{InstanceTable, Request, SyncPoints};
+use super::{Instance, InstanceTable, Request, State};
 use crate::backend::cuda::driver::{Relay, ServiceKernels, Stream, link};
-use crate::backend::cuda::memory::engine::{Service, service_lane};
-use crate::backend::cuda::memory::staging::Transfer;
-use crate::backend::cuda::streams::SyncPoint;
+use crate::backend::cuda::memory::engine::Transfer;
+use crate::backend::cuda::streams::{ServiceStream, SyncPoints};
 use crate::data::{Datum, Holding, Route};
 use crate::error::Result;
 use crate::sync::MutexGuard;
@@ -25,88 +23,91 @@ fn contiguous(routes: &[Route]) -> Option<&Route> {
 }
 
 impl InstanceTable {
-    /// Brings what is wanted to the replica `at` that position, or to a new one.
+    /// Brings what is wanted to the instance `at` that position, or to a new one.
     pub(super) fn fill(
         &self,
         state: &mut State,
-        want: Request,
+        request: Request,
         at: Option<usize>,
     ) -> Result<usize> {
-        let sources = state.sources(want.holding, Some(want.device));
-        let service = if sources.is_empty() { Service::Upload } else { Service::Copy };
-        let lane = service_lane(want.device, service);
-        let at = at.map_or_else(|| self.add_replica(state, want, lane, None), Ok)?;
+        let sources = state.sources(request.holding, Some(request.device));
+        let service = if sources.is_empty() { ServiceStream::Upload } else { ServiceStream::Copy };
+        let stream = service.of(request.device);
+        let at = at.map_or_else(|| self.add_instance(state, request, stream, None), Ok)?;
         if sources.is_empty() {
-            self.upload(state, at, want.holding)?;
+            self.upload(&mut state.instances[at], request.holding)?;
         } else {
-            self.gather(state, (at, lane), want.holding, &sources)?;
+            self.gather(state, at, request.holding, &sources)?;
         }
-        state.replicas[at].fresh = Some(want.holding);
+        state.instances[at].shared = Some(request.holding);
         Ok(at)
     }
 
-    fn upload(&self, state: &mut State, at: usize, wanted: Holding) -> Result<()> {
-        let (datum, replica) = (&*self.datum, &mut state.replicas[at]);
+    fn upload(&self, instance: &mut Instance, wanted: Holding) -> Result<()> {
+        let (engine, datum) = (&*self.engine, &*self.datum);
         if datum.bytes() == 0 {
             return Ok(());
         }
-        let (device, address, held, mut uses) =
-            (replica.device, replica.address, replica.held, replica.uses());
+        let Instance { device, address, held, .. } = *instance;
+        let stream = ServiceStream::Upload.of(device);
+        let mut uses = SyncPoints::from_iter(instance.uses());
         // SAFETY: it is the turn of the caller's task.
         if !unsafe { datum.is_allocated() } || datum.is_wholly_poisoned() {
             // A `write()` of unwritten or poisoned data starts from zeros.
-            // SAFETY: the replica has that many bytes, and this follows all their uses.
+            // SAFETY: the instance has that many bytes, and this follows all their uses.
             let zero = |stream: &Stream| unsafe { stream.zero(address, held.bytes(datum)) };
-            let lane = service_lane(device, Service::Upload);
-            replica.written = self.engine.enqueue(lane, &mut uses, zero)?.1;
+            instance.written = engine.enqueue(stream, &mut uses, zero)?.1;
             return Ok(());
         }
         let routes = |part| Holding::routes(datum, [Holding::WHOLE, held], [Holding::WHOLE, part]);
-        let mut send = |from: *const u8, offset: usize, bytes| {
-            let transfer = Transfer { datum, device, address: address + offset as u64, bytes };
-            // SAFETY: the host has the bytes, and the replica has room for them.
-            unsafe { self.engine.upload(transfer, from, &mut uses, &mut replica.written) }
-        };
         let needed = routes(wanted);
-        // SAFETY: the host's copy is valid, and the buffer is this function's alone.
+        if needed.is_empty() {
+            return Ok(());
+        }
+        // Unless one run of bytes is needed, all that the instance holds is packed and sent.
+        let run = contiguous(&needed);
+        let (offset, bytes) = run.map_or((0, held.bytes(datum)), |it| (it.starts[1], it.width));
+        let transfer = Transfer { datum, device, address: address + offset as u64, bytes };
+        engine.note_copy(transfer, None, Some(device));
+        let Some(staging) = &engine.devices[device].staging else {
+            instance.written = engine.enqueue(stream, &mut uses, |_| Ok(()))?.1;
+            return Ok(());
+        };
+        // SAFETY: the host's copy is valid, the buffer is this function's alone, and the instance has
+        // room for the bytes.
         unsafe {
-            match contiguous(&needed) {
-                _ if needed.is_empty() => Ok(()),
-                Some(it) => {
-                    send(datum.start::<u8>().wrapping_add(it.starts[0]), it.starts[1], it.width)
-                }
-                None if self.engine.is_described() => send(datum.start(), 0, held.bytes(datum)),
-                None => {
-                    let packed = buffer(held.bytes(datum))?;
-                    routes(held)
-                        .iter()
-                        .for_each(|it| it.copy(datum.as_bytes(), packed.as_bytes_mut()));
-                    send(packed.start(), 0, packed.bytes())
-                }
+            let mut send =
+                |from: &[u8]| staging.upload(engine, transfer, from, &uses, &mut instance.written);
+            if let Some(run) = run {
+                return send(&datum.as_bytes()[run.starts[0]..][..bytes]);
             }
+            let packed = buffer(bytes)?;
+            routes(held).iter().for_each(|it| it.copy(datum.as_bytes(), packed.as_bytes_mut()));
+            send(packed.as_bytes())
         }
     }
 
-    /// Copies from other replicas. A failure's stamp comes along with the elements.
+    /// Copies from other instances. A failure's stamp comes along with the elements.
     fn gather(
         &self,
         state: &mut State,
-        (at, lane): (usize, usize),
+        at: usize,
         wanted: Holding,
         sources: &[(usize, Holding)],
     ) -> Result<()> {
-        let (datum, target) = (&*self.datum, &state.replicas[at]);
+        let (datum, target) = (&*self.datum, &state.instances[at]);
         let &Instance { device, address, held, stamp, .. } = target;
-        // The writer of a core followed all earlier uses, and later ones see no element change.
+        let stream = ServiceStream::Copy.of(device);
+        // The writer of an owned part followed all earlier uses, and later ones see no element change.
         let earlier = target
-            .core
-            .map_or_else(|| target.uses(), |_| SyncPoints::from_slice(&[target.written]));
-        let is_overwritten = sources.len() == 1 && target.is_stale() && !target.is_lent;
+            .owned
+            .map_or_else(|| target.uses().collect(), |_| SyncPoints::from_slice(&[target.written]));
+        let is_overwritten = sources.len() == 1 && target.is_invalid() && !target.is_lent;
         let producer = state.producer.as_ref().filter(|it| it.outcome().is_none_or(Result::is_err));
         let producer = producer.and_then(|it| it.failure_stamp());
         let mut relays = SmallVec::<[_; 2]>::new();
         for &(from, share) in sources.iter().filter(|(from, _)| *from != at) {
-            let source = &mut state.replicas[from];
+            let source = &mut state.instances[from];
             let mut routes = Holding::routes(datum, [source.held, held], [share, wanted]);
             let bytes = routes.iter().map(Route::bytes).sum();
             let mut stamps = None;
@@ -116,31 +117,34 @@ impl InstanceTable {
             } else if bytes == 0 && datum.bytes() > 0 {
                 continue;
             } else if let Some(failed) = producer {
-                let room = stamp + 8 * (1 + source.device as u64);
-                stamps = Some((source.stamp, room));
-                relays.push(Relay { from: room, failed, to: stamp, stamp: failed });
+                let slot = stamp + 8 * (1 + source.device as u64);
+                stamps = Some((source.stamp, slot));
+                relays.push(Relay { from: slot, failed, to: stamp, stamp: failed });
             }
             // This opens the link, without which the copy would go through the host.
             let [here, there] = [device, source.device].map(|it| self.engine.devices[it].gpu);
             self.engine.allocate_in_driver(device, || link(here, there))?;
-            let ready =
-                source.core.filter(|core| core.0.covers(share)).map_or(source.written, |it| it.1);
-            let mut marks = earlier.clone();
-            marks.push(ready);
+            let ready = source
+                .owned
+                .filter(|owned| owned.0.covers(share))
+                .map_or(source.written, |it| it.1);
+            let mut after = earlier.clone();
+            after.push(ready);
             let transfer = Transfer { datum, device, address, bytes };
             // SAFETY: the routes lie inside both, and the copies follow all that they conflict with.
-            let copied = self.engine.enqueue_copy(lane, &mut marks, transfer, |stream| unsafe {
-                routes
-                    .iter()
-                    .try_for_each(|it| stream.copy_route(it, address, there, source.address))?;
+            let copy = |stream: &Stream| unsafe {
+                let copy = |route| stream.copy_route(route, address, there, source.address);
+                routes.iter().try_for_each(copy)?;
                 stamps.map_or(Ok(()), |(from, to)| stream.copy(to, there, from, 8))
-            });
-            // After a failure, some of the copies may be on the lane.
-            let mark =
-                copied.clone().or_else(|_| Result::Ok(self.engine.lock()?.lanes.mark(lane)))?;
-            source.add_read(mark);
+            };
+            let copied = self.engine.enqueue_copy(ServiceStream::Copy, &mut after, transfer, copy);
+            // After a failure, some of the copies may be on the stream.
+            let point = copied
+                .clone()
+                .or_else(|_| Result::Ok(self.engine.lock()?.streams.sync_point(stream)))?;
+            source.add_read(point);
             let source = source.device;
-            state.replicas[at].written = mark;
+            state.instances[at].written = point;
             copied?;
             if !datum.is_token() {
                 self.engine.note_copy(transfer, Some(source), Some(device));
@@ -149,18 +153,18 @@ impl InstanceTable {
         if !relays.is_empty() {
             let load = || ServiceKernels::of(self.engine.devices[device].gpu);
             let kernels = self.engine.allocate_in_driver(device, load)?;
-            // SAFETY: the words are of this replica, and the lane has filled them.
+            // SAFETY: the words are of this instance, and the stream has filled them.
             let relayed = self
                 .engine
-                .enqueue(lane, &mut [], |it| Ok(unsafe { kernels.relay(it, &relays) }))?;
-            state.replicas[at].written = relayed.1;
+                .enqueue(stream, &mut [], |it| Ok(unsafe { kernels.relay(it, &relays) }))?;
+            state.instances[at].written = relayed.1;
             relayed.0?;
         }
         Ok(())
     }
 
-    /// Waits for the last writer's verdict, and turns a failure into poison.
-    pub(super) fn settle(&self, _fetching: &MutexGuard<'_, ()>) {
+    /// Waits for the last writer's outcome, and turns a failure into poison.
+    pub(super) fn settle_writer(&self, _fetching: &MutexGuard<'_, ()>) {
         let producer = self.state.lock().producer.clone();
         let failure = producer.as_ref().and_then(|producer| producer.wait().err());
         let mut state = self.state.lock();
@@ -181,66 +185,56 @@ impl InstanceTable {
     ///
     /// No task that writes the datum is being issued.
     pub(super) unsafe fn fetch(&self, fetching: &MutexGuard<'_, ()>) -> Result<()> {
-        self.settle(fetching);
-        let (datum, state) = (&*self.datum, self.state.lock());
+        self.settle_writer(fetching);
+        let datum = &*self.datum;
+        let state = self.state.lock();
         if state.is_on_host || datum.is_token() || datum.is_wholly_poisoned() {
             return Ok(());
         }
-        let describe = |(at, share): (usize, Holding)| {
-            let replica = &state.replicas[at];
-            (replica.device, replica.address, replica.held, share, replica.written)
-        };
-        let sources: Vec<_> =
-            state.sources(Holding::WHOLE, None).into_iter().map(describe).collect();
+        let sources = state.sources(Holding::WHOLE, None).into_iter();
+        let sources =
+            Vec::from_iter(sources.map(|(at, share)| (state.instances[at].clone(), share)));
         drop(state);
-        // SAFETY: the host's copy is stale, so nothing uses it until this has finished.
+        // SAFETY: the host's copy is invalid, so nothing uses it until this has finished.
         unsafe {
-            if self.engine.is_described() {
-                datum.pretend_to_allocate();
-            } else {
-                datum.allocate()?;
+            match self.engine.devices[0].staging {
+                Some(_) => datum.allocate()?,
+                None => datum.pretend_to_allocate(),
             }
-            for (device, address, held, share, written) in sources {
-                self.download(
-                    Transfer { datum, device, address, bytes: 0 },
-                    [held, share],
-                    written,
-                )?;
-            }
+            sources.iter().try_for_each(|(source, share)| self.download(source, *share))?;
         }
         self.state.lock().is_on_host = true;
         Ok(())
     }
 
-    /// `replica` is where one starts.
-    unsafe fn download(
-        &self,
-        replica: Transfer<'_>,
-        [held, share]: [Holding; 2],
-        written: SyncPoint,
-    ) -> Result<()> {
-        let datum = replica.datum;
+    /// # Safety
+    ///
+    /// `share` is valid in `source`, and the datum has host memory, which nothing else uses.
+    unsafe fn download(&self, source: &Instance, share: Holding) -> Result<()> {
+        let (engine, datum) = (&*self.engine, &*self.datum);
+        let Instance { device, address, held, written, .. } = *source;
         let routes = Holding::routes(datum, [held, Holding::WHOLE], [share, Holding::WHOLE]);
-        let receive = |to: *mut u8, offset: usize, bytes| {
-            let transfer = Transfer { address: replica.address + offset as u64, bytes, ..replica };
-            // SAFETY: the replica has the bytes, and the host has room for them.
-            unsafe { self.engine.download(transfer, to, written) }
-        };
-        // SAFETY: as in `fetch`, and the buffer is this function's alone.
-        unsafe {
-            match contiguous(&routes) {
-                _ if routes.is_empty() => Ok(()),
-                Some(it) => {
-                    receive(datum.start::<u8>().wrapping_add(it.starts[1]), it.starts[0], it.width)
-                }
-                None if self.engine.is_described() => receive(datum.start(), 0, held.bytes(datum)),
-                None => {
-                    let packed = buffer(held.bytes(datum))?;
-                    receive(packed.start(), 0, packed.bytes())?;
-                    routes.iter().for_each(|it| it.copy(packed.as_bytes(), datum.as_bytes_mut()));
-                    Ok(())
-                }
-            }
+        if routes.is_empty() {
+            return Ok(());
         }
+        // Unless the share is one run of bytes, all that the instance holds is fetched and scattered.
+        let run = contiguous(&routes);
+        let (offset, bytes) = run.map_or((0, held.bytes(datum)), |it| (it.starts[0], it.width));
+        let transfer = Transfer { datum, device, address: address + offset as u64, bytes };
+        // Waiting here rather than on the stream keeps that free for data that is ready sooner.
+        engine.wait(written)?;
+        engine.note_copy(transfer, Some(device), None);
+        let Some(staging) = &engine.devices[device].staging else { return Ok(()) };
+        // SAFETY: the caller's contract, and the buffer is this function's alone.
+        unsafe {
+            if let Some(run) = run {
+                let to = &mut datum.as_bytes_mut()[run.starts[1]..][..bytes];
+                return staging.download(engine, transfer, to);
+            }
+            let packed = buffer(bytes)?;
+            staging.download(engine, transfer, packed.as_bytes_mut())?;
+            routes.iter().for_each(|it| it.copy(packed.as_bytes(), datum.as_bytes_mut()));
+        }
+        Ok(())
     }
 }
