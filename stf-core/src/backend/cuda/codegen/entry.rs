@@ -36,11 +36,8 @@ pub(super) fn write(
         (String::new(), "", run)
     } else {
         let start = "    Accumulators accumulators = Accumulators::start(thread);\n";
-        (
-            finish(name, &reductions),
-            start,
-            format!("stf::deposit<Partial>(thread, accumulators, {run})"),
-        )
+        let deposit = format!("stf::deposit<Partial>(thread, accumulators, {run})");
+        (finish(name, &reductions), start, deposit)
     };
     let clear = clear_scratch(kernel);
     format!(
@@ -69,9 +66,9 @@ run_{name}(const __grid_constant__ Arguments arguments) {{
 
 /// The parameters after the first, as the host passes them.
 pub(super) struct Leaves {
-    /// Of `Arguments`.
+    /// The C++ fields of `Arguments`.
     pub fields: String,
-    /// One for each parameter.
+    /// A C++ expression for each parameter.
     pub values: Vec<String>,
     reductions: Vec<Reduction>,
 }
@@ -98,10 +95,8 @@ impl Leaves {
                         accumulator: names.of(accumulator),
                         code: ReductionCode { combine, start, add, total },
                     });
-                    (
-                        format!("stf::Result<{}>", names.of(element)),
-                        format!("{{&accumulators.leaf_{at}}}"),
-                    )
+                    let ty = format!("stf::Result<{}>", names.of(element));
+                    (ty, format!("{{&accumulators.leaf_{at}}}"))
                 }
                 _ => (
                     format!("stf::Source<{}>", names.of(leaf)),

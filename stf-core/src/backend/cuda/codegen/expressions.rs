@@ -70,7 +70,7 @@ impl Writer<'_> {
         }
     }
 
-    /// In parentheses if it has an operator of its own.
+    /// The expression, in parentheses if it has an operator of its own.
     pub fn operand(&mut self, value: &Expr) -> String {
         let text = self.expression(value);
         let has_operator = native_operator(value).is_some() || text.starts_with(['*', '&', '-']);

@@ -11,7 +11,7 @@ pub(super) fn frame_name(program: &Program, function: usize) -> String {
     format!("Frame_{}", function_name(program, function))
 }
 
-/// Whether that, the whole value of a statement, may suspend.
+/// Whether `value`, which is the whole value of a statement, may suspend.
 pub(super) fn is_wait(program: &Program, value: &Expr) -> bool {
     match value.op {
         Op::Call(function) => program.functions[function].suspends,
@@ -41,7 +41,7 @@ pub(super) struct Frame {
 }
 
 impl Frame {
-    /// It is empty unless the function suspends.
+    /// The frame is empty unless the function suspends.
     pub fn of(program: &Program, function: usize) -> Self {
         let (function, mut frame) = (&program.functions[function], Self::default());
         if function.suspends {

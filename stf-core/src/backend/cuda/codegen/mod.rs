@@ -40,7 +40,7 @@ const POINTS_PER_THREAD: usize = 4;
 pub(super) const WINDOW_WORDS: usize = 7;
 
 /// What the code is specialised for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Variant {
     pub several_devices: bool,
     pub known_indices_fit: bool,
@@ -48,7 +48,7 @@ pub(crate) struct Variant {
     /// A compiler takes whatever it can out of that loop, which costs many registers.
     pub strides: bool,
     pub max_threads: usize,
-    /// Each has a stamp, as an array does.
+    /// The number of tokens, each of which has a stamp as an array does.
     pub tokens: usize,
 }
 
@@ -56,9 +56,9 @@ pub(crate) struct Variant {
 pub(crate) struct Translation {
     pub(super) name: String,
     text: String,
-    is_hierarchy: bool,
+    pub(super) is_hierarchy: bool,
     is_remote: bool,
-    /// The words that each takes among the arguments.
+    /// The words that each leaf of the parameters takes among the arguments.
     pub(super) leaves: Vec<usize>,
     /// The size of all reductions' partial results together, or 0.
     pub(super) partial_bytes: usize,
@@ -69,7 +69,7 @@ pub(crate) struct Translation {
     pub(super) may_fail: bool,
     /// Whether the threads of a block are known to reach each barrier and warp operation together.
     is_uniform: bool,
-    /// Numbered from 1 in the code.
+    /// The places that can fault or wait, which the code numbers from 1.
     pub(super) sites: Vec<Site>,
     pub(super) scratch: Vec<ScratchUse>,
     pub(super) known_indices: Vec<KnownIndex>,
@@ -77,7 +77,8 @@ pub(crate) struct Translation {
     pub(super) uses_warps: bool,
     /// Whether the innermost level lies within a block, whatever its width.
     pub(super) has_block_level: bool,
-    widest_barrier: usize,
+    /// How many levels the outermost barrier has in view, or 0.
+    pub(super) widest_barrier: usize,
     /// For a scope of threads, its functions and their names.
     pub(super) spawned: Vec<(TypeId, &'static str)>,
 }
@@ -157,7 +158,7 @@ impl Translation {
         let counts = [
             ("max_threads", max_threads),
             ("points_per_thread", self.points_per_thread),
-            ("widest_slot", MAX_LEVELS - self.widest_barrier()),
+            ("widest_slot", MAX_LEVELS - self.widest_barrier),
             ("stamps", self.stamps(tokens)),
             ("argument_bytes", self.argument_bytes(tokens)),
             ("scratch_buffers", self.scratch.len().max(1)),
@@ -191,22 +192,13 @@ impl Translation {
         8 * (self.task_words(tokens) + part + self.leaves.iter().sum::<usize>())
     }
 
-    pub(super) fn is_hierarchy(&self) -> bool {
-        self.is_hierarchy
-    }
-
-    /// How many levels the outermost barrier has in view, or 0.
-    pub(super) fn widest_barrier(&self) -> usize {
-        self.widest_barrier
-    }
-
     pub(super) fn is_in_block(&self, scratch: &ScratchUse) -> bool {
         self.has_block_level && scratch.depth == 1
     }
 
     /// Whether the threads of a block wait for each other when they have returned.
     pub(super) fn meets(&self) -> bool {
-        self.uses_warps || self.widest_barrier() > 0
+        self.uses_warps || self.widest_barrier > 0
     }
 }
 

@@ -135,14 +135,14 @@ fn initialiser(ty: &Type, numbers: &mut impl Iterator<Item = u64>) -> String {
     match ty {
         Type::Bool => (numbers.next() == Some(1)).to_string(),
         Type::Number(number) => literal(*number, numbers.next().unwrap_or(0)),
-        _ => braced(
-            ty,
-            &Vec::from_iter(ty.parts().into_iter().map(|part| initialiser(part, numbers))),
-        ),
+        _ => {
+            let parts = ty.parts().into_iter().map(|part| initialiser(part, numbers));
+            braced(ty, &Vec::from_iter(parts))
+        }
     }
 }
 
-/// It has exactly the type, because templates deduce theirs from it.
+/// The literal has exactly the number's type, because templates deduce theirs from it.
 fn literal(number: NumberType, bits: u64) -> String {
     let (single, double, name) = (f32::from_bits(bits as u32), f64::from_bits(bits), number.name);
     // A compiler may round a literal twice, and tiny ones to zero.

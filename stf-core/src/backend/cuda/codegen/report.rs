@@ -158,7 +158,7 @@ impl Reporter {
             (_, SiteKind::Assertion(message)) => Fault::Assertion(message).at(location),
             _ => fault::located(no_such_axis(a, b), location),
         };
-        if self.kernel.is_hierarchy() && order != MERGING {
+        if self.kernel.is_hierarchy && order != MERGING {
             fault::in_thread(error, self.waits.then_some(thread), block)
         } else {
             error

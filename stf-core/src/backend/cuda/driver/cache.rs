@@ -51,10 +51,8 @@ pub(crate) fn get_or_insert(
         && u64::from_le_bytes(*checksum) == hash(contents)
         && let Some(value) = contents.strip_prefix(&key[..])
     {
-        _ = File::options()
-            .write(true)
-            .open(&path)
-            .and_then(|it| it.set_modified(SystemTime::now()));
+        let touch = |file: File| file.set_modified(SystemTime::now());
+        _ = File::options().write(true).open(&path).and_then(touch);
         return Ok(value.to_vec());
     }
     let value = make()?;

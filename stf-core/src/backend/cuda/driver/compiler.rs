@@ -100,7 +100,7 @@ impl Installed {
     }
 }
 
-/// Each with its architecture, as in `sm_90`.
+/// What NVRTC makes, and for which architecture, as in `sm_90`.
 #[derive(Clone, Copy)]
 enum Target {
     Cubin(usize),
@@ -183,14 +183,11 @@ impl Compiler {
 
 impl fmt::Display for Compiler {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.target {
-            Target::Cubin(number) => {
-                write!(f, "NVRTC {}, making cubins for sm_{number}", self.version())
-            }
-            Target::Ptx(number) => {
-                write!(f, "NVRTC {}, making PTX for sm_{number}", self.version())
-            }
-        }
+        let (product, number) = match self.target {
+            Target::Cubin(number) => ("cubins", number),
+            Target::Ptx(number) => ("PTX", number),
+        };
+        write!(f, "NVRTC {}, making {product} for sm_{number}", self.version())
     }
 }
 
@@ -223,17 +220,11 @@ impl Program {
             self.nvrtc.nvrtcCompileProgram(self.raw, pointers.len() as c_int, pointers.as_ptr())
         };
         if status != NVRTC_SUCCESS {
-            let log = self.read(
-                "nvrtcGetProgramLog",
-                Nvrtc::nvrtcGetProgramLogSize,
-                Nvrtc::nvrtcGetProgramLog,
-            )?;
+            let (size, contents) = (Nvrtc::nvrtcGetProgramLogSize, Nvrtc::nvrtcGetProgramLog);
+            let log = self.read("nvrtcGetProgramLog", size, contents)?;
             let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
-            bail!(
-                Device,
-                "NVRTC cannot compile the kernel for this GPU (status {status}): {}",
-                log.trim()
-            );
+            let log = log.trim();
+            bail!(Device, "NVRTC cannot compile the kernel for this GPU (status {status}): {log}");
         }
         match target {
             Target::Cubin(_) => {

@@ -29,7 +29,7 @@ pub(crate) fn follow_last_group(stream: &Stream, on: &'static Gpu) -> Result<()>
 pub(crate) fn end_group_on<'a>(streams: impl IntoIterator<Item = &'a Stream>) -> Result<()> {
     let mut ends = BTreeMap::<_, Vec<_>>::new();
     for stream in streams {
-        ends.entry(stream.gpu.identity()).or_default().push(end_of(stream)?);
+        ends.entry(stream.gpu.identity()).or_default().push(stream.end()?);
     }
     LAST_GROUP.lock().append(&mut ends);
     Ok(())
@@ -37,15 +37,10 @@ pub(crate) fn end_group_on<'a>(streams: impl IntoIterator<Item = &'a Stream>) ->
 
 /// Like `end_group_on`, for one kernel of a group that several threads enqueue.
 pub(crate) fn extend_group_to(stream: &Stream) -> Result<()> {
-    let end = end_of(stream)?;
+    let end = stream.end()?;
     let mut all = LAST_GROUP.lock();
     let ends = all.entry(stream.gpu.identity()).or_default();
     ends.retain(|earlier| !earlier.is_complete().unwrap_or(false));
     ends.push(end);
     Ok(())
-}
-
-fn end_of(stream: &Stream) -> Result<Event> {
-    let end = Event::new(stream.gpu)?;
-    stream.record(&end).map(|()| end)
 }

@@ -3,7 +3,7 @@
 use std::slice;
 use std::sync::atomic::AtomicU64;
 
-use super::{Gpu, Raw, Stream, call, launch_lock, output, sys};
+use super::{Gpu, Raw, Stream, call, get, launch_lock, sys};
 use crate::data::{Route, Stride};
 use crate::error::Result;
 
@@ -31,7 +31,7 @@ impl Pinned {
         let flags = sys::CU_MEMHOSTALLOC_PORTABLE | sys::CU_MEMHOSTALLOC_DEVICEMAP;
         let _launches = launch_lock();
         // SAFETY: the call writes the address.
-        let start = gpu.run(|| unsafe { output(|at| call!(cuMemHostAlloc(at, bytes, flags))) })?;
+        let start = gpu.run(|| unsafe { get!(cuMemHostAlloc(bytes, flags)) })?;
         Ok(Self { gpu, start: Raw(start.cast()), bytes, _plain: Vec::new() })
     }
 
@@ -90,9 +90,9 @@ impl Stream {
     /// As for `zero`, on both sides. `from` is memory of `source`.
     pub unsafe fn copy(&self, to: u64, source: &Gpu, from: u64, bytes: usize) -> Result<()> {
         let (here, there) = (self.gpu.context.0, source.context.0);
+        let stream = self.raw.0;
         // SAFETY: the caller's contract.
-        self.gpu
-            .run(|| unsafe { call!(cuMemcpyPeerAsync(to, here, from, there, bytes, self.raw.0)) })
+        self.gpu.run(|| unsafe { call!(cuMemcpyPeerAsync(to, here, from, there, bytes, stream)) })
     }
 
     /// # Safety

@@ -1,12 +1,13 @@
 //! What all flows of the process share of each GPU.
 
-use std::collections::BTreeMap;
 use std::ffi::{CStr, c_int};
 use std::ptr;
 use std::sync::LazyLock;
 
 use super::installation::Version;
-use super::{Compiler, GpuModel, Raw, call, count_gpus, driver_version, launch_lock, output, sys};
+use super::{
+    Compiler, GpuModel, Memo, Raw, call, count_gpus, driver_version, get, launch_lock, output, sys,
+};
 use crate::comm::Uuid;
 use crate::error::{Result, bail};
 use crate::sync::Mutex;
@@ -22,24 +23,26 @@ pub(crate) fn gpu_uuids() -> Vec<Uuid> {
 
 fn device(ordinal: usize) -> Result<sys::CUdevice> {
     // SAFETY: the call writes the device.
-    unsafe { output(|device| call!(cuDeviceGet(device, ordinal as c_int))) }
+    unsafe { get!(cuDeviceGet(ordinal as c_int)) }
 }
 
 fn uuid_of(device: sys::CUdevice) -> Result<Uuid> {
     // SAFETY: the call writes the UUID.
-    unsafe { output(|uuid| call!(cuDeviceGetUuid_v2(uuid, device))) }
+    unsafe { get!(cuDeviceGetUuid_v2(device)) }
 }
 
 /// Which kernels can be in the body of a loop in a CUDA graph.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum GraphLoops {
     None,
     /// Under MPS, the server that shares a GPU among processes.
     ExceptCooperative,
+    #[default]
     All,
 }
 
 /// An open GPU. It lives as long as the process, because a context takes a long time to make.
+#[derive(Default)]
 pub(crate) struct Gpu {
     pub ordinal: usize,
     pub(super) device: sys::CUdevice,
@@ -62,39 +65,24 @@ pub(crate) struct Gpu {
 
 impl Gpu {
     pub fn get(ordinal: usize) -> Result<&'static Self> {
-        static OPENED: LazyLock<Mutex<BTreeMap<usize, &'static Gpu>>> =
-            LazyLock::new(Mutex::default);
-        let mut opened = OPENED.lock();
-        if let Some(gpu) = opened.get(&ordinal) {
-            return Ok(gpu);
-        }
-        let gpu = Box::leak(Box::new(Self::open(ordinal)?));
-        opened.insert(ordinal, gpu);
-        Ok(gpu)
+        static OPENED: Memo<usize, &'static Gpu> = Memo::new();
+        OPENED.get(ordinal, || Ok(Box::leak(Box::new(Self::open(ordinal)?))))
     }
 
     pub fn described(ordinal: usize, model: GpuModel) -> &'static Self {
         static KNOWN: LazyLock<Mutex<Vec<&'static Gpu>>> = LazyLock::new(Mutex::default);
         let mut known = KNOWN.lock();
-        if let Some(gpu) =
-            known.iter().find(|it| (it.ordinal, it.description) == (ordinal, Some(model)))
-        {
+        let is_same = |it: &&&Gpu| it.ordinal == ordinal && it.description == Some(model);
+        if let Some(gpu) = known.iter().find(is_same) {
             return gpu;
         }
         known.push_mut(Box::leak(Box::new(Self {
             ordinal,
-            device: 0,
-            name: String::new(),
-            uuid: Uuid::default(),
-            context: Raw(ptr::null_mut()),
-            pool: Raw(ptr::null_mut()),
-            architecture: 0,
-            compiler: None,
             multiprocessors: model.multiprocessors,
             shared_bytes: model.shared_bytes,
             total_bytes: model.bytes,
-            graph_loops: GraphLoops::All,
             description: Some(model),
+            ..Self::default()
         })))
     }
 
@@ -114,20 +102,17 @@ impl Gpu {
     }
 
     fn open(ordinal: usize) -> Result<Self> {
-        let (device, driver) = (device(ordinal)?, driver_version()?);
+        let device = device(ordinal)?;
+        let driver = driver_version()?;
         let attribute = |attribute| {
             // SAFETY: the call writes the value.
-            unsafe { output(|value| call!(cuDeviceGetAttribute(value, attribute, device))) }
-                .map(|it| it as usize)
+            unsafe { get!(cuDeviceGetAttribute(attribute, device)) }.map(|it| it as usize)
         };
         let architecture = 10 * attribute(sys::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
             + attribute(sys::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
         if architecture < OLDEST_ARCHITECTURE {
-            bail!(
-                Device,
-                "GPU {ordinal} is sm_{architecture}, and stf needs sm_{OLDEST_ARCHITECTURE} \
-                 (Volta) or later"
-            );
+            let oldest = format!("sm_{OLDEST_ARCHITECTURE} (Volta)");
+            bail!(Device, "GPU {ordinal} is sm_{architecture}, and stf needs {oldest} or later");
         }
         let compiler = Compiler::find(architecture, driver)?;
         let graph_loops = if driver.min(compiler.version()) < Version::FIRST_WITH_GRAPH_LOOPS {
@@ -146,17 +131,14 @@ impl Gpu {
             name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),
             uuid: uuid_of(device)?,
             // SAFETY: the call writes the context.
-            context: Raw(unsafe {
-                output(|context| call!(cuDevicePrimaryCtxRetain(context, device)))
-            }?),
-            pool: Raw(ptr::null_mut()),
+            context: Raw(unsafe { get!(cuDevicePrimaryCtxRetain(device)) }?),
+
             architecture,
             compiler: Some(compiler),
             multiprocessors: attribute(sys::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
             shared_bytes: attribute(sys::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
-            total_bytes: 0,
             graph_loops,
-            description: None,
+            ..Self::default()
         };
         gpu.pool = Raw(gpu.run(|| gpu.new_pool())?);
         gpu.total_bytes = gpu.memory()?.1;
@@ -173,7 +155,7 @@ impl Gpu {
         };
         // SAFETY: the first call writes the pool, and the attribute is a `u64`.
         unsafe {
-            let pool = output(|pool| call!(cuMemPoolCreate(pool, &properties)))?;
+            let pool = get!(cuMemPoolCreate(&properties))?;
             call!(cuMemPoolSetAttribute(pool, sys::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &u64::MAX))?;
             Ok(pool)
         }

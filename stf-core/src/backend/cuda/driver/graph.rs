@@ -3,41 +3,45 @@
 use std::marker::PhantomData;
 use std::ptr;
 
-use super::{Dimensions, Function, Gpu, Raw, Stream, call, launch_lock, output, sys};
+use smallvec::SmallVec;
+
+use super::{Dimensions, Function, Gpu, Raw, Stream, call, get, launch_lock, output, sys};
 use crate::error::Result;
 
 /// A node of a graph that is being built.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub(crate) struct Node<'g>(sys::CUgraphNode, PhantomData<Body<'g>>);
+pub(crate) struct Node<'g>(sys::CUgraphNode, PhantomData<&'g ExecutableGraph>);
 
-/// A graph that is being built, or the body of a loop in one.
-#[derive(Clone, Copy)]
-pub(crate) struct Body<'g> {
+/// Where the next node goes in a graph that is being built, or in the body of a loop in one.
+pub(crate) struct Cursor<'g> {
     gpu: &'g Gpu,
-    raw: sys::CUgraph,
+    graph: sys::CUgraph,
+    /// The nodes that the next one follows, and then replaces here.
+    pub after: Vec<Node<'g>>,
 }
 
 /// A kernel node whose arguments may be changed later.
 pub(crate) struct KernelNode {
     raw: Raw<sys::CUgraphNode>,
     pub launch: Launch,
-    pub is_in_loop: bool,
-}
-
-impl KernelNode {
-    pub fn new(node: Node<'_>, launch: Launch, is_in_loop: bool) -> Self {
-        Self { raw: Raw(node.0), launch, is_in_loop }
-    }
 }
 
 pub(crate) struct Launch {
     pub function: Function,
     pub dimensions: Dimensions,
-    pub words: Vec<u64>,
+    pub words: SmallVec<[u64; 4]>,
 }
 
 impl Launch {
+    /// # Safety
+    ///
+    /// As for `Stream::launch`.
+    pub unsafe fn enqueue(&self, stream: &Stream) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { stream.launch(self.function, self.dimensions, &self.words) }
+    }
+
     /// The driver copies the words during `call`.
     fn describe<R>(&self, call: impl FnOnce(&sys::CUDA_KERNEL_NODE_PARAMS) -> R) -> R {
         let Dimensions { grid, block, shared_bytes, .. } = self.dimensions;
@@ -53,19 +57,27 @@ impl Launch {
     }
 }
 
-/// Each new node follows the nodes `after`, which the driver refuses unless they are of this body.
 /// The memory that a node names matters only once the graph is launched.
-impl<'g> Body<'g> {
+impl Cursor<'_> {
+    /// `add` is given the graph, and the nodes to follow with their count.
+    fn add(
+        &mut self,
+        add: impl FnOnce(sys::CUgraph, *const sys::CUgraphNode, usize) -> Result<sys::CUgraphNode>,
+    ) -> Result<sys::CUgraphNode> {
+        let Self { gpu, graph, ref after } = *self;
+        let node = gpu.run(|| add(graph, after.as_ptr().cast(), after.len()))?;
+        self.after = vec![Node(node, PhantomData)];
+        Ok(node)
+    }
+
     /// # Safety
     ///
     /// The words of `launch` are as many as its kernel takes.
-    pub unsafe fn launch(self, after: &[Node<'g>], launch: &Launch) -> Result<Node<'g>> {
-        let (graph, count, after) = (self.raw, after.len(), after.as_ptr().cast());
+    pub unsafe fn launch(&mut self, launch: Launch) -> Result<KernelNode> {
         // SAFETY: the caller's contract. The first call writes the node.
-        let node = self.gpu.run(|| unsafe {
-            let node = launch.describe(|it| {
-                output(|node| call!(cuGraphAddKernelNode_v2(node, graph, after, count, it)))
-            })?;
+        let node = self.add(|graph, after, count| unsafe {
+            let node =
+                launch.describe(|it| get!(cuGraphAddKernelNode_v2(graph, after, count, it)))?;
             if launch.dimensions.is_cooperative {
                 let attribute = sys::CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
                 let value = sys::CUkernelNodeAttrValue { cooperative: 1, padding: [0; _] };
@@ -73,11 +85,10 @@ impl<'g> Body<'g> {
             }
             Ok(node)
         })?;
-        Ok(Node(node, PhantomData))
+        Ok(KernelNode { raw: Raw(node), launch })
     }
 
-    pub fn zero(self, after: &[Node<'g>], address: u64, bytes: usize) -> Result<Node<'g>> {
-        let (graph, count, after) = (self.raw, after.len(), after.as_ptr().cast());
+    pub fn zero(&mut self, address: u64, bytes: usize) -> Result<()> {
         let context = self.gpu.context.0;
         let fill = sys::CUDA_MEMSET_NODE_PARAMS {
             address,
@@ -88,23 +99,21 @@ impl<'g> Body<'g> {
             height: 1,
         };
         // SAFETY: the graph and the nodes are alive, and the call writes the node.
-        let node = self.gpu.run(|| unsafe {
-            output(|node| call!(cuGraphAddMemsetNode(node, graph, after, count, &fill, context)))
-        })?;
-        Ok(Node(node, PhantomData))
+        let add = |graph, after, count| unsafe {
+            get!(cuGraphAddMemsetNode(graph, after, count, &fill, context))
+        };
+        self.add(add).map(drop)
     }
 
     /// Makes the handle by which kernels decide whether one loop in this body goes on.
-    pub fn condition(self) -> Result<u64> {
-        let (graph, context) = (self.raw, self.gpu.context.0);
+    pub fn condition(&self) -> Result<u64> {
+        let (graph, context) = (self.graph, self.gpu.context.0);
         // SAFETY: the graph is alive, and the call writes the handle.
-        self.gpu.run(|| unsafe {
-            output(|it| call!(cuGraphConditionalHandleCreate(it, graph, context, 0, 0)))
-        })
+        self.gpu.run(|| unsafe { get!(cuGraphConditionalHandleCreate(graph, context, 0, 0)) })
     }
 
-    pub fn repeat_while(self, after: &[Node<'g>], condition: u64) -> Result<(Node<'g>, Self)> {
-        let (graph, count, after) = (self.raw, after.len(), after.as_ptr().cast());
+    /// Adds a loop, and returns a cursor in its body.
+    pub fn repeat_while(&mut self, condition: u64) -> Result<Self> {
         let mut parameters = sys::CUgraphNodeParams {
             node_type: sys::CU_GRAPH_NODE_TYPE_CONDITIONAL,
             reserved: [0; _],
@@ -115,14 +124,14 @@ impl<'g> Body<'g> {
             context: self.gpu.context.0,
             padding: [0; _],
         };
+        let mut body = ptr::null_mut();
         // SAFETY: the graph and the nodes are alive, and the call writes the node and the body.
-        let (node, body) = self.gpu.run(|| unsafe {
-            let node = output(|node| {
-                call!(cuGraphAddNode_v2(node, graph, after, ptr::null(), count, &mut parameters))
-            })?;
-            Ok((node, *parameters.bodies))
+        self.add(|graph, after, count| unsafe {
+            let node = get!(cuGraphAddNode_v2(graph, after, ptr::null(), count, &mut parameters))?;
+            body = *parameters.bodies;
+            Ok(node)
         })?;
-        Ok((Node(node, PhantomData), Self { raw: body, ..self }))
+        Ok(Self { gpu: self.gpu, graph: body, after: Vec::new() })
     }
 }
 
@@ -136,12 +145,12 @@ pub(crate) struct ExecutableGraph {
 impl ExecutableGraph {
     pub fn new(gpu: &'static Gpu) -> Result<Self> {
         // SAFETY: the call writes the graph.
-        let graph = gpu.run(|| unsafe { output(|graph| call!(cuGraphCreate(graph, 0))) })?;
+        let graph = gpu.run(|| unsafe { get!(cuGraphCreate(0)) })?;
         Ok(Self { gpu, graph: Raw(graph), executable: None })
     }
 
-    pub fn body(&self) -> Body<'_> {
-        Body { gpu: self.gpu, raw: self.graph.0 }
+    pub fn cursor(&self) -> Cursor<'_> {
+        Cursor { gpu: self.gpu, graph: self.graph.0, after: Vec::new() }
     }
 
     fn executable(&self) -> sys::CUgraphExec {
@@ -150,12 +159,9 @@ impl ExecutableGraph {
 
     pub fn instantiate(&mut self) -> Result<()> {
         let _launches = launch_lock();
-        let graph = self.graph.0;
         // SAFETY: the graph is alive, and the call writes the executable one.
-        let executable = self
-            .gpu
-            .run(|| unsafe { output(|it| call!(cuGraphInstantiateWithFlags(it, graph, 0))) })?;
-        self.executable = Some(Raw(executable));
+        let instantiate = || unsafe { get!(cuGraphInstantiateWithFlags(self.graph.0, 0)) };
+        self.executable = Some(Raw(self.gpu.run(instantiate)?));
         Ok(())
     }
 
@@ -164,8 +170,8 @@ impl ExecutableGraph {
     /// # Safety
     ///
     /// The node is this graph's, and only the values of its words have changed.
-    pub unsafe fn update(&self, node: &KernelNode) -> Result<()> {
-        let KernelNode { raw: Raw(node), ref launch, is_in_loop } = *node;
+    pub unsafe fn update(&self, node: &KernelNode, is_in_loop: bool) -> Result<()> {
+        let KernelNode { raw: Raw(node), ref launch } = *node;
         let executable = self.executable();
         // SAFETY: the caller's contract.
         self.gpu.run(|| unsafe {

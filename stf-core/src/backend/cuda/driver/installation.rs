@@ -9,7 +9,7 @@ use std::{env, fmt, io, iter, thread};
 
 use libloading::Library;
 
-use super::{Driver, call, check, output, sys};
+use super::{Driver, call, check, get, sys};
 use crate::error::{Error, ErrorKind, Result};
 
 /// Python starts in a fraction of a second, and in a few from a network file system.
@@ -100,7 +100,7 @@ fn start_driver() -> Result<usize, Unavailable> {
         return Err(fixable(Error::new(ErrorKind::Device, message)));
     }
     // SAFETY: the call writes the count.
-    match unsafe { output(|count| call!(cuDeviceGetCount(count))) }.map_err(fixable)? {
+    match unsafe { get!(cuDeviceGetCount()) }.map_err(fixable)? {
         0 => Err(absent("the NVIDIA driver finds no GPU")),
         count => Ok(count as usize),
     }
@@ -108,7 +108,7 @@ fn start_driver() -> Result<usize, Unavailable> {
 
 pub(crate) fn driver_version() -> Result<Version> {
     // SAFETY: the call writes the version.
-    let version = unsafe { output(|version| call!(cuDriverGetVersion(version))) }?;
+    let version = unsafe { get!(cuDriverGetVersion()) }?;
     Ok(Version { major: version / 1000, minor: version % 1000 / 10 })
 }
 

@@ -16,24 +16,23 @@ mod stream;
 mod sys;
 mod vendor;
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_int};
 use std::mem::MaybeUninit;
 use std::ptr;
+use std::sync::{Mutex, PoisonError};
 
 pub(super) use self::compiler::Compiler;
 pub(super) use self::cooperation::{end_group_on, extend_group_to, follow_last_group, launch_lock};
-pub(super) use self::copies::Pinned;
-pub(crate) use self::copies::copies_needed;
-pub(crate) use self::gpu::gpu_uuids;
-pub(super) use self::gpu::{Gpu, GraphLoops};
-pub(super) use self::graph::{Body, ExecutableGraph, KernelNode, Launch, Node};
+pub(crate) use self::copies::{Pinned, copies_needed};
+pub(crate) use self::gpu::{Gpu, GraphLoops, gpu_uuids};
+pub(super) use self::graph::{Cursor, ExecutableGraph, KernelNode, Launch};
 use self::installation::driver;
-pub(crate) use self::installation::{Unavailable, count_gpus};
-pub(super) use self::installation::{driver_release, driver_version};
+pub(crate) use self::installation::{Unavailable, count_gpus, driver_release, driver_version};
 pub(super) use self::module::{Function, Module};
 pub use self::null::GpuModel;
 pub(super) use self::peers::{Link, link};
-pub(super) use self::service::{MOST_FAULTS, RECORD_BYTES, Relay, ServiceKernels, Wipe};
+pub(super) use self::service::{MOST_FAULTS, RECORD_BYTES, Relay, ServiceKernels};
 pub(super) use self::stream::{Dimensions, Event, Stream};
 use self::sys::Driver;
 pub(super) use self::vendor::{Vendor, VendorHandles};
@@ -49,6 +48,14 @@ macro_rules! call {
     };
 }
 use call;
+
+/// Like `call!`, for a function that writes its result through its first parameter, which is left out.
+macro_rules! get {
+    ($function:ident($($argument:expr),*)) => {
+        $crate::backend::cuda::driver::output(|it| call!($function(it $(, $argument)*)))
+    };
+}
+use get;
 
 fn check(function: &str, status: c_int) -> Result<()> {
     let kind = match status {
@@ -81,8 +88,23 @@ unsafe fn output<T>(call: impl FnOnce(*mut T) -> Result<()>) -> Result<T> {
     Ok(unsafe { value.assume_init() })
 }
 
+/// Values that are made once for each key. Making one blocks all other callers.
+pub(crate) struct Memo<K, V>(Mutex<BTreeMap<K, V>>);
+
+impl<K: Ord, V: Copy> Memo<K, V> {
+    pub const fn new() -> Self {
+        Self(Mutex::new(BTreeMap::new()))
+    }
+
+    pub fn get(&self, key: K, make: impl FnOnce() -> Result<V>) -> Result<V> {
+        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let value = known.get(&key).copied().map_or_else(make, Ok)?;
+        Ok(*known.entry(key).or_insert(value))
+    }
+}
+
 /// A handle of the driver's, which can be shared among threads.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Raw<T>(pub T);
 
 // SAFETY: the driver's objects may be used from any thread.

@@ -2,7 +2,7 @@
 
 use std::ffi::{CString, c_int};
 
-use super::{Gpu, Raw, call, launch_lock, output, sys};
+use super::{Gpu, Raw, call, get, launch_lock, sys};
 use crate::error::Result;
 
 /// Compiled code on a GPU.
@@ -43,24 +43,25 @@ impl Module {
         let image = image.as_ptr().cast();
         let _launches = launch_lock();
         // SAFETY: the caller's contract, and the call writes the module.
-        let raw = gpu.run(|| unsafe { output(|module| call!(cuModuleLoadData(module, image))) })?;
+        let raw = gpu.run(|| unsafe { get!(cuModuleLoadData(image)) })?;
         get_functions(&Self { gpu, raw: Raw(raw) }).inspect_err(|_| {
             // SAFETY: none of its functions has been handed out.
             _ = gpu.run(|| unsafe { call!(cuModuleUnload(raw)) });
         })
     }
 
-    /// This does now what the driver would put off until the function's first launch, and would
-    /// then wait for running kernels to do: it loads the code, and makes the stacks large enough.
+    /// Also loads the code and makes the stacks large enough. The driver would put that off until the
+    /// first launch, and then wait for running kernels.
     pub fn function(&self, name: &str) -> Result<Function> {
-        let (gpu, name) = (self.gpu, CString::new(name).unwrap_or_default());
-        // SAFETY: the module is loaded, and each call of `output` writes its result.
+        let gpu = self.gpu;
+        let name = CString::new(name).unwrap_or_default();
+        // SAFETY: the module is loaded, and each `get!` writes its result.
         let raw = gpu.run(|| unsafe {
-            let raw = output(|it| call!(cuModuleGetFunction(it, self.raw.0, name.as_ptr())))?;
-            let (local, stack) =
-                (sys::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, sys::CU_LIMIT_STACK_SIZE);
-            let needed = output(|bytes| call!(cuFuncGetAttribute(bytes, local, raw)))? as usize;
-            if needed > output(|bytes| call!(cuCtxGetLimit(bytes, stack)))? {
+            let raw = get!(cuModuleGetFunction(self.raw.0, name.as_ptr()))?;
+            let stack = sys::CU_LIMIT_STACK_SIZE;
+            let local = sys::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES;
+            let needed = get!(cuFuncGetAttribute(local, raw))? as usize;
+            if needed > get!(cuCtxGetLimit(stack))? {
                 call!(cuCtxSetLimit(stack, needed))?;
             }
             Ok(raw)
@@ -86,14 +87,7 @@ impl Function {
         let (kernel, threads) = (self.raw.0, threads as c_int);
         // SAFETY: the call writes the count.
         let blocks = self.gpu.run(|| unsafe {
-            output(|it| {
-                call!(cuOccupancyMaxActiveBlocksPerMultiprocessor(
-                    it,
-                    kernel,
-                    threads,
-                    shared_bytes
-                ))
-            })
+            get!(cuOccupancyMaxActiveBlocksPerMultiprocessor(kernel, threads, shared_bytes))
         })?;
         Ok(blocks as usize * self.gpu.multiprocessors)
     }

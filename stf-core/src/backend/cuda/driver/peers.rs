@@ -1,17 +1,15 @@
 //! Direct access between two GPUs: turning it on, and testing that it works.
 
-use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::fmt;
-use std::sync::LazyLock;
+
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{
-    Event, Gpu, Pinned, Relay, ServiceKernels, Stream, call, check, driver, launch_lock, output,
+    Event, Gpu, Memo, Pinned, Relay, ServiceKernels, Stream, call, check, driver, get, launch_lock,
     sys,
 };
 use crate::error::{Result, bail};
-use crate::sync::Mutex;
 
 /// What kernels on each of two GPUs can do with the other's memory. With none, the driver passes
 /// copies between them through the host.
@@ -37,7 +35,7 @@ impl fmt::Display for Link {
 
 /// The first call for a pair opens each one's pool to the other, as far as that works.
 pub(crate) fn link(one: &'static Gpu, other: &'static Gpu) -> Result<Link> {
-    static KNOWN: LazyLock<Mutex<BTreeMap<[usize; 2], Link>>> = LazyLock::new(Mutex::default);
+    static KNOWN: Memo<[usize; 2], Link> = Memo::new();
     if one.ordinal == other.ordinal {
         return Ok(Link::Atomics);
     }
@@ -46,13 +44,8 @@ pub(crate) fn link(one: &'static Gpu, other: &'static Gpu) -> Result<Link> {
         return Ok(if is_linked { Link::Atomics } else { Link::None });
     }
     let (one, other) = if one.ordinal < other.ordinal { (one, other) } else { (other, one) };
-    let pair = [one.ordinal, other.ordinal];
-    let mut known = KNOWN.lock();
-    if let Some(&link) = known.get(&pair) {
-        return Ok(link);
-    }
-    let link = connect([Access { user: one, owner: other }, Access { user: other, owner: one }])?;
-    Ok(*known.entry(pair).or_insert(link))
+    let both_ways = [Access { user: one, owner: other }, Access { user: other, owner: one }];
+    KNOWN.get([one.ordinal, other.ordinal], || connect(both_ways))
 }
 
 fn connect(both_ways: [Access; 2]) -> Result<Link> {
@@ -101,10 +94,10 @@ impl Access {
         let atomics = sys::CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED;
         // SAFETY: each call writes its answer.
         unsafe {
-            if output(|can| call!(cuDeviceCanAccessPeer(can, from, to)))? == 0 {
+            if get!(cuDeviceCanAccessPeer(from, to))? == 0 {
                 return Ok(Link::None);
             }
-            let has_atomics = output(|has| call!(cuDeviceGetP2PAttribute(has, atomics, from, to)))?;
+            let has_atomics = get!(cuDeviceGetP2PAttribute(atomics, from, to))?;
             Ok(if has_atomics != 0 { Link::Atomics } else { Link::LoadsAndStores })
         }
     }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 use std::{fmt, ptr};
 
-use super::{Function, Gpu, Raw, call, check, driver, output, sys};
+use super::{Function, Gpu, Raw, call, check, driver, get, sys};
 use crate::error::Result;
 use crate::sync::Spin;
 
@@ -18,7 +18,7 @@ const BRIEF_POLLING: Duration = Duration::from_micros(200);
 const LONG_POLLING: Duration = Duration::from_millis(20);
 
 pub(crate) struct Event {
-    gpu: &'static Gpu,
+    pub gpu: &'static Gpu,
     raw: Raw<sys::CUevent>,
 }
 
@@ -28,23 +28,17 @@ impl Event {
         Self::with_flags(gpu, sys::CU_EVENT_DISABLE_TIMING | sys::CU_EVENT_BLOCKING_SYNC)
     }
 
-    pub fn timed(gpu: &'static Gpu) -> Result<Self> {
-        Self::with_flags(gpu, 0)
-    }
-
     /// Both events are timed and complete, and of one GPU. The result is negative if `other` came later.
     /// The driver gives only 24 bits, so events that are a minute apart are known to 4 microseconds.
     pub fn seconds_since(&self, other: &Self) -> Result<f64> {
+        let (start, end) = (other.raw.0, self.raw.0);
         // SAFETY: both are alive, and the call writes the time.
-        let milliseconds = self.gpu.run(|| unsafe {
-            output(|time| call!(cuEventElapsedTime(time, other.raw.0, self.raw.0)))
-        })?;
-        Ok(f64::from(milliseconds) / 1e3)
+        Ok(f64::from(self.gpu.run(|| unsafe { get!(cuEventElapsedTime(start, end)) })?) / 1e3)
     }
 
     fn with_flags(gpu: &'static Gpu, flags: u32) -> Result<Self> {
         // SAFETY: the call writes the event.
-        let raw = gpu.run(|| unsafe { output(|event| call!(cuEventCreate(event, flags))) })?;
+        let raw = gpu.run(|| unsafe { get!(cuEventCreate(flags)) })?;
         Ok(Self { gpu, raw: Raw(raw) })
     }
 
@@ -136,7 +130,7 @@ impl Stream {
     pub fn new(gpu: &'static Gpu) -> Result<Self> {
         let flags = sys::CU_STREAM_NON_BLOCKING;
         // SAFETY: the call writes the stream.
-        let raw = gpu.run(|| unsafe { output(|stream| call!(cuStreamCreate(stream, flags))) })?;
+        let raw = gpu.run(|| unsafe { get!(cuStreamCreate(flags)) })?;
         Ok(Self { gpu, raw: Raw(raw) })
     }
 
@@ -158,6 +152,16 @@ impl Stream {
         self.gpu.run(|| unsafe { call!(cuStreamWaitEvent(self.raw.0, event.raw.0, 0)) })
     }
 
+    /// A new event at the end of the stream.
+    pub fn end(&self) -> Result<Event> {
+        Event::new(self.gpu).and_then(|event| self.record(&event).map(|()| event))
+    }
+
+    /// Like `end`, and the event takes the time.
+    pub fn timed_end(&self) -> Result<Event> {
+        Event::with_flags(self.gpu, 0).and_then(|event| self.record(&event).map(|()| event))
+    }
+
     /// Blocks until the stream is idle, by way of `event`.
     pub fn synchronize(&self, event: &Event) -> Result<()> {
         self.record(event).and_then(|()| event.synchronize())
@@ -171,8 +175,7 @@ impl Stream {
         }
         let (pool, stream) = (self.gpu.pool.0, self.raw.0);
         // SAFETY: the call writes the address.
-        self.gpu
-            .run(|| unsafe { output(|at| call!(cuMemAllocFromPoolAsync(at, bytes, pool, stream))) })
+        self.gpu.run(|| unsafe { get!(cuMemAllocFromPoolAsync(bytes, pool, stream)) })
     }
 
     /// # Safety

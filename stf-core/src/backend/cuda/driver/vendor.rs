@@ -116,20 +116,16 @@ impl Vendor {
         if status == 0 {
             return Ok(());
         }
-        let (kind, advice) = match gpu.memory()?.0 < gpu.headroom() {
-            true => (ErrorKind::Resources, "the GPU's memory is full".to_owned()),
-            false => {
-                let (path, driver) = (self.path()?.display(), driver_version()?);
-                (
-                    ErrorKind::Device,
-                    format!("check that {path} is for CUDA {} or earlier", driver.major),
-                )
-            }
+        let (kind, advice) = if gpu.memory()?.0 < gpu.headroom() {
+            (ErrorKind::Resources, "the GPU's memory is full".to_owned())
+        } else {
+            let path = self.path()?.display();
+            let major = driver_version()?.major;
+            (ErrorKind::Device, format!("check that {path} is for CUDA {major} or earlier"))
         };
-        Err(Error::new(
-            kind,
-            format!("{} failed in {function} with status {status}: {advice}", self.product()),
-        ))
+        let product = self.product();
+        let message = format!("{product} failed in {function} with status {status}: {advice}");
+        Err(Error::new(kind, message))
     }
 }
 

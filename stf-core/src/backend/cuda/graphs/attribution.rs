@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::layout::{Kernels, Layout, count};
+use super::layout::{Kernels, Layout, flatten};
 use crate::backend::cuda::codegen::Report;
 use crate::backend::cuda::driver::MOST_FAULTS;
 use crate::backend::cuda::memory::Verdict;
@@ -78,9 +78,8 @@ impl TaskGroup for IssuedGraph {
             let record = report.abort as usize / 2;
             attribution.faults.insert(record, report);
             if report.abort % 2 == 1 {
-                let message =
-                    format!("more than {MOST_FAULTS} tasks of one CUDA graph have failed");
-                attribution.unknown = Some((record + 1, Error::new(ErrorKind::Resources, message)));
+                let text = format!("more than {MOST_FAULTS} tasks of one CUDA graph have failed");
+                attribution.unknown = Some((record + 1, Error::new(ErrorKind::Resources, text)));
             }
         }
         let is_clean = attribution.faults.is_empty() && attribution.unknown.is_none();
@@ -105,7 +104,7 @@ impl Attribution<'_> {
             if let Kind::Loop(_, body) = &item.kind
                 && self.faults.contains_key(&record)
             {
-                self.record += count(body);
+                self.record += flatten(body).len();
                 continue;
             }
             let mut inputs = item.uses.iter().filter(|it| it.mode.reads());
@@ -120,7 +119,7 @@ impl Attribution<'_> {
                 }
                 Kind::Loop(_, body) => {
                     match poisoned {
-                        Some(_) => self.record += count(body),
+                        Some(_) => self.record += flatten(body).len(),
                         None => self.examine(body),
                     }
                     poisoned

@@ -2,10 +2,10 @@
 
 use smallvec::SmallVec;
 
-use super::layout::{Kernels, Layout, WORKSPACES, count, walk};
+use super::layout::{Kernels, Layout, WORKSPACES, flatten, plans};
 use crate::backend::cuda::codegen::Report;
 use crate::backend::cuda::driver::{
-    Body, Dimensions, ExecutableGraph, Gpu, KernelNode, Launch, Node, Relay, ServiceKernels, Wipe,
+    Cursor, Dimensions, ExecutableGraph, Gpu, KernelNode, Launch, Relay, ServiceKernels,
 };
 use crate::backend::cuda::launch::{BARRIER_BYTES, LaunchPlan, TaskHeader, Words};
 use crate::backend::cuda::streams::Workspace;
@@ -32,6 +32,7 @@ type Places = SmallVec<[(usize, usize); 4]>;
 struct Patch {
     node: KernelNode,
     places: Places,
+    is_in_loop: bool,
 }
 
 pub(super) struct Instantiated {
@@ -40,12 +41,6 @@ pub(super) struct Instantiated {
     pub writers: Vec<u64>,
     addresses: Vec<u64>,
     patches: Vec<Patch>,
-}
-
-/// Where an item reports its fault, and the stamp that it leaves then.
-struct Record {
-    address: u64,
-    serial: u64,
 }
 
 struct Builder<'a> {
@@ -87,9 +82,9 @@ impl Instantiated {
             patches: Vec::new(),
         };
         let mut graph = ExecutableGraph::new(gpu)?;
-        builder.sequence(graph.body(), &layout.items)?;
-        let Builder { writers, patches, .. } = builder;
+        builder.sequence(&mut graph.cursor(), &layout.items)?;
         graph.instantiate()?;
+        let Builder { writers, patches, .. } = builder;
         Ok(Self { graph, writers, addresses: addresses.to_vec(), patches })
     }
 
@@ -99,14 +94,14 @@ impl Instantiated {
             return Ok(());
         }
         let mut needs_refresh = false;
-        for Patch { node, places } in &mut self.patches {
+        for Patch { node, places, is_in_loop } in &mut self.patches {
             if places.iter().any(|&(_, at)| addresses[at] != self.addresses[at]) {
                 let words = &mut node.launch.words;
                 let end = words.len();
                 places.iter().for_each(|&(back, at)| words[end - back] = addresses[at]);
                 // SAFETY: the node is this graph's, and has as many words as before.
-                unsafe { self.graph.update(node) }?;
-                needs_refresh |= node.is_in_loop;
+                unsafe { self.graph.update(node, *is_in_loop) }?;
+                needs_refresh |= *is_in_loop;
             }
         }
         self.addresses.copy_from_slice(addresses);
@@ -114,39 +109,32 @@ impl Instantiated {
     }
 }
 
-impl<'a> Builder<'a> {
+impl Builder<'_> {
     fn stamp(&self, slot: u32) -> u64 {
         self.memory + self.layout.stamp(slot as usize)
     }
 
-    fn launch(
-        &mut self,
-        body: Body<'a>,
-        after: &[Node<'a>],
-        launch: Launch,
-        places: Places,
-    ) -> Result<Node<'a>> {
-        // SAFETY: each caller has encoded the words for the kernel that it launches.
-        let node = unsafe { body.launch(after, &launch) }?;
-        if !places.is_empty() {
-            self.patches
-                .push(Patch { node: KernelNode::new(node, launch, self.loops > 0), places });
-        }
-        Ok(node)
+    /// The address of the record of the item with that serial number.
+    fn record(&self, serial: u64) -> u64 {
+        self.memory + self.layout.record(serial as usize - 2)
     }
 
-    /// Returns the nodes that nothing follows.
-    fn sequence(&mut self, body: Body<'a>, items: &Kernels) -> Result<Vec<Node<'a>>> {
+    fn launch(&mut self, at: &mut Cursor<'_>, launch: Launch, places: Places) -> Result<()> {
+        // SAFETY: each caller has encoded the words for the kernel that it launches.
+        let node = unsafe { at.launch(launch) }?;
+        let is_in_loop = self.loops > 0;
+        self.patches.extend((!places.is_empty()).then_some(Patch { node, places, is_in_loop }));
+        Ok(())
+    }
+
+    /// Fills an empty body, and leaves the cursor after the nodes that nothing follows.
+    fn sequence(&mut self, at: &mut Cursor<'_>, items: &Kernels) -> Result<()> {
         // Tasks take turns with a workspace or the barriers as if those were data.
         let (mut uses, mut workspaces) = (Vec::<Uses>::new(), Vec::new());
         for item in items {
-            let (mut needs_workspace, mut needs_barriers) = (false, false);
-            walk(std::slice::from_ref(item), &mut |item| {
-                if let Kind::Task(plan) = &item.kind {
-                    needs_workspace |= plan.workspace_bytes > 0;
-                    needs_barriers |= plan.is_cooperative();
-                }
-            });
+            let inside = || plans(std::slice::from_ref(item));
+            let needs_workspace = inside().any(|it| it.workspace_bytes > 0);
+            let needs_barriers = inside().any(LaunchPlan::is_cooperative);
             self.workspaces += u64::from(needs_workspace);
             let own = self.workspaces % WORKSPACES;
             let is_needed = |resource: &u64| match item.kind {
@@ -160,48 +148,51 @@ impl<'a> Builder<'a> {
             uses.push(item.uses.iter().copied().chain(resources).collect());
             workspaces.push(own);
         }
-        let (mut ends, mut is_followed) = (Vec::new(), vec![false; items.len()]);
+        let mut ends = Vec::new();
+        let mut is_followed = vec![false; items.len()];
         let earlier = predecessors(uses.iter().map(|uses| &uses[..]));
         for ((item, earlier), workspace) in items.iter().zip(earlier).zip(workspaces) {
-            earlier.iter().for_each(|&at| is_followed[at as usize] = true);
-            let after: Vec<_> = earlier.iter().map(|&at| ends[at as usize]).collect();
-            let record = self.memory + self.layout.record(self.records);
+            earlier.iter().for_each(|&it| is_followed[it as usize] = true);
+            at.after = earlier.iter().map(|&it| ends[it as usize]).collect();
             let serial = self.records as u64 + 2;
             self.records += 1;
-            let own = Record { address: record, serial };
+
             let may_be_poisoned = |it: &Use| it.mode.reads() && self.writers[it.slot as usize] != 0;
+            let has_suspect_input = item.uses.iter().any(may_be_poisoned);
             let may_fail = match &item.kind {
-                Kind::Task(plan) => plan.may_fail || item.uses.iter().any(may_be_poisoned),
-                Kind::Loop(..) => self.may_fail,
-            };
-            ends.push(match &item.kind {
-                Kind::Task(plan) => self.task(body, after, plan, &item.uses, own, workspace)?,
-                Kind::Loop(turns, items) => {
-                    self.repeat(body, after, *turns, items, &item.uses, own)?
+                Kind::Task(plan) => {
+                    self.task(at, plan, &item.uses, serial, workspace)?;
+                    plan.may_fail || has_suspect_input
                 }
-            });
+                Kind::Loop(turns, items) => {
+                    self.repeat(at, *turns, items, &item.uses, serial)?;
+                    self.may_fail
+                }
+            };
+            ends.push(at.after[0]);
             for written in item.uses.iter().filter(|it| it.mode.writes()) {
                 self.writers[written.slot as usize] = if may_fail { serial } else { 0 };
             }
         }
-        Ok(ends.into_iter().zip(is_followed).filter(|it| !it.1).map(|it| it.0).collect())
+        at.after = ends.into_iter().zip(is_followed).filter(|it| !it.1).map(|it| it.0).collect();
+        Ok(())
     }
 
     fn task(
         &mut self,
-        body: Body<'a>,
-        mut after: Vec<Node<'a>>,
+        at: &mut Cursor<'_>,
         plan: &LaunchPlan,
         uses: &[Use],
-        Record { address: record, serial }: Record,
+        serial: u64,
         workspace: u64,
-    ) -> Result<Node<'a>> {
-        after = self.wipe(body, after, uses)?;
+    ) -> Result<()> {
+        self.wipe(at, uses)?;
+        let record = self.record(serial);
         // A task with no wide barrier touches only the end of its `Control`.
         let mut control = record + size_of::<Report>() as u64 - BARRIER_BYTES as u64;
         if plan.is_cooperative() {
             control = self.memory;
-            after = vec![body.zero(&after, control, BARRIER_BYTES)?];
+            at.zero(control, BARRIER_BYTES)?;
         }
         let own = Workspace { control, scratch: self.memory + self.layout.workspace(workspace) };
         let header = TaskHeader::on_one_device(serial, record, own);
@@ -215,64 +206,47 @@ impl<'a> Builder<'a> {
         let mut words = Words::new();
         plan.encode(part, header, stamp, |at| self.addresses[position(at)], &mut words);
         let places: Places = plan.address_words().map(|(back, at)| (back, position(at))).collect();
-        for (function, dimensions) in
-            [(part.loaded.run, part.dimensions)].into_iter().chain(plan.finish())
-        {
-            let launch = Launch { function, dimensions, words: words.to_vec() };
-            after = vec![self.launch(body, &after, launch, places.clone())?];
+        let run = (part.loaded.run, part.dimensions);
+        for (function, dimensions) in [run].into_iter().chain(plan.finish()) {
+            self.launch(
+                at,
+                Launch { function, dimensions, words: words[..].into() },
+                places.clone(),
+            )?;
         }
-        Ok(after[0])
+        Ok(())
     }
 
-    fn relay(
-        &mut self,
-        body: Body<'a>,
-        mut after: Vec<Node<'a>>,
-        relays: &[Relay],
-    ) -> Result<Vec<Node<'a>>> {
-        for words in Relay::launches(relays) {
-            let launch =
-                Launch { function: self.service.relay, dimensions: Dimensions::ONE_WARP, words };
-            after = vec![self.launch(body, &after, launch, Places::new())?];
-        }
-        Ok(after)
+    fn relay(&mut self, at: &mut Cursor<'_>, relays: &[Relay]) -> Result<()> {
+        self.service.relay_launches(relays).try_for_each(|it| self.launch(at, it, Places::new()))
     }
 
     /// Clears what each `write()` among `uses` would keep of a failed task's results.
-    fn wipe(
-        &mut self,
-        body: Body<'a>,
-        mut after: Vec<Node<'a>>,
-        uses: &[Use],
-    ) -> Result<Vec<Node<'a>>> {
+    fn wipe(&mut self, at: &mut Cursor<'_>, uses: &[Use]) -> Result<()> {
         for &Use { slot, mode } in uses {
-            let at = slot as usize;
-            if mode == Mode::Write && self.writers[at] != 0 {
-                let wipe = Wipe {
-                    stamp: self.stamp(slot),
-                    failed: self.writers[at],
-                    bytes: self.accesses[at].datum.bytes(),
-                    address: self.addresses[at],
-                };
-                let (function, words) = (self.service.wipe, wipe.words().into());
-                let launch = Launch { function, dimensions: Wipe::DIMENSIONS, words };
-                after = vec![self.launch(body, &after, launch, Places::from_slice(&[(1, at)]))?];
+            let datum = slot as usize;
+            let failed = self.writers[datum];
+            if mode == Mode::Write && failed != 0 {
+                let bytes = self.accesses[datum].datum.bytes();
+                let wipe =
+                    self.service.wipe(self.stamp(slot), failed, bytes, self.addresses[datum]);
+                self.launch(at, wipe, Places::from_slice(&[(1, datum)]))?;
             }
         }
-        Ok(after)
+        Ok(())
     }
 
     /// From outside, a loop is one task: it is skipped if an input has failed, and a failure inside
     /// it stamps all that it writes. One that makes no turn leaves its data as it was, poisoned or not.
     fn repeat(
         &mut self,
-        body: Body<'a>,
-        after: Vec<Node<'a>>,
+        at: &mut Cursor<'_>,
         turns: Turns,
         items: &Kernels,
         uses: &[Use],
-        Record { address: record, serial }: Record,
-    ) -> Result<Node<'a>> {
+        serial: u64,
+    ) -> Result<()> {
+        let record = self.record(serial);
         let outside: Vec<_> = uses.iter().map(|it| self.writers[it.slot as usize]).collect();
         let suspect = || uses.iter().zip(&outside).filter(|(_, failed)| **failed != 0);
         let inputs = suspect().filter(|(it, _)| it.mode.fetches()).map(|(it, &failed)| {
@@ -283,11 +257,11 @@ impl<'a> Builder<'a> {
             };
             Relay { from: self.stamp(it.slot), failed, to: record + flag, stamp: 1 }
         });
-        let after = self.relay(body, after, &Vec::from_iter(inputs))?;
+        self.relay(at, &Vec::from_iter(inputs))?;
         // Stamps are not cleared between turns, so this is done once, before them.
-        let after = self.wipe(body, after, &summarise(items.iter().map(|item| &item.uses[..])))?;
+        self.wipe(at, &summarise(items.iter().map(|item| &item.uses[..])))?;
 
-        let handle = body.condition()?;
+        let handle = at.condition()?;
         let (ending, places) = match turns {
             Turns::Count(count) => ([count, 0, 0], Places::new()),
             Turns::While { slot, bytes } => {
@@ -297,22 +271,22 @@ impl<'a> Builder<'a> {
         };
         let function = self.service.decide.expect("loops are fused only where there are any");
         let decide = |is_first: bool| {
-            let words =
-                [&[handle, is_first.into(), record, count(items) as u64], &ending[..]].concat();
+            let start = [handle, is_first.into(), record, flatten(items).len() as u64];
+            let words = start.into_iter().chain(ending).collect();
             Launch { function, dimensions: Dimensions::ONE_WARP, words }
         };
-        let first = self.launch(body, &after, decide(true), places.clone())?;
-        let (node, inside) = body.repeat_while(&[first], handle)?;
+        self.launch(at, decide(true), places.clone())?;
+        let mut inside = at.repeat_while(handle)?;
 
         uses.iter().for_each(|it| self.writers[it.slot as usize] = 0);
         self.loops += 1;
-        let ends = self.sequence(inside, items)?;
-        self.launch(inside, &ends, decide(false), places)?;
+        self.sequence(&mut inside, items)?;
+        self.launch(&mut inside, decide(false), places)?;
         self.loops -= 1;
         uses.iter().zip(&outside).for_each(|(it, &writer)| self.writers[it.slot as usize] = writer);
 
         if !self.may_fail {
-            return Ok(node);
+            return Ok(());
         }
 
         // An earlier failure's stamp becomes the loop's own if there has been no turn, and else goes.
@@ -325,7 +299,7 @@ impl<'a> Builder<'a> {
                 outputs.push(Relay { from: to, failed: earlier, to, stamp: serial });
             }
         }
-        let after = self.relay(body, vec![node], &clears)?;
-        Ok(self.relay(body, after, &outputs)?[0])
+        self.relay(at, &clears)?;
+        self.relay(at, &outputs)
     }
 }

@@ -27,20 +27,24 @@ pub(super) struct Layout {
     workspace_bytes: u64,
 }
 
-/// Items inside loops included, each before those inside it.
-pub(super) fn walk<'a>(items: &'a Kernels, visit: &mut impl FnMut(&'a Item<Arc<LaunchPlan>>)) {
+/// The items at all depths, each before those inside it.
+pub(super) fn flatten(items: &Kernels) -> Vec<&Item<Arc<LaunchPlan>>> {
+    let mut all = Vec::new();
     for item in items {
-        visit(item);
+        all.push(item);
         if let Kind::Loop(_, body) = &item.kind {
-            walk(body, visit);
+            all.extend(flatten(body));
         }
     }
+    all
 }
 
-pub(super) fn count(items: &Kernels) -> usize {
-    let mut count = 0;
-    walk(items, &mut |_| count += 1);
-    count
+/// The kernels at all depths.
+pub(super) fn plans(items: &Kernels) -> impl Iterator<Item = &LaunchPlan> {
+    flatten(items).into_iter().filter_map(|item| match &item.kind {
+        Kind::Task(plan) => Some(&**plan),
+        Kind::Loop(..) => None,
+    })
 }
 
 fn renumber(items: &mut Kernels, positions: &HashMap<u32, u32>) {
@@ -58,20 +62,14 @@ fn renumber(items: &mut Kernels, positions: &HashMap<u32, u32>) {
 impl Layout {
     pub fn new(mut items: Box<Kernels>, uses: &[Use]) -> Self {
         renumber(&mut items, &uses.iter().map(|it| it.slot).zip(0..).collect());
-        let (mut workspace_bytes, mut is_cooperative) = (0, false);
-        let (mut has_loops, mut may_fail) = (false, false);
-        walk(&items, &mut |item| match &item.kind {
-            Kind::Task(plan) => {
-                workspace_bytes = plan.workspace_bytes.max(workspace_bytes);
-                is_cooperative |= plan.is_cooperative();
-                may_fail |= plan.may_fail;
-            }
-            Kind::Loop(..) => has_loops = true,
-        });
+        let workspace_bytes = plans(&items).map(|it| it.workspace_bytes).max().unwrap_or(0);
+        let is_cooperative = plans(&items).any(LaunchPlan::is_cooperative);
+        let may_fail = plans(&items).any(|it| it.may_fail);
+        let has_loops = items.iter().any(|it| matches!(it.kind, Kind::Loop(..)));
         // More than any GPU has, and small enough to reckon with.
         let workspace_bytes = workspace_bytes.min(1 << 56).next_multiple_of(256) as u64;
         let data = uses.len();
-        let records = count(&items);
+        let records = flatten(&items).len();
         Self { items, data, records, is_cooperative, has_loops, may_fail, workspace_bytes }
     }
 

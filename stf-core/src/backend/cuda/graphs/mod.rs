@@ -16,9 +16,9 @@ use std::sync::Arc;
 
 use self::attribution::{IssuedGraph, Operand};
 use self::build::{Instantiated, OUTSIDE, OUTSIDE_IN_PART};
-use self::layout::{Layout, WORKSPACES, walk};
+use self::layout::{Layout, WORKSPACES, flatten};
 use super::driver::{
-    Dimensions, MOST_FAULTS, Relay, ServiceKernels, end_group_on, follow_last_group, launch_lock,
+    MOST_FAULTS, Relay, ServiceKernels, end_group_on, follow_last_group, launch_lock,
 };
 use super::launch::{Acquired, LaunchPlan, TaskData};
 use super::memory::{Cache, Engine, Verdict};
@@ -68,11 +68,8 @@ impl Graph {
     }
 
     pub fn tasks(&self) -> Vec<usize> {
-        let mut tasks = Vec::new();
-        walk(&self.layout.items, &mut |item| {
-            tasks.extend(matches!(item.kind, Kind::Task(_)).then_some(item.tasks.start));
-        });
-        tasks
+        let items = flatten(&self.layout.items).into_iter();
+        items.filter(|it| matches!(it.kind, Kind::Task(_))).map(|it| it.tasks.start).collect()
     }
 
     /// # Safety
@@ -104,10 +101,8 @@ impl Graph {
             self.prepare(data, &acquired, may_fail)
         })?;
         let mut resources = self.resources.lock();
-        let Resources { memory, last_use, built, .. } =
-            resources.as_mut().expect("the guard keeps the graph");
-        let built =
-            built[usize::from(may_fail)].as_ref().expect("the graph has just been prepared");
+        let Resources { memory, last_use, built, .. } = resources.as_mut().expect("it is guarded");
+        let built = built[usize::from(may_fail)].as_ref().expect("it has just been prepared");
         acquired.after.push(*last_use);
 
         let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
@@ -116,12 +111,8 @@ impl Graph {
             // The word that stays 0 stands in for the stamp of an input that is known to be poisoned.
             let from = if operand.input.is_ok() { outer } else { *memory + layout.zero() };
             let stamp = if operand.keeps_contents { OUTSIDE_IN_PART } else { OUTSIDE };
-            inputs.extend(operand.failure_stamp().map(|failed| Relay {
-                from,
-                failed,
-                to: inner,
-                stamp,
-            }));
+            let relay = |failed| Relay { from, failed, to: inner, stamp };
+            inputs.extend(operand.failure_stamp().map(relay));
             match (&operand.output, built.writers[at]) {
                 (None, _) => {}
                 (Some(verdict), 0) => verdict.rule_out_failure(),
@@ -145,8 +136,8 @@ impl Graph {
         *last_use = end;
         let writers: Vec<_> = operands.iter().map(|it| it.output.clone()).collect();
         writers.iter().flatten().for_each(|writer| writer.set_end(end));
-        let work =
-            Work::Group(Box::new(IssuedGraph { layout: Arc::clone(&self.layout), operands }));
+        let layout = Arc::clone(&self.layout);
+        let work = Work::Group(Box::new(IssuedGraph { layout, operands }));
         state.in_flight.add(end, Issued { completion: Arc::clone(&verdict) as _, reports, work });
         drop(state);
         let writer = |at: usize| writers[at].as_ref().unwrap_or(&verdict);
@@ -173,8 +164,9 @@ impl Graph {
                 let (memory, last_use) =
                     engine.allocate(acquired.stream, bytes, &"a plan's scratch memory")?;
                 engine.evictables.add_cache(Arc::clone(&self.resources) as _);
+                let engine = Arc::clone(engine);
                 resources.insert(Resources {
-                    engine: Arc::clone(engine),
+                    engine,
                     device,
                     memory,
                     last_use,
@@ -183,8 +175,7 @@ impl Graph {
             }
         };
         let built = &mut built[usize::from(may_fail)];
-        let addresses: Vec<_> =
-            acquired.instances.iter().map(|instance| instance.address).collect();
+        let addresses: Vec<_> = acquired.instances.iter().map(|it| it.address).collect();
         // The driver may refuse any update of a graph, and then a new one is made.
         built.take_if(|old| old.point_at(&addresses).is_err());
         if built.is_none() {
@@ -193,7 +184,7 @@ impl Graph {
             match engine.allocate_in_driver(device, build) {
                 Ok(new) => *built = Some(new),
                 Err(error) => {
-                    // Otherwise eviction would free it, and take that for progress, at each attempt.
+                    // Otherwise eviction would free them, and take that for progress, at each attempt.
                     *resources = None;
                     return Err(error);
                 }
@@ -225,12 +216,8 @@ impl Graph {
             built.graph.launch(stream)?;
             service.relay(stream, outputs)?;
             if !reports.is_empty() {
-                let words = ServiceKernels::collect_words(
-                    memory + layout.record(0),
-                    layout.records,
-                    reports,
-                );
-                stream.launch(service.collect, Dimensions::ONE_WARP, &words)?;
+                let records = memory + layout.record(0);
+                service.collect(records, layout.records, reports).enqueue(stream)?;
             }
         }
         if layout.is_cooperative {

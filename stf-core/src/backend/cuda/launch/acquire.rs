@@ -6,7 +6,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use crate::backend::cuda::memory::{Engine, InstanceRef, InstanceTable, Request, Verdict};
-use crate::backend::cuda::streams::{Completion, StreamId, SyncPoint, SyncPoints};
+use crate::backend::cuda::streams::{Completion, ServiceStream, StreamId, SyncPoint, SyncPoints};
 use crate::data::{Access, DatumRef, Mode};
 use crate::error::Result;
 
@@ -66,8 +66,10 @@ impl TaskData<'_> {
         *scratch_bytes = state.compute[*stream].scratch_bytes;
         drop(state);
         for (at, instance) in instances.iter_mut().enumerate().filter(|it| it.1.is_missing()) {
+            let request = request(at);
             let table = self.table(&self.accesses[at].datum);
-            *instance = table.allocate(request(at), *stream, ticket, after)?;
+            let remote = (request.device != device).then(|| ServiceStream::Copy.of(request.device));
+            *instance = table.allocate(request, remote.unwrap_or(*stream), ticket, after)?;
         }
         Ok(())
     }

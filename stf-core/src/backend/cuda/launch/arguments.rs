@@ -15,7 +15,7 @@ pub(crate) type Words = SmallVec<[u64; 128]>;
 
 /// What the caller has passed, with data known only by its position among the task's accesses.
 #[derive(Default)]
-pub(crate) struct Arguments {
+pub(super) struct Arguments {
     words: SmallVec<[u64; 16]>,
     /// The access of each leaf that is data, and then of each token.
     stamped: SmallVec<[Option<u32>; 8]>,
@@ -146,7 +146,7 @@ impl LaunchPlan {
 
         let start = words.len();
         words.extend_from_slice(&part.words);
-        if kernel.is_hierarchy() {
+        if kernel.is_hierarchy {
             words[start + SYSTEM_WORD] = system_barrier;
         }
         words.extend_from_slice(&self.arguments.words);

@@ -8,7 +8,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::acquire::{Acquired, Producers, TaskData};
-use crate::backend::cuda::driver::{Function, Wipe};
+use crate::backend::cuda::driver::ServiceKernels;
 use crate::backend::cuda::memory::InstanceRef;
 use crate::backend::cuda::streams::Streams;
 use crate::data::{Access, Mode, Replicas};
@@ -20,7 +20,7 @@ struct Clear {
     /// The stamp that the failure would leave.
     failed: u64,
     bytes: usize,
-    kernel: Function,
+    kernels: ServiceKernels,
 }
 
 /// The conditional clears that go before one task.
@@ -56,8 +56,8 @@ impl Clears {
         let mut clears = SmallVec::new();
         for (access, it) in accesses.iter().enumerate().filter(|_| engine.tasks_can_fault) {
             if let Some(failed) = stamp(access, it) {
-                let kernel = engine.service_kernels(device)?.wipe;
-                clears.push(Clear { access, failed, bytes: it.datum.bytes(), kernel });
+                let kernels = engine.service_kernels(device)?;
+                clears.push(Clear { access, failed, bytes: it.datum.bytes(), kernels });
             }
         }
         Ok(Self(clears))
@@ -67,12 +67,12 @@ impl Clears {
     ///
     /// It is the turn of the task, and `first` is what it has acquired on its first device.
     pub unsafe fn launch(&self, streams: &mut Streams, first: &mut Acquired) -> Result<()> {
-        for &Clear { access, failed, bytes, kernel } in &self.0 {
+        for &Clear { access, failed, bytes, kernels } in &self.0 {
             streams.follow(first.stream, &mut first.after)?;
             let InstanceRef { stamp, address, .. } = first.instances[access];
-            let words = Wipe { stamp, failed, bytes, address }.words();
+
             // SAFETY: only a task on one device has clears, so the instance holds all of the datum.
-            unsafe { streams[first.stream].launch(kernel, Wipe::DIMENSIONS, &words) }?;
+            unsafe { kernels.wipe(stamp, failed, bytes, address).enqueue(&streams[first.stream]) }?;
         }
         Ok(())
     }

@@ -3,14 +3,13 @@
 //! reach, so symmetric data is copied there and back.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::{iter, thread};
 
-use super::arguments::{TaskHeader, Words};
-use super::issue::CONTROL_BYTES;
 use super::lease::StreamLease;
-use super::plan::LaunchPlan;
+use super::{CONTROL_BYTES, LaunchPlan, TaskHeader, Words};
+
 use crate::backend::cuda::codegen::Report;
 use crate::backend::cuda::driver::{Pinned, extend_group_to, follow_last_group, launch_lock};
 use crate::backend::cuda::memory::Engine;
@@ -58,11 +57,6 @@ impl Drop for EpochMemory<'_> {
 impl EpochMemory<'_> {
     fn part(&self, at: usize) -> *mut u8 {
         self.pinned.start().wrapping_add(self.offsets[at])
-    }
-
-    /// The words from the start of a part on.
-    fn words(&self, at: usize) -> &[AtomicU64] {
-        &self.pinned.words()[self.offsets[at] / 8..]
     }
 }
 
@@ -123,7 +117,8 @@ impl EpochJob<'_> {
 
     /// The words of a `Link`. Its table has 0 for the windows of a rank that is not addressable.
     fn link(epoch: &Epoch) -> impl Iterator<Item = u64> {
-        let (terms, own) = (&epoch.endpoint.terms, epoch.own_windows());
+        let terms = &epoch.endpoint.terms;
+        let own = epoch.own_windows();
         let head: [_; LINK_WORDS] = [
             0,
             epoch.ring_address(),
@@ -135,10 +130,8 @@ impl EpochJob<'_> {
         ];
         let of_rank = move |rank| {
             let windows = epoch.windows_of(rank).unwrap_or_default().iter();
-            windows
-                .map(|it| it.start().expose_provenance() as u64)
-                .chain(iter::repeat(0))
-                .take(own.len())
+            let starts = windows.map(|it| it.start().expose_provenance() as u64);
+            starts.chain(iter::repeat(0)).take(own.len())
         };
         head.into_iter().chain((0..terms.ranks).flat_map(of_rank))
     }
@@ -147,8 +140,8 @@ impl EpochJob<'_> {
         let EpochMemory { lease, link_bytes, control, .. } = memory;
         let link = control + CONTROL_BYTES.next_multiple_of(ALIGNMENT) as u64;
         // The report comes first, and starts with its abort word.
-        let report = memory.words(0);
-        let staged = &memory.words(1)[..link_bytes / 8];
+        let report = memory.pinned.words();
+        let staged = &report[memory.offsets[1] / 8..][..link_bytes / 8];
         staged.iter().zip(Self::link(epoch)).for_each(|(word, value)| word.store(value, Relaxed));
 
         let mut others = lease.addresses.iter();

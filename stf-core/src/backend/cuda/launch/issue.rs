@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::acquire::{Acquired, Producers, TaskData};
-use super::arguments::{TaskHeader, Words};
+use super::acquire::Producers;
 use super::clear::Clears;
-use super::plan::LaunchPlan;
+use super::{Acquired, LaunchPlan, TaskData, TaskHeader, Words};
 use crate::backend::cuda::codegen::Reporter;
 use crate::backend::cuda::driver::{
     Dimensions, Function, GraphLoops, Link, end_group_on, follow_last_group, launch_lock,
@@ -45,7 +44,7 @@ impl LaunchPlan {
 
     /// Whether the other devices use the first one's workspace or barriers.
     fn uses_home(&self) -> bool {
-        self.reporter.kernel.is_hierarchy() || self.reporter.kernel.partial_bytes > 0
+        self.reporter.kernel.is_hierarchy || self.reporter.kernel.partial_bytes > 0
     }
 
     /// The kernel that merges the reductions, if there are any.
@@ -208,9 +207,8 @@ impl Job<'_> {
             // SAFETY: the caller's contract.
             unsafe { streams[*stream].launch(part.loaded.run, part.dimensions, words) }?;
             *has_launched = true;
-            let grid = part.dimensions;
-            streams
-                .note(|| Decision::Launch { lane: stream_name(*stream), grid: grid.to_string() });
+            let lane = || stream_name(*stream);
+            streams.note(|| Decision::Launch { lane: lane(), grid: part.dimensions.to_string() });
         }
         if cooperative.is_some() {
             end_group_on(parts.iter().map(|it| &streams[it.stream]))?;

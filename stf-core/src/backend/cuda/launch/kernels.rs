@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::{LazyLock, OnceLock};
 
 use crate::backend::cuda::codegen::{Translation, Variant};
-use crate::backend::cuda::driver::{Function, Gpu, Module};
+use crate::backend::cuda::driver::{Function, Gpu, Memo, Module};
 use crate::backend::cuda::memory::Engine;
 use crate::error::Result;
 use crate::ir::{Callee, Tracer, Type};
@@ -24,7 +24,7 @@ struct Slot {
 
 /// A kernel's C++ and its loaded variants, which live as long as the process.
 pub(crate) struct Translated {
-    pub(crate) translation: Translation,
+    pub(super) translation: Translation,
     /// By variant and GPU. Compiling does not hold this lock, so others can be launched meanwhile.
     slots: Mutex<BTreeMap<(Variant, usize), &'static Slot>>,
 }
@@ -34,7 +34,7 @@ pub(crate) struct LoadedKernel {
     /// The kernel that merges the reductions if there are any, or that inspects a scope of threads.
     pub second: Option<Function>,
     /// The occupancy, by a block's threads and bytes of shared memory.
-    resident_blocks: Mutex<BTreeMap<(usize, usize), usize>>,
+    occupancy: Memo<(usize, usize), usize>,
 }
 
 pub(super) fn translated<K: Kernel>() -> &'static Translated {
@@ -66,19 +66,12 @@ pub(super) fn translated_scope(
 /// The source for one device, with every check in it.
 pub(crate) fn source<K: Kernel>() -> String {
     let translation = &translated::<K>().translation;
-    let max_threads = if translation.is_hierarchy() { 1024 } else { super::plan::BLOCK_THREADS };
-    let variant = Variant {
-        several_devices: false,
-        known_indices_fit: false,
-        strides: true,
-        max_threads,
-        tokens: 0,
-    };
-    translation.source(variant)
+    let max_threads = if translation.is_hierarchy { 1024 } else { super::plan::BLOCK_THREADS };
+    translation.source(Variant { strides: true, max_threads, ..Variant::default() })
 }
 
 impl Translated {
-    pub(crate) fn load(
+    pub(super) fn load(
         &self,
         variant: Variant,
         engine: &Engine,
@@ -113,17 +106,12 @@ impl LoadedKernel {
                 run.allow_shared_memory(gpu.shared_bytes)?;
             }
             let second = second.map(function).transpose()?;
-            Ok(Self { run, second, resident_blocks: Mutex::default() })
+            Ok(Self { run, second, occupancy: Memo::new() })
         })
     }
 
     pub fn resident_blocks(&self, threads: usize, shared_bytes: usize) -> Result<usize> {
-        let mut known = self.resident_blocks.lock();
-        if let Some(&blocks) = known.get(&(threads, shared_bytes)) {
-            return Ok(blocks);
-        }
-        let blocks = self.run.resident_blocks(threads, shared_bytes)?;
-        known.insert((threads, shared_bytes), blocks);
-        Ok(blocks)
+        let ask = || self.run.resident_blocks(threads, shared_bytes);
+        self.occupancy.get((threads, shared_bytes), ask)
     }
 }

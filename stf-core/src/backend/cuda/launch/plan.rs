@@ -50,16 +50,16 @@ pub(crate) struct LaunchPlan {
     pub(crate) may_fail: bool,
     /// The first is on the *home* device, which holds what the task writes, unless that is dealt out.
     pub(crate) parts: SmallVec<[Part; 1]>,
-    pub(crate) scratch: Vec<ScratchPlace>,
+    pub(super) scratch: Vec<ScratchPlace>,
     pub(super) partial_count: usize,
     pub(crate) workspace_bytes: usize,
-    pub(crate) arguments: Arguments,
+    pub(super) arguments: Arguments,
     /// For a task on bands, the rows that it may use of each access.
-    pub(crate) rows: Vec<Option<Range<usize>>>,
+    pub(super) rows: Vec<Option<Range<usize>>>,
     /// The weakest link from another device to the home device, if the kernel uses that one's memory.
     pub(super) weakest_link: Link,
     /// How long a thread waits for another before it fails.
-    pub(crate) patience: Duration,
+    pub(super) patience: Duration,
     pub meter: Option<Meter>,
 }
 
@@ -78,7 +78,7 @@ pub(crate) struct Part {
 
 /// Where a scratch buffer is, with its offset there.
 #[derive(Clone, Copy)]
-pub(crate) enum ScratchPlace {
+pub(super) enum ScratchPlace {
     SharedMemory(usize),
     OwnWorkspace(usize),
     HomeWorkspace(usize),

@@ -9,7 +9,7 @@ use super::kernels::{LoadedKernel, Translated};
 use super::plan::{BLOCK_THREADS, LaunchPlan, Part, ScratchPlace, Target};
 use super::tiling::Tiling;
 use crate::backend::cuda::codegen::{Reporter, Translation, Variant};
-use crate::backend::cuda::driver::{Dimensions, Link};
+use crate::backend::cuda::driver::{Dimensions, Gpu, Link};
 use crate::backend::cuda::memory::Engine;
 use crate::data::Access;
 use crate::error::{ErrorKind, Result, bail};
@@ -63,8 +63,7 @@ impl<'a> Planner<'a> {
             access.mode.writes() && indexing != Indexing::OwnPoints
         };
         let mut weakest = Link::Atomics;
-        if devices.len() > 1 && (translation.is_hierarchy() || arguments.indexed().any(is_at_home))
-        {
+        if devices.len() > 1 && (translation.is_hierarchy || arguments.indexed().any(is_at_home)) {
             for other in devices.clone().skip(1) {
                 weakest = weakest.min(engine.link(other, devices.start)?);
             }
@@ -72,11 +71,8 @@ impl<'a> Planner<'a> {
         let needed = if translation.uses_atomics { Link::Atomics } else { Link::LoadsAndStores };
         let is_confined = weakest < needed;
         plan.weakest_link = weakest;
-        let devices = if is_confined || band.is_some() || epoch_sharers.is_some() {
-            devices.start..devices.start + 1
-        } else {
-            devices.clone()
-        };
+        let is_alone = is_confined || band.is_some() || epoch_sharers.is_some();
+        let devices = devices.start..if is_alone { devices.start + 1 } else { devices.end };
         // Reductions leave a partial result for each warp, so they get no more blocks than run at
         // once. Nor do kernels that wait for other ranks, which need room too.
         let strides = translation.partial_bytes > 0 || epoch_sharers.is_some();
@@ -105,14 +101,8 @@ impl<'a> Planner<'a> {
         let Dimensions { grid, block, .. } = dimensions;
         self.plan.partial_count += grid.map(|it| it as usize).iter().product::<usize>()
             * (block[0] * block[1]).div_ceil(32) as usize;
-        self.plan.parts.push(Part {
-            device,
-            loaded,
-            dimensions,
-            words,
-            first_partial,
-            requests: Vec::new(),
-        });
+        let requests = Vec::new();
+        self.plan.parts.push(Part { device, loaded, dimensions, words, first_partial, requests });
     }
 
     /// The partial results come last in the workspace, with room for the last warps' own.
@@ -176,13 +166,10 @@ impl<'a> Planner<'a> {
         let (geometry, resident, shared_bytes) = self.map(specs, widths).map_err(|error| {
             let note = "counting only its first GPU, whose memory the others cannot reach as this \
                 kernel must";
-            if self.is_confined && error.kind() == ErrorKind::Mapping {
-                error.with_note(note)
-            } else {
-                error
-            }
+            let is_cause = self.is_confined && error.kind() == ErrorKind::Mapping;
+            if is_cause { error.with_note(note) } else { error }
         })?;
-        let widest = self.translation.widest_barrier();
+        let widest = self.translation.widest_barrier;
         let is_cooperative = widest > 0 && geometry.level(MAX_LEVELS - widest).reach > Reach::Block;
         if is_cooperative && geometry.level(MAX_LEVELS - widest).reach == Reach::System {
             refuse_blocking_launches()?;
@@ -195,25 +182,18 @@ impl<'a> Planner<'a> {
         let most =
             if self.variant.strides && !needs_all { resident.max(1) } else { MAX_GRID_WIDTH };
 
-        let slots = || {
-            (0..MAX_LEVELS).map(|slot| {
-                (slot + specs.len()).checked_sub(MAX_LEVELS).map(|at| &geometry.levels[at])
-            })
-        };
-        let dims = || {
-            slots().flat_map(|level| {
-                [0, 1, 2].map(|dim| level.and_then(|it| it.dims.get(dim).copied()).unwrap_or(1))
-            })
-        };
-        let reaches =
-            || slots().map(|level| level.map_or(Reach::Block, |level| level.reach) as usize);
+        // The levels take the innermost slots.
+        let level =
+            |slot: usize| geometry.levels.get((slot + specs.len()).checked_sub(MAX_LEVELS)?);
+        let dim = |slot, dim| level(slot).and_then(|it| it.dims.get(dim).copied()).unwrap_or(1);
+        let dims = (0..MAX_LEVELS).flat_map(|slot| [0, 1, 2].map(|at| dim(slot, at)));
+        let reach = |slot| level(slot).map_or(Reach::Block, |it| it.reach) as usize;
+        let levels = dims.chain((0..MAX_LEVELS).map(reach));
         let used = geometry.devices.max(1);
         for (at, device) in self.devices.clone().take(used).enumerate() {
             let blocks = share.min(geometry.blocks - at * share);
-            let words = [at * share, blocks, at, used, 0, innermost.group_blocks]
-                .into_iter()
-                .chain(dims())
-                .chain(reaches());
+            let own = [at * share, blocks, at, used, 0, innermost.group_blocks];
+            let words = own.into_iter().chain(levels.clone());
             let grid = [blocks.clamp(1, most) as u32, 1, 1];
             let block = [geometry.block_threads as u32, 1, 1];
             let dimensions =
@@ -230,11 +210,8 @@ impl<'a> Planner<'a> {
         let gpus = || self.engine.devices[self.devices.clone()].iter().map(|device| device.gpu);
         let limit = gpus().map(|gpu| gpu.shared_bytes).min().unwrap_or(0);
         // Devices that are one GPU share its multiprocessors.
-        let sharers = gpus()
-            .map(|gpu| gpus().filter(|it| it.ordinal == gpu.ordinal).count())
-            .max()
-            .unwrap_or(1)
-            * self.epoch_sharers.unwrap_or(1);
+        let devices_on = |gpu: &Gpu| gpus().filter(|it| it.ordinal == gpu.ordinal).count();
+        let sharers = gpus().map(devices_on).max().unwrap_or(1) * self.epoch_sharers.unwrap_or(1);
         let mut machine = Machine {
             devices: self.devices.len(),
             max_block_threads: 1024,

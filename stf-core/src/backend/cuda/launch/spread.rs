@@ -1,6 +1,7 @@
 //! What each device of a kernel needs of each argument, and where.
 
 use super::plan::{LaunchPlan, Target};
+
 use crate::backend::cuda::driver::Link;
 use crate::backend::cuda::memory::{Engine, Request, Storage};
 use crate::data::{Access, Holding};
@@ -10,7 +11,7 @@ use crate::kernel::Indexing;
 
 impl LaunchPlan {
     /// `split` tells how an array with those extents is dealt out, if that is known.
-    pub(crate) fn spread(
+    pub(super) fn spread(
         &mut self,
         target: &Target<'_>,
         split: impl Fn(&[usize]) -> Option<Split>,
@@ -39,9 +40,8 @@ impl LaunchPlan {
                 let (device, holding) = match (target.data_place(datum), band) {
                     (Some(device), _) => (device, Holding::WHOLE),
                     (None, Some(band)) => (part.device, Holding::of(band, &datum)),
-                    (None, None) => {
-                        (if mode.writes() { home } else { part.device }, Holding::WHOLE)
-                    }
+                    (None, None) if mode.writes() => (home, Holding::WHOLE),
+                    (None, None) => (part.device, Holding::WHOLE),
                 };
                 if device != part.device && target.engine.link(part.device, device)? < needed {
                     let (name, own) = (&*datum, part.device);
@@ -62,9 +62,7 @@ impl LaunchPlan {
         let gpu = |device: usize| engine.devices[device].gpu.ordinal;
         for access in 0..self.parts[0].requests.len() {
             if self.parts.iter().any(|part| gpu(part.device) != gpu(part.requests[access].device)) {
-                self.parts
-                    .iter_mut()
-                    .for_each(|part| part.requests[access].storage = Storage::Pool);
+                self.parts.iter_mut().for_each(|it| it.requests[access].storage = Storage::Pool);
             }
         }
     }

@@ -5,5 +5,6 @@ mod engine;
 mod staging;
 mod table;
 
+use self::budget::Shortage;
 pub(crate) use self::engine::{Engine, Gpus, Verdict};
 pub(super) use self::table::{Cache, EvictionGuard, InstanceRef, InstanceTable, Request, Storage};

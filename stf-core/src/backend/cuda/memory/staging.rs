@@ -8,7 +8,8 @@ use std::thread;
 
 use super::engine::{Engine, Transfer};
 use crate::backend::cuda::driver::{Pinned, Stream};
-use crate::backend::cuda::streams::{ServiceStream, SyncPoint, SyncPoints};
+use crate::backend::cuda::streams::ServiceStream::{Download, Upload};
+use crate::backend::cuda::streams::{SyncPoint, SyncPoints};
 use crate::error::Result;
 use crate::sync::Mutex;
 
@@ -123,7 +124,7 @@ impl Staging {
                 let arrival = unsafe {
                     staged.copy_from_nonoverlapping(chunk.as_ptr(), part.bytes);
                     let copy = |stream: &Stream| stream.upload(address, staged, part.bytes);
-                    engine.enqueue_copy(ServiceStream::Upload, &mut uses, part, copy)?
+                    engine.enqueue_copy(Upload, &mut uses, part, copy)?
                 };
                 ring.in_use.push_back((room, arrival));
                 let mut written = written.lock();
@@ -162,18 +163,16 @@ impl Staging {
             let start = transfer.address + (index * share) as u64;
             for (address, chunk) in (start..).step_by(CHUNK).zip(to.chunks_mut(CHUNK)) {
                 let part = Transfer { address, bytes: chunk.len(), ..transfer };
-                let enqueued =
-                    ring.claim(engine, part.device, part.bytes).and_then(|(room, staged)| {
-                        // SAFETY: the caller's contract, and the room stays claimed until it has arrived.
-                        let copy =
-                            |it: &Stream| unsafe { it.download(staged, address, part.bytes) };
-                        let arrival =
-                            engine.enqueue_copy(ServiceStream::Download, &mut [], part, copy)?;
-                        ring.in_use.push_back((room, arrival));
-                        // Without an event of its own, a wait for this chunk would be one for the next too.
-                        engine.is_complete(arrival)?;
-                        Ok((chunk, staged, arrival))
-                    });
+                let claimed = ring.claim(engine, part.device, part.bytes);
+                let enqueue = |(room, staged)| {
+                    // SAFETY: the caller's contract, and the room stays claimed until it has arrived.
+                    let copy = |it: &Stream| unsafe { it.download(staged, address, part.bytes) };
+                    let arrival = engine.enqueue_copy(Download, &mut [], part, copy)?;
+                    ring.in_use.push_back((room, arrival));
+                    // Without an event of its own, a wait for this chunk would be one for the next too.
+                    engine.is_complete(arrival).map(|_| (chunk, staged, arrival))
+                };
+                let enqueued = claimed.and_then(enqueue);
                 under_way.take().map(collect).transpose()?;
                 under_way = Some(enqueued?);
             }

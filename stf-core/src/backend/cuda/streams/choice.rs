@@ -50,9 +50,8 @@ impl State {
         let chosen = &mut self.compute[stream];
         chosen.tasks += 1;
         let is_covered = |&(serial, wrote): &(u64, bool)| {
-            accesses
-                .iter()
-                .any(|it| it.datum.origin.serial == serial && (it.mode.writes() || !wrote))
+            let mut own = accesses.iter().filter(|it| it.datum.origin.serial == serial);
+            own.any(|it| it.mode.writes() || !wrote)
         };
         let is_superseded = accesses.len() <= MOST_COMPARED
             && chosen.last_accesses.iter().all(is_covered)

@@ -248,9 +248,8 @@ impl Issued {
             Work::Task(task) => task,
             Work::Group(group) => return group.conclude(&self.completion, faults, failures),
         };
-        let poisoned = inputs
-            .iter()
-            .find_map(|(producer, datum)| Some(Error::poisoned(datum, producer.root_cause()?)));
+        let mut inputs = inputs.iter();
+        let poisoned = inputs.find_map(|(it, name)| Some(Error::poisoned(name, it.root_cause()?)));
         let fault = || faults.map_or_else(|it| Some(it.clone()), |it| (*reporter)?.first_fault(it));
         let failure = poisoned.or_else(fault).map(|error| failures.add_of_task(error, label));
         self.completion.conclude(failure, None);

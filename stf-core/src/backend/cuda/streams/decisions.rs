@@ -4,32 +4,13 @@ use std::collections::HashMap;
 
 use crate::timeline::Memory;
 
-/// Streams are given by name, and data by serial number.
+/// Streams are given by name, and data by serial number. A copy's `size` is that of its whole datum.
 pub(crate) enum Decision {
-    Copy {
-        datum: u64,
-        from: Memory,
-        to: Memory,
-        bytes: usize,
-        /// The bytes of the whole datum.
-        size: usize,
-    },
-    Evict {
-        datum: u64,
-        device: usize,
-        kind: &'static str,
-    },
-    Wait {
-        lane: String,
-        on: String,
-    },
-    Launch {
-        lane: String,
-        grid: String,
-    },
-    Graph {
-        lane: String,
-    },
+    Copy { datum: u64, from: Memory, to: Memory, bytes: usize, size: usize },
+    Evict { datum: u64, device: usize, kind: &'static str },
+    Wait { lane: String, on: String },
+    Launch { lane: String, grid: String },
+    Graph { lane: String },
 }
 
 /// The bytes that would be in use in one memory.

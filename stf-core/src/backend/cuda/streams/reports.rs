@@ -6,7 +6,7 @@ use std::thread;
 
 use smallvec::SmallVec;
 
-use super::{State, StreamId, StreamPool, SyncPoints};
+use super::{State, StreamId, StreamPool};
 use crate::backend::cuda::codegen::Report;
 use crate::backend::cuda::driver::{Gpu, Pinned};
 use crate::error::Result;
@@ -91,8 +91,7 @@ impl StreamPool {
         if !launched.is_empty() {
             // A graph that cannot fail has no report, and none of its kernels waits for another.
             slots.first().inspect(|&&slot| state.reports.words(slot)[0].store(1, Relaxed));
-            let ends: SyncPoints =
-                launched.iter().map(|&id| state.streams.sync_point(id)).collect();
+            let ends = Vec::from_iter(launched.iter().map(|&id| state.streams.sync_point(id)));
             drop(state);
             ends.into_iter().try_for_each(|end| self.wait(end))?;
             state = self.lock()?;

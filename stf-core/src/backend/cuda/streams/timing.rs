@@ -61,29 +61,21 @@ struct StreamTimings {
 }
 
 /// The moment at which a stream has passed some point.
-pub(crate) struct Timestamp {
-    event: Event,
-    gpu: usize,
-}
+pub(crate) struct Timestamp(Event);
 
 impl Timestamp {
     pub(crate) fn at_end_of(stream: &Stream) -> Result<Self> {
-        Ok(Self { event: now(stream)?, gpu: stream.gpu.identity() })
+        stream.timed_end().map(Self)
     }
 
     pub fn has_clock_of(&self, other: &Self) -> bool {
-        self.gpu == other.gpu
+        self.0.gpu.identity() == other.0.gpu.identity()
     }
 
     /// Both moments have passed, and are of one GPU.
     pub fn since(&self, earlier: &Self) -> Result<Duration> {
-        self.event.seconds_since(&earlier.event).map(duration)
+        self.0.seconds_since(&earlier.0).map(duration)
     }
-}
-
-fn now(stream: &Stream) -> Result<Event> {
-    let event = Event::timed(stream.gpu)?;
-    stream.record(&event).map(|()| event)
 }
 
 impl Stopwatch {
@@ -93,8 +85,8 @@ impl Stopwatch {
         let Some(journal) = journal else {
             return Ok(Self { streams: timings, ..Self::default() });
         };
-        let origin = |stream| {
-            let event = now(stream)?;
+        let origin = |stream: &Stream| {
+            let event = stream.timed_end()?;
             event.synchronize().map(|()| Origin { event, seconds: journal.now().as_secs_f64() })
         };
         let origins = streams.iter().step_by(NAMES.len()).map(origin).collect::<Result<_>>()?;
@@ -103,7 +95,7 @@ impl Stopwatch {
 
     #[inline]
     pub fn start(&self, stream: &Stream) -> Option<Event> {
-        self.streams.first().and_then(|_| now(stream).ok())
+        self.streams.first().and_then(|_| stream.timed_end().ok())
     }
 
     #[inline]
@@ -115,17 +107,12 @@ impl Stopwatch {
         activity: &dyn Fn() -> (Activity, Option<Meter>),
     ) {
         if let Some(started) = started
-            && let Ok(stopped) = now(&streams[stream])
+            && let Ok(stopped) = streams[stream].timed_end()
         {
             let end = streams.sync_point(stream);
             let (activity, meter) = activity();
-            self.streams[stream].pending.push_back(Timing {
-                started,
-                stopped,
-                end,
-                activity,
-                meter,
-            });
+            let timing = Timing { started, stopped, end, activity, meter };
+            self.streams[stream].pending.push_back(timing);
         }
     }
 
@@ -134,9 +121,9 @@ impl Stopwatch {
         for (stream, StreamTimings { pending, end }) in self.streams.iter_mut().enumerate() {
             let (device, index) = (device_of(stream), stream % NAMES.len());
             while let Some(timing) = pending.pop_front_if(|it| streams.is_complete(it.end)) {
-                let Timing { started, stopped, .. } = timing;
+                let Timing { started, stopped, activity, meter, .. } = timing;
                 let Ok(length) = stopped.seconds_since(&started).map(duration) else { continue };
-                timing.meter.inspect(|meter| meter.note(length));
+                meter.inspect(|meter| meter.note(length));
                 if let (Some(journal), Some(origin)) = (&self.journal, self.origins.get_mut(device))
                     && let Ok(start) = origin.time_of(started)
                 {
@@ -144,7 +131,7 @@ impl Stopwatch {
                     *end = start + length;
                     journal.add(
                         Track::Stream(device, index, NAMES[index]),
-                        timing.activity,
+                        activity,
                         start,
                         length,
                     );

@@ -1,11 +1,11 @@
 //! Kernels in the user's own CUDA C++ or PTX.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::ffi::{CString, c_void};
 use std::ptr;
 use std::sync::{Arc, LazyLock};
 
-use crate::backend::cuda::driver::{Dimensions, Function, Gpu, Module, Stream};
+use crate::backend::cuda::driver::{Dimensions, Function, Gpu, Memo, Module, Stream};
 use crate::data::{Element, GpuView, GpuViewMut};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sync::Mutex;
@@ -25,7 +25,7 @@ struct Source {
 pub struct CudaKernel {
     source: Arc<Source>,
     /// By the identity of each GPU.
-    loaded: Arc<Mutex<BTreeMap<usize, Function>>>,
+    loaded: Arc<Memo<usize, Function>>,
 }
 
 impl CudaKernel {
@@ -40,22 +40,19 @@ impl CudaKernel {
     }
 
     fn new(source: Source) -> Self {
-        Self { source: Arc::new(source), loaded: Arc::default() }
+        Self { source: Arc::new(source), loaded: Arc::new(Memo::new()) }
     }
 
     fn function(&self, gpu: &'static Gpu) -> Result<Function> {
         type Known = HashMap<(Arc<Source>, usize), Function>;
         // Modules are never unloaded, so equal kernels share one.
         static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
-        let mut loaded = self.loaded.lock();
-        if let Some(&function) = loaded.get(&gpu.identity()) {
-            return Ok(function);
-        }
-        let key = (Arc::clone(&self.source), gpu.identity());
-        let known = KNOWN.lock().get(&key).copied();
-        let function = known.map_or_else(|| self.source.load(gpu), Ok)?;
-        KNOWN.lock().insert(key, function);
-        Ok(*loaded.entry(gpu.identity()).or_insert(function))
+        self.loaded.get(gpu.identity(), || {
+            let key = (Arc::clone(&self.source), gpu.identity());
+            let known = KNOWN.lock().get(&key).copied();
+            let function = known.map_or_else(|| self.source.load(gpu), Ok)?;
+            Ok(*KNOWN.lock().entry(key).or_insert(function))
+        })
     }
 
     /// # Safety

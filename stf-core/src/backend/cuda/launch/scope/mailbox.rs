@@ -26,11 +26,12 @@ struct Slot {
     words: [u64; MAX_WORDS],
 }
 
+/// The report comes first, so the mailbox's address is also that of the abort word.
 #[repr(C)]
-struct Contents {
-    report: Report,
-    status: Status,
-    lane_bytes: usize,
+pub(super) struct Contents {
+    pub report: Report,
+    pub status: Status,
+    pub lane_bytes: usize,
     stuck_site: usize,
     stuck_function: usize,
     arrivals: [usize; MAX_FED],
@@ -39,8 +40,9 @@ struct Contents {
 
 /// The host uses the mailbox only between rounds, while no kernel runs.
 pub(super) struct Mailbox {
-    memory: Pinned,
-    arrivals: u64,
+    pub memory: Pinned,
+    /// How many threads have been posted.
+    pub arrivals: u64,
     vacant: Vec<usize>,
     filled: Vec<usize>,
 }
@@ -55,34 +57,13 @@ impl Mailbox {
         self.memory.start().cast()
     }
 
-    fn contents(&self) -> &Contents {
+    pub fn contents(&self) -> &Contents {
         // SAFETY: any bits are valid, and no kernel runs.
         unsafe { &*self.pointer() }
     }
 
-    /// This is also the address of the report, and of its abort word.
-    pub fn address(&self) -> u64 {
-        self.memory.address()
-    }
-
     pub fn status_address(&self) -> *mut u8 {
         self.memory.start().wrapping_add(std::mem::offset_of!(Contents, status))
-    }
-
-    pub fn arrivals(&self) -> u64 {
-        self.arrivals
-    }
-
-    pub fn report(&self) -> Report {
-        self.contents().report
-    }
-
-    pub fn status(&self) -> Status {
-        self.contents().status
-    }
-
-    pub fn lane_bytes(&self) -> usize {
-        self.contents().lane_bytes
     }
 
     /// The function and the site of a lane that waits, if one has been found.
@@ -92,7 +73,8 @@ impl Mailbox {
     }
 
     pub fn has_work(&self) -> bool {
-        self.status().runnable > 0 || self.status().taken < self.arrivals
+        let Status { runnable, taken, .. } = self.contents().status;
+        runnable > 0 || taken < self.arrivals
     }
 
     pub fn post(&mut self, order: &Order, function: usize) {
@@ -119,13 +101,5 @@ impl Mailbox {
                 self.vacant.push(at);
             }
         }
-    }
-
-    /// # Safety
-    ///
-    /// No GPU uses it any more.
-    pub unsafe fn free(self) {
-        // SAFETY: the caller's contract.
-        unsafe { self.memory.free() };
     }
 }

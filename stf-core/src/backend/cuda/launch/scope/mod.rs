@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use self::mailbox::{Mailbox, Status};
 use self::program::Program;
-use super::arguments::TaskHeader;
+use super::TaskHeader;
 use super::kernels::Root;
 use super::lease::StreamLease;
 use crate::backend::cuda::driver::{Dimensions, Function};
@@ -94,8 +94,8 @@ impl ThreadsJob<'_> {
         let outcome = running.serve(feed);
         // Unless the stream is known to be idle, a kernel may still use the mailbox.
         if running.lease.synchronize().is_ok() {
-            // SAFETY: the stream is idle.
-            unsafe { running.mailbox.free() };
+            // SAFETY: the stream is idle, and the mailbox is not used again.
+            unsafe { running.mailbox.memory.free() };
         }
         outcome
     }
@@ -120,7 +120,7 @@ impl Running<'_> {
             }
             let program = self.program.as_ref().expect("something has been posted");
             self.launch(program.run, self.workers, length)?;
-            if let Some(fault) = program.reporter.first_fault([self.mailbox.report()]) {
+            if let Some(fault) = program.reporter.first_fault([self.mailbox.contents().report]) {
                 return Err(fault);
             }
             length = ROUNDS[1].min(2 * length);
@@ -148,7 +148,7 @@ impl Running<'_> {
         let pool = std::mem::take(&mut self.pool);
         self.program = Some(program);
         self.launch(inspect, 1, Duration::ZERO)?;
-        self.pool = match self.mailbox.lane_bytes() {
+        self.pool = match self.mailbox.contents().lane_bytes {
             bytes if bytes <= pool.lane_bytes => pool,
             bytes => self.new_pool(bytes)?,
         };
@@ -172,16 +172,16 @@ impl Running<'_> {
         let round = [
             *board,
             board + BOARD_BYTES as u64,
-            mailbox.address(),
+            mailbox.memory.address(),
             pool.address,
             pool.lanes as u64,
             pool.lane_bytes as u64,
-            mailbox.arrivals(),
+            mailbox.arrivals,
             self.job.limits.depth as u64,
             length.as_nanos() as u64,
         ];
         let own = Workspace { control: board + CONTROL_OFFSET, scratch: 0 };
-        let header = TaskHeader::on_one_device(1, mailbox.address(), own);
+        let header = TaskHeader::on_one_device(1, mailbox.memory.address(), own);
         let words = program.encode(header, &round, &lease.addresses);
         let shape = Dimensions { grid: [workers as u32, 1, 1], ..Dimensions::ONE_WARP };
         // SAFETY: the arguments are as `codegen/dispatch.rs` has them, the scope has its memory to
@@ -195,10 +195,14 @@ impl Running<'_> {
     }
 
     fn deadlock(&self) -> Result<Option<Error>> {
-        let waiting = self.mailbox.status().waiting as usize;
+        let waiting = self.mailbox.contents().status.waiting as usize;
         let Some(program) = self.program.as_ref().filter(|_| waiting > 0) else { return Ok(None) };
         self.launch(program.inspect, 1, Duration::ZERO)?;
-        let culprit = self.mailbox.stuck().map(|(function, site)| program.describe(function, site));
+        let kernel = program.reporter.kernel;
+        let describe = |(function, site): (usize, usize)| {
+            (kernel.spawned[function].1, kernel.sites[site].location)
+        };
+        let culprit = self.mailbox.stuck().map(describe);
         Ok(Some(deadlock(waiting, culprit)))
     }
 }

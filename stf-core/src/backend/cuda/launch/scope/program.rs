@@ -1,14 +1,13 @@
 //! A scope's functions as one module, with its data as arguments.
 
 use std::any::TypeId;
-use std::panic::Location;
 
 use super::ThreadsJob;
 use crate::backend::cuda::codegen::{PART_WORDS, Reporter, Variant};
 use crate::backend::cuda::driver::{Dimensions, Function};
-use crate::backend::cuda::launch::arguments::{TaskHeader, Words};
 use crate::backend::cuda::launch::kernels::{Root, translated_scope};
 use crate::backend::cuda::launch::plan::{LaunchPlan, Part};
+use crate::backend::cuda::launch::{TaskHeader, Words};
 use crate::error::Result;
 use crate::hierarchy::WARP_LANES;
 
@@ -26,13 +25,7 @@ impl Program {
         let kernel = translated_scope(data, roots);
         let reporter = Reporter { kernel: &kernel.translation, waits: true };
         let mut plan = LaunchPlan::empty(engine, reporter, 0)?;
-        let variant = Variant {
-            several_devices: false,
-            known_indices_fit: false,
-            strides: false,
-            max_threads: WARP_LANES,
-            tokens: 0,
-        };
+        let variant = Variant { max_threads: WARP_LANES, ..Variant::default() };
         let loaded = kernel.load(variant, engine, device)?;
         let arrays = accesses.iter().take_while(|access| !access.datum.is_token()).count();
         plan.bind(leaves, &accesses[..arrays]);
@@ -51,14 +44,6 @@ impl Program {
 
     pub fn number_of(&self, function: TypeId) -> Option<usize> {
         self.reporter.kernel.spawned.iter().position(|(key, _)| *key == function)
-    }
-
-    pub fn describe(
-        &self,
-        function: usize,
-        site: usize,
-    ) -> (&'static str, &'static Location<'static>) {
-        (self.reporter.kernel.spawned[function].1, self.reporter.kernel.sites[site].location)
     }
 
     /// `round` is the start of a `Round`, and `addresses` has one for each access.

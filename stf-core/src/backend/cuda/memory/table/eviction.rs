@@ -4,26 +4,16 @@
 //! so nothing is in use but what it has been given itself, and it fails only if that cannot fit.
 
 use std::collections::HashMap;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, Weak};
 
 use super::InstanceTable;
-use super::instance::{Instance, State};
-use crate::backend::cuda::memory::Engine;
-use crate::backend::cuda::memory::budget::Shortage;
+use super::instance::{Instance, Priority};
+use crate::backend::cuda::memory::{Engine, Shortage};
 use crate::backend::cuda::streams::Decision;
 use crate::data::Access;
 use crate::error::{ErrorKind, Result};
 use crate::sync::Mutex;
-
-/// The state of an instance, in the order of eviction.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Priority {
-    Invalid,
-    Shared,
-    Modified,
-}
 
 /// Device memory that holds no data, and can be made again. It is evicted last.
 pub(crate) trait Cache: Send + Sync {
@@ -34,7 +24,7 @@ pub(crate) trait Cache: Send + Sync {
 /// All that can be evicted, by its address on the host.
 #[derive(Default)]
 pub(crate) struct Evictables {
-    all: Mutex<HashMap<usize, Weak<InstanceTable>>>,
+    pub(super) tables: Mutex<HashMap<usize, Weak<InstanceTable>>>,
     caches: Mutex<HashMap<usize, Weak<dyn Cache>>>,
     /// Shared among the tasks that are being issued, and exclusive for one that evicts.
     issuing: RwLock<()>,
@@ -49,14 +39,6 @@ pub(crate) struct EvictionGuard<'a> {
 }
 
 impl Evictables {
-    pub(super) fn add(&self, table: &Arc<InstanceTable>) {
-        self.all.lock().insert(Arc::as_ptr(table).addr(), Arc::downgrade(table));
-    }
-
-    pub(super) fn remove(&self, table: &InstanceTable) {
-        self.all.lock().remove(&std::ptr::from_ref(table).addr());
-    }
-
     pub fn add_cache(&self, cache: Arc<dyn Cache>) {
         let mut caches = self.caches.lock();
         if caches.len() == caches.capacity() {
@@ -65,13 +47,8 @@ impl Evictables {
         caches.insert(Arc::as_ptr(&cache).addr(), Arc::downgrade(&cache));
     }
 
-    fn evict_caches(&self, device: usize) -> bool {
-        let caches: Vec<_> = self.caches.lock().values().filter_map(Weak::upgrade).collect();
-        caches.into_iter().filter(|cache| cache.evict(device)).count() > 0
-    }
-
     fn ticket(&self) -> u64 {
-        self.tickets.fetch_add(1, Relaxed) + 1
+        self.tickets.fetch_add(1, Ordering::Relaxed) + 1
     }
 }
 
@@ -84,14 +61,10 @@ impl Engine {
     ) -> Result<(EvictionGuard<'_>, R)> {
         let shared = self.evictables.issuing.read().unwrap_or_else(PoisonError::into_inner);
         let ticket = self.evictables.ticket();
+        let guard = EvictionGuard { ticket, _shared: Some(shared), _exclusive: None };
         match acquire(ticket) {
-            Err(error) if error.kind() == ErrorKind::Resources => drop(shared),
-            acquired => {
-                return Ok((
-                    EvictionGuard { ticket, _shared: Some(shared), _exclusive: None },
-                    acquired?,
-                ));
-            }
+            Err(error) if error.kind() == ErrorKind::Resources => drop(guard),
+            acquired => return Ok((guard, acquired?)),
         }
         self.with_memory_alone(accesses, acquire)
     }
@@ -103,13 +76,9 @@ impl Engine {
         mut acquire: impl FnMut(u64) -> Result<R>,
     ) -> Result<(EvictionGuard<'_>, R)> {
         let exclusive = self.evictables.issuing.write().unwrap_or_else(PoisonError::into_inner);
-        let guard = EvictionGuard {
-            ticket: self.evictables.ticket(),
-            _shared: None,
-            _exclusive: Some(exclusive),
-        };
-        let acquired = self.evicting(&guard, accesses, || acquire(guard.ticket))?;
-        Ok((guard, acquired))
+        let ticket = self.evictables.ticket();
+        let guard = EvictionGuard { ticket, _shared: None, _exclusive: Some(exclusive) };
+        self.evicting(&guard, accesses, || acquire(ticket)).map(|acquired| (guard, acquired))
     }
 
     /// Repeats `attempt` for as long as evicting makes room for it. `guard` is from `with_memory_alone`.
@@ -134,38 +103,33 @@ impl Engine {
     /// that `ticket` are spared, and the data of the `next` task goes last.
     fn evict(&self, shortage: Shortage, ticket: u64, next: &[Access]) -> Result<bool> {
         let Shortage { device, bytes } = shortage;
-        let all: Vec<_> = self.evictables.all.lock().values().filter_map(Weak::upgrade).collect();
+        let Evictables { tables, caches, .. } = &self.evictables;
+        let all: Vec<_> = tables.lock().values().filter_map(Weak::upgrade).collect();
         let mut victims = Vec::new();
         for table in &all {
             let state = table.state.lock();
             let is_movable = |it: &&Instance| it.pins == 0 && !it.is_lent && it.ticket != ticket;
-            for instance in
-                state.instances.iter().filter(|it| it.device == device).filter(is_movable)
-            {
+            for it in state.instances.iter().filter(|it| it.device == device).filter(is_movable) {
                 // The datum has an instance, so it is not retired.
                 let datum = table.datum;
                 let is_next = next.iter().any(|access| access.datum == datum);
-                let order =
-                    (is_next, priority(&state, instance), instance.ticket, datum.origin.serial);
-                victims.extend((datum.bytes() > 0).then_some((order, instance.id, table)));
+                let order = (is_next, state.priority(it), it.ticket, datum.origin.serial);
+                victims.extend((datum.bytes() > 0).then_some((order, it.id, table)));
             }
         }
+        if victims.is_empty() {
+            let caches: Vec<_> = caches.lock().values().filter_map(Weak::upgrade).collect();
+            return Ok(caches.into_iter().filter(|cache| cache.evict(device)).count() > 0);
+        }
         victims.sort_unstable_by_key(|&(order, id, _)| (order, id));
-        let mut freed = None;
+        let mut freed = 0;
         for (_, id, table) in victims {
-            if *freed.insert(freed.unwrap_or(0) + table.evict(id)?) >= bytes {
+            freed += table.evict(id)?;
+            if freed >= bytes {
                 break;
             }
         }
-        Ok(freed.is_some() || self.evictables.evict_caches(device))
-    }
-}
-
-fn priority(state: &State, instance: &Instance) -> Priority {
-    match instance.is_invalid() {
-        true => Priority::Invalid,
-        false if state.depends_on(instance) => Priority::Modified,
-        false => Priority::Shared,
+        Ok(true)
     }
 }
 
@@ -175,7 +139,7 @@ impl InstanceTable {
         let alone = self.fetching.lock();
         let state = self.state.lock();
         let Some(instance) = state.instances.iter().find(|it| it.id == id) else { return Ok(0) };
-        let priority = priority(&state, instance);
+        let priority = state.priority(instance);
         let Instance { device, held, .. } = *instance;
         drop(state);
         if priority == Priority::Modified {

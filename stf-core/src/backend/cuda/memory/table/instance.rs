@@ -8,6 +8,14 @@ use super::{Request, Storage};
 use crate::backend::cuda::streams::{Completion, SyncPoint};
 use crate::data::{Datum, Holding, Mode};
 
+/// The state of an instance, in the order of eviction.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Priority {
+    Invalid,
+    Shared,
+    Modified,
+}
+
 #[derive(Clone)]
 pub(super) struct Instance {
     pub id: u64,
@@ -40,10 +48,6 @@ impl Instance {
 
     pub fn is_invalid(&self) -> bool {
         self.owned.is_none() && self.shared.is_none()
-    }
-
-    pub fn allocation(&self) -> u64 {
-        if self.is_lent { self.stamp } else { self.address }
     }
 
     /// What a writer must follow.
@@ -84,6 +88,10 @@ impl State {
         self.instances.iter_mut().find(|instance| instance.id == id).expect("a task was given it")
     }
 
+    pub fn at_address(&mut self, device: usize, at: u64) -> impl Iterator<Item = &mut Instance> {
+        self.instances.iter_mut().filter(move |it| it.device == device && it.address == at)
+    }
+
     /// The instance that serves best, if any has room for what is wanted.
     pub fn choose(&self, request: Request, mode: Mode) -> Option<usize> {
         let Request { device, holding: wanted, storage } = request;
@@ -104,8 +112,7 @@ impl State {
         let complete = all().filter(|(_, instance)| instance.has(wanted));
         let is_near = |instance: &Instance| Some(instance.device) == near;
         // A device's own share need not come through a link.
-        let has_share =
-            self.has_all_owned && all().any(|(_, it)| is_near(it) && it.owned.is_some());
+        let has_share = self.has_all_owned && all().any(|it| is_near(it.1) && it.1.owned.is_some());
         let complete = complete.filter(|(_, instance)| is_near(instance) || !has_share);
         match complete.min_by_key(|(_, instance)| !is_near(instance)) {
             Some((at, _)) => [(at, wanted)].into_iter().collect(),
@@ -116,21 +123,20 @@ impl State {
         }
     }
 
-    /// Whether the contents would be lost with that instance.
-    pub fn depends_on(&self, instance: &Instance) -> bool {
+    /// An instance is modified if the contents would be lost with it.
+    pub fn priority(&self, instance: &Instance) -> Priority {
         let is_spare = |other: &Instance| other.id != instance.id && other.has(Holding::WHOLE);
         let is_owned_elsewhere = self.has_all_owned && instance.owned.is_none();
-        !(instance.is_invalid()
-            || self.is_on_host
-            || is_owned_elsewhere
-            || self.instances.iter().any(is_spare))
+        match self.is_on_host || is_owned_elsewhere || self.instances.iter().any(is_spare) {
+            _ if instance.is_invalid() => Priority::Invalid,
+            true => Priority::Shared,
+            false => Priority::Modified,
+        }
     }
 
     pub fn invalidate_instances(&mut self) {
         self.has_all_owned = false;
-        self.instances
-            .iter_mut()
-            .for_each(|instance| (instance.owned, instance.shared) = (None, None));
+        self.instances.iter_mut().for_each(|it| (it.owned, it.shared) = (None, None));
     }
 
     /// What a task must follow on any device if it writes a token. An array's instances are independent.

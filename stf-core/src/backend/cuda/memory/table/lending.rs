@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::sync::Arc;
 
 use super::{Instance, InstanceTable, Request, Storage};
-use crate::backend::cuda::driver::{Event, Stream};
+use crate::backend::cuda::driver::Stream;
 use crate::backend::cuda::memory::Engine;
 use crate::backend::cuda::streams::{ServiceStream, SyncPoint, SyncPoints};
 use crate::data::{Access, DatumRef, Holding, Mode};
@@ -12,20 +12,13 @@ use crate::error::Result;
 
 impl Engine {
     /// A point on `device` that follows the `earlier` ones, and what the program's stream holds now.
-    ///
-    /// # Safety
-    ///
-    /// `foreign` is a stream of that GPU's primary context.
-    unsafe fn after(
+    fn after(
         &self,
         device: usize,
-        foreign: *mut c_void,
+        foreign: &Stream,
         earlier: &mut [SyncPoint],
     ) -> Result<SyncPoint> {
-        let gpu = self.devices[device].gpu;
-        let event = Event::new(gpu)?;
-        // SAFETY: the caller's contract.
-        unsafe { Stream::foreign(gpu, foreign) }.record(&event)?;
+        let event = foreign.end()?;
         Ok(self.enqueue(ServiceStream::Copy.of(device), earlier, |own| own.wait(&event))?.1)
     }
 
@@ -48,7 +41,8 @@ impl Engine {
         let add = |_| table.add_instance(&mut table.state.lock(), request, stream, Some(address));
         let (_guard, at) = self.with_memory(&[], add)?;
         // SAFETY: the caller's contract.
-        let written = unsafe { self.after(device, foreign, &mut []) }?;
+        let foreign = unsafe { Stream::foreign(self.devices[device].gpu, foreign) };
+        let written = self.after(device, &foreign, &mut [])?;
         let state = &mut *table.state.lock();
         state.is_on_host = false;
         state.has_all_owned = true;
@@ -59,9 +53,7 @@ impl Engine {
     /// Keeps the instance at `address` from being evicted. It is the turn of a task that has it.
     pub fn pin(self: &Arc<Self>, datum: DatumRef, device: usize, address: u64) {
         let mut state = InstanceTable::of(&datum, self).state.lock();
-        let own =
-            state.instances.iter_mut().filter(|it| (it.device, it.address) == (device, address));
-        own.for_each(|instance| instance.pins += 1);
+        state.at_address(device, address).for_each(|instance| instance.pins += 1);
     }
 
     /// Undoes `pin`. What comes later follows the `access` that `foreign` makes there.
@@ -76,11 +68,11 @@ impl Engine {
         foreign: *mut c_void,
     ) -> Result<()> {
         let mut state = InstanceTable::of(&datum, self).state.lock();
-        let own =
-            state.instances.iter_mut().find(|it| (it.device, it.address) == (device, address));
-        let Some(instance) = own else { return Ok(()) };
-        // SAFETY: the caller's contract. If it fails, the memory stays where it is.
-        let point = unsafe { self.after(device, foreign, &mut [instance.written]) }?;
+        let Some(instance) = state.at_address(device, address).next() else { return Ok(()) };
+        // SAFETY: the caller's contract.
+        let foreign = unsafe { Stream::foreign(self.devices[device].gpu, foreign) };
+        // If this fails, the memory stays where it is.
+        let point = self.after(device, &foreign, &mut [instance.written])?;
         instance.pins = instance.pins.saturating_sub(1);
         if mode.writes() {
             instance.set_owned(Holding::WHOLE, point);
@@ -98,8 +90,8 @@ impl InstanceTable {
     ///
     /// As for `Replicas::end_loan`.
     pub(super) unsafe fn give_back(&self) -> Result<()> {
-        let lender = self.state.lock().instances.iter().find(|it| it.is_lent).map(|it| it.device);
-        let Some(device) = lender else {
+        let lent = || self.state.lock().instances.iter().find(|it| it.is_lent).cloned();
+        let Some(Instance { device, .. }) = lent() else {
             // SAFETY: the caller's contract.
             return unsafe { self.fetch(&self.fetching.lock()) };
         };
@@ -107,14 +99,7 @@ impl InstanceTable {
         let request = Request { storage: Storage::Lent, ..Request::whole(device) };
         let fill = |ticket| self.acquire(request, Mode::Read, ticket, &mut SyncPoints::new());
         let filled = self.engine.with_memory(&[], fill).map(drop);
-        let uses: SyncPoints = self
-            .state
-            .lock()
-            .instances
-            .iter()
-            .filter(|it| it.is_lent)
-            .flat_map(Instance::uses)
-            .collect();
-        uses.into_iter().try_for_each(|point| self.engine.wait(point)).and(filled)
+        let mut uses = lent().into_iter().flat_map(|it| SyncPoints::from_iter(it.uses()));
+        uses.try_for_each(|point| self.engine.wait(point)).and(filled)
     }
 }

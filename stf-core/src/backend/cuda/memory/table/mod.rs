@@ -16,9 +16,7 @@ use smallvec::SmallVec;
 pub(crate) use self::eviction::{Cache, Evictables, EvictionGuard};
 use self::instance::{Instance, State};
 use super::Engine;
-use crate::backend::cuda::streams::{
-    Completion, ServiceStream, StreamId, SyncPoint, SyncPoints, device_of,
-};
+use crate::backend::cuda::streams::{Completion, StreamId, SyncPoint, SyncPoints};
 use crate::data::{Datum, DatumRef, Holding, Mode, Replicas};
 use crate::error::{Error, Result};
 use crate::sync::Mutex;
@@ -86,17 +84,18 @@ impl Instance {
 
 impl InstanceTable {
     pub fn of<'a>(datum: &'a DatumRef, engine: &Arc<Engine>) -> &'a Self {
-        let instances: &dyn Any = datum.replicas_or_insert(|| {
+        let table: &dyn Any = datum.replicas_or_insert(|| {
             let table = Arc::new(Self {
                 engine: Arc::clone(engine),
                 datum: *datum,
                 state: Mutex::new(State { is_on_host: true, ..State::default() }),
                 fetching: Mutex::default(),
             });
-            engine.evictables.add(&table);
+            let key = Arc::as_ptr(&table).addr();
+            engine.evictables.tables.lock().insert(key, Arc::downgrade(&table));
             table
         });
-        instances.downcast_ref().expect("no other back end keeps data")
+        table.downcast_ref().expect("no other back end keeps data")
     }
 
     /// For a reader: fails if the datum is known to be poisoned, and else gives its producer if
@@ -157,8 +156,7 @@ impl InstanceTable {
 
     /// Whether any device has a valid instance of a datum, which may be of any flow.
     pub fn is_on_a_device(datum: &Datum) -> bool {
-        let table =
-            datum.replicas().and_then(|instances| (instances as &dyn Any).downcast_ref::<Self>());
+        let table = datum.replicas().and_then(|it| (it as &dyn Any).downcast_ref::<Self>());
         table.is_some_and(|it| !it.state.lock().instances.iter().all(Instance::is_invalid))
     }
 
@@ -187,7 +185,7 @@ impl InstanceTable {
         Ok(instance.give(request.holding, ticket))
     }
 
-    /// Allocates an instance for a task on `stream`, and on that stream if it is of the same device.
+    /// Allocates an instance on `stream`, which is of the device that is requested.
     pub fn allocate(
         &self,
         request: Request,
@@ -196,8 +194,7 @@ impl InstanceTable {
         after: &mut SyncPoints,
     ) -> Result<InstanceRef> {
         let state = &mut *self.state.lock();
-        let is_local = device_of(stream) == request.device;
-        let stream = if is_local { stream } else { ServiceStream::Copy.of(request.device) };
+
         let at = self.add_instance(state, request, stream, None)?;
         after.push(state.instances[at].written);
         Ok(state.instances[at].give(request.holding, ticket))
@@ -244,9 +241,8 @@ impl InstanceTable {
         lent: Option<u64>,
     ) -> Result<usize> {
         let datum = &*self.datum;
-        let neighbours = state.instances.iter().filter(|instance| instance.device == device);
-        let held =
-            neighbours.fold(holding.padded(datum), |held, other| held.joined(other.held, datum));
+        let neighbours = state.instances.iter().filter(|it| it.device == device);
+        let held = neighbours.fold(holding.padded(datum), |held, it| held.joined(it.held, datum));
         let elements = if lent.is_some() { 0 } else { held.bytes(datum).next_multiple_of(8) };
         let stamps = 8 * (1 + self.engine.gpus());
         let (start, written) = self.engine.allocate(stream, elements + stamps, datum)?;
@@ -274,8 +270,9 @@ impl InstanceTable {
             let instance = state.instances.remove(at);
             state.has_all_owned &= instance.owned.is_none();
             let mut uses = SyncPoints::from_iter(instance.uses());
+            let start = if instance.is_lent { instance.stamp } else { instance.address };
             // SAFETY: each task that was given it has noted its use.
-            unsafe { self.engine.free(instance.device, instance.allocation(), &mut uses) };
+            unsafe { self.engine.free(instance.device, start, &mut uses) };
         }
     }
 
@@ -286,13 +283,11 @@ impl InstanceTable {
 
 impl Replicas for InstanceTable {
     fn is_home(&self, mode: Mode) -> bool {
-        let is_complete =
-            |point| self.engine.lock().is_ok_and(|state| state.streams.is_complete(point));
+        let is_complete = |point| self.engine.lock().is_ok_and(|it| it.streams.is_complete(point));
         let has_no_users = self.earlier_users(mode).into_iter().all(is_complete);
         let state = self.state.lock();
-        has_no_users
-            && (!mode.fetches()
-                || (state.producer.is_none() && (state.is_on_host || self.datum.is_token())))
+        let is_valid = state.producer.is_none() && (state.is_on_host || self.datum.is_token());
+        has_no_users && (is_valid || !mode.fetches())
     }
 
     fn is_idle(&self) -> bool {
@@ -329,7 +324,7 @@ impl Replicas for InstanceTable {
 
     fn retire(&self) {
         let _alone = self.fetching.lock();
-        self.engine.evictables.remove(self);
+        self.engine.evictables.tables.lock().remove(&std::ptr::from_ref(self).addr());
         self.release(&mut self.state.lock(), |_| true);
     }
 }

@@ -1,6 +1,6 @@
 //! The copies that bring a datum's contents to an instance, or to the host.
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::{Instance, InstanceTable, Request, State};
 use crate::backend::cuda::driver::{Relay, ServiceKernels, Stream, link};
@@ -95,13 +95,13 @@ impl InstanceTable {
         wanted: Holding,
         sources: &[(usize, Holding)],
     ) -> Result<()> {
-        let (datum, target) = (&*self.datum, &state.instances[at]);
+        let (engine, datum) = (&*self.engine, &*self.datum);
+        let target = &state.instances[at];
         let &Instance { device, address, held, stamp, .. } = target;
         let stream = ServiceStream::Copy.of(device);
         // The writer of an owned part followed all earlier uses, and later ones see no element change.
-        let earlier = target
-            .owned
-            .map_or_else(|| target.uses().collect(), |_| SyncPoints::from_slice(&[target.written]));
+        let reads = target.reads.iter().copied().filter(|_| target.owned.is_none());
+        let earlier = SyncPoints::from_iter(reads.chain([target.written]));
         let is_overwritten = sources.len() == 1 && target.is_invalid() && !target.is_lent;
         let producer = state.producer.as_ref().filter(|it| it.outcome().is_none_or(Result::is_err));
         let producer = producer.and_then(|it| it.failure_stamp());
@@ -112,8 +112,7 @@ impl InstanceTable {
             let bytes = routes.iter().map(Route::bytes).sum();
             let mut stamps = None;
             if is_overwritten && (source.held, wanted) == (held, held) && !source.is_lent {
-                routes =
-                    [Route::new([0; 2], (stamp + 8 - address) as usize, [])].into_iter().collect();
+                routes = smallvec![Route::new([0; 2], (stamp + 8 - address) as usize, [])];
             } else if bytes == 0 && datum.bytes() > 0 {
                 continue;
             } else if let Some(failed) = producer {
@@ -122,14 +121,11 @@ impl InstanceTable {
                 relays.push(Relay { from: slot, failed, to: stamp, stamp: failed });
             }
             // This opens the link, without which the copy would go through the host.
-            let [here, there] = [device, source.device].map(|it| self.engine.devices[it].gpu);
-            self.engine.allocate_in_driver(device, || link(here, there))?;
-            let ready = source
-                .owned
-                .filter(|owned| owned.0.covers(share))
-                .map_or(source.written, |it| it.1);
+            let [here, there] = [device, source.device].map(|it| engine.devices[it].gpu);
+            engine.allocate_in_driver(device, || link(here, there))?;
+            let owned = source.owned.filter(|(part, _)| part.covers(share));
             let mut after = earlier.clone();
-            after.push(ready);
+            after.push(owned.map_or(source.written, |(_, written)| written));
             let transfer = Transfer { datum, device, address, bytes };
             // SAFETY: the routes lie inside both, and the copies follow all that they conflict with.
             let copy = |stream: &Stream| unsafe {
@@ -137,28 +133,26 @@ impl InstanceTable {
                 routes.iter().try_for_each(copy)?;
                 stamps.map_or(Ok(()), |(from, to)| stream.copy(to, there, from, 8))
             };
-            let copied = self.engine.enqueue_copy(ServiceStream::Copy, &mut after, transfer, copy);
+            let copied = engine.enqueue_copy(ServiceStream::Copy, &mut after, transfer, copy);
             // After a failure, some of the copies may be on the stream.
-            let point = copied
-                .clone()
-                .or_else(|_| Result::Ok(self.engine.lock()?.streams.sync_point(stream)))?;
+            let end = |_| engine.lock().map(|mut state| state.streams.sync_point(stream));
+            let point = copied.clone().or_else(end)?;
             source.add_read(point);
             let source = source.device;
             state.instances[at].written = point;
             copied?;
             if !datum.is_token() {
-                self.engine.note_copy(transfer, Some(source), Some(device));
+                engine.note_copy(transfer, Some(source), Some(device));
             }
         }
         if !relays.is_empty() {
-            let load = || ServiceKernels::of(self.engine.devices[device].gpu);
-            let kernels = self.engine.allocate_in_driver(device, load)?;
+            let load = || ServiceKernels::of(engine.devices[device].gpu);
+            let kernels = engine.allocate_in_driver(device, load)?;
             // SAFETY: the words are of this instance, and the stream has filled them.
-            let relayed = self
-                .engine
-                .enqueue(stream, &mut [], |it| Ok(unsafe { kernels.relay(it, &relays) }))?;
-            state.instances[at].written = relayed.1;
-            relayed.0?;
+            let relay = |stream: &Stream| Ok(unsafe { kernels.relay(stream, &relays) });
+            let (relayed, end) = engine.enqueue(stream, &mut [], relay)?;
+            state.instances[at].written = end;
+            relayed?;
         }
         Ok(())
     }
@@ -169,13 +163,10 @@ impl InstanceTable {
         let failure = producer.as_ref().and_then(|producer| producer.wait().err());
         let mut state = self.state.lock();
         state.producer = None;
-        if let Some(failure) = failure.filter(|_| self.datum.poison().is_none()) {
-            let root = failure.root_cause().clone();
-            if producer.is_some_and(|producer| producer.leaves_contents()) {
-                self.datum.set_partial_poison(root);
-            } else {
-                self.datum.set_poison(Some(root));
-            }
+        let Some(failure) = failure.filter(|_| self.datum.poison().is_none()) else { return };
+        match producer.is_some_and(|producer| producer.leaves_contents()) {
+            true => self.datum.set_partial_poison(failure.root_cause().clone()),
+            false => self.datum.set_poison(Some(failure.root_cause().clone())),
         }
     }
 
@@ -191,9 +182,8 @@ impl InstanceTable {
         if state.is_on_host || datum.is_token() || datum.is_wholly_poisoned() {
             return Ok(());
         }
-        let sources = state.sources(Holding::WHOLE, None).into_iter();
-        let sources =
-            Vec::from_iter(sources.map(|(at, share)| (state.instances[at].clone(), share)));
+        let copy = |(at, share): (usize, _)| (state.instances[at].clone(), share);
+        let sources = Vec::from_iter(state.sources(Holding::WHOLE, None).into_iter().map(copy));
         drop(state);
         // SAFETY: the host's copy is invalid, so nothing uses it until this has finished.
         unsafe {
