@@ -36,17 +36,19 @@ mod graph;
 mod hierarchy;
 mod ir;
 mod kernel;
-mod replay;
+mod plan;
 mod sealed;
 mod spawn;
 mod stack;
+mod submit;
 mod sync;
+mod task;
 mod timeline;
 mod unwind;
 
 pub use stf_macros::{Bundle, Element, device, kernel, spawnable, thread_hierarchy};
 
-pub use crate::backend::cuda::{Cuda, CudaArg, CudaKernel, CudaLaunch, GpuModel};
+pub use crate::backend::{Cuda, CudaArg, CudaKernel, CudaLaunch, GpuModel};
 pub use crate::data::{
     Accesses, Accumulate, ColumnMajor, Commute, Data, Dims, Element, Extents, GpuView, GpuViewMut,
     Halo, HostDims, HostView, HostViewMut, Layout, Object, Overwrite, ReadWrite, RemoteAccess,
@@ -54,10 +56,9 @@ pub use crate::data::{
 };
 pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::flow::{
-    Builder, Candidate, Choice, Cluster, EarliestFinish, Event, Fallible, Flow, Frozen, FrozenMut,
-    FrozenMutOnGpu, FrozenOnGpu, Gate, GpuViews, Handle, Infallible, Machine, Outcome, Owners,
-    Place, Plan, Policy, Queue, RankShare, RoundRobin, Schedule, Scope, SharedGate, Spawner,
-    SystemReport, Task, ThreadHandle, ThreadScope, Traffic, Transfer, Views, Work,
+    Builder, Cluster, Event, Fallible, Flow, Frozen, FrozenMut, FrozenMutOnGpu, FrozenOnGpu, Gate,
+    GpuViews, Infallible, Machine, Outcome, Owners, Plan, Queue, Scope, SharedGate, Spawner,
+    SystemReport, Task, ThreadHandle, ThreadScope, Views, Work,
 };
 pub use crate::graph::Graph;
 pub use crate::hierarchy::{Axis, IntoShape, Part, PartIter, Partitioner, Shape};
@@ -71,6 +72,11 @@ pub use crate::kernel::{
 pub use crate::spawn::{
     Child, DeviceThread, Portable, Spawn, Spawnable, ThreadCondvar, ThreadMutex,
 };
+pub use crate::submit::cluster::{RankShare, Traffic};
+pub use crate::submit::{
+    Candidate, Choice, EarliestFinish, Handle, Policy, RoundRobin, Schedule, Transfer,
+};
+pub use crate::task::Place;
 pub use crate::timeline::Timeline;
 
 /// What most programs need.

@@ -1,12 +1,12 @@
 //! How a task uses a datum.
 
-use std::marker::PhantomData;
-
 use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Deref;
 
 use smallvec::SmallVec;
 
-use super::{DatumRef, Logical};
+use super::{Datum, DatumPtr, Logical};
 use crate::error::Error;
 use crate::sealed::Sealed;
 
@@ -79,26 +79,45 @@ impl fmt::Display for Mode {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Access {
-    pub datum: DatumRef,
-    pub mode: Mode,
+pub struct Access<'a> {
+    pub(crate) datum: &'a Datum,
+    pub(crate) mode: Mode,
 }
 
 /// The accesses of one task.
 #[derive(Default)]
-pub struct AccessList(pub(crate) SmallVec<[Access; 12]>);
+pub struct AccessList<'a>(pub(crate) SmallVec<[Access<'a>; 12]>);
 
-impl AccessList {
+impl<'a> Deref for AccessList<'a> {
+    type Target = [Access<'a>];
+
     #[inline]
-    pub(crate) fn add(&mut self, data: &impl Logical, mode: Mode) -> DatumRef {
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl<'a> AccessList<'a> {
+    #[inline]
+    pub(crate) fn add(&mut self, data: &'a impl Logical, mode: Mode) -> DatumPtr {
         let datum = data.owner().datum();
         self.0.push(Access { datum, mode });
-        datum
+        DatumPtr::new(datum)
+    }
+}
+
+/// The data of a task's accesses, which its arguments take one by one.
+pub struct DataOf<'a>(std::slice::Iter<'a, Access<'a>>);
+
+impl<'a> DataOf<'a> {
+    #[inline]
+    pub(crate) fn new(accesses: &'a [Access<'a>]) -> Self {
+        Self(accesses.iter())
     }
 
     #[inline]
-    pub(crate) fn data(&self) -> impl Iterator<Item = DatumRef> {
-        self.0.iter().map(|access| access.datum)
+    pub(crate) fn take(&mut self) -> &'a Datum {
+        self.0.next().expect("there is an access for each argument").datum
     }
 }
 

@@ -12,7 +12,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::{fmt, slice};
 
 use super::coverage::{Coverage, unit_of};
-use super::kin::{Kin, Member};
+use super::member::{Member, TreeLink};
 use super::poison::Poison;
 use super::{Directory, Element, Extents, Layout, Mode, Naming, Owner};
 use crate::error::{Error, ErrorKind, Result, bail};
@@ -80,14 +80,17 @@ pub struct Datum {
     pub(crate) is_symmetric: bool,
     /// It is the token of a queue that has been dropped.
     pub(crate) is_orphan: AtomicBool,
+    is_object: bool,
     /// An `UnsafeCell<Option<T>>`.
-    object: Option<Box<dyn Any + Send>>,
-    pub(crate) kin: OnceLock<Box<Kin>>,
+    object: UnsafeCell<Option<Box<dyn Any + Send>>>,
+    /// Set once the datum has a region or a private copy, or if it is one.
+    pub(super) tree: OnceLock<Box<TreeLink>>,
     name: Mutex<Option<Naming>>,
     pub(super) poison: Mutex<Option<Poison>>,
     replicas: OnceLock<Arc<dyn Replicas>>,
     pub(super) directory: OnceLock<Box<Mutex<Directory>>>,
     pub(super) owner: Weak<Owner>,
+    pub(super) this: Weak<Datum>,
     pub(crate) coverage: Coverage,
     /// What one mark of the coverage stands for.
     pub(crate) unit: fn() -> u32,
@@ -137,12 +140,14 @@ impl Datum {
             is_orphan: AtomicBool::new(false),
             band: None,
             directory: OnceLock::new(),
-            object: None,
-            kin: OnceLock::new(),
+            is_object: false,
+            object: UnsafeCell::new(None),
+            tree: OnceLock::new(),
             name: Mutex::default(),
             poison: Mutex::default(),
             replicas: OnceLock::new(),
             owner: Weak::new(),
+            this: Weak::new(),
             coverage: Coverage::default(),
             unit: unit_of::<T>,
         }
@@ -153,7 +158,8 @@ impl Datum {
     }
 
     pub(crate) fn holding<T: Send + Sync + 'static>(value: T) -> Self {
-        Self { object: Some(Box::new(UnsafeCell::new(Some(value)))), ..Self::token() }
+        let object = UnsafeCell::new(Some(Box::new(UnsafeCell::new(Some(value))) as _));
+        Self { is_object: true, object, ..Self::token() }
     }
 
     /// Unallocated, with the elements and the rank of `other`.
@@ -253,15 +259,20 @@ impl Datum {
         }
     }
 
+    /// A counted reference to a registered datum. Unlike a handle, it does not keep the contents.
+    pub(crate) fn share(&self) -> Arc<Self> {
+        self.this.upgrade().expect("the datum is registered")
+    }
+
     /// Like `owner`, but it does not keep a member's whole alive.
     pub(super) fn storage(&self) -> Arc<Owner> {
         self.owner.upgrade().expect("a handle is alive")
     }
 
     pub(crate) fn member(&self) -> Option<&Member> {
-        match &**self.kin.get()? {
-            Kin::Member(member) => Some(member),
-            Kin::Whole(_) => None,
+        match &**self.tree.get()? {
+            TreeLink::Member(member) => Some(member),
+            TreeLink::Whole(_) => None,
         }
     }
 
@@ -274,9 +285,14 @@ impl Datum {
         self.element.size()
     }
 
-    /// For an object of that type. It is `None` once it has been taken.
-    pub(crate) fn object<T: 'static>(&self) -> *mut Option<T> {
-        let cell = self.object.as_ref().and_then(|object| object.downcast_ref());
+    /// The value of an object of that type, which is `None` once it has been taken.
+    ///
+    /// # Safety
+    ///
+    /// The caller is a running task that has declared the datum.
+    pub(crate) unsafe fn object<T: 'static>(&self) -> *mut Option<T> {
+        // SAFETY: only `drop_contents` changes the field, after the last task.
+        let cell = unsafe { &*self.object.get() }.as_ref().and_then(|it| it.downcast_ref());
         UnsafeCell::get(cell.expect("a handle has the type of its object"))
     }
 
@@ -285,7 +301,7 @@ impl Datum {
     }
 
     pub(crate) fn is_object(&self) -> bool {
-        self.object.is_some()
+        self.is_object
     }
 
     pub(crate) fn bytes(&self) -> usize {
@@ -366,6 +382,17 @@ impl Datum {
         unsafe { *self.memory.get() = Memory::NONE };
     }
 
+    /// # Safety
+    ///
+    /// The datum has no handle, and no unfinished task.
+    pub(super) unsafe fn drop_contents(&self) -> Option<Box<dyn Any + Send>> {
+        // SAFETY: nothing else uses the contents.
+        unsafe {
+            *self.memory.get() = Memory::NONE;
+            (*self.object.get()).take()
+        }
+    }
+
     /// For a dry run, which tracks where memory would be.
     ///
     /// # Safety
@@ -441,6 +468,14 @@ impl Datum {
         // SAFETY: a running task's data is allocated and initialised.
         copy.extend_from_slice(unsafe { slice::from_raw_parts(self.start(), self.len()) });
         Ok(copy)
+    }
+}
+
+/// Data are equal only if they are the same datum.
+impl PartialEq for Datum {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        ptr::eq(self, other)
     }
 }
 

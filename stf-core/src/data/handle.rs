@@ -6,16 +6,15 @@ use std::marker::PhantomData;
 use std::sync::{Arc, Weak};
 
 use super::{
-    Commute, Datum, DatumBox, DatumRef, Element, Halo, Layout, Overwrite, ReadWrite, RemoteAccess,
-    WriteOnly,
+    Commute, Datum, Element, Halo, Layout, Overwrite, ReadWrite, Released, RemoteAccess, WriteOnly,
 };
 use crate::hierarchy::Shape;
 use crate::sealed::Sealed;
 
-/// Whoever knows when a datum's last task has finished.
+/// The flow that a datum is registered with, which knows when its last task has finished.
 pub(crate) trait Registry: Send + Sync {
-    /// Drops `datum` after every task submitted so far that uses it.
-    fn release(&self, datum: DatumBox);
+    /// Frees `datum` after every task submitted so far that uses it.
+    fn release(&self, datum: Released);
 
     /// Takes in a region or a private copy.
     fn adopt_member(self: Arc<Self>, datum: Datum) -> Arc<Owner>;
@@ -26,7 +25,7 @@ pub(crate) trait Registry: Send + Sync {
 
 /// What the clones of a handle share.
 pub struct Owner {
-    datum: DatumRef,
+    datum: Arc<Datum>,
     hold: Hold,
 }
 
@@ -42,12 +41,19 @@ impl Owner {
     pub(crate) fn new(mut datum: Datum, registry: Arc<dyn Registry>) -> Arc<Self> {
         Arc::new_cyclic(|owner| {
             datum.owner = Weak::clone(owner);
-            Self { datum: DatumRef::leak(datum), hold: Hold::Storage(registry) }
+            let datum = Arc::new_cyclic(|this| {
+                datum.this = Weak::clone(this);
+                datum
+            });
+            Self { datum, hold: Hold::Storage(registry) }
         })
     }
 
     pub(super) fn of_member(storage: Arc<Self>, whole: Arc<Self>) -> Arc<Self> {
-        Arc::new(Self { datum: storage.datum, hold: Hold::Member { _both: [storage, whole] } })
+        Arc::new(Self {
+            datum: Arc::clone(&storage.datum),
+            hold: Hold::Member { _both: [storage, whole] },
+        })
     }
 
     /// This owns the whole.
@@ -57,15 +63,15 @@ impl Owner {
     }
 
     #[inline]
-    pub(crate) fn datum(&self) -> DatumRef {
-        self.datum
+    pub(crate) fn datum(&self) -> &Datum {
+        &self.datum
     }
 }
 
 impl Drop for Owner {
     fn drop(&mut self) {
         if let Hold::Storage(registry) = &self.hold {
-            registry.release(DatumBox(self.datum));
+            registry.release(Released(Arc::clone(&self.datum)));
         }
     }
 }
@@ -98,7 +104,7 @@ impl<T: Element, const N: usize> Data<T, N> {
         if !self.is_alias {
             self.owner.datum().set_name(name.into());
             if let Hold::Storage(registry) = &self.owner.hold {
-                registry.note_name(&self.owner.datum());
+                registry.note_name(self.owner.datum());
             }
         }
         self

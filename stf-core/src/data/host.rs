@@ -4,8 +4,8 @@ use std::marker::PhantomData;
 use std::slice;
 
 use super::{
-    AccessList, Accumulate, Commute, Data, DatumRef, Element, GpuView, GpuViewMut, HostView,
-    HostViewMut, Layout, Mode, Overwrite, ReadWrite, Token, WriteOnly,
+    AccessList, Accumulate, Commute, Data, DataOf, DatumPtr, Element, GpuView, GpuViewMut,
+    HostView, HostViewMut, Layout, Mode, Overwrite, ReadWrite, Token, WriteOnly,
 };
 use crate::sealed::Sealed;
 
@@ -27,12 +27,8 @@ pub trait Accesses: Sealed {
     #[doc(hidden)]
     type Loan: Loan;
 
-    /// Whether some datum may be a private copy, which is chosen at submission, or be remote.
     #[doc(hidden)]
-    const NEEDS_ARRANGING: bool = false;
-
-    #[doc(hidden)]
-    fn declare(&self, list: &mut AccessList) -> Self::Loan;
+    fn declare<'a>(&'a self, list: &mut AccessList<'a>) -> Self::Loan;
 }
 
 /// What a task keeps of its accesses until it runs.
@@ -40,18 +36,18 @@ pub trait Loan: Send + 'static {
     type View<'a>;
     type OnGpu<'a>;
 
-    /// The same for other data, in the order of declaring.
-    fn like(&self, data: &mut impl Iterator<Item = DatumRef>) -> Self;
+    /// Points it at other data of the same types, in the order of declaring.
+    fn bind(&mut self, data: &mut DataOf<'_>);
 
     /// # Safety
     ///
     /// The task that declared the accesses is running, and does so for all of `'a`.
-    unsafe fn lend<'a>(self) -> Self::View<'a>;
+    unsafe fn lend<'a>(&self) -> Self::View<'a>;
 
     /// # Safety
     ///
     /// As for `lend`. There is an address for each access.
-    unsafe fn lend_on_gpu<'a>(self, addresses: &mut impl Iterator<Item = u64>) -> Self::OnGpu<'a>;
+    unsafe fn lend_on_gpu<'a>(&self, addresses: &mut impl Iterator<Item = u64>) -> Self::OnGpu<'a>;
 }
 
 /// A number of axes as a type. Code that is generic over that of a host task's data needs the bound
@@ -126,7 +122,7 @@ host_dims! {
 }
 host_dims!(2 3 4);
 
-pub struct SharedLoan<T, const N: usize>(DatumRef, PhantomData<T>);
+pub struct SharedLoan<T, const N: usize>(DatumPtr, PhantomData<T>);
 
 impl<T: Element, const N: usize> Loan for SharedLoan<T, N>
 where
@@ -136,23 +132,27 @@ where
     type OnGpu<'a> = GpuView<'a, T, N>;
 
     #[inline]
-    fn like(&self, data: &mut impl Iterator<Item = DatumRef>) -> Self {
-        Self(data.next().expect("there is one for each"), PhantomData)
+    fn bind(&mut self, data: &mut DataOf<'_>) {
+        self.0 = DatumPtr::new(data.take());
     }
 
     #[inline]
-    unsafe fn lend<'a>(self) -> Self::View<'a> {
+    unsafe fn lend<'a>(&self) -> Self::View<'a> {
         // SAFETY: while a reader runs, the datum is initialised and no task writes it.
-        let values = unsafe { slice::from_raw_parts(self.0.start(), self.0.len()) };
-        Dims::shared(values, self.0.extents(), self.0.layout())
+        unsafe {
+            let datum = self.0.get();
+            let values = slice::from_raw_parts(datum.start(), datum.len());
+            Dims::shared(values, datum.extents(), datum.layout())
+        }
     }
 
-    unsafe fn lend_on_gpu<'a>(self, addresses: &mut impl Iterator<Item = u64>) -> Self::OnGpu<'a> {
-        GpuView::new(&self.0, addresses.next().expect("there is one for each"))
+    unsafe fn lend_on_gpu<'a>(&self, addresses: &mut impl Iterator<Item = u64>) -> Self::OnGpu<'a> {
+        // SAFETY: the caller's contract.
+        GpuView::new(unsafe { self.0.get() }, addresses.next().expect("there is one for each"))
     }
 }
 
-pub struct ExclusiveLoan<T, const N: usize>(DatumRef, PhantomData<T>);
+pub struct ExclusiveLoan<T, const N: usize>(DatumPtr, PhantomData<T>);
 
 impl<T: Element, const N: usize> Loan for ExclusiveLoan<T, N>
 where
@@ -162,19 +162,23 @@ where
     type OnGpu<'a> = GpuViewMut<'a, T, N>;
 
     #[inline]
-    fn like(&self, data: &mut impl Iterator<Item = DatumRef>) -> Self {
-        Self(data.next().expect("there is one for each"), PhantomData)
+    fn bind(&mut self, data: &mut DataOf<'_>) {
+        self.0 = DatumPtr::new(data.take());
     }
 
     #[inline]
-    unsafe fn lend<'a>(self) -> Self::View<'a> {
+    unsafe fn lend<'a>(&self) -> Self::View<'a> {
         // SAFETY: a writer runs alone, on initialised memory, and names the datum only once.
-        let values = unsafe { slice::from_raw_parts_mut(self.0.start(), self.0.len()) };
-        Dims::exclusive(values, self.0.extents(), self.0.layout())
+        unsafe {
+            let datum = self.0.get();
+            let values = slice::from_raw_parts_mut(datum.start(), datum.len());
+            Dims::exclusive(values, datum.extents(), datum.layout())
+        }
     }
 
-    unsafe fn lend_on_gpu<'a>(self, addresses: &mut impl Iterator<Item = u64>) -> Self::OnGpu<'a> {
-        GpuViewMut::new(&self.0, addresses.next().expect("there is one for each"))
+    unsafe fn lend_on_gpu<'a>(&self, addresses: &mut impl Iterator<Item = u64>) -> Self::OnGpu<'a> {
+        // SAFETY: the caller's contract.
+        GpuViewMut::new(unsafe { self.0.get() }, addresses.next().expect("there is one for each"))
     }
 }
 
@@ -185,15 +189,14 @@ impl Loan for TokenLoan {
     type View<'a> = ();
 
     #[inline]
-    fn like(&self, data: &mut impl Iterator<Item = DatumRef>) -> Self {
-        data.next();
-        Self
+    fn bind(&mut self, data: &mut DataOf<'_>) {
+        data.take();
     }
 
     #[inline]
-    unsafe fn lend<'a>(self) -> Self::View<'a> {}
+    unsafe fn lend<'a>(&self) -> Self::View<'a> {}
 
-    unsafe fn lend_on_gpu<'a>(self, addresses: &mut impl Iterator<Item = u64>) -> Self::OnGpu<'a> {
+    unsafe fn lend_on_gpu<'a>(&self, addresses: &mut impl Iterator<Item = u64>) -> Self::OnGpu<'a> {
         addresses.next();
     }
 }
@@ -205,10 +208,9 @@ macro_rules! array_accesses {
             Dims<N>: HostDims<N>,
         {
             type Loan = $loan<T, N>;
-            const NEEDS_ARRANGING: bool = matches!(Mode::$mode, Mode::Commute);
 
             #[inline]
-            fn declare(&self, list: &mut AccessList) -> Self::Loan {
+            fn declare<'a>(&'a self, list: &mut AccessList<'a>) -> Self::Loan {
                 let $access = self;
                 $loan(list.add($handle, Mode::$mode), PhantomData)
             }
@@ -229,7 +231,7 @@ macro_rules! token_accesses {
             type Loan = TokenLoan;
 
             #[inline]
-            fn declare(&self, list: &mut AccessList) -> TokenLoan {
+            fn declare<'a>(&'a self, list: &mut AccessList<'a>) -> TokenLoan {
                 let $access = self;
                 list.add($handle, Mode::$mode);
                 TokenLoan
@@ -249,19 +251,17 @@ where
     Dims<N>: HostDims<N>,
 {
     type Loan = ExclusiveLoan<T, N>;
-    const NEEDS_ARRANGING: bool = true;
 
     #[inline]
-    fn declare(&self, list: &mut AccessList) -> Self::Loan {
+    fn declare<'a>(&'a self, list: &mut AccessList<'a>) -> Self::Loan {
         ExclusiveLoan(list.add(&self.0, Mode::Commute), PhantomData)
     }
 }
 
 impl<A: Accesses> Accesses for Vec<A> {
     type Loan = Vec<A::Loan>;
-    const NEEDS_ARRANGING: bool = A::NEEDS_ARRANGING;
 
-    fn declare(&self, list: &mut AccessList) -> Self::Loan {
+    fn declare<'a>(&'a self, list: &mut AccessList<'a>) -> Self::Loan {
         self.iter().map(|access| access.declare(list)).collect()
     }
 }
@@ -271,27 +271,26 @@ impl<L: Loan> Loan for Vec<L> {
     type OnGpu<'a> = Vec<L::OnGpu<'a>>;
 
     #[inline]
-    fn like(&self, data: &mut impl Iterator<Item = DatumRef>) -> Self {
-        self.iter().map(|loan| loan.like(data)).collect()
+    fn bind(&mut self, data: &mut DataOf<'_>) {
+        self.iter_mut().for_each(|loan| loan.bind(data));
     }
 
-    unsafe fn lend<'a>(self) -> Self::View<'a> {
+    unsafe fn lend<'a>(&self) -> Self::View<'a> {
         // SAFETY: the caller's contract covers every item.
-        self.into_iter().map(|loan| unsafe { loan.lend() }).collect()
+        self.iter().map(|loan| unsafe { loan.lend() }).collect()
     }
 
-    unsafe fn lend_on_gpu<'a>(self, addresses: &mut impl Iterator<Item = u64>) -> Self::OnGpu<'a> {
+    unsafe fn lend_on_gpu<'a>(&self, addresses: &mut impl Iterator<Item = u64>) -> Self::OnGpu<'a> {
         // SAFETY: the caller's contract covers every item.
-        self.into_iter().map(|loan| unsafe { loan.lend_on_gpu(addresses) }).collect()
+        self.iter().map(|loan| unsafe { loan.lend_on_gpu(addresses) }).collect()
     }
 }
 
 impl<A: Accesses, const K: usize> Accesses for [A; K] {
     type Loan = [A::Loan; K];
-    const NEEDS_ARRANGING: bool = A::NEEDS_ARRANGING;
 
     #[inline]
-    fn declare(&self, list: &mut AccessList) -> Self::Loan {
+    fn declare<'a>(&'a self, list: &mut AccessList<'a>) -> Self::Loan {
         self.each_ref().map(|access| access.declare(list))
     }
 }
@@ -301,19 +300,19 @@ impl<L: Loan, const K: usize> Loan for [L; K] {
     type OnGpu<'a> = [L::OnGpu<'a>; K];
 
     #[inline]
-    fn like(&self, data: &mut impl Iterator<Item = DatumRef>) -> Self {
-        self.each_ref().map(|loan| loan.like(data))
+    fn bind(&mut self, data: &mut DataOf<'_>) {
+        self.iter_mut().for_each(|loan| loan.bind(data));
     }
 
     #[inline]
-    unsafe fn lend<'a>(self) -> Self::View<'a> {
+    unsafe fn lend<'a>(&self) -> Self::View<'a> {
         // SAFETY: the caller's contract covers every item.
-        self.map(|loan| unsafe { loan.lend() })
+        self.each_ref().map(|loan| unsafe { loan.lend() })
     }
 
-    unsafe fn lend_on_gpu<'a>(self, addresses: &mut impl Iterator<Item = u64>) -> Self::OnGpu<'a> {
+    unsafe fn lend_on_gpu<'a>(&self, addresses: &mut impl Iterator<Item = u64>) -> Self::OnGpu<'a> {
         // SAFETY: the caller's contract covers every item.
-        self.map(|loan| unsafe { loan.lend_on_gpu(addresses) })
+        self.each_ref().map(|loan| unsafe { loan.lend_on_gpu(addresses) })
     }
 }
 
@@ -321,7 +320,7 @@ impl Accesses for () {
     type Loan = ();
 
     #[inline]
-    fn declare(&self, _: &mut AccessList) {}
+    fn declare<'a>(&'a self, _: &mut AccessList<'a>) {}
 }
 
 impl Loan for () {
@@ -329,12 +328,12 @@ impl Loan for () {
     type View<'a> = ();
 
     #[inline]
-    fn like(&self, _: &mut impl Iterator<Item = DatumRef>) {}
+    fn bind(&mut self, _: &mut DataOf<'_>) {}
 
     #[inline]
-    unsafe fn lend<'a>(self) -> Self::View<'a> {}
+    unsafe fn lend<'a>(&self) -> Self::View<'a> {}
 
-    unsafe fn lend_on_gpu<'a>(self, _: &mut impl Iterator<Item = u64>) -> Self::OnGpu<'a> {}
+    unsafe fn lend_on_gpu<'a>(&self, _: &mut impl Iterator<Item = u64>) -> Self::OnGpu<'a> {}
 }
 
 macro_rules! tuples {
@@ -343,10 +342,9 @@ macro_rules! tuples {
 
         impl<$($item: Accesses),+> Accesses for ($($item,)+) {
             type Loan = ($($item::Loan,)+);
-            const NEEDS_ARRANGING: bool = $($item::NEEDS_ARRANGING)||+;
 
             #[inline]
-            fn declare(&self, list: &mut AccessList) -> Self::Loan {
+            fn declare<'a>(&'a self, list: &mut AccessList<'a>) -> Self::Loan {
                 ($(self.$at.declare(list),)+)
             }
         }
@@ -356,18 +354,18 @@ macro_rules! tuples {
             type OnGpu<'a> = ($($item::OnGpu<'a>,)+);
 
             #[inline]
-            fn like(&self, data: &mut impl Iterator<Item = DatumRef>) -> Self {
-                ($(self.$at.like(data),)+)
+            fn bind(&mut self, data: &mut DataOf<'_>) {
+                $(self.$at.bind(data);)+
             }
 
             #[inline]
-            unsafe fn lend<'a>(self) -> Self::View<'a> {
+            unsafe fn lend<'a>(&self) -> Self::View<'a> {
                 // SAFETY: the caller's contract covers every item.
                 unsafe { ($(self.$at.lend(),)+) }
             }
 
             unsafe fn lend_on_gpu<'a>(
-                self,
+                &self,
                 addresses: &mut impl Iterator<Item = u64>,
             ) -> Self::OnGpu<'a> {
                 // SAFETY: the caller's contract covers every item.

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::host::Loan;
-use super::{AccessList, Accesses, Commute, DatumRef, Logical, Mode, Owner, ReadWrite};
+use super::{AccessList, Accesses, Commute, DataOf, DatumPtr, Logical, Mode, Owner, ReadWrite};
 use crate::sealed::Sealed;
 
 /// A handle to any Rust value that belongs to a flow, such as a map or a solver's state.
@@ -64,25 +64,25 @@ impl<T> Logical for Object<T> {
 
 macro_rules! loans {
     ($($loan:ident gives $view:ty, |$value:ident| $lend:expr;)*) => {$(
-        pub struct $loan<T>(DatumRef, PhantomData<fn() -> T>);
+        pub struct $loan<T>(DatumPtr, PhantomData<fn() -> T>);
 
         impl<T: Send + Sync + 'static> Loan for $loan<T> {
             type View<'a> = $view;
             type OnGpu<'a> = $view;
 
-            fn like(&self, data: &mut impl Iterator<Item = DatumRef>) -> Self {
-                Self(data.next().expect("there is one for each"), PhantomData)
+            fn bind(&mut self, data: &mut DataOf<'_>) {
+                self.0 = DatumPtr::new(data.take());
             }
 
-            unsafe fn lend<'a>(self) -> $view {
+            unsafe fn lend<'a>(&self) -> $view {
                 // SAFETY: the task declared this access, and the datum outlives it.
                 unsafe {
-                    let $value = self.0.object::<T>();
+                    let $value = self.0.get().object::<T>();
                     $lend.expect("what has been taken is refused")
                 }
             }
 
-            unsafe fn lend_on_gpu<'a>(self, addresses: &mut impl Iterator<Item = u64>) -> $view {
+            unsafe fn lend_on_gpu<'a>(&self, addresses: &mut impl Iterator<Item = u64>) -> $view {
                 addresses.next();
                 // SAFETY: the caller's contract.
                 unsafe { self.lend() }
@@ -100,7 +100,7 @@ macro_rules! accesses {
         impl<T: Send + Sync + 'static> Accesses for $access {
             type Loan = $loan<T>;
 
-            fn declare(&self, list: &mut AccessList) -> Self::Loan {
+            fn declare<'a>(&'a self, list: &mut AccessList<'a>) -> Self::Loan {
                 let $this = self;
                 $loan(list.add($handle, Mode::$mode), PhantomData)
             }

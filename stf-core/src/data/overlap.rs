@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Access, DatumRef, RegionIndex};
+use super::{Access, Datum, RegionIndex};
 use crate::error::{Result, bail};
 
 /// Up to this many regions of one array, an index costs more than comparing all pairs.
@@ -11,21 +11,21 @@ const FEW: usize = 8;
 /// Refuses a task that writes some elements through one datum, and uses them through another.
 pub(crate) fn refuse_overlaps(accesses: &[Access]) -> Result<()> {
     let mut related: SmallVec<[_; 4]> =
-        accesses.iter().filter(|it| it.datum.kin.get().is_some()).collect();
+        accesses.iter().filter(|it| it.datum.is_in_tree()).collect();
     related.sort_by_key(|it| it.datum.whole().origin.serial);
-    let mut families = related.chunk_by(|one, other| one.datum.whole() == other.datum.whole());
-    let Some(mut pair) = families.find_map(find_overlap) else { return Ok(()) };
+    let mut trees = related.chunk_by(|one, other| one.datum.whole() == other.datum.whole());
+    let Some(mut pair) = trees.find_map(find_overlap) else { return Ok(()) };
     pair.sort_by_key(|datum| datum.cut().spans[0].start);
-    let [one, other] = pair.each_ref().map(|datum| &**datum);
+    let [one, other] = pair;
     bail!(Overlap, "arguments overlap: {one} and {other} share elements, and one is written")
 }
 
 /// Two data of one array that overlap, of which the first is written.
-fn find_overlap(family: &[&Access]) -> Option<[DatumRef; 2]> {
-    let all = || family.iter().map(|it| it.datum);
-    let mut written = family.iter().filter(|it| it.mode.writes()).map(|it| it.datum).peekable();
+fn find_overlap<'a>(tree: &[&Access<'a>]) -> Option<[&'a Datum; 2]> {
+    let all = || tree.iter().map(|it| it.datum);
+    let mut written = tree.iter().filter(|it| it.mode.writes()).map(|it| it.datum).peekable();
     written.peek()?;
-    if family.len() <= FEW {
+    if tree.len() <= FEW {
         return written.find_map(|own| Some([own, all().find(|&other| own.overlaps(other))?]));
     }
     let mut index = RegionIndex::default();

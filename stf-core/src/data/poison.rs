@@ -5,7 +5,7 @@
 //! Its poison is then *partial*: the contents are valid, with zeros in place of the failed elements,
 //! and they move between devices and ranks as good contents do. A `write()` starts from them.
 
-use super::{Access, Datum, DatumRef, Mode, Route};
+use super::{Access, Datum, Mode, Route};
 use crate::error::{Error, Result};
 
 pub(super) struct Poison {
@@ -122,10 +122,10 @@ pub(crate) unsafe fn salvage(accesses: &[Access]) -> Result<bool> {
 }
 
 /// One of the two is a member of the other, or each holds some or all rows of one array.
-fn route_between(source: DatumRef, target: DatumRef) -> Route {
+fn route_between(source: &Datum, target: &Datum) -> Route {
     match (source.member(), target.member()) {
-        (Some(member), _) if member.whole == target => member.route().reversed(),
-        (_, Some(member)) if member.whole == source => member.route(),
+        (Some(member), _) if *member.whole == *target => member.route().reversed(),
+        (_, Some(member)) if *member.whole == *source => member.route(),
         _ => {
             let [from, to] = [source, target].map(|it| it.band().unwrap_or(0..it.axes()[0]));
             let (first, bytes) =

@@ -34,7 +34,7 @@ impl<T: Element, const N: usize> Data<T, N> {
             start.saturating_add(bounds.extents()[axis]) <= datum.axes()[axis]
         };
         if !(0..N).all(is_inside) {
-            let (name, extents) = (&*datum, datum.axes());
+            let (name, extents) = (datum, datum.axes());
             bail!(Shape, "the slice {bounds} is not inside {name}, whose extents are {extents:?}");
         }
         self.narrowed(|axis| Span {
@@ -69,7 +69,7 @@ impl<T: Element, const N: usize> Data<T, N> {
 
     /// Slices of those `extents` that cover the array. The last along an axis may be smaller.
     pub fn tiles(&self, extents: [usize; N]) -> Result<Tiles<T, N>> {
-        let (name, all) = (&*self.owner().datum(), self.shape().extents());
+        let (name, all) = (self.owner().datum(), self.shape().extents());
         if extents.contains(&0) {
             bail!(Shape, "cannot cut {name} into tiles of {extents:?}: a tile cannot be empty");
         }

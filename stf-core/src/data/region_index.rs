@@ -7,9 +7,9 @@
 
 use std::array;
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
+use std::ops::{Deref, RangeInclusive};
 
-use super::DatumRef;
+use super::Datum;
 use super::cut::{Cut, Span};
 use crate::hierarchy::MAX_RANK;
 
@@ -19,11 +19,16 @@ type Class = [(usize, u32); MAX_RANK];
 /// A remainder for each axis, and then a cell for each.
 type Place = [usize; 2 * MAX_RANK];
 
-/// The data in it have one whole, and must stay alive until they are removed.
-#[derive(Default)]
-pub(crate) struct RegionIndex {
+/// References `D` to data that have one whole.
+pub(crate) struct RegionIndex<D> {
     /// The serial number tells apart those that start in one place.
-    classes: BTreeMap<Class, BTreeMap<(Place, u64), DatumRef>>,
+    classes: BTreeMap<Class, BTreeMap<(Place, u64), D>>,
+}
+
+impl<D> Default for RegionIndex<D> {
+    fn default() -> Self {
+        Self { classes: BTreeMap::new() }
+    }
 }
 
 fn classify(cut: &Cut) -> (Class, Place) {
@@ -65,13 +70,13 @@ fn next_inside(place: Place, bounds: &[RangeInclusive<usize>; 2 * MAX_RANK]) -> 
     Some(next)
 }
 
-impl RegionIndex {
-    pub fn insert(&mut self, datum: DatumRef) {
+impl<D: Deref<Target = Datum> + Clone> RegionIndex<D> {
+    pub fn insert(&mut self, datum: D) {
         let (class, place) = classify(&datum.cut());
         self.classes.entry(class).or_default().insert((place, datum.origin.serial), datum);
     }
 
-    pub fn remove(&mut self, datum: DatumRef) {
+    pub fn remove(&mut self, datum: &Datum) {
         let (class, place) = classify(&datum.cut());
         let Some(members) = self.classes.get_mut(&class) else { return };
         members.remove(&(place, datum.origin.serial));
@@ -81,7 +86,7 @@ impl RegionIndex {
     }
 
     /// Those that share elements with `datum`, which can be one of them.
-    pub fn meeting(&self, datum: DatumRef) -> Vec<DatumRef> {
+    pub fn meeting(&self, datum: &Datum) -> Vec<D> {
         let (cut, mut found) = (datum.cut(), Vec::new());
         for (class, members) in self.classes.iter().filter(|_| datum.len() > 0) {
             let bounds = array::from_fn(|at| {
@@ -89,10 +94,10 @@ impl RegionIndex {
                 if at < MAX_RANK { remainders(span, step) } else { cells(span, size) }
             });
             let mut rest = members.range((bounds.each_ref().map(|it| *it.start()), 0)..);
-            while let Some((&(place, _), &other)) = rest.next() {
+            while let Some((&(place, _), other)) = rest.next() {
                 match next_inside(place, &bounds) {
                     Some(next) if next == place => {
-                        found.extend(cut.overlaps(&other.cut()).then_some(other))
+                        found.extend(cut.overlaps(&other.cut()).then(|| other.clone()))
                     }
                     Some(next) => rest = members.range((next, 0)..),
                     None => break,

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::payload::Payload;
 use super::{Affinity, Failures, Team};
-use crate::data::{Access, Mode, salvage};
+use crate::data::{Access, DatumPtr, Mode, salvage};
 use crate::error::{Error, ErrorKind, Result, TaskLabel};
 use crate::sync::{AtomicBool, Ordering};
 use crate::timeline::{Activity, Role};
@@ -67,7 +67,8 @@ pub(crate) struct Record {
     label: TaskLabel,
     role: Role,
     affinity: Affinity,
-    accesses: SmallVec<[Access; 4]>,
+    /// They dangle once the task has finished.
+    accesses: SmallVec<[Access<'static>; 4]>,
 }
 
 // SAFETY: the payload is `Send`. Only the worker touches it until the task has finished, and only
@@ -91,14 +92,22 @@ impl Record {
         }
     }
 
-    /// The task must then be run once, and its result taken or released once.
+    /// The task must then be described and run once, and its result taken or released once.
     #[inline]
-    pub fn load<B, R>(&mut self, label: TaskLabel, accesses: &[Access], options: Options, body: B)
+    pub fn set_body<B, R>(&mut self, body: B)
     where
-        B: FnOnce(&Team<'_>) -> Result<R> + Send + 'static,
+        B: FnOnce(&Team<'_>, &[Access]) -> Result<R> + Send + 'static,
         R: Send + 'static,
     {
         self.run = Self::run_as::<B, R>;
+        self.payload.get_mut().put(body);
+    }
+
+    /// # Safety
+    ///
+    /// The data of `accesses` is not released until the task has finished.
+    #[inline]
+    pub unsafe fn describe(&mut self, label: TaskLabel, accesses: &[Access], options: Options) {
         (self.priority, self.flags) =
             (options.priority, if options.blocking { BLOCKING } else { 0 });
         if options.affinity.first().is_some() {
@@ -106,7 +115,6 @@ impl Record {
         }
         (self.preparation, *self.prefetches.get_mut()) = (options.preparation, options.prefetches);
         *self.half_released.get_mut() = false;
-        self.payload.get_mut().put(body);
         (self.label, self.role) = (label, options.role);
         self.accesses.clear();
         if self.accesses.capacity() > MAX_KEPT_ACCESSES {
@@ -114,7 +122,8 @@ impl Record {
         }
         // Field by field, as they were just written: a wider load would stall.
         for &Access { datum, mode } in accesses {
-            self.accesses.push(Access { datum, mode });
+            // SAFETY: the caller's contract, and `accesses` keeps the lifetime from being seen.
+            self.accesses.push(Access { datum: unsafe { DatumPtr::new(datum).get() }, mode });
             self.flags |= if mode == Mode::Commute { TAKES_TURNS } else { 0 };
         }
     }
@@ -152,17 +161,22 @@ impl Record {
         Activity { name: self.label.name.clone(), role: self.role }
     }
 
+    pub fn has_accesses(&self) -> bool {
+        !self.accesses.is_empty()
+    }
+
+    /// For the worker that holds the task, which is therefore unfinished.
     #[inline]
-    pub fn accesses(&self) -> &[Access] {
+    pub(super) fn accesses(&self) -> &[Access<'_>] {
         &self.accesses
     }
 
     /// # Safety
     ///
-    /// Called once after `load`, when every task that this one follows has finished.
+    /// Called once after `describe`, when every task that this one follows has finished.
     #[inline]
     pub(super) unsafe fn run(&self, team: &Team<'_>) {
-        // SAFETY: the caller's contract; `load` paired the function with the payload.
+        // SAFETY: the caller's contract; `set_body` paired the function with the payload.
         unsafe { (self.run)(self, team) }
     }
 
@@ -194,8 +208,8 @@ impl Record {
         self.half_released.swap(true, Ordering::AcqRel).then(|| unsafe { self.take_result() })
     }
 
-    unsafe fn run_as<B: FnOnce(&Team<'_>) -> Result<R>, R>(&self, team: &Team<'_>) {
-        // SAFETY: `load` put a `B` there, and nobody else looks until the task has finished.
+    unsafe fn run_as<B: FnOnce(&Team<'_>, &[Access]) -> Result<R>, R>(&self, team: &Team<'_>) {
+        // SAFETY: `set_body` put a `B` there, and nobody else looks until the task has finished.
         let body: B = unsafe { (*self.payload.get()).take() };
         let outcome = unwind::catch(|| {
             match self.preparation {
@@ -204,7 +218,7 @@ impl Record {
                 // SAFETY: this task is running.
                 _ => unsafe { prepare(&self.accesses, team) }?,
             }
-            body(team)
+            body(team, &self.accesses)
         });
         // SAFETY: this task is running.
         let outcome =
@@ -258,7 +272,7 @@ pub(crate) unsafe fn prepare(accesses: &[Access], team: &Team<'_>) -> Result<()>
     for Access { datum, mode } in accesses.iter().filter(|access| access.mode.depends_on_contents())
     {
         if let Some(root) = datum.poison().filter(|root| mode.fails_for(root)) {
-            return Err(Error::poisoned(&**datum, root));
+            return Err(Error::poisoned(datum, root));
         }
     }
     for access in accesses.iter().filter(|access| !access.mode.reads()) {

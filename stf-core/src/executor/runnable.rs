@@ -88,7 +88,7 @@ impl Runnable {
     }
 
     /// For one that is not plain.
-    pub fn accesses(&self) -> &[Access] {
+    pub fn accesses(&self) -> &[Access<'_>] {
         match self.get() {
             Either::Node(node) => node.task().accesses(),
             Either::Stage(_) => &[],

@@ -4,19 +4,16 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::distributed::Ranks;
-use super::forecast::Forecast;
-use super::place::{Kind, Place};
-use super::placement::Placer;
-use super::policy::SharedPolicy;
-use super::recording::Regime;
 use super::setting::{Devices, Setting, gpu_request};
-use super::speeds::{Speeds, WORKER_FLOPS};
-use super::{Flow, Pictures, Policy, Runtime};
+use super::{Flow, Pictures};
+use crate::Policy;
+use crate::backend::cpu::Cpu;
 use crate::comm::{Endpoint, Network};
 use crate::error::Result;
 use crate::executor::{Domains, Pool, PoolConfig};
-use crate::sync::Mutex;
+use crate::submit::cluster::Ranks;
+use crate::submit::{Parts, Placer, SharedPolicy, Sink, Speeds, WORKER_FLOPS};
+use crate::task::Kind;
 use crate::timeline::Journal;
 
 pub(super) const MAX_DEVICES: usize = 64;
@@ -46,19 +43,7 @@ pub struct Builder {
     memory_caps: Vec<usize>,
     policy: Option<SharedPolicy>,
     patience: Option<u128>,
-    replays_everything: bool,
-}
-
-impl Flow {
-    /// For a flow that no `Builder` makes, and on which the environment has no effect.
-    pub(super) fn without_settings(
-        runtime: Arc<Runtime>,
-        places: Vec<Place>,
-        placer: Option<Placer>,
-    ) -> Self {
-        let (pictures, private_turn) = Default::default();
-        Self { runtime, places, placer, splitting: true, pictures, private_turn }
-    }
+    sink: fn() -> Sink,
 }
 
 impl Default for Builder {
@@ -74,7 +59,7 @@ impl Default for Builder {
             memory_caps: Vec::new(),
             policy: None,
             patience: None,
-            replays_everything: false,
+            sink: || Sink::Execute,
         }
     }
 }
@@ -153,8 +138,9 @@ impl Builder {
 
     /// For stf's own tests: everything is recorded, and runs as a plan at the next wait.
     #[doc(hidden)]
+    #[cfg(feature = "replay-everything")]
     pub fn __replay_everything(self) -> Self {
-        Self { replays_everything: true, ..self }
+        Self { sink: Sink::batch, ..self }
     }
 
     /// Starts the flow's workers.
@@ -195,15 +181,16 @@ impl Builder {
             caps,
             patience,
             own_gpus,
+            network: Some(network.clone()),
             workers,
             ..Devices::default()
         };
         match named {
             Some(setting) => setting.add_to(&mut devices)?,
-            None if check.is_some() => devices.add(Kind::Cpu, 1),
+            None if check.is_some() => devices.add(Kind::CPU, 1),
             None => devices.detect()?,
         }
-        let Devices { places, engine, journal, topology, .. } = devices;
+        let Devices { places, gpus, journal, topology, .. } = devices;
         // Check mode has one worker for all devices.
         let topology = topology.filter(|_| !is_checking);
         let domains = topology.map(|topology| Domains::new(topology, workers)).transpose()?;
@@ -213,30 +200,22 @@ impl Builder {
             check,
         )?;
         endpoint.iter().for_each(|it| _ = pool.endpoint.set(Arc::clone(it)));
-        let regime = if self.replays_everything && endpoint.is_none() {
-            Regime::Deferred(Default::default())
-        } else {
-            Regime::Eager
-        };
         let placer = self.policy.map(|policy| {
-            let gpus = engine.as_ref().map(|engine| engine.models()).unwrap_or_default();
-            let speeds = Speeds { gpus, workers, worker_flops: WORKER_FLOPS };
-            Placer {
-                policy,
-                forecast: Mutex::new(Forecast::new(speeds, engine.clone(), Some(Instant::now()))),
-            }
+            let models = gpus.as_ref().map(|gpus| gpus.models()).unwrap_or_default();
+            let speeds = Speeds { gpus: models, workers, worker_flops: WORKER_FLOPS };
+            Placer::new(policy, speeds, gpus.clone(), Some(Instant::now()))
         });
-        let (records, ranks) =
-            (self.record_graph || pictures.need_graph(), endpoint.map(Ranks::new));
-        let runtime = Runtime::new(pool, engine, records, regime, (ranks, network));
-        let flow = Flow {
-            runtime,
+        let parts = Parts {
+            pool,
+            cpu: Cpu { workers, is_checking, may_split: self.splitting, network },
+            gpus,
             places,
             placer,
-            splitting: self.splitting,
-            pictures,
-            private_turn: Default::default(),
+            sink: if endpoint.is_none() { (self.sink)() } else { Sink::Execute },
+            ranks: endpoint.map(Ranks::new),
+            records_graph: self.record_graph || pictures.need_graph(),
         };
+        let flow = Flow::from_parts(parts, pictures);
         flow.runtime.start_watchdog(patience).map(|()| flow)
     }
 }

@@ -6,6 +6,16 @@ use crate::error::{Result, bail};
 use crate::graph::Contents;
 
 impl Flow {
+    /// An array of which each rank has its own, with these `values`. All ranks give as many.
+    ///
+    /// A task that uses it runs on every rank, with that rank's contents. With
+    /// [`remote`](Data::remote), it can reach those of the others too.
+    pub fn symmetric<T: Element>(&self, values: Vec<T>) -> Data<T> {
+        let mut datum = Datum::owning([values.len()], values);
+        datum.is_symmetric = true;
+        Data::new(self.runtime.adopt(datum, Contents::Written))
+    }
+
     /// An array of rank 1 that takes over `values` without a copy.
     pub fn data<T: Element>(&self, values: Vec<T>) -> Data<T> {
         Data::new(self.runtime.adopt(Datum::owning([values.len()], values), Contents::Written))
@@ -41,7 +51,7 @@ impl Flow {
     /// Any value, for host tasks.
     pub fn object<T: Send + Sync + 'static>(&self, value: T) -> Object<T> {
         let owner = self.runtime.adopt(Datum::holding(value), Contents::Written);
-        self.runtime.diversions.note_filled(&owner.datum());
+        self.runtime.captures.note_filled(owner.datum());
         Object::new(owner)
     }
 

@@ -5,14 +5,11 @@ use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, OnceLock};
 use std::{fmt, ptr, slice};
 
-use super::recording::Regime;
-use super::runtime::{Purpose, Submission};
 use super::{Flow, Place, Runtime};
-use crate::backend::cuda::{Cuda, Library};
+use crate::backend::ForeignUse;
 use crate::data::{Access, Data, Element, GpuView, GpuViewMut, Logical, Mode};
 use crate::error::{Result, TaskLabel, bail};
-use crate::executor::Options;
-use crate::replay::Body;
+use crate::task::{Op, TaskDesc};
 use crate::unwind;
 
 /// Dropping it gives the data back.
@@ -28,12 +25,10 @@ struct Loan<T, const N: usize> {
 impl<T, const N: usize> Drop for Loan<T, N> {
     fn drop(&mut self) {
         let access = Access { datum: self.data.owner().datum(), mode: self.mode };
-        if let Some((engine, spot)) = self.runtime.engine.as_ref().zip(self.on_gpu) {
+        if let Some((gpus, (device, address))) = self.runtime.gpus.as_ref().zip(self.on_gpu) {
+            let stream = ptr::with_exposed_provenance_mut(self.stream);
             // SAFETY: it is the default stream, or the contract of `thaw_after`.
-            let unpinned = unsafe {
-                engine.unpin(access, spot, ptr::with_exposed_provenance_mut(self.stream))
-            };
-            unpinned.err().into_iter().for_each(|error| _ = engine.lose(error));
+            unsafe { gpus.thaw(access, ForeignUse { device, address, stream }) };
         }
         self.runtime.with_tracker(|tracker| tracker.thaw(access.datum.origin));
     }
@@ -141,7 +136,7 @@ impl Flow {
         data: &Data<T, N>,
         gpu: Place,
     ) -> Result<FrozenOnGpu<T, N>> {
-        self.lend(data, Mode::Read, Some(self.one_gpu(&gpu)?)).map(FrozenOnGpu)
+        self.lend(data, Mode::Read, Some(self.runtime.one_gpu(gpu)?)).map(FrozenOnGpu)
     }
 
     /// Like [`freeze_mut`](Self::freeze_mut), in the memory of one GPU.
@@ -151,7 +146,7 @@ impl Flow {
         data: &Data<T, N>,
         gpu: Place,
     ) -> Result<FrozenMutOnGpu<T, N>> {
-        self.lend(data, Mode::ReadWrite, Some(self.one_gpu(&gpu)?)).map(FrozenMutOnGpu)
+        self.lend(data, Mode::ReadWrite, Some(self.runtime.one_gpu(gpu)?)).map(FrozenMutOnGpu)
     }
 
     #[track_caller]
@@ -167,34 +162,19 @@ impl Flow {
         );
         unwind::refuse_in_task("submit or wait")?;
         self.runtime.begin_waiting("freeze data")?;
-        if matches!(self.runtime.diversions.regime, Regime::Dry(_)) {
+        if self.runtime.dry_run().is_some() {
             bail!(Usage, "cannot freeze data in a dry run: nothing runs");
         }
         if access.datum.whole().is_borrowed {
             bail!(
                 Usage,
                 "cannot freeze {}: it is borrowed, and the result could outlive its scope",
-                *access.datum
+                access.datum
             );
         }
-        let (options, address) =
-            (Options { priority: i32::MAX, ..Options::default() }, Arc::new(OnceLock::new()));
-        let submission =
-            Submission::new(label.clone(), slice::from_ref(&access), options, Purpose::Freeze);
-        let handle = match gpu {
-            None => self.runtime.submit(submission, |_| Ok(())),
-            Some(device) => {
-                let found = Arc::clone(&address);
-                let body = Arc::new(move |cuda: &Cuda<'_>, _: &[Access], at: &[u64]| {
-                    cuda.engine().pin(access.datum, device, *found.get_or_init(|| at[0]));
-                    Ok(())
-                });
-                self.runtime.submit_to_gpus(
-                    submission,
-                    Body::Library(Arc::new(Library { device, body, meter: None })),
-                )
-            }
-        }?;
+        let address = Arc::new(OnceLock::new());
+        let task = TaskDesc::awaited(label.clone(), Op::Freeze(Arc::clone(&address)));
+        let handle = self.runtime.submit(task.on(self.runtime.gpu_place(gpu)), &[access])?;
         let outcome = self
             .runtime
             .together(&label, || handle.wait())
@@ -203,7 +183,7 @@ impl Flow {
             access.datum.directory().may_be_frozen = true;
         }
         if mode.writes() && outcome.is_ok() {
-            self.runtime.note_filled_by_each_rank(&access.datum);
+            self.runtime.note_filled_by_each_rank(access.datum);
         }
         let (runtime, on_gpu) = (Arc::clone(&self.runtime), gpu.zip(address.get().copied()));
         let loan = Loan { runtime, data: data.clone(), mode, on_gpu, stream: 0 };

@@ -1,22 +1,16 @@
 //! Tasks that run any Rust on the host.
 
-use std::any::TypeId;
 use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
-use std::sync::Arc;
 
-use super::deferral::ValueSlot;
-use super::returned::fail_if_err;
-use super::runtime::{Purpose, Submission};
-use super::task_placement::{Arrangement, Details};
+use super::task_options::Settings;
 use super::{Flow, Handle};
-use crate::data::{Access, AccessList, Accesses, Loan, Mode, Token};
+use crate::data::{Access, AccessList, Accesses, DataOf, Loan, Mode, Token};
 use crate::error::{Error, ErrorKind, Result, TaskLabel, UserError};
 use crate::executor::{Options, Team};
-use crate::graph::Action;
-use crate::replay::{Body, Step};
-use crate::sync::BriefMutex;
+use crate::submit::fail_if_err;
+use crate::task::{Closure, Op, Origin, TaskDesc};
 use crate::unwind::{self, Guarded};
 
 /// What the closure of a host task gets for the accesses `A`.
@@ -40,7 +34,7 @@ pub struct Task<A, F, O = Infallible> {
     body: F,
     name: Cow<'static, str>,
     pub(super) options: Options,
-    pub(super) details: Option<Box<Details>>,
+    pub(super) settings: Option<Box<Settings>>,
     outcome: PhantomData<O>,
 }
 
@@ -52,14 +46,14 @@ impl<A: Accesses, F> Task<A, F> {
         F: for<'a> FnMut(Views<'a, A>) -> R + Send + 'static,
     {
         let options = Options::default();
-        Self { accesses, body, name: "task".into(), options, details: None, outcome: PhantomData }
+        Self { accesses, body, name: "task".into(), options, settings: None, outcome: PhantomData }
     }
 
     /// For a closure that returns a `Result`: the handle gives the `Ok` value, and an `Err` as the task's
     /// failure, with its text and for [`Error::downcast_ref`]. An `Err` fails the task without this too.
     pub fn fallible(self) -> Task<A, F, Fallible> {
-        let Self { accesses, body, name, options, details, .. } = self;
-        Task { accesses, body, name, options, details, outcome: PhantomData }
+        let Self { accesses, body, name, options, settings, .. } = self;
+        Task { accesses, body, name, options, settings, outcome: PhantomData }
     }
 }
 
@@ -148,17 +142,29 @@ impl<R: Send + 'static, E: Into<UserError>> Outcome<Result<R, E>> for Fallible {
     }
 }
 
-/// # Safety
-///
-/// The result is called only as the task that declared the loan.
-#[inline]
-unsafe fn with_views<L: Loan, R, O: Outcome<R>>(
+/// A user's closure, and the data that it is lent.
+struct WithViews<L, F> {
     loan: L,
-    body: impl for<'a> FnMut(L::View<'a>) -> R + Send + 'static,
-) -> impl FnOnce(&Team<'_>) -> Result<O::Value> + Send + 'static {
-    let mut body = Guarded::new(body);
-    // SAFETY: the caller's contract, and the body cannot keep the views.
-    move |_| O::interpret(body(unsafe { loan.lend() }))
+    body: F,
+}
+
+impl<L: Loan, F, V: Send + 'static> Closure for WithViews<L, F>
+where
+    F: for<'a> FnMut(L::View<'a>) -> Result<V> + Send + 'static,
+{
+    type Output = V;
+    const HAS_STATE: bool = size_of::<F>() > 0;
+
+    #[inline]
+    fn bind(&mut self, accesses: &[Access]) {
+        self.loan.bind(&mut DataOf::new(accesses));
+    }
+
+    #[inline]
+    unsafe fn call(&mut self, _: &Team<'_>, _: &[Access]) -> Result<V> {
+        // SAFETY: the caller's contract, and the body cannot keep the views.
+        (self.body)(unsafe { self.loan.lend() })
+    }
 }
 
 impl Flow {
@@ -209,71 +215,15 @@ impl Flow {
     where
         F: for<'a> FnMut(Views<'a, A>) -> R + Send + 'static,
     {
-        if A::NEEDS_ARRANGING
-            || task.details.is_some()
-            || self.placer.is_some()
-            || self.runtime.diverts()
-        {
-            return self.submit_arranged(task, token);
-        }
-        let Task { accesses: declared, body, name, options, .. } = task;
+        let Task { accesses: declared, body, name, options, settings, .. } = task;
         let mut accesses = AccessList::default();
         let loan = declared.declare(&mut accesses);
         token.inspect(|&token| _ = accesses.add(token, Mode::ReadWrite));
-        let purpose = Purpose::Work(&|| Action::Host);
-        let submission = Submission::new(TaskLabel::here(name), &accesses.0, options, purpose);
-        // SAFETY: the closure runs as the task that declared the loan.
-        self.runtime.submit(submission, unsafe { with_views::<_, _, O>(loan, body) })
-    }
-
-    /// Apart, so that the usual task stays in registers.
-    #[track_caller]
-    #[inline(never)]
-    fn submit_arranged<A: Accesses, F, R, O: Outcome<R>>(
-        &self,
-        task: Task<A, F, O>,
-        token: Option<&Token>,
-    ) -> Result<Handle<O::Value>>
-    where
-        F: for<'a> FnMut(Views<'a, A>) -> R + Send + 'static,
-    {
-        let Task { accesses: declared, body, name, mut options, details, .. } = task;
-        let (label, mut accesses) = (TaskLabel::here(name), AccessList::default());
-        let loan = declared.declare(&mut accesses);
-        token.inspect(|&token| _ = accesses.add(token, Mode::ReadWrite));
-        let arranged = self.arrange(&label, &mut accesses, &mut options, details);
-        let Arrangement { handle, flops, mut venue, meter, private_copies: _alive } =
-            arranged.map_err(|it| it.in_task(&label))?;
-        if let Some(handle) = handle {
-            // SAFETY: a task has a body for GPUs only if its value is `()`.
-            return Ok(unsafe { handle.cast() });
-        }
-        let loan = loan.like(&mut accesses.data());
-        let is_remote = accesses.0.iter().any(|it| it.mode == Mode::Remote);
-        if self.runtime.diverts() || is_remote {
-            let has_value = TypeId::of::<O::Value>() != TypeId::of::<()>();
-            let value = (has_value && self.runtime.keeps_values()).then(ValueSlot::default);
-            venue.anchor = self.anchor(size_of::<F>() > 0);
-            // It is contended only if a plan is nested twice, and that holds up a worker anyway.
-            let (slot, task) = (value.clone(), BriefMutex::new((loan, Guarded::new(body))));
-            let body = Body::Cpu(Arc::new(move |_: &Team<'_>, accesses: &[Access]| {
-                let (loan, body) = &mut *task.lock();
-                let loan = loan.like(&mut accesses.iter().map(|access| access.datum));
-                // SAFETY: as below, with data like that which was declared.
-                let outcome = O::interpret(body(unsafe { loan.lend() }));
-                // An `Err` that fails the task is still its value.
-                let err = outcome.as_ref().err().and_then(Error::take_returned);
-                let Some(slot) = &slot else { return outcome.map(drop) };
-                *slot.lock() = err;
-                outcome.map(|value| *slot.lock() = Some(Box::new(value)))
-            }));
-            let step = Step { label, action: Arc::new(Action::Host), options, flops, body, venue };
-            let step = if is_remote { self.runtime.in_epoch(step) } else { step };
-            return self.runtime.divert(&step, &accesses.0, value);
-        }
-        let (purpose, meter) = (Purpose::Work(&|| Action::Host), meter.as_ref());
-        let submission = Submission { label, accesses: &accesses.0, options, purpose, meter };
-        // SAFETY: the closure runs as the task that declared the loan.
-        self.runtime.submit(submission, unsafe { with_views::<_, _, O>(loan, body) })
+        let mut task =
+            TaskDesc { options, ..TaskDesc::new(TaskLabel::here(name), Origin::User, Op::Host) };
+        settings.into_iter().for_each(|settings| settings.apply_to(&mut task));
+        let mut body = Guarded::new(body);
+        let body = move |views: Views<'_, A>| O::interpret(body(views));
+        self.runtime.submit_closure(task, &accesses, WithViews { loan, body })
     }
 }

@@ -3,20 +3,17 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::distributed::{MAX_RANKS, Ranks};
-use super::forecast::Forecast;
-use super::place::{Kind, Place};
-use super::placement::Placer;
-use super::policy::SharedPolicy;
-use super::recording::Regime;
-use super::rehearsal::Rehearsal;
-use super::speeds::{Speeds, WORKER_FLOPS};
-use super::{Flow, Policy, RankShare, Runtime, Schedule, builder};
-use crate::backend::cuda::{Engine, GpuModel, Gpus};
+use super::{Flow, Pictures, builder};
+use crate::backend::cpu::Cpu;
+use crate::backend::{GpuModel, REGISTERED, Settings};
 use crate::comm::Network;
 use crate::error::{Result, bail};
 use crate::executor::Pool;
-use crate::sync::Mutex;
+use crate::submit::cluster::{MAX_RANKS, RankShare, Ranks};
+use crate::submit::{
+    DryRun, Parts, Placer, Policy, Schedule, SharedPolicy, Sink, Speeds, WORKER_FLOPS,
+};
+use crate::task::{Kind, Place};
 
 /// A machine that need not exist, for a [`dry_run`](Self::dry_run). Its GPUs come first among its
 /// devices.
@@ -99,8 +96,8 @@ impl Machine {
     pub fn dry_run<R>(&self, program: impl FnOnce(&Flow) -> Result<R>) -> Result<Schedule> {
         let flow = self.dry_flow(None)?;
         program(&flow)?;
-        let Regime::Dry(rehearsal) = &flow.runtime.diversions.regime else { unreachable!() };
-        Ok(rehearsal.schedule(&flow.runtime, flow.graph()?))
+        let dry_run = flow.runtime.dry_run().expect("the flow is one");
+        Ok(dry_run.schedule(&flow.runtime, flow.graph()?))
     }
 
     /// Like [`dry_run`](Self::dry_run), for one `rank` of a [`Cluster`](crate::Cluster) of `ranks`
@@ -118,9 +115,9 @@ impl Machine {
         program(&flow)?;
         // A plan whose later task is refused fails instead.
         flow.runtime.pool.failures.take_unseen(Default::default).map_or(Ok(()), Err)?;
-        let Regime::Dry(rehearsal) = &flow.runtime.diversions.regime else { unreachable!() };
+        let dry_run = flow.runtime.dry_run().expect("the flow is one");
         let (traffic, submission) = (flow.traffic(), start.elapsed());
-        Ok(RankShare { traffic, peak_memory: rehearsal.host_peak(), submission })
+        Ok(RankShare { traffic, peak_memory: dry_run.host_peak(), submission })
     }
 
     fn dry_flow(&self, ranks: Option<Ranks>) -> Result<Flow> {
@@ -142,17 +139,30 @@ impl Machine {
         }
         self.gpus.iter().try_for_each(|(_, model)| model.check())?;
         let models: Vec<_> = self.gpus.iter().flat_map(|&(count, it)| vec![it; count]).collect();
+        let backend = REGISTERED[0];
         let described =
-            Gpus { ordinals: &Vec::from_iter(0..gpus), models: &models, ..Gpus::default() };
-        let engine = (gpus > 0).then(|| Engine::new(described)).transpose()?;
-        let places = [(Kind::Cuda, gpus), (Kind::Cpu, cpus)].into_iter().filter(|it| it.1 > 0);
-        let places = places.map(|(kind, count)| Place::new(kind, 0..count)).collect();
+            Settings { ordinals: &Vec::from_iter(0..gpus), models: &models, ..Settings::default() };
+        let places = [(backend.kind, gpus), (Kind::CPU, cpus)].into_iter().filter(|it| it.1 > 0);
+        let gpus = (gpus > 0).then(|| (backend.open)(described)).transpose()?;
         let speeds = Speeds { gpus: models, workers, worker_flops };
-        let forecast = Mutex::new(Forecast::new(speeds.clone(), None, None));
-        let placer = self.policy.clone().map(|policy| Placer { policy, forecast });
-        let regime = Regime::Dry(Box::new(Rehearsal::new(speeds)));
-        let (pool, peers) = (Pool::without_threads(workers), Network::Alone(Duration::ZERO));
-        let runtime = Runtime::new(pool, engine, ranks.is_none(), regime, (ranks, peers));
-        Ok(Flow::without_settings(runtime, places, placer))
+        let parts = Parts {
+            pool: Pool::without_threads(workers),
+            cpu: Cpu {
+                workers,
+                is_checking: false,
+                may_split: true,
+                network: Network::Alone(Duration::ZERO),
+            },
+            gpus,
+            places: places.map(|(kind, count)| Place::new(kind, 0..count)).collect(),
+            placer: self
+                .policy
+                .clone()
+                .map(|policy| Placer::new(policy, speeds.clone(), None, None)),
+            sink: Sink::Estimate(Box::new(DryRun::new(speeds))),
+            records_graph: ranks.is_none(),
+            ranks,
+        };
+        Ok(Flow::from_parts(parts, Pictures::default()))
     }
 }

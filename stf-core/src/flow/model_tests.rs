@@ -9,10 +9,11 @@ use shuttle::sync::atomic::Ordering::SeqCst;
 use shuttle::sync::{Barrier, mpsc};
 use shuttle::{Config, Runner, thread};
 
-use super::runtime::{Purpose, Submission};
 use super::{Flow, Task};
+use crate::data::Access;
 use crate::error::{ErrorKind, Result, TaskLabel};
-use crate::executor::Options;
+use crate::executor::Team;
+use crate::task::{Op, Origin, TaskDesc};
 
 type Scenario = fn(&Arc<Flow>) -> Result<()>;
 
@@ -157,14 +158,8 @@ fn a_blocking_task_can_wait_for_later_submissions() {
 fn a_team_runs_each_piece_once_before_its_task_ends() {
     explore(&[2, 3], |flow| {
         let submit = || {
-            let submission = Submission {
-                label: TaskLabel::here("pieces"),
-                accesses: &[],
-                options: Options::default(),
-                purpose: Purpose::Observe,
-                meter: None,
-            };
-            flow.runtime.submit(submission, |team| {
+            let task = TaskDesc::new(TaskLabel::here("pieces"), Origin::Runtime, Op::Host);
+            flow.runtime.submit_closure(task, &[], |team: &Team<'_>, _: &[Access]| {
                 let runs = [(); 3].map(|()| AtomicUsize::new(0));
                 let count = |piece: usize| _ = runs[piece].fetch_add(1, SeqCst);
                 team.for_each(runs.len(), (0, 0), &|pieces| pieces.for_each(count));

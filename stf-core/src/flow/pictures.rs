@@ -108,7 +108,7 @@ impl Flow {
         unwind::refuse_in_task("wait")?;
         self.runtime.begin_waiting("wait for the timeline")?;
         self.runtime.drain();
-        self.runtime.engine.iter().try_for_each(|engine| engine.wait_all())?;
+        self.runtime.gpus.iter().try_for_each(|gpus| gpus.wait_all())?;
         Ok(journal.timeline())
     }
 }

@@ -2,15 +2,14 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use super::rebinding::{BoundData, Relatives, Table};
 use super::{Flow, Handle, Runtime};
-use crate::data::{Access, Data, Datum, DatumRef, Element, Logical, Owner};
-use crate::error::{Result, TaskLabel, bail};
-use crate::graph::{Contents, Graph, Name, Recorder, Series, Turns};
+use crate::data::{Data, Datum, Element, Logical};
+use crate::error::{Error, ErrorKind, Result, TaskLabel, bail};
+use crate::graph::{Contents, Graph, Recorder, Turns};
 use crate::kernel::Integer;
-use crate::replay::{Replay, Script};
+use crate::plan::{BoundGraph, CapturedGraph};
 
 /// Tasks that [`Flow::record`] has recorded, for [`Flow::run`]. Clones are cheap.
 ///
@@ -20,33 +19,15 @@ use crate::replay::{Replay, Script};
 #[derive(Clone)]
 #[must_use = "a plan does nothing until it is given to `Flow::run`"]
 pub struct Plan {
-    pub(super) name: Name,
-    recorded: Arc<Recorded>,
-    bound: Arc<BoundData>,
-}
-
-struct Recorded {
+    pub(super) bound: BoundGraph,
     runtime: Arc<Runtime>,
-    script: Script,
-    /// A token that each run writes.
-    _turn: Arc<Owner>,
-    /// Made when data that has regions is first rebound.
-    relatives: OnceLock<Relatives>,
-    replay: OnceLock<Arc<Replay>>,
 }
 
 impl Plan {
-    pub(super) fn new(runtime: &Arc<Runtime>, script: Script) -> Self {
-        let turn = runtime.adopt_as(Series::Derived, Datum::token(), Contents::Written);
-        let bound = Arc::new(BoundData::new(&script, turn.datum()));
-        let (runtime, (relatives, replay)) = (Arc::clone(runtime), Default::default());
-        let recorded = Arc::new(Recorded { runtime, script, _turn: turn, relatives, replay });
-        Self { name: "plan".into(), recorded, bound }
-    }
-
     /// Names the plan in errors, graphs and timelines.
-    pub fn named(self, name: impl Into<Cow<'static, str>>) -> Self {
-        Self { name: name.into(), ..self }
+    pub fn named(mut self, name: impl Into<Cow<'static, str>>) -> Self {
+        self.bound.name = name.into();
+        self
     }
 
     /// The same plan on `other` wherever it was `recorded` with that data. Both have one shape
@@ -65,112 +46,76 @@ impl Plan {
     ) -> Result<Self> {
         let (old, new) = (recorded.owner().datum(), other.owner().datum());
         if old.layout() != new.layout() {
-            bail!(Shape, "{} is {}, but {} was {}", *new, new.layout(), *old, old.layout());
+            bail!(Shape, "{new} is {}, but {old} was {}", new.layout(), old.layout());
         }
         if old.origin.flow != new.origin.flow {
-            bail!(Unavailable, "{} belongs to another flow than the plan", *new);
+            bail!(Unavailable, "{new} belongs to another flow than the plan");
         }
         if old.axes() != new.axes() {
             let (ours, theirs) = (old.axes(), new.axes());
-            bail!(Shape, "{} has extents {theirs:?}, but {} had {ours:?}", *new, *old);
+            bail!(Shape, "{new} has extents {theirs:?}, but {old} had {ours:?}");
         }
-        let Recorded { script, relatives, .. } = &*self.recorded;
-        let near = match old.kin.get() {
-            Some(_) => relatives.get_or_init(|| Relatives::new(script)).near(old),
-            None => vec![old],
-        };
-        let bound = Arc::new(self.bound.with(script, &near, old, new)?);
-        Ok(Self { bound, ..self.clone() })
+        Ok(Self { bound: self.bound.with(old, new)?, runtime: Arc::clone(&self.runtime) })
     }
 
     /// The same plan with `value` in place of a scalar that it was `recorded` with and only reads.
     pub fn with_value<T: Element>(&self, recorded: &Data<T, 0>, value: T) -> Result<Self> {
         let old = recorded.owner().datum();
-        if self.script().writes(old) {
-            bail!(Usage, "the plan writes {}, so it takes data in its place, not a value", *old);
+        if self.bound.graph().writes(old) {
+            bail!(Usage, "the plan writes {old}, so it takes data in its place, not a value");
         }
         let new = Datum::owning([], vec![value]);
-        new.name_after(&old, "");
-        self.with(recorded, &Data::new(self.recorded.runtime.adopt(new, Contents::Written)))
+        new.name_after(old, "");
+        self.with(recorded, &Data::new(self.runtime.adopt(new, Contents::Written)))
     }
 
     /// A plan that runs this one `count` times. A failure ends the loop, and poisons all that it
     /// writes.
     #[track_caller]
     pub fn repeat(&self, count: u64) -> Result<Self> {
-        let mut script = Script::default();
+        let mut graph = CapturedGraph::default();
         // They can be rebound even if no task is left.
-        self.data().iter().for_each(|&datum| _ = script.slot(datum));
-        if count > 0 && self.recorded.script.tasks > 0 {
-            self.append_to(&mut script, TaskLabel::here("loop"), Some(Turns::Count(count)))?;
-        }
-        Ok(Self::new(&self.recorded.runtime, script).named(self.name.clone()))
+        self.bound.data().iter().for_each(|datum| _ = graph.slot(datum));
+        let has_tasks = count > 0 && self.bound.graph().tasks > 0;
+        self.looped(graph, has_tasks.then_some(Turns::Count(count)))
     }
 
     /// A plan that runs this one while `condition`, which this one writes, is not 0. That is
     /// tested before each turn, so it needs a value before the first, and again before another run.
     #[track_caller]
     pub fn repeat_while<T: Integer>(&self, condition: &Data<T, 0>) -> Result<Self> {
-        let (condition, mut script) = (condition.owner().datum(), Script::default());
-        if !self.accesses().iter().any(|it| it.datum == condition && it.mode.writes()) {
-            bail!(Usage, "the plan does not write {}, so a loop on it could not end", *condition);
+        let (condition, mut graph) = (condition.owner().datum(), CapturedGraph::default());
+        if !self.bound.accesses().iter().any(|it| it.datum == condition && it.mode.writes()) {
+            bail!(Usage, "the plan does not write {condition}, so a loop on it could not end");
         }
-        let turns = Turns::While { slot: script.slot(condition), bytes: size_of::<T>() as u8 };
-        self.append_to(&mut script, TaskLabel::here("loop"), Some(turns))?;
-        Ok(Self::new(&self.recorded.runtime, script).named(self.name.clone()))
+        let turns = Turns::While { slot: graph.slot(condition), bytes: size_of::<T>() as u8 };
+        self.looped(graph, Some(turns))
     }
 
     /// Its tasks, and the edges that no others imply.
     pub fn graph(&self) -> Graph {
         let mut recorder = Recorder::default();
-        self.recorded.script.describe(&mut recorder, None, self.data());
+        self.bound.graph().describe(&mut recorder, None, self.bound.data());
         recorder.graph.reduced()
     }
 
-    fn table(&self) -> &Table {
-        self.bound.table(self.script())
-    }
-
-    pub(super) fn append_to(
-        &self,
-        script: &mut Script,
-        label: TaskLabel,
-        turns: Option<Turns>,
-    ) -> Result<()> {
-        self.table().fitness.clone()?;
-        self.recorded.runtime.with_tracker(|tracker| tracker.check_handles(self.accesses()))?;
-        script.append((self.script(), self.data()), label, turns)
-    }
-
-    pub(super) fn script(&self) -> &Script {
-        &self.recorded.script
-    }
-
-    /// By slot.
-    pub(super) fn data(&self) -> &Arc<[DatumRef]> {
-        &self.table().data
-    }
-
-    pub(super) fn accesses(&self) -> &[Access] {
-        &self.table().accesses
-    }
-
-    /// Each of its data, and where the last task on that runs, if that is one GPU.
-    pub(super) fn last_gpus(&self) -> impl Iterator<Item = (DatumRef, Option<usize>)> {
-        let slots = self.script().uses().map(|it| it.slot as usize);
-        slots.map(|slot| (self.data()[slot], self.script().last_gpu(slot)))
-    }
-
-    pub(super) fn replay(&self) -> &Arc<Replay> {
-        let Recorded { runtime, script, replay, .. } = &*self.recorded;
-        replay.get_or_init(|| Arc::new(Replay::new(script, &self.name, runtime.engine.as_ref())))
+    /// A plan of `graph`, to which this one is added as a loop if that has any `turns`.
+    #[track_caller]
+    fn looped(&self, mut graph: CapturedGraph, turns: Option<Turns>) -> Result<Self> {
+        if turns.is_some() {
+            self.bound.check_overlaps()?;
+            self.runtime.with_tracker(|tracker| tracker.check_handles(&self.bound.accesses()))?;
+            self.bound.append_to(&mut graph, TaskLabel::here("loop"), turns)?;
+        }
+        let plan = Self { bound: self.runtime.new_plan(graph), runtime: Arc::clone(&self.runtime) };
+        Ok(plan.named(self.bound.name.clone()))
     }
 }
 
 impl fmt::Debug for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let tasks = self.recorded.script.tasks;
-        f.debug_struct("Plan").field("name", &self.name).field("tasks", &tasks).finish()
+        let tasks = self.bound.graph().tasks;
+        f.debug_struct("Plan").field("name", &self.bound.name).field("tasks", &tasks).finish()
     }
 }
 
@@ -200,25 +145,37 @@ impl Flow {
     pub fn record_returning<R>(&self, body: impl FnOnce() -> Result<R>) -> Result<(Plan, R)> {
         let recording = self.runtime.begin_recording()?;
         let value = body()?;
-        Ok((recording.finish()?, value))
+        Ok((Plan { bound: recording.finish()?, runtime: Arc::clone(&self.runtime) }, value))
     }
 
     /// Submits the tasks of `plan`, which start once all earlier tasks that conflict with any of
     /// them have finished. The handle gives their first failure.
     #[track_caller]
     pub fn run(&self, plan: &Plan) -> Result<Handle> {
-        let label = TaskLabel::here(plan.name.clone());
-        let handle = if !Arc::ptr_eq(&self.runtime, &plan.recorded.runtime) {
-            Err(crate::Error::new(crate::ErrorKind::Usage, "the plan belongs to another flow"))
-        } else if let Err(error) = &plan.table().fitness {
-            Err(error.clone())
-        } else if let Err(error) = self.restart_dropped_queues(plan) {
-            Err(error)
-        } else if self.runtime.diverts() {
-            self.runtime.divert_plan(plan, &label)
-        } else {
-            self.runtime.submit_plan(plan, &label, false).map(Handle::of_plan)
-        };
-        handle.inspect(|_| self.note_deferred_tasks(plan)).map_err(|error| error.in_task(&label))
+        let label = TaskLabel::here(plan.bound.name.clone());
+        let named = |error: Error| error.in_task(&label);
+        if !Arc::ptr_eq(&self.runtime, &plan.runtime) {
+            return Err(named(Error::new(ErrorKind::Usage, "the plan belongs to another flow")));
+        }
+        self.restart_dropped_queues(plan).map_err(named)?;
+        let handle = self.runtime.submit_plan(&plan.bound, &label).map_err(named)?;
+        self.note_deferred_tasks(plan);
+        Ok(handle)
+    }
+
+    /// Puts what this thread submits in `body` under one name in graphs. Sections nest.
+    #[track_caller]
+    pub fn section<R>(&self, name: impl Into<Cow<'static, str>>, body: impl FnOnce() -> R) -> R {
+        struct Closing<'a>(&'a Runtime);
+
+        impl Drop for Closing<'_> {
+            fn drop(&mut self) {
+                self.0.close_section();
+            }
+        }
+
+        self.runtime.open_section(TaskLabel::here(name));
+        let _closing = Closing(&self.runtime);
+        body()
     }
 }

@@ -3,16 +3,15 @@
 use std::any::TypeId;
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use stf_macros::kernel;
 
-use super::Flow;
-use super::work_submission::plan_alone;
-use crate::backend::cuda::{Engine, LaunchPlan};
-use crate::data::{Accumulate, Data, DatumRef, Element, Logical, Owner, Private, Route};
-use crate::error::Result;
-use crate::kernel::{Point, Reduce, Reduction, View, ViewMut};
+use super::Work;
+use crate::data::{Accumulate, Data, Datum, Element, Logical, Private, Route};
+use crate::hierarchy::Shape;
+use crate::kernel::{Kernel, Point, Reduce, Reduction, View, ViewMut};
+use crate::submit::Combiner;
+use crate::task::{self, KernelCall, Points, Typed};
 
 impl<T: Element, const N: usize> Data<T, N> {
     /// An access for a task that only combines values into the elements with `Op`, as `x[i] += ..`
@@ -37,7 +36,7 @@ impl<T: Element, const N: usize> Data<T, N> {
             clear: |bytes| {
                 Reduce::<Op, T>::with_room(|| bytemuck::cast_slice_mut(bytes).fill(Op::identity()))
             },
-            plan: plan::<Op, T, N>,
+            kernel: kernel_for::<Op, T, N>,
         };
         let combine = |route: &Route, source: &[u8], target: &mut [u8]| {
             Reduce::<Op, T>::with_room(|| combine_along::<Op, T>(route, source, target))
@@ -45,22 +44,6 @@ impl<T: Element, const N: usize> Data<T, N> {
         let operation = TypeId::of::<Op>();
         let private = Private { operation, combine, code: Arc::new(code), slot: 0 };
         Accumulate(Self::new(self.owner().datum().private_copy(private)), PhantomData)
-    }
-}
-
-/// For a GPU, the private copy, and unless that is to be cleared its whole.
-type Plan = fn((&Engine, usize), DatumRef, Option<DatumRef>) -> Result<Box<LaunchPlan>>;
-
-#[derive(Clone, Copy)]
-pub(super) struct Combiner {
-    pub clear: fn(&mut [u8]),
-    /// For data that is row-major, and has one shape.
-    pub plan: Plan,
-}
-
-impl Combiner {
-    pub fn of(private: &Private) -> Self {
-        *private.code.downcast_ref().expect("`accumulate` made it")
     }
 }
 
@@ -86,36 +69,19 @@ fn combine_private<Op: Reduction<T>, T: Element, const N: usize>(
     whole[i] = Op::combine(whole[i], copy[i]);
 }
 
-fn plan<Op: Reduction<T>, T: Element, const N: usize>(
-    gpu: (&Engine, usize),
-    copy: DatumRef,
-    whole: Option<DatumRef>,
-) -> Result<Box<LaunchPlan>> {
+/// See `Combiner::kernel`.
+fn kernel_for<Op: Reduction<T>, T: Element, const N: usize>(
+    copy: &Datum,
+    whole: Option<&Datum>,
+) -> task::Op<'static> {
+    fn for_gpu<K: Kernel, const N: usize>(shape: Shape<N>, work: Work<K>) -> task::Op<'static> {
+        let values = Typed::<K> { bound: work.bound, cpu_entry: None };
+        let call = KernelCall::new(&values, work.setup.arguments.indexing());
+        task::Op::ParallelFor(call.to_owned(), Points::new(shape, None))
+    }
     let copy = Data::<T, N>::new(copy.owner());
     match whole.map(|whole| Data::<T, N>::new(whole.owner())) {
-        Some(whole) => {
-            plan_alone(gpu, copy.shape(), &combine_private::<Op, T, N>(&copy, whole.rw()))
-        }
-        None => plan_alone(gpu, copy.shape(), &clear_private::<Op, T, N>(copy.overwrite())),
-    }
-}
-
-impl Flow {
-    /// Gives a task on `gpu`, or else on the host, a private copy to use in place of each first one.
-    pub(super) fn private_copies(
-        &self,
-        gpu: Option<usize>,
-    ) -> impl Fn(DatumRef) -> Option<Arc<Owner>> {
-        let workers = self.workers();
-        let slot = match gpu {
-            // It gets that of its rank, once that is known.
-            _ if self.runtime.ranks.is_some() => 0,
-            Some(gpu) => workers + gpu,
-            None => self.private_turn.fetch_add(1, Relaxed) % workers,
-        };
-        move |datum| {
-            let first = datum.member()?.private.clone()?;
-            Some(datum.private_copy(Private { slot, ..first }))
-        }
+        Some(whole) => for_gpu(copy.shape(), combine_private::<Op, T, N>(&copy, whole.rw())),
+        None => for_gpu(copy.shape(), clear_private::<Op, T, N>(copy.overwrite())),
     }
 }

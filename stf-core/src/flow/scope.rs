@@ -6,8 +6,8 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::creation::check_extents;
-use super::recording::Regime;
 use super::{Flow, Place, Runtime};
+use crate::backend::ForeignUse;
 use crate::data::{Data, Datum, Element, Extents, Owner};
 use crate::error::{Error, Result, TaskLabel, bail};
 use crate::graph::Contents;
@@ -100,19 +100,17 @@ impl<'env> Scope<'env> {
         start: *mut T,
         stream: *mut c_void,
     ) -> Result<Data<T, N>> {
-        let Some((engine, device)) =
-            self.runtime.engine.as_ref().zip(gpu.gpu()).filter(|(it, at)| *at < it.gpus())
-        else {
+        let device = self.runtime.one_gpu(gpu).ok();
+        let Some((gpus, device)) = self.runtime.gpus.as_ref().zip(device) else {
             bail!(Mapping, "{gpu} is not one GPU of this flow");
         };
         let mut datum = Datum::unallocated::<T, N>(extents);
         datum.is_borrowed = true;
         datum.allocation()?;
         let owner = self.runtime.adopt(datum, Contents::Written);
+        let memory = ForeignUse { device, address: start.expose_provenance() as u64, stream };
         // SAFETY: the caller's contract, and the scope ends the loan.
-        unsafe {
-            engine.borrow(owner.datum(), (device, start.expose_provenance() as u64), stream)
-        }?;
+        unsafe { gpus.borrow(owner.datum(), memory) }?;
         self.borrowed.lock().push(Arc::clone(&owner));
         Ok(Data::new(owner))
     }
@@ -132,15 +130,10 @@ impl<'env> Scope<'env> {
 
     fn end(&self) -> Vec<Arc<Owner>> {
         let borrowed = std::mem::take(&mut *self.borrowed.lock());
-        self.runtime.dissolve(&borrowed, || {
-            let origins = borrowed.iter().map(|owner| owner.datum().origin);
-            self.runtime.with_tracker(|tracker| {
-                origins.for_each(|it| tracker.set_contents(it, Contents::Returned))
-            });
-        });
-        match &self.runtime.diversions.regime {
-            Regime::Dry(rehearsal) => rehearsal.end_loan(&self.runtime, &borrowed),
-            _ => self.runtime.end_loan(&borrowed),
+        self.runtime.return_borrowed(&borrowed);
+        match self.runtime.dry_run() {
+            Some(dry_run) => dry_run.end_loan(&self.runtime, &borrowed),
+            None => self.runtime.end_loan(&borrowed),
         }
         borrowed
     }

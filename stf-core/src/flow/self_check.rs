@@ -5,15 +5,16 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 use std::{mem, panic, thread};
 
-use super::place::{Kind, Place};
-use super::recording::Regime;
-use super::{Flow, Handle, Runtime, Work};
-use crate::backend::cuda::survey::PassRecord;
-use crate::backend::cuda::{self, Engine, Gpus};
+use super::{Flow, Handle, Pictures, Work};
+use crate::backend::cpu::Cpu;
+use crate::backend::{PassRecord, Registration, Settings};
 use crate::comm::Network;
 use crate::error::{Error, ErrorKind, Result, bail};
 use crate::executor::{Pool, PoolConfig};
+use crate::kernel::KernelDef;
+use crate::submit::{Parts, Sink};
 use crate::sync::Mutex;
+use crate::task::Place;
 use crate::{Kernel, Point, Reduce, Shared, View, kernel, op, thread_hierarchy};
 
 /// The kernels take microseconds, but may have to share the GPU with other programs.
@@ -60,13 +61,13 @@ fn add_up(i: Point, terms: View<u32>, total: Reduce<op::Add, u32>) {
 /// The GPUs that have passed or hung in this process. Its lock also keeps ranks from checking at once.
 static KNOWN: LazyLock<Mutex<BTreeMap<usize, Result<()>>>> = LazyLock::new(Mutex::default);
 
-/// Checks the GPU, unless it is known to have passed with this driver, NVRTC and stf.
-pub(super) fn require_pass(ordinal: usize) -> Result<()> {
+/// Checks the GPU, unless it is known to have passed with this driver, compiler and stf.
+pub(super) fn require_pass(backend: &'static Registration, ordinal: usize) -> Result<()> {
     let mut known = KNOWN.lock();
     if let Some(outcome) = known.get(&ordinal) {
         return outcome.clone();
     }
-    let outcome = record_of(ordinal)?.require(|| check_on_own_thread(ordinal));
+    let outcome = record_of(backend, ordinal)?.require(&|| check_on_own_thread(backend, ordinal));
     let is_final = outcome.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::Deadlock);
     let outcome = outcome.map_err(|error| match error.kind() {
         ErrorKind::Config => error,
@@ -79,49 +80,69 @@ pub(super) fn require_pass(ordinal: usize) -> Result<()> {
 }
 
 /// Checks the GPU, even if it has passed before.
-pub(super) fn check_again(ordinal: usize) -> Result<()> {
+pub(super) fn check_again(backend: &'static Registration, ordinal: usize) -> Result<()> {
     KNOWN.lock().retain(|&other, outcome| other != ordinal || outcome.is_err());
-    record_of(ordinal)?.remove();
-    require_pass(ordinal)
+    record_of(backend, ordinal)?.remove();
+    require_pass(backend, ordinal)
 }
 
-/// The kernels' C++ holds stf's prelude, so it also tells apart builds that have one version number.
-fn record_of(ordinal: usize) -> Result<PassRecord> {
+/// The kernels' source holds stf's prelude, so it also tells apart builds that have one version number.
+fn record_of(backend: &'static Registration, ordinal: usize) -> Result<Box<dyn PassRecord>> {
     /// The closure only names the kernel, and is not called.
-    fn source<K: Kernel>(_: fn(&Flow) -> Work<K>) -> String {
-        cuda::source::<K>()
+    fn def<K: Kernel>(_: fn(&Flow) -> Work<K>) -> &'static KernelDef {
+        KernelDef::of::<K>()
     }
-    let sources = source(|it| exchange(it.unwritten([0]).write(), it.unwritten([0, 0]).write()))
-        + &source(|it| add_up(&it.unwritten([0]), it.scalar().write()));
-    PassRecord::of(ordinal, &format!("stf {}\n{sources}", env!("CARGO_PKG_VERSION")))
+    let kernels = [
+        def(|it| exchange(it.unwritten([0]).write(), it.unwritten([0, 0]).write())),
+        def(|it| add_up(&it.unwritten([0]), it.scalar().write())),
+    ];
+    let sources = kernels.map(backend.source).concat();
+    (backend.pass_record)(ordinal, &format!("stf {}\n{sources}", env!("CARGO_PKG_VERSION")))
 }
 
 /// A flow that no setting or environment variable affects.
-fn flow_on(ordinal: usize) -> Result<Flow> {
-    let gpus =
-        Gpus { ordinals: &[ordinal], caps: &[MEMORY_CAP], patience: PATIENCE, ..Gpus::default() };
-    let engine = Engine::new(gpus)?;
-    let pool = Pool::start(
-        PoolConfig { workers: 1, helping: true, domains: None, patience: PATIENCE },
-        None,
-        None,
-    )?;
-    let runtime =
-        Runtime::new(pool, Some(engine), false, Regime::Eager, (None, Network::Alone(PATIENCE)));
-    Ok(Flow::without_settings(runtime, vec![Place::new(Kind::Cuda, 0..1)], None))
+fn flow_on(backend: &'static Registration, ordinal: usize) -> Result<Flow> {
+    let settings = Settings {
+        ordinals: &[ordinal],
+        caps: &[MEMORY_CAP],
+        patience: PATIENCE,
+        network: Some(&Network::Alone(PATIENCE)),
+        ..Settings::default()
+    };
+    let gpus = (backend.open)(settings)?;
+    let config = PoolConfig { workers: 1, helping: true, domains: None, patience: PATIENCE };
+    let parts = Parts {
+        pool: Pool::start(config, None, None)?,
+        cpu: Cpu {
+            workers: 1,
+            is_checking: false,
+            may_split: true,
+            network: Network::Alone(PATIENCE),
+        },
+        gpus: Some(gpus),
+        places: vec![Place::new(backend.kind, 0..1)],
+        placer: None,
+        ranks: None,
+        sink: Sink::Execute,
+        records_graph: false,
+    };
+    Ok(Flow::from_parts(parts, Pictures::default()))
 }
 
 /// The caller may be a task of another flow, in which waiting is refused.
-fn check_on_own_thread(ordinal: usize) -> Result<()> {
-    match thread::Builder::new().name("stf-self-check".to_owned()).spawn(move || check(ordinal)) {
+fn check_on_own_thread(backend: &'static Registration, ordinal: usize) -> Result<()> {
+    match thread::Builder::new()
+        .name("stf-self-check".to_owned())
+        .spawn(move || check(backend, ordinal))
+    {
         Ok(checker) => checker.join().unwrap_or_else(|payload| panic::resume_unwind(payload)),
         Err(error) => bail!(Resources, "cannot start a thread: {error}"),
     }
 }
 
 /// Each kernel faults first, so its answers also show that the GPU is still usable after that.
-fn check(ordinal: usize) -> Result<()> {
-    let flow = flow_on(ordinal)?;
+fn check(backend: &'static Registration, ordinal: usize) -> Result<()> {
+    let flow = flow_on(backend, ordinal)?;
     let outcome = check_exchanges(&flow).and_then(|()| check_reduction(&flow));
     if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Deadlock) {
         // Dropping it would wait for a kernel that may never end.

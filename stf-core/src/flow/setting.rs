@@ -5,19 +5,20 @@ use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use super::builder::MAX_DEVICES;
-use super::place::{Kind, Place};
 use super::self_check;
 use crate::backend::cpu::HAS_CHECK_MODE;
-use crate::backend::cuda::{self, Engine, Gpus, Unavailable};
-use crate::comm::GpuRequest;
+use crate::backend::{Backend, REGISTERED, Registration, Settings, Unavailable};
+use crate::comm::{GpuRequest, Network};
 use crate::error::{ErrorKind, Result, bail};
 use crate::executor::Topology;
+use crate::task::{Kind, Place};
 use crate::timeline::Journal;
 
 #[derive(Default)]
 pub(super) struct Devices {
     pub places: Vec<Place>,
-    pub engine: Option<Arc<Engine>>,
+    pub gpus: Option<Arc<dyn Backend>>,
+    pub network: Option<Network>,
     pub journal: Option<Arc<Journal>>,
     pub is_checking: bool,
     pub measures: bool,
@@ -34,11 +35,12 @@ impl Devices {
     /// The GPUs if they can be used, and else the CPU.
     pub fn detect(&mut self) -> Result<()> {
         static WARNING: Once = Once::new();
-        let opened = cuda::count_gpus().and_then(|count| {
-            self.add_gpus(&self.share_of(count))
-                .map_err(|error| Unavailable { error, is_fixable: true })
-        });
-        if let Err(Unavailable { error, is_fixable }) = opened {
+        for backend in REGISTERED {
+            let opened = (backend.count)().and_then(|count| {
+                self.add_gpus(backend, &self.share_of(count))
+                    .map_err(|error| Unavailable { error, is_fixable: true })
+            });
+            let Err(Unavailable { error, is_fixable }) = opened else { return Ok(()) };
             if error.kind() == ErrorKind::Config {
                 return Err(error);
             }
@@ -48,8 +50,8 @@ impl Devices {
                     eprintln!("stf: using the CPU, as STF_DEVICES=cpu would, because {cause}")
                 });
             }
-            self.add(Kind::Cpu, 1);
         }
+        self.add(Kind::CPU, 1);
         Ok(())
     }
 
@@ -59,14 +61,14 @@ impl Devices {
         (0..gpus).filter(is_own).take(MAX_DEVICES).collect()
     }
 
-    pub fn add(&mut self, kind: Kind, count: usize) {
+    pub fn add(&mut self, kind: &'static Kind, count: usize) {
         self.places.push(Place::new(kind, 0..count));
     }
 
-    fn add_gpus(&mut self, ordinals: &[usize]) -> Result<()> {
+    fn add_gpus(&mut self, backend: &'static Registration, ordinals: &[usize]) -> Result<()> {
         let (given, gpus) = (self.caps.len(), ordinals.len());
         if gpus == 0 {
-            bail!(Device, "the NVIDIA driver gives no UUIDs, by which ranks share out the GPUs");
+            bail!(Device, "the GPUs' driver gives no UUIDs, by which ranks share out the GPUs");
         }
         if given > 1 && given != gpus {
             bail!(
@@ -74,14 +76,19 @@ impl Devices {
                 "there are {given} memory caps for {gpus} GPUs: give one, or one for each"
             );
         }
-        let checked = ordinals.iter().try_for_each(|&ordinal| self_check::require_pass(ordinal));
+        let checked =
+            ordinals.iter().try_for_each(|&ordinal| self_check::require_pass(backend, ordinal));
         checked.map_err(|error| match gpus > 1 && error.kind() == ErrorKind::Device {
-            true => error.with_note("so name any GPUs that work, as in STF_DEVICES=cuda:1"),
+            true => error.with_note(format_args!(
+                "so name any GPUs that work, as in STF_DEVICES={}:1",
+                backend.kind.name
+            )),
             false => error,
         })?;
         let caps = Vec::from_iter(self.caps.iter().copied().cycle().take(gpus));
         let (journal, measures, patience) = (self.journal.as_ref(), self.measures, self.patience);
-        let gpus = Gpus {
+        let settings = Settings {
+            network: self.network.as_ref(),
             ordinals,
             models: &[],
             caps: &caps,
@@ -90,25 +97,31 @@ impl Devices {
             patience,
             workers: self.workers,
         };
-        self.engine = Some(Engine::new(gpus)?);
-        self.add(Kind::Cuda, ordinals.len());
+        self.gpus = Some((backend.open)(settings)?);
+        self.add(backend.kind, ordinals.len());
         Ok(())
     }
 }
 
-/// What a rank with those `devices` asks of its machine. CUDA is initialised only if the rank will use
+/// What a rank with those `devices` asks of its machine. A driver is initialised only if the rank will use
 /// it. Mistakes in the setting are left for `Setting::add_to` to report.
 pub(super) fn gpu_request(devices: Option<&Setting>, is_checking: bool) -> GpuRequest {
-    let text = devices.map_or_else(|| "cuda".to_owned(), |it| it.text.to_ascii_lowercase());
-    match terms(&text).find(|&(kind, _)| kind == "cuda" && !is_checking) {
+    let text = devices
+        .map_or_else(|| REGISTERED[0].kind.name.to_owned(), |it| it.text.to_ascii_lowercase());
+    let gpus = terms(&text).find_map(|(kind, list)| Some((backend_named(kind)?, list)));
+    match gpus.filter(|_| !is_checking) {
         None => GpuRequest::Named(Vec::new()),
-        Some((_, None)) => GpuRequest::ShareOf(cuda::gpu_uuids()),
-        Some((_, Some(list))) => {
-            let uuids = cuda::gpu_uuids();
+        Some((backend, None)) => GpuRequest::ShareOf((backend.uuids)()),
+        Some((backend, Some(list))) => {
+            let uuids = (backend.uuids)();
             let uuid = |ordinal: &str| uuids.get(ordinal.trim().parse::<usize>().ok()?).copied();
             GpuRequest::Named(list.split(',').filter_map(uuid).collect())
         }
     }
+}
+
+fn backend_named(name: &str) -> Option<&'static Registration> {
+    REGISTERED.into_iter().find(|backend| backend.kind.name == name)
 }
 
 /// The terms of a text such as `cpu+cuda:0,1`: each a kind, and what follows its colon.
@@ -171,22 +184,24 @@ impl Setting {
     pub fn add_to(&self, devices: &mut Devices) -> Result<()> {
         let Self { source, text } = self;
         for (kind, list) in terms(&text.to_ascii_lowercase()) {
-            let is_new = |kind| devices.places.iter().all(|place| place.kind != kind);
-            match kind {
-                "cpu" if is_new(Kind::Cpu) && list.is_some_and(|list| list.trim() == "numa") => {
+            let has_cpus = devices.places.iter().any(|place| !place.is_gpu());
+            match (kind, backend_named(kind)) {
+                ("cpu", _) if !has_cpus && list.is_some_and(|list| list.trim() == "numa") => {
                     let topology = Topology::get()?;
                     let count = topology.cores.len().to_string();
-                    devices.add(Kind::Cpu, self.count(&count, "domains", MAX_DEVICES)?);
+                    devices.add(Kind::CPU, self.count(&count, "domains", MAX_DEVICES)?);
                     devices.topology = (!devices.is_checking).then_some(topology);
                 }
-                "cpu" if is_new(Kind::Cpu) => {
+                ("cpu", _) if !has_cpus => {
                     let count = list.map(|count| self.count(count, "devices", MAX_DEVICES));
-                    devices.add(Kind::Cpu, count.unwrap_or(Ok(1))?);
+                    devices.add(Kind::CPU, count.unwrap_or(Ok(1))?);
                 }
-                "cuda" if devices.is_checking => {
+                (_, Some(_)) if devices.is_checking => {
                     bail!(Config, "{source} is {text:?}, but check mode runs only on the CPU")
                 }
-                "cuda" if is_new(Kind::Cuda) => devices.add_gpus(&self.ordinals(list, devices)?)?,
+                (_, Some(backend)) if devices.gpus.is_none() => {
+                    devices.add_gpus(backend, &self.ordinals(backend, list, devices)?)?
+                }
                 _ => bail!(
                     Config,
                     "{source} is {text:?}: expected `cpu`, `cpu:N` for N devices, `cpu:numa`, `cuda`, \
@@ -197,7 +212,12 @@ impl Setting {
         Ok(())
     }
 
-    fn ordinals(&self, list: Option<&str>, devices: &Devices) -> Result<Vec<usize>> {
+    fn ordinals(
+        &self,
+        backend: &Registration,
+        list: Option<&str>,
+        devices: &Devices,
+    ) -> Result<Vec<usize>> {
         let Self { source, text } = self;
         let listed = list.map(|list| {
             list.split(',').map(|it| it.trim().parse()).collect::<Result<Vec<usize>, _>>()
@@ -211,7 +231,7 @@ impl Setting {
                 "{source} is {text:?}: expected up to {MAX_DEVICES} GPUs' numbers, as in `cuda:0,1`"
             ),
         };
-        let count = match cuda::count_gpus() {
+        let count = match (backend.count)() {
             Ok(count) => count,
             Err(Unavailable { error, .. }) => {
                 bail!(Device, "{source} is {text:?}, but {error}; or use `cpu`")

@@ -5,7 +5,6 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::distributed::Joint;
 use super::{Flow, Handle};
 use crate::error::{Error, ErrorKind, Result, TaskLabel, bail};
 use crate::executor::Awaited;
@@ -33,7 +32,7 @@ impl<'f, D> Spawner<'f, D> {
             let feed = Arc::clone(&feed);
             node.pool.holds.add(node, move || feed.close());
         }
-        let is_recorded = flow.runtime.diversions.is_recording();
+        let is_recorded = flow.runtime.captures.is_recording();
         Self {
             task: Some(task),
             feed,
@@ -54,7 +53,7 @@ impl<'f, D> Spawner<'f, D> {
         function: Spawn<F>,
     ) -> Result<ThreadHandle<'_, F::Output>> {
         unwind::refuse_in_task("submit or wait")?;
-        if self.is_recorded && !self.flow.runtime.diversions.is_recording() {
+        if self.is_recorded && !self.flow.runtime.captures.is_recording() {
             bail!(Usage, "the scope is closed, since the plan that holds it has been recorded");
         }
         let (id, task) = (self.spawned.get(), self.task.as_ref().expect("it has not been closed"));
@@ -76,7 +75,7 @@ impl<'f, D> Spawner<'f, D> {
         if self.flow.ranks() == 1 || task.node().is_none() {
             return task;
         }
-        Handle::joint(Joint::new(&self.flow.runtime, &self.label, None).with(Some(task)))
+        self.flow.runtime.joint(task, &self.label)
     }
 
     fn let_go(&self) {
@@ -123,7 +122,7 @@ impl<R: Portable> ThreadHandle<'_, R> {
         let pool = &node.pool;
         match pool.endpoint.get() {
             // Its data may wait for them by way of another rank.
-            Some(_) if !node.task().accesses().is_empty() => pool.holds.release_own_before(node),
+            Some(_) if node.task().has_accesses() => pool.holds.release_own_before(node),
             _ => pool.holds.release_before(node),
         }
         pool.expect_no_help();

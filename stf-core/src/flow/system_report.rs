@@ -5,11 +5,8 @@ use std::{env, fmt, fs, thread};
 
 use super::self_check;
 use crate::backend::cpu::vector_bits;
-use crate::backend::cuda::{Unavailable, count_gpus, survey};
+use crate::backend::{REGISTERED, Registration, Survey, Unavailable};
 use crate::error::Result;
-
-/// Variables that start with one of these change what a flow does.
-const SETTINGS: [&str; 2] = ["STF_", "CUDA_"];
 
 /// The CPU, the NVIDIA driver, NVRTC, the GPUs and their links, and MPI, as stf finds them.
 ///
@@ -33,12 +30,14 @@ impl SystemReport {
     pub fn gather() -> Self {
         let mut report = Self { lines: Vec::new(), usable_gpus: Vec::new(), is_healthy: true };
         report.add_host();
-        match count_gpus() {
-            Ok(count) => report.add_cuda(count),
-            Err(Unavailable { error, is_fixable: true }) => {
-                _ = report.add_outcome("driver", Err(error))
+        for backend in REGISTERED {
+            match (backend.count)() {
+                Ok(count) => (backend.survey)(count, &mut Section(&mut report, backend)),
+                Err(Unavailable { error, is_fixable: true }) => {
+                    _ = report.add_outcome("driver", Err(error))
+                }
+                Err(Unavailable { error, .. }) => report.add("driver", error),
             }
-            Err(Unavailable { error, .. }) => report.add("driver", error),
         }
         report
     }
@@ -80,44 +79,34 @@ impl SystemReport {
         self.add("cores", thread::available_parallelism().map_or(1, usize::from));
         self.add("vector width", format!("{} bits", vector_bits()));
         self.add("mpi", crate::comm::describe_mpi());
+        // The variables of stf, and those of each back end's driver, change what a flow does.
+        let owners = REGISTERED.iter().map(|backend| backend.kind.name).chain(["stf"]);
+        let prefixes = Vec::from_iter(owners.map(|name| name.to_uppercase() + "_"));
         for (name, value) in env::vars_os() {
             if let Some(name) =
-                name.to_str().filter(|it| SETTINGS.iter().any(|start| it.starts_with(start)))
+                name.to_str().filter(|it| prefixes.iter().any(|start| it.starts_with(start)))
             {
                 self.add(name, value.display());
             }
         }
     }
+}
 
-    fn add_cuda(&mut self, gpus: usize) {
-        self.add_outcome("driver", survey::describe_driver());
-        for gpu in 0..gpus {
-            let check = || {
-                let start = Instant::now();
-                self_check::check_again(gpu)?;
-                Ok(format!("passed in {:.2} s", start.elapsed().as_secs_f64()))
-            };
-            if self.add_outcome(format!("gpu {gpu}"), survey::describe_gpu(gpu))
-                && self.add_outcome(format!("gpu {gpu} compiler"), survey::describe_compiler(gpu))
-                && self.add_outcome(format!("gpu {gpu} self-check"), check())
-            {
-                self.usable_gpus.push(gpu);
-            }
-        }
-        let usable = self.usable_gpus.clone();
-        for (at, &one) in usable.iter().enumerate() {
-            for &other in &usable[at + 1..] {
-                self.add_outcome(format!("link {one}-{other}"), survey::describe_link(one, other));
-            }
-        }
-        for (product, path) in survey::vendor_libraries() {
-            let missing = |error| format!("{error}, if your tasks call it");
-            self.add(
-                product.to_lowercase(),
-                path.map_or_else(missing, |it| it.display().to_string()),
-            );
-        }
-        self.add("kernel cache", survey::describe_cache());
+/// A report, while one back end adds its lines.
+struct Section<'a>(&'a mut SystemReport, &'static Registration);
+
+impl Survey for Section<'_> {
+    fn add_outcome(&mut self, key: String, outcome: Result<String>) -> bool {
+        self.0.add_outcome(key, outcome)
+    }
+
+    fn check_gpu(&mut self, ordinal: usize) -> bool {
+        let start = Instant::now();
+        let passed = |()| format!("passed in {:.2} s", start.elapsed().as_secs_f64());
+        let outcome = self_check::check_again(self.1, ordinal).map(passed);
+        let has_passed = self.0.add_outcome(format!("gpu {ordinal} self-check"), outcome);
+        self.0.usable_gpus.extend(has_passed.then_some(ordinal));
+        has_passed
     }
 }
 

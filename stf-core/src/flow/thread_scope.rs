@@ -6,18 +6,15 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::recording::Regime;
-use super::runtime::{Purpose, Submission};
 use super::{Flow, Place, Spawner, builder};
-use crate::backend::cuda::{Engine, ThreadsJob};
-use crate::data::{Access, AccessList, Mode, Token};
+use crate::backend::{Backend, ThreadsCall};
+use crate::data::{Access, DataOf, Mode, Token};
 use crate::error::{Error, ErrorKind, Result, TaskLabel, bail};
-use crate::executor::{Options, Preparation, Team};
-use crate::graph::Action;
+use crate::executor::Team;
 use crate::ir::Type;
 use crate::kernel::{Arg, Arguments, Binding, Indexing, Param};
-use crate::replay::{Body, Step};
 use crate::spawn::{self, Feed, Limits};
+use crate::task::{Op, Origin, RankConstraint, TaskDesc};
 
 const DEFAULTS: Limits =
     Limits { workers: None, lanes: 1 << 18, depth: 1 << 16, patience: Duration::MAX };
@@ -107,16 +104,16 @@ impl<D: Param> ThreadScope<D> {
         if D::__type().leaves().iter().any(|leaf| matches!(leaf, Type::Reduce { .. })) {
             bail!(Usage, "threads cannot have a `Reduce`: return values, or use an `Atomic`");
         }
-        if self.arguments.accesses().any(|it| it.mode == Mode::Remote) {
+        if self.arguments.accesses().iter().any(|it| it.mode == Mode::Remote) {
             bail!(Usage, "threads cannot have a `Remote`: use a `launch`");
         }
         if let Some(Access { datum, .. }) =
-            self.arguments.accesses().find(|it| it.mode == Mode::Commute)
+            self.arguments.accesses().iter().find(|it| it.mode == Mode::Commute)
         {
             bail!(
                 Usage,
                 "a scope of threads cannot commute or accumulate on {}: pass `.rw()`",
-                *datum.whole()
+                datum.whole()
             );
         }
         Ok(())
@@ -134,7 +131,7 @@ impl<D: Param> fmt::Debug for ThreadScope<D> {
 /// The body of a scope. Whether it has run or been skipped, dropping it tells the host.
 struct Threads<D: Param> {
     bound: Bound<D>,
-    gpu: Option<(Arc<Engine>, usize)>,
+    gpu: Option<(Arc<dyn Backend>, usize)>,
     label: TaskLabel,
     limits: Limits,
     feed: Arc<Feed>,
@@ -152,27 +149,25 @@ impl<D: Param> Threads<D> {
     /// It is the turn of a task with those accesses, which are like the scope's. On the CPU, the pool
     /// has brought the data. Every order is for a `D`.
     unsafe fn run(&self, feed: &Feed, accesses: &[Access]) -> Result<()> {
-        let Self { label, limits, .. } = self;
-        let bound = D::Parts::like(&self.bound, &mut accesses.iter().map(|it| it.datum));
-        let Some((engine, device)) = &self.gpu else {
+        let Self { bound, label, limits, .. } = self;
+        let Some((gpus, device)) = &self.gpu else {
             // SAFETY: the caller's contract, and `check` has refused a `Reduce`.
             return unsafe {
-                let parts =
-                    D::Parts::attach(D::Parts::open(bound, None), std::ptr::null_mut(), false);
+                let opened = D::Parts::open(*bound, &mut DataOf::new(accesses), None);
+                let parts = D::Parts::attach(opened, std::ptr::null_mut(), false);
                 spawn::run(feed, *limits, D::assemble(parts))
             };
         };
-        let job = ThreadsJob {
-            engine,
+        let call = ThreadsCall {
             device: *device,
             label,
             accesses,
             data: (TypeId::of::<D>(), D::__type),
-            leaves: &|mut visit| D::Parts::list_leaves(&bound, &mut visit),
+            leaves: &|mut visit| D::Parts::list_leaves(bound, &mut visit),
             limits: *limits,
         };
         // SAFETY: as above.
-        unsafe { job.run(feed) }
+        unsafe { gpus.run_threads(call, feed) }
     }
 }
 
@@ -200,54 +195,46 @@ impl Flow {
     /// While a plan is recorded, the scope is recorded with the threads that are spawned in it.
     #[track_caller]
     pub fn open<D: Param>(&self, scope: ThreadScope<D>) -> Result<Spawner<'_, D>> {
-        let label = TaskLabel::here(scope.name.clone());
+        let (runtime, label) = (&self.runtime, TaskLabel::here(scope.name.clone()));
         let named = |error: Error| error.in_task(&label);
-        let place =
-            scope.check().and_then(|()| self.resolve(scope.place.as_ref())).map_err(named)?;
-        let gpu = place.is_gpu().then(|| self.one_gpu(&place)).transpose().map_err(named)?;
-        let (mut limits, affinity) = (scope.limits, self.affinity(&place));
+        let place = scope.check().and_then(|()| runtime.resolve(scope.place)).map_err(named)?;
+        let gpu = place.is_gpu().then(|| runtime.one_gpu(place)).transpose().map_err(named)?;
+        let (mut limits, affinity) = (scope.limits, runtime.affinity(place));
         if gpu.is_none() {
-            limits.patience = self.runtime.pool.patience;
-            let most = self.runtime.pool.seats(affinity).len();
+            limits.patience = runtime.pool.patience;
+            let most = runtime.pool.seats(affinity).len();
             limits.workers = Some(limits.workers.unwrap_or(builder::MAX_WORKERS).min(most));
         }
-        let (feed, gpu) = (Arc::new(Feed::new(limits.lanes)), self.runtime.engine.clone().zip(gpu));
-        let preparation = if gpu.is_some() { Preparation::Never } else { Preparation::Rarely };
-        let options = Options { blocking: true, preparation, affinity, ..Options::default() };
-        let (bound, accesses) = (scope.bound, AccessList(scope.arguments.accesses().collect()));
-        let threads =
-            Threads::<D> { bound, gpu, label: label.clone(), limits, feed: Arc::clone(&feed) };
-        let action = || Action::Threads { place: place.to_string() };
+        let (feed, gpu) = (Arc::new(Feed::new(limits.lanes)), runtime.gpus.clone().zip(gpu));
+        let threads = Threads::<D> {
+            bound: scope.bound,
+            gpu,
+            label: label.clone(),
+            limits,
+            feed: Arc::clone(&feed),
+        };
+        let mut task = TaskDesc::new(label.clone(), Origin::User, Op::Threads).on(Some(place));
+        (task.options.blocking, task.options.affinity) = (true, affinity);
+        let accesses = scope.arguments.accesses();
 
-        if matches!(self.runtime.diversions.regime, Regime::Dry(_)) {
-            let device = threads.gpu.as_ref().map(|&(_, device)| device);
-            let step = Step { action: Arc::new(action()), ..Step::idle(label, device) };
-            let task = self.runtime.divert(&step, &accesses.0, None)?;
-            return Ok(Spawner::new(self, step.label, feed, task));
-        }
-        if self.runtime.diversions.is_recording() {
+        if runtime.captures.is_recording() {
             // SAFETY: it runs as the task, and the spawner takes only functions for a `D`.
-            let body = Body::Cpu(Arc::new(move |_: &Team<'_>, accesses: &[Access]| unsafe {
+            let body = move |_: &Team<'_>, accesses: &[Access]| unsafe {
                 threads.run(&threads.feed.replica(), accesses)
-            }));
-            let step =
-                Step { action: Arc::new(action()), options, ..Step::copying(label, None, body) };
-            let task = self.runtime.divert(&step, &accesses.0, None)?;
-            return Ok(Spawner::new(self, step.label, feed, task));
+            };
+            let handle = runtime.submit(task.with_body(Arc::new(body)), &accesses)?;
+            return Ok(Spawner::new(self, label, feed, handle));
         }
-        if self.runtime.pool.holds.blocking() >= MAX_OPEN {
+        if runtime.pool.holds.blocking() >= MAX_OPEN {
             let cause = format!("{MAX_OPEN} scopes of threads are open: close one first");
             return Err(named(Error::new(ErrorKind::Resources, cause)));
         }
-        self.runtime.flush();
-        let label = self.runtime.numbered(&label);
-        let submission =
-            Submission::new(label.clone(), &accesses.0, options, Purpose::Work(&action));
-        let own = accesses.0.to_vec();
+        let label = runtime.numbered(&label);
+        (task.label, task.ranks) = (label.clone(), RankConstraint::All);
         // SAFETY: as above.
-        let handle = self
-            .runtime
-            .submit_hold(0, submission, move |_| unsafe { threads.run(&threads.feed, &own) })?;
-        Ok(Spawner::new(self, label, feed, handle))
+        let body = move |_: &Team<'_>, accesses: &[Access]| unsafe {
+            threads.run(&threads.feed, accesses)
+        };
+        Ok(Spawner::new(self, label, feed, runtime.submit_closure(task, &accesses, body)?))
     }
 }

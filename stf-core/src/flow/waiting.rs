@@ -1,11 +1,10 @@
 //! Getting results out of a flow.
 
 use super::Flow;
-use super::recording::Regime;
-use super::runtime::{Purpose, Submission};
-use crate::data::{AccessList, Data, Dims, Element, HostDims, Logical, Mode, Object};
+use crate::data::{Access, Data, Datum, Dims, Element, HostDims, Logical, Mode, Object};
 use crate::error::{Result, TaskLabel, bail};
-use crate::executor::Options;
+use crate::executor::Team;
+use crate::task::{Op, TaskDesc};
 use crate::unwind;
 
 impl Flow {
@@ -21,10 +20,7 @@ impl Flow {
     where
         Dims<N>: HostDims<N>,
     {
-        let datum = data.owner().datum();
-        // SAFETY: the closure runs as a task that reads this datum of `T`s.
-        let copy = move || unsafe { datum.copy_out::<T>() };
-        self.fetch("wait", data, Mode::Read, Purpose::Observe, copy).map(Dims::owned)
+        self.copy_out("wait", data).map(Dims::owned)
     }
 
     /// Waits for the tasks that use `data`, and moves its elements out without a copy. Clones of
@@ -33,24 +29,20 @@ impl Flow {
     pub fn take<T: Element, const N: usize>(&self, data: Data<T, N>) -> Result<Vec<T>> {
         let datum = data.owner().datum();
         if datum.member().is_some() || data.is_alias {
-            // SAFETY: the closure runs as a task that reads this datum of `T`s.
-            return self.fetch("take", &data, Mode::Read, Purpose::Observe, move || unsafe {
-                datum.copy_out()
-            });
+            return self.copy_out("take", &data);
         }
         // SAFETY: the closure runs as a task that writes this datum of `T`s, and is its last.
-        let take = move || unsafe { datum.take::<T>() };
-        self.fetch("take", &data, Mode::ReadWrite, Purpose::Take(datum), take)
+        self.fetch("take", datum, Op::Take, |datum| unsafe { datum.take::<T>() })
     }
 
     /// Like [`take`](Self::take), for an object.
     #[track_caller]
     pub fn take_object<T: Send + Sync + 'static>(&self, object: Object<T>) -> Result<T> {
-        let datum = object.owner().datum();
-        // SAFETY: the closure runs as a task that writes this object, and is its last.
-        let take =
-            move || Ok(unsafe { &mut *datum.object::<T>() }.take().expect("it is taken once"));
-        self.fetch("take", &object, Mode::ReadWrite, Purpose::Take(datum), take)
+        let take = |datum: &Datum| {
+            // SAFETY: the closure runs as a task that writes this object, and is its last.
+            Ok(unsafe { &mut *datum.object::<T>() }.take().expect("it is taken once"))
+        };
+        self.fetch("take", object.owner().datum(), Op::Take, take)
     }
 
     /// Waits for every task submitted so far, and reports the failures that no wait has returned
@@ -62,34 +54,40 @@ impl Flow {
         self.runtime.together(&TaskLabel::here("wait_all"), || {
             self.runtime.drain();
             let failure = self.runtime.unseen_failure();
-            self.placer.iter().for_each(|placer| placer.forecast.lock().catch_up());
+            self.runtime.placer.iter().for_each(|placer| placer.catch_up());
             failure.map_or(Ok(()), Err)
         })
     }
 
     #[track_caller]
+    fn copy_out<T: Element, const N: usize>(
+        &self,
+        name: &'static str,
+        data: &Data<T, N>,
+    ) -> Result<Vec<T>> {
+        // SAFETY: the closure runs as a task that reads this datum of `T`s.
+        self.fetch(name, data.owner().datum(), Op::Host, |datum| unsafe { datum.copy_out() })
+    }
+
+    /// Calls `body` in a task that reads `datum`, and also writes it if the `op` takes it.
+    #[track_caller]
     fn fetch<R: Send + 'static>(
         &self,
         name: &'static str,
-        data: &impl Logical,
-        mode: Mode,
-        purpose: Purpose<'_>,
-        body: impl FnOnce() -> Result<R> + Send + 'static,
+        datum: &Datum,
+        op: Op<'static>,
+        body: fn(&Datum) -> Result<R>,
     ) -> Result<R> {
-        if self.runtime.diverts() {
-            unwind::refuse_in_task("submit or wait")?;
-            self.runtime.begin_waiting("wait for a value")?;
-            if matches!(self.runtime.diversions.regime, Regime::Dry(_)) {
-                bail!(Usage, "cannot wait for a value in a dry run: nothing runs");
-            }
+        unwind::refuse_in_task("submit or wait")?;
+        self.runtime.begin_waiting("wait for a value")?;
+        if self.runtime.dry_run().is_some() {
+            bail!(Usage, "cannot wait for a value in a dry run: nothing runs");
         }
-        let mut accesses = AccessList::default();
-        accesses.add(data, mode);
-        // Somebody is waiting, so this goes ahead of other ready tasks.
-        let options = Options { priority: i32::MAX, ..Options::default() };
+        let mode = if matches!(op, Op::Take) { Mode::ReadWrite } else { Mode::Read };
         let label = TaskLabel::here(name);
-        let submission = Submission::new(label.clone(), &accesses.0, options, purpose);
-        let handle = self.runtime.submit(submission, |_| body())?;
+        let body = move |_: &Team<'_>, accesses: &[Access]| body(accesses[0].datum);
+        let task = TaskDesc::awaited(label.clone(), op);
+        let handle = self.runtime.submit_closure(task, &[Access { datum, mode }], body)?;
         self.runtime.together(&label, || handle.wait()).map_err(|error| error.root_cause().clone())
     }
 }

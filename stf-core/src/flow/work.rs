@@ -2,16 +2,15 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use super::Place;
-use crate::backend::cuda;
-use crate::data::{Data, DatumRef, Element, Layout, Logical, Mode, Owner, Token};
+use crate::backend::REGISTERED;
+use crate::data::{Data, Element, Layout, Logical, Mode, Token};
 use crate::hierarchy::Partitioner;
-use crate::kernel::{Arguments, Binding, Hierarchy, Indexing, Kernel, Point};
-use crate::timeline::Meter;
+use crate::kernel::{Arguments, Binding, Hierarchy, Indexing, Kernel, KernelDef, Point};
+use crate::task::{Details, RankConstraint};
 
 /// A kernel with its arguments: what calling a [`#[kernel]`](macro@crate::kernel) function
 /// returns. Give it to [`Flow::parallel_for`](crate::Flow::parallel_for) or
@@ -29,19 +28,9 @@ pub(super) struct Setup {
     pub place: Option<Place>,
     pub widths: SmallVec<[usize; 3]>,
     pub priority: i32,
-    pub details: Option<Box<Details>>,
-}
-
-/// What little work has.
-#[derive(Clone, Default)]
-pub(super) struct Details {
     pub partitioner: Option<Partitioner>,
-    pub flops: u64,
-    pub rank: Option<usize>,
-    pub data_places: Vec<(Arc<Owner>, Place)>,
-    /// These are filled in at submission.
-    pub data_gpus: Vec<(DatumRef, usize)>,
-    pub meter: Option<Meter>,
+    pub ranks: RankConstraint,
+    pub details: Option<Box<Details>>,
 }
 
 impl<K: Kernel> Work<K> {
@@ -57,6 +46,8 @@ impl<K: Kernel> Work<K> {
                 place,
                 widths,
                 priority: 0,
+                partitioner: None,
+                ranks: RankConstraint::Any,
                 details: None,
             },
         }
@@ -64,7 +55,7 @@ impl<K: Kernel> Work<K> {
 
     /// The kernel as CUDA C++, after the prelude that it uses. This needs no GPU.
     pub fn cuda_source(&self) -> String {
-        cuda::source::<K>()
+        (REGISTERED[0].source)(KernelDef::of::<K>())
     }
 
     /// Names the task in errors and graphs, in place of the kernel's name.
@@ -81,7 +72,7 @@ impl<K: Kernel> Work<K> {
 
     /// In a [`Cluster`](crate::Cluster), runs on that rank whoever owns its output.
     pub fn on_rank(mut self, rank: usize) -> Self {
-        self.setup.details.get_or_insert_default().rank = Some(rank);
+        self.setup.ranks = RankConstraint::One(rank);
         self
     }
 
@@ -124,7 +115,7 @@ impl<K: Kernel<Thread = Point<N>>, const N: usize> Work<K> {
     /// It deals out the indices of the first [`ViewMut`](crate::ViewMut), or if there is none the
     /// shape. So kernels on different parts of one array leave it where it is.
     pub fn partitioned(mut self, partitioner: Partitioner) -> Self {
-        self.setup.details.get_or_insert_default().partitioner = Some(partitioner);
+        self.setup.partitioner = Some(partitioner);
         self
     }
 }

@@ -87,7 +87,7 @@ fn write_task<'a>(
     task: &'a Recorded,
     places: &mut Vec<&'a str>,
 ) -> fmt::Result {
-    let (place, colour) = match &*task.action {
+    let (place, colour) = match &task.action {
         Action::Host => ("host", HOST_COLOUR),
         Action::Message { route } => (&**route, HOST_COLOUR),
         Action::Copy { place } | Action::Marker { place } if place == "host" => {

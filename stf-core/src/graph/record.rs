@@ -68,7 +68,7 @@ pub(super) struct Recorded {
     pub name: Name,
     pub id: Id,
     pub section: Option<usize>,
-    pub action: Arc<Action>,
+    pub action: Action,
     pub accesses: Vec<(Mode, Id)>,
     /// What a dry run has decided.
     pub notes: Vec<String>,

@@ -99,7 +99,7 @@ impl Recorder {
         let &[last] = users.predecessors(Mode::Overwrite) else { return };
         let Recorded { name, action, accesses, .. } = &mut self.graph.tasks[last];
         let name_given = Quoted(&datum.name()).to_string();
-        if matches!(**action, Action::Marker { .. }) && name == "allocate" && **id != name_given {
+        if matches!(*action, Action::Marker { .. }) && name == "allocate" && **id != name_given {
             *id = unique(&mut self.data_names, name_given);
             accesses[0].1 = Arc::clone(id);
         }
@@ -114,7 +114,7 @@ impl Recorder {
         Some(self.data.get(&datum.origin.serial)?.1.predecessors(Mode::Read).first()?.index())
     }
 
-    pub fn record(&mut self, name: Name, action: Arc<Action>, accesses: &[Access]) {
+    pub fn record(&mut self, name: Name, action: Action, accesses: &[Access]) {
         let (section, task) = (self.section(), NodeIndex::new(self.tasks()));
         let (id, mut causes, mut named) = (self.path(section, &name), Vec::new(), Vec::new());
         for (at, Access { datum, mode }) in accesses.iter().enumerate() {

@@ -2,7 +2,7 @@
 //! which tasks that one has to follow.
 
 use super::users::Users;
-use crate::data::{Access, DatumRef, Mode, Origin};
+use crate::data::{Access, Datum, Mode, Origin};
 use crate::error::{Result, bail};
 
 /// What a datum will hold once the tasks submitted so far have run.
@@ -87,7 +87,7 @@ impl<Id: Copy + PartialEq> Tracker<Id> {
     }
 
     /// For the data of tasks that have passed [`Self::check`], each with the GPU of its last one.
-    pub fn note_gpus(&mut self, data: impl IntoIterator<Item = (DatumRef, Option<usize>)>) {
+    pub fn note_gpus<'a>(&mut self, data: impl IntoIterator<Item = (&'a Datum, Option<usize>)>) {
         for (datum, gpu) in data {
             self.rows[datum.origin.row].gpu = gpu.map(|gpu| gpu as u32);
         }
@@ -146,12 +146,12 @@ impl<Id: Copy + PartialEq> Tracker<Id> {
         let mut first_write = false;
         for access @ Access { datum, mode } in accesses {
             if datum.origin.flow != self.flow {
-                bail!(Unavailable, "{} belongs to another flow", **datum);
+                bail!(Unavailable, "{datum} belongs to another flow");
             }
             let row = &mut self.rows[datum.origin.row];
             let (check, written) = std::mem::replace(&mut row.met, (self.checks, mode.writes()));
             if check == self.checks && (written || mode.writes()) {
-                bail!(Overlap, "arguments overlap: {} is passed twice, and written", **datum);
+                bail!(Overlap, "arguments overlap: {datum} is passed twice, and written");
             }
             if RUNS_NOW && row.contents != Contents::Written {
                 check_contents(access, row.contents)?;
@@ -185,7 +185,7 @@ impl<Id: Copy + PartialEq> Tracker<Id> {
 }
 
 pub(crate) fn check_contents(Access { datum, mode }: &Access, contents: Contents) -> Result<()> {
-    let datum = &**datum;
+    let datum = datum;
     match contents {
         Contents::Unwritten if mode.reads() => {
             bail!(

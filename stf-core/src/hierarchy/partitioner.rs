@@ -14,13 +14,13 @@ use crate::error::{Error, ErrorKind, Result, bail};
 /// assert_eq!(part.into_iter().collect::<Vec<_>>(), [[6], [9], [12]]);
 /// # Ok::<(), stf_core::Error>(())
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Partitioner {
     pub(crate) rule: Rule,
     pub(crate) axis: Option<usize>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Rule {
     Blocked,
     Cyclic,

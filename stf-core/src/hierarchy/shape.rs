@@ -80,6 +80,11 @@ impl<const N: usize> Shape<N> {
 }
 
 impl<const N: usize> Shape<N> {
+    #[inline]
+    pub(crate) fn from_parts(start: [i64; N], extents: [usize; N]) -> Self {
+        Self { start, extents }
+    }
+
     /// Whether the count of points and every coordinate fit in an `i64`.
     pub(crate) fn is_representable(self) -> bool {
         self.len() <= i64::MAX as usize

@@ -128,7 +128,7 @@ pub(crate) enum Role {
     Mutable,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Variable {
     pub name: &'static str,
     pub ty: Type,
@@ -237,7 +237,7 @@ pub(crate) fn any_expression(block: &[Statement], test: &mut impl FnMut(&Expr) -
     })
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Function {
     pub name: &'static str,
     pub parameters: Vec<usize>,
@@ -318,7 +318,7 @@ pub(crate) struct Spawned {
 }
 
 /// A kernel with all that it calls. Callees come before their callers.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Program {
     pub functions: Vec<Function>,
     pub kernel: usize,

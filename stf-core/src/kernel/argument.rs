@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::param::Source;
 use super::{Atomic, Binding, Param, Reduce, Reduction, Remote, Shared, View, ViewMut};
 use crate::data::{
-    Access, Accumulate, Commute, Data, DatumRef, Element, Halo, Layout, Logical, Mode, Overwrite,
+    Access, AccessList, Accumulate, Commute, Data, Element, Halo, Layout, Logical, Mode, Overwrite,
     Owner, ReadWrite, RemoteAccess, WriteOnly,
 };
 
@@ -60,16 +60,12 @@ impl Indexing {
     }
 }
 
-#[derive(Clone)]
-struct Held {
-    owner: Arc<Owner>,
-    mode: Mode,
-    indexing: Indexing,
-}
-
 /// The data that some arguments name, kept alive until their task is submitted.
 #[derive(Clone, Default)]
-pub struct Arguments(SmallVec<[Held; 12]>);
+pub struct Arguments {
+    data: SmallVec<[(Arc<Owner>, Mode); 12]>,
+    indexing: SmallVec<[Indexing; 12]>,
+}
 
 impl Arguments {
     #[inline]
@@ -79,58 +75,26 @@ impl Arguments {
     }
 
     #[inline]
-    pub(crate) fn hold(&mut self, data: &impl Logical, mode: Mode, indexing: Indexing) -> DatumRef {
+    pub(crate) fn hold(&mut self, data: &impl Logical, mode: Mode, indexing: Indexing) {
         // Kernels see only row-major arrays, whose last axis vectorises.
         let owner = match data.owner().datum() {
             datum if datum.layout() == Layout::RowMajor => Arc::clone(data.owner()),
             datum => datum.in_layout(Layout::RowMajor),
         };
-        let datum = owner.datum();
-        self.0.push(Held { owner, mode, indexing });
-        datum
+        self.data.push((owner, mode));
+        self.indexing.push(indexing);
     }
 
-    /// Puts other data in place of those for which `other` gives some.
-    pub(crate) fn replace(&mut self, other: impl Fn(DatumRef) -> Option<Arc<Owner>>) {
-        for held in &mut self.0 {
-            held.owner = other(held.owner.datum()).unwrap_or_else(|| Arc::clone(&held.owner));
-        }
-    }
-
-    /// Turns each `write()` of a `ViewMut` into an overwrite, if a kernel over that many `points`
-    /// covers the array, and `sets_each_point` of the access with that number.
     #[inline]
-    pub(crate) fn find_overwrites(
-        &mut self,
-        points: usize,
-        sets_each_point: impl Fn(usize) -> bool,
-    ) {
-        for (at, held) in self.0.iter_mut().enumerate() {
-            if (held.mode, held.indexing) == (Mode::Write, Indexing::OwnPoints)
-                && held.owner.datum().len() == points
-                // Each rank has a shape of its own there, and all must have the same accesses.
-                && !held.owner.datum().whole().is_symmetric
-                && sets_each_point(at)
-            {
-                held.mode = Mode::Overwrite;
-            }
-        }
+    pub(crate) fn accesses(&self) -> AccessList<'_> {
+        let accesses = self.data.iter().map(|(it, mode)| Access { datum: it.datum(), mode: *mode });
+        AccessList(accesses.collect())
     }
 
-    pub(crate) fn accesses(&self) -> impl Iterator<Item = Access> {
-        self.0.iter().map(|held| Access { datum: held.owner.datum(), mode: held.mode })
-    }
-
-    pub(crate) fn halo_widths(&self) -> Vec<Option<u32>> {
-        let width = |held: &Held| match held.indexing {
-            Indexing::Halo(width) => Some(width),
-            _ => None,
-        };
-        self.0.iter().map(width).collect()
-    }
-
-    pub(crate) fn indexed(&self) -> impl Iterator<Item = (Access, Indexing)> {
-        self.accesses().zip(self.0.iter().map(|held| held.indexing))
+    /// One for each access.
+    #[inline]
+    pub(crate) fn indexing(&self) -> &[Indexing] {
+        &self.indexing
     }
 }
 
@@ -177,25 +141,26 @@ arguments! {
     [] () => (), |nothing, _list| nothing;
     [] bool => bool, |value, _list| Source::Given(value);
     [T: Element] &Data<T, 0> => T,
-        |data, list| Source::Stored(list.hold(data, Mode::Read, Indexing::Anywhere));
+        |data, list| { list.hold(data, Mode::Read, Indexing::Anywhere); Source::Stored };
     [T: Element, const N: usize] &Data<T, N> => View<T, N>,
         |data, list| list.hold(data, Mode::Read, Indexing::View);
     [T: Element, const N: usize] Halo<'_, Data<T, N>> => View<T, N>,
         |halo, list| list.hold(halo.0, Mode::Read, halo.1.try_into().map_or(Indexing::View, Indexing::Halo));
     [Op: Reduction<T>, T: Element] ReadWrite<'_, Data<T, 0>> => Reduce<Op, T>,
-        |access, list| (list.hold(access.0, Mode::ReduceOnto, Indexing::Anywhere), true);
+        |access, list| { list.hold(access.0, Mode::ReduceOnto, Indexing::Anywhere); true };
     [Op: Reduction<T>, T: Element] WriteOnly<'_, Data<T, 0>> => Reduce<Op, T>,
-        |access, list| (list.hold(access.0, Mode::Reduce, Indexing::Anywhere), false);
+        |access, list| { list.hold(access.0, Mode::Reduce, Indexing::Anywhere); false };
     [Op: Reduction<T>, T: Element] Overwrite<'_, Data<T, 0>> => Reduce<Op, T>,
-        |access, list| (list.hold(access.0, Mode::Reduce, Indexing::Anywhere), false);
+        |access, list| { list.hold(access.0, Mode::Reduce, Indexing::Anywhere); false };
     [Op: Reduction<T>, T: Element] Commute<Data<T, 0>> => Reduce<Op, T>,
-        |access, list| (list.hold(&access.0, Mode::Commute, Indexing::Anywhere), true);
+        |access, list| { list.hold(&access.0, Mode::Commute, Indexing::Anywhere); true };
     [Op: Reduction<T>, T: Element] Accumulate<Data<T, 0>, Op> => Reduce<Op, T>,
-        |access, list| (list.hold(&access.0, Mode::Commute, Indexing::Anywhere), true);
+        |access, list| { list.hold(&access.0, Mode::Commute, Indexing::Anywhere); true };
     [T: Element] RemoteAccess<'_, Data<T>> => Remote<T>,
         |access, list| list.hold(access.0, Mode::Remote, Indexing::Anywhere);
     [B: Param] &Bundled<B> => B, |bundled, list| {
-        list.0.extend(bundled.arguments.0.iter().cloned());
+        list.data.extend(bundled.arguments.data.iter().cloned());
+        list.indexing.extend_from_slice(&bundled.arguments.indexing);
         bundled.bound
     };
     [B: Param] Bundled<B> => B, |bundled, list| list.bind::<B>(&bundled);
@@ -223,7 +188,7 @@ impl<B: Param> Clone for Bundled<B> {
 
 impl<B: Param> fmt::Debug for Bundled<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names: Vec<_> = self.arguments.accesses().map(|access| access.datum.name()).collect();
+        let names: Vec<_> = self.arguments.data.iter().map(|(it, _)| it.datum().name()).collect();
         f.debug_tuple("Bundled").field(&names).finish()
     }
 }

@@ -1,13 +1,16 @@
 //! A kernel as the runtime sees it.
 
-use std::any::TypeId;
+use std::any::{TypeId, type_name};
 use std::collections::BTreeMap;
 use std::sync::{PoisonError, RwLock};
 
 use super::Binding;
 use super::split::{Cohort, Optional};
+use super::stack_size::stack_size;
 use crate::data::Value;
-use crate::ir::{Program, Spinning, Trace, Tracer, Type, overwritten_leaves};
+use crate::hierarchy::LevelSpec;
+use crate::ir::{Program, Trace, Tracer, Type, overwritten_leaves};
+use crate::stack::StackSize;
 
 /// A function marked [`#[kernel]`](macro@crate::kernel).
 ///
@@ -55,50 +58,57 @@ pub unsafe trait Kernel: 'static {
     fn trace() -> Trace;
 }
 
-/// The types of a kernel's parameters, the first included.
-pub(crate) fn parameter_types<K: Kernel>() -> Vec<Type> {
-    let mut types = vec![K::Thread::__type()];
-    K::Params::list_types(&mut types);
-    types
+/// What is known of one kernel: its typed code, and what the analyses have found in it. Like the
+/// kernel's machine code, it lasts as long as the process.
+pub(crate) struct KernelDef {
+    pub id: TypeId,
+    /// With the generic arguments.
+    pub type_name: &'static str,
+    /// The first is the point or the hierarchy.
+    pub parameters: Vec<Type>,
+    pub program: Program,
+    pub waits: bool,
+    /// As in `Kernel::SPLIT`.
+    pub can_split: (bool, bool),
+    pub must_split: bool,
+    pub stack_size: StackSize,
+    /// The leaves that are a `ViewMut` whose element each point sets before it reads it.
+    pub overwritten_leaves: Vec<usize>,
 }
 
-pub(crate) fn program<K: Kernel>() -> Program {
-    Tracer::program(K::trace(), parameter_types::<K>())
-}
-
-/// What is true of a kernel or of anything that it calls.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Facts {
-    pub uses_warps: bool,
-    /// Why it cannot be split.
-    pub obstacle: Option<&'static str>,
-    /// A bit for each of the first 128 leaves: whether it is a `ViewMut` whose element each point
-    /// of a `parallel_for` sets before it reads it.
-    overwritten: u128,
-    pub spinning: Spinning,
-    /// See `Program::value_bytes`.
-    pub value_bytes: usize,
-}
-
-impl Facts {
-    pub fn of<K: Kernel>() -> Self {
-        static KNOWN: RwLock<BTreeMap<TypeId, Facts>> = RwLock::new(BTreeMap::new());
-        let key = TypeId::of::<K>();
-        let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner).get(&key).copied();
+impl KernelDef {
+    pub fn of<K: Kernel>() -> &'static Self {
+        static KNOWN: RwLock<BTreeMap<TypeId, &KernelDef>> = RwLock::new(BTreeMap::new());
+        let id = TypeId::of::<K>();
+        let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner).get(&id).copied();
         known.unwrap_or_else(|| {
-            let program @ Program { uses_warps, obstacle, spinning, .. } = program::<K>();
-            let leaves = overwritten_leaves(&program).into_iter();
-            let overwritten = leaves.filter(|&leaf| leaf < 128).map(|leaf| 1 << leaf).sum();
-            let value_bytes = program.value_bytes();
-            let facts = Self { uses_warps, obstacle, overwritten, spinning, value_bytes };
-            KNOWN.write().unwrap_or_else(PoisonError::into_inner).insert(key, facts);
-            facts
+            let def = Self::trace::<K>();
+            let mut known = KNOWN.write().unwrap_or_else(PoisonError::into_inner);
+            known.entry(id).or_insert_with(|| Box::leak(Box::new(def)))
         })
     }
 
-    /// Whether each point sets its element of that leaf before it reads it.
-    pub fn overwrites(self, leaf: usize) -> bool {
-        leaf < 128 && self.overwritten >> leaf & 1 == 1
+    #[cold]
+    fn trace<K: Kernel>() -> Self {
+        let mut parameters = vec![K::Thread::__type()];
+        K::Params::list_types(&mut parameters);
+        let program = Tracer::program(K::trace(), parameters.clone());
+        Self {
+            id: TypeId::of::<K>(),
+            type_name: type_name::<K>(),
+            parameters,
+            waits: K::WAITS,
+            can_split: K::SPLIT,
+            must_split: K::MUST_SPLIT,
+            stack_size: stack_size::<K::Params>(&program),
+            overwritten_leaves: overwritten_leaves(&program).into_iter().collect(),
+            program,
+        }
+    }
+
+    /// The levels of the kernel's hierarchy; none for a `parallel_for`.
+    pub fn levels(&self) -> &[LevelSpec] {
+        if let Type::Threads(levels) = &self.parameters[0] { levels } else { &[] }
     }
 }
 

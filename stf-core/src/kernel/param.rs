@@ -4,7 +4,7 @@ use bytemuck::NoUninit;
 
 use super::Checker;
 use super::window::Confiner;
-use crate::data::{DatumRef, Element, Value};
+use crate::data::{DataOf, Element, Value};
 use crate::error::{Error, ErrorKind};
 use crate::ir::Type;
 use crate::unwind;
@@ -30,15 +30,18 @@ pub unsafe trait Param: Value {
     fn assemble(parts: Self::Parts) -> Self;
 }
 
-/// The argument of a parameter that is no bundle.
+/// The argument of a parameter that is no bundle. All but `Given` take the next of the task's accesses.
 #[derive(Clone, Copy)]
 pub enum Leaf<'a> {
     Given(&'a [u8]),
-    Stored(DatumRef),
-    Array(DatumRef),
-    Symmetric(DatumRef),
-    Reduction { scalar: DatumRef, keeps_old: bool, fold: Fold },
+    Stored,
+    Array,
+    Symmetric,
+    Reduction { keeps_old: bool, fold: Fold },
 }
+
+/// The arguments of the kernel `K` that go by value.
+pub(crate) type Bound<K> = <<K as super::Kernel>::Params as Binding>::Bound;
 
 /// Visits the leaves of a kernel's arguments.
 pub(crate) type Leaves<'a> = dyn Fn(&mut dyn FnMut(Leaf<'_>)) + 'a;
@@ -52,19 +55,13 @@ pub struct Fold {
 }
 
 impl Leaf<'_> {
-    pub(crate) fn datum(self) -> Option<DatumRef> {
-        match self {
-            Self::Given(_) => None,
-            Self::Stored(datum)
-            | Self::Array(datum)
-            | Self::Symmetric(datum)
-            | Self::Reduction { scalar: datum, .. } => Some(datum),
-        }
+    pub(crate) fn is_data(self) -> bool {
+        !matches!(self, Self::Given(_))
     }
 }
 
 pub trait Binding: Copy + 'static {
-    /// What the task holds until it runs.
+    /// The arguments that go by value. The data is in the task's accesses, in the order of the leaves.
     type Bound: Copy + Send + Sync;
     /// What all threads of the running task start from.
     type Opened: Copy;
@@ -75,8 +72,13 @@ pub trait Binding: Copy + 'static {
 
     /// # Safety
     ///
-    /// The task is running. The result is not used after it has finished.
-    unsafe fn open(bound: Self::Bound, checker: Option<&Checker>) -> Self::Opened;
+    /// The task is running, and `data` has the types that its arguments had. The result is not used
+    /// after the task has finished.
+    unsafe fn open(
+        bound: Self::Bound,
+        data: &mut DataOf<'_>,
+        checker: Option<&Checker>,
+    ) -> Self::Opened;
 
     /// Narrows what each `View` may read.
     #[inline(always)]
@@ -96,9 +98,6 @@ pub trait Binding: Copy + 'static {
 
     fn list_leaves(bound: &Self::Bound, visit: &mut impl FnMut(Leaf<'_>));
 
-    /// The same with other data, in the order of the leaves.
-    fn like(bound: &Self::Bound, data: &mut impl Iterator<Item = DatumRef>) -> Self::Bound;
-
     /// For a list of parameters, adds the type of each.
     fn list_types(_types: &mut Vec<Type>) {}
 
@@ -117,7 +116,7 @@ pub trait Binding: Copy + 'static {
     /// # Safety
     ///
     /// The task is running, and none of its threads are.
-    unsafe fn commit(bound: Self::Bound, total: Self::Total);
+    unsafe fn commit(opened: Self::Opened, total: Self::Total);
 }
 
 macro_rules! no_reductions {
@@ -134,7 +133,7 @@ macro_rules! no_reductions {
         fn total((): &()) {}
 
         #[inline(always)]
-        unsafe fn commit(_: Self::Bound, (): ()) {}
+        unsafe fn commit(_: Self::Opened, (): ()) {}
     };
 }
 pub(super) use no_reductions;
@@ -146,7 +145,7 @@ pub struct ByValue<T>(T);
 pub enum Source<T> {
     Given(T),
     /// A scalar that earlier tasks compute.
-    Stored(DatumRef),
+    Stored,
 }
 
 impl<T: NoUninit + Send + Sync> Binding for ByValue<T> {
@@ -155,18 +154,16 @@ impl<T: NoUninit + Send + Sync> Binding for ByValue<T> {
     type Partial = ();
 
     #[inline]
-    unsafe fn open(source: Source<T>, checker: Option<&Checker>) -> T {
-        match source {
-            Source::Stored(datum) if checker.is_some() && !datum.coverage.is_whole() => {
-                unwind::raise(Error::new(
-                    ErrorKind::Unwritten,
-                    format!("nothing has written {}", *datum),
-                ))
-            }
-            Source::Given(value) => value,
-            // SAFETY: the task is running and has declared a read of this one `T`.
-            Source::Stored(datum) => unsafe { datum.start::<T>().read() },
+    unsafe fn open(source: Source<T>, data: &mut DataOf<'_>, checker: Option<&Checker>) -> T {
+        let datum = match source {
+            Source::Given(value) => return value,
+            Source::Stored => data.take(),
+        };
+        if checker.is_some() && !datum.coverage.is_whole() {
+            unwind::raise(Error::new(ErrorKind::Unwritten, format!("nothing has written {datum}")));
         }
+        // SAFETY: the task is running and has declared a read of this one `T`.
+        unsafe { datum.start::<T>().read() }
     }
 
     #[inline(always)]
@@ -174,17 +171,10 @@ impl<T: NoUninit + Send + Sync> Binding for ByValue<T> {
         Self(value)
     }
 
-    fn like(source: &Self::Bound, data: &mut impl Iterator<Item = DatumRef>) -> Self::Bound {
-        match source {
-            Source::Given(_) => *source,
-            Source::Stored(_) => Source::Stored(data.next().expect("there is one for each")),
-        }
-    }
-
     fn list_leaves(source: &Source<T>, visit: &mut impl FnMut(Leaf<'_>)) {
         visit(match source {
             Source::Given(value) => Leaf::Given(bytemuck::bytes_of(value)),
-            Source::Stored(datum) => Leaf::Stored(*datum),
+            Source::Stored => Leaf::Stored,
         });
     }
 
@@ -225,12 +215,10 @@ impl Binding for () {
     type Partial = ();
 
     #[inline(always)]
-    unsafe fn open((): (), _: Option<&Checker>) {}
+    unsafe fn open((): (), _: &mut DataOf<'_>, _: Option<&Checker>) {}
 
     #[inline(always)]
     fn attach((): (), _: *mut (), _: bool) {}
-
-    fn like((): &(), _: &mut impl Iterator<Item = DatumRef>) {}
 
     fn list_leaves((): &(), _: &mut impl FnMut(Leaf<'_>)) {}
 
@@ -245,9 +233,13 @@ impl<First: Param, Rest: Binding> Binding for (First, Rest) {
     type Total = (<First::Parts as Binding>::Total, Rest::Total);
 
     #[inline]
-    unsafe fn open((first, rest): Self::Bound, checker: Option<&Checker>) -> Self::Opened {
+    unsafe fn open(
+        (first, rest): Self::Bound,
+        data: &mut DataOf<'_>,
+        checker: Option<&Checker>,
+    ) -> Self::Opened {
         // SAFETY: the caller's contract.
-        unsafe { (First::Parts::open(first, checker), Rest::open(rest, checker)) }
+        unsafe { (First::Parts::open(first, data, checker), Rest::open(rest, data, checker)) }
     }
 
     #[inline]
@@ -266,10 +258,6 @@ impl<First: Param, Rest: Binding> Binding for (First, Rest) {
         let rest_partial = partial.wrapping_byte_add(std::mem::offset_of!(Self::Partial, 1));
         let first = First::assemble(First::Parts::attach(first, first_partial.cast(), may_watch));
         (first, Rest::attach(rest, rest_partial.cast(), may_watch))
-    }
-
-    fn like((first, rest): &Self::Bound, data: &mut impl Iterator<Item = DatumRef>) -> Self::Bound {
-        (First::Parts::like(first, data), Rest::like(rest, data))
     }
 
     fn list_leaves((first, rest): &Self::Bound, visit: &mut impl FnMut(Leaf<'_>)) {
@@ -310,7 +298,7 @@ impl<First: Param, Rest: Binding> Binding for (First, Rest) {
     }
 
     #[inline]
-    unsafe fn commit((first, rest): Self::Bound, total: Self::Total) {
+    unsafe fn commit((first, rest): Self::Opened, total: Self::Total) {
         // SAFETY: the caller's contract.
         unsafe {
             First::Parts::commit(first, total.0);

@@ -6,8 +6,8 @@ use super::accumulator::RUN;
 use super::split::any;
 use super::turns::Uninterrupted;
 use super::witness::trace_of;
-use super::{Accumulator, Binding, Checker, Facts, Fold, Leaf, Param, Point};
-use crate::data::{DatumRef, Element, Value};
+use super::{Accumulator, Binding, Checker, Fold, KernelDef, Leaf, Param, Point};
+use crate::data::{DataOf, Element, Value};
 use crate::ir::{ReductionCode, Type};
 use crate::unwind;
 
@@ -89,7 +89,7 @@ impl<Op: Reduction<T>, T: Element> Reduce<Op, T> {
 impl<Op: Reduction<T>, T: Element> Reduce<Op, T> {
     /// Runs `work`, which calls `Op` in a task that is no kernel, on a stack that has room for that.
     pub(crate) fn with_room(work: impl FnOnce()) {
-        let stack_size = Facts::of::<__kernel_combine_one<Op, T>>().stack_size::<Self>();
+        let stack_size = KernelDef::of::<__kernel_combine_one<Op, T>>().stack_size;
         let work = || {
             work();
             Ok(())
@@ -130,29 +130,26 @@ unsafe impl<Op: Reduction<T>, T: Element> Param for Reduce<Op, T> {
 }
 
 impl<Op: Reduction<T>, T: Element> Binding for Reduce<Op, T> {
-    /// The scalar, and whether its old value counts.
-    type Bound = (DatumRef, bool);
-    type Opened = ();
+    /// Whether the scalar's old value counts.
+    type Bound = bool;
+    /// The scalar, and the same.
+    type Opened = (*mut T, bool);
     type Partial = Accumulator<Op, T>;
     type Total = T;
 
     #[inline(always)]
-    unsafe fn open(_: Self::Bound, _: Option<&Checker>) {}
+    unsafe fn open(keeps_old: bool, data: &mut DataOf<'_>, _: Option<&Checker>) -> Self::Opened {
+        // SAFETY: the task is running, and its argument had this type.
+        (unsafe { data.take().start() }, keeps_old)
+    }
 
     #[inline(always)]
-    fn attach((): (), partial: *mut Self::Partial, may_watch: bool) -> Self {
+    fn attach(_: Self::Opened, partial: *mut Self::Partial, may_watch: bool) -> Self {
         // Coroutines are always attached with `may_watch`.
         Self { partial, may_give_way: may_watch }
     }
 
-    fn like(
-        &(_, keeps_old): &Self::Bound,
-        data: &mut impl Iterator<Item = DatumRef>,
-    ) -> Self::Bound {
-        (data.next().expect("there is one for each"), keeps_old)
-    }
-
-    fn list_leaves(&(scalar, keeps_old): &Self::Bound, visit: &mut impl FnMut(Leaf<'_>)) {
+    fn list_leaves(&keeps_old: &bool, visit: &mut impl FnMut(Leaf<'_>)) {
         let fold = Fold {
             clear: |total| {
                 Self::with_room(|| *bytemuck::from_bytes_mut(total) = Op::identity());
@@ -162,7 +159,7 @@ impl<Op: Reduction<T>, T: Element> Binding for Reduce<Op, T> {
                 Self::with_room(|| *total = Op::combine(*total, *bytemuck::from_bytes(later)));
             },
         };
-        visit(Leaf::Reduction { scalar, keeps_old, fold });
+        visit(Leaf::Reduction { keeps_old, fold });
     }
 
     #[inline(always)]
@@ -188,9 +185,9 @@ impl<Op: Reduction<T>, T: Element> Binding for Reduce<Op, T> {
     }
 
     #[inline]
-    unsafe fn commit((scalar, keeps_old): Self::Bound, total: T) {
+    unsafe fn commit((scalar, keeps_old): Self::Opened, total: T) {
         // SAFETY: the task is running and is the only user of this one `T`.
-        let result = unsafe { &mut *scalar.start::<T>() };
+        let result = unsafe { &mut *scalar };
         *result = if keeps_old { Op::combine(*result, total) } else { total };
     }
 }

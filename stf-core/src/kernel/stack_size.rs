@@ -1,6 +1,7 @@
 //! How much stack a kernel needs on the CPU.
 
-use super::{Binding, Facts};
+use super::Binding;
+use crate::ir::Program;
 use crate::stack::StackSize;
 
 /// Arguments by value are copied on the stacks of the threads that submit and start a task.
@@ -9,12 +10,10 @@ const MAX_ARGUMENT_BYTES: usize = 64 << 10;
 /// The parameters are nested pairs, and a function on such a list copies its tail at each level.
 const LIST_LEVELS: usize = 16;
 
-impl Facts {
-    /// For a kernel with these facts and the parameters `P`.
-    pub fn stack_size<P: Binding>(self) -> StackSize {
-        let parameters = size_of::<P>() + size_of::<P::Partial>() + argument_bytes::<P>();
-        StackSize::for_values(self.value_bytes.saturating_add(LIST_LEVELS * parameters))
-    }
+/// For a kernel with that typed code and the parameters `P`.
+pub(super) fn stack_size<P: Binding>(program: &Program) -> StackSize {
+    let parameters = size_of::<P>() + size_of::<P::Partial>() + argument_bytes::<P>();
+    StackSize::for_values(program.value_bytes().saturating_add(LIST_LEVELS * parameters))
 }
 
 /// Refuses too many, when the program is built.

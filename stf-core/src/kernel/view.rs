@@ -9,7 +9,7 @@ use super::point::checked_position;
 use super::slot::{InAtomic, InShared, InView, InViewMut, Slot};
 use super::window::{Confiner, Skipped, Window};
 use super::{Binding, Leaf, OwnPoint, Param, ViewIndex};
-use crate::data::{DatumRef, Element, Value};
+use crate::data::{DataOf, Element, Value};
 use crate::hierarchy::Shape;
 use crate::ir::{Type, ViewKind};
 
@@ -87,18 +87,19 @@ macro_rules! views {
         }
 
         impl<T: Element, const N: usize> Binding for $view<T, N> {
-            type Bound = DatumRef;
+            type Bound = ();
             type Opened = Self;
             type Partial = ();
 
             #[inline]
-            unsafe fn open(datum: DatumRef, checker: Option<&Checker>) -> Self {
+            unsafe fn open((): (), data: &mut DataOf<'_>, checker: Option<&Checker>) -> Self {
+                let datum = data.take();
                 let is_written = !matches!(ViewKind::$view, ViewKind::View);
                 let may_race = matches!(ViewKind::$view, ViewKind::Shared);
                 let watched = checker.and_then(|it| it.watch::<T>(datum, is_written, may_race));
                 // SAFETY: the task is running, and its argument had this type.
                 let (start, extents) = (unsafe { datum.start() }, datum.whole_extents());
-                Self { start, extents, watched, $($window: $seen::of(&datum))? }
+                Self { start, extents, watched, $($window: $seen::of(datum))? }
             }
 
             $(#[inline]
@@ -116,12 +117,8 @@ macro_rules! views {
                 Self { watched: if may_watch { view.watched } else { None }, ..view }
             }
 
-            fn like(_: &DatumRef, data: &mut impl Iterator<Item = DatumRef>) -> DatumRef {
-                data.next().expect("there is one for each")
-            }
-
-            fn list_leaves(datum: &DatumRef, visit: &mut impl FnMut(Leaf<'_>)) {
-                visit(Leaf::Array(*datum));
+            fn list_leaves((): &(), visit: &mut impl FnMut(Leaf<'_>)) {
+                visit(Leaf::Array);
             }
 
             super::param::no_reductions!();

@@ -2,10 +2,9 @@
 //! kernel which is right here is right on GPUs.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use crate::hierarchy::{Band, Geometry, Shape, Split};
-use crate::kernel::{Arguments, Binding, Indexing};
+use crate::kernel::{Binding, Indexing};
 
 pub(crate) struct Halos {
     /// For each `View`.
@@ -15,20 +14,21 @@ pub(crate) struct Halos {
 }
 
 impl Halos {
-    /// For a kernel on several devices. It is `None` if no argument has a halo.
-    pub fn new(arguments: &Arguments, split: Option<Split>) -> Option<Arc<Self>> {
-        let halos = Self::of(arguments, split);
-        halos.widths.iter().any(Option::is_some).then(|| Arc::new(halos))
-    }
-
-    /// For a `parallel_for` on one rank's bands, which need care with or without a halo.
-    pub fn of(arguments: &Arguments, split: Option<Split>) -> Self {
-        let widths = arguments.indexed().filter_map(|(_, indexing)| match indexing {
+    /// For a kernel on several devices. It is `None` if no argument has a halo, unless the kernel
+    /// `is_on_bands` of a cluster, which need the checks with or without one.
+    #[cold]
+    pub fn new(
+        indexing: &[Indexing],
+        split: Option<Split>,
+        is_on_bands: bool,
+    ) -> Option<Box<Self>> {
+        let widths = Vec::from_iter(indexing.iter().filter_map(|indexing| match *indexing {
             Indexing::Halo(width) => Some(Some(width as usize)),
             Indexing::View => Some(None),
             Indexing::OwnPoints | Indexing::Anywhere => None,
-        });
-        Self { widths: widths.collect(), split }
+        }));
+        (is_on_bands || widths.iter().any(Option::is_some))
+            .then(|| Box::new(Self { widths, split }))
     }
 
     /// Takes the first `positions` that lie in one run, and returns them with what they may see.

@@ -6,19 +6,20 @@ use std::ops::Range;
 
 use crossbeam_utils::CachePadded;
 
+use super::Halos;
 use super::fibers::{self, Fibers, Storage};
 use super::pieces::{AcrossPieces, Pieces, Runner};
 use super::simd::{HAS_CHECK_MODE, vectorised};
 use super::spinners::{Progress, StallTimer};
-use super::{BlockStrategy, Halos};
+use crate::data::DataOf;
 use crate::error::Result;
-use crate::executor::Team;
 use crate::hierarchy::{Geometry, MAX_BLOCK_THREADS, Machine, Reach, WARP_LANES};
 use crate::ir::Spinning;
 use crate::kernel::fault::in_thread;
 use crate::kernel::split::Cohort;
-use crate::kernel::{Binding, Block, Facts, Grid, Hierarchy, Kernel};
+use crate::kernel::{Binding, Block, BlockStrategy, Bound, Grid, Hierarchy, Kernel};
 use crate::stack::StackSize;
+use crate::task::{Mapping, Op, Slot};
 use crate::unwind;
 
 /// Takes the first blocks that see the same, and returns that and them.
@@ -28,7 +29,7 @@ type Total<K> = <<K as Kernel>::Params as Binding>::Total;
 
 /// Automatic widths give blocks of one thread, which need no barrier and run as plain loops. In
 /// check mode they give several blocks of two warps instead, so that races can show.
-pub(crate) fn machine(devices: usize, workers: usize, is_checking: bool) -> Machine {
+pub(super) fn machine(devices: usize, workers: usize, is_checking: bool) -> Machine {
     let (workers, block_threads) = if is_checking { (3, 2 * WARP_LANES) } else { (workers, 1) };
     Machine {
         devices,
@@ -40,37 +41,44 @@ pub(crate) fn machine(devices: usize, workers: usize, is_checking: bool) -> Mach
     }
 }
 
-/// # Safety
-///
-/// The task that declared `bound` is running, `geometry` is a mapping of `K`'s hierarchy, and
-/// `strategy` was chosen for both. The `facts` are the kernel's.
-pub(crate) unsafe fn launch<K: Kernel<Thread: Hierarchy>>(
-    team: &Team<'_>,
-    facts: Facts,
-    geometry: Geometry,
-    strategy: BlockStrategy,
-    bound: <K::Params as Binding>::Bound,
-    halos: Option<&Halos>,
-) -> Result<()> {
-    let runner = Runner { team, stack_size: facts.stack_size::<K::Params>() };
-    // SAFETY: the caller's contract.
-    runner
-        .stack_size
-        .run(|| unsafe { run_grid::<K>(runner, geometry, strategy, facts.spinning, bound, halos) })
+/// The `CpuEntry` of a `launch`.
+pub(crate) fn launch_entry<K: Kernel<Thread: Hierarchy>>(
+    bound: Bound<K>,
+    op: &Op<'_>,
+    slot: Slot<'_>,
+) {
+    let Op::Launch(call, launch) = op else { unreachable!("the entry is of this op") };
+    let (def, Mapping { geometry, strategy }) = (call.def, launch.mapping().clone());
+    let strategy = strategy.expect("the task was lowered for the CPU");
+    let halos = (geometry.devices > 1).then(|| Halos::new(&call.indexing, None, false)).flatten();
+    slot.put(move |team, accesses| {
+        let (runner, data) =
+            (Runner { team, stack_size: def.stack_size }, &mut DataOf::new(accesses));
+        let (geometry, spinning) = (geometry.clone(), def.program.spinning);
+        // SAFETY: it is the task's turn, and the mapping was made for this kernel.
+        def.stack_size.run(|| unsafe {
+            run_grid::<K>(runner, geometry, strategy, spinning, bound, data, halos.as_deref())
+        })
+    });
 }
 
-/// `launch`, on a stack that has room for the reductions.
+/// # Safety
+///
+/// The task whose arguments are `bound` and `data` is running, on a stack of the kernel's size.
+/// `geometry` is a mapping of `K`'s hierarchy, and `strategy` was chosen for both.
 unsafe fn run_grid<K: Kernel<Thread: Hierarchy>>(
     runner: Runner<'_>,
     geometry: Geometry,
     strategy: BlockStrategy,
     spinning: Spinning,
-    bound: <K::Params as Binding>::Bound,
+    bound: Bound<K>,
+    data: &mut DataOf<'_>,
     halos: Option<&Halos>,
 ) -> Result<()> {
     let grid = Grid::new(geometry, runner.team.is_checking());
     // SAFETY: the task is running, and each kind of view rules out races in its own way.
-    let opened = unsafe { AcrossPieces::new(K::Params::open(bound, grid.checker.as_deref())) };
+    let opened =
+        unsafe { AcrossPieces::new(K::Params::open(bound, data, grid.checker.as_deref())) };
     let is_wide = grid.geometry.widest_barrier() > Some(Reach::Block);
     let gives_way = match spinning {
         Spinning::Never => false,
@@ -145,7 +153,7 @@ unsafe fn run_grid<K: Kernel<Thread: Hierarchy>>(
         None => total?,
     };
     // SAFETY: every block is done.
-    unsafe { K::Params::commit(bound, total) };
+    unsafe { K::Params::commit(*opened, total) };
     Ok(())
 }
 
@@ -166,10 +174,9 @@ fn each_block<K: Kernel>(
                 total = vectorised(
                     grid.checker.is_some() || has_halos,
                     #[inline(always)]
-                    |takes_care| {
-                        let (mut partial, may_watch) = (earlier, takes_care && HAS_CHECK_MODE);
-                        let opened =
-                            if takes_care { opened } else { K::Params::unconfined(opened) };
+                    |checked| {
+                        let (mut partial, may_watch) = (earlier, checked && HAS_CHECK_MODE);
+                        let opened = if checked { opened } else { K::Params::unconfined(opened) };
                         let params = K::Params::attach(opened, &raw mut partial, may_watch);
                         for index in blocks {
                             let threads = block.enter(index);

@@ -1,5 +1,6 @@
-//! Kernels on CPU cores. All CPU devices share the executor's workers and host memory.
+//! The CPU's back end. All CPU devices share the executor's workers and host memory.
 
+mod epoch;
 mod fibers;
 mod halos;
 mod launch;
@@ -7,10 +8,88 @@ mod parallel_for;
 mod pieces;
 mod simd;
 mod spinners;
-mod strategy;
 
-pub(crate) use halos::Halos;
-pub(crate) use launch::{launch, machine};
-pub(crate) use parallel_for::parallel_for;
-pub(crate) use simd::{HAS_CHECK_MODE, vector_bits};
-pub(crate) use strategy::BlockStrategy;
+use std::sync::Arc;
+use std::time::Instant;
+
+use self::halos::Halos;
+pub(crate) use self::launch::launch_entry;
+pub(crate) use self::parallel_for::parallel_for_entry;
+pub(crate) use self::simd::{HAS_CHECK_MODE, vector_bits};
+use super::Backend;
+use crate::comm::Network;
+use crate::data::{Access, Mode, Route};
+use crate::error::Result;
+use crate::executor::Team;
+use crate::hierarchy::{self, Partitioner, Shape, Split};
+use crate::kernel::BlockStrategy;
+use crate::task::{Band, Body, HostFn, Mapping, Moment, Op, Origin, TaskDesc};
+
+pub(crate) struct Cpu {
+    pub workers: usize,
+    pub is_checking: bool,
+    /// Whether kernels may be split at their waits.
+    pub may_split: bool,
+    pub network: Network,
+}
+
+impl Backend for Cpu {
+    fn lower(&self, task: &mut TaskDesc<'_>, accesses: &[Access]) -> Result<()> {
+        let devices = task.place.map_or(1, |place| place.devices());
+        match &mut task.op {
+            _ if !matches!(task.body, Body::None) => {}
+            Op::ParallelFor(call, points) => {
+                points.cpu_split = match points.band {
+                    Some(Band { deal, .. }) => Some(Split::new(
+                        Partitioner::blocked(),
+                        Shape::new([deal.rows]),
+                        deal.ranks,
+                    )?),
+                    None if devices == 1 && points.partitioner.is_none() => None,
+                    None => Some(points.split(call, accesses, devices)?).filter(|it| it.parts > 1),
+                };
+                task.body = Body::Kernel;
+            }
+            Op::Launch(call, launch) => {
+                let (def, machine) =
+                    (call.def, launch::machine(devices, self.workers, self.is_checking));
+                let geometry =
+                    hierarchy::map(def.levels(), &launch.widths, def.program.uses_warps, &machine)?;
+                let strategy = Some(BlockStrategy::choose(def, &geometry, self.may_split)?);
+                launch.mapping.get_or_init(|| Mapping { geometry, strategy });
+                task.body = Body::Kernel;
+            }
+            Op::Copy(route) => task.body = Body::Shared(copy_along(route.clone())),
+            Op::Timestamp(moment) => {
+                let moment = Arc::clone(moment);
+                task.body = Body::Shared(Arc::new(move |_, _| {
+                    moment.get_or_init(|| Moment::Host(Instant::now()));
+                    Ok(())
+                }));
+            }
+            // The executor brings the data, and that is all that the others do.
+            _ => task.body = Body::Shared(Arc::new(|_, _| Ok(()))),
+        }
+        if task.origin == Origin::User && accesses.iter().any(|it| it.mode == Mode::Remote) {
+            epoch::enclose(task, self.network.clone());
+        }
+        Ok(())
+    }
+
+    /// rustc has compiled the kernels, so this only refuses a launch that `lower` would.
+    fn precompile(&self, task: &mut TaskDesc<'_>, _: &[Access]) -> Result<()> {
+        if let Op::Launch(..) = task.op { self.lower(task, &[]) } else { Ok(()) }
+    }
+}
+
+fn copy_along(route: Route) -> HostFn {
+    Arc::new(move |team: &Team<'_>, accesses: &[Access]| {
+        let (source, target) = (accesses[0].datum, accesses[1].datum);
+        // SAFETY: it is the turn of a task that reads the one and writes the other.
+        unsafe { route.copy(source.as_bytes(), target.as_bytes_mut()) };
+        if team.is_checking() {
+            target.copy_coverage(source, &route);
+        }
+        Ok(())
+    })
+}

@@ -5,40 +5,46 @@ use std::ops::Range;
 use super::Halos;
 use super::pieces::{AcrossPieces, Pieces, Runner};
 use super::simd::{HAS_CHECK_MODE, vectorised};
+use crate::data::DataOf;
 use crate::error::Result;
-use crate::executor::Team;
 use crate::hierarchy::Shape;
-use crate::kernel::{Binding, Checker, Kernel, Point};
-use crate::stack::StackSize;
+use crate::kernel::{Binding, Bound, Checker, Kernel, Point};
+use crate::task::{Op, Slot};
+
+/// The `CpuEntry` of a `parallel_for`.
+pub(crate) fn parallel_for_entry<K: Kernel<Thread = Point<N>>, const N: usize>(
+    bound: Bound<K>,
+    op: &Op<'_>,
+    slot: Slot<'_>,
+) {
+    const { assert!(!K::WAITS, "a `parallel_for` kernel cannot wait") };
+    let Op::ParallelFor(call, points) = op else { unreachable!("the entry is of this op") };
+    let is_on_bands = points.band.is_some();
+    let halos = points.cpu_split.and_then(|it| Halos::new(&call.indexing, Some(it), is_on_bands));
+    let (shape, stack_size) = (points.own().shape::<N>(), call.def.stack_size);
+    slot.put(move |team, accesses| {
+        let (runner, data) = (Runner { team, stack_size }, &mut DataOf::new(accesses));
+        // SAFETY: it is the task's turn, and submission has validated the shape.
+        stack_size
+            .run(|| unsafe { run_shape::<K, N>(runner, shape, bound, data, halos.as_deref()) })
+    });
+}
 
 /// # Safety
 ///
-/// The task that declared `bound` is running. `shape` is representable, and lies inside every
-/// `ViewMut` among the arguments. `stack_size` is the kernel's.
-pub(crate) unsafe fn parallel_for<K: Kernel<Thread = Point<N>>, const N: usize>(
-    team: &Team<'_>,
-    stack_size: StackSize,
-    shape: Shape<N>,
-    bound: <K::Params as Binding>::Bound,
-    halos: Option<&Halos>,
-) -> Result<()> {
-    const { assert!(!K::WAITS, "a `parallel_for` kernel cannot wait") };
-    let runner = Runner { team, stack_size };
-    // SAFETY: the caller's contract.
-    runner.stack_size.run(|| unsafe { run_shape::<K, N>(runner, shape, bound, halos) })
-}
-
-/// `parallel_for`, on a stack that has room for the reductions.
+/// The task whose arguments are `bound` and `data` is running, on a stack of the kernel's size.
+/// `shape` is representable, and lies inside every `ViewMut` among the arguments.
 unsafe fn run_shape<K: Kernel<Thread = Point<N>>, const N: usize>(
     runner: Runner<'_>,
     shape: Shape<N>,
-    bound: <K::Params as Binding>::Bound,
+    bound: Bound<K>,
+    data: &mut DataOf<'_>,
     halos: Option<&Halos>,
 ) -> Result<()> {
     let checker = runner.team.is_checking().then(|| Checker::for_points(shape));
     let checker = checker.as_deref();
     // SAFETY: the task is running, and each kind of view rules out races in its own way.
-    let opened = unsafe { AcrossPieces::new(K::Params::open(bound, checker)) };
+    let opened = unsafe { AcrossPieces::new(K::Params::open(bound, data, checker)) };
     let total = Pieces::of(shape.len()).reduce::<K::Params>(runner, |mut rest| {
         let mut partial = K::Params::identity();
         while !rest.is_empty() {
@@ -53,9 +59,9 @@ unsafe fn run_shape<K: Kernel<Thread = Point<N>>, const N: usize>(
             partial = vectorised(
                 checker.is_some() || halos.is_some(),
                 #[inline(always)]
-                |takes_care| {
-                    let opened = if takes_care { *opened } else { K::Params::unconfined(*opened) };
-                    let checker = checker.filter(|_| takes_care && HAS_CHECK_MODE);
+                |checked| {
+                    let opened = if checked { *opened } else { K::Params::unconfined(*opened) };
+                    let checker = checker.filter(|_| checked && HAS_CHECK_MODE);
                     // SAFETY: pieces do not overlap, and the caller vouches for the shape.
                     unsafe { run_points::<K, N>(shape, positions, opened, partial, checker) }
                 },
@@ -68,7 +74,7 @@ unsafe fn run_shape<K: Kernel<Thread = Point<N>>, const N: usize>(
         None => total?,
     };
     // SAFETY: every piece is done.
-    unsafe { K::Params::commit(bound, total) };
+    unsafe { K::Params::commit(*opened, total) };
     Ok(())
 }
 

@@ -5,21 +5,16 @@
 //! *complete* when the host next learns that its stream has passed it.
 //!
 //! Each folder names only those before it: `driver`, `codegen`, `streams`, `memory`, `launch`, `graphs`.
+//! `backend` puts them behind the interface that the rest of stf uses.
 
+mod backend;
 mod codegen;
 mod driver;
 mod graphs;
 mod launch;
 mod memory;
 mod streams;
-pub(crate) mod survey;
+mod survey;
 
-pub use driver::GpuModel;
-pub(crate) use driver::{Unavailable, copies_needed, count_gpus, gpu_uuids};
-pub(crate) use graphs::Graph;
+pub(super) use backend::REGISTRATION;
 pub use launch::{Cuda, CudaArg, CudaKernel, CudaLaunch};
-pub(crate) use launch::{
-    EpochJob, Job, LaunchPlan, Library, LibraryBody, Target, ThreadsJob, source,
-};
-pub(crate) use memory::{Engine, Gpus, Verdict};
-pub(crate) use streams::{Decision, Footprint, Timestamp};

@@ -1,19 +1,19 @@
 //! What has been found of CUDA on this machine, in words, and which GPUs have passed the self-check.
 //! Nothing here may be called before `count_gpus` has succeeded.
 
-use std::path::PathBuf;
 use std::{fs, process};
 
 use super::driver::cache::{self, Entry};
 use super::driver::{Compiler, Gpu, GraphLoops, Vendor, driver_release, driver_version, link};
+use crate::backend::{PassRecord, Survey};
 use crate::error::Result;
 
-pub(crate) fn describe_driver() -> Result<String> {
+fn describe_driver() -> Result<String> {
     let release = driver_release().map(|it| format!(", release {it}")).unwrap_or_default();
     Ok(format!("CUDA {}{release}", driver_version()?))
 }
 
-pub(crate) fn describe_gpu(ordinal: usize) -> Result<String> {
+fn describe_gpu(ordinal: usize) -> Result<String> {
     let gpu @ Gpu { name, architecture, multiprocessors, .. } = Gpu::get(ordinal)?;
     let [free, total] = <[usize; 2]>::from(gpu.memory()?).map(|bytes| bytes >> 20);
     let limit = match gpu.graph_loops {
@@ -30,21 +30,16 @@ fn compiler_of(gpu: &Gpu) -> Compiler {
     gpu.compiler.expect("only a described GPU has none")
 }
 
-pub(crate) fn describe_compiler(ordinal: usize) -> Result<String> {
+fn describe_compiler(ordinal: usize) -> Result<String> {
     let compiler = compiler_of(Gpu::get(ordinal)?);
     Ok(format!("{compiler}, from {}", compiler.path().display()))
 }
 
-pub(crate) fn describe_link(one: usize, other: usize) -> Result<String> {
+fn describe_link(one: usize, other: usize) -> Result<String> {
     Ok(link(Gpu::get(one)?, Gpu::get(other)?)?.to_string())
 }
 
-/// The name of each library that tasks may ask for, and where it is.
-pub(crate) fn vendor_libraries() -> [(&'static str, Result<PathBuf>); 2] {
-    [Vendor::Cublas, Vendor::Cusolver].map(|it| (it.product(), it.path().map(PathBuf::from)))
-}
-
-pub(crate) fn describe_cache() -> String {
+fn describe_cache() -> String {
     let advice = "so kernels are compiled on every run: set STF_CACHE_DIR";
     let Some(folder) = cache::folder() else { return format!("none, {advice}") };
     let probe = folder.join(format!("probe.{}", process::id()));
@@ -55,25 +50,44 @@ pub(crate) fn describe_cache() -> String {
     }
 }
 
-/// The record on the disk that a combination of GPU, driver, NVRTC and stf has passed the self-check.
-pub(crate) struct PassRecord {
-    key: String,
+/// See `Registration::survey`.
+pub(super) fn survey(gpus: usize, report: &mut dyn Survey) {
+    report.add_outcome("driver".to_owned(), describe_driver());
+    let is_usable = |&gpu: &usize| {
+        report.add_outcome(format!("gpu {gpu}"), describe_gpu(gpu))
+            && report.add_outcome(format!("gpu {gpu} compiler"), describe_compiler(gpu))
+            && report.check_gpu(gpu)
+    };
+    let usable = Vec::from_iter((0..gpus).filter(is_usable));
+    for (at, &one) in usable.iter().enumerate() {
+        for &other in &usable[at + 1..] {
+            report.add_outcome(format!("link {one}-{other}"), describe_link(one, other));
+        }
+    }
+    for vendor in [Vendor::Cublas, Vendor::Cusolver] {
+        let missing = |error| format!("{error}, if your tasks call it");
+        let path = vendor.path().map_or_else(missing, |path| path.display().to_string());
+        report.add_outcome(vendor.product().to_lowercase(), Ok(path));
+    }
+    report.add_outcome("kernel cache".to_owned(), Ok(describe_cache()));
 }
 
-impl PassRecord {
-    /// `code` tells this stf from others.
-    pub fn of(ordinal: usize, code: &str) -> Result<Self> {
-        let (gpu, driver) = (Gpu::get(ordinal)?, describe_driver()?);
-        let Gpu { name, uuid, .. } = gpu;
-        Ok(Self { key: format!("{}\n{driver}\n{name} {uuid:02x?}\n{code}", compiler_of(gpu)) })
+/// The key of a passed self-check in the kernel cache.
+struct CacheKey(String);
+
+/// `code` tells this stf from others.
+pub(super) fn pass_record(ordinal: usize, code: &str) -> Result<Box<dyn PassRecord>> {
+    let (gpu, driver) = (Gpu::get(ordinal)?, describe_driver()?);
+    let Gpu { name, uuid, .. } = gpu;
+    Ok(Box::new(CacheKey(format!("{}\n{driver}\n{name} {uuid:02x?}\n{code}", compiler_of(gpu)))))
+}
+
+impl PassRecord for CacheKey {
+    fn require(&self, check: &dyn Fn() -> Result<()>) -> Result<()> {
+        cache::get_or_insert(Entry::SelfCheck, &self.0, || check().map(|()| Vec::new())).map(drop)
     }
 
-    /// Runs `check` unless there is a record. A failure leaves none, since its cause may pass.
-    pub fn require(&self, check: impl FnOnce() -> Result<()>) -> Result<()> {
-        cache::get_or_insert(Entry::SelfCheck, &self.key, || check().map(|()| Vec::new())).map(drop)
-    }
-
-    pub fn remove(&self) {
-        cache::remove(Entry::SelfCheck, &self.key);
+    fn remove(&self) {
+        cache::remove(Entry::SelfCheck, &self.0);
     }
 }

@@ -75,8 +75,8 @@ pub(crate) struct Grounds {
     is_on_gpu: bool,
 }
 
-fn windows(accesses: &[Access]) -> impl Iterator<Item = &Datum> {
-    accesses.iter().filter(|it| it.mode == Mode::Remote).map(|it| &*it.datum)
+fn windows<'a>(accesses: &[Access<'a>]) -> impl Iterator<Item = &'a Datum> {
+    accesses.iter().filter(|it| it.mode == Mode::Remote).map(|it| it.datum)
 }
 
 impl Grounds {

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
-use crate::data::{DatumRef, Logical, Owner, Token};
+use crate::data::{Datum, Logical, Owner, Token};
 use crate::sync::Mutex;
 
 /// The tokens of the deferred tasks that one queue has started, and that no wait has seen end.
@@ -92,7 +92,7 @@ impl RecordedDefers {
     }
 
     /// For a plan on `data` that has just been submitted.
-    pub(super) fn start(&self, data: &[DatumRef]) {
+    pub(super) fn start(&self, data: &[Arc<Datum>]) {
         if !self.has_any.load(Relaxed) {
             return;
         }

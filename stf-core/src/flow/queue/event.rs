@@ -2,20 +2,14 @@
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::Queue;
-use crate::backend::cuda::{Cuda, Library, Timestamp};
 use crate::data::{Mode, Token};
 use crate::error::{Result, bail};
 use crate::flow::Handle;
-use crate::replay::Body;
 use crate::sync::Mutex;
-
-pub(super) enum Moment {
-    Host(Instant),
-    Gpu(Timestamp),
-}
+use crate::task::{Moment, Op, RankConstraint};
 
 pub(super) struct Record {
     pub token: Token,
@@ -51,19 +45,18 @@ impl Event {
             bail!(Usage, "an event that has not been recorded has no time");
         };
         start.wait().and_then(|()| end.wait())?;
-        match (start.moment.get(), end.moment.get()) {
-            (Some(Moment::Host(start)), Some(Moment::Host(end))) => Ok(end.duration_since(*start)),
-            (Some(Moment::Gpu(start)), Some(Moment::Gpu(end))) if end.has_clock_of(start) => {
-                end.since(start)
+        let elapsed = match (start.moment.get(), end.moment.get()) {
+            (Some(Moment::Host(start)), Some(Moment::Host(end))) => {
+                Some(Ok(end.duration_since(*start)))
             }
-            (Some(_), Some(_)) => {
-                bail!(
-                    Usage,
-                    "the events have different clocks: record both on one GPU or on the CPU"
-                )
-            }
+            (Some(Moment::Device(start)), Some(Moment::Device(end))) => end.since(&**start),
+            (Some(_), Some(_)) => None,
             _ => bail!(Usage, "events have no time in a dry run: nothing runs"),
-        }
+        };
+        let Some(elapsed) = elapsed else {
+            bail!(Usage, "the events have different clocks: record both on one GPU or on the CPU")
+        };
+        elapsed
     }
 
     pub(super) fn set(&self, record: Record) {
@@ -100,22 +93,10 @@ impl Queue<'_> {
     pub fn record(&self, event: &Event) -> Result<()> {
         let (runtime, moment) = (&self.flow.runtime, Arc::new(OnceLock::new()));
         runtime.begin_waiting("record an event")?;
-        let (mut step, time) = (self.marker("record"), Arc::clone(&moment));
-        step.body = match self.gpu() {
-            None => Body::Cpu(Arc::new(move |_, _| {
-                time.get_or_init(|| Moment::Host(Instant::now()));
-                Ok(())
-            })),
-            Some(device) => {
-                let body = Arc::new(move |cuda: &Cuda<'_>, _: &[_], _: &[_]| {
-                    cuda.timestamp().map(|now| _ = time.set(Moment::Gpu(now)))
-                });
-                Body::Library(Arc::new(Library { device, body, meter: None }))
-            }
-        };
+        let mut task = self.task_for("record", Op::Timestamp(Arc::clone(&moment)));
+        task.ranks = RankConstraint::All;
         let token = self.flow.token().named("event");
-        let task =
-            runtime.submit_unrecorded(&step, &self.accesses([(&token, Mode::Overwrite)]).0)?;
+        let task = runtime.submit(task, &self.accesses([(&token, Mode::Overwrite)]))?;
         event.set(Record { token, task, moment });
         Ok(())
     }
@@ -126,6 +107,6 @@ impl Queue<'_> {
     pub fn wait_for(&self, event: &impl AsRef<Event>) -> Result<()> {
         let Some(record) = event.as_ref().latest() else { return Ok(()) };
         let accesses = self.accesses([(&record.token, Mode::Read)]);
-        self.add_step(&self.marker("wait_for"), &accesses).map(drop)
+        self.flow.runtime.submit(self.task_for("wait_for", Op::Marker), &accesses).map(drop)
     }
 }

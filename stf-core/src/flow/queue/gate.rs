@@ -7,15 +7,12 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use super::Event;
-use super::event::{Moment, Record};
-use crate::data::{AccessList, Mode};
+use super::event::Record;
+use crate::data::{Access, Logical, Mode};
 use crate::error::{Error, ErrorKind, Result, TaskLabel};
-use crate::executor::{Options, SharedNode};
+use crate::executor::{SharedNode, Team};
 use crate::flow::Flow;
-use crate::flow::recording::Regime;
-use crate::flow::runtime::{Purpose, Submission};
-use crate::graph::Action;
-use crate::replay::Step;
+use crate::task::{Moment, Op, Origin, RankConstraint, TaskDesc};
 
 /// An event that the program completes; see [`Flow::gate`]. Work that waits for it holds no worker.
 ///
@@ -65,27 +62,24 @@ impl Flow {
     #[track_caller]
     pub fn gate(&self) -> Result<Gate> {
         self.runtime.begin_waiting("make a gate")?;
-        let (label, token) =
-            (self.runtime.numbered(&TaskLabel::here("gate")), self.token().named("gate"));
-        let (mut accesses, event, moment) = (AccessList::default(), Event::new(), Arc::default());
-        accesses.add(&token, Mode::Overwrite);
-        let action = || Action::Marker { place: "host".to_owned() };
-        if matches!(self.runtime.diversions.regime, Regime::Dry(_)) {
-            let step = Step::marker(label, None);
-            let task = self.runtime.submit_unrecorded(&step, &accesses.0)?;
-            event.set(Record { token, task, moment });
-            return Ok(Gate(SharedGate { event, latch: None }, PhantomData));
-        }
-        let outcome = Arc::new(OnceLock::new());
-        let (verdict, time): (Arc<OnceLock<Result<()>>>, Arc<OnceLock<_>>) =
-            (Arc::clone(&outcome), Arc::clone(&moment));
-        let submission =
-            Submission::new(label, &accesses.0, Options::default(), Purpose::Work(&action));
-        let task = self.runtime.submit_hold(1, submission, move |_| {
+        let label = self.runtime.numbered(&TaskLabel::here("gate"));
+        let task =
+            TaskDesc { ranks: RankConstraint::All, ..TaskDesc::new(label, Origin::User, Op::Gate) };
+        let (token, event) = (self.token().named("gate"), Event::new());
+        let (outcome, moment) =
+            (Arc::new(OnceLock::<Result<()>>::new()), Arc::new(OnceLock::new()));
+        let (lifted, time) = (Arc::clone(&outcome), Arc::clone(&moment));
+        let body = move |_: &Team<'_>, _: &[Access]| {
             time.get_or_init(|| Moment::Host(Instant::now()));
-            verdict.get().cloned().unwrap_or(Ok(()))
-        })?;
-        let latch = Latch { node: task.node().expect("it has been submitted").clone(), outcome };
+            lifted.get().cloned().unwrap_or(Ok(()))
+        };
+        let accesses = [Access { datum: token.owner().datum(), mode: Mode::Overwrite }];
+        let task = self.runtime.submit_closure(task, &accesses, body)?;
+        let latch = task.node().map(|node| Latch { node: node.clone(), outcome });
+        event.set(Record { token, task, moment });
+        let Some(latch) = latch else {
+            return Ok(Gate(SharedGate { event, latch: None }, PhantomData));
+        };
         let stuck = latch.clone();
         self.runtime.pool.holds.add(&latch.node, move || {
             let cause =
@@ -94,7 +88,6 @@ impl Flow {
                  for its work";
             stuck.lift(Err(Error::new(ErrorKind::Deadlock, cause)));
         });
-        event.set(Record { token, task, moment });
         Ok(Gate(SharedGate { event, latch: Some(latch) }, PhantomData))
     }
 }

@@ -5,12 +5,11 @@ use stf_macros::kernel;
 
 use super::Queue;
 use crate::data::{Data, Element, Extents, Logical, Mode, Route};
-use crate::error::{Result, TaskLabel, bail};
+use crate::error::{Result, bail};
 use crate::flow::Handle;
-use crate::flow::chore::copy_along;
 use crate::graph::Contents;
 use crate::kernel::{Point, ViewMut};
-use crate::replay::Step;
+use crate::task::{Op, RankConstraint};
 
 #[kernel]
 fn fill<T: Element, const N: usize>(i: Point<N>, value: T, target: ViewMut<T, N>) {
@@ -49,14 +48,13 @@ impl Queue<'_> {
         let (from, to) = (source.owner().datum(), target.owner().datum());
         if from.axes() != to.axes() {
             let (ours, theirs) = (from.axes(), to.axes());
-            bail!(Shape, "cannot copy {} of extents {ours:?} to {} of {theirs:?}", *from, *to);
+            bail!(Shape, "cannot copy {from} of extents {ours:?} to {to} of {theirs:?}");
         }
         let source = source.in_layout(target.layout())?;
-        let body = copy_along(Route::new([0; 2], to.bytes(), []), gpu);
-        let mut step = Step::copying(TaskLabel::here("copy"), gpu, body);
-        step.options.affinity = self.flow.affinity(&self.place);
+        let task = self.task_for("copy", Op::Copy(Route::new([0; 2], to.bytes(), [])));
+        let task = task.on(self.flow.runtime.gpu_place(gpu));
         let accesses = self.accesses([(&source, Mode::Read), (target, Mode::Overwrite)]);
-        self.added(self.add_step(&step, &accesses))
+        self.added(self.flow.runtime.submit(task, &accesses))
     }
 
     /// Sets every element of `target`, which can be a [region](Data::slice).
@@ -88,8 +86,9 @@ impl Queue<'_> {
         extents: impl Extents<N>,
     ) -> Result<Data<T, N>> {
         let data = self.flow.unwritten(extents);
-        let accesses = self.accesses([(&data, Mode::Write)]);
-        self.added(self.add_step(&self.marker("allocate"), &accesses)).map(|_| data)
+        let task = self.task_for("allocate", Op::Marker);
+        let handle = self.flow.runtime.submit(task, &self.accesses([(&data, Mode::Write)]));
+        self.added(handle).map(|_| data)
     }
 
     /// Ends the life of an array in the queue's turn, and after its tasks. Clones of the handle are
@@ -99,20 +98,22 @@ impl Queue<'_> {
     pub fn release<T: Element, const N: usize>(&self, data: Data<T, N>) -> Result<Handle> {
         let (runtime, datum) = (&self.flow.runtime, data.owner().datum());
         if datum.member().is_some() || data.is_alias || datum.is_borrowed {
-            bail!(Usage, "cannot release {}: it is a region, or borrowed", *datum);
+            bail!(Usage, "cannot release {datum}: it is a region, or borrowed");
         }
         runtime.begin_waiting("release data")?;
         runtime.abandon_members(datum)?;
         // The task must not give it memory where it has none, and in a cluster it runs on all ranks.
-        let (mut step, mut accesses) = (self.marker("release"), self.accesses([]));
+        let (mut task, mut accesses) = (self.task_for("release", Op::Marker), self.accesses([]));
+        task.ranks = RankConstraint::All;
         let contents = runtime.with_tracker(|tracker| tracker.contents(datum.origin));
         if contents != Contents::Unwritten && runtime.ranks.is_none() {
             accesses = self.accesses([(&data, Mode::Overwrite)]);
             if runtime.last_gpu(datum) != self.gpu() {
-                step = Step::marker(step.label, runtime.last_gpu(datum));
+                task.place = runtime.gpu_place(runtime.last_gpu(datum));
             }
         }
-        let handle = runtime.submit_unrecorded(&step, &accesses.0)?;
+        let handle = runtime.submit(task, &accesses)?;
+        drop(accesses);
         runtime.with_tracker(|tracker| tracker.set_contents(datum.origin, Contents::Released));
         drop(data);
         self.added(Ok(handle))

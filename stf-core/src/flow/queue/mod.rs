@@ -17,18 +17,15 @@ use self::deferred::{Deferred, Starts};
 pub use self::event::Event;
 pub use self::gate::{Gate, SharedGate};
 use super::host_task::Views;
-use super::recording::Regime;
-use super::returned::is_result;
-use super::runtime::{Purpose, Submission};
 use super::{Flow, Handle, Outcome, Place, Plan, Spawner, Task, ThreadScope, Work};
 use crate::data::{Access, AccessList, Accesses, Logical, Mode, Token};
 use crate::error::{Error, ErrorKind, Result, TaskLabel, bail};
-use crate::executor::{Options, Preparation, Team};
-use crate::graph::Action;
+use crate::executor::{Preparation, Team};
 use crate::hierarchy::IntoShape;
 use crate::kernel::{Hierarchy, Kernel, Param, Point};
-use crate::replay::Step;
+use crate::submit::is_result;
 use crate::sync::nap;
+use crate::task::{Op, Origin, TaskDesc};
 use crate::unwind;
 
 /// How long dropping a queue waits for a shared gate to be opened. Which thread has the gate cannot
@@ -74,25 +71,26 @@ impl Flow {
     /// # Ok::<(), stf_core::Error>(())
     /// ```
     pub fn queue(&self, place: Place) -> Result<Queue<'_>> {
-        let (place, token) = (self.resolve(Some(&place))?, self.token().named("queue"));
+        let (place, token) = (self.runtime.resolve(Some(place))?, self.token().named("queue"));
         Ok(Queue { flow: self, place, token, is_blocking: false, deferred: Arc::default() })
     }
 
     /// For a plan that `run` has just taken: the next wait of each queue covers its deferred tasks.
     pub(super) fn note_deferred_tasks(&self, plan: &Plan) {
-        if !self.runtime.diversions.is_recording() {
-            self.runtime.recorded_defers.start(plan.data());
+        if !self.runtime.captures.is_recording() {
+            self.recorded_defers.start(plan.bound.data());
         }
     }
 
     /// Nobody can wait for those any more, so a failure in one run would stop all later runs.
     #[track_caller]
     pub(super) fn restart_dropped_queues(&self, plan: &Plan) -> Result<()> {
-        for (datum, gpu) in plan.last_gpus().filter(|(datum, _)| datum.is_orphan.load(Relaxed)) {
-            let step = Step::marker(TaskLabel::here("restart"), gpu);
-            let action = || Action::clone(&step.action);
+        for (datum, gpu) in
+            plan.bound.last_gpus().filter(|(datum, _)| datum.is_orphan.load(Relaxed))
+        {
+            let task = TaskDesc::new(TaskLabel::here("restart"), Origin::User, Op::Marker);
             let accesses = [Access { datum, mode: Mode::Overwrite }];
-            self.runtime.submit_step(&step, &accesses, Purpose::Work(&action))?;
+            self.runtime.submit(task.on(self.runtime.gpu_place(gpu)), &accesses)?;
         }
         Ok(())
     }
@@ -181,13 +179,16 @@ impl<'f> Queue<'f> {
     {
         self.adopt_task(&mut task)?;
         let turn = self.flow.token().named("deferred");
-        self.add_step(&self.marker("defer"), &self.accesses([(&turn, Mode::Overwrite)]))?;
+        self.flow.runtime.submit(
+            self.task_for("defer", Op::Marker),
+            &self.accesses([(&turn, Mode::Overwrite)]),
+        )?;
         let handle = self.flow.submit_with(task, Some(&turn))?;
-        if self.flow.runtime.diversions.is_recording() {
-            self.flow.runtime.recorded_defers.add(&turn, &self.deferred);
+        if self.flow.runtime.captures.is_recording() {
+            self.flow.recorded_defers.add(&turn, &self.deferred);
             return Ok(handle);
         }
-        if !self.flow.runtime.diverts() {
+        if self.flow.runtime.is_direct() {
             self.deferred.prune(|it| self.is_idle(it) && it.owner().datum().poison().is_none());
         }
         self.deferred.add(turn);
@@ -223,21 +224,19 @@ impl<'f> Queue<'f> {
     fn fence(&self, is_left: fn(&Error) -> bool) -> Result<Option<Fence>> {
         unwind::refuse_in_task("wait")?;
         self.flow.runtime.begin_waiting("wait")?;
-        if matches!(self.flow.runtime.diversions.regime, Regime::Dry(_)) {
+        if self.flow.runtime.dry_run().is_some() {
             return Ok(None);
         }
         // They stay in the list meanwhile, for other threads that look or wait.
         let (deferred, covers) = self.deferred.list();
         let mut accesses = self.accesses([]);
         deferred.iter().for_each(|turn| _ = accesses.add(turn, Mode::ReadWrite));
-        let preparation = Preparation::Never;
-        let options = Options { priority: i32::MAX, preparation, ..Options::default() };
         let label = TaskLabel::here("wait");
-        let submission = Submission::new(label.clone(), &accesses.0, options, Purpose::Observe);
-        let (tokens, own) = (accesses.0.to_vec(), self.token.owner().datum());
-        let take_poison = move |_: &Team<'_>| {
-            let mut first = None;
-            for Access { datum, mode } in tokens {
+        let mut task = TaskDesc::awaited(label.clone(), Op::Host);
+        task.options.preparation = Preparation::Never;
+        let take_poison = move |_: &Team<'_>, tokens: &[Access]| {
+            let (own, mut first) = (tokens[0].datum, None);
+            for &Access { datum, mode } in tokens {
                 // SAFETY: it is the task's turn.
                 unsafe { datum.bring_home(mode) }?;
                 if let Some(failure) = datum.poison().filter(|it| datum != own || !is_left(it)) {
@@ -247,7 +246,7 @@ impl<'f> Queue<'f> {
             }
             Ok(first)
         };
-        let task = self.flow.runtime.submit(submission, take_poison)?;
+        let task = self.flow.runtime.submit_closure(task, &accesses, take_poison)?;
         Ok(Some(Fence { task, label, covers }))
     }
 
@@ -269,8 +268,7 @@ impl<'f> Queue<'f> {
                 if start.elapsed() >= GATE_GRACE {
                     let (queue, gate) = (self.token.owner().datum(), gate.task().label());
                     eprintln!(
-                        "stf: dropping {} does not wait for its work, since {gate} stays closed",
-                        *queue
+                        "stf: dropping {queue} does not wait for its work, since {gate} stays closed"
                     );
                     bail!(Deadlock, "the shared gate stays closed");
                 }
@@ -288,7 +286,7 @@ impl<'f> Queue<'f> {
     #[inline]
     #[track_caller]
     fn added<R>(&self, handle: Result<Handle<R>>) -> Result<Handle<R>> {
-        if self.is_blocking && handle.is_ok() && !self.flow.runtime.diversions.is_recording() {
+        if self.is_blocking && handle.is_ok() && !self.flow.runtime.captures.is_recording() {
             // The program may mean to take an `Err` from the handle, so this call does not return it.
             self.wait_leaving(|failure| is_result::<R>() && failure.kind() == ErrorKind::Task)?;
         }
@@ -305,10 +303,10 @@ impl<'f> Queue<'f> {
     /// One that has only a body for the host needs no place.
     #[inline]
     fn adopt_task<A, F, O>(&self, task: &mut Task<A, F, O>) -> Result<()> {
-        task.options.affinity = self.flow.affinity(&self.place);
-        match task.details.as_deref_mut() {
-            Some(details) if details.cuda.is_some() || details.place.is_some() => {
-                self.adopt(&mut details.place)
+        task.options.affinity = self.flow.runtime.affinity(self.place);
+        match task.settings.as_deref_mut() {
+            Some(settings) if settings.native.is_some() || settings.place.is_some() => {
+                self.adopt(&mut settings.place)
             }
             _ => Ok(()),
         }
@@ -320,23 +318,20 @@ impl<'f> Queue<'f> {
     }
 
     /// Those of `data`, and then of its own token.
-    fn accesses<const N: usize>(&self, data: [(&dyn Logical, Mode); N]) -> AccessList {
+    fn accesses<'a, const N: usize>(
+        &'a self,
+        data: [(&'a dyn Logical, Mode); N],
+    ) -> AccessList<'a> {
         let all = data.into_iter().chain([(&self.token as &dyn Logical, Mode::ReadWrite)]);
         AccessList(all.map(|(data, mode)| Access { datum: data.owner().datum(), mode }).collect())
     }
 
-    /// A step that only takes its turn. On a GPU it does so on a stream, and the host does not wait.
+    /// A task on the queue's place. On a GPU it takes its turn on a stream, and the host does not wait.
     #[track_caller]
-    fn marker(&self, name: &'static str) -> Step {
-        let mut step = Step::idle(TaskLabel::here(name), self.gpu());
-        step.action = Arc::new(Action::Marker { place: self.place.to_string() });
-        step.options.affinity = self.flow.affinity(&self.place);
-        step
-    }
-
-    fn add_step(&self, step: &Step, accesses: &AccessList) -> Result<Handle> {
-        let action = || Action::clone(&step.action);
-        self.flow.runtime.submit_step(step, &accesses.0, Purpose::Work(&action))
+    fn task_for(&self, name: &'static str, op: Op<'static>) -> TaskDesc<'static> {
+        let mut task = TaskDesc::new(TaskLabel::here(name), Origin::User, op).on(Some(self.place));
+        task.options.affinity = self.flow.runtime.affinity(self.place);
+        task
     }
 }
 

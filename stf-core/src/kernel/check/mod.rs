@@ -19,7 +19,7 @@ use std::ptr::{self, NonNull};
 pub(crate) use self::stamp::Touch;
 use self::stamp::{SITES, Stamp};
 pub(crate) use self::watched::{Watch, Watched};
-use crate::data::{DatumRef, Element};
+use crate::data::{Datum, Element};
 use crate::error::{Error, Result};
 use crate::hierarchy::{MAX_BLOCK_THREADS, Shape, WARP_LANES};
 
@@ -95,7 +95,7 @@ impl Checker {
     /// Starts to watch an argument of the running task, unless nothing can go wrong with it.
     pub(crate) fn watch<T: Element>(
         &self,
-        datum: DatumRef,
+        datum: &Datum,
         is_written: bool,
         may_race: bool,
     ) -> Option<NonNull<Watched>> {

@@ -3,15 +3,17 @@
 use std::cell::{Cell, OnceCell};
 use std::ptr::NonNull;
 
+use std::sync::Arc;
+
 use super::history::History;
 use super::stamp::{Stamp, Touch};
 use super::{Checker, Distance, Site};
-use crate::data::{Datum, DatumRef, Element, Written, unit_of};
+use crate::data::{Datum, Element, Written, unit_of};
 use crate::error::{Error, ErrorKind};
 use crate::unwind;
 
 pub(super) enum Subject {
-    Array { datum: DatumRef, is_written: bool },
+    Array { datum: Arc<Datum>, is_written: bool },
     Scratch { site: Site },
 }
 
@@ -118,7 +120,7 @@ impl Watched {
 
     pub(super) fn of_array(
         checker: &Checker,
-        datum: DatumRef,
+        datum: &Datum,
         unit: (usize, u32),
         is_written: bool,
         may_race: bool,
@@ -140,15 +142,20 @@ impl Watched {
         };
         // SAFETY: the running task has declared the datum.
         let memory = (unsafe { datum.start::<u8>() }.addr(), datum.bytes());
-        let mut watched =
-            Self::new(checker, Subject::Array { datum, is_written }, memory, unit, may_race);
+        let mut watched = Self::new(
+            checker,
+            Subject::Array { datum: datum.share(), is_written },
+            memory,
+            unit,
+            may_race,
+        );
         watched.written = written;
         Some(watched)
     }
 
     /// Once all has been written, readers need no watching.
     pub(super) fn finish(self) {
-        if let Subject::Array { datum, is_written: true } = self.subject
+        if let Subject::Array { datum, is_written: true } = &self.subject
             && let Some(stages) = &mut *datum.coverage.0.lock()
             && matches!(&stages.now, Written::Some(marks) if !marks.contains(&0))
         {

@@ -5,8 +5,10 @@ use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
 use super::{Is, Remote, RemoteFault, Team, go_on};
-use crate::data::{AccessList, Accesses, Data, DatumRef, Element, Loan, Mode, RemoteAccess};
-use crate::kernel::{AtomicNumber, Binding, Integer, Reduction};
+use crate::data::{
+    AccessList, Accesses, Data, DataOf, DatumPtr, Element, Loan, Mode, RemoteAccess,
+};
+use crate::kernel::{AtomicNumber, Integer, Reduction};
 
 /// What a host task gets for [`data.remote()`](Data::remote): a [`Remote`], with the same rules.
 #[derive(Clone, Copy, Debug)]
@@ -141,13 +143,12 @@ impl<'a> HostTeam<'a> {
     }
 }
 
-pub struct RemoteLoan<T>(DatumRef, PhantomData<T>);
+pub struct RemoteLoan<T>(DatumPtr, PhantomData<T>);
 
 impl<T: Element> Accesses for RemoteAccess<'_, Data<T>> {
     type Loan = RemoteLoan<T>;
-    const NEEDS_ARRANGING: bool = true;
 
-    fn declare(&self, list: &mut AccessList) -> Self::Loan {
+    fn declare<'a>(&'a self, list: &mut AccessList<'a>) -> Self::Loan {
         RemoteLoan(list.add(self.0, Mode::Remote), PhantomData)
     }
 }
@@ -156,16 +157,16 @@ impl<T: Element> Loan for RemoteLoan<T> {
     type View<'a> = HostRemote<'a, T>;
     type OnGpu<'a> = ();
 
-    fn like(&self, data: &mut impl Iterator<Item = DatumRef>) -> Self {
-        Self(data.next().expect("there is one for each"), PhantomData)
+    fn bind(&mut self, data: &mut DataOf<'_>) {
+        self.0 = DatumPtr::new(data.take());
     }
 
-    unsafe fn lend<'a>(self) -> Self::View<'a> {
+    unsafe fn lend<'a>(&self) -> Self::View<'a> {
         // SAFETY: the caller's contract.
-        HostRemote::new(unsafe { Remote::open(self.0, None) })
+        HostRemote::new(unsafe { Remote::of_window(self.0.get()) })
     }
 
-    unsafe fn lend_on_gpu<'a>(self, _: &mut impl Iterator<Item = u64>) -> Self::OnGpu<'a> {
+    unsafe fn lend_on_gpu<'a>(&self, _: &mut impl Iterator<Item = u64>) -> Self::OnGpu<'a> {
         unreachable!("a `cuda` body with a remote access is refused")
     }
 }

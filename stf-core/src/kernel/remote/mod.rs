@@ -19,7 +19,7 @@ pub use self::team::Team;
 pub use self::transfers::Group;
 use super::{Binding, Checker, Leaf, Param};
 use crate::comm::{COUNTERS, Epoch, FIRST_WINDOW, Place, WORKSPACE};
-use crate::data::{DatumRef, Element, Value};
+use crate::data::{DataOf, Datum, Element, Value};
 use crate::error::Result;
 use crate::ir::Type;
 use crate::unwind;
@@ -222,17 +222,27 @@ unsafe impl<T: Element> Param for Remote<T> {
     }
 }
 
-impl<T: Element> Binding for Remote<T> {
-    type Bound = DatumRef;
-    type Opened = Self;
-    type Partial = ();
-
-    unsafe fn open(datum: DatumRef, _: Option<&Checker>) -> Self {
+impl<T: Element> Remote<T> {
+    /// # Safety
+    ///
+    /// The running task has a remote access to `datum`, whose elements are `T`s.
+    unsafe fn of_window(datum: &Datum) -> Self {
         // SAFETY: the caller's contract. A task that has a remote access runs in an epoch.
         let (epoch, start) = unsafe { (Epoch::current().expect("it has an epoch"), datum.start()) };
         let mut windows = epoch.own_windows()[FIRST_WINDOW..].iter();
         let at = windows.position(|it| (it.start(), it.len()) == (start, datum.bytes()));
         Self::whole(epoch.into(), FIRST_WINDOW + at.expect("each remote access is a window"))
+    }
+}
+
+impl<T: Element> Binding for Remote<T> {
+    type Bound = ();
+    type Opened = Self;
+    type Partial = ();
+
+    unsafe fn open((): (), data: &mut DataOf<'_>, _: Option<&Checker>) -> Self {
+        // SAFETY: the caller's contract.
+        unsafe { Self::of_window(data.take()) }
     }
 
     #[inline(always)]
@@ -240,12 +250,8 @@ impl<T: Element> Binding for Remote<T> {
         remote
     }
 
-    fn like(_: &DatumRef, data: &mut impl Iterator<Item = DatumRef>) -> DatumRef {
-        data.next().expect("there is one for each")
-    }
-
-    fn list_leaves(datum: &DatumRef, visit: &mut impl FnMut(Leaf<'_>)) {
-        visit(Leaf::Symmetric(*datum));
+    fn list_leaves((): &(), visit: &mut impl FnMut(Leaf<'_>)) {
+        visit(Leaf::Symmetric);
     }
 
     super::param::no_reductions!();

@@ -10,6 +10,7 @@ use std::{env, fmt, io, iter, thread};
 use libloading::Library;
 
 use super::{Driver, call, check, get, sys};
+use crate::backend::Unavailable;
 use crate::error::{Error, ErrorKind, Result};
 
 /// Python starts in a fraction of a second, and in a few from a network file system.
@@ -37,13 +38,6 @@ impl fmt::Display for Version {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", self.major, self.minor)
     }
-}
-
-#[derive(Clone)]
-pub(crate) struct Unavailable {
-    pub error: Error,
-    /// Whether the machine has a GPU that could be used once the cause is put right.
-    pub is_fixable: bool,
 }
 
 static DRIVER: OnceLock<Driver> = OnceLock::new();

@@ -28,14 +28,14 @@ pub(crate) use self::copies::{Pinned, copies_needed};
 pub(crate) use self::gpu::{Gpu, GraphLoops, gpu_uuids};
 pub(super) use self::graph::{Cursor, ExecutableGraph, KernelNode, Launch};
 use self::installation::driver;
-pub(crate) use self::installation::{Unavailable, count_gpus, driver_release, driver_version};
+pub(crate) use self::installation::{count_gpus, driver_release, driver_version};
 pub(super) use self::module::{Function, Module};
-pub use self::null::GpuModel;
 pub(super) use self::peers::{Link, link};
 pub(super) use self::service::{MOST_FAULTS, RECORD_BYTES, Relay, ServiceKernels};
 pub(super) use self::stream::{Dimensions, Event, Stream};
 use self::sys::Driver;
 pub(super) use self::vendor::{Vendor, VendorHandles};
+pub(super) use crate::backend::GpuModel;
 use crate::error::{Error, ErrorKind, Result};
 
 /// Calls a function of the driver, and names it in the error.

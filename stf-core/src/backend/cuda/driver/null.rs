@@ -4,7 +4,7 @@
 //! allocations, pinned memory, free memory, occupancy and links. The layers above run their usual
 //! code, and learn only from `Gpu::executes` that nothing will run.
 
-use crate::error::{Result, bail};
+use crate::backend::GpuModel;
 
 const THREADS_PER_MULTIPROCESSOR: usize = 2048;
 const BLOCKS_PER_MULTIPROCESSOR: usize = 32;
@@ -12,88 +12,12 @@ const BLOCKS_PER_MULTIPROCESSOR: usize = 32;
 /// What the driver keeps of a multiprocessor's shared memory for each block.
 const RESERVED_SHARED_BYTES: usize = 1024;
 
-/// A kind of GPU, for a described [`Machine`](crate::Machine). Start from a preset, and change
-/// what differs. Bandwidths are in bytes per second, and like `flops` serve only for estimates.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[must_use]
-pub struct GpuModel {
-    pub(crate) multiprocessors: usize,
-    pub(crate) shared_bytes: usize,
-    pub(crate) bytes: usize,
-    pub(crate) flops: u64,
-    pub(crate) bandwidth: u64,
-    pub(crate) host_link: u64,
-    pub(crate) peer_link: u64,
-}
-
 impl GpuModel {
-    /// An H100 SXM with 80 GB and NVLink.
-    pub const H100: Self = Self {
-        multiprocessors: 132,
-        shared_bytes: 227 << 10,
-        bytes: 80 << 30,
-        flops: 67_000_000_000_000,
-        bandwidth: 3_350_000_000_000,
-        host_link: 64_000_000_000,
-        peer_link: 450_000_000_000,
-    };
-
-    /// An A100 SXM with 80 GB and NVLink.
-    pub const A100: Self = Self {
-        multiprocessors: 108,
-        shared_bytes: 163 << 10,
-        bytes: 80 << 30,
-        flops: 19_500_000_000_000,
-        bandwidth: 2_039_000_000_000,
-        host_link: 32_000_000_000,
-        peer_link: 300_000_000_000,
-    };
-
-    /// Each holds up to 2,048 threads.
-    pub fn multiprocessors(self, multiprocessors: usize) -> Self {
-        Self { multiprocessors, ..self }
-    }
-
-    /// The most bytes of shared memory that a block can have.
-    pub fn shared_memory(self, bytes: usize) -> Self {
-        Self { shared_bytes: bytes, ..self }
-    }
-
-    /// The bytes of device memory, and their bandwidth.
-    pub fn memory(self, bytes: usize, bandwidth: u64) -> Self {
-        Self { bytes, bandwidth, ..self }
-    }
-
-    /// Floating-point operations in a second. The presets have their peak for `f64` matrices.
-    pub fn flops(self, flops: u64) -> Self {
-        Self { flops, ..self }
-    }
-
-    /// The bandwidth to or from the host.
-    pub fn host_link(self, bandwidth: u64) -> Self {
-        Self { host_link: bandwidth, ..self }
-    }
-
-    /// The bandwidth to another GPU. With 0, kernels cannot use another's memory.
-    pub fn peer_link(self, bandwidth: u64) -> Self {
-        Self { peer_link: bandwidth, ..self }
-    }
-
     /// Stands in for a real GPU, until its tasks have been timed.
     pub(super) fn guess(multiprocessors: usize) -> Self {
         let scaled = |rate: u64| rate / Self::H100.multiprocessors as u64 * multiprocessors as u64;
         let (flops, bandwidth) = (scaled(Self::H100.flops), scaled(Self::H100.bandwidth));
         Self { multiprocessors, flops, bandwidth, ..Self::H100 }
-    }
-
-    pub(crate) fn check(self) -> Result<()> {
-        if [self.multiprocessors as u64, self.flops, self.bandwidth, self.host_link].contains(&0) {
-            bail!(Config, "a GPU's multiprocessors, flops, bandwidth and host link cannot be 0");
-        }
-        if self.multiprocessors.max(self.shared_bytes) > u32::MAX as usize {
-            bail!(Config, "a GPU's multiprocessors and shared memory must be below 2^32");
-        }
-        Ok(())
     }
 
     /// The occupancy by threads and shared memory. Registers are not known without compiling.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::layout::{Kernels, Layout, flatten};
 use crate::backend::cuda::codegen::Report;
 use crate::backend::cuda::driver::MOST_FAULTS;
-use crate::backend::cuda::memory::Verdict;
+use crate::backend::cuda::memory::TaskCompletion;
 use crate::backend::cuda::streams::{Completion, Faults, TaskGroup};
 use crate::data::Naming;
 use crate::error::{Error, ErrorKind, Result, TaskLabel};
@@ -22,7 +22,7 @@ pub(super) struct Operand {
     /// Whether any poison of the input is partial.
     pub keeps_contents: bool,
     /// What later tasks take for the datum's producer, if the graph writes it.
-    pub output: Option<Arc<Verdict>>,
+    pub output: Option<Arc<TaskCompletion>>,
 }
 
 impl Operand {
@@ -138,7 +138,7 @@ impl Attribution<'_> {
     fn unknown_outcome(&mut self, record: usize) -> Option<Error> {
         let (_, cause) = self.unknown.as_ref().filter(|(first, _)| record >= *first)?;
         if std::mem::replace(&mut self.is_unknown_reported, true) {
-            return Some(Error::poisoned("its CUDA graph", cause.clone()));
+            return Some(Error::poisoned("its GPU graph", cause.clone()));
         }
         Some(cause.clone())
     }

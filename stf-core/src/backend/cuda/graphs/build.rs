@@ -47,7 +47,7 @@ struct Builder<'a> {
     layout: &'a Layout,
     service: ServiceKernels,
     memory: u64,
-    accesses: &'a [Access],
+    accesses: &'a [Access<'a>],
     addresses: &'a [u64],
     /// Whether anything can fail in the launches that the graph is for.
     may_fail: bool,

@@ -16,22 +16,22 @@ use std::sync::Arc;
 
 use self::attribution::{IssuedGraph, Operand};
 use self::build::{Instantiated, OUTSIDE, OUTSIDE_IN_PART};
-use self::layout::{Layout, WORKSPACES, flatten};
+use self::layout::{Layout, WORKSPACES};
 use super::driver::{
     MOST_FAULTS, Relay, ServiceKernels, end_group_on, follow_last_group, launch_lock,
 };
-use super::launch::{Acquired, LaunchPlan, TaskData};
-use super::memory::{Cache, Engine, Verdict};
+use super::launch::{Acquired, Job, LaunchPlan, TaskData};
+use super::memory::{Cache, Engine, TaskCompletion};
 use super::streams::{Decision, Issued, State, SyncPoint, Work, stream_name};
 use crate::data::{Access, Mode};
 use crate::error::{Error, Result};
-use crate::graph::{Item, Kind, Name, Use};
+use crate::graph::{Item, Name, Use};
 use crate::sync::Mutex;
 use crate::timeline::{Activity, Role};
 
 pub(crate) struct Graph {
-    pub name: Name,
-    device: usize,
+    name: Name,
+    pub device: usize,
     layout: Arc<Layout>,
     /// Made by the first launch, and again after an eviction.
     resources: Arc<Mutex<Option<Resources>>>,
@@ -67,31 +67,27 @@ impl Graph {
         Self { name, device, layout, resources: Arc::default() }
     }
 
-    pub fn tasks(&self) -> Vec<usize> {
-        let items = flatten(&self.layout.items).into_iter();
-        items.filter(|it| matches!(it.kind, Kind::Task(_))).map(|it| it.tasks.start).collect()
-    }
-
     /// # Safety
     ///
     /// It is the turn of a task with the accesses, which are the graph's uses, of data like that
-    /// which its tasks were recorded with. `engine` is always the same.
-    pub unsafe fn issue(&self, engine: &Arc<Engine>, accesses: &[Access]) -> Result<Arc<Verdict>> {
-        let data = TaskData { engine, accesses };
+    /// which its tasks were recorded with. The engine is always the same.
+    pub unsafe fn issue(&self, Job { accesses, completion, .. }: &Job<'_>) -> Result<()> {
+        let data @ TaskData { engine, accesses } =
+            TaskData { engine: &completion.engine, accesses };
         let layout = &*self.layout;
         let input = |Access { datum, mode }: &Access| match mode {
             // SAFETY: it is the graph's turn to write it.
             Mode::MayWrite if !datum.is_part() && unsafe { datum.is_unwritten() } => {
-                Err(Error::left_unwritten(&**datum))
+                Err(Error::left_unwritten(datum))
             }
             _ if mode.fetches() => data.table(datum).check_input(),
             _ => Ok(None),
         };
         let operand = |access: &Access| Operand {
             name: access.datum.naming(),
-            keeps_contents: data.table(&access.datum).keeps_contents(),
+            keeps_contents: data.table(access.datum).keeps_contents(),
             input: input(access),
-            output: access.mode.writes().then(|| Verdict::new(engine)),
+            output: access.mode.writes().then(|| TaskCompletion::new(engine)),
         };
         let operands: Vec<_> = accesses.iter().map(operand).collect();
         let may_fail = layout.may_fail || operands.iter().any(|it| it.failure_stamp().is_some());
@@ -115,9 +111,14 @@ impl Graph {
             inputs.extend(operand.failure_stamp().map(relay));
             match (&operand.output, built.writers[at]) {
                 (None, _) => {}
-                (Some(verdict), 0) => verdict.rule_out_failure(),
-                (Some(verdict), failed) => {
-                    outputs.push(Relay { from: inner, failed, to: outer, stamp: verdict.serial });
+                (Some(completion), 0) => completion.rule_out_failure(),
+                (Some(completion), failed) => {
+                    outputs.push(Relay {
+                        from: inner,
+                        failed,
+                        to: outer,
+                        stamp: completion.serial,
+                    });
                 }
             }
         }
@@ -131,21 +132,20 @@ impl Graph {
         if let Err(error) = unsafe { self.launch(&mut state, &mut acquired, &launch) } {
             return engine.abort(state, &[acquired.stream], &reports).and(Err(error));
         }
-        let verdict = Verdict::new(engine);
         let end = state.end_task(acquired.stream, accesses);
         *last_use = end;
         let writers: Vec<_> = operands.iter().map(|it| it.output.clone()).collect();
         writers.iter().flatten().for_each(|writer| writer.set_end(end));
         let layout = Arc::clone(&self.layout);
         let work = Work::Group(Box::new(IssuedGraph { layout, operands }));
-        state.in_flight.add(end, Issued { completion: Arc::clone(&verdict) as _, reports, work });
+        state.in_flight.add(end, Issued { completion: Arc::clone(completion) as _, reports, work });
         drop(state);
-        let writer = |at: usize| writers[at].as_ref().unwrap_or(&verdict);
+        let writer = |at: usize| writers[at].as_ref().unwrap_or(completion);
         data.release(slice::from_ref(&acquired), end, writer);
         for Access { datum, .. } in accesses.iter().filter(|it| it.mode == Mode::MayWrite) {
             data.table(datum).note_may_be_unwritten();
         }
-        Ok(verdict)
+        Ok(())
     }
 
     /// Makes the driver's graph, or points the one that there is at the data that has been acquired.
@@ -225,7 +225,7 @@ impl Graph {
         }
         let activity = || (Activity { name: self.name.clone(), role: Role::Task(None) }, None);
         stopwatch.stop(started, streams, id, &activity);
-        streams.note(|| Decision::Graph { lane: stream_name(id) });
+        streams.note(|| Decision::Graph { stream: stream_name(id) });
         Ok(())
     }
 }

@@ -5,15 +5,15 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::backend::cuda::memory::{Engine, InstanceRef, InstanceTable, Request, Verdict};
+use crate::backend::cuda::memory::{Engine, InstanceRef, InstanceTable, Request, TaskCompletion};
 use crate::backend::cuda::streams::{Completion, ServiceStream, StreamId, SyncPoint, SyncPoints};
-use crate::data::{Access, DatumRef, Mode};
+use crate::data::{Access, Datum, Mode};
 use crate::error::Result;
 
 #[derive(Clone, Copy)]
 pub(crate) struct TaskData<'a> {
     pub engine: &'a Arc<Engine>,
-    pub accesses: &'a [Access],
+    pub accesses: &'a [Access<'a>],
 }
 
 /// What a task has acquired on one device. It is large, so it is filled in place.
@@ -32,7 +32,7 @@ pub(crate) struct Acquired {
 pub(super) type Producers = SmallVec<[Option<Arc<Completion>>; 6]>;
 
 impl TaskData<'_> {
-    pub fn table(self, datum: &DatumRef) -> &InstanceTable {
+    pub fn table(self, datum: &Datum) -> &InstanceTable {
         InstanceTable::of(datum, self.engine)
     }
 
@@ -67,7 +67,7 @@ impl TaskData<'_> {
         drop(state);
         for (at, instance) in instances.iter_mut().enumerate().filter(|it| it.1.is_missing()) {
             let request = request(at);
-            let table = self.table(&self.accesses[at].datum);
+            let table = self.table(self.accesses[at].datum);
             let remote = (request.device != device).then(|| ServiceStream::Copy.of(request.device));
             *instance = table.allocate(request, remote.unwrap_or(*stream), ticket, after)?;
         }
@@ -80,7 +80,7 @@ impl TaskData<'_> {
         self,
         parts: &[Acquired],
         end: SyncPoint,
-        writer: impl Fn(usize) -> &'v Arc<Verdict>,
+        writer: impl Fn(usize) -> &'v Arc<TaskCompletion>,
     ) {
         for (at, Access { datum, mode }) in self.accesses.iter().enumerate() {
             let instances = parts.iter().map(|it| &it.instances[at]);

@@ -51,7 +51,8 @@ impl LaunchPlan {
         let mut remote_windows = FIRST_WINDOW as u64..;
         leaves(&mut |leaf| {
             let (start, length) = (words.len(), lengths.next().copied().unwrap_or(0));
-            let access = leaf.datum().map(|_| addresses.len() as u32);
+            let access = leaf.is_data().then_some(addresses.len() as u32);
+            let datum = || accesses[access.expect("the leaf is data") as usize].datum;
             stamped.push(access);
             addresses.extend(access.map(|access| (start as u32, access)));
             words.resize(start + length, 0);
@@ -60,17 +61,22 @@ impl LaunchPlan {
                 Leaf::Given(bytes) => {
                     bytemuck::cast_slice_mut(rest)[..bytes.len()].copy_from_slice(bytes)
                 }
-                Leaf::Array(datum) => {
-                    rest.iter_mut().zip(datum.axes()).for_each(|(word, &axis)| *word = axis as u64);
+                Leaf::Array => {
+                    rest.iter_mut()
+                        .zip(datum().axes())
+                        .for_each(|(word, &axis)| *word = axis as u64);
                     let window = rest.len() - WINDOW_WORDS;
-                    rest[window..].copy_from_slice(&Holding::WHOLE.window(Holding::WHOLE, &datum));
+                    rest[window..].copy_from_slice(&Holding::WHOLE.window(Holding::WHOLE, datum()));
                     windows.extend(access.map(|access| ((start + 1 + window) as u32, access)));
                 }
                 Leaf::Reduction { keeps_old, .. } => rest[0] = keeps_old.into(),
-                Leaf::Symmetric(datum) => {
-                    rest.copy_from_slice(&[remote_windows.next().unwrap_or(0), datum.len() as u64]);
+                Leaf::Symmetric => {
+                    rest.copy_from_slice(&[
+                        remote_windows.next().unwrap_or(0),
+                        datum().len() as u64,
+                    ]);
                 }
-                Leaf::Stored(_) => {}
+                Leaf::Stored => {}
             }
         });
         stamped.extend((0..).zip(accesses).filter(|it| it.1.datum.is_token()).map(|it| Some(it.0)));

@@ -29,7 +29,7 @@ pub(crate) struct EpochJob<'a> {
     pub plan: &'a LaunchPlan,
     pub network: &'a Network,
     pub label: &'a TaskLabel,
-    pub accesses: &'a [Access],
+    pub accesses: &'a [Access<'a>],
 }
 
 /// All the memory that the kernel needs. It is allocated before any rank launches, since allocating
@@ -62,7 +62,7 @@ impl EpochMemory<'_> {
 
 impl EpochJob<'_> {
     fn windows(&self) -> impl Iterator<Item = &Datum> {
-        self.accesses.iter().filter(|it| it.mode == Mode::Remote).map(|it| &*it.datum)
+        self.accesses.iter().filter(|it| it.mode == Mode::Remote).map(|it| it.datum)
     }
 
     /// # Safety
@@ -94,7 +94,7 @@ impl EpochJob<'_> {
         Ok(())
     }
 
-    unsafe fn allocate<'a>(&'a self, accesses: &'a [Access]) -> Result<EpochMemory<'a>> {
+    unsafe fn allocate<'a>(&'a self, accesses: &'a [Access<'a>]) -> Result<EpochMemory<'a>> {
         let Self { engine, plan, label, .. } = *self;
 
         // SAFETY: the contract of `run`.

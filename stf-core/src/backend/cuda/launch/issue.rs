@@ -11,7 +11,7 @@ use crate::backend::cuda::codegen::Reporter;
 use crate::backend::cuda::driver::{
     Dimensions, Function, GraphLoops, Link, end_group_on, follow_last_group, launch_lock,
 };
-use crate::backend::cuda::memory::{Engine, InstanceTable, Verdict};
+use crate::backend::cuda::memory::{Engine, InstanceTable, TaskCompletion};
 use crate::backend::cuda::streams::{
     Decision, Issued, IssuedTask, ReportSlots, SYSTEM_BARRIER_BYTES, State, SyncPoints, Work,
     compute_streams, device_of, stream_name,
@@ -33,8 +33,8 @@ const QUICK_UPLOAD: usize = 1 << 20;
 pub(crate) struct Job<'a> {
     pub label: &'a TaskLabel,
     pub role: Role,
-    pub accesses: &'a [Access],
-    pub verdict: &'a Arc<Verdict>,
+    pub accesses: &'a [Access<'a>],
+    pub completion: Arc<TaskCompletion>,
 }
 
 impl LaunchPlan {
@@ -72,11 +72,11 @@ impl Job<'_> {
         let is_large_input =
             |access: &&Access| access.mode.fetches() && access.datum.bytes() > QUICK_UPLOAD;
         let mut large_inputs = accesses.iter().filter(is_large_input);
-        !may_wait && large_inputs.all(|it| InstanceTable::is_on_a_device(&it.datum))
+        !may_wait && large_inputs.all(|it| InstanceTable::is_on_a_device(it.datum))
     }
 
     pub(super) fn data(&self) -> TaskData<'_> {
-        TaskData { engine: &self.verdict.engine, accesses: self.accesses }
+        TaskData { engine: &self.completion.engine, accesses: self.accesses }
     }
 
     pub(super) fn activity(&self, role: Role) -> Activity {
@@ -90,7 +90,7 @@ impl Job<'_> {
         let data @ TaskData { engine, accesses } = self.data();
         let producers = data.producers()?;
         if !plan.may_fail && producers.iter().flatten().all(|it| it.failure_stamp().is_none()) {
-            self.verdict.rule_out_failure();
+            self.completion.rule_out_failure();
         }
         let clears = Clears::for_writes(data, plan.devices())?;
         let mut parts = SmallVec::<[Acquired; 1]>::new();
@@ -111,7 +111,7 @@ impl Job<'_> {
         arguments.resize_with(parts.len(), Words::new);
         for (at, words) in arguments.iter_mut().enumerate() {
             let header = TaskHeader {
-                serial: self.verdict.serial,
+                serial: self.completion.serial,
                 report: state.reports.address(reports[at]),
                 abort: state.reports.address(reports[0]),
                 own: workspace(at),
@@ -129,11 +129,11 @@ impl Job<'_> {
             plan.encode(part, header, stamp, |at| instances[at].address, words);
             if !part.requests.is_empty() {
                 plan.set_windows(words, |at| {
-                    instances[at].held.window(instances[at].wanted, &accesses[at].datum)
+                    instances[at].held.window(instances[at].wanted, accesses[at].datum)
                 });
             }
             if !plan.rows.is_empty() {
-                plan.set_windows(words, |at| plan.band_window(at, &accesses[at].datum));
+                plan.set_windows(words, |at| plan.band_window(at, accesses[at].datum));
             }
         }
 
@@ -165,10 +165,10 @@ impl Job<'_> {
         let inputs = producers.into_iter().zip(self.accesses);
         let inputs = inputs.filter_map(|(it, access)| Some((it?, access.datum.naming()))).collect();
         let work = Work::Task(IssuedTask { label: self.label.clone(), reporter, inputs });
-        let completion = Arc::clone(self.verdict);
+        let completion = Arc::clone(&self.completion);
         state.in_flight.add(end, Issued { completion, reports, work });
         drop(state);
-        self.data().release(parts, end, |_| self.verdict);
+        self.data().release(parts, end, |_| &self.completion);
     }
 
     /// The other parts start after the home stream's last task, whose workspace they use, and the
@@ -208,7 +208,7 @@ impl Job<'_> {
             unsafe { streams[*stream].launch(part.loaded.run, part.dimensions, words) }?;
             *has_launched = true;
             let lane = || stream_name(*stream);
-            streams.note(|| Decision::Launch { lane: lane(), grid: part.dimensions.to_string() });
+            streams.note(|| Decision::Launch { stream: lane(), grid: part.dimensions.to_string() });
         }
         if cooperative.is_some() {
             end_group_on(parts.iter().map(|it| &streams[it.stream]))?;

@@ -9,7 +9,7 @@ use crate::backend::cuda::driver::{Function, Gpu, Memo, Module};
 use crate::backend::cuda::memory::Engine;
 use crate::error::Result;
 use crate::ir::{Callee, Tracer, Type};
-use crate::kernel::{self, Kernel};
+use crate::kernel::KernelDef;
 use crate::sync::Mutex;
 
 /// A function that the host has spawned in a scope.
@@ -37,15 +37,15 @@ pub(crate) struct LoadedKernel {
     occupancy: Memo<(usize, usize), usize>,
 }
 
-pub(super) fn translated<K: Kernel>() -> &'static Translated {
+pub(super) fn translated(def: &KernelDef) -> &'static Translated {
     static KERNELS: LazyLock<Mutex<BTreeMap<TypeId, &'static Translated>>> =
         LazyLock::new(Mutex::default);
-    if let Some(known) = KERNELS.lock().get(&TypeId::of::<K>()) {
+    if let Some(known) = KERNELS.lock().get(&def.id) {
         return known;
     }
-    let translation = Translation::new(kernel::program::<K>(), &kernel::parameter_types::<K>());
+    let translation = Translation::new(def.program.clone(), &def.parameters);
     let new = || &*Box::leak(Box::new(Translated { translation, slots: Mutex::default() }));
-    KERNELS.lock().entry(TypeId::of::<K>()).or_insert_with(new)
+    KERNELS.lock().entry(def.id).or_insert_with(new)
 }
 
 /// For a scope with that data, to which the host has fed `roots`.
@@ -64,8 +64,8 @@ pub(super) fn translated_scope(
 }
 
 /// The source for one device, with every check in it.
-pub(crate) fn source<K: Kernel>() -> String {
-    let translation = &translated::<K>().translation;
+pub(crate) fn source(def: &KernelDef) -> String {
+    let translation = &translated(def).translation;
     let max_threads = if translation.is_hierarchy { 1024 } else { super::plan::BLOCK_THREADS };
     translation.source(Variant { strides: true, max_threads, ..Variant::default() })
 }

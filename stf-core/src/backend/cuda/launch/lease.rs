@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::{Cuda, Job, Library};
 use crate::backend::cuda::driver::{Event, Stream};
-use crate::backend::cuda::memory::{Engine, Verdict};
+use crate::backend::cuda::memory::{Engine, TaskCompletion};
 use crate::backend::cuda::streams::ServiceStream;
 use crate::data::Access;
 use crate::error::{Result, TaskLabel};
@@ -14,7 +14,7 @@ use crate::timeline::Role;
 pub(super) struct StreamLease<'a> {
     engine: &'a Arc<Engine>,
     device: usize,
-    accesses: &'a [Access],
+    accesses: &'a [Access<'a>],
     pub stream: Stream,
     event: Event,
     /// The address of each access's datum, which is pinned there.
@@ -32,7 +32,7 @@ impl<'a> StreamLease<'a> {
         engine: &'a Arc<Engine>,
         device: usize,
         label: &TaskLabel,
-        accesses: &'a [Access],
+        accesses: &'a [Access<'a>],
     ) -> Result<Self> {
         let gpu = engine.devices[device].gpu;
         let stream = Stream::new(gpu)?;
@@ -44,13 +44,14 @@ impl<'a> StreamLease<'a> {
             all.for_each(|(access, &address)| cuda.engine().pin(access.datum, device, address));
             Ok(())
         });
-        let job = Job { label, role: Role::Runtime, accesses, verdict: &Verdict::new(engine) };
+        let job =
+            Job { label, role: Role::Runtime, accesses, completion: TaskCompletion::new(engine) };
         // SAFETY: the caller's contract.
         let issued = unsafe { job.call(&Library { device, body, meter: None }) };
         let addresses = pinned.get().cloned().unwrap_or_default();
         let lease =
             Self { engine, device, accesses, stream, event, addresses, allocations: vec![] };
-        issued.and_then(|()| job.verdict.wait()).map(|()| lease)
+        issued.and_then(|()| job.completion.wait()).map(|()| lease)
     }
 
     pub fn allocate(&mut self, bytes: usize, what: &str) -> Result<u64> {

@@ -1,6 +1,7 @@
 //! At submission: which variant of a kernel runs, and with what grid on each device.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use smallvec::SmallVec;
@@ -11,10 +12,11 @@ use super::planner::Planner;
 use crate::backend::cuda::codegen::Reporter;
 use crate::backend::cuda::driver::{Dimensions, Link};
 use crate::backend::cuda::memory::{Engine, Request};
-use crate::data::{Access, DatumRef, RowDeal};
+use crate::data::{Access, Datum, Owner};
 use crate::error::{Result, bail};
-use crate::hierarchy::{Geometry, LevelSpec, MAX_RANK, Shape, Split};
-use crate::kernel::{self, Binding, Indexing, Kernel};
+use crate::hierarchy::{Geometry, Split};
+use crate::kernel::Indexing;
+use crate::task::{Band, KernelCall, Place, Points, with_shape};
 use crate::timeline::Meter;
 
 /// The size of a block for `parallel_for`, and for automatic widths.
@@ -29,18 +31,24 @@ pub(super) const SYSTEM_WORD: usize = 4;
 pub(crate) struct Target<'a> {
     pub engine: &'a Engine,
     pub devices: Range<usize>,
-    pub arguments: &'a kernel::Arguments,
+    pub call: &'a KernelCall<'a>,
+    pub accesses: &'a [Access<'a>],
     /// Data that is to be on a device of the user's choice.
-    pub data_places: &'a [(DatumRef, usize)],
+    pub data_places: &'a [(Arc<Owner>, Place)],
     /// If the task is given only the bands of that rank.
-    pub band: Option<(RowDeal, usize)>,
+    pub band: Option<Band>,
     /// If it has remote accesses, how many ranks' kernels may have to fit on one GPU together.
     pub epoch_sharers: Option<usize>,
 }
 
 impl Target<'_> {
-    pub(super) fn data_place(&self, datum: DatumRef) -> Option<usize> {
-        self.data_places.iter().rfind(|(placed, _)| *placed == datum).map(|it| it.1)
+    pub(super) fn data_place(&self, datum: &Datum) -> Option<usize> {
+        self.data_places.iter().rfind(|(placed, _)| placed.datum() == datum).map(|it| it.1.first)
+    }
+
+    /// Each access with its footprint.
+    pub(super) fn indexed(&self) -> impl Iterator<Item = (Access<'_>, Indexing)> {
+        self.call.indexed(self.accesses)
     }
 }
 
@@ -109,55 +117,39 @@ impl LaunchPlan {
         }))
     }
 
-    /// `shape` is representable. `split` deals it out among that many devices.
-    pub fn for_points<K: Kernel, const N: usize>(
-        target: Target<'_>,
-        shape: Shape<N>,
-        split: &dyn Fn(usize) -> Result<Split>,
-        bound: &<K::Params as Binding>::Bound,
-    ) -> Result<Box<Self>> {
-        let kernel = translated::<K>();
-        let mut planner = Planner::new(&target, kernel, K::WAITS)?;
-        let split = split(planner.devices.len())?;
-        let (mut leaf, mut fit, mut accesses) = (0, true, target.arguments.indexed());
-        K::Params::list_leaves(bound, &mut |argument| {
-            if let Some((Access { datum, .. }, indexing)) =
-                argument.datum().and_then(|_| accesses.next())
-            {
-                let is_in_halo = |offset: &[i64]| match indexing {
-                    Indexing::Halo(halo) if split.parts > 1 => {
-                        offset[split.axis()].unsigned_abs() <= halo.into()
-                    }
-                    _ => true,
-                };
-                let mut indices =
-                    kernel.translation.known_indices.iter().filter(|it| it.leaf == leaf);
-                fit &= indices.all(|it| {
-                    shape.fits_when_moved(&it.offset, datum.axes()) && is_in_halo(&it.offset)
-                });
-            }
-            leaf += 1;
+    /// The points have been validated.
+    pub fn for_points(target: &Target<'_>, points: &Points) -> Result<Box<Self>> {
+        let Target { call, accesses, .. } = *target;
+        let kernel = translated(call.def);
+        let mut planner = Planner::new(target, kernel)?;
+        let split = points.split(call, accesses, planner.devices.len())?;
+        let mut fit = target.band.is_none();
+        call.for_each_data_leaf(|_, leaf, at| {
+            let is_in_halo = |offset: &[i64]| match call.indexing[at] {
+                Indexing::Halo(halo) if split.parts > 1 => {
+                    offset[split.axis()].unsigned_abs() <= halo.into()
+                }
+                _ => true,
+            };
+            let extents = accesses[at].datum.axes();
+            let is_inside =
+                |offset| with_shape!(points, |shape| shape.fits_when_moved(offset, extents));
+            let mut indices = kernel.translation.known_indices.iter().filter(|it| it.leaf == leaf);
+            fit &= indices.all(|it| is_inside(&it.offset) && is_in_halo(&it.offset));
         });
-        let (mut start, mut extents) = ([0; MAX_RANK], [1; MAX_RANK]);
-        start[..N].copy_from_slice(&shape.start());
-        extents[..N].copy_from_slice(&shape.extents());
-        planner.variant.known_indices_fit = fit && target.band.is_none();
-        let mut plan = planner.points((start, extents), N, split)?;
-        if let Some((deal, rank)) = target.band {
-            let rows = |(_, indexing): (_, Indexing)| Some(deal.rows_of(rank, indexing.halo()?));
-            plan.rows = target.arguments.indexed().map(rows).collect();
+        planner.variant.known_indices_fit = fit;
+        let mut plan = planner.points((points.start, points.extents), points.axes, split)?;
+        if let Some(Band { deal, rank }) = target.band {
+            plan.rows =
+                call.indexing.iter().map(|it| Some(deal.rows_of(rank, it.halo()?))).collect();
         }
-        plan.spread(&target, |_| Some(split)).map(|()| plan)
+        plan.spread(target, |_| Some(split)).map(|()| plan)
     }
 
-    pub fn for_threads<K: Kernel>(
-        target: Target<'_>,
-        specs: &[LevelSpec],
-        widths: &[usize],
-    ) -> Result<(Box<Self>, Geometry)> {
-        let planner = Planner::new(&target, translated::<K>(), K::WAITS)?;
-        let (mut plan, geometry) = planner.threads(specs, widths)?;
-        plan.spread(&target, |extents| Split::of_launch(&geometry, extents))?;
+    pub fn for_threads(target: &Target<'_>, widths: &[usize]) -> Result<(Box<Self>, Geometry)> {
+        let planner = Planner::new(target, translated(target.call.def))?;
+        let (mut plan, geometry) = planner.threads(target.call.def.levels(), widths)?;
+        plan.spread(target, |extents| Split::of_launch(&geometry, extents))?;
         Ok((plan, geometry))
     }
 
@@ -166,18 +158,13 @@ impl LaunchPlan {
         self.parts[0].requests.is_empty().then(|| self.parts[0].device)
     }
 
-    /// The grid on the first device, as text.
-    pub fn grid(&self) -> String {
-        self.parts[0].dimensions.to_string()
-    }
-
     pub fn devices(&self) -> Range<usize> {
         self.parts[0].device..self.parts[0].device + self.parts.len()
     }
 
     /// Compiles and loads what `parallel_for` needs, unless a kernel faults.
-    pub fn prepare_points<K: Kernel>(target: Target<'_>) -> Result<()> {
-        let planner = Planner::new(&target, translated::<K>(), K::WAITS)?;
+    pub fn prepare_points(target: &Target<'_>) -> Result<()> {
+        let planner = Planner::new(target, translated(target.call.def))?;
         planner.devices.clone().try_for_each(|device| planner.load(device).map(drop))
     }
 }

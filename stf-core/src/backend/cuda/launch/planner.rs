@@ -52,18 +52,21 @@ pub(super) struct Planner<'a> {
 
 impl<'a> Planner<'a> {
     pub fn new(
-        &Target { engine, ref devices, arguments, band, epoch_sharers, .. }: &Target<'a>,
+        target @ &Target { engine, ref devices, accesses, band, epoch_sharers, .. }: &Target<'a>,
         kernel: &'static Translated,
-        waits: bool,
     ) -> Result<Self> {
         let translation = &kernel.translation;
-        let tokens = arguments.accesses().filter(|it| it.datum.is_token()).count();
-        let mut plan = LaunchPlan::empty(engine, Reporter { kernel: translation, waits }, tokens)?;
+        let tokens = accesses.iter().filter(|it| it.datum.is_token()).count();
+        let mut plan = LaunchPlan::empty(
+            engine,
+            Reporter { kernel: translation, waits: target.call.def.waits },
+            tokens,
+        )?;
         let is_at_home = |(access, indexing): (Access, _)| {
             access.mode.writes() && indexing != Indexing::OwnPoints
         };
         let mut weakest = Link::Atomics;
-        if devices.len() > 1 && (translation.is_hierarchy || arguments.indexed().any(is_at_home)) {
+        if devices.len() > 1 && (translation.is_hierarchy || target.indexed().any(is_at_home)) {
             for other in devices.clone().skip(1) {
                 weakest = weakest.min(engine.link(other, devices.start)?);
             }

@@ -27,7 +27,7 @@ impl LaunchPlan {
         let needed =
             if self.reporter.kernel.uses_atomics { Link::Atomics } else { Link::LoadsAndStores };
         for (at, part) in self.parts.iter_mut().enumerate() {
-            for (Access { datum, mode }, indexing) in target.arguments.indexed() {
+            for (Access { datum, mode }, indexing) in target.indexed() {
                 let split = split(datum.axes()).filter(|_| is_spread);
                 let extent = |split: Split| datum.axes()[split.axis()];
                 let band = match indexing {
@@ -39,12 +39,12 @@ impl LaunchPlan {
                 };
                 let (device, holding) = match (target.data_place(datum), band) {
                     (Some(device), _) => (device, Holding::WHOLE),
-                    (None, Some(band)) => (part.device, Holding::of(band, &datum)),
+                    (None, Some(band)) => (part.device, Holding::of(band, datum)),
                     (None, None) if mode.writes() => (home, Holding::WHOLE),
                     (None, None) => (part.device, Holding::WHOLE),
                 };
                 if device != part.device && target.engine.link(part.device, device)? < needed {
-                    let (name, own) = (&*datum, part.device);
+                    let (name, own) = (datum, part.device);
                     bail!(
                         Mapping,
                         "cuda{own} cannot use {name} in the memory of cuda{device} as this kernel must, since their link is missing or lacks atomics: leave out `data_on`"

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::budget::{Budget, Shortage};
 use super::staging::Staging;
 use super::table::Evictables;
+use crate::backend::Settings;
 use crate::backend::cuda::driver::{Gpu, GpuModel, Link, Stream, VendorHandles, link};
 use crate::backend::cuda::streams::{
     Completion, Decision, HasStreams, ServiceStream, State, StreamPool, SyncPoint, compute_streams,
@@ -20,7 +21,7 @@ use crate::timeline::{Activity, Gauge, Journal, Memory, Meter, Role};
 const LEAST_MEASURED_BYTES: usize = 256 << 10;
 
 /// A task's completion, which also leads to the engine that is to issue the task.
-pub(crate) type Verdict = Completion<Arc<Engine>>;
+pub(crate) type TaskCompletion = Completion<Arc<Engine>>;
 
 pub(crate) struct Device {
     pub gpu: &'static Gpu,
@@ -29,23 +30,6 @@ pub(crate) struct Device {
     pub(super) staging: Option<Staging>,
     /// The time of a byte that is uploaded, downloaded, or copied here from another device.
     links: [Arc<Gauge>; 3],
-}
-
-/// The GPUs of a new engine. One that is named twice counts as two devices, each with its own
-/// streams and copies.
-#[derive(Default)]
-pub(crate) struct Gpus<'a> {
-    pub ordinals: &'a [usize],
-    /// For a dry run, the description of each GPU.
-    pub models: &'a [GpuModel],
-    /// The most bytes that the flow may have on each device; empty for the default.
-    pub caps: &'a [usize],
-    pub journal: Option<&'a Arc<Journal>>,
-    /// Whether tasks and copies are timed for placement.
-    pub measures: bool,
-    pub patience: Duration,
-    /// The flow's number of workers, which limits the threads of a large copy to or from the host.
-    pub workers: usize,
 }
 
 /// The flow's streams, to which this dereferences, and its device memory.
@@ -90,7 +74,7 @@ pub(super) struct Transfer<'a> {
 
 impl Engine {
     pub fn new(
-        Gpus { ordinals, models, caps, journal, measures, patience, workers }: Gpus<'_>,
+        Settings { ordinals, models, caps, journal, measures, patience, workers, .. }: Settings<'_>,
     ) -> Result<Arc<Self>> {
         let open = |&at: &usize| {
             models.get(at).map_or_else(|| Gpu::get(at), |&it| Ok(Gpu::described(at, it)))

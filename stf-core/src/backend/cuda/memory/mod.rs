@@ -6,5 +6,5 @@ mod staging;
 mod table;
 
 use self::budget::Shortage;
-pub(crate) use self::engine::{Engine, Gpus, Verdict};
+pub(crate) use self::engine::{Engine, TaskCompletion};
 pub(super) use self::table::{Cache, EvictionGuard, InstanceRef, InstanceTable, Request, Storage};

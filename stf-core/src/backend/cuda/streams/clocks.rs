@@ -112,7 +112,7 @@ impl Streams {
                 self[stream].wait(&recorded.event)?;
                 advance(&mut self.all[stream].clock, &recorded.clock);
                 let on = point.stream;
-                self.note(|| Decision::Wait { lane: stream_name(stream), on: stream_name(on) });
+                self.note(|| Decision::Wait { stream: stream_name(stream), on: stream_name(on) });
             }
         }
         Ok(())

@@ -104,7 +104,7 @@ impl<E: HasStreams + ?Sized> Completion<E> {
     }
 
     /// Whether nothing of the task is on a GPU.
-    pub fn is_in(&self) -> bool {
+    pub fn is_done(&self) -> bool {
         let pending = self.end.get().filter(|_| self.outcome().is_none());
         pending.is_none_or(|&end| self.engine.streams().is_complete(end).unwrap_or(true))
     }
@@ -121,7 +121,7 @@ impl<E: HasStreams + ?Sized> Completion<E> {
     /// The driver can only be waited for by blocking, so a new thread does that, and then wakes.
     pub fn poll(self: &Arc<Self>, waker: &Waker) -> Poll<()> {
         let is_watched = self.waker.lock().replace(waker.clone()).is_some();
-        if self.is_in() {
+        if self.is_done() {
             // The completion may be dropped under a lock, where the waker's own code must not run.
             let _waker = self.waker.lock().take();
             return Poll::Ready(());

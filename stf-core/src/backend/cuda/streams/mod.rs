@@ -3,7 +3,6 @@
 mod choice;
 mod clocks;
 mod completion;
-mod decisions;
 mod reports;
 mod timing;
 
@@ -16,12 +15,12 @@ use self::completion::InFlight;
 pub(super) use self::completion::{
     Completion, Faults, HasStreams, Issued, IssuedTask, TaskGroup, Work,
 };
-pub(crate) use self::decisions::{Decision, Footprint};
 use self::reports::Reports;
 pub(super) use self::reports::{ReportSlots, SYSTEM_BARRIER_BYTES};
 use self::timing::Stopwatch;
 pub(crate) use self::timing::Timestamp;
 use super::driver::{Event, Gpu, Stream};
+pub(super) use crate::backend::Decision;
 use crate::error::{Error, Result, TaskLabel};
 use crate::executor::Failures;
 use crate::sync::{Mutex, MutexGuard};

@@ -20,7 +20,7 @@ use crate::error::Result;
 /// when the stream has passed that work. Nothing that it gets here may be used after that.
 pub struct Cuda<'a> {
     engine: &'a Arc<Engine>,
-    accesses: &'a [Access],
+    accesses: &'a [Access<'a>],
     guard: &'a EvictionGuard<'a>,
     id: StreamId,
     stream: ManuallyDrop<Stream>,

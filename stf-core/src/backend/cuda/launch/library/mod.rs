@@ -40,13 +40,13 @@ impl Job<'_> {
         if self.label.is_copy && !has_regions() {
             // Whether rows are partly or wholly poisoned decides what is copied, so it has to be known.
             let inputs =
-                accesses.iter().filter(|it| it.mode.fetches()).map(|it| data.table(&it.datum));
+                accesses.iter().filter(|it| it.mode.fetches()).map(|it| data.table(it.datum));
             inputs.filter(|it| it.keeps_contents()).for_each(|it| it.await_writer());
         }
         let producers = data.producers()?;
         // Bands are left out: a task that fails on one rank's band has failed on all.
         let clears = if self.label.is_copy && has_regions() {
-            self.verdict.mark_as_copy();
+            self.completion.mark_as_copy();
             Clears::for_copy(data, device, &producers)?
         } else {
             Clears::for_writes(data, device..device + 1)?
@@ -85,7 +85,7 @@ impl Job<'_> {
             return engine.abort(state, &[stream], &reports).and(Err(error));
         }
         stopwatch.stop(started, streams, stream, &|| (self.activity(self.role), meter.clone()));
-        streams.note(|| Decision::Launch { lane: stream_name(stream), grid: "its body".into() });
+        streams.note(|| Decision::Launch { stream: stream_name(stream), grid: "its body".into() });
         self.put_in_flight(state, slice::from_ref(&acquired), reports, producers, None);
         Ok(())
     }
@@ -97,7 +97,7 @@ impl Job<'_> {
         Acquired { instances, .. }: &Acquired,
         producers: &Producers,
     ) -> [Vec<Relay>; 2] {
-        let stamp = self.verdict.serial;
+        let stamp = self.completion.serial;
         let written = instances.iter().zip(self.accesses).filter(|it| it.1.mode.writes());
         let mut outputs = written.map(|it| it.0.stamp);
         let Some(first) = outputs.next() else { return Default::default() };

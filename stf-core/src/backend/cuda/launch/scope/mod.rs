@@ -43,7 +43,7 @@ pub(crate) struct ThreadsJob<'a> {
     pub engine: &'a Arc<Engine>,
     pub device: usize,
     pub label: &'a TaskLabel,
-    pub accesses: &'a [Access],
+    pub accesses: &'a [Access<'a>],
     pub data: (TypeId, fn() -> Type),
     pub leaves: &'a Leaves<'a>,
     pub limits: Limits,

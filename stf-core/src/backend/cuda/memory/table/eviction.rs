@@ -111,7 +111,7 @@ impl Engine {
             let is_movable = |it: &&Instance| it.pins == 0 && !it.is_lent && it.ticket != ticket;
             for it in state.instances.iter().filter(|it| it.device == device).filter(is_movable) {
                 // The datum has an instance, so it is not retired.
-                let datum = table.datum;
+                let datum = table.datum();
                 let is_next = next.iter().any(|access| access.datum == datum);
                 let order = (is_next, state.priority(it), it.ticket, datum.origin.serial);
                 victims.extend((datum.bytes() > 0).then_some((order, it.id, table)));
@@ -147,9 +147,9 @@ impl InstanceTable {
             unsafe { self.fetch(&alone) }?;
         }
         self.release(&mut self.state.lock(), |instance| instance.id == id);
-        let datum = self.datum.origin.serial;
+        let datum = self.datum().origin.serial;
         let kind = ["stale", "shared", "modified"][priority as usize];
         self.engine.lock()?.streams.note(|| Decision::Evict { datum, device, kind });
-        Ok(held.bytes(&self.datum))
+        Ok(held.bytes(self.datum()))
     }
 }

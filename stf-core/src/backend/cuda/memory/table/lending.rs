@@ -7,7 +7,7 @@ use super::{Instance, InstanceTable, Request, Storage};
 use crate::backend::cuda::driver::Stream;
 use crate::backend::cuda::memory::Engine;
 use crate::backend::cuda::streams::{ServiceStream, SyncPoint, SyncPoints};
-use crate::data::{Access, DatumRef, Holding, Mode};
+use crate::data::{Access, Datum, Holding, Mode};
 use crate::error::Result;
 
 impl Engine {
@@ -31,11 +31,11 @@ impl Engine {
     /// `foreign` is of that GPU's primary context.
     pub unsafe fn borrow(
         self: &Arc<Self>,
-        datum: DatumRef,
+        datum: &Datum,
         (device, address): (usize, u64),
         foreign: *mut c_void,
     ) -> Result<()> {
-        let table = InstanceTable::of(&datum, self);
+        let table = InstanceTable::of(datum, self);
         let request = Request::whole(device);
         let stream = ServiceStream::Copy.of(device);
         let add = |_| table.add_instance(&mut table.state.lock(), request, stream, Some(address));
@@ -51,8 +51,8 @@ impl Engine {
     }
 
     /// Keeps the instance at `address` from being evicted. It is the turn of a task that has it.
-    pub fn pin(self: &Arc<Self>, datum: DatumRef, device: usize, address: u64) {
-        let mut state = InstanceTable::of(&datum, self).state.lock();
+    pub fn pin(self: &Arc<Self>, datum: &Datum, device: usize, address: u64) {
+        let mut state = InstanceTable::of(datum, self).state.lock();
         state.at_address(device, address).for_each(|instance| instance.pins += 1);
     }
 
@@ -67,7 +67,7 @@ impl Engine {
         (device, address): (usize, u64),
         foreign: *mut c_void,
     ) -> Result<()> {
-        let mut state = InstanceTable::of(&datum, self).state.lock();
+        let mut state = InstanceTable::of(datum, self).state.lock();
         let Some(instance) = state.at_address(device, address).next() else { return Ok(()) };
         // SAFETY: the caller's contract.
         let foreign = unsafe { Stream::foreign(self.devices[device].gpu, foreign) };

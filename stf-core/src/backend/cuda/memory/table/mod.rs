@@ -17,7 +17,7 @@ pub(crate) use self::eviction::{Cache, Evictables, EvictionGuard};
 use self::instance::{Instance, State};
 use super::Engine;
 use crate::backend::cuda::streams::{Completion, StreamId, SyncPoint, SyncPoints};
-use crate::data::{Datum, DatumRef, Holding, Mode, Replicas};
+use crate::data::{Datum, DatumPtr, Holding, Mode, Replicas};
 use crate::error::{Error, Result};
 use crate::sync::Mutex;
 
@@ -68,7 +68,7 @@ impl InstanceRef {
 pub(crate) struct InstanceTable {
     engine: Arc<Engine>,
     /// The datum is alive until its table is retired.
-    datum: DatumRef,
+    datum: DatumPtr,
     state: Mutex<State>,
     /// Held while the host's copy changes, which must not keep GPU readers from being issued.
     fetching: Mutex<()>,
@@ -83,11 +83,17 @@ impl Instance {
 }
 
 impl InstanceTable {
-    pub fn of<'a>(datum: &'a DatumRef, engine: &Arc<Engine>) -> &'a Self {
+    fn datum(&self) -> &Datum {
+        // SAFETY: the datum owns the table. Only eviction reaches that otherwise, and `retire` ends
+        // that before the datum is freed.
+        unsafe { self.datum.get() }
+    }
+
+    pub fn of<'a>(datum: &'a Datum, engine: &Arc<Engine>) -> &'a Self {
         let table: &dyn Any = datum.replicas_or_insert(|| {
             let table = Arc::new(Self {
                 engine: Arc::clone(engine),
-                datum: *datum,
+                datum: DatumPtr::new(datum),
                 state: Mutex::new(State { is_on_host: true, ..State::default() }),
                 fetching: Mutex::default(),
             });
@@ -105,16 +111,16 @@ impl InstanceTable {
         // The outcome can come in at any time, so this looks for it before looking for a failure.
         let pending = state.producer.as_ref().filter(|it| it.outcome().is_none());
         let failed = || state.producer.as_ref().filter(|_| pending.is_none())?.root_cause();
-        match self.datum.poison().or_else(failed) {
-            Some(root) => Err(Error::poisoned(&*self.datum, root)),
+        match self.datum().poison().or_else(failed) {
+            Some(root) => Err(Error::poisoned(self.datum(), root)),
             None => Ok(pending.cloned()),
         }
     }
 
     /// Whether the datum has contents even if it is, or turns out to be, poisoned.
     pub fn keeps_contents(&self) -> bool {
-        match self.datum.poison() {
-            Some(_) => self.datum.is_partly_poisoned(),
+        match self.datum().poison() {
+            Some(_) => self.datum().is_partly_poisoned(),
             None => self.state.lock().producer.as_ref().is_some_and(|it| it.leaves_contents()),
         }
     }
@@ -126,7 +132,7 @@ impl InstanceTable {
             Ok(producer) => producer?.failure_stamp().filter(|_| !self.keeps_contents()),
             Err(_) if self.keeps_contents() => None,
             Err(poisoned) => {
-                self.datum.set_poison(Some(poisoned.root_cause().clone()));
+                self.datum().set_poison(Some(poisoned.root_cause().clone()));
                 self.state.lock().invalidate_instances();
                 None
             }
@@ -170,7 +176,7 @@ impl InstanceTable {
         after: &mut SyncPoints,
     ) -> Result<InstanceRef> {
         let state = &mut *self.state.lock();
-        after.extend(state.earlier_users(&self.datum, mode));
+        after.extend(state.earlier_users(self.datum(), mode));
         let mut at = state.choose(request, mode);
         if mode.fetches() && !at.is_some_and(|at| state.instances[at].has(request.holding)) {
             at = Some(self.fill(state, request, at)?);
@@ -228,7 +234,7 @@ impl InstanceTable {
             let is_superseded = |it: &Instance| it.device == device && held.covers(it.held);
             self.release(state, |it| it.id != id && !it.is_lent && is_superseded(it));
         }
-        self.datum.set_poison(None);
+        self.datum().set_poison(None);
     }
 
     /// Allocates an instance and returns its position. If the elements are in memory that the program
@@ -240,7 +246,7 @@ impl InstanceTable {
         stream: StreamId,
         lent: Option<u64>,
     ) -> Result<usize> {
-        let datum = &*self.datum;
+        let datum = self.datum();
         let neighbours = state.instances.iter().filter(|it| it.device == device);
         let held = neighbours.fold(holding.padded(datum), |held, it| held.joined(it.held, datum));
         let elements = if lent.is_some() { 0 } else { held.bytes(datum).next_multiple_of(8) };
@@ -277,7 +283,7 @@ impl InstanceTable {
     }
 
     fn earlier_users(&self, mode: Mode) -> SyncPoints {
-        self.state.lock().earlier_users(&self.datum, mode).collect()
+        self.state.lock().earlier_users(self.datum(), mode).collect()
     }
 }
 
@@ -286,7 +292,7 @@ impl Replicas for InstanceTable {
         let is_complete = |point| self.engine.lock().is_ok_and(|it| it.streams.is_complete(point));
         let has_no_users = self.earlier_users(mode).into_iter().all(is_complete);
         let state = self.state.lock();
-        let is_valid = state.producer.is_none() && (state.is_on_host || self.datum.is_token());
+        let is_valid = state.producer.is_none() && (state.is_on_host || self.datum().is_token());
         has_no_users && (is_valid || !mode.fetches())
     }
 

@@ -44,7 +44,7 @@ impl InstanceTable {
     }
 
     fn upload(&self, instance: &mut Instance, wanted: Holding) -> Result<()> {
-        let (engine, datum) = (&*self.engine, &*self.datum);
+        let (engine, datum) = (&*self.engine, self.datum());
         if datum.bytes() == 0 {
             return Ok(());
         }
@@ -95,7 +95,7 @@ impl InstanceTable {
         wanted: Holding,
         sources: &[(usize, Holding)],
     ) -> Result<()> {
-        let (engine, datum) = (&*self.engine, &*self.datum);
+        let (engine, datum) = (&*self.engine, self.datum());
         let target = &state.instances[at];
         let &Instance { device, address, held, stamp, .. } = target;
         let stream = ServiceStream::Copy.of(device);
@@ -163,10 +163,10 @@ impl InstanceTable {
         let failure = producer.as_ref().and_then(|producer| producer.wait().err());
         let mut state = self.state.lock();
         state.producer = None;
-        let Some(failure) = failure.filter(|_| self.datum.poison().is_none()) else { return };
+        let Some(failure) = failure.filter(|_| self.datum().poison().is_none()) else { return };
         match producer.is_some_and(|producer| producer.leaves_contents()) {
-            true => self.datum.set_partial_poison(failure.root_cause().clone()),
-            false => self.datum.set_poison(Some(failure.root_cause().clone())),
+            true => self.datum().set_partial_poison(failure.root_cause().clone()),
+            false => self.datum().set_poison(Some(failure.root_cause().clone())),
         }
     }
 
@@ -177,7 +177,7 @@ impl InstanceTable {
     /// No task that writes the datum is being issued.
     pub(super) unsafe fn fetch(&self, fetching: &MutexGuard<'_, ()>) -> Result<()> {
         self.settle_writer(fetching);
-        let datum = &*self.datum;
+        let datum = self.datum();
         let state = self.state.lock();
         if state.is_on_host || datum.is_token() || datum.is_wholly_poisoned() {
             return Ok(());
@@ -201,7 +201,7 @@ impl InstanceTable {
     ///
     /// `share` is valid in `source`, and the datum has host memory, which nothing else uses.
     unsafe fn download(&self, source: &Instance, share: Holding) -> Result<()> {
-        let (engine, datum) = (&*self.engine, &*self.datum);
+        let (engine, datum) = (&*self.engine, self.datum());
         let Instance { device, address, held, written, .. } = *source;
         let routes = Holding::routes(datum, [held, Holding::WHOLE], [share, Holding::WHOLE]);
         if routes.is_empty() {

@@ -1,0 +1,329 @@
+//! CUDA as a `Backend`.
+
+use std::any::Any;
+use std::ops::Range;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+use std::time::Duration;
+
+use super::driver::{copies_needed, count_gpus, gpu_uuids};
+use super::graphs::Graph;
+use super::launch::{
+    self, Cuda, EpochJob, Job, LaunchPlan, Library, LibraryBody, Target, ThreadsJob,
+};
+use super::memory::{Engine, TaskCompletion};
+use super::streams::Timestamp;
+use super::survey::{pass_record, survey};
+use crate::backend::{
+    Backend, Decision, ForeignUse, GpuModel, JoinedItems, Registration, Settings, ThreadsCall,
+};
+use crate::comm::Network;
+use crate::data::{Access, Datum, Mode, Route};
+use crate::error::{Error, Result, TaskLabel};
+use crate::executor::{Failures, Preparation, Team, prepare};
+use crate::graph::{self, Item, Name, Use};
+use crate::spawn::Feed;
+use crate::task::{
+    self, Body, Completion, DeviceTask, HostFn, Issue, Kind, Mapping, Moment, Op, TaskDesc,
+};
+use crate::timeline::Memory;
+
+/// A copy that would take more calls of the driver is made on the host.
+const MOST_COPIES: usize = 256;
+
+pub(in crate::backend) static REGISTRATION: Registration = Registration {
+    kind: &Kind { name: "cuda", is_gpu: true },
+    count: count_gpus,
+    uuids: gpu_uuids,
+    open,
+    source: launch::source,
+    pass_record,
+    survey,
+};
+
+struct CudaBackend {
+    engine: Arc<Engine>,
+    /// `None` in a dry run, which estimates the tasks that have a thread of their own like any other.
+    network: Option<Network>,
+}
+
+fn open(settings: Settings<'_>) -> Result<Arc<dyn Backend>> {
+    Ok(Arc::new(CudaBackend { network: settings.network.cloned(), engine: Engine::new(settings)? }))
+}
+
+impl Cuda<'_> {
+    /// The `NativeBody::code` for `body`, which is given the device address of each access.
+    pub(crate) fn native_code(
+        body: impl Fn(&Cuda<'_>, &[Access], &[u64]) -> Result<()> + Send + Sync + 'static,
+    ) -> Arc<dyn Any + Send + Sync> {
+        Arc::new(Arc::new(body) as LibraryBody)
+    }
+}
+
+impl CudaBackend {
+    fn target<'a>(&'a self, task: &'a TaskDesc<'_>, accesses: &'a [Access<'a>]) -> Target<'a> {
+        let is_remote = accesses.iter().any(|it| it.mode == Mode::Remote);
+        Target {
+            engine: &self.engine,
+            devices: task.place.expect("the task has been placed").range(),
+            call: task.kernel().expect("the task is a kernel"),
+            accesses,
+            data_places: task.details.as_ref().map_or(&[], |details| &details.data_places),
+            band: if let Op::ParallelFor(_, points) = &task.op { points.band } else { None },
+            epoch_sharers: is_remote
+                .then(|| self.network.as_ref().map_or(1, Network::ranks_per_gpu)),
+        }
+    }
+
+    fn lower_kernel(&self, task: &mut TaskDesc<'_>, accesses: &[Access]) -> Result<()> {
+        let target = self.target(task, accesses);
+        let mut plan = match &task.op {
+            Op::ParallelFor(_, points) => LaunchPlan::for_points(&target, &points.own())?,
+            Op::Launch(_, launch) => {
+                let (plan, geometry) = LaunchPlan::for_threads(&target, &launch.widths)?;
+                launch.mapping.get_or_init(|| Mapping { geometry, strategy: None });
+                plan
+            }
+            _ => unreachable!("the task is a kernel"),
+        };
+        plan.bind(&|visit| target.call.values.leaves(visit), accesses);
+        plan.meter = task.meter().cloned();
+        task.body = match target.epoch_sharers.and(self.network.clone()) {
+            Some(network) => {
+                (task.options.blocking, task.options.preparation) = (true, Preparation::Never);
+                Body::Shared(self.in_epoch(plan, network, task.label.clone()))
+            }
+            None => Body::Device(Arc::<LaunchPlan>::from(plan)),
+        };
+        Ok(())
+    }
+
+    /// A kernel with remote accesses has a thread of its own, which waits for it.
+    fn in_epoch(&self, plan: Box<LaunchPlan>, network: Network, label: TaskLabel) -> HostFn {
+        let engine = Arc::clone(&self.engine);
+        Arc::new(move |team: &Team<'_>, accesses: &[Access]| {
+            let remote =
+                Vec::from_iter(accesses.iter().copied().filter(|it| it.mode == Mode::Remote));
+            let job = EpochJob {
+                engine: &engine,
+                plan: &plan,
+                network: &network,
+                label: &label,
+                accesses,
+            };
+            // SAFETY: it is the task's turn, with data like that which the plan was bound to.
+            unsafe { job.run(prepare(&remote, team)) }
+        })
+    }
+}
+
+impl Backend for CudaBackend {
+    fn lower(&self, task: &mut TaskDesc<'_>, accesses: &[Access]) -> Result<()> {
+        let device = task.place.expect("the task has been placed").first;
+        let body: LibraryBody = match task.op.clone() {
+            Op::ParallelFor(..) | Op::Launch(..) => return self.lower_kernel(task, accesses),
+            // Its closure calls `run_threads`, which brings the data itself.
+            Op::Threads if self.network.is_some() => {
+                task.options.preparation = Preparation::Never;
+                return Ok(());
+            }
+            Op::Native(body) => body.code.downcast_ref().cloned().expect("`native_code` made it"),
+            Op::Copy(route) => {
+                // SAFETY: the route is for the task's first two accesses.
+                Arc::new(move |cuda, _, at| unsafe { cuda.copy(&route, at[0], at[1]) })
+            }
+            Op::Timestamp(moment) => Arc::new(move |cuda, _, _| {
+                cuda.timestamp().map(|now| _ = moment.set(Moment::Device(Box::new(now))))
+            }),
+            Op::Freeze(address) => Arc::new(move |cuda, accesses, at| {
+                cuda.engine().pin(accesses[0].datum, device, *address.get_or_init(|| at[0]));
+                Ok(())
+            }),
+            // Issuing brings the data, and that is all that the others do.
+            _ => Arc::new(|_, _, _| Ok(())),
+        };
+        task.body = Body::Device(Arc::new(Library { device, body, meter: task.meter().cloned() }));
+        Ok(())
+    }
+
+    fn precompile(&self, task: &mut TaskDesc<'_>, accesses: &[Access]) -> Result<()> {
+        let target = self.target(task, accesses);
+        match &task.op {
+            Op::Launch(_, launch) => LaunchPlan::for_threads(&target, &launch.widths).map(drop),
+            _ => LaunchPlan::prepare_points(&target),
+        }
+    }
+
+    unsafe fn run_threads(&self, call: ThreadsCall<'_>, feed: &Feed) -> Result<()> {
+        let ThreadsCall { device, label, accesses, data, leaves, limits } = call;
+        // SAFETY: the caller's contract.
+        unsafe {
+            ThreadsJob { engine: &self.engine, device, label, accesses, data, leaves, limits }
+                .run(feed)
+        }
+    }
+
+    fn new_completion(&self) -> Arc<dyn Completion> {
+        TaskCompletion::new(&self.engine)
+    }
+
+    fn poll(&self) {
+        self.engine.look();
+    }
+
+    fn wait_all(&self) -> Result<()> {
+        self.engine.wait_all()
+    }
+
+    fn hand_over(&self, failures: &Failures) {
+        failures.take_over(&self.engine.failures);
+    }
+
+    fn tasks_in_flight(&self) -> Vec<TaskLabel> {
+        self.engine.tasks_in_flight()
+    }
+
+    fn can_join(&self, task: &dyn DeviceTask, is_in_loop: bool) -> Option<usize> {
+        let plan: &LaunchPlan = (task as &dyn Any).downcast_ref()?;
+        plan.only_device().filter(|_| !is_in_loop || self.engine.can_loop_over(plan))
+    }
+
+    fn join(
+        &self,
+        name: Name,
+        device: usize,
+        items: JoinedItems,
+        uses: &[Use],
+    ) -> Arc<dyn DeviceTask> {
+        Arc::new(Graph::new(name, device, kernels(items), uses))
+    }
+
+    fn capacity(&self, device: usize) -> usize {
+        self.engine.capacity(device)
+    }
+
+    fn room_on(&self, device: usize) -> usize {
+        self.engine.room_on(device)
+    }
+
+    fn can_copy(&self, route: &Route) -> bool {
+        copies_needed(route) <= MOST_COPIES
+    }
+
+    unsafe fn borrow(
+        &self,
+        datum: &Datum,
+        ForeignUse { device, address, stream }: ForeignUse,
+    ) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { self.engine.borrow(datum, (device, address), stream) }
+    }
+
+    unsafe fn thaw(&self, access: Access<'_>, ForeignUse { device, address, stream }: ForeignUse) {
+        // SAFETY: the caller's contract.
+        if let Err(error) = unsafe { self.engine.unpin(access, (device, address), stream) } {
+            self.engine.lose(error);
+        }
+    }
+
+    fn models(&self) -> Vec<GpuModel> {
+        self.engine.models()
+    }
+
+    fn seconds_per_byte(&self, from: Memory, to: Memory) -> Option<f64> {
+        self.engine.seconds_per_byte(from, to)
+    }
+
+    fn take_decisions(&self) -> Vec<Decision> {
+        self.engine.take_decisions()
+    }
+
+    fn peak_bytes(&self) -> Vec<usize> {
+        self.engine.peak_bytes()
+    }
+}
+
+fn kernels(items: JoinedItems) -> Vec<Item<Arc<LaunchPlan>>> {
+    let convert = |Item { label, uses, tasks, kind }: Item<Arc<dyn DeviceTask>>| {
+        let kind = match kind {
+            graph::Kind::Task(task) => graph::Kind::Task(downcast(task)),
+            graph::Kind::Loop(turns, body) => graph::Kind::Loop(turns, kernels(body)),
+        };
+        Item { label, uses, tasks, kind }
+    };
+    items.into_iter().map(convert).collect()
+}
+
+fn downcast<T: Any + Send + Sync>(erased: Arc<dyn Any + Send + Sync>) -> Arc<T> {
+    erased.downcast().expect("this back end has made it")
+}
+
+fn job_of(Issue { label, role, accesses, completion }: Issue<'_>) -> Job<'_> {
+    Job { label, role, accesses, completion: downcast(Arc::clone(completion) as _) }
+}
+
+impl DeviceTask for LaunchPlan {
+    fn devices(&self) -> Range<usize> {
+        self.devices()
+    }
+
+    fn is_quick(&self, accesses: &[Access]) -> bool {
+        Job::is_quick(self, accesses)
+    }
+
+    fn grid(&self) -> Option<String> {
+        Some(self.parts[0].dimensions.to_string())
+    }
+
+    unsafe fn issue(&self, issue: Issue<'_>) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { job_of(issue).issue(self) }
+    }
+}
+
+impl DeviceTask for Library {
+    fn devices(&self) -> Range<usize> {
+        self.device..self.device + 1
+    }
+
+    unsafe fn issue(&self, issue: Issue<'_>) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { job_of(issue).call(self) }
+    }
+}
+
+impl DeviceTask for Graph {
+    fn devices(&self) -> Range<usize> {
+        self.device..self.device + 1
+    }
+
+    unsafe fn issue(&self, issue: Issue<'_>) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { self.issue(&job_of(issue)) }
+    }
+}
+
+impl Completion for TaskCompletion {
+    fn is_done(&self) -> bool {
+        self.is_done()
+    }
+
+    fn wait(&self) -> Result<()> {
+        self.wait()
+    }
+
+    fn poll(self: Arc<Self>, waker: &Waker) -> Poll<()> {
+        Self::poll(&self, waker)
+    }
+
+    fn failures(&self, task: usize) -> Vec<(usize, Error)> {
+        self.failures(task)
+    }
+}
+
+impl task::Timestamp for Timestamp {
+    fn since(&self, earlier: &dyn task::Timestamp) -> Option<Result<Duration>> {
+        let earlier = (earlier as &dyn Any).downcast_ref().filter(|it| self.has_clock_of(it))?;
+        Some(self.since(earlier))
+    }
+}

@@ -1,0 +1,216 @@
+//! Which members of a whole hold its elements at the point of submission, and the copies that an
+//! access needs first.
+//!
+//! A member is *invalid*, *shared* (it agrees with the whole), or *modified* (ahead of the whole). A
+//! private copy is shared if it holds the identity. Nothing that conflicts with a modified member is
+//! valid.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::member::Member;
+use super::{Access, Datum, Mode, Owner, RegionIndex};
+use crate::error::Result;
+
+/// A copy between a member and its whole, which the flow submits as a task.
+#[derive(Clone, Copy)]
+pub(crate) enum CoherenceCopy<'a> {
+    /// Makes a member shared.
+    Fill(&'a Datum),
+    /// Takes a member's changes into the whole. The task uses the whole in that `mode`.
+    Merge { member: &'a Datum, mode: Mode },
+}
+
+impl<'a> CoherenceCopy<'a> {
+    pub fn member(self) -> &'a Datum {
+        let (Self::Fill(member) | Self::Merge { member, .. }) = self;
+        member
+    }
+}
+
+/// Takes the coherence copies: the running flow, or a plan that is being recorded.
+pub(crate) trait CopySink {
+    fn submit(&mut self, copy: CoherenceCopy) -> Result<()>;
+
+    /// Fails if the whole does not allow this access to a member.
+    fn check_whole(&mut self, _: Access) -> Result<()> {
+        Ok(())
+    }
+
+    /// Fails if a member has to stay valid.
+    fn check_invalidation(&mut self, _member: &Datum) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether it is known that nothing has been written to the whole itself, or merged into it.
+    fn is_unwritten(&self, _whole: &Datum) -> bool {
+        false
+    }
+
+    /// Whether a invalid member has to be filled for this access.
+    fn must_fill(&mut self, access: Access) -> Result<bool>;
+}
+
+#[derive(Default)]
+pub(crate) struct RegionTree {
+    /// Those that are not invalid, by serial number. They have no hold on the whole, which owns this.
+    members: BTreeMap<u64, Arc<Owner>>,
+    /// The same, by their place in the whole.
+    index: RegionIndex<Arc<Datum>>,
+    /// The serial numbers of those that are modified.
+    modified: BTreeSet<u64>,
+    /// How many members were left by the last `forget_unused`.
+    kept: usize,
+}
+
+fn member(datum: &Datum) -> &Member {
+    datum.member().expect("it is a member")
+}
+
+/// Regions from the top, and then private copies.
+fn merging_order(datum: &Datum) -> impl Ord + use<> {
+    (member(datum).private.is_some(), member(datum).cut.spans[0].start, datum.origin.serial)
+}
+
+/// For modified members, of which no two regions overlap.
+fn cover_whole(modified: &[Arc<Datum>]) -> bool {
+    let mut regions = modified.iter().filter(|datum| member(datum).private.is_none()).peekable();
+    let whole = regions.peek().map(|datum| datum.whole().len());
+    whole == Some(regions.map(|datum| datum.len()).sum())
+}
+
+impl RegionTree {
+    /// Whether the access changes nothing here.
+    pub fn is_ready_for(&self, Access { datum, mode }: Access) -> bool {
+        if mode.writes() { self.is_modified(datum) } else { !self.is_invalid(datum) }
+    }
+
+    /// Submits the copies for an access. If a task uses the whole, that access comes first.
+    pub fn prepare(&mut self, access: Access, sink: &mut dyn CopySink) -> Result<()> {
+        let Access { datum, mode } = access;
+        if datum.member().is_none() {
+            if mode.writes() {
+                self.check_invalidation_of_all(sink)?;
+            }
+            return self.merge_all(sink);
+        }
+        if self.is_ready_for(access) {
+            return Ok(());
+        }
+        sink.check_whole(access)?;
+        let mut conflicts = self.conflicts(datum);
+        for other in conflicts.iter().filter(|_| mode.writes()) {
+            sink.check_invalidation(other)?;
+        }
+        conflicts.retain(|other| self.is_modified(other));
+        // Merges that replace the whole do not read it, so they also end its poison.
+        let replaces_whole = cover_whole(&conflicts);
+        // Once any region of an array has been written, the rest of it reads as zeros.
+        let needs_zeros =
+            mode.reads() && self.is_invalid(datum) && sink.is_unwritten(datum.whole());
+        if replaces_whole || needs_zeros {
+            self.merge_all(sink)?;
+        } else {
+            conflicts.sort_by_key(|other| merging_order(other));
+            conflicts.iter().try_for_each(|other| self.merge(other, Mode::Patch, sink))?;
+        }
+        if mode.fetches() && self.is_invalid(datum) {
+            self.forget_unused();
+            if sink.must_fill(access)? {
+                sink.submit(CoherenceCopy::Fill(datum))?;
+                self.insert(datum, false);
+            }
+        }
+        Ok(())
+    }
+
+    /// Drops all changes, for a whole that is not read again.
+    pub fn abandon(&mut self, sink: &mut dyn CopySink) -> Result<()> {
+        self.check_invalidation_of_all(sink).map(|()| *self = Self::default())
+    }
+
+    fn check_invalidation_of_all(&self, sink: &mut dyn CopySink) -> Result<()> {
+        self.members.values().try_for_each(|member| sink.check_invalidation(member.datum()))
+    }
+
+    /// Makes invalid what a prepared access will invalidate. That is harmless if its task is refused.
+    pub fn invalidate(&mut self, Access { datum, mode }: Access) {
+        if !mode.writes() {
+            return;
+        }
+        if datum.member().is_none() {
+            *self = Self::default();
+        } else if !self.is_modified(datum) {
+            self.conflicts(datum).iter().for_each(|other| self.remove(other));
+        }
+    }
+
+    /// For a task that has been accepted. If it also `uses_whole`, it has changed neither, or it is
+    /// a plan, which leaves them in agreement. This drops nothing.
+    pub fn enter(&mut self, Access { datum, mode }: Access, uses_whole: bool) {
+        if datum.member().is_some() {
+            self.insert(datum, mode.writes() && !uses_whole);
+        }
+    }
+
+    pub fn is_invalid(&self, member: &Datum) -> bool {
+        !self.members.contains_key(&member.origin.serial)
+    }
+
+    fn is_modified(&self, member: &Datum) -> bool {
+        self.modified.contains(&member.origin.serial)
+    }
+
+    pub fn merge_all(&mut self, sink: &mut dyn CopySink) -> Result<()> {
+        let share = |serial| self.members[serial].datum().share();
+        let mut modified = Vec::from_iter(self.modified.iter().map(share));
+        let replace = cover_whole(&modified);
+        modified.sort_by_key(|datum| merging_order(datum));
+        modified.iter().enumerate().try_for_each(|(at, datum)| {
+            let mode = if at == 0 && replace { Mode::Overwrite } else { Mode::Patch };
+            self.merge(datum, mode, sink)
+        })
+    }
+
+    fn merge(&mut self, datum: &Datum, mode: Mode, sink: &mut dyn CopySink) -> Result<()> {
+        sink.submit(CoherenceCopy::Merge { member: datum, mode })?;
+        self.modified.remove(&datum.origin.serial);
+        if member(datum).private.is_some() {
+            self.remove(datum);
+        }
+        Ok(())
+    }
+
+    fn insert(&mut self, datum: &Datum, is_modified: bool) {
+        self.members.entry(datum.origin.serial).or_insert_with(|| {
+            self.index.insert(datum.share());
+            datum.storage()
+        });
+        self.modified.extend(is_modified.then_some(datum.origin.serial));
+    }
+
+    /// Makes a member invalid, which frees it if it has no handle.
+    fn remove(&mut self, datum: &Datum) {
+        let serial = datum.origin.serial;
+        self.index.remove(datum);
+        self.modified.remove(&serial);
+        self.members.remove(&serial);
+    }
+
+    /// The members that are not invalid, and that a write to `datum` would invalidate.
+    fn conflicts(&self, datum: &Datum) -> Vec<Arc<Datum>> {
+        let mut near = self.index.meeting(datum);
+        near.retain(|other| **other != *datum && member(other).conflicts_with(member(datum)));
+        near
+    }
+
+    /// Frees the shared members that have no handle, once there are many.
+    fn forget_unused(&mut self) {
+        if self.members.len() > 2 * self.kept + 8 {
+            let unused = self.members.values().filter(|member| Arc::strong_count(member) == 1);
+            let unused = unused.map(|member| member.datum()).filter(|&it| !self.is_modified(it));
+            Vec::from_iter(unused.map(Datum::share)).iter().for_each(|datum| self.remove(datum));
+            self.kept = self.members.len();
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! The two ways to run a kernel.
+
+use std::sync::OnceLock;
+
+use super::work::Setup;
+use super::{Flow, Handle, Work};
+use crate::backend::cpu::{launch_entry, parallel_for_entry};
+use crate::error::{Result, TaskLabel};
+use crate::executor::Options;
+use crate::hierarchy::{IntoShape, Shape};
+use crate::kernel::{Hierarchy, Kernel, Point};
+use crate::task::{KernelCall, Launch, Lent, Op, Origin, Points, TaskDesc, Typed};
+use crate::unwind;
+
+impl Setup {
+    /// A task for `op`, with these settings.
+    #[track_caller]
+    #[inline]
+    fn task<'a>(&self, op: Op<'a>) -> TaskDesc<'a> {
+        TaskDesc {
+            place: self.place,
+            ranks: self.ranks,
+            options: Options { priority: self.priority, ..Options::default() },
+            details: self.details.clone(),
+            ..TaskDesc::new(TaskLabel::here(self.name.clone()), Origin::User, op)
+        }
+    }
+}
+
+impl Flow {
+    /// Calls a kernel once for each point of `shape`.
+    ///
+    /// Every [`ViewMut`](crate::ViewMut) argument must contain the shape. On one machine and place,
+    /// a reduction gives the same bits on every run, whatever the number of workers.
+    #[track_caller]
+    pub fn parallel_for<K: Kernel<Thread = Point<N>>, const N: usize>(
+        &self,
+        shape: impl IntoShape<N>,
+        work: Work<K>,
+    ) -> Result<Handle> {
+        let values = Typed::<K> { bound: work.bound, cpu_entry: Some(parallel_for_entry::<K, N>) };
+        let call = KernelCall::new(&values, work.setup.arguments.indexing());
+        let points = Points::new(Shape::new(shape), work.setup.partitioner);
+        self.runtime.submit(
+            work.setup.task(Op::ParallelFor(call, points)),
+            &work.setup.arguments.accesses(),
+        )
+    }
+
+    /// Calls a kernel once for each thread of its [hierarchy](crate::thread_hierarchy).
+    #[track_caller]
+    pub fn launch<K: Kernel<Thread: Hierarchy>>(&self, work: Work<K>) -> Result<Handle> {
+        let values = Typed::<K> { bound: work.bound, cpu_entry: Some(launch_entry::<K>) };
+        let call = KernelCall::new(&values, work.setup.arguments.indexing());
+        let mapping = OnceLock::new();
+        let launch =
+            Launch { widths: work.setup.widths.clone(), mapping: Lent::Borrowed(&mapping) };
+        self.runtime
+            .submit(work.setup.task(Op::Launch(call, launch)), &work.setup.arguments.accesses())
+    }
+
+    /// Compiles and loads the kernel for the GPUs that `work` would run on, which its first
+    /// submission does otherwise. Nothing runs.
+    #[track_caller]
+    pub fn compile<K: Kernel>(&self, work: &Work<K>) -> Result<()> {
+        unwind::refuse_in_task("compile")?;
+        let values = Typed::<K> { bound: work.bound, cpu_entry: None };
+        let call = KernelCall::new(&values, work.setup.arguments.indexing());
+        let launch =
+            Launch { widths: work.setup.widths.clone(), mapping: Lent::Shared(Default::default()) };
+        let mut task = work.setup.task(match call.def.levels() {
+            [] => Op::ParallelFor(call, Points::new(Shape::<0>::from_parts([], []), None)),
+            _ => Op::Launch(call, launch),
+        });
+        let compiled = self.runtime.resolve(task.place).and_then(|place| {
+            task.place = Some(place);
+            self.runtime
+                .backend_of(task.place)
+                .precompile(&mut task, &work.setup.arguments.accesses())
+        });
+        compiled.map_err(|error| error.in_task(&task.label))
+    }
+}

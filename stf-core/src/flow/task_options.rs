@@ -1,0 +1,128 @@
+//! The settings of a host task that few have: a place, a rank, a cost, or a body for GPUs.
+
+use super::host_task::Views;
+use super::{Flow, Outcome, Place, Task};
+use crate::Cuda;
+use crate::data::{Access, AccessList, Accesses, Data, DataOf, Element, Loan, Logical, Mode};
+use crate::error::{Error, Result, TaskLabel, UserError};
+use crate::sync::Mutex;
+use crate::task::{NativeBody, Op, Origin, RankConstraint, TaskDesc};
+use crate::unwind::Guarded;
+
+/// What a [`cuda`](Task::cuda) body gets for the accesses `A`.
+pub type GpuViews<'a, A> = <<A as Accesses>::Loan as Loan>::OnGpu<'a>;
+
+/// Boxed, to keep `Task` small.
+#[derive(Default)]
+pub(super) struct Settings {
+    pub place: Option<Place>,
+    flops: u64,
+    pub native: Option<NativeBody>,
+    rank: Option<usize>,
+}
+
+impl Settings {
+    pub fn apply_to(self, task: &mut TaskDesc<'_>) {
+        task.place = self.place;
+        task.ranks = self.rank.map_or(RankConstraint::Any, RankConstraint::One);
+        task.details_mut().flops = self.flops;
+        task.op = self.native.map_or(Op::Host, Op::Native);
+    }
+}
+
+impl<A, F, O> Task<A, F, O> {
+    /// Runs on that one device. For a GPU, the task needs a [`cuda`](Self::cuda) body.
+    pub fn on(mut self, place: Place) -> Self {
+        self.settings.get_or_insert_default().place = Some(place);
+        self
+    }
+
+    /// In a [`Cluster`](crate::Cluster), runs on that rank whoever owns its output.
+    pub fn on_rank(mut self, rank: usize) -> Self {
+        self.settings.get_or_insert_default().rank = Some(rank);
+        self
+    }
+
+    /// How many floating-point operations it takes, for placement until it has been timed, and for
+    /// dry runs.
+    pub fn flops(mut self, flops: u64) -> Self {
+        self.settings.get_or_insert_default().flops = flops;
+        self
+    }
+}
+
+impl<A: Accesses> Task<A, ()> {
+    /// A task that has only a [`cuda`](Task::cuda) body. It runs on the first GPU, unless it names
+    /// another or the flow has a policy.
+    pub fn cuda_only(
+        accesses: A,
+        body: impl for<'a> FnMut(&Cuda<'a>, GpuViews<'a, A>) -> Result<(), UserError> + Send + 'static,
+    ) -> Task<A, impl for<'a> FnMut(Views<'a, A>) + Send + 'static> {
+        let mut task = Task::new(accesses, |_| unreachable!("it is refused on the CPU")).cuda(body);
+        task.settings
+            .iter_mut()
+            .flat_map(|it| &mut it.native)
+            .for_each(|it| it.is_only_body = true);
+        task
+    }
+}
+
+impl<A: Accesses, F, O> Task<A, F, O> {
+    /// Gives the task a `body` for GPUs, which runs in place of the other if the task is placed on
+    /// one. The task is then placed as a kernel is. The other returns `()`, or is already
+    /// [`fallible`](Task::fallible) and returns `Result<(), _>`.
+    ///
+    /// The body runs on the host, and puts work on a stream. It gets a [`GpuView`](crate::GpuView)
+    /// or a [`GpuViewMut`](crate::GpuViewMut) for each array, and an error from it fails the task.
+    /// If an earlier GPU task is yet to fail, the work still runs, on what that one has left, and
+    /// its results are poisoned.
+    pub fn cuda<R>(
+        mut self,
+        body: impl for<'a> FnMut(&Cuda<'a>, GpuViews<'a, A>) -> Result<(), UserError> + Send + 'static,
+    ) -> Self
+    where
+        F: for<'a> FnMut(Views<'a, A>) -> R,
+        O: Outcome<R, Value = ()>,
+    {
+        let has_state = size_of_val(&body) > 0;
+        let body = Guarded::new(body);
+        let task = Mutex::new((self.accesses.declare(&mut AccessList::default()), body));
+        let body = move |cuda: &Cuda<'_>, accesses: &[Access], addresses: &[u64]| {
+            let (loan, body) = &mut *task.lock();
+            loan.bind(&mut DataOf::new(accesses));
+            // SAFETY: it is the task's turn, with data like that which was declared.
+            let views = unsafe { loan.lend_on_gpu(&mut addresses.iter().copied()) };
+            body(cuda, views)
+                .map_err(|error| error.downcast().map_or_else(Error::returned_by_task, |own| *own))
+        };
+        let native = NativeBody { code: Cuda::native_code(body), is_only_body: false, has_state };
+        self.settings.get_or_insert_default().native = Some(native);
+        self
+    }
+}
+
+impl Flow {
+    /// Starts to bring `data` to each device of `place`, once the tasks that write it allow.
+    ///
+    /// A task's data is on its way as soon as the task is issued, which is ahead of the GPU. So this
+    /// is for data whose task is held back by something else, or is not submitted yet.
+    #[track_caller]
+    pub fn prefetch<T: Element, const N: usize>(
+        &self,
+        data: &Data<T, N>,
+        place: Place,
+    ) -> Result<()> {
+        let label = TaskLabel::here("prefetch");
+        let accesses = [Access { datum: data.owner().datum(), mode: Mode::Read }];
+        let place = self.runtime.resolve(Some(place)).map_err(|error| error.in_task(&label))?;
+        let prefetch = |gpu| {
+            let task = TaskDesc::new(label.clone(), Origin::User, Op::Prefetch).on(gpu);
+            self.runtime.submit(task, &accesses).map(drop)
+        };
+        if place.is_gpu() {
+            place.each_device().map(Some).try_for_each(prefetch)
+        } else {
+            prefetch(None)
+        }
+    }
+}

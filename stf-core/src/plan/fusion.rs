@@ -1,0 +1,88 @@
+//! Which tasks a GPU's back end joins into one graph of its own.
+//!
+//! Each GPU has an open group, which its next kernel joins. A group closes when a task outside it
+//! has to follow it, so the order of closing is one in which the groups can run.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use super::{CapturedGraph, Task};
+use crate::backend::Backend;
+use crate::data::Mode;
+use crate::graph::{Item, Kind, Use, Users, summarise};
+use crate::task::Body;
+
+pub(super) type Items<'a> = Vec<Item<&'a Task>>;
+
+pub(super) enum Unit<'a> {
+    Alone(Item<&'a Task>),
+    /// For that GPU.
+    Graph(usize, Items<'a>),
+}
+
+/// The one GPU that the whole item runs on, if it can be part of a graph.
+fn device_of(item: &Item<&Task>, gpus: &dyn Backend, is_in_loop: bool) -> Option<usize> {
+    match &item.kind {
+        // A kernel with remote accesses waits for other ranks, so it is launched alone.
+        _ if item.uses.iter().any(|it| it.mode == Mode::Remote) => None,
+        Kind::Task(Task { body: Body::Device(body), .. }) => gpus.can_join(&**body, is_in_loop),
+        Kind::Loop(_, body) if !may_leave_data_alone(body) => {
+            let mut devices = body.iter().map(|item| device_of(item, gpus, true));
+            devices.next()?.filter(|&first| devices.all(|device| device == Some(first)))
+        }
+        _ => None,
+    }
+}
+
+/// Whether a `while` among `items` is the first to write some datum. A graph cannot tell, over the
+/// turns of a loop around them, whether that datum is still poisoned or unwritten.
+fn may_leave_data_alone(items: &[Item<&Task>]) -> bool {
+    summarise(items.iter().map(|item| &item.uses[..])).iter().any(|it| it.mode == Mode::MayWrite)
+}
+
+fn close(device: usize, mut items: Items<'_>) -> Unit<'_> {
+    match items[..] {
+        [Item { kind: Kind::Task(_), .. }] => Unit::Alone(items.remove(0)),
+        _ => Unit::Graph(device, items),
+    }
+}
+
+/// Whether each GPU has room for all that the graph uses there. A graph needs its data at once.
+pub(super) fn has_room(graph: &CapturedGraph, gpus: &dyn Backend) -> Vec<bool> {
+    let mut bytes = vec![0_usize; gpus.models().len()];
+    let mut counted = HashSet::new();
+    for (task, uses, _) in graph.each_task() {
+        let Some(gpu) = task.only_gpu() else { continue };
+        for it in uses.iter().filter(|it| counted.insert((gpu, it.slot))) {
+            bytes[gpu] = bytes[gpu].saturating_add(graph.data[it.slot as usize].datum().bytes());
+        }
+    }
+    // The rest is for scratch memory, and for what is frozen or borrowed there.
+    bytes.into_iter().enumerate().map(|(gpu, bytes)| bytes <= gpus.room_on(gpu) / 2).collect()
+}
+
+pub(super) fn fuse<'a>(items: Items<'a>, gpus: &dyn Backend, has_room: &[bool]) -> Vec<Unit<'a>> {
+    // A group is known by its GPU and its first item.
+    let mut open = BTreeMap::<usize, (usize, Items<'_>)>::new();
+    let mut users = HashMap::<u32, Users<(Option<usize>, usize)>>::new();
+    let mut units = Vec::new();
+    for (at, item) in items.into_iter().enumerate() {
+        let device = device_of(&item, gpus, false).filter(|&device| has_room[device]);
+        let group = device.map_or(at, |device| open.entry(device).or_insert((at, Vec::new())).0);
+        for &Use { slot, mode } in &item.uses {
+            let users = users.entry(slot).or_default();
+            for &(other, first) in users.predecessors(mode) {
+                let is_open = |other: &usize| open.get(other).is_some_and(|it| it.0 == first);
+                if let Some(other) = other.filter(|_| other != device).filter(is_open) {
+                    units.extend(open.remove(&other).map(|(_, items)| close(other, items)));
+                }
+            }
+            users.add((device, group), mode);
+        }
+        match device.and_then(|device| open.get_mut(&device)) {
+            Some((_, items)) => items.push(item),
+            None => units.push(Unit::Alone(item)),
+        }
+    }
+    units.extend(open.into_iter().map(|(device, (_, items))| close(device, items)));
+    units
+}

@@ -1,0 +1,326 @@
+//! What each stage of a plan does.
+
+use std::cell::UnsafeCell;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::RunLog;
+use super::captured::resolve;
+use crate::backend::Backend;
+use crate::data::{Access, Datum, Mode};
+use crate::error::{Error, Result, TaskLabel};
+use crate::executor::{LOOKAHEAD, Stages, Team, fail, prepare};
+use crate::graph::{Name, Turns, Uses};
+use crate::sync::{prefetch_to_read, prefetch_to_write};
+use crate::task::{DeviceTask, HostFn, Issue};
+use crate::timeline::{Activity, Position, Role};
+use crate::unwind;
+
+/// How far the host issues a counted loop ahead of the GPUs before it looks for a failure.
+const TURNS_BETWEEN_LOOKS: u64 = 64;
+
+pub(super) enum Work {
+    Host(HostFn),
+    Device(Arc<dyn DeviceTask>),
+    Head(Box<LoopEnd>),
+    Tail(Box<LoopEnd>),
+    Start,
+    End,
+}
+
+pub(super) struct LoopEnd {
+    turns: Turns,
+    other_end: usize,
+    /// The tail counts the turns.
+    done: AtomicU64,
+}
+
+impl LoopEnd {
+    pub fn new(turns: Turns, other_end: u32) -> Box<Self> {
+        Box::new(Self { turns, other_end: other_end as usize, done: AtomicU64::new(0) })
+    }
+}
+
+/// One cache line, since a large plan runs as fast as it can be read.
+#[repr(align(64))]
+pub(super) struct Stage {
+    pub work: Work,
+    pub uses: Uses,
+}
+
+const _: () = assert!(size_of::<Stage>() == 64);
+
+/// What only failures and timelines need of a stage.
+pub(super) struct Source {
+    pub label: TaskLabel,
+    /// For joined tasks, only those of the first item.
+    pub tasks: Range<usize>,
+    pub joined: Option<Box<Joined>>,
+}
+
+/// The tasks that a back end has joined into one stage.
+pub(super) struct Joined {
+    /// That of their plan.
+    pub name: Name,
+    pub tasks: Vec<usize>,
+}
+
+pub(crate) struct Run {
+    /// By slot.
+    pub data: Arc<[Arc<Datum>]>,
+    pub log: Arc<RunLog>,
+    /// Whether it is the first to write some datum.
+    pub allocates: bool,
+    /// The position of its first task in the flow's graph.
+    pub position: Option<u32>,
+}
+
+/// A stage that a dry run has been through.
+pub(crate) struct Estimated<'a> {
+    /// More than one if they have been joined.
+    pub tasks: Vec<usize>,
+    pub accesses: &'a [Access<'a>],
+}
+
+pub(super) struct StageTable {
+    stages: Box<[Stage]>,
+    sources: Box<[Source]>,
+    gpus: Option<Arc<dyn Backend>>,
+    /// Set before the first stage, and cleared by the last.
+    run: UnsafeCell<Option<Run>>,
+}
+
+// SAFETY: the executable graph orders the two writes of `run` before and after all its reads.
+unsafe impl Sync for StageTable {}
+
+impl StageTable {
+    pub fn new(stages: Vec<Stage>, sources: Vec<Source>, gpus: Option<Arc<dyn Backend>>) -> Self {
+        Self { stages: stages.into(), sources: sources.into(), gpus, run: UnsafeCell::new(None) }
+    }
+
+    fn source(&self, stage: &Stage) -> &Source {
+        &self.sources[self.stages.element_offset(stage).expect("it is one of these")]
+    }
+
+    /// # Safety
+    ///
+    /// No other run is under way.
+    pub unsafe fn begin(&self, run: Run) {
+        // SAFETY: the caller's contract.
+        unsafe { *self.run.get() = Some(run) };
+    }
+
+    #[inline]
+    fn current(&self) -> &Run {
+        // SAFETY: stages are looked at only during a run.
+        unsafe { &*self.run.get() }.as_ref().expect("a run has begun")
+    }
+
+    fn role(&self, stage: &Stage) -> Role {
+        let offset = self.source(stage).tasks.start as u32;
+        Role::Task(self.current().position.map(|first| Position(first + offset)))
+    }
+
+    /// Runs `work` as a task: it cannot unwind, and its failure poisons what the stage writes.
+    #[inline]
+    fn attempt<R>(
+        &self,
+        stage: &Stage,
+        team: &Team<'_>,
+        work: impl FnOnce(&[Access]) -> Result<R>,
+    ) -> Option<R> {
+        let run = self.current();
+        let accesses = resolve(&stage.uses, &run.data);
+        unwind::catch(|| work(&accesses.0))
+            .map_err(|error| self.fail(stage, &accesses.0, team, error))
+            .ok()
+    }
+
+    #[cold]
+    fn fail(&self, stage: &Stage, accesses: &[Access], team: &Team<'_>, error: Error) {
+        // SAFETY: only a stage whose turn it is makes an attempt.
+        let error = unsafe { fail(accesses, &self.source(stage).label, error, team) };
+        let log = &self.current().log;
+        if let Some(joined) = &self.source(stage).joined {
+            let skipped = Error::poisoned("its GPU graph", error.root_cause().clone());
+            joined.tasks[1..].iter().for_each(|&task| log.add(task, skipped.clone()));
+        }
+        log.add(self.source(stage).tasks.start, error);
+    }
+
+    /// # Safety
+    ///
+    /// It is the stage's turn.
+    unsafe fn issue(&self, stage: &Stage, body: &dyn DeviceTask, team: &Team<'_>) {
+        let gpus = self.gpus.as_ref().expect("only a flow with GPUs captures tasks for them");
+        let Source { label, tasks, .. } = self.source(stage);
+        let (completion, role) = (gpus.new_completion(), self.role(stage));
+        // SAFETY: the caller's contract, and the data is like that which was captured.
+        let issued = self.attempt(stage, team, |accesses| unsafe {
+            body.issue(Issue { label, role, accesses, completion: &completion })
+        });
+        if issued.is_some() {
+            self.current().log.expect(tasks.start, completion);
+        }
+    }
+
+    /// Whether a loop that has `done` that many turns makes another.
+    unsafe fn goes_on(&self, stage: &Stage, team: &Team<'_>, turns: Turns, done: u64) -> bool {
+        let Run { data, log, .. } = self.current();
+        let is_due = |count| done == count || done.is_multiple_of(TURNS_BETWEEN_LOOKS);
+        if self.gpus.is_some() && !matches!(turns, Turns::Count(count) if !is_due(count)) {
+            log.settle(&self.source(stage).tasks);
+        }
+        let may_have_failed = done > 0 && (self.gpus.is_some() || team.failures().any());
+        if may_have_failed && let Some(error) = log.errors(&self.source(stage).tasks).first() {
+            // The turns that are left out would have written all this.
+            for written in stage.uses.iter().filter(|it| it.mode.writes()) {
+                data[written.slot as usize].set_poison(Some(error.root_cause().clone()));
+            }
+            log.settle(&self.source(stage).tasks);
+            return false;
+        }
+        let condition = match turns {
+            Turns::Count(count) => return done < count,
+            Turns::While { slot, .. } => &*data[slot as usize],
+        };
+        // SAFETY: it is the loop's turn, and no task inside it is running.
+        let test = |accesses: &[Access]| unsafe {
+            prepare(&[Access { datum: condition, mode: Mode::Read }], team)?;
+            let holds = condition.as_bytes().iter().any(|&byte| byte != 0);
+            if !holds && done == 0 {
+                pass_over(accesses, team)?;
+            }
+            Ok(holds)
+        };
+        self.attempt(stage, team, test).unwrap_or(false)
+    }
+
+    /// # Safety
+    ///
+    /// A run has begun, and the flow is a dry run.
+    pub unsafe fn estimate(&self, team: &Team<'_>, mut note: impl FnMut(Estimated<'_>)) {
+        let data = &self.current().data;
+        for stage in &self.stages {
+            let bring = |Access { datum, mode }: &Access| {
+                // SAFETY: stages go one at a time, and nothing touches the memory.
+                unsafe { datum.bring_home(*mode).map(|()| datum.pretend_to_allocate()) }
+            };
+            match stage.work {
+                Work::Host(_) => {
+                    _ = self.attempt(stage, team, |all| all.iter().try_for_each(bring))
+                }
+                // SAFETY: as above.
+                Work::Device(ref body) => unsafe { self.issue(stage, &**body, team) },
+                Work::Head(ref end) | Work::Tail(ref end) => {
+                    let Turns::While { slot, .. } = end.turns else { continue };
+                    let access = Access { datum: &data[slot as usize], mode: Mode::Read };
+                    self.attempt(stage, team, |_| bring(&access));
+                }
+                _ => continue,
+            }
+            let Source { tasks, joined, .. } = self.source(stage);
+            let tasks = match (joined, &stage.work) {
+                (Some(joined), _) => joined.tasks.clone(),
+                (_, Work::Tail(_)) => Vec::from_iter(tasks.clone().last()),
+                _ => Vec::from_iter(tasks.clone().next()),
+            };
+            note(Estimated { tasks, accesses: &resolve(&stage.uses, data).0 });
+        }
+    }
+}
+
+/// For a loop that makes no turn. Later tasks were accepted on the grounds that it writes its data,
+/// so an array that is still unwritten is marked, and they fail when they read it. A part of an array
+/// becomes zeros instead, since its mark would spread to the other parts.
+///
+/// # Safety
+///
+/// It is the loop's turn.
+unsafe fn pass_over(accesses: &[Access], team: &Team<'_>) -> Result<()> {
+    // SAFETY: the caller's contract.
+    let is_left = |it: &&Access| it.mode == Mode::MayWrite && unsafe { it.datum.is_unwritten() };
+    for Access { datum, .. } in accesses.iter().filter(is_left) {
+        if datum.is_part() {
+            // SAFETY: the caller's contract.
+            unsafe { datum.allocate() }?;
+        } else {
+            team.failures().expect_poison();
+            datum.set_poison(Some(Error::left_unwritten(datum)));
+        }
+    }
+    Ok(())
+}
+
+impl Stages for StageTable {
+    unsafe fn run(&self, at: usize, team: &Team<'_>) -> usize {
+        prefetch_to_read(self.stages.as_ptr().wrapping_add(at + LOOKAHEAD).cast());
+        if let Some(Stage { work: Work::Host(body), .. }) = self.stages.get(at + LOOKAHEAD / 2) {
+            let closure = Arc::as_ptr(body).cast::<u8>();
+            prefetch_to_write(closure);
+            prefetch_to_read(closure.wrapping_add(64));
+        }
+        let stage = &self.stages[at];
+        // SAFETY: it is the stage's turn, and the last stage is alone.
+        unsafe {
+            match &stage.work {
+                Work::Host(body) => {
+                    let prepares = (self.current().allocates
+                        && stage.uses.iter().any(|it| !it.mode.reads()))
+                        || self.gpus.is_some()
+                        || team.is_checking()
+                        || team.failures().any();
+                    self.attempt(stage, team, |accesses| {
+                        if prepares {
+                            prepare(accesses, team)?;
+                        }
+                        body(team, accesses)
+                    });
+                }
+                Work::Device(body) => self.issue(stage, &**body, team),
+                Work::Head(head) if !self.goes_on(stage, team, head.turns, 0) => {
+                    return head.other_end;
+                }
+                Work::Tail(tail) => {
+                    let &LoopEnd { turns, other_end: head, ref done } = &**tail;
+                    let count = done.load(Relaxed) + 1;
+                    let goes_on = self.goes_on(stage, team, turns, count);
+                    done.store(if goes_on { count } else { 0 }, Relaxed);
+                    return if goes_on { head } else { at };
+                }
+                Work::Head(_) | Work::Start => {}
+                Work::End => *self.run.get() = None,
+            }
+        }
+        at
+    }
+
+    fn is_home(&self, at: usize) -> bool {
+        let accesses = resolve(&self.stages[at].uses, &self.current().data);
+        accesses.0.iter().all(|access| access.datum.is_home(access.mode))
+    }
+
+    unsafe fn prefetch(&self, at: usize) {
+        let accesses = resolve(&self.stages[at].uses, &self.current().data);
+        // SAFETY: the caller's contract.
+        _ = accesses.0.iter().try_for_each(|it| unsafe { it.datum.bring_home(it.mode) });
+    }
+
+    fn activity(&self, at: usize) -> Option<Activity> {
+        let stage = &self.stages[at];
+        let role = match &stage.work {
+            Work::Host(_) => self.role(stage),
+            Work::Device(_) => Role::Runtime,
+            _ => return None,
+        };
+        let Source { label, joined, .. } = &self.sources[at];
+        let name = joined.as_ref().map_or(&label.name, |joined| &joined.name);
+        Some(Activity { name: name.clone(), role })
+    }
+
+    fn label(&self, at: usize) -> &TaskLabel {
+        &self.sources[at].label
+    }
+}

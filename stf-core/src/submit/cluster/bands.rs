@@ -1,0 +1,245 @@
+//! Arrays whose rows are spread over the ranks.
+//!
+//! A rank's band is a datum of its own, with a margin for the halo. Rows travel through data of their
+//! own too: only they leave a GPU, and a rank that is sending them can receive others meanwhile.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::Round;
+use crate::data::{Access, Bands, Copies, Datum, Mode, Owner, Route, RowDeal};
+use crate::error::Result;
+use crate::graph::Contents;
+use crate::kernel::Leaf;
+use crate::submit::Runtime;
+use crate::task::{Band, KernelCall, Op, Origin, Points, RankConstraint, Share, TaskDesc};
+
+/// A band starts with room for the usual halo, which saves a copy.
+const LEAST_MARGIN: usize = 1;
+
+fn is_spread(datum: &Datum) -> bool {
+    datum.directory().bands.is_some()
+}
+
+/// The rows of a kernel's spread arrays, if each rank can run the points of its band, on its bands
+/// and on what it only reads.
+fn spread_rows(call: &KernelCall<'_>, points: &Points, accesses: &[Access]) -> Option<usize> {
+    let mut rows = None;
+    for (Access { datum, mode }, indexing) in call.indexed(accesses) {
+        let fits = match (indexing.halo(), datum.axes().first()) {
+            (Some(_), Some(&own)) if is_spread(datum) => *rows.get_or_insert(own) == own,
+            (Some(_), first) => !mode.writes() && first.is_some(),
+            (None, _) => {
+                matches!(mode, Mode::Read | Mode::Reduce | Mode::ReduceOnto) || datum.is_token()
+            }
+        };
+        fits.then_some(())?;
+    }
+    let first = usize::try_from(points.start[0]).ok().filter(|_| points.axes > 0)?;
+    rows.filter(|&rows| first + points.extents[0] <= rows && points.partitioner.is_none())
+}
+
+impl Runtime {
+    /// For a kernel in a cluster, settles whether it runs on bands, and what each rank gets of its data.
+    pub(in crate::submit) fn find_shares(&self, task: &mut TaskDesc<'_>, accesses: &[Access]) {
+        let Some(ranks) = &self.ranks else { return };
+        let is_free = task.ranks == RankConstraint::Any
+            && task.details.as_ref().is_none_or(|details| details.data_places.is_empty());
+        let mut is_banded = false;
+        if let (Op::ParallelFor(call, points), true) = (&mut task.op, is_free) {
+            let band = |rows| Band { deal: RowDeal { rows, ranks: ranks.count }, rank: ranks.own };
+            points.band = spread_rows(call, points, accesses).map(band);
+            is_banded = points.band.is_some();
+        }
+        let (Some(call), mut shares) = (task.kernel(), Vec::new()) else { return };
+        call.for_each_data_leaf(|leaf, _, at| {
+            let datum = accesses[at].datum;
+            shares.push(match (leaf, call.indexing[at].halo()) {
+                (Leaf::Reduction { fold, .. }, _) if !datum.whole().is_symmetric => {
+                    Share::Fold(fold)
+                }
+                (_, Some(halo)) if is_banded && is_spread(datum) => Share::Band { halo },
+                _ => Share::Whole,
+            });
+        });
+        if shares.iter().any(|it| !matches!(it, Share::Whole)) {
+            task.details_mut().shares = shares;
+        }
+    }
+}
+
+fn common(one: Range<usize>, other: Range<usize>) -> Range<usize> {
+    one.start.max(other.start)..one.end.min(other.end)
+}
+
+impl Round<'_> {
+    fn deal(&self, whole: &Datum) -> RowDeal {
+        RowDeal { rows: whole.axes()[0], ranks: self.ranks.count }
+    }
+
+    fn for_rows(&self, whole: &Datum, rows: Range<usize>) -> Arc<Owner> {
+        self.local_rows(whole, rows.clone(), &format!(".rows[{rows:?}]"))
+    }
+
+    /// Each of the two is the whole array, or some rows of it.
+    fn copy_rows(
+        &self,
+        rows: Range<usize>,
+        source: &Datum,
+        target: Access,
+        gpu: Option<usize>,
+    ) -> Result<()> {
+        let bytes = source.row_len() * source.element_bytes();
+        let start = |datum: &Datum| {
+            rows.start.saturating_sub(datum.band().map_or(0, |it| it.start)) * bytes
+        };
+        let route = Route::new([start(source), start(target.datum)], rows.len() * bytes, []);
+        let mut task = self.local_task("rows", Origin::Coherence, Op::Copy(route));
+        task.label.is_copy = true;
+        let task = task.on(self.runtime.gpu_place(gpu)).priority(i32::MAX / 2);
+        self.submit(task, &[Access { datum: source, mode: Mode::Read }, target]).map(drop)
+    }
+
+    fn send_rows(
+        &self,
+        (key, to): (u64, usize),
+        rows: Range<usize>,
+        source: (&Datum, &Datum),
+        gpu: Option<usize>,
+    ) -> Result<()> {
+        let (whole, source) = source;
+        let parcel = self.for_rows(whole, rows.clone());
+        self.copy_rows(rows, source, Access { datum: parcel.datum(), mode: Mode::Overwrite }, gpu)?;
+        self.send(key, to, Access { datum: parcel.datum(), mode: Mode::Read })
+    }
+
+    fn receive_rows(
+        &self,
+        (key, from): (u64, usize),
+        rows: Range<usize>,
+        target: (&Datum, Access),
+        gpu: Option<usize>,
+    ) -> Result<()> {
+        let (whole, target) = target;
+        let parcel = self.for_rows(whole, rows.clone());
+        self.receive(key, from, parcel.datum())?;
+        self.copy_rows(rows, parcel.datum(), target, gpu)
+    }
+
+    /// Returns this rank's band, fit for the access.
+    pub(super) fn bring_band(
+        &mut self,
+        Access { datum, mode }: Access,
+        halo: usize,
+    ) -> Result<Arc<Owner>> {
+        let (deal, own, directory) = (self.deal(datum), self.ranks.own, &mut *datum.directory());
+        let bands = directory.bands.as_mut().expect("the task has been checked");
+        if bands.own.as_ref().is_none_or(|(_, margin)| *margin < halo) {
+            let margin = halo.max(LEAST_MARGIN);
+            let wider = self.for_rows(datum, deal.rows_of(own, margin));
+            if let Some((old, _)) = bands.own.as_ref().filter(|_| bands.are_current) {
+                let target = Access { datum: wider.datum(), mode: Mode::Overwrite };
+                self.copy_rows(deal.rows_of(own, 0), old.datum(), target, bands.gpu)?;
+            }
+            (bands.own, bands.halo) = (Some((wider, margin)), 0);
+        }
+        let owner = Arc::clone(&bands.own.as_ref().expect("it has just been made").0);
+        let band = owner.datum();
+        if mode == Mode::Write && bands.are_current {
+            // If the last writer has failed on any rank, all of them start from zeros.
+            self.share_poison(band)?;
+        }
+        let contents = self.runtime.with_tracker(|tracker| tracker.contents(datum.origin));
+        if mode.fetches() && !bands.are_current && contents != Contents::Unwritten {
+            self.scatter(datum, &directory.copies, band)?;
+            (bands.are_current, bands.halo) = (true, 0);
+        }
+        if bands.halo < halo {
+            self.exchange_halo(datum, band, halo, bands.gpu)?;
+            bands.halo = halo;
+        }
+        Ok(owner)
+    }
+
+    fn scatter(&mut self, whole: &Datum, copies: &Copies, band: &Datum) -> Result<()> {
+        let (key, deal, own) = (self.next_key(), self.deal(whole), self.ranks.own);
+        let (rows, target) = (deal.rows_of(own, 0), Access { datum: band, mode: Mode::Overwrite });
+        if copies.home() == Some(own) {
+            for to in (0..deal.ranks).filter(|&rank| !copies.includes(rank)) {
+                self.send_rows((key, to), deal.rows_of(to, 0), (whole, whole), None)?;
+            }
+        }
+        match copies.home().filter(|_| !copies.includes(own)) {
+            Some(home) => self.receive_rows((key, home), rows, (whole, target), None),
+            None => self.copy_rows(rows, whole, target, None),
+        }
+    }
+
+    fn exchange_halo(
+        &mut self,
+        whole: &Datum,
+        band: &Datum,
+        halo: usize,
+        gpu: Option<usize>,
+    ) -> Result<()> {
+        let (key, deal, own) = (self.next_key(), self.deal(whole), self.ranks.own);
+        let neighbours = || deal.holders(deal.rows_of(own, halo)).filter(|&rank| rank != own);
+        for to in neighbours() {
+            let rows = common(deal.rows_of(own, 0), deal.rows_of(to, halo));
+            self.send_rows((key, to), rows, (whole, band), gpu)?;
+        }
+        neighbours().try_for_each(|from| {
+            let rows = common(deal.rows_of(from, 0), deal.rows_of(own, halo));
+            self.receive_rows(
+                (key, from),
+                rows,
+                (whole, Access { datum: band, mode: Mode::ReadWrite }),
+                gpu,
+            )
+        })
+    }
+
+    /// Puts the whole together on one rank.
+    pub(super) fn gather(&mut self, whole: &Datum, at: usize) -> Result<()> {
+        let (key, deal, own) = (self.next_key(), self.deal(whole), self.ranks.own);
+        let directory = &mut *whole.directory();
+        let Some(Bands { own: Some((band, _)), gpu, .. }) = &directory.bands else {
+            unreachable!("the contents are in the bands")
+        };
+        if own == at {
+            let target = |mode| Access { datum: whole, mode };
+            self.copy_rows(deal.rows_of(own, 0), band.datum(), target(Mode::Overwrite), None)?;
+            for from in (0..deal.ranks).filter(|&rank| rank != own) {
+                self.receive_rows(
+                    (key, from),
+                    deal.rows_of(from, 0),
+                    (whole, target(Mode::ReadWrite)),
+                    None,
+                )?;
+            }
+        } else {
+            self.send_rows((key, at), deal.rows_of(own, 0), (whole, band.datum()), *gpu)?;
+        }
+        directory.copies = Copies::only(at);
+        directory.is_stored |= own == at;
+        Ok(())
+    }
+
+    pub(super) fn note_band_use(
+        &mut self,
+        Access { datum, mode }: Access,
+        gpu: Option<usize>,
+    ) -> Result<()> {
+        let directory = &mut *datum.directory();
+        let bands = directory.bands.as_mut().expect("the task has been checked");
+        bands.gpu = gpu;
+        if !mode.writes() {
+            return Ok(());
+        }
+        (bands.are_current, bands.halo) = (true, 0);
+        let old = std::mem::replace(&mut directory.copies, Copies::On(Default::default()));
+        let was_stored = std::mem::take(&mut directory.is_stored) || old.includes(self.ranks.own);
+        // SAFETY: no rank has a copy now, so a later reader of the whole first receives it.
+        if was_stored && !datum.is_borrowed { unsafe { self.free(datum) } } else { Ok(()) }
+    }
+}

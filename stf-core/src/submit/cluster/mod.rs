@@ -1,0 +1,315 @@
+//! One flow on several ranks.
+//!
+//! Every rank submits every task, and works out alike where it runs (`choice`) and which ranks hold
+//! its data (`movement`, `bands`). Each then puts only its own share into its graph: the task if it
+//! runs here, and a task for each message that it sends or receives (`messages`). So the usual rule
+//! orders messages and computation, and lets them overlap. The audit finds ranks that do not do the
+//! same (`comparison`).
+
+mod bands;
+mod choice;
+mod comparison;
+mod folding;
+mod joint;
+mod messages;
+mod movement;
+mod plans;
+mod traffic;
+
+use std::num::NonZeroU32;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use smallvec::SmallVec;
+
+use self::choice::Site;
+use self::joint::Joint;
+pub use self::traffic::{RankShare, Traffic};
+use super::handle::Submitted;
+use super::placement::private_copies;
+use super::{Handle, Job, Runtime};
+use crate::comm::{Endpoint, Entry, mix};
+use crate::data::{Access, AccessList, Datum, Mode, Owner};
+use crate::error::{Result, TaskLabel};
+use crate::executor::Preparation;
+use crate::graph::{Contents, Series};
+use crate::sync::Mutex;
+use crate::task::{Op, Origin, RankConstraint, Share, TaskDesc};
+
+pub(crate) const MAX_RANKS: usize = 1 << 20;
+
+/// A flow's place among others.
+pub(crate) struct Ranks {
+    pub own: usize,
+    pub count: usize,
+    /// A dry run has none.
+    endpoint: Option<Arc<Endpoint>>,
+    traffic: Mutex<Traffic>,
+    labels: AtomicU32,
+    /// Keeps the tasks that have remote accesses in one order on all ranks.
+    epochs: Mutex<Option<Arc<Owner>>>,
+}
+
+impl Ranks {
+    pub fn new(endpoint: Arc<Endpoint>) -> Self {
+        let described = Self::described(endpoint.rank, endpoint.terms.ranks);
+        Self { endpoint: Some(endpoint), ..described }
+    }
+
+    pub fn described(own: usize, count: usize) -> Self {
+        let (traffic, epochs) = Default::default();
+        Self { own, count, endpoint: None, traffic, labels: AtomicU32::new(1), epochs }
+    }
+
+    pub fn traffic(&self) -> Traffic {
+        *self.traffic.lock()
+    }
+
+    /// The token would keep the runtime alive.
+    pub fn shut_down(&self) {
+        let _token = self.epochs.lock().take();
+    }
+}
+
+/// What all ranks do for one entry of the audit.
+pub(crate) struct Round<'a> {
+    runtime: &'a Arc<Runtime>,
+    ranks: &'a Ranks,
+    label: &'a TaskLabel,
+    /// Of the next exchange. Ranks that have no part in one still pass over its key.
+    key: u64,
+}
+
+impl Runtime {
+    fn ranks(&self) -> &Ranks {
+        self.ranks.as_ref().expect("it is one of several")
+    }
+
+    /// For what all ranks submit now, so that they can tell it from others of that name and line.
+    pub fn numbered(&self, label: &TaskLabel) -> TaskLabel {
+        let next = |ranks: &Ranks| NonZeroU32::new(ranks.labels.fetch_add(1, Relaxed));
+        TaskLabel { serial: self.ranks.as_ref().and_then(next), ..label.clone() }
+    }
+
+    /// Adds `entry` to the audit, with `accesses` and any further `details` that must agree.
+    pub fn begin_round<'a>(
+        self: &'a Arc<Self>,
+        label: &'a TaskLabel,
+        mut entry: Entry,
+        accesses: &[Access],
+        mut details: u64,
+    ) -> Result<Round<'a>> {
+        for Access { datum, mode } in accesses {
+            let describe = || (format!("{datum} {:?}", datum.axes()).into(), datum.fingerprint());
+            let (name, fingerprint) =
+                datum.directory().identity.get_or_insert_with(describe).clone();
+            details = mix(mix(details, fingerprint), *mode as u64);
+            entry.data.push((*mode, name));
+        }
+        let (ranks, before_waiting) = (self.ranks(), || self.pool.begin_wait_for_ranks());
+        let key =
+            ranks.endpoint.as_ref().map_or(Ok(0), |it| it.note(details, entry, before_waiting))?;
+        Ok(Round { runtime: self, ranks, label, key })
+    }
+
+    /// The cluster's stage of submission.
+    pub(super) fn distribute(
+        self: &Arc<Self>,
+        job: Job<'_, '_>,
+        accesses: &[Access],
+    ) -> Result<Submitted> {
+        self.with_tracker(|tracker| tracker.check_handles(accesses))?;
+        let task = match job {
+            Job::Task(task) => task,
+            Job::Plan(plan, label) => return self.distribute_plan(plan, label, accesses),
+        };
+        let is_held = task.ranks == RankConstraint::All;
+        if !is_held {
+            task.share_body(true);
+        }
+        let (label, value) = (task.label.clone(), task.value());
+        let site = Site::choose(task, accesses)?;
+        let copies = site.rank().map(|rank| private_copies(accesses, || rank)).unwrap_or_default();
+        let mut accesses = AccessList(accesses.into());
+        copies.iter().for_each(|(at, copy)| accesses.0[*at].datum = copy.datum());
+        let own = self.after_copies(Job::Task(task), &accesses, |job| {
+            let Job::Task(task) = job else { unreachable!("it has been passed in") };
+            self.carry_out(task, &accesses, site)
+        })?;
+        if is_held {
+            return Ok(own.expect("it runs on all ranks"));
+        }
+        // SAFETY: the body is shared, so it returns `()`.
+        let own = own.map(|own| unsafe { Handle::new(own) });
+        Ok(Submitted::indirect(Joint::new(self, &self.numbered(&label), value).with(own)))
+    }
+
+    /// For a copy between a region and its whole. The `coherence` lock is held.
+    pub(super) fn distribute_copy(
+        self: &Arc<Self>,
+        task: &mut TaskDesc<'_>,
+        accesses: &[Access],
+    ) -> Result<()> {
+        self.carry_out_shared(task, accesses, Site::of_copy(accesses)).map(drop)
+    }
+
+    /// The `coherence` lock is held.
+    pub(super) fn bring_to_all_ranks(
+        self: &Arc<Self>,
+        datum: &Datum,
+        label: &TaskLabel,
+    ) -> Result<()> {
+        let mut task = TaskDesc::awaited(label.clone(), Op::Marker);
+        task.options.preparation = Preparation::Never;
+        let accesses = [Access { datum, mode: Mode::Read }];
+        self.backend_of(None).lower(&mut task, &accesses)?;
+        let site = Site::choose(&task, &accesses)?;
+        self.carry_out_shared(&mut task, &accesses, site).map(drop)
+    }
+
+    /// `carry_out` for a task whose body is shared or on a device.
+    fn carry_out_shared(
+        self: &Arc<Self>,
+        task: &mut TaskDesc<'_>,
+        accesses: &[Access],
+        site: Site,
+    ) -> Result<Option<Handle>> {
+        task.share_body(false);
+        // SAFETY: such a body returns `()`.
+        Ok(self.carry_out(task, accesses, site)?.map(|own| unsafe { Handle::new(own) }))
+    }
+
+    /// Returns the task if it runs here. The `coherence` lock is held.
+    fn carry_out(
+        self: &Arc<Self>,
+        task: &mut TaskDesc<'_>,
+        accesses: &[Access],
+        site: Site,
+    ) -> Result<Option<Submitted>> {
+        self.with_tracker(|tracker| tracker.check(accesses))?;
+        let (entry, details) =
+            comparison::describe(task, accesses, site, self.endpoint().is_some());
+        let label = task.label.clone();
+        let mut round = self.begin_round(&label, entry, accesses, details)?;
+        let own = round
+            .compare_contents(accesses)
+            .and_then(|()| round.do_own_share(task, accesses, site));
+        round.end(own)
+    }
+}
+
+impl Round<'_> {
+    /// Submits this rank's messages for the task, and the task if it runs here.
+    fn do_own_share(
+        &mut self,
+        task: &mut TaskDesc<'_>,
+        accesses: &[Access],
+        site: Site,
+    ) -> Result<Option<Submitted>> {
+        let shares = (0..accesses.len())
+            .map(|at| if site == Site::Each { task.share(at) } else { Share::Whole });
+        let shares = SmallVec::<[_; 8]>::from_iter(shares);
+        // What this rank uses in place of the data with those numbers.
+        let mut stand_ins = Vec::new();
+        for (at, (&access, &share)) in accesses.iter().zip(&shares).enumerate() {
+            match share {
+                Share::Whole => self.bring(access, site)?,
+                Share::Band { .. } => {
+                    // A wider band would replace one that the task has been given already.
+                    let halo = |(other, share): (&Access, &Share)| match *share {
+                        Share::Band { halo } if other.datum == access.datum => halo,
+                        _ => 0,
+                    };
+                    let widest = accesses.iter().zip(&shares).map(halo).max().unwrap_or(0);
+                    stand_ins.push((at, self.bring_band(access, widest)?));
+                }
+                Share::Fold(fold) => stand_ins.push((at, self.begin_fold(access, fold)?)),
+            }
+        }
+        let epochs = accesses.iter().any(|it| it.mode == Mode::Remote).then(|| self.epoch_token());
+        let mut own = AccessList(accesses.into());
+        stand_ins.iter().for_each(|(at, owner)| own.0[*at].datum = owner.datum());
+        if let Some(token) = &epochs {
+            // The task keeps a worker, so it is held back until all ranks are ready for it.
+            own.0.push(Access { datum: token.datum(), mode: Mode::Overwrite });
+            self.meet(&own)?;
+        }
+        // The ranks would each pick an order of their own.
+        for access in own.0.iter_mut().filter(|it| site == Site::All && it.mode == Mode::Commute) {
+            access.mode = Mode::ReadWrite;
+        }
+        let (runs_here, gpu) = (site.includes(self.ranks.own), task.only_gpu());
+        if task.ranks != RankConstraint::All {
+            self.ranks.traffic.lock().tasks += usize::from(runs_here);
+            if site.rank().is_none() {
+                task.label = self.runtime.numbered(&task.label);
+            }
+        }
+        self.runtime.with_tracker(|tracker| {
+            tracker.promise(accesses);
+            tracker.note_gpus(accesses.iter().map(|it| (it.datum, gpu)));
+        });
+        let submitted = runs_here.then(|| self.runtime.sink(Job::Task(task), &own)).transpose()?;
+        for (&access, share) in accesses.iter().zip(&shares) {
+            match share {
+                Share::Whole => self.note_use(access, site),
+                Share::Band { .. } => self.note_band_use(access, gpu)?,
+                Share::Fold(_) => self.note_use(access, Site::One(0)),
+            }
+        }
+        for (at, partial) in &stand_ins {
+            if let Share::Fold(fold) = shares[*at] {
+                self.fold(partial.datum(), fold)?;
+            }
+        }
+        Ok(submitted)
+    }
+
+    /// The other ranks count on this one's share of a round that is in the audit, and would wait for it
+    /// for ever. So a failure to submit that share fails them all.
+    pub fn end<R>(self, outcome: Result<R>) -> Result<R> {
+        if let (Err(error), Some(endpoint)) = (&outcome, &self.ranks.endpoint) {
+            endpoint.break_off(error);
+        }
+        outcome
+    }
+
+    fn next_key(&mut self) -> u64 {
+        self.key = mix(self.key, 1);
+        self.key
+    }
+
+    /// A task that only this rank has, with the line of the round.
+    fn local_task(&self, name: &'static str, origin: Origin, op: Op<'static>) -> TaskDesc<'static> {
+        TaskDesc::new(TaskLabel { name: name.into(), ..*self.label }, origin, op)
+    }
+
+    /// Lowers such a task, and puts it into this rank's own graph.
+    fn submit(&self, mut task: TaskDesc<'static>, accesses: &[Access]) -> Result<Handle> {
+        self.runtime.backend_of(task.place).lower(&mut task, accesses)?;
+        self.runtime.sink_shared(&mut task, accesses)
+    }
+
+    /// Data that the other ranks know nothing of.
+    fn local(&self, datum: Datum) -> Arc<Owner> {
+        self.runtime.adopt_as(Series::Local, datum, Contents::Unwritten)
+    }
+
+    /// Such data for those `rows` of `whole`.
+    fn local_rows(&self, whole: &Datum, rows: Range<usize>, suffix: &str) -> Arc<Owner> {
+        let datum = Datum::for_rows(whole, rows);
+        datum.name_after(whole, suffix);
+        self.local(datum)
+    }
+
+    fn epoch_token(&self) -> Arc<Owner> {
+        let new = || {
+            let token = Datum::token();
+            token.set_name("epochs".into());
+            self.local(token)
+        };
+        Arc::clone(self.ranks.epochs.lock().get_or_insert_with(new))
+    }
+}

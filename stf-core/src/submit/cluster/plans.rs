@@ -1,0 +1,182 @@
+//! Plans in a cluster. Which messages a task needs depends on where its data is then, so a plan's
+//! tasks are submitted one by one each time. A failure ends a loop, so the ranks agree on each turn.
+
+use std::sync::Arc;
+
+use super::Joint;
+use super::choice::Site;
+use crate::data::{Access, Datum, Mode};
+use crate::error::{Error, Result, TaskLabel};
+use crate::executor::Preparation;
+use crate::graph::{Contents, Item, Kind, Turns};
+use crate::plan::{BoundGraph, Task, resolve};
+use crate::submit::handle::Submitted;
+use crate::submit::{Handle, Job, Runtime};
+use crate::sync::Mutex;
+use crate::task::{HostFn, Op, Origin, TaskDesc};
+
+fn site_of(task: &Task, accesses: &[Access]) -> Result<Site> {
+    if task.origin == Origin::Coherence {
+        Ok(Site::of_copy(accesses))
+    } else {
+        Site::choose(task, accesses)
+    }
+}
+
+fn on_all_ranks(label: &TaskLabel, body: HostFn) -> Task {
+    TaskDesc::new(label.clone(), Origin::Coherence, Op::Host).with_body(body)
+}
+
+impl Runtime {
+    pub(super) fn distribute_plan(
+        self: &Arc<Self>,
+        plan: &BoundGraph,
+        label: &TaskLabel,
+        accesses: &[Access],
+    ) -> Result<Submitted> {
+        for (task, uses, _) in plan.graph().each_task() {
+            site_of(task, &resolve(&uses, plan.data()).0)?;
+        }
+        let mut joint = Joint::new(self, &self.numbered(label), None);
+        self.after_copies(Job::Plan(plan, label), accesses, |_| {
+            self.with_tracker(|tracker| tracker.check(accesses))?;
+            // Once a part has been submitted, it can only fail, and no longer be refused.
+            self.go_through(&plan.graph().items(), plan.data(), &mut joint).or_else(|error| {
+                let error = self.pool.failures.add_of_task(error, label);
+                self.abandon((label, accesses), error, &mut joint)
+            })
+        })?;
+        Ok(Submitted::indirect(joint))
+    }
+
+    fn go_through(
+        self: &Arc<Self>,
+        items: &[Item<&Task>],
+        data: &[Arc<Datum>],
+        joint: &mut Joint,
+    ) -> Result<()> {
+        for item in items {
+            let accesses = resolve(&item.uses, data).0;
+            match &item.kind {
+                Kind::Task(task) => {
+                    let site = site_of(task, &accesses)?.anchored(task, &accesses);
+                    joint.add(self.carry_out_shared(
+                        &mut TaskDesc::to_owned(task),
+                        &accesses,
+                        site,
+                    )?)
+                }
+                Kind::Loop(turns, body) => {
+                    match self.take_turns((&item.label, *turns), body, data)? {
+                        Some(failure) => self.abandon((&item.label, &accesses), failure, joint)?,
+                        None => self.pass_over(&item.label, &accesses, joint)?,
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the failure that has ended the loop, if one has.
+    fn take_turns(
+        self: &Arc<Self>,
+        (label, turns): (&TaskLabel, Turns),
+        body: &[Item<&Task>],
+        data: &[Arc<Datum>],
+    ) -> Result<Option<Error>> {
+        for taken in 0.. {
+            let mut turn = Joint::new(self, label, None);
+            if taken > 0 {
+                self.go_through(body, data, &mut turn)?;
+            }
+            let goes_on = Arc::new(Mutex::new(match turns {
+                Turns::Count(count) => taken < count,
+                // That is all in a dry run.
+                Turns::While { .. } => taken == 0,
+            }));
+            if let Turns::While { slot, .. } = turns {
+                turn.add(self.test(label, &data[slot as usize], Arc::clone(&goes_on))?);
+            }
+            match turn.agree() {
+                Ok(()) if *goes_on.lock() => {}
+                outcome => return Ok(outcome.err()),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Marks what a loop has left unwritten by making no turn. Later tasks are accepted as if it
+    /// had made one, and fail when they read that. A part of an array becomes zeros instead.
+    fn pass_over(
+        self: &Arc<Self>,
+        label: &TaskLabel,
+        accesses: &[Access],
+        joint: &mut Joint,
+    ) -> Result<()> {
+        for access @ Access { datum, mode } in accesses {
+            let contents = self.with_tracker(|tracker| tracker.contents(datum.origin));
+            if (*mode, contents) != (Mode::MayWrite, Contents::Unwritten) {
+                continue;
+            }
+            if datum.is_part() {
+                let zeroed = [Access { mode: Mode::Write, ..*access }];
+                let mut task = on_all_ranks(label, Arc::new(|_, _| Ok(())));
+                joint.add(self.carry_out_shared(&mut task, &zeroed, Site::All)?);
+            } else {
+                self.poison((label, &[*access]), Error::left_unwritten(datum), joint)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn test(
+        self: &Arc<Self>,
+        label: &TaskLabel,
+        condition: &Datum,
+        goes_on: Arc<Mutex<bool>>,
+    ) -> Result<Option<Handle>> {
+        let body: HostFn = Arc::new(move |_, accesses| {
+            // SAFETY: it is the turn of a task that reads it. In a cluster every task is prepared, so
+            // this does not run on what `abandon` has left.
+            *goes_on.lock() = unsafe { accesses[0].datum.as_bytes() }.iter().any(|&byte| byte != 0);
+            Ok(())
+        });
+        let accesses = [Access { datum: condition, mode: Mode::Read }];
+        self.carry_out_shared(&mut on_all_ranks(label, body), &accesses, Site::All)
+    }
+
+    /// Ends a loop or a run with `failure`.
+    fn abandon(
+        self: &Arc<Self>,
+        task: (&TaskLabel, &[Access]),
+        failure: Error,
+        joint: &mut Joint,
+    ) -> Result<()> {
+        let root = failure.root_cause().clone();
+        joint.note(Err(failure));
+        self.poison(task, root, joint)
+    }
+
+    /// Poisons, on all ranks, all that those accesses write. That may stay unallocated.
+    fn poison(
+        self: &Arc<Self>,
+        (label, accesses): (&TaskLabel, &[Access]),
+        root: Error,
+        joint: &mut Joint,
+    ) -> Result<()> {
+        let body: HostFn = Arc::new(move |_, accesses| {
+            accesses.iter().try_for_each(|Access { datum, mode }| {
+                // SAFETY: it is the turn of a task with that access.
+                unsafe { datum.bring_home(*mode) }.map(|()| datum.set_poison(Some(root.clone())))
+            })
+        });
+        let mut task = on_all_ranks(label, body);
+        task.options.preparation = Preparation::Never;
+        let written = accesses
+            .iter()
+            .filter(|it| it.mode.writes())
+            .map(|it| Access { mode: Mode::Overwrite, ..*it });
+        self.carry_out_shared(&mut task, &Vec::from_iter(written), Site::All)
+            .map(|own| joint.add(own))
+    }
+}

@@ -1,0 +1,79 @@
+//! What one rank of a cluster has to do.
+
+use std::time::Duration;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Count {
+    messages: usize,
+    bytes: usize,
+}
+
+impl Count {
+    pub fn add(&mut self, bytes: usize) {
+        (self.messages, self.bytes) = (self.messages + 1, self.bytes.saturating_add(bytes));
+    }
+}
+
+/// The tasks and messages that have fallen to one rank; see [`Flow::traffic`](crate::Flow::traffic).
+///
+/// It counts the data and tokens that move for tasks, at submission. It leaves out what kernels put
+/// and get, and the small messages by which the ranks agree.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Traffic {
+    pub(super) tasks: usize,
+    pub(super) sent: Count,
+    pub(super) received: Count,
+}
+
+impl Traffic {
+    /// The tasks that run on this rank, with those that cut out and merge regions.
+    pub fn tasks(&self) -> usize {
+        self.tasks
+    }
+
+    /// How many messages it sends.
+    pub fn messages_sent(&self) -> usize {
+        self.sent.messages
+    }
+
+    /// The data in them.
+    pub fn bytes_sent(&self) -> usize {
+        self.sent.bytes
+    }
+
+    /// How many messages it receives.
+    pub fn messages_received(&self) -> usize {
+        self.received.messages
+    }
+
+    /// The data in them.
+    pub fn bytes_received(&self) -> usize {
+        self.received.bytes
+    }
+}
+
+/// What [`Machine::dry_run_rank`](crate::Machine::dry_run_rank) yields.
+#[derive(Clone, Copy, Debug)]
+pub struct RankShare {
+    pub(crate) traffic: Traffic,
+    pub(crate) peak_memory: usize,
+    pub(crate) submission: Duration,
+}
+
+impl RankShare {
+    /// Its tasks and messages.
+    pub fn traffic(&self) -> Traffic {
+        self.traffic
+    }
+
+    /// The most bytes of data that it holds at once, if its tasks ran in program order.
+    pub fn peak_memory(&self) -> usize {
+        self.peak_memory
+    }
+
+    /// How long this machine took to go through the program and decide all that. A real run also adds
+    /// each task to the audit, and puts its own tasks into its graph.
+    pub fn submission_time(&self) -> Duration {
+        self.submission
+    }
+}

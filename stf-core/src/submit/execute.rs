@@ -1,0 +1,214 @@
+//! The sink that runs tasks: it orders each after the earlier users of its data, and hands it to the
+//! executor.
+
+use std::mem;
+use std::sync::Arc;
+
+use super::handle::{Rest, Submitted};
+use super::runtime::State;
+use super::window::TaskId;
+use super::{Handle, Job, Runtime};
+use crate::data::{self, Access};
+use crate::error::{Result, TaskLabel};
+use crate::executor::{Options, Preparation, SharedNode, Team};
+use crate::graph::Contents;
+use crate::plan::{BoundGraph, Run, RunLog};
+use crate::sync::BriefGuard;
+use crate::task::{Body, Issue, Op, Origin, RankConstraint, Slot, TaskDesc};
+use crate::timeline::{Position, Role};
+
+impl Runtime {
+    #[inline]
+    pub(super) fn execute(
+        &self,
+        mut state: BriefGuard<'_, State>,
+        job: Job<'_, '_>,
+        accesses: &[Access],
+    ) -> Result<Submitted> {
+        let allocates = state.tracker.check(accesses)?;
+        Ok(match job {
+            Job::Task(task) => self.execute_task(state, task, accesses, allocates),
+            Job::Plan(plan, label) => {
+                let (end, log) = self.execute_plan(state, plan, label, accesses, allocates);
+                Submitted::new(end, Some(Rest::Plan(log)))
+            }
+        })
+    }
+
+    /// For a task that the tracker has accepted. If it `allocates`, it is the first to write some datum.
+    #[inline]
+    fn execute_task(
+        &self,
+        mut state: BriefGuard<'_, State>,
+        task: &mut TaskDesc<'_>,
+        accesses: &[Access],
+        allocates: bool,
+    ) -> Submitted {
+        let mut options = self.note_task(&mut state, task, accesses, allocates);
+        let (id, node) = state.window.claim(&self.pool);
+        let record = node.occupy();
+        let (mut rest, mut is_quick) = (None, false);
+        match &mut task.body {
+            Body::Closure(closure) => closure.load(accesses, record),
+            Body::Kernel => task.op.put_kernel(Slot::Record(record)),
+            Body::Shared(body) => {
+                let body = Arc::clone(body);
+                record.set_body(move |team: &Team<'_>, accesses: &[Access]| body(team, accesses));
+            }
+            Body::Device(body) => {
+                let completion = self.backend_of(task.place).new_completion();
+                rest = Some(Rest::Device(Arc::clone(&completion)));
+                is_quick = body.is_quick(accesses);
+                let (body, label, role) = (Arc::clone(body), task.label.clone(), options.role);
+                // SAFETY: the executor calls a body in its task's turn.
+                record.set_body(move |_: &Team<'_>, accesses: &[Access]| unsafe {
+                    body.issue(Issue { label: &label, role, accesses, completion: &completion })
+                });
+                options = options.for_issuing();
+            }
+            Body::None => unreachable!("the task has been lowered"),
+        }
+        // A closure with a value is the only task that needs its name after this.
+        let name = if task.details.is_some() {
+            task.label.name.clone()
+        } else {
+            mem::take(&mut task.label.name)
+        };
+        // SAFETY: `order` enters the task in the tracker, so its data is freed only after it.
+        unsafe { record.describe(TaskLabel { name, ..task.label }, accesses, options) };
+        // A back end times its devices' tasks itself.
+        if let (Some(meter), None) = (task.meter(), &rest) {
+            self.pool.measure(record, meter);
+        }
+        // The program holds gates and open scopes, and an exchange holds its end.
+        if matches!(task.op, Op::Gate | Op::Threads) && task.ranks == RankConstraint::All {
+            self.pool.holds.mark(node);
+        }
+        let held_edges = usize::from(matches!(task.op, Op::Gate | Op::MessageEnd));
+        let (node, edges) = state.order(id, accesses, None);
+        // SAFETY: the node is loaded, the window keeps it until it is vacant, and it is submitted
+        // under the lock. A quick task uses no team.
+        unsafe {
+            if !is_quick {
+                self.pool.submit(&node, edges + held_edges);
+            } else if self.pool.submit_unless_ready(&node, edges) {
+                drop(state);
+                // Issuing waits if the GPU has too many tasks in flight, or no memory left.
+                let _waiting = self.begin_wait_for_gpus();
+                self.pool.run_here(&node);
+            }
+        }
+        Submitted::new(node, rest)
+    }
+
+    /// Enters what the task does to its data, and to the recorded graph. Returns how it is to run.
+    #[inline]
+    fn note_task(
+        &self,
+        state: &mut State,
+        task: &TaskDesc<'_>,
+        accesses: &[Access],
+        allocates: bool,
+    ) -> Options {
+        let State { tracker, recorder, .. } = state;
+        let has_gpus = self.gpus.is_some();
+        // In a cluster the stage before does this, where every rank sees the task.
+        if has_gpus && self.ranks.is_none() {
+            tracker.note_gpus(accesses.iter().map(|it| (it.datum, task.only_gpu())));
+        }
+        match task.op {
+            Op::Freeze(_) => tracker.freeze(accesses[0]),
+            Op::Take => tracker.set_contents(accesses[0].datum.origin, Contents::Taken),
+            _ => {}
+        }
+        let is_shown = task.origin != Origin::Runtime;
+        let mut options = task.options;
+        if options.preparation == Preparation::Rarely
+            && (allocates || has_gpus || self.pool.is_checking || self.ranks.is_some())
+        {
+            options.preparation = Preparation::Always;
+            // Behind `wait` and `take` a thread has nothing better to do, and blocking tasks have
+            // their own.
+            options.prefetches = has_gpus && !options.blocking && is_shown;
+        }
+        options.role = if is_shown { Role::Task(None) } else { Role::Runtime };
+        if let (true, Some(recorder)) = (is_shown, recorder) {
+            options.role = Role::Task(Some(Position(recorder.tasks() as u32)));
+            recorder.record(task.label.name.clone(), task.action(), accesses);
+        }
+        options
+    }
+
+    /// A run of a plan is two tasks. One follows the earlier users of its data, and starts it. The
+    /// other waits for its end, and stands for it in the tracker; its node is returned.
+    #[inline(never)]
+    pub(super) fn execute_plan(
+        &self,
+        mut state: BriefGuard<'_, State>,
+        plan: &BoundGraph,
+        label: &TaskLabel,
+        accesses: &[Access],
+        allocates: bool,
+    ) -> (SharedNode, Arc<RunLog>) {
+        let State { tracker, window, recorder, .. } = &mut *state;
+        if self.gpus.is_some() {
+            tracker.note_gpus(plan.last_gpus());
+        }
+        let position = recorder.as_mut().map(|recorder| {
+            let position = recorder.tasks() as u32;
+            plan.graph().describe(recorder, Some(&plan.name), plan.data());
+            position
+        });
+        let log = Arc::new(RunLog::default());
+        let run = Run { data: Arc::clone(plan.data()), log: Arc::clone(&log), allocates, position };
+        let instance = Arc::clone(plan.instance(self.gpus.as_ref()));
+
+        let kept = Arc::clone(&instance);
+        let last = window.load(&self.pool, label.clone(), Options::default(), move |_| drop(kept));
+        let (end, awaited) = (window.node(last).clone(), window.node(last).clone());
+        // SAFETY: runs take turns by the plan's token, and `end` is submitted as that needs.
+        let start = move |team: &Team<'_>| unsafe { instance.start(run, team, &awaited) };
+        let first = window.load(&self.pool, label.clone(), Options::default(), start);
+        let (start, mut edges) = (window.node(first).clone(), 0);
+        let follow = |earlier| {
+            edges += usize::from(window.unfinished(earlier).is_some_and(|it| start.follow(it)));
+        };
+        tracker.enter(last, accesses, |task| window.unfinished(task).is_none(), follow);
+        // The run stands for the end's other edge. This one shows what the end is held up by.
+        end.follow(&start);
+        // SAFETY: both are loaded with bodies that return `()`, the window keeps them until they
+        // are vacant, and the lock is held.
+        unsafe {
+            self.pool.submit(&end, 2);
+            self.pool.submit(&start, edges);
+            drop(Handle::<()>::new(Submitted::new(start, None)));
+        }
+        (end, log)
+    }
+}
+
+impl State {
+    /// Puts a loaded task after the users of its data, or of `freed`, and counts those edges.
+    #[inline]
+    pub(super) fn order(
+        &mut self,
+        task: TaskId,
+        accesses: &[Access],
+        freed: Option<data::Origin>,
+    ) -> (SharedNode, usize) {
+        let Self { tracker, window, .. } = self;
+        let node = window.node(task).clone();
+        let mut edges = 0;
+        let mut follow = |earlier| {
+            if let Some(earlier) = window.unfinished(earlier) {
+                edges += usize::from(node.follow(earlier));
+            }
+        };
+        if let Some(origin) = freed {
+            tracker.last_users(origin).iter().copied().for_each(&mut follow);
+        }
+        let is_finished = |task| window.unfinished(task).is_none();
+        tracker.enter(task, accesses, is_finished, follow);
+        (node, edges)
+    }
+}

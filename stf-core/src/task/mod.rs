@@ -1,0 +1,250 @@
+//! A task as a value: what it does, where, and with which settings.
+//!
+//! A task is a `TaskDesc` and its accesses. The two are kept apart because a plan swaps a task's data
+//! when it is rebound, and a cluster when it gives each rank a band. While a task is being submitted,
+//! its description borrows from the submitter's stack, so that it allocates nothing. A plan keeps a
+//! `TaskDesc<'static>`.
+
+mod body;
+mod kernel;
+mod lent;
+mod place;
+mod text;
+
+use std::any::Any;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+pub(crate) use self::body::{
+    Body, Closure, Completion, DeviceTask, HostFn, Issue, Slot, Unplaced, ValueSlot,
+};
+pub(crate) use self::kernel::{Band, KernelCall, Launch, Mapping, Points, Typed, with_shape};
+pub(crate) use self::lent::Lent;
+pub(crate) use self::place::Kind;
+pub use self::place::Place;
+use crate::data::{Owner, Route};
+use crate::error::{Result, TaskLabel};
+use crate::executor::Options;
+use crate::kernel::Fold;
+use crate::timeline::Meter;
+
+pub(crate) struct TaskDesc<'a> {
+    pub label: TaskLabel,
+    pub origin: Origin,
+    pub op: Op<'a>,
+    /// `None` for the host, and for work whose device has yet to be chosen.
+    pub place: Option<Place>,
+    pub ranks: RankConstraint,
+    pub options: Options,
+    pub details: Option<Box<Details>>,
+    pub body: Body<'a>,
+}
+
+/// Who has made a task.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Origin {
+    User,
+    /// The flow, to bring data to a user's task: a copy, a message, or a step of a reduction.
+    Coherence,
+    /// The flow, for a wait or to free memory. Graphs leave these out.
+    Runtime,
+}
+
+/// What a task does.
+#[derive(Clone)]
+pub(crate) enum Op<'a> {
+    /// Calls a closure on the host.
+    Host,
+    /// Calls a body that the user has written for one back end. If the task is placed on the CPU, it
+    /// becomes `Host`.
+    Native(NativeBody),
+    ParallelFor(KernelCall<'a>, Points),
+    Launch(KernelCall<'a>, Launch<'a>),
+    /// Runs a scope of spawned threads.
+    Threads,
+    /// Copies from the first access to the second.
+    Copy(Route),
+    /// Only has its data brought to its place.
+    Prefetch,
+    /// Only takes its turn.
+    Marker,
+    /// Notes when it has taken its turn.
+    Timestamp(Arc<OnceLock<Moment>>),
+    /// Takes its turn once the program has opened it.
+    Gate,
+    /// Starts an exchange with other ranks.
+    Message(Peer),
+    /// Takes its turn once such an exchange has ended.
+    MessageEnd,
+    /// Lends its datum to code outside the flow. On a GPU it pins the datum, and notes its address.
+    Freeze(Arc<OnceLock<u64>>),
+    /// Moves its datum's contents out of the flow.
+    Take,
+}
+
+#[derive(Clone)]
+pub(crate) struct NativeBody {
+    /// Its type is known to its back end.
+    pub code: Arc<dyn Any + Send + Sync>,
+    /// Whether the task has no closure for the host besides.
+    pub is_only_body: bool,
+    /// Whether it has captured anything.
+    pub has_state: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Peer {
+    To(usize),
+    From(usize),
+    All,
+}
+
+/// A reading of the host's clock, or of a device's.
+pub(crate) enum Moment {
+    Host(Instant),
+    Device(Box<dyn Timestamp>),
+}
+
+pub(crate) trait Timestamp: Any + Send + Sync {
+    /// For two that have passed. `None` if they are of different clocks.
+    fn since(&self, earlier: &dyn Timestamp) -> Option<Result<Duration>>;
+}
+
+/// On which ranks of a cluster a task may run.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum RankConstraint {
+    /// Its data decides.
+    Any,
+    One(usize),
+    /// The program holds on to the running task on every rank, as for a wait, a gate or an open
+    /// scope of threads. Such a task cannot be part of a plan.
+    All,
+}
+
+/// Settings that few tasks use, boxed to keep `TaskDesc` small.
+#[derive(Clone, Default)]
+pub(crate) struct Details {
+    /// The floating-point operations that the user expects, or 0.
+    pub flops: u64,
+    /// Data that a kernel uses in the memory of a device of the user's choice.
+    pub data_places: Vec<(Arc<Owner>, Place)>,
+    /// Takes the task's time, for the placement policy.
+    pub meter: Option<Meter>,
+    /// Takes what a closure returns, once that has been moved to the heap.
+    pub value: Option<ValueSlot>,
+    /// For a kernel in a cluster, what each rank gets of each access; or none, if all get the whole.
+    pub shares: Vec<Share>,
+    /// For a recorded closure that may keep state, the rank of its first run.
+    pub anchor: Option<Arc<OnceLock<usize>>>,
+}
+
+/// What each rank gets of an argument, if all run the kernel.
+#[derive(Clone, Copy)]
+pub(crate) enum Share {
+    Whole,
+    /// Its band, and that many rows on either side.
+    Band {
+        halo: usize,
+    },
+    /// A partial result.
+    Fold(Fold),
+}
+
+impl<'a> TaskDesc<'a> {
+    #[inline]
+    pub fn new(label: TaskLabel, origin: Origin, op: Op<'a>) -> Self {
+        Self {
+            label,
+            origin,
+            op,
+            place: None,
+            ranks: RankConstraint::Any,
+            options: Options::default(),
+            details: None,
+            body: Body::None,
+        }
+    }
+
+    /// A task that the submitter waits for at once, and that so goes ahead of other ready tasks.
+    pub fn awaited(label: TaskLabel, op: Op<'a>) -> Self {
+        let task = Self::new(label, Origin::Runtime, op).priority(i32::MAX);
+        Self { ranks: RankConstraint::All, ..task }
+    }
+
+    pub fn on(self, place: Option<Place>) -> Self {
+        Self { place, ..self }
+    }
+
+    pub fn priority(mut self, priority: i32) -> Self {
+        self.options.priority = priority;
+        self
+    }
+
+    pub fn with_body(self, body: HostFn) -> Self {
+        Self { body: Body::Shared(body), ..self }
+    }
+
+    pub fn details_mut(&mut self) -> &mut Details {
+        self.details.get_or_insert_default()
+    }
+
+    pub fn flops(&self) -> u64 {
+        self.details.as_ref().map_or(0, |details| details.flops)
+    }
+
+    #[inline]
+    pub fn meter(&self) -> Option<&Meter> {
+        self.details.as_ref()?.meter.as_ref()
+    }
+
+    pub fn value(&self) -> Option<ValueSlot> {
+        self.details.as_ref()?.value.clone()
+    }
+
+    pub fn share(&self, access: usize) -> Share {
+        self.details.as_ref().and_then(|it| it.shares.get(access)).copied().unwrap_or(Share::Whole)
+    }
+
+    pub fn kernel(&self) -> Option<&KernelCall<'a>> {
+        match &self.op {
+            Op::ParallelFor(call, _) | Op::Launch(call, _) => Some(call),
+            _ => None,
+        }
+    }
+
+    /// The GPU that the lowered task is issued to, if that is just one.
+    #[inline]
+    pub fn only_gpu(&self) -> Option<usize> {
+        let Body::Device(body) = &self.body else { return None };
+        Some(body.devices()).filter(|gpus| gpus.len() == 1).map(|gpus| gpus.start)
+    }
+
+    /// A copy that borrows nothing. `share_body` comes first.
+    pub fn to_owned(&self) -> TaskDesc<'static> {
+        let op = match &self.op {
+            Op::ParallelFor(call, points) => Op::ParallelFor(call.to_owned(), *points),
+            Op::Launch(call, launch) => Op::Launch(call.to_owned(), launch.to_owned()),
+            Op::Host => Op::Host,
+            Op::Native(body) => Op::Native(body.clone()),
+            Op::Threads => Op::Threads,
+            Op::Copy(route) => Op::Copy(route.clone()),
+            Op::Prefetch => Op::Prefetch,
+            Op::Marker => Op::Marker,
+            Op::Timestamp(moment) => Op::Timestamp(Arc::clone(moment)),
+            Op::Gate => Op::Gate,
+            Op::Message(peer) => Op::Message(*peer),
+            Op::MessageEnd => Op::MessageEnd,
+            Op::Freeze(address) => Op::Freeze(Arc::clone(address)),
+            Op::Take => Op::Take,
+        };
+        let body = match &self.body {
+            Body::None => Body::None,
+            Body::Shared(body) => Body::Shared(Arc::clone(body)),
+            Body::Device(body) => Body::Device(Arc::clone(body)),
+            Body::Closure(_) | Body::Kernel => unreachable!("the body has been shared"),
+        };
+        let Self { origin, place, ranks, options, .. } = *self;
+        let (label, details) = (self.label.clone(), self.details.clone());
+        TaskDesc { label, origin, op, place, ranks, options, details, body }
+    }
+}
