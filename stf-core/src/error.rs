@@ -108,6 +108,17 @@ impl TaskLabel {
     pub fn here(name: impl Into<Cow<'static, str>>) -> Self {
         Self { name: name.into(), location: Location::caller(), serial: None, is_copy: false }
     }
+
+    /// For a task that a rank replays: the label of the run that is `shift` submissions later.
+    pub fn shifted(&self, shift: u32) -> Cow<'_, Self> {
+        match self.serial.filter(|_| shift != 0) {
+            Some(it) => Cow::Owned(Self {
+                serial: NonZeroU32::new(it.get().wrapping_add(shift)),
+                ..self.clone()
+            }),
+            None => Cow::Borrowed(self),
+        }
+    }
 }
 
 impl fmt::Display for TaskLabel {

@@ -13,6 +13,7 @@ mod one_sided;
 #[cfg(feature = "mpi")]
 mod processes;
 mod random_flows;
+mod replay;
 mod returned_errors;
 mod same_everywhere;
 mod sharing;

@@ -1,11 +1,11 @@
 //! Plans as CUDA graphs, and dry runs beside real ones.
 
 use stf_core::prelude::*;
-use stf_core::{ErrorKind, GpuModel, Machine, Plan, Result, Transfer};
+use stf_core::{Cluster, ErrorKind, GpuModel, Machine, Plan, Result, Transfer};
 use stf_kernels::{axpy, dot, fill};
 
 use crate::common::settings;
-use crate::{count, counting, fail_each_call, on_device, on_gpus, on_machine};
+use crate::{alone, count, counting, fail_each_call, on_device, on_gpus, on_machine};
 
 #[kernel]
 fn take_one(only: Point<0>, left: ViewMut<u32, 0>) {
@@ -205,4 +205,29 @@ fn exercise(flow: &Flow) -> Result<bool> {
 #[ignore = "needs the simulated driver: `scripts/test-all cuda`"]
 fn any_call_for_a_graph_can_fail() {
     fail_each_call(exercise);
+}
+
+#[test]
+#[ignore = "needs the simulated driver: `scripts/test-all cuda`"]
+fn each_rank_replays_its_own_kernels_as_a_graph() {
+    alone(|| {
+        let program = |flow: &Flow| {
+            let [x, y, z] = [1, 0, 0].map(|value| flow.data(vec![value; 100]));
+            flow.set_owner(&y, 0).and(flow.set_owner(&z, 1))?;
+            let plan = flow.record(|| {
+                flow.run(&adding(flow, &x, &y, 10)?)?;
+                flow.run(&adding(flow, &y, &z, 10)?)
+            })?;
+            (0..4).try_for_each(|_| flow.run(&plan)?.wait())?;
+            // The counts are of both ranks, which the waits keep in step.
+            let calls = ["cuGraphInstantiateWithFlags", "cuGraphLaunch"];
+            let before = calls.map(count);
+            flow.wait_all()?;
+            (0..3).try_for_each(|_| flow.run(&plan)?.wait())?;
+            assert_eq!(calls.map(count), [before[0], before[1] + 2 * 3]);
+            assert_eq!(flow.wait(&z)?, [100 * (1..=7).sum::<i64>(); 100]);
+            Ok(())
+        };
+        Cluster::threads(2).settings(|_| settings(1, 2)).run(program)
+    });
 }

@@ -231,3 +231,21 @@ fn a_region_is_cut_where_tasks_that_ran_have_left_its_whole() {
     let schedule = schedule.unwrap();
     assert!(schedule.transfers().iter().map(|it| it.bytes()).eq([16]), "{schedule}");
 }
+
+#[test]
+fn a_kernel_with_remote_accesses_counts_as_work_of_its_gpu() -> Result<()> {
+    #[kernel]
+    fn post(i: Point, x: View<u32>, inbox: Remote<u32>) {
+        inbox.put(0, x[i]);
+    }
+
+    let schedule = Machine::h100s(1).dry_run(|flow| {
+        let x = flow.unwritten([1 << 30]);
+        flow.parallel_for(x.shape(), fill(1, x.write()))?;
+        flow.parallel_for(x.shape(), post(&x, flow.symmetric(vec![0]).remote()))
+    })?;
+    // On the host, 4 GiB would first be copied back, and then take 0.2 s to read.
+    assert!(schedule.transfers().iter().all(|it| it.to() != "host"), "{schedule}");
+    assert!(schedule.predicted_time().as_secs_f64() < 0.01, "{schedule}");
+    Ok(())
+}

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use stf_core::prelude::*;
 use stf_core::{
-    Choice, EarliestFinish, ErrorKind, GpuModel, Machine, Place, Policy, Result, RoundRobin,
-    Schedule,
+    Choice, Cluster, EarliestFinish, ErrorKind, GpuModel, Machine, Place, Policy, Result,
+    RoundRobin, Schedule,
 };
 use stf_kernels::{axpy, fill};
 
-use crate::common::{cpu_settings, eagerly, expect_error, on, settings};
+use crate::common::{cpu_settings, eagerly, expect_error, on, settings, within_timeout};
 
 const MIB: usize = 1 << 20;
 
@@ -158,4 +158,26 @@ fn places_for_data_and_for_host_tasks_are_checked() {
     let refused =
         Machine::h100s(1).dry_run(|flow| flow.submit(Task::new((), |()| ()).on(flow.device(0)?)));
     expect_error(refused, ErrorKind::Mapping, &["cannot run on cuda0 without a `cuda` body"]);
+}
+
+#[test]
+fn a_cluster_times_its_tasks_on_the_cpu() {
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let noted = Arc::clone(&seen);
+    let policy = move |choice: &Choice<'_>| {
+        noted.lock().unwrap().push(choice.candidates()[0].is_measured());
+        choice.candidates()[0].place()
+    };
+    // Only rank 0 has the policy, and it runs the task.
+    let settings = move |rank| match rank {
+        0 => cpu_settings(1, 2).placement(policy.clone()),
+        _ => cpu_settings(1, 2),
+    };
+    within_timeout(|| {
+        Cluster::threads(2).settings(settings).run(|flow| {
+            let x = flow.data(vec![0; 1000]);
+            (0..2).try_for_each(|_| flow.parallel_for(1000, fill(1, x.rw()))?.wait())
+        })
+    });
+    assert_eq!(*seen.lock().unwrap(), [false, true]);
 }

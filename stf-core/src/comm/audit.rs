@@ -63,7 +63,7 @@ impl Entry {
     }
 
     /// The data and the remark are for the caller to hash.
-    fn fingerprint(&self) -> u64 {
+    pub fn fingerprint(&self) -> u64 {
         let hash = mix_text(self.rank.map_or(u64::MAX, |rank| rank as u64), self.verb);
         self.task.iter().fold(hash, |hash, TaskLabel { name, location, .. }| {
             let position = u64::from(location.line()) << 32 | u64::from(location.column());

@@ -1,7 +1,7 @@
 //! Which ranks hold a datum at the point of submission. All ranks work that out alike.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::ops::Range;
+use std::ops::{Deref, DerefMut, Range};
 use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
@@ -9,30 +9,51 @@ use smallvec::{SmallVec, smallvec};
 use super::{Datum, Owner};
 use crate::sync::MutexGuard;
 
+/// What a cluster knows of one datum, which dereferences to its `Placement`.
 #[derive(Default)]
 pub(crate) struct Directory {
-    /// Where the tasks that write it run.
+    pub placement: Placement,
+    /// Each rank has filled its own copy, and the audit has yet to compare them.
+    pub needs_comparing: bool,
+    /// The datum has been frozen, and each rank thaws it at a time of its own.
+    pub may_be_frozen: bool,
+    /// What the audit calls the datum, and its fingerprint.
+    pub identity: Option<(Arc<str>, u64)>,
+}
+
+/// Where a datum is valid. This decides where its tasks run, and which messages they need.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Placement {
+    /// The rank on which the tasks that write the datum run.
     pub owner: Option<usize>,
     pub copies: Copies,
     /// For a token: whether any task has had it.
     pub has_been_used: bool,
     pub bands: Option<Bands>,
-    /// Unlike the rest, this is about this rank alone: it has memory, current or not.
+    /// Unlike the rest, this is about this rank alone: it has memory for the datum, valid or not.
     pub is_stored: bool,
-    /// Each rank has filled its own copy, and the audit has yet to compare them.
-    pub needs_comparing: bool,
-    /// It has been frozen, and each rank thaws it at a time of its own.
-    pub may_be_frozen: bool,
-    /// What the audit calls it, and its fingerprint.
-    pub identity: Option<(Arc<str>, u64)>,
 }
 
-#[derive(Default)]
+impl Deref for Directory {
+    type Target = Placement;
+
+    fn deref(&self) -> &Placement {
+        &self.placement
+    }
+}
+
+impl DerefMut for Directory {
+    fn deref_mut(&mut self) -> &mut Placement {
+        &mut self.placement
+    }
+}
+
+#[derive(Clone, Default, PartialEq)]
 pub(crate) enum Copies {
     /// What each rank has made for itself starts so.
     #[default]
     Everywhere,
-    /// The last writer comes first. There is none if only the bands are current.
+    /// The last writer comes first. There is none if only the bands are valid.
     On(SmallVec<[u32; 4]>),
 }
 
@@ -65,10 +86,10 @@ impl Copies {
 }
 
 /// Of an array whose rows are spread over the ranks.
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct Bands {
-    pub are_current: bool,
-    /// How many rows on either side of each band are current too.
+    pub are_valid: bool,
+    /// How many rows on either side of each band are valid too.
     pub halo: usize,
     /// This rank's band, with room for that many rows on either side.
     pub own: Option<(Arc<Owner>, usize)>,

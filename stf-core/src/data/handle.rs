@@ -68,6 +68,12 @@ impl Owner {
     }
 }
 
+impl PartialEq for Owner {
+    fn eq(&self, other: &Self) -> bool {
+        self.datum() == other.datum()
+    }
+}
+
 impl Drop for Owner {
     fn drop(&mut self) {
         if let Hold::Storage(registry) = &self.hold {

@@ -30,7 +30,7 @@ pub use access::{
 pub(crate) use coverage::{Written, unit_of};
 pub use datum::Datum;
 pub(crate) use datum::{Origin, Replicas};
-pub(crate) use directory::{Bands, Copies, Directory, RowDeal};
+pub(crate) use directory::{Bands, Copies, Directory, Placement, RowDeal};
 pub use element::{Element, Value};
 pub use gpu_view::{GpuView, GpuViewMut};
 pub(crate) use handle::Registry;

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::Options;
 use super::node::NodeRef;
 use super::runnable::Runnable;
-use super::{Affinity, Node, Team};
+use super::{Affinity, Node, Signal, Team};
 use crate::error::TaskLabel;
 use crate::sync::Ordering::{AcqRel, Acquire, Relaxed};
 use crate::sync::{AtomicBool, AtomicU32, Mutex, prefetch_to_write};
@@ -78,8 +78,14 @@ unsafe impl Send for StageNode {}
 unsafe impl Sync for StageNode {}
 
 impl ExecutableGraph {
-    pub fn new(stages: Arc<dyn Stages>, options: &[Options], edges: &[(u32, u32)]) -> Arc<Self> {
-        Arc::new_cyclic(|graph| {
+    /// The stages with `signals` each have a further edge from theirs.
+    pub fn new(
+        stages: Arc<dyn Stages>,
+        options: &[Options],
+        edges: &[(u32, u32)],
+        signals: &[(u32, Arc<Signal>)],
+    ) -> Arc<Self> {
+        let graph = Arc::new_cyclic(|graph| {
             let node =
                 |(&Options { priority, blocking, affinity, prefetches, .. }, stage)| StageNode {
                     graph: graph.as_ptr(),
@@ -95,9 +101,14 @@ impl ExecutableGraph {
                 nodes[from as usize].successors.push(to);
                 nodes[to as usize].edges += 1;
             }
+            signals.iter().for_each(|(stage, _)| nodes[*stage as usize].edges += 1);
             nodes.iter_mut().for_each(|node| *node.pending.get_mut() = node.edges);
             Self { nodes, stages, end: Mutex::default(), listed: Once::new() }
-        })
+        });
+        for (stage, signal) in signals {
+            signal.attach_stage(Runnable::of_stage(&graph.nodes[*stage as usize]));
+        }
+        graph
     }
 
     /// # Safety
@@ -139,6 +150,13 @@ impl StageNode {
             && !self.graph().stages.is_home(self.stage as usize)
     }
 
+    /// Takes off one edge, and returns whether that makes the stage ready.
+    #[inline]
+    pub fn count_down(&self) -> bool {
+        // The last to arrive need not count.
+        self.pending.load(Acquire) == 1 || self.pending.fetch_sub(1, AcqRel) == 1
+    }
+
     pub unsafe fn prefetch(&self) {
         // SAFETY: the caller's contract.
         unsafe { self.graph().stages.prefetch(self.stage as usize) }
@@ -172,8 +190,7 @@ impl StageNode {
         }
         for &successor in &node.successors {
             let successor = &nodes[successor as usize];
-            // The last to arrive need not count.
-            if successor.pending.load(Acquire) == 1 || successor.pending.fetch_sub(1, AcqRel) == 1 {
+            if successor.count_down() {
                 ready.push(Runnable::of_stage(successor));
             }
         }

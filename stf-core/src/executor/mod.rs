@@ -17,6 +17,7 @@ mod record;
 mod reserve;
 mod runnable;
 mod running;
+mod signal;
 mod team;
 mod topology;
 mod turns;
@@ -46,6 +47,7 @@ use self::reserve::Reserve;
 use self::runnable::Runnable;
 pub(crate) use self::running::Running;
 use self::running::SeatStatus;
+pub(crate) use self::signal::Signal;
 use self::team::Board;
 pub(crate) use self::team::Team;
 pub(crate) use self::topology::Topology;
@@ -216,8 +218,13 @@ impl Pool {
     ///
     /// The node was submitted with such an edge, and this is called once.
     pub unsafe fn let_go(self: &Arc<Self>, node: &Node) {
-        if node.count_down() {
-            self.schedule(NodeRef::new(node).into(), 0);
+        // SAFETY: the caller's contract.
+        unsafe { self.let_go_of(NodeRef::new(node).into()) }
+    }
+
+    unsafe fn let_go_of(self: &Arc<Self>, task: Runnable) {
+        if task.count_down() {
+            self.schedule(task, 0);
             if self.reserve.is_seat_free() {
                 self.expect_no_help();
             }

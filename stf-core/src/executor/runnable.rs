@@ -152,6 +152,14 @@ impl Runnable {
         self
     }
 
+    /// Takes off one edge, and returns whether that makes it ready.
+    pub fn count_down(self) -> bool {
+        match self.get() {
+            Either::Node(node) => node.count_down(),
+            Either::Stage(stage) => stage.count_down(),
+        }
+    }
+
     /// Adds the successors that are now ready. It may be reused or freed before this returns.
     #[inline]
     pub fn finish(self, ready: &mut Vec<Self>) {

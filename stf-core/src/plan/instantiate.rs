@@ -8,9 +8,9 @@ use super::stages::{Joined, LoopEnd, Source, Stage, StageTable, Work};
 use super::{CapturedGraph, Instance, Task};
 use crate::backend::{Backend, JoinedItems};
 use crate::error::TaskLabel;
-use crate::executor::{ExecutableGraph, Options};
+use crate::executor::{ExecutableGraph, Options, Signal};
 use crate::graph::{Item, Kind, Name, Uses, predecessors, summarise};
-use crate::task::Body;
+use crate::task::{Body, Op, Origin};
 
 /// The stages are in an order in which they can run.
 struct Instantiation<'a> {
@@ -18,6 +18,7 @@ struct Instantiation<'a> {
     sources: Vec<Source>,
     options: Vec<Options>,
     edges: Vec<(u32, u32)>,
+    signals: Vec<(u32, Arc<Signal>)>,
     name: &'a Name,
     gpus: Option<&'a dyn Backend>,
     /// For each GPU, whether its kernels are joined.
@@ -34,6 +35,7 @@ pub(super) fn instantiate(
         sources: Vec::with_capacity(graph.tasks + 2),
         options: Vec::new(),
         edges: Vec::new(),
+        signals: Vec::new(),
         name,
         gpus: gpus.map(Arc::as_ref),
         has_room: gpus.map(|gpus| has_room(graph, &**gpus)).unwrap_or_default(),
@@ -42,13 +44,16 @@ pub(super) fn instantiate(
     let first = instantiation.add(bare(Work::Start), Options::default());
     let ends = instantiation.sequence(graph.items(), first);
     instantiation.join(&ends, bare(Work::End));
-    let Instantiation { stages, sources, options, edges, .. } = instantiation;
+    let Instantiation { stages, sources, options, edges, signals, .. } = instantiation;
     let stages = Arc::new(StageTable::new(stages, sources, gpus.cloned()));
-    Instance { graph: ExecutableGraph::new(Arc::clone(&stages) as _, &options, &edges), stages }
+    Instance {
+        graph: ExecutableGraph::new(Arc::clone(&stages) as _, &options, &edges, &signals),
+        stages,
+    }
 }
 
 fn staged(work: Work, label: TaskLabel, uses: Uses, tasks: Range<usize>) -> (Stage, Source) {
-    (Stage { work, uses }, Source { label, tasks, joined: None })
+    (Stage { work, uses }, Source { label, origin: Origin::User, tasks, joined: None })
 }
 
 impl Instantiation<'_> {
@@ -109,16 +114,21 @@ impl Instantiation<'_> {
             }
         };
         match kind {
-            Kind::Task(Task { body: Body::Device(body), options, .. }) => {
-                let stage = staged(Work::Device(Arc::clone(body)), label, uses, tasks);
-                self.add(stage, options.for_issuing())
+            Kind::Task(task) => {
+                let work = match &task.body {
+                    Body::Device(body) => Work::Device(Arc::clone(body)),
+                    Body::Shared(body) => Work::Host(Arc::clone(body), task.options.preparation),
+                    _ => unreachable!("a captured task has been lowered and shared"),
+                };
+                if let Op::MessageEnd(signal) = &task.op {
+                    self.signals.push((self.stages.len() as u32, Arc::clone(signal)));
+                }
+                let (stage, source) = staged(work, label, uses, tasks);
+                self.add(
+                    (stage, Source { origin: task.origin, ..source }),
+                    task.run_options(self.gpus.is_some()),
+                )
             }
-            Kind::Task(Task { body: Body::Shared(body), options, .. }) => {
-                let prefetches = self.gpus.is_some() && !options.blocking;
-                let stage = staged(Work::Host(Arc::clone(body)), label, uses, tasks);
-                self.add(stage, Options { prefetches, ..*options })
-            }
-            Kind::Task(_) => unreachable!("a captured task has been lowered and shared"),
             Kind::Loop(turns, body) => {
                 let stage = |work| staged(work, label.clone(), uses.clone(), tasks.clone());
                 let head = self.add(stage(Work::Start), Options::default());

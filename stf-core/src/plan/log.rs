@@ -65,6 +65,12 @@ impl RunLog {
         errors.into_iter().map(|(_, error)| error.clone()).collect()
     }
 
+    /// For a run that has ended: its first failure. The others are left for the flow to report.
+    pub fn first_failure(&self) -> Result<()> {
+        self.settle(&(0..usize::MAX));
+        self.errors(&(0..usize::MAX)).into_iter().next().map_or(Ok(()), Err)
+    }
+
     /// For a run that has ended: the first failure among those tasks, carrying the others.
     pub fn outcome(&self, tasks: &Range<usize>) -> Result<()> {
         self.settle(&(0..usize::MAX));

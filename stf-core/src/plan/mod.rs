@@ -12,6 +12,7 @@ mod log;
 mod rebinding;
 mod stages;
 
+use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
 pub(crate) use self::captured::{CapturedGraph, resolve};
@@ -77,6 +78,11 @@ impl BoundGraph {
         self.table().overlap.clone()
     }
 
+    /// What a later stage has worked out for the plan with this data, which `new` makes only once.
+    pub fn cached<T: Any + Send + Sync>(&self, new: impl FnOnce() -> T) -> &T {
+        self.table().cached.get_or_init(|| Box::new(new())).downcast_ref().expect("it has one type")
+    }
+
     /// By slot.
     pub fn data(&self) -> &Arc<[Arc<Datum>]> {
         &self.table().data
@@ -87,8 +93,12 @@ impl BoundGraph {
         let data = self.data();
         let uses =
             self.graph().uses().map(|it| Access { datum: &data[it.slot as usize], mode: it.mode });
-        let token = Access { datum: self.shared.token.datum(), mode: Mode::Overwrite };
-        AccessList(uses.chain([token]).collect())
+        AccessList(uses.chain([self.turn()]).collect())
+    }
+
+    /// The access by which runs take turns.
+    pub fn turn(&self) -> Access<'_> {
+        Access { datum: self.shared.token.datum(), mode: Mode::Overwrite }
     }
 
     /// Each of its data, and where the last task on that runs, if that is one GPU.

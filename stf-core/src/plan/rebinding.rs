@@ -3,6 +3,7 @@
 //! `Plan::with` only notes its change, and the table is made when it is next needed. So rebinding all
 //! the data of a large plan, one by one, takes time in proportion to their number.
 
+use std::any::Any;
 use std::collections::{BTreeMap, HashMap};
 use std::iter::successors;
 use std::sync::{Arc, OnceLock};
@@ -20,6 +21,7 @@ pub(super) struct Table {
     pub data: Arc<[Arc<Datum>]>,
     /// Why the plan cannot run on this data, if so.
     pub overlap: Result<()>,
+    pub cached: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
 #[derive(Clone)]
@@ -89,7 +91,7 @@ impl Relatives {
 impl Table {
     fn new(slots: Vec<Slot>) -> Self {
         let data = slots.iter().map(|slot| slot.owner.datum().share()).collect();
-        Self { slots, data, overlap: Ok(()) }
+        Self { slots, data, overlap: Ok(()), cached: OnceLock::new() }
     }
 
     /// The plan keeps overlapping data in task only where they are related as they were recorded.

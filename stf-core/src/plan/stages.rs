@@ -11,10 +11,10 @@ use super::captured::resolve;
 use crate::backend::Backend;
 use crate::data::{Access, Datum, Mode};
 use crate::error::{Error, Result, TaskLabel};
-use crate::executor::{LOOKAHEAD, Stages, Team, fail, prepare};
+use crate::executor::{LOOKAHEAD, Preparation, Stages, Team, fail, prepare};
 use crate::graph::{Name, Turns, Uses};
 use crate::sync::{prefetch_to_read, prefetch_to_write};
-use crate::task::{DeviceTask, HostFn, Issue};
+use crate::task::{DeviceTask, HostFn, Issue, Origin};
 use crate::timeline::{Activity, Position, Role};
 use crate::unwind;
 
@@ -22,7 +22,7 @@ use crate::unwind;
 const TURNS_BETWEEN_LOOKS: u64 = 64;
 
 pub(super) enum Work {
-    Host(HostFn),
+    Host(HostFn, Preparation),
     Device(Arc<dyn DeviceTask>),
     Head(Box<LoopEnd>),
     Tail(Box<LoopEnd>),
@@ -55,9 +55,17 @@ const _: () = assert!(size_of::<Stage>() == 64);
 /// What only failures and timelines need of a stage.
 pub(super) struct Source {
     pub label: TaskLabel,
+    pub origin: Origin,
     /// For joined tasks, only those of the first item.
     pub tasks: Range<usize>,
     pub joined: Option<Box<Joined>>,
+}
+
+impl Source {
+    /// Whether the run's handle reports the stage's failure.
+    fn is_logged(&self) -> bool {
+        matches!(self.origin, Origin::User | Origin::Coherence)
+    }
 }
 
 /// The tasks that a back end has joined into one stage.
@@ -75,6 +83,8 @@ pub(crate) struct Run {
     pub allocates: bool,
     /// The position of its first task in the flow's graph.
     pub position: Option<u32>,
+    /// For `TaskLabel::shifted`.
+    pub serial_shift: u32,
 }
 
 /// A stage that a dry run has been through.
@@ -119,8 +129,9 @@ impl StageTable {
     }
 
     fn role(&self, stage: &Stage) -> Role {
-        let offset = self.source(stage).tasks.start as u32;
-        Role::Task(self.current().position.map(|first| Position(first + offset)))
+        let Source { tasks, origin, .. } = self.source(stage);
+        let position = self.current().position.map(|first| Position(first + tasks.start as u32));
+        if *origin == Origin::Runtime { Role::Runtime } else { Role::Task(position) }
     }
 
     /// Runs `work` as a task: it cannot unwind, and its failure poisons what the stage writes.
@@ -140,14 +151,16 @@ impl StageTable {
 
     #[cold]
     fn fail(&self, stage: &Stage, accesses: &[Access], team: &Team<'_>, error: Error) {
+        let (source, Run { log, serial_shift, .. }) = (self.source(stage), self.current());
         // SAFETY: only a stage whose turn it is makes an attempt.
-        let error = unsafe { fail(accesses, &self.source(stage).label, error, team) };
-        let log = &self.current().log;
-        if let Some(joined) = &self.source(stage).joined {
+        let error = unsafe { fail(accesses, &source.label.shifted(*serial_shift), error, team) };
+        if let Some(joined) = &source.joined {
             let skipped = Error::poisoned("its GPU graph", error.root_cause().clone());
             joined.tasks[1..].iter().for_each(|&task| log.add(task, skipped.clone()));
         }
-        log.add(self.source(stage).tasks.start, error);
+        if source.is_logged() {
+            log.add(source.tasks.start, error);
+        }
     }
 
     /// # Safety
@@ -155,14 +168,15 @@ impl StageTable {
     /// It is the stage's turn.
     unsafe fn issue(&self, stage: &Stage, body: &dyn DeviceTask, team: &Team<'_>) {
         let gpus = self.gpus.as_ref().expect("only a flow with GPUs captures tasks for them");
-        let Source { label, tasks, .. } = self.source(stage);
-        let (completion, role) = (gpus.new_completion(), self.role(stage));
+        let (source, &Run { ref log, serial_shift, .. }) = (self.source(stage), self.current());
+        let (label, role) = (&*source.label.shifted(serial_shift), self.role(stage));
+        let completion = gpus.new_completion();
         // SAFETY: the caller's contract, and the data is like that which was captured.
         let issued = self.attempt(stage, team, |accesses| unsafe {
-            body.issue(Issue { label, role, accesses, completion: &completion })
+            body.issue(Issue { label, role, accesses, completion: &completion, serial_shift })
         });
-        if issued.is_some() {
-            self.current().log.expect(tasks.start, completion);
+        if issued.is_some() && source.is_logged() {
+            log.expect(source.tasks.start, completion);
         }
     }
 
@@ -209,7 +223,7 @@ impl StageTable {
                 unsafe { datum.bring_home(*mode).map(|()| datum.pretend_to_allocate()) }
             };
             match stage.work {
-                Work::Host(_) => {
+                Work::Host(..) => {
                     _ = self.attempt(stage, team, |all| all.iter().try_for_each(bring))
                 }
                 // SAFETY: as above.
@@ -257,7 +271,7 @@ unsafe fn pass_over(accesses: &[Access], team: &Team<'_>) -> Result<()> {
 impl Stages for StageTable {
     unsafe fn run(&self, at: usize, team: &Team<'_>) -> usize {
         prefetch_to_read(self.stages.as_ptr().wrapping_add(at + LOOKAHEAD).cast());
-        if let Some(Stage { work: Work::Host(body), .. }) = self.stages.get(at + LOOKAHEAD / 2) {
+        if let Some(Stage { work: Work::Host(body, _), .. }) = self.stages.get(at + LOOKAHEAD / 2) {
             let closure = Arc::as_ptr(body).cast::<u8>();
             prefetch_to_write(closure);
             prefetch_to_read(closure.wrapping_add(64));
@@ -266,12 +280,17 @@ impl Stages for StageTable {
         // SAFETY: it is the stage's turn, and the last stage is alone.
         unsafe {
             match &stage.work {
-                Work::Host(body) => {
-                    let prepares = (self.current().allocates
-                        && stage.uses.iter().any(|it| !it.mode.reads()))
-                        || self.gpus.is_some()
-                        || team.is_checking()
-                        || team.failures().any();
+                Work::Host(body, preparation) => {
+                    let prepares = match preparation {
+                        Preparation::Rarely => {
+                            (self.current().allocates
+                                && stage.uses.iter().any(|it| !it.mode.reads()))
+                                || self.gpus.is_some()
+                                || team.is_checking()
+                                || team.failures().any()
+                        }
+                        preparation => *preparation == Preparation::Always,
+                    };
                     self.attempt(stage, team, |accesses| {
                         if prepares {
                             prepare(accesses, team)?;
@@ -311,7 +330,7 @@ impl Stages for StageTable {
     fn activity(&self, at: usize) -> Option<Activity> {
         let stage = &self.stages[at];
         let role = match &stage.work {
-            Work::Host(_) => self.role(stage),
+            Work::Host(..) => self.role(stage),
             Work::Device(_) => Role::Runtime,
             _ => return None,
         };

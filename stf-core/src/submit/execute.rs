@@ -29,7 +29,7 @@ impl Runtime {
         Ok(match job {
             Job::Task(task) => self.execute_task(state, task, accesses, allocates),
             Job::Plan(plan, label) => {
-                let (end, log) = self.execute_plan(state, plan, label, accesses, allocates);
+                let (end, log) = self.execute_plan(state, plan, label, accesses, allocates, 0);
                 Submitted::new(end, Some(Rest::Plan(log)))
             }
         })
@@ -59,12 +59,19 @@ impl Runtime {
                 let completion = self.backend_of(task.place).new_completion();
                 rest = Some(Rest::Device(Arc::clone(&completion)));
                 is_quick = body.is_quick(accesses);
-                let (body, label, role) = (Arc::clone(body), task.label.clone(), options.role);
+                let (body, label) = (Arc::clone(body), task.label.clone());
+                // The timeline shows the task on its device, and only its issuing on the worker.
+                let role = mem::take(&mut options.role);
                 // SAFETY: the executor calls a body in its task's turn.
                 record.set_body(move |_: &Team<'_>, accesses: &[Access]| unsafe {
-                    body.issue(Issue { label: &label, role, accesses, completion: &completion })
+                    body.issue(Issue {
+                        label: &label,
+                        role,
+                        accesses,
+                        completion: &completion,
+                        serial_shift: 0,
+                    })
                 });
-                options = options.for_issuing();
             }
             Body::None => unreachable!("the task has been lowered"),
         }
@@ -84,13 +91,16 @@ impl Runtime {
         if matches!(task.op, Op::Gate | Op::Threads) && task.ranks == RankConstraint::All {
             self.pool.holds.mark(node);
         }
-        let held_edges = usize::from(matches!(task.op, Op::Gate | Op::MessageEnd));
+        let held_edges = usize::from(matches!(task.op, Op::Gate | Op::MessageEnd(_)));
         let (node, edges) = state.order(id, accesses, None);
         // SAFETY: the node is loaded, the window keeps it until it is vacant, and it is submitted
         // under the lock. A quick task uses no team.
         unsafe {
             if !is_quick {
                 self.pool.submit(&node, edges + held_edges);
+                if let Op::MessageEnd(signal) = &task.op {
+                    signal.attach(&node);
+                }
             } else if self.pool.submit_unless_ready(&node, edges) {
                 drop(state);
                 // Issuing waits if the GPU has too many tasks in flight, or no memory left.
@@ -122,14 +132,11 @@ impl Runtime {
             _ => {}
         }
         let is_shown = task.origin != Origin::Runtime;
-        let mut options = task.options;
+        let mut options = task.run_options(has_gpus);
         if options.preparation == Preparation::Rarely
             && (allocates || has_gpus || self.pool.is_checking || self.ranks.is_some())
         {
             options.preparation = Preparation::Always;
-            // Behind `wait` and `take` a thread has nothing better to do, and blocking tasks have
-            // their own.
-            options.prefetches = has_gpus && !options.blocking && is_shown;
         }
         options.role = if is_shown { Role::Task(None) } else { Role::Runtime };
         if let (true, Some(recorder)) = (is_shown, recorder) {
@@ -149,9 +156,10 @@ impl Runtime {
         label: &TaskLabel,
         accesses: &[Access],
         allocates: bool,
+        serial_shift: u32,
     ) -> (SharedNode, Arc<RunLog>) {
         let State { tracker, window, recorder, .. } = &mut *state;
-        if self.gpus.is_some() {
+        if self.gpus.is_some() && self.ranks.is_none() {
             tracker.note_gpus(plan.last_gpus());
         }
         let position = recorder.as_mut().map(|recorder| {
@@ -160,7 +168,13 @@ impl Runtime {
             position
         });
         let log = Arc::new(RunLog::default());
-        let run = Run { data: Arc::clone(plan.data()), log: Arc::clone(&log), allocates, position };
+        let run = Run {
+            data: Arc::clone(plan.data()),
+            log: Arc::clone(&log),
+            allocates,
+            position,
+            serial_shift,
+        };
         let instance = Arc::clone(plan.instance(self.gpus.as_ref()));
 
         let kept = Arc::clone(&instance);

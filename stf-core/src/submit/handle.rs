@@ -143,7 +143,7 @@ impl Handle {
         let _waiting = self.rest().map(|_| node.pool.begin_wait(Awaited::Gpu));
         match self.rest() {
             Some(Rest::Device(completion)) => completion.wait().and(own),
-            Some(Rest::Plan(log)) => log.outcome(&(0..usize::MAX)).and(own),
+            Some(Rest::Plan(log)) => log.first_failure().and(own),
             _ => own,
         }
     }

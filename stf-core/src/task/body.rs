@@ -190,6 +190,8 @@ pub(crate) struct Issue<'a> {
     pub accesses: &'a [Access<'a>],
     /// From `Backend::new_completion`.
     pub completion: &'a Arc<dyn Completion>,
+    /// For `TaskLabel::shifted`, on the labels of tasks that have been joined.
+    pub serial_shift: u32,
 }
 
 /// How an issued task turns out. Until it is issued, it counts as done.

@@ -24,7 +24,7 @@ pub(crate) use self::place::Kind;
 pub use self::place::Place;
 use crate::data::{Owner, Route};
 use crate::error::{Result, TaskLabel};
-use crate::executor::Options;
+use crate::executor::{Options, Preparation, Signal};
 use crate::kernel::Fold;
 use crate::timeline::Meter;
 
@@ -44,8 +44,11 @@ pub(crate) struct TaskDesc<'a> {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Origin {
     User,
-    /// The flow, to bring data to a user's task: a copy, a message, or a step of a reduction.
+    /// The flow, to keep a region or a private copy in step with its whole.
     Coherence,
+    /// One rank, to get its share of the data: a message, a copy of rows, or a step of a reduction.
+    /// Its failure reaches handles only as poison.
+    Rank,
     /// The flow, for a wait or to free memory. Graphs leave these out.
     Runtime,
 }
@@ -75,7 +78,7 @@ pub(crate) enum Op<'a> {
     /// Starts an exchange with other ranks.
     Message(Peer),
     /// Takes its turn once such an exchange has ended.
-    MessageEnd,
+    MessageEnd(Arc<Signal>),
     /// Lends its datum to code outside the flow. On a GPU it pins the datum, and notes its address.
     Freeze(Arc<OnceLock<u64>>),
     /// Moves its datum's contents out of the flow.
@@ -111,7 +114,7 @@ pub(crate) trait Timestamp: Any + Send + Sync {
 }
 
 /// On which ranks of a cluster a task may run.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Hash, PartialEq)]
 pub(crate) enum RankConstraint {
     /// Its data decides.
     Any,
@@ -219,6 +222,22 @@ impl<'a> TaskDesc<'a> {
         Some(body.devices()).filter(|gpus| gpus.len() == 1).map(|gpus| gpus.start)
     }
 
+    /// How the executor is to run the task, in a flow that `has_gpus` or not.
+    #[inline]
+    pub fn run_options(&self, has_gpus: bool) -> Options {
+        if let Body::Device(_) = self.body {
+            return self.options.for_issuing();
+        }
+        // A send waits for its data as a user's task does. Behind `wait` and `take` a thread has
+        // nothing better to do, and blocking tasks have their own.
+        let prefetches = has_gpus
+            && !self.options.blocking
+            && self.origin != Origin::Runtime
+            && (matches!(self.options.preparation, Preparation::Rarely | Preparation::Always)
+                || matches!(self.op, Op::Message(Peer::To(_))));
+        Options { prefetches, ..self.options }
+    }
+
     /// A copy that borrows nothing. `share_body` comes first.
     pub fn to_owned(&self) -> TaskDesc<'static> {
         let op = match &self.op {
@@ -233,7 +252,7 @@ impl<'a> TaskDesc<'a> {
             Op::Timestamp(moment) => Op::Timestamp(Arc::clone(moment)),
             Op::Gate => Op::Gate,
             Op::Message(peer) => Op::Message(*peer),
-            Op::MessageEnd => Op::MessageEnd,
+            Op::MessageEnd(signal) => Op::MessageEnd(Arc::clone(signal)),
             Op::Freeze(address) => Op::Freeze(Arc::clone(address)),
             Op::Take => Op::Take,
         };

@@ -15,10 +15,10 @@ impl TaskDesc<'_> {
                     Peer::All => "among all ranks".to_owned(),
                 },
             },
-            _ if self.origin == Origin::Coherence => Action::Copy { place },
+            _ if self.origin != Origin::User => Action::Copy { place },
             Op::Copy(_) | Op::Prefetch => Action::Copy { place },
             Op::Marker | Op::Timestamp(_) | Op::Gate => Action::Marker { place },
-            Op::Host | Op::MessageEnd | Op::Freeze(_) | Op::Take => Action::Host,
+            Op::Host | Op::MessageEnd(_) | Op::Freeze(_) | Op::Take => Action::Host,
             Op::Native(_) => Action::Library { place },
             Op::Threads => Action::Threads { place },
             Op::ParallelFor(call, points) => {

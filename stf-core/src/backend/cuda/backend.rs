@@ -258,7 +258,7 @@ fn downcast<T: Any + Send + Sync>(erased: Arc<dyn Any + Send + Sync>) -> Arc<T> 
     erased.downcast().expect("this back end has made it")
 }
 
-fn job_of(Issue { label, role, accesses, completion }: Issue<'_>) -> Job<'_> {
+fn job_of(Issue { label, role, accesses, completion, .. }: Issue<'_>) -> Job<'_> {
     Job { label, role, accesses, completion: downcast(Arc::clone(completion) as _) }
 }
 
@@ -299,7 +299,7 @@ impl DeviceTask for Graph {
 
     unsafe fn issue(&self, issue: Issue<'_>) -> Result<()> {
         // SAFETY: the caller's contract.
-        unsafe { self.issue(&job_of(issue)) }
+        unsafe { self.issue(&job_of(issue), issue.serial_shift) }
     }
 }
 

@@ -94,10 +94,10 @@ impl Round<'_> {
             rows.start.saturating_sub(datum.band().map_or(0, |it| it.start)) * bytes
         };
         let route = Route::new([start(source), start(target.datum)], rows.len() * bytes, []);
-        let mut task = self.local_task("rows", Origin::Coherence, Op::Copy(route));
+        let mut task = self.local_task("rows", Origin::Rank, Op::Copy(route));
         task.label.is_copy = true;
         let task = task.on(self.runtime.gpu_place(gpu)).priority(i32::MAX / 2);
-        self.submit(task, &[Access { datum: source, mode: Mode::Read }, target]).map(drop)
+        self.submit(task, &[Access { datum: source, mode: Mode::Read }, target])
     }
 
     fn send_rows(
@@ -132,12 +132,13 @@ impl Round<'_> {
         Access { datum, mode }: Access,
         halo: usize,
     ) -> Result<Arc<Owner>> {
-        let (deal, own, directory) = (self.deal(datum), self.ranks.own, &mut *datum.directory());
+        let (deal, own, directory) =
+            (self.deal(datum), self.ranks.own, &mut datum.directory().placement);
         let bands = directory.bands.as_mut().expect("the task has been checked");
         if bands.own.as_ref().is_none_or(|(_, margin)| *margin < halo) {
             let margin = halo.max(LEAST_MARGIN);
             let wider = self.for_rows(datum, deal.rows_of(own, margin));
-            if let Some((old, _)) = bands.own.as_ref().filter(|_| bands.are_current) {
+            if let Some((old, _)) = bands.own.as_ref().filter(|_| bands.are_valid) {
                 let target = Access { datum: wider.datum(), mode: Mode::Overwrite };
                 self.copy_rows(deal.rows_of(own, 0), old.datum(), target, bands.gpu)?;
             }
@@ -145,14 +146,14 @@ impl Round<'_> {
         }
         let owner = Arc::clone(&bands.own.as_ref().expect("it has just been made").0);
         let band = owner.datum();
-        if mode == Mode::Write && bands.are_current {
+        if mode == Mode::Write && bands.are_valid {
             // If the last writer has failed on any rank, all of them start from zeros.
             self.share_poison(band)?;
         }
         let contents = self.runtime.with_tracker(|tracker| tracker.contents(datum.origin));
-        if mode.fetches() && !bands.are_current && contents != Contents::Unwritten {
+        if mode.fetches() && !bands.are_valid && contents != Contents::Unwritten {
             self.scatter(datum, &directory.copies, band)?;
-            (bands.are_current, bands.halo) = (true, 0);
+            (bands.are_valid, bands.halo) = (true, 0);
         }
         if bands.halo < halo {
             self.exchange_halo(datum, band, halo, bands.gpu)?;
@@ -162,7 +163,7 @@ impl Round<'_> {
     }
 
     fn scatter(&mut self, whole: &Datum, copies: &Copies, band: &Datum) -> Result<()> {
-        let (key, deal, own) = (self.next_key(), self.deal(whole), self.ranks.own);
+        let (key, deal, own) = (self.next_exchange(), self.deal(whole), self.ranks.own);
         let (rows, target) = (deal.rows_of(own, 0), Access { datum: band, mode: Mode::Overwrite });
         if copies.home() == Some(own) {
             for to in (0..deal.ranks).filter(|&rank| !copies.includes(rank)) {
@@ -182,7 +183,7 @@ impl Round<'_> {
         halo: usize,
         gpu: Option<usize>,
     ) -> Result<()> {
-        let (key, deal, own) = (self.next_key(), self.deal(whole), self.ranks.own);
+        let (key, deal, own) = (self.next_exchange(), self.deal(whole), self.ranks.own);
         let neighbours = || deal.holders(deal.rows_of(own, halo)).filter(|&rank| rank != own);
         for to in neighbours() {
             let rows = common(deal.rows_of(own, 0), deal.rows_of(to, halo));
@@ -201,8 +202,8 @@ impl Round<'_> {
 
     /// Puts the whole together on one rank.
     pub(super) fn gather(&mut self, whole: &Datum, at: usize) -> Result<()> {
-        let (key, deal, own) = (self.next_key(), self.deal(whole), self.ranks.own);
-        let directory = &mut *whole.directory();
+        let (key, deal, own) = (self.next_exchange(), self.deal(whole), self.ranks.own);
+        let directory = &mut whole.directory().placement;
         let Some(Bands { own: Some((band, _)), gpu, .. }) = &directory.bands else {
             unreachable!("the contents are in the bands")
         };
@@ -230,13 +231,13 @@ impl Round<'_> {
         Access { datum, mode }: Access,
         gpu: Option<usize>,
     ) -> Result<()> {
-        let directory = &mut *datum.directory();
+        let directory = &mut datum.directory().placement;
         let bands = directory.bands.as_mut().expect("the task has been checked");
         bands.gpu = gpu;
         if !mode.writes() {
             return Ok(());
         }
-        (bands.are_current, bands.halo) = (true, 0);
+        (bands.are_valid, bands.halo) = (true, 0);
         let old = std::mem::replace(&mut directory.copies, Copies::On(Default::default()));
         let was_stored = std::mem::take(&mut directory.is_stored) || old.includes(self.ranks.own);
         // SAFETY: no rank has a copy now, so a later reader of the whole first receives it.

@@ -2,7 +2,7 @@
 
 use crate::data::{Access, Datum, Mode};
 use crate::error::{Result, bail};
-use crate::task::{RankConstraint, Share, TaskDesc};
+use crate::task::{Origin, RankConstraint, Share, TaskDesc};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Site {
@@ -43,18 +43,30 @@ impl Site {
         self.rank().is_none_or(|own| own == rank)
     }
 
-    pub fn choose(task: &TaskDesc<'_>, accesses: &[Access]) -> Result<Self> {
+    /// Whether each rank runs the task on its own symmetric data, or on its own band.
+    pub fn is_each(task: &TaskDesc<'_>, accesses: &[Access]) -> bool {
+        let is_banded = |at| matches!(task.share(at), Share::Band { .. });
+        !matches!(task.ranks, RankConstraint::One(_))
+            && (accesses.iter().any(|it| is_symmetric(it) || it.mode == Mode::Remote)
+                || (0..accesses.len()).any(is_banded))
+    }
+
+    /// Fails if the task cannot run with its data where that is now.
+    pub fn of(task: &TaskDesc<'_>, accesses: &[Access]) -> Result<Self> {
+        if task.origin == Origin::Coherence {
+            Ok(Self::of_copy(accesses))
+        } else {
+            Self::choose(task, accesses)
+        }
+    }
+
+    fn choose(task: &TaskDesc<'_>, accesses: &[Access]) -> Result<Self> {
         let returns_value = task.ranks == RankConstraint::All || task.value().is_some();
         let objects = || accesses.iter().filter(|it| it.datum.is_object());
         let pinned = || objects().filter_map(|it| Some((it.datum, home(it.datum)?)));
-        let is_banded = |at| matches!(task.share(at), Share::Band { .. });
         let site = match task.ranks {
             RankConstraint::One(rank) => Self::One(rank),
-            _ if accesses.iter().any(|it| is_symmetric(it) || it.mode == Mode::Remote)
-                || (0..accesses.len()).any(is_banded) =>
-            {
-                Self::Each
-            }
+            _ if Self::is_each(task, accesses) => Self::Each,
             _ if returns_value => Self::All,
             _ => match pinned().next() {
                 Some((_, rank)) => Self::One(rank),
@@ -91,7 +103,7 @@ impl Site {
     }
 
     /// A region is cut out where its whole is, so that only the region travels.
-    pub fn of_copy(accesses: &[Access]) -> Self {
+    fn of_copy(accesses: &[Access]) -> Self {
         match *accesses {
             _ if accesses.iter().any(is_symmetric) => Self::Each,
             [Access { datum, .. }] => {

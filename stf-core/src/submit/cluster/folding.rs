@@ -31,7 +31,7 @@ impl Round<'_> {
     }
 
     pub(super) fn fold(&mut self, total: &Datum, fold: Fold) -> Result<()> {
-        let (key, own) = (self.next_key(), self.ranks.own);
+        let (key, own) = (self.next_exchange(), self.ranks.own);
         for [parent, child] in tree_edges(own, self.ranks.count).rev() {
             if child == own {
                 return self.send(key, parent, Access { datum: total, mode: Mode::Read });
@@ -56,7 +56,7 @@ impl Round<'_> {
     }
 
     fn add(&self, name: &'static str, body: HostFn, accesses: &[Access]) -> Result<()> {
-        let task = self.local_task(name, Origin::Coherence, Op::Host).priority(i32::MAX);
-        self.submit(task.with_body(body), accesses).map(drop)
+        let task = self.local_task(name, Origin::Rank, Op::Host).priority(i32::MAX);
+        self.submit(task.with_body(body), accesses)
     }
 }

@@ -2,35 +2,16 @@
 //! back until the endpoint has finished, so no worker ever waits for the network.
 
 use std::ptr;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::AcqRel;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Round;
-use crate::comm::{Done, Endpoint, Span, is_bulk};
+use crate::comm::{Done, Endpoint, Span, is_bulk, mix};
 use crate::data::{Access, Datum, Mode};
 use crate::error::{Error, ErrorKind, Result};
-use crate::executor::{Preparation, SharedNode, Team, prepare};
+use crate::executor::{Preparation, Signal, Team, prepare};
+use crate::sync::Mutex;
 use crate::task::{HostFn, Op, Origin, Peer};
-
-/// The exchange may end before the task that waits for it has been submitted.
-#[derive(Default)]
-struct Latch {
-    node: OnceLock<SharedNode>,
-    outcome: OnceLock<Result<()>>,
-    has_one: AtomicBool,
-}
-
-impl Latch {
-    /// Comes once after each of the two has been set.
-    fn arrive(&self) {
-        if self.has_one.swap(true, AcqRel) {
-            let node = self.node.get().expect("both have been set");
-            // SAFETY: it was submitted as held, and only the second arrival comes here.
-            unsafe { node.pool.let_go(node) };
-        }
-    }
-}
 
 /// What this rank does in an exchange, to the datum of its first access.
 #[derive(Clone, Copy)]
@@ -163,12 +144,12 @@ impl Round<'_> {
             .iter_mut()
             .filter(|it| it.mode == Mode::Commute)
             .for_each(|it| it.mode = Mode::ReadWrite);
-        let key = self.next_key();
+        let key = self.next_exchange();
         self.exchange(key, Exchange::Meet, &accesses)
     }
 
     pub(super) fn pass_token_to_all(&mut self, token: &Datum, is_valid: bool) -> Result<()> {
-        let key = self.next_key();
+        let key = self.next_exchange();
         self.exchange(
             key,
             Exchange::PassToken { is_valid },
@@ -177,7 +158,7 @@ impl Round<'_> {
     }
 
     pub(super) fn share_poison(&mut self, band: &Datum) -> Result<()> {
-        let key = self.next_key();
+        let key = self.next_exchange();
         self.exchange(key, Exchange::SharePoison, &[Access { datum: band, mode: Mode::Write }])
     }
 
@@ -192,35 +173,38 @@ impl Round<'_> {
             task.options.preparation = Preparation::ByBody;
             task
         };
-        let (latch, endpoint) = (Arc::new(Latch::default()), self.ranks.endpoint.clone());
-        let ended = Arc::clone(&latch);
+        // The memory of a small send is free once it has started, so that needs no end.
+        let has_end =
+            !matches!(exchange, Exchange::Send { .. }) || is_bulk(accesses[0].datum.bytes());
+        let (signal, failure) = (Signal::new(&self.runtime.pool), Arc::new(Mutex::new(None)));
+        let end = has_end.then(|| (Arc::clone(&signal), Arc::clone(&failure)));
+        let (round_key, endpoint) = (self.key_of_run(), self.ranks.endpoint.clone());
         let start: HostFn = Arc::new(move |team, accesses| {
-            let (ended, endpoint) =
-                (Arc::clone(&ended), endpoint.as_ref().expect("a dry run runs nothing"));
-            let done = Box::new(move |outcome| {
-                ended.outcome.get_or_init(|| outcome);
-                ended.arrive();
+            let end = end.clone();
+            let done = Box::new(move |outcome: Result<()>| {
+                if let Some((signal, failure)) = end {
+                    *failure.lock() = outcome.err();
+                    // SAFETY: the endpoint calls this once, and the end has an edge for the signal.
+                    unsafe { signal.raise() };
+                }
             });
+            let endpoint = endpoint.as_ref().expect("a dry run runs nothing");
             // SAFETY: it is the task's turn, and the end below has the same accesses.
-            unsafe { exchange.start(endpoint, key, team, accesses, done) };
+            unsafe {
+                exchange.start(endpoint, mix(round_key.load(Relaxed), key), team, accesses, done)
+            };
             Ok(())
         });
-        let mut start = task(Origin::Coherence, Op::Message(peer), start);
-        let is_send = matches!(exchange, Exchange::Send { .. });
-        start.options.prefetches = is_send && self.runtime.gpus.is_some();
-        self.submit(start, accesses)?;
-        // The memory of a small send is free once it has started.
-        if self.runtime.dry_run().is_some() || (is_send && !is_bulk(accesses[0].datum.bytes())) {
-            return Ok(());
-        }
-        let ended = Arc::clone(&latch);
+        self.submit(task(Origin::Rank, Op::Message(peer), start), accesses)?;
         let finish: HostFn = Arc::new(move |_, accesses| {
-            exchange.finish(accesses[0].datum, ended.outcome.get().and_then(|it| it.clone().err()));
+            let failure = failure.lock().take();
+            exchange.finish(accesses[0].datum, failure);
             Ok(())
         });
-        let end = self.submit(task(Origin::Runtime, Op::MessageEnd, finish), accesses)?;
-        latch.node.get_or_init(|| end.node().expect("it has been submitted").clone());
-        latch.arrive();
-        Ok(())
+        if has_end {
+            self.submit(task(Origin::Runtime, Op::MessageEnd(signal), finish), accesses)
+        } else {
+            Ok(())
+        }
     }
 }

@@ -14,13 +14,16 @@ mod joint;
 mod messages;
 mod movement;
 mod plans;
+mod replay;
 mod traffic;
 
+use std::cell::RefCell;
+use std::collections::HashSet;
 use std::num::NonZeroU32;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use smallvec::SmallVec;
 
@@ -35,6 +38,7 @@ use crate::data::{Access, AccessList, Datum, Mode, Owner};
 use crate::error::{Result, TaskLabel};
 use crate::executor::Preparation;
 use crate::graph::{Contents, Series};
+use crate::plan::CapturedGraph;
 use crate::sync::Mutex;
 use crate::task::{Op, Origin, RankConstraint, Share, TaskDesc};
 
@@ -47,7 +51,10 @@ pub(crate) struct Ranks {
     /// A dry run has none.
     endpoint: Option<Arc<Endpoint>>,
     traffic: Mutex<Traffic>,
+    /// The next serial number of a label.
     labels: AtomicU32,
+    /// The digests of the stretches of plans that the audit has compared task by task.
+    audited: Mutex<HashSet<u64>>,
     /// Keeps the tasks that have remote accesses in one order on all ranks.
     epochs: Mutex<Option<Arc<Owner>>>,
 }
@@ -59,8 +66,8 @@ impl Ranks {
     }
 
     pub fn described(own: usize, count: usize) -> Self {
-        let (traffic, epochs) = Default::default();
-        Self { own, count, endpoint: None, traffic, labels: AtomicU32::new(1), epochs }
+        let (traffic, epochs, audited) = Default::default();
+        Self { own, count, endpoint: None, traffic, labels: AtomicU32::new(1), audited, epochs }
     }
 
     pub fn traffic(&self) -> Traffic {
@@ -77,9 +84,20 @@ impl Ranks {
 pub(crate) struct Round<'a> {
     runtime: &'a Arc<Runtime>,
     ranks: &'a Ranks,
-    label: &'a TaskLabel,
-    /// Of the next exchange. Ranks that have no part in one still pass over its key.
+    /// That of the task whose share is being submitted.
+    label: TaskLabel,
+    /// The audit's hash. A message's key is this, mixed with the number of its exchange.
     key: u64,
+    /// The exchanges so far. Ranks that have no part in one still count it.
+    exchanges: u64,
+    /// Set if this rank's tasks go into a plan, and not to the sink.
+    capture: Option<Capture>,
+}
+
+struct Capture {
+    graph: RefCell<CapturedGraph>,
+    /// The `key` of the round in which the plan is running.
+    key: Arc<AtomicU64>,
 }
 
 impl Runtime {
@@ -96,7 +114,7 @@ impl Runtime {
     /// Adds `entry` to the audit, with `accesses` and any further `details` that must agree.
     pub fn begin_round<'a>(
         self: &'a Arc<Self>,
-        label: &'a TaskLabel,
+        label: &TaskLabel,
         mut entry: Entry,
         accesses: &[Access],
         mut details: u64,
@@ -111,7 +129,7 @@ impl Runtime {
         let (ranks, before_waiting) = (self.ranks(), || self.pool.begin_wait_for_ranks());
         let key =
             ranks.endpoint.as_ref().map_or(Ok(0), |it| it.note(details, entry, before_waiting))?;
-        Ok(Round { runtime: self, ranks, label, key })
+        Ok(Round { runtime: self, ranks, label: label.clone(), key, exchanges: 0, capture: None })
     }
 
     /// The cluster's stage of submission.
@@ -130,7 +148,7 @@ impl Runtime {
             task.share_body(true);
         }
         let (label, value) = (task.label.clone(), task.value());
-        let site = Site::choose(task, accesses)?;
+        let site = Site::of(task, accesses)?;
         let copies = site.rank().map(|rank| private_copies(accesses, || rank)).unwrap_or_default();
         let mut accesses = AccessList(accesses.into());
         copies.iter().for_each(|(at, copy)| accesses.0[*at].datum = copy.datum());
@@ -152,7 +170,7 @@ impl Runtime {
         task: &mut TaskDesc<'_>,
         accesses: &[Access],
     ) -> Result<()> {
-        self.carry_out_shared(task, accesses, Site::of_copy(accesses)).map(drop)
+        self.carry_out_shared(task, accesses, Site::of(task, accesses)?).map(drop)
     }
 
     /// The `coherence` lock is held.
@@ -165,7 +183,7 @@ impl Runtime {
         task.options.preparation = Preparation::Never;
         let accesses = [Access { datum, mode: Mode::Read }];
         self.backend_of(None).lower(&mut task, &accesses)?;
-        let site = Site::choose(&task, &accesses)?;
+        let site = Site::of(&task, &accesses)?;
         self.carry_out_shared(&mut task, &accesses, site).map(drop)
     }
 
@@ -191,8 +209,7 @@ impl Runtime {
         self.with_tracker(|tracker| tracker.check(accesses))?;
         let (entry, details) =
             comparison::describe(task, accesses, site, self.endpoint().is_some());
-        let label = task.label.clone();
-        let mut round = self.begin_round(&label, entry, accesses, details)?;
+        let mut round = self.begin_round(&task.label, entry, accesses, details)?;
         let own = round
             .compare_contents(accesses)
             .and_then(|()| round.do_own_share(task, accesses, site));
@@ -251,7 +268,7 @@ impl Round<'_> {
             tracker.promise(accesses);
             tracker.note_gpus(accesses.iter().map(|it| (it.datum, gpu)));
         });
-        let submitted = runs_here.then(|| self.runtime.sink(Job::Task(task), &own)).transpose()?;
+        let submitted = runs_here.then(|| self.sink(task, &own)).transpose()?;
         for (&access, share) in accesses.iter().zip(&shares) {
             match share {
                 Share::Whole => self.note_use(access, site),
@@ -269,27 +286,45 @@ impl Round<'_> {
 
     /// The other ranks count on this one's share of a round that is in the audit, and would wait for it
     /// for ever. So a failure to submit that share fails them all.
-    pub fn end<R>(self, outcome: Result<R>) -> Result<R> {
+    pub fn end<R>(&self, outcome: Result<R>) -> Result<R> {
         if let (Err(error), Some(endpoint)) = (&outcome, &self.ranks.endpoint) {
             endpoint.break_off(error);
         }
         outcome
     }
 
-    fn next_key(&mut self) -> u64 {
-        self.key = mix(self.key, 1);
-        self.key
+    fn next_exchange(&mut self) -> u64 {
+        self.exchanges += 1;
+        self.exchanges
+    }
+
+    /// Where a message finds the round's `key` when it is sent.
+    fn key_of_run(&self) -> Arc<AtomicU64> {
+        self.capture.as_ref().map_or_else(|| Arc::new(self.key.into()), |it| Arc::clone(&it.key))
+    }
+
+    /// Puts a task into this rank's own graph.
+    fn sink(&self, task: &mut TaskDesc<'_>, accesses: &[Access]) -> Result<Submitted> {
+        let Some(Capture { graph, .. }) = &self.capture else {
+            return self.runtime.sink(Job::Task(task), accesses);
+        };
+        // Poison comes from other ranks at any time, and memory is freed when a copy is dropped.
+        if task.options.preparation == Preparation::Rarely {
+            task.options.preparation = Preparation::Always;
+        }
+        graph.borrow_mut().add(task.to_owned(), accesses).map(|()| Submitted::captured())
     }
 
     /// A task that only this rank has, with the line of the round.
     fn local_task(&self, name: &'static str, origin: Origin, op: Op<'static>) -> TaskDesc<'static> {
-        TaskDesc::new(TaskLabel { name: name.into(), ..*self.label }, origin, op)
+        TaskDesc::new(TaskLabel { name: name.into(), ..self.label }, origin, op)
     }
 
-    /// Lowers such a task, and puts it into this rank's own graph.
-    fn submit(&self, mut task: TaskDesc<'static>, accesses: &[Access]) -> Result<Handle> {
+    /// Lowers such a task, and passes it to `sink`.
+    fn submit(&self, mut task: TaskDesc<'static>, accesses: &[Access]) -> Result<()> {
         self.runtime.backend_of(task.place).lower(&mut task, accesses)?;
-        self.runtime.sink_shared(&mut task, accesses)
+        // SAFETY: its body is shared or on a device, and so returns `()`.
+        self.sink(&mut task, accesses).map(|it| drop(unsafe { Handle::<()>::new(it) }))
     }
 
     /// Data that the other ranks know nothing of.

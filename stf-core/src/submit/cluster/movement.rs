@@ -4,6 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use super::Round;
 use super::choice::{Site, owner};
+use crate::comm::mix;
 use crate::data::{Access, Copies, Datum, Mode};
 use crate::error::{Error, ErrorKind, Result};
 use crate::executor::Preparation;
@@ -31,7 +32,7 @@ impl Round<'_> {
         }
         let mut directory = datum.directory();
         let Some(home) = directory.copies.home() else { return Ok(()) };
-        let (key, own) = (self.next_key(), self.ranks.own);
+        let (key, own) = (self.next_exchange(), self.ranks.own);
         let has_it = |rank| directory.copies.includes(rank);
         match site {
             Site::One(rank) if has_it(rank) => {}
@@ -61,7 +62,7 @@ impl Round<'_> {
             _ if !directory.has_been_used => Ok(()),
             (Some(from), Site::One(to)) if from == to => Ok(()),
             (Some(from), Site::One(to)) => {
-                let key = self.next_key();
+                let key = self.next_exchange();
                 self.transmit(key, [from, to], token, Mode::ReadWrite)
             }
             (home, _) => self.pass_token_to_all(token, home.is_none_or(|it| it == self.ranks.own)),
@@ -79,7 +80,7 @@ impl Round<'_> {
         let moves = mode.writes() || (datum.is_token() && !datum.is_object());
         if moves && !datum.whole().is_symmetric {
             directory.copies = writer.map_or(Copies::Everywhere, Copies::only);
-            directory.bands.iter_mut().for_each(|bands| bands.are_current = false);
+            directory.bands.iter_mut().for_each(|bands| bands.are_valid = false);
         }
     }
 
@@ -94,7 +95,7 @@ impl Round<'_> {
         let sink = sink.or(directory.copies.home()).unwrap_or(0);
         let is_stored = directory.is_stored || directory.copies.includes(self.ranks.own);
         directory.copies = match &directory.bands {
-            Some(bands) if bands.are_current => Copies::On(Default::default()),
+            Some(bands) if bands.are_valid => Copies::On(Default::default()),
             _ => Copies::only(sink),
         };
         directory.is_stored = directory.copies.includes(self.ranks.own);
@@ -117,7 +118,7 @@ impl Round<'_> {
         });
         let mut task = self.local_task("free", Origin::Runtime, Op::Host).priority(i32::MAX);
         task.options.preparation = Preparation::Never;
-        self.submit(task.with_body(free), &[Access { datum, mode: Mode::Overwrite }]).map(drop)
+        self.submit(task.with_body(free), &[Access { datum, mode: Mode::Overwrite }])
     }
 
     pub fn drop_copies_unless_frozen(&mut self, datum: &Datum) -> Result<()> {
@@ -142,7 +143,7 @@ impl Round<'_> {
             _ => Ok(()),
         };
         let _waiting = self.runtime.pool.begin_wait_for_ranks();
-        let is_frozen = endpoint.agree(self.next_key(), own).is_err();
+        let is_frozen = endpoint.agree(mix(self.key, self.next_exchange()), own).is_err();
         datum.directory().may_be_frozen = is_frozen;
         endpoint.broken().cloned().map_or(Ok(is_frozen), Err)
     }

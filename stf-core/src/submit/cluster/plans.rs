@@ -1,30 +1,61 @@
-//! Plans in a cluster. Which messages a task needs depends on where its data is then, so a plan's
-//! tasks are submitted one by one each time. A failure ends a loop, so the ranks agree on each turn.
+//! Plans in a cluster. A rank replays its share of each stretch of tasks; see `replay`. A loop's turns
+//! are submitted one by one: the ranks agree on each, since a failure on any ends the loop, and where
+//! the data is afterwards depends on how many there were.
 
 use std::sync::Arc;
 
 use super::Joint;
 use super::choice::Site;
+use super::replay::{Start, Stretch};
 use crate::data::{Access, Datum, Mode};
 use crate::error::{Error, Result, TaskLabel};
 use crate::executor::Preparation;
-use crate::graph::{Contents, Item, Kind, Turns};
+use crate::graph::{Contents, Item, Kind, Turns, Uses};
 use crate::plan::{BoundGraph, Task, resolve};
 use crate::submit::handle::Submitted;
 use crate::submit::{Handle, Job, Runtime};
 use crate::sync::Mutex;
 use crate::task::{HostFn, Op, Origin, TaskDesc};
 
-fn site_of(task: &Task, accesses: &[Access]) -> Result<Site> {
-    if task.origin == Origin::Coherence {
-        Ok(Site::of_copy(accesses))
-    } else {
-        Site::choose(task, accesses)
-    }
+/// A plan with its data, in the form in which a rank submits it.
+struct Distributed {
+    parts: Vec<Part>,
+    /// The last placement with which no task was refused.
+    accepted: Mutex<Option<Start>>,
+}
+
+enum Part {
+    Stretch(Stretch),
+    Loop { label: TaskLabel, uses: Uses, turns: Turns, body: Vec<Part> },
+}
+
+fn parts_of(items: &[Item<&Task>], data: &[Arc<Datum>]) -> Vec<Part> {
+    let task = |item: &Item<&Task>| match item.kind {
+        Kind::Task(task) => Some((TaskDesc::to_owned(task), item.uses.clone())),
+        Kind::Loop(..) => None,
+    };
+    let part = |items: &[Item<&Task>]| match &items[0] {
+        Item { label, uses, kind: Kind::Loop(turns, body), .. } => Part::Loop {
+            label: label.clone(),
+            uses: uses.clone(),
+            turns: *turns,
+            body: parts_of(body, data),
+        },
+        _ => Part::Stretch(Stretch::new(items.iter().filter_map(task).collect(), data)),
+    };
+    let is_task = |item: &Item<&Task>| matches!(item.kind, Kind::Task(_));
+    items.chunk_by(|one, next| is_task(one) && is_task(next)).map(part).collect()
+}
+
+fn check(parts: &[Part], data: &[Arc<Datum>]) -> Result<()> {
+    parts.iter().try_for_each(|part| match part {
+        Part::Stretch(stretch) => stretch.check(data),
+        Part::Loop { body, .. } => check(body, data),
+    })
 }
 
 fn on_all_ranks(label: &TaskLabel, body: HostFn) -> Task {
-    TaskDesc::new(label.clone(), Origin::Coherence, Op::Host).with_body(body)
+    TaskDesc::new(label.clone(), Origin::Rank, Op::Host).with_body(body)
 }
 
 impl Runtime {
@@ -34,14 +65,21 @@ impl Runtime {
         label: &TaskLabel,
         accesses: &[Access],
     ) -> Result<Submitted> {
-        for (task, uses, _) in plan.graph().each_task() {
-            site_of(task, &resolve(&uses, plan.data()).0)?;
+        let data = plan.data();
+        let Distributed { parts, accepted } = plan.cached(|| Distributed {
+            parts: parts_of(&plan.graph().items(), data),
+            accepted: Mutex::default(),
+        });
+        let start = Some(Start::of(self, accesses));
+        if *accepted.lock() != start {
+            check(parts, data)?;
+            *accepted.lock() = start;
         }
         let mut joint = Joint::new(self, &self.numbered(label), None);
         self.after_copies(Job::Plan(plan, label), accesses, |_| {
             self.with_tracker(|tracker| tracker.check(accesses))?;
             // Once a part has been submitted, it can only fail, and no longer be refused.
-            self.go_through(&plan.graph().items(), plan.data(), &mut joint).or_else(|error| {
+            self.go_through(parts, label, data, &mut joint).or_else(|error| {
                 let error = self.pool.failures.add_of_task(error, label);
                 self.abandon((label, accesses), error, &mut joint)
             })
@@ -49,45 +87,37 @@ impl Runtime {
         Ok(Submitted::indirect(joint))
     }
 
+    /// `label` is that of the run, or of the loop, which has those parts.
     fn go_through(
         self: &Arc<Self>,
-        items: &[Item<&Task>],
+        parts: &[Part],
+        label: &TaskLabel,
         data: &[Arc<Datum>],
         joint: &mut Joint,
     ) -> Result<()> {
-        for item in items {
-            let accesses = resolve(&item.uses, data).0;
-            match &item.kind {
-                Kind::Task(task) => {
-                    let site = site_of(task, &accesses)?.anchored(task, &accesses);
-                    joint.add(self.carry_out_shared(
-                        &mut TaskDesc::to_owned(task),
-                        &accesses,
-                        site,
-                    )?)
-                }
-                Kind::Loop(turns, body) => {
-                    match self.take_turns((&item.label, *turns), body, data)? {
-                        Some(failure) => self.abandon((&item.label, &accesses), failure, joint)?,
-                        None => self.pass_over(&item.label, &accesses, joint)?,
-                    }
+        parts.iter().try_for_each(|part| match part {
+            Part::Stretch(stretch) => stretch.run(self, label, data, joint),
+            Part::Loop { label, uses, turns, body } => {
+                match self.take_turns(label, *turns, body, data)? {
+                    Some(failure) => self.abandon((label, &resolve(uses, data)), failure, joint),
+                    None => self.pass_over(label, &resolve(uses, data), joint),
                 }
             }
-        }
-        Ok(())
+        })
     }
 
     /// Returns the failure that has ended the loop, if one has.
     fn take_turns(
         self: &Arc<Self>,
-        (label, turns): (&TaskLabel, Turns),
-        body: &[Item<&Task>],
+        label: &TaskLabel,
+        turns: Turns,
+        body: &[Part],
         data: &[Arc<Datum>],
     ) -> Result<Option<Error>> {
         for taken in 0.. {
             let mut turn = Joint::new(self, label, None);
             if taken > 0 {
-                self.go_through(body, data, &mut turn)?;
+                self.go_through(body, label, data, &mut turn)?;
             }
             let goes_on = Arc::new(Mutex::new(match turns {
                 Turns::Count(count) => taken < count,

@@ -50,6 +50,18 @@ impl Traffic {
     pub fn bytes_received(&self) -> usize {
         self.received.bytes
     }
+
+    /// Adds what has been counted from the `earlier` reading to the `later` one.
+    pub(super) fn add_change(&mut self, earlier: Self, later: Self) {
+        self.tasks += later.tasks - earlier.tasks;
+        for (own, earlier, later) in [
+            (&mut self.sent, earlier.sent, later.sent),
+            (&mut self.received, earlier.received, later.received),
+        ] {
+            own.messages += later.messages - earlier.messages;
+            own.bytes = own.bytes.saturating_add(later.bytes - earlier.bytes);
+        }
+    }
 }
 
 /// What [`Machine::dry_run_rank`](crate::Machine::dry_run_rank) yields.

@@ -108,6 +108,7 @@ impl DryRun {
             log: Arc::clone(&log),
             allocates: true,
             position: None,
+            serial_shift: 0,
         };
         let note = |Estimated { tasks, accesses }: Estimated<'_>| {
             // SAFETY: nothing runs.

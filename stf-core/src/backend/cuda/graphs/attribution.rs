@@ -35,6 +35,8 @@ impl Operand {
 /// One launch of a graph, while it is in flight.
 pub(super) struct IssuedGraph {
     pub layout: Arc<Layout>,
+    /// See `TaskLabel::shifted`.
+    pub serial_shift: u32,
     pub operands: Vec<Operand>,
 }
 
@@ -42,6 +44,7 @@ pub(super) struct IssuedGraph {
 struct Attribution<'a> {
     operands: &'a [Operand],
     failures: &'a Failures,
+    serial_shift: u32,
     /// By record.
     faults: HashMap<usize, Report>,
     /// The record from which on nothing is known, and why.
@@ -65,6 +68,7 @@ impl TaskGroup for IssuedGraph {
         };
         let mut attribution = Attribution {
             operands: &self.operands,
+            serial_shift: self.serial_shift,
             failures,
             faults: HashMap::new(),
             unknown: reports.as_ref().err().map(|&cause| (0, cause.clone())),
@@ -125,7 +129,9 @@ impl Attribution<'_> {
                     poisoned
                 }
             };
-            let error = error.map(|error| self.failures.add_of_task(error, &item.label));
+            let error = error.map(|error| {
+                self.failures.add_of_task(error, &item.label.shifted(self.serial_shift))
+            });
             self.errors.extend(error.map(|error| (item.tasks.start, error)));
             let root = self.errors.get(known).map(|(_, error)| error.root_cause());
             for written in item.uses.iter().filter(|it| it.mode.writes()) {

@@ -71,7 +71,11 @@ impl Graph {
     ///
     /// It is the turn of a task with the accesses, which are the graph's uses, of data like that
     /// which its tasks were recorded with. The engine is always the same.
-    pub unsafe fn issue(&self, Job { accesses, completion, .. }: &Job<'_>) -> Result<()> {
+    pub unsafe fn issue(
+        &self,
+        Job { accesses, completion, .. }: &Job<'_>,
+        serial_shift: u32,
+    ) -> Result<()> {
         let data @ TaskData { engine, accesses } =
             TaskData { engine: &completion.engine, accesses };
         let layout = &*self.layout;
@@ -137,7 +141,7 @@ impl Graph {
         let writers: Vec<_> = operands.iter().map(|it| it.output.clone()).collect();
         writers.iter().flatten().for_each(|writer| writer.set_end(end));
         let layout = Arc::clone(&self.layout);
-        let work = Work::Group(Box::new(IssuedGraph { layout, operands }));
+        let work = Work::Group(Box::new(IssuedGraph { layout, operands, serial_shift }));
         state.in_flight.add(end, Issued { completion: Arc::clone(completion) as _, reports, work });
         drop(state);
         let writer = |at: usize| writers[at].as_ref().unwrap_or(completion);
