@@ -64,16 +64,19 @@ impl Team<'_> {
             run(0..1);
             if clock.is_younger_than(2 * BRIEF / pieces as u32) {
                 run(1..pieces);
-            } else {
-                self.share(1..pieces, run);
+                return pace.record(clock.is_younger_than(BRIEF));
             }
+            self.share(1..pieces, run);
+            pace.record(false);
         } else {
-            self.share(0..pieces, run);
+            let is_little_work = self.share(0..pieces, run);
+            pace.record(is_little_work || clock.is_younger_than(BRIEF));
         }
-        pace.record(clock.is_younger_than(BRIEF));
     }
 
-    fn share(&self, pieces: Range<usize>, run: Run<'_>) {
+    /// Tells whether this worker alone would have been brief, going by the pieces that it has run. The
+    /// whole time cannot tell that, since waking many workers and waiting for them can take longer.
+    fn share(&self, pieces: Range<usize>, run: Run<'_>) -> bool {
         let seats = self.pool.seats(self.affinity);
         let shares = seats.len().min(pieces.len());
         let start = |share| CachePadded::new(AtomicUsize::new(share * pieces.len() / shares));
@@ -84,9 +87,12 @@ impl Team<'_> {
             None => self.pool.announce_work(),
             Some(_) => while self.pool.idle.wake_one(job.seats.clone()) {},
         }
-        job.drain(self.seat);
+        let clock = Spin::start();
+        let own = job.drain(self.seat);
+        let is_little_work = clock.is_younger_than(BRIEF * own as u32 / job.pieces.len() as u32);
         board.close(post, &mut post.state.lock());
         post.wait_for_visitors();
+        is_little_work
     }
 }
 
@@ -101,15 +107,18 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
-    fn drain(&self, seat: usize) {
-        let shares = self.next.len();
+    /// Returns how many pieces it has run.
+    fn drain(&self, seat: usize) -> usize {
+        let (shares, mut ran) = (self.next.len(), 0);
         for share in (0..shares).map(|turn| (seat - self.seats.start + turn) % shares) {
             let end = (share + 1) * self.pieces.len() / shares;
             let claim = |next| (next < end).then_some(next + 1);
             while let Ok(piece) = self.next[share].fetch_update(Relaxed, Relaxed, claim) {
                 (self.run)(self.pieces.start + piece..self.pieces.start + piece + 1);
+                ran += 1;
             }
         }
+        ran
     }
 }
 
@@ -186,7 +195,7 @@ impl Board {
             drop(state);
 
             // SAFETY: the owner keeps the job until its visitors have left.
-            let drain = || unsafe { job.as_ref() }.drain(seat);
+            let drain = || _ = unsafe { job.as_ref() }.drain(seat);
             match journal {
                 None => drain(),
                 Some(journal) => {

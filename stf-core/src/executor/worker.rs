@@ -116,7 +116,14 @@ impl<'a> Worker<'a> {
             status.clear();
             match self.search(when_idle, &stop) {
                 Some(Found::Task(node)) => next = Some(node),
-                Some(Found::Job) => pool.board.help(seat, pool.journal.as_deref()),
+                Some(Found::Job) => {
+                    // On leaving the search this thread has woken one sleeper. With a second, all are
+                    // awake after a logarithmic number of steps.
+                    if pool.idle.has_sleepers() && pool.board.has_open_job() {
+                        pool.idle.wake_one(0..pool.workers);
+                    }
+                    pool.board.help(seat, pool.journal.as_deref())
+                }
                 None => break,
             }
         }
