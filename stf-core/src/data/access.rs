@@ -99,6 +99,11 @@ impl<'a> Deref for AccessList<'a> {
 
 impl<'a> AccessList<'a> {
     #[inline]
+    pub(crate) fn copy_of(accesses: &[Access<'a>]) -> Self {
+        Self(SmallVec::from_slice(accesses))
+    }
+
+    #[inline]
     pub(crate) fn add(&mut self, data: &'a impl Logical, mode: Mode) -> DatumPtr {
         let datum = data.owner().datum();
         self.0.push(Access { datum, mode });

@@ -69,11 +69,12 @@ impl Node {
         }
     }
 
-    /// Takes back the cache lines that a worker has had.
+    /// Takes back the cache lines that a worker has had, and the one before them, which has the count of
+    /// the `SharedNode`.
     #[inline]
     pub fn prefetch(&self) {
-        for offset in (0..size_of::<Self>()).step_by(64) {
-            prefetch_to_write(std::ptr::from_ref(self).cast::<u8>().wrapping_add(offset));
+        for offset in (-64..size_of::<Self>() as isize).step_by(64) {
+            prefetch_to_write(std::ptr::from_ref(self).cast::<u8>().wrapping_offset(offset));
         }
     }
 
@@ -206,6 +207,7 @@ impl NodeRef {
         let mut waiting = self.waiting.lock();
         self.state.store(FINISHED, Ordering::Release);
         for &successor in &waiting.successors {
+            Runnable::from(successor).prefetch_record();
             if successor.count_down() {
                 ready.push(successor.into());
             }

@@ -12,6 +12,9 @@ use crate::sync::{AtomicUsize, BriefMutex, Ordering};
 /// The most tasks that one theft takes.
 const MAX_THEFT: usize = 128;
 
+/// How many tasks before its turn a queued one is fetched into the cache.
+const LOOKAHEAD: usize = 2;
+
 pub(super) struct Ready {
     /// Submitters push to seat 0's.
     seats: Box<[CachePadded<Queue>]>,
@@ -148,7 +151,12 @@ impl Ready {
 
     #[inline]
     pub fn pop(&self, seat: usize) -> Option<Runnable> {
-        self.urgent.pop().or_else(|| self.seats[seat].remove(VecDeque::pop_front))
+        self.urgent.pop().or_else(|| {
+            self.seats[seat].remove(|nodes| {
+                nodes.get(LOOKAHEAD).inspect(|soon| soon.prefetch_record());
+                nodes.pop_front()
+            })
+        })
     }
 
     /// Takes the older half of another seat's queue, and returns the first of them. `loot` is an

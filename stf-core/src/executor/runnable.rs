@@ -6,6 +6,7 @@ use super::graph::StageNode;
 use super::node::{Node, NodeRef};
 use super::{Affinity, Team};
 use crate::data::Access;
+use crate::sync::prefetch_to_write;
 use crate::timeline::Activity;
 
 /// One word, with the lowest bit set for a stage.
@@ -50,6 +51,17 @@ impl Runnable {
         self.0.addr().get() & !1
     }
 
+    /// Asks for the cache lines that running it starts with.
+    #[inline]
+    pub fn prefetch_record(self) {
+        let start = self.0.as_ptr().cast::<u8>().cast_const();
+        prefetch_to_write(start);
+        if !self.is_stage() {
+            prefetch_to_write(start.wrapping_add(64));
+        }
+    }
+
+    #[inline]
     pub fn is_stage(self) -> bool {
         matches!(self.get(), Either::Stage(_))
     }

@@ -206,8 +206,8 @@ impl Builder {
             Placer::new(policy, speeds, gpus.clone(), Some(Instant::now()))
         });
         let parts = Parts {
+            cpu: Cpu::new(&pool, self.splitting, network),
             pool,
-            cpu: Cpu { workers, is_checking, may_split: self.splitting, network },
             gpus,
             places,
             placer,

@@ -1,7 +1,5 @@
 //! The two ways to run a kernel.
 
-use std::sync::OnceLock;
-
 use super::work::Setup;
 use super::{Flow, Handle, Work};
 use crate::backend::cpu::{launch_entry, parallel_for_entry};
@@ -9,7 +7,7 @@ use crate::error::{Result, TaskLabel};
 use crate::executor::Options;
 use crate::hierarchy::{IntoShape, Shape};
 use crate::kernel::{Hierarchy, Kernel, Point};
-use crate::task::{KernelCall, Launch, Lent, Op, Origin, Points, TaskDesc, Typed};
+use crate::task::{KernelCall, Launch, Op, Origin, Points, TaskDesc, Typed};
 use crate::unwind;
 
 impl Setup {
@@ -52,9 +50,7 @@ impl Flow {
     pub fn launch<K: Kernel<Thread: Hierarchy>>(&self, work: Work<K>) -> Result<Handle> {
         let values = Typed::<K> { bound: work.bound, cpu_entry: Some(launch_entry::<K>) };
         let call = KernelCall::new(&values, work.setup.arguments.indexing());
-        let mapping = OnceLock::new();
-        let launch =
-            Launch { widths: work.setup.widths.clone(), mapping: Lent::Borrowed(&mapping) };
+        let launch = Launch::new(&work.setup.widths);
         self.runtime
             .submit(work.setup.task(Op::Launch(call, launch)), &work.setup.arguments.accesses())
     }
@@ -66,8 +62,7 @@ impl Flow {
         unwind::refuse_in_task("compile")?;
         let values = Typed::<K> { bound: work.bound, cpu_entry: None };
         let call = KernelCall::new(&values, work.setup.arguments.indexing());
-        let launch =
-            Launch { widths: work.setup.widths.clone(), mapping: Lent::Shared(Default::default()) };
+        let launch = Launch::new(&work.setup.widths);
         let mut task = work.setup.task(match call.def.levels() {
             [] => Op::ParallelFor(call, Points::new(Shape::<0>::from_parts([], []), None)),
             _ => Op::Launch(call, launch),

@@ -145,14 +145,10 @@ impl Machine {
         let places = [(backend.kind, gpus), (Kind::CPU, cpus)].into_iter().filter(|it| it.1 > 0);
         let gpus = (gpus > 0).then(|| (backend.open)(described)).transpose()?;
         let speeds = Speeds { gpus: models, workers, worker_flops };
+        let pool = Pool::without_threads(workers);
         let parts = Parts {
-            pool: Pool::without_threads(workers),
-            cpu: Cpu {
-                workers,
-                is_checking: false,
-                may_split: true,
-                network: Network::Alone(Duration::ZERO),
-            },
+            cpu: Cpu::new(&pool, true, Network::Alone(Duration::ZERO)),
+            pool,
             gpus,
             places: places.map(|(kind, count)| Place::new(kind, 0..count)).collect(),
             placer: self

@@ -111,14 +111,10 @@ fn flow_on(backend: &'static Registration, ordinal: usize) -> Result<Flow> {
     };
     let gpus = (backend.open)(settings)?;
     let config = PoolConfig { workers: 1, helping: true, domains: None, patience: PATIENCE };
+    let pool = Pool::start(config, None, None)?;
     let parts = Parts {
-        pool: Pool::start(config, None, None)?,
-        cpu: Cpu {
-            workers: 1,
-            is_checking: false,
-            may_split: true,
-            network: Network::Alone(PATIENCE),
-        },
+        cpu: Cpu::new(&pool, true, Network::Alone(PATIENCE)),
+        pool,
         gpus: Some(gpus),
         places: vec![Place::new(backend.kind, 0..1)],
         placer: None,

@@ -87,8 +87,11 @@ impl Arguments {
 
     #[inline]
     pub(crate) fn accesses(&self) -> AccessList<'_> {
-        let accesses = self.data.iter().map(|(it, mode)| Access { datum: it.datum(), mode: *mode });
-        AccessList(accesses.collect())
+        let mut accesses = AccessList::default();
+        self.data
+            .iter()
+            .for_each(|(it, mode)| accesses.0.push(Access { datum: it.datum(), mode: *mode }));
+        accesses
     }
 
     /// One for each access.

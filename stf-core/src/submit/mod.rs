@@ -144,7 +144,7 @@ impl Runtime {
         self.validate(task, accesses)?;
         self.place(task, accesses)?;
         let private_copies = self.private_copies(task, accesses);
-        let mut accesses = AccessList(accesses.into());
+        let mut accesses = AccessList::copy_of(accesses);
         private_copies.iter().for_each(|(at, copy)| accesses.0[*at].datum = copy.datum());
         validate::find_overwrites(task, &mut accesses.0);
         self.find_shares(task, &accesses);

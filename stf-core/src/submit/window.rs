@@ -73,6 +73,9 @@ impl Window {
             self.slots.push(Slot { serial: 0, node: SharedNode::new(Node::vacant(pool)) });
             self.slots.len() - 1
         });
+        if let Some(&soon) = self.spare.iter().nth_back(LOOKAHEAD) {
+            self.slots[soon].node.prefetch();
+        }
         self.in_flight.push_back(slot);
         let Slot { serial, node } = &mut self.slots[slot];
         *serial = self.submitted;

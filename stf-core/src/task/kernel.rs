@@ -1,6 +1,6 @@
 //! A call of a kernel: its definition, its arguments, and its points or threads.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::{array, fmt};
 
 use smallvec::SmallVec;
@@ -11,7 +11,6 @@ use crate::error::{Result, bail};
 use crate::hierarchy::{Geometry, MAX_RANK, Partitioner, Shape, Split};
 use crate::kernel::{Binding, BlockStrategy, Bound, Indexing, Kernel, KernelDef, Leaf};
 
-#[derive(Clone)]
 pub(crate) struct KernelCall<'a> {
     pub def: &'static KernelDef,
     pub values: Lent<'a, dyn Values>,
@@ -207,27 +206,27 @@ impl fmt::Display for Points {
 
 /// The threads of a `launch`.
 #[derive(Clone)]
-pub(crate) struct Launch<'a> {
+pub(crate) struct Launch {
     /// Those that the hierarchy leaves open, as the program has given them.
     pub widths: SmallVec<[usize; 3]>,
     /// Set when the task is lowered.
-    pub mapping: Lent<'a, OnceLock<Mapping>>,
+    pub mapping: Option<Arc<Mapping>>,
 }
 
-#[derive(Clone)]
 pub(crate) struct Mapping {
     pub geometry: Geometry,
     /// `None` on a GPU.
     pub strategy: Option<BlockStrategy>,
 }
 
-impl Launch<'_> {
-    pub fn to_owned(&self) -> Launch<'static> {
-        let mapping = self.mapping.to_owned(|mapping| Arc::new(mapping.clone()));
-        Launch { widths: self.widths.clone(), mapping }
+impl Launch {
+    #[inline]
+    pub fn new(widths: &[usize]) -> Self {
+        Self { widths: SmallVec::from_slice(widths), mapping: None }
     }
 
-    pub fn mapping(&self) -> &Mapping {
-        self.mapping.get().expect("the task has been lowered")
+    #[inline]
+    pub fn mapping(&self) -> &Arc<Mapping> {
+        self.mapping.as_ref().expect("the task has been lowered")
     }
 }

@@ -18,15 +18,6 @@ impl<T: ?Sized> Lent<'_, T> {
     }
 }
 
-impl<T: ?Sized> Clone for Lent<'_, T> {
-    fn clone(&self) -> Self {
-        match self {
-            Self::Borrowed(value) => Self::Borrowed(value),
-            Self::Shared(value) => Self::Shared(Arc::clone(value)),
-        }
-    }
-}
-
 impl<T: ?Sized> Deref for Lent<'_, T> {
     type Target = T;
 

@@ -19,7 +19,7 @@ pub(crate) use self::body::{
     Body, Closure, Completion, DeviceTask, HostFn, Issue, Slot, Unplaced, ValueSlot,
 };
 pub(crate) use self::kernel::{Band, KernelCall, Launch, Mapping, Points, Typed, with_shape};
-pub(crate) use self::lent::Lent;
+use self::lent::Lent;
 pub(crate) use self::place::Kind;
 pub use self::place::Place;
 use crate::data::{Owner, Route};
@@ -54,7 +54,6 @@ pub(crate) enum Origin {
 }
 
 /// What a task does.
-#[derive(Clone)]
 pub(crate) enum Op<'a> {
     /// Calls a closure on the host.
     Host,
@@ -62,7 +61,7 @@ pub(crate) enum Op<'a> {
     /// becomes `Host`.
     Native(NativeBody),
     ParallelFor(KernelCall<'a>, Points),
-    Launch(KernelCall<'a>, Launch<'a>),
+    Launch(KernelCall<'a>, Launch),
     /// Runs a scope of spawned threads.
     Threads,
     /// Copies from the first access to the second.
@@ -242,7 +241,7 @@ impl<'a> TaskDesc<'a> {
     pub fn to_owned(&self) -> TaskDesc<'static> {
         let op = match &self.op {
             Op::ParallelFor(call, points) => Op::ParallelFor(call.to_owned(), *points),
-            Op::Launch(call, launch) => Op::Launch(call.to_owned(), launch.to_owned()),
+            Op::Launch(call, launch) => Op::Launch(call.to_owned(), launch.clone()),
             Op::Host => Op::Host,
             Op::Native(body) => Op::Native(body.clone()),
             Op::Threads => Op::Threads,

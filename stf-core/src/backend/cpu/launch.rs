@@ -3,6 +3,7 @@
 
 use std::cell::{Cell, UnsafeCell};
 use std::ops::Range;
+use std::sync::Arc;
 
 use crossbeam_utils::CachePadded;
 
@@ -19,7 +20,7 @@ use crate::kernel::fault::in_thread;
 use crate::kernel::split::Cohort;
 use crate::kernel::{Binding, Block, BlockStrategy, Bound, Grid, Hierarchy, Kernel};
 use crate::stack::StackSize;
-use crate::task::{Mapping, Op, Slot};
+use crate::task::{Op, Slot};
 use crate::unwind;
 
 /// Takes the first blocks that see the same, and returns that and them.
@@ -48,13 +49,14 @@ pub(crate) fn launch_entry<K: Kernel<Thread: Hierarchy>>(
     slot: Slot<'_>,
 ) {
     let Op::Launch(call, launch) = op else { unreachable!("the entry is of this op") };
-    let (def, Mapping { geometry, strategy }) = (call.def, launch.mapping().clone());
-    let strategy = strategy.expect("the task was lowered for the CPU");
-    let halos = (geometry.devices > 1).then(|| Halos::new(&call.indexing, None, false)).flatten();
+    let (def, mapping) = (call.def, Arc::clone(launch.mapping()));
+    let strategy = mapping.strategy.expect("the task was lowered for the CPU");
+    let halos =
+        (mapping.geometry.devices > 1).then(|| Halos::new(&call.indexing, None, false)).flatten();
     slot.put(move |team, accesses| {
         let (runner, data) =
             (Runner { team, stack_size: def.stack_size }, &mut DataOf::new(accesses));
-        let (geometry, spinning) = (geometry.clone(), def.program.spinning);
+        let (geometry, spinning) = (mapping.geometry.clone(), def.program.spinning);
         // SAFETY: it is the task's turn, and the mapping was made for this kernel.
         def.stack_size.run(|| unsafe {
             run_grid::<K>(runner, geometry, strategy, spinning, bound, data, halos.as_deref())

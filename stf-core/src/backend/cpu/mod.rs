@@ -4,6 +4,7 @@ mod epoch;
 mod fibers;
 mod halos;
 mod launch;
+mod mappings;
 mod parallel_for;
 mod pieces;
 mod simd;
@@ -14,23 +15,39 @@ use std::time::Instant;
 
 use self::halos::Halos;
 pub(crate) use self::launch::launch_entry;
+use self::mappings::Mappings;
 pub(crate) use self::parallel_for::parallel_for_entry;
 pub(crate) use self::simd::{HAS_CHECK_MODE, vector_bits};
 use super::Backend;
 use crate::comm::Network;
 use crate::data::{Access, Mode, Route};
 use crate::error::Result;
-use crate::executor::Team;
+use crate::executor::{Pool, Team};
 use crate::hierarchy::{self, Partitioner, Shape, Split};
-use crate::kernel::BlockStrategy;
+use crate::kernel::{BlockStrategy, KernelDef};
 use crate::task::{Band, Body, HostFn, Mapping, Moment, Op, Origin, TaskDesc};
 
 pub(crate) struct Cpu {
-    pub workers: usize,
-    pub is_checking: bool,
-    /// Whether kernels may be split at their waits.
-    pub may_split: bool,
-    pub network: Network,
+    workers: usize,
+    is_checking: bool,
+    may_split: bool,
+    network: Network,
+    mappings: Mappings,
+}
+
+impl Cpu {
+    /// For the workers of `pool`. Kernels are split at their waits only if they `may_split`.
+    pub fn new(pool: &Pool, may_split: bool, network: Network) -> Self {
+        let &Pool { workers, is_checking, .. } = pool;
+        Self { workers, is_checking, may_split, network, mappings: Mappings::default() }
+    }
+
+    fn map(&self, def: &KernelDef, widths: &[usize], devices: usize) -> Result<Mapping> {
+        let machine = launch::machine(devices, self.workers, self.is_checking);
+        let geometry = hierarchy::map(def.levels(), widths, def.program.uses_warps, &machine)?;
+        let strategy = Some(BlockStrategy::choose(def, &geometry, self.may_split)?);
+        Ok(Mapping { geometry, strategy })
+    }
 }
 
 impl Backend for Cpu {
@@ -51,12 +68,10 @@ impl Backend for Cpu {
                 task.body = Body::Kernel;
             }
             Op::Launch(call, launch) => {
-                let (def, machine) =
-                    (call.def, launch::machine(devices, self.workers, self.is_checking));
-                let geometry =
-                    hierarchy::map(def.levels(), &launch.widths, def.program.uses_warps, &machine)?;
-                let strategy = Some(BlockStrategy::choose(def, &geometry, self.may_split)?);
-                launch.mapping.get_or_init(|| Mapping { geometry, strategy });
+                let (def, widths) = (call.def, &launch.widths);
+                launch.mapping = Some(
+                    self.mappings.get(def, widths, devices, || self.map(def, widths, devices))?,
+                );
                 task.body = Body::Kernel;
             }
             Op::Copy(route) => task.body = Body::Shared(copy_along(route.clone())),

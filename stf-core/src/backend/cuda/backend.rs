@@ -77,12 +77,11 @@ impl CudaBackend {
 
     fn lower_kernel(&self, task: &mut TaskDesc<'_>, accesses: &[Access]) -> Result<()> {
         let target = self.target(task, accesses);
-        let mut plan = match &task.op {
-            Op::ParallelFor(_, points) => LaunchPlan::for_points(&target, &points.own())?,
+        let (mut plan, mapping) = match &task.op {
+            Op::ParallelFor(_, points) => (LaunchPlan::for_points(&target, &points.own())?, None),
             Op::Launch(_, launch) => {
                 let (plan, geometry) = LaunchPlan::for_threads(&target, &launch.widths)?;
-                launch.mapping.get_or_init(|| Mapping { geometry, strategy: None });
-                plan
+                (plan, Some(Arc::new(Mapping { geometry, strategy: None })))
             }
             _ => unreachable!("the task is a kernel"),
         };
@@ -95,6 +94,9 @@ impl CudaBackend {
             }
             None => Body::Device(Arc::<LaunchPlan>::from(plan)),
         };
+        if let Op::Launch(_, launch) = &mut task.op {
+            launch.mapping = mapping;
+        }
         Ok(())
     }
 
@@ -120,7 +122,7 @@ impl CudaBackend {
 impl Backend for CudaBackend {
     fn lower(&self, task: &mut TaskDesc<'_>, accesses: &[Access]) -> Result<()> {
         let device = task.place.expect("the task has been placed").first;
-        let body: LibraryBody = match task.op.clone() {
+        let body: LibraryBody = match &task.op {
             Op::ParallelFor(..) | Op::Launch(..) => return self.lower_kernel(task, accesses),
             // Its closure calls `run_threads`, which brings the data itself.
             Op::Threads if self.network.is_some() => {
@@ -129,16 +131,23 @@ impl Backend for CudaBackend {
             }
             Op::Native(body) => body.code.downcast_ref().cloned().expect("`native_code` made it"),
             Op::Copy(route) => {
+                let route = route.clone();
                 // SAFETY: the route is for the task's first two accesses.
                 Arc::new(move |cuda, _, at| unsafe { cuda.copy(&route, at[0], at[1]) })
             }
-            Op::Timestamp(moment) => Arc::new(move |cuda, _, _| {
-                cuda.timestamp().map(|now| _ = moment.set(Moment::Device(Box::new(now))))
-            }),
-            Op::Freeze(address) => Arc::new(move |cuda, accesses, at| {
-                cuda.engine().pin(accesses[0].datum, device, *address.get_or_init(|| at[0]));
-                Ok(())
-            }),
+            Op::Timestamp(moment) => {
+                let moment = Arc::clone(moment);
+                Arc::new(move |cuda, _, _| {
+                    cuda.timestamp().map(|now| _ = moment.set(Moment::Device(Box::new(now))))
+                })
+            }
+            Op::Freeze(address) => {
+                let address = Arc::clone(address);
+                Arc::new(move |cuda, accesses, at| {
+                    cuda.engine().pin(accesses[0].datum, device, *address.get_or_init(|| at[0]));
+                    Ok(())
+                })
+            }
             // Issuing brings the data, and that is all that the others do.
             _ => Arc::new(|_, _, _| Ok(())),
         };

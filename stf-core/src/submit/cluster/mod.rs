@@ -150,7 +150,7 @@ impl Runtime {
         let (label, value) = (task.label.clone(), task.value());
         let site = Site::of(task, accesses)?;
         let copies = site.rank().map(|rank| private_copies(accesses, || rank)).unwrap_or_default();
-        let mut accesses = AccessList(accesses.into());
+        let mut accesses = AccessList::copy_of(accesses);
         copies.iter().for_each(|(at, copy)| accesses.0[*at].datum = copy.datum());
         let own = self.after_copies(Job::Task(task), &accesses, |job| {
             let Job::Task(task) = job else { unreachable!("it has been passed in") };
@@ -246,7 +246,7 @@ impl Round<'_> {
             }
         }
         let epochs = accesses.iter().any(|it| it.mode == Mode::Remote).then(|| self.epoch_token());
-        let mut own = AccessList(accesses.into());
+        let mut own = AccessList::copy_of(accesses);
         stand_ins.iter().for_each(|(at, owner)| own.0[*at].datum = owner.datum());
         if let Some(token) = &epochs {
             // The task keeps a worker, so it is held back until all ranks are ready for it.
