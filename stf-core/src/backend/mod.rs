@@ -22,7 +22,7 @@ use crate::graph::{Item, Name, Use};
 use crate::ir::Type;
 use crate::kernel::{KernelDef, Leaves};
 use crate::spawn::{Feed, Limits};
-use crate::task::{Completion, DeviceTask, Kind, TaskDesc};
+use crate::task::{Completion, DeviceKind, DeviceTask, TaskDesc};
 use crate::timeline::{Journal, Memory};
 
 /// The back ends for GPUs. A flow that names no devices takes the first that finds any.
@@ -164,7 +164,7 @@ pub(crate) struct ThreadsCall<'a> {
 
 /// How a flow finds and opens the GPUs of one back end. They are known by their *ordinals*.
 pub(crate) struct Registration {
-    pub kind: &'static Kind,
+    pub kind: &'static DeviceKind,
     /// The number of GPUs, which is not 0.
     pub count: fn() -> Result<usize, Unavailable>,
     /// One for each ordinal, by which ranks share out the GPUs of a machine.

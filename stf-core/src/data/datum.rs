@@ -21,7 +21,7 @@ use crate::sync::Mutex;
 
 /// Where a datum stands in its flow.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Origin {
+pub(crate) struct DatumId {
     pub flow: usize,
     /// Its row in the flow's table, which is reused after it is freed.
     pub row: usize,
@@ -67,7 +67,7 @@ pub struct Datum {
     // What every task reads comes first.
     memory: UnsafeCell<Memory>,
     extents: [usize; MAX_RANK],
-    pub(crate) origin: Origin,
+    pub(crate) id: DatumId,
     layout: Layout,
     rank: usize,
     /// For one rank's band of an array, its first row and the rows of that array.
@@ -128,7 +128,7 @@ impl Datum {
         let ((extents, layout), mut padded) = (extents.__parts(), [1; MAX_RANK]);
         padded[..N].copy_from_slice(&extents);
         Self {
-            origin: Origin::default(),
+            id: DatumId::default(),
             memory: UnsafeCell::new(Memory::NONE),
             rank: N,
             extents: padded,
@@ -247,11 +247,11 @@ impl Datum {
             (_, true) => "token",
             _ => "data",
         };
-        let numbered = || Naming::Numbered { noun, serial: self.origin.serial, suffix: "".into() };
+        let numbered = || Naming::Numbered { noun, serial: self.id.serial, suffix: "".into() };
         self.name.lock().clone().unwrap_or_else(numbered)
     }
 
-    /// The caller holds a handle to the datum, or its family does.
+    /// The caller holds a handle to the datum, or its region tree does.
     pub(crate) fn owner(&self) -> Arc<Owner> {
         match self.member() {
             Some(member) => Owner::of_member(self.storage(), member.whole.storage()),

@@ -9,10 +9,10 @@ use smallvec::{SmallVec, smallvec};
 use super::{Datum, Owner};
 use crate::sync::MutexGuard;
 
-/// What a cluster knows of one datum, which dereferences to its `Placement`.
+/// What a cluster knows of one datum, which dereferences to its `Validity`.
 #[derive(Default)]
 pub(crate) struct Directory {
-    pub placement: Placement,
+    pub validity: Validity,
     /// Each rank has filled its own copy, and the audit has yet to compare them.
     pub needs_comparing: bool,
     /// The datum has been frozen, and each rank thaws it at a time of its own.
@@ -23,7 +23,7 @@ pub(crate) struct Directory {
 
 /// Where a datum is valid. This decides where its tasks run, and which messages they need.
 #[derive(Clone, Default, PartialEq)]
-pub(crate) struct Placement {
+pub(crate) struct Validity {
     /// The rank on which the tasks that write the datum run.
     pub owner: Option<usize>,
     pub copies: Copies,
@@ -35,16 +35,16 @@ pub(crate) struct Placement {
 }
 
 impl Deref for Directory {
-    type Target = Placement;
+    type Target = Validity;
 
-    fn deref(&self) -> &Placement {
-        &self.placement
+    fn deref(&self) -> &Validity {
+        &self.validity
     }
 }
 
 impl DerefMut for Directory {
-    fn deref_mut(&mut self) -> &mut Placement {
-        &mut self.placement
+    fn deref_mut(&mut self) -> &mut Validity {
+        &mut self.validity
     }
 }
 
@@ -129,9 +129,9 @@ impl RowDeal {
 impl Datum {
     /// It is the same on all ranks if they have made it alike.
     pub(crate) fn fingerprint(&self) -> u64 {
-        let member = self.member().map(|it| (it.whole.origin.serial, it.cut));
+        let member = self.member().map(|it| (it.whole.id.serial, it.cut));
         let form = (self.axes(), self.layout(), self.bytes(), self.is_symmetric);
-        BuildHasherDefault::<DefaultHasher>::new().hash_one((self.origin.serial, form, member))
+        BuildHasherDefault::<DefaultHasher>::new().hash_one((self.id.serial, form, member))
     }
 
     pub(crate) fn directory(&self) -> MutexGuard<'_, Directory> {

@@ -29,8 +29,8 @@ pub use access::{
 };
 pub(crate) use coverage::{Written, unit_of};
 pub use datum::Datum;
-pub(crate) use datum::{Origin, Replicas};
-pub(crate) use directory::{Bands, Copies, Directory, Placement, RowDeal};
+pub(crate) use datum::{DatumId, Replicas};
+pub(crate) use directory::{Bands, Copies, Directory, RowDeal, Validity};
 pub use element::{Element, Value};
 pub use gpu_view::{GpuView, GpuViewMut};
 pub(crate) use handle::Registry;

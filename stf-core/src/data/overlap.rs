@@ -12,7 +12,7 @@ const FEW: usize = 8;
 pub(crate) fn refuse_overlaps(accesses: &[Access]) -> Result<()> {
     let mut related: SmallVec<[_; 4]> =
         accesses.iter().filter(|it| it.datum.is_in_tree()).collect();
-    related.sort_by_key(|it| it.datum.whole().origin.serial);
+    related.sort_by_key(|it| it.datum.whole().id.serial);
     let mut trees = related.chunk_by(|one, other| one.datum.whole() == other.datum.whole());
     let Some(mut pair) = trees.find_map(find_overlap) else { return Ok(()) };
     pair.sort_by_key(|datum| datum.cut().spans[0].start);

@@ -73,13 +73,13 @@ fn next_inside(place: Place, bounds: &[RangeInclusive<usize>; 2 * MAX_RANK]) -> 
 impl<D: Deref<Target = Datum> + Clone> RegionIndex<D> {
     pub fn insert(&mut self, datum: D) {
         let (class, place) = classify(&datum.cut());
-        self.classes.entry(class).or_default().insert((place, datum.origin.serial), datum);
+        self.classes.entry(class).or_default().insert((place, datum.id.serial), datum);
     }
 
     pub fn remove(&mut self, datum: &Datum) {
         let (class, place) = classify(&datum.cut());
         let Some(members) = self.classes.get_mut(&class) else { return };
-        members.remove(&(place, datum.origin.serial));
+        members.remove(&(place, datum.id.serial));
         if members.is_empty() {
             self.classes.remove(&class);
         }

@@ -69,7 +69,7 @@ fn member(datum: &Datum) -> &Member {
 
 /// Regions from the top, and then private copies.
 fn merging_order(datum: &Datum) -> impl Ord + use<> {
-    (member(datum).private.is_some(), member(datum).cut.spans[0].start, datum.origin.serial)
+    (member(datum).private.is_some(), member(datum).cut.spans[0].start, datum.id.serial)
 }
 
 /// For modified members, of which no two regions overlap.
@@ -154,11 +154,11 @@ impl RegionTree {
     }
 
     pub fn is_invalid(&self, member: &Datum) -> bool {
-        !self.members.contains_key(&member.origin.serial)
+        !self.members.contains_key(&member.id.serial)
     }
 
     fn is_modified(&self, member: &Datum) -> bool {
-        self.modified.contains(&member.origin.serial)
+        self.modified.contains(&member.id.serial)
     }
 
     pub fn merge_all(&mut self, sink: &mut dyn CopySink) -> Result<()> {
@@ -174,7 +174,7 @@ impl RegionTree {
 
     fn merge(&mut self, datum: &Datum, mode: Mode, sink: &mut dyn CopySink) -> Result<()> {
         sink.submit(CoherenceCopy::Merge { member: datum, mode })?;
-        self.modified.remove(&datum.origin.serial);
+        self.modified.remove(&datum.id.serial);
         if member(datum).private.is_some() {
             self.remove(datum);
         }
@@ -182,16 +182,16 @@ impl RegionTree {
     }
 
     fn insert(&mut self, datum: &Datum, is_modified: bool) {
-        self.members.entry(datum.origin.serial).or_insert_with(|| {
+        self.members.entry(datum.id.serial).or_insert_with(|| {
             self.index.insert(datum.share());
             datum.storage()
         });
-        self.modified.extend(is_modified.then_some(datum.origin.serial));
+        self.modified.extend(is_modified.then_some(datum.id.serial));
     }
 
     /// Makes a member invalid, which frees it if it has no handle.
     fn remove(&mut self, datum: &Datum) {
-        let serial = datum.origin.serial;
+        let serial = datum.id.serial;
         self.index.remove(datum);
         self.modified.remove(&serial);
         self.members.remove(&serial);

@@ -56,7 +56,7 @@ impl Blocking {
     }
 
     fn serve(&self, pool: &Arc<Pool>, first: Runnable) {
-        let mut worker = Worker::without_seat(pool);
+        let mut worker = Worker::without_index(pool);
         let mut next = Some(first);
         while let Some(node) = next {
             if node.is_blocking() {

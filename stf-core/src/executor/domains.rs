@@ -1,4 +1,4 @@
-//! CPU devices that are NUMA domains. Each has seats of its own, whose threads are pinned to it.
+//! CPU devices that are NUMA domains. Each has workers of its own, which are pinned to it.
 
 use std::ops::Range;
 
@@ -26,7 +26,7 @@ impl Affinity {
 
 pub(crate) struct Domains {
     topology: &'static Topology,
-    /// The first seat of each, and then the number of seats.
+    /// The first worker index of each, and then the number of workers.
     starts: Vec<usize>,
 }
 
@@ -49,15 +49,15 @@ impl Domains {
         self.starts.len() - 1
     }
 
-    pub(super) fn of_seat(&self, seat: usize) -> usize {
-        self.starts.partition_point(|&start| start <= seat) - 1
+    pub(super) fn of_worker(&self, index: usize) -> usize {
+        self.starts.partition_point(|&start| start <= index) - 1
     }
 
     fn devices(&self, affinity: Affinity) -> Range<usize> {
         affinity.first().map_or(0..self.count(), |first| first..affinity.end.into())
     }
 
-    pub fn seats(&self, affinity: Affinity) -> Range<usize> {
+    pub fn indices(&self, affinity: Affinity) -> Range<usize> {
         let devices = self.devices(affinity);
         self.starts[devices.start]..self.starts[devices.end]
     }
@@ -67,7 +67,7 @@ impl Domains {
         self.topology.pin(&self.topology.cores[self.devices(affinity)])
     }
 
-    pub(super) fn pin_to_seat(&self, seat: usize) -> Result<()> {
-        self.pin(Affinity::to(&(self.of_seat(seat)..self.of_seat(seat) + 1)))
+    pub(super) fn pin_worker(&self, index: usize) -> Result<()> {
+        self.pin(Affinity::to(&(self.of_worker(index)..self.of_worker(index) + 1)))
     }
 }

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::Options;
 use super::node::NodeRef;
 use super::runnable::Runnable;
-use super::{Affinity, Node, Signal, Team};
+use super::{Affinity, Node, Signal, Workers};
 use crate::error::TaskLabel;
 use crate::sync::Ordering::{AcqRel, Acquire, Relaxed};
 use crate::sync::{AtomicBool, AtomicU32, Mutex, prefetch_to_write};
@@ -29,7 +29,7 @@ pub(crate) trait Stages: Send + Sync {
     /// # Safety
     ///
     /// It is the stage's turn.
-    unsafe fn run(&self, stage: usize, team: &Team<'_>) -> usize;
+    unsafe fn run(&self, stage: usize, workers: &Workers<'_>) -> usize;
 
     /// Whether `prefetch` would return at once.
     fn is_home(&self, stage: usize) -> bool;
@@ -115,9 +115,9 @@ impl ExecutableGraph {
     ///
     /// No other run is under way. `end` was submitted with one edge, which this run stands for, and
     /// keeps the graph alive.
-    pub unsafe fn start(self: &Arc<Self>, team: &Team<'_>, end: &Node) {
+    pub unsafe fn start(self: &Arc<Self>, workers: &Workers<'_>, end: &Node) {
         self.listed.call_once(|| {
-            let mut graphs = team.pool.graphs.lock();
+            let mut graphs = workers.pool.graphs.lock();
             if graphs.len() == graphs.capacity() {
                 graphs.retain(|graph| Weak::strong_count(graph) > 0);
                 let kept = graphs.len();
@@ -126,7 +126,7 @@ impl ExecutableGraph {
             graphs.push(Arc::downgrade(self));
         });
         *self.end.lock() = Some(NodeRef::new(end));
-        team.pool.schedule(Runnable::of_stage(&self.nodes[0]), team.seat);
+        workers.pool.schedule(Runnable::of_stage(&self.nodes[0]), workers.index);
     }
 
     /// That of the stage whose node is at `address`, if it is one of this graph's.
@@ -167,13 +167,13 @@ impl StageNode {
     }
 
     #[inline]
-    pub unsafe fn run(&self, team: &Team<'_>) -> &Self {
+    pub unsafe fn run(&self, workers: &Workers<'_>) -> &Self {
         self.pending.store(self.edges, Relaxed);
         self.has_prefetched.store(false, Relaxed);
         let ExecutableGraph { nodes, stages, .. } = self.graph();
         prefetch_to_write(nodes.as_ptr().wrapping_add(self.stage as usize + LOOKAHEAD).cast());
         // SAFETY: the caller's contract.
-        &nodes[unsafe { stages.run(self.stage as usize, team) }]
+        &nodes[unsafe { stages.run(self.stage as usize, workers) }]
     }
 
     /// # Safety

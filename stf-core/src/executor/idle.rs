@@ -23,7 +23,7 @@ pub(super) struct Idle {
     searching: CachePadded<AtomicUsize>,
     /// The length of `sleepers`.
     asleep: CachePadded<AtomicUsize>,
-    /// Each with its seat.
+    /// Each with its worker index.
     sleepers: Mutex<Vec<(thread::Thread, usize)>>,
 }
 
@@ -53,10 +53,12 @@ impl Idle {
         self.searching.fetch_sub(1, SeqCst) == 1
     }
 
-    /// Turns a sleeper in one of `seats` into a searcher, if there is one.
-    pub fn wake_one(&self, seats: Range<usize>) -> bool {
+    /// Turns a sleeper in one of `indices` into a searcher, if there is one.
+    pub fn wake_one(&self, indices: Range<usize>) -> bool {
         let mut sleepers = self.sleepers.lock();
-        let Some(at) = sleepers.iter().rposition(|it| seats.contains(&it.1)) else { return false };
+        let Some(at) = sleepers.iter().rposition(|it| indices.contains(&it.1)) else {
+            return false;
+        };
         let (sleeper, _) = sleepers.remove(at);
         self.count_as_searching();
         drop(sleepers);
@@ -66,13 +68,13 @@ impl Idle {
 
     /// Puts a searcher to sleep until it is woken or `has_reason_to_wake`. It searches again
     /// afterwards.
-    pub fn sleep(&self, seat: usize, has_reason_to_wake: impl Fn() -> bool) {
+    pub fn sleep(&self, index: usize, has_reason_to_wake: impl Fn() -> bool) {
         let me = thread::current();
         let position = |sleepers: &[(thread::Thread, usize)]| {
             sleepers.iter().position(|(sleeper, _)| sleeper.id() == me.id())
         };
         let mut sleepers = self.sleepers.lock();
-        sleepers.push((me.clone(), seat));
+        sleepers.push((me.clone(), index));
         self.asleep.fetch_add(1, SeqCst);
         self.searching.fetch_sub(1, SeqCst);
         drop(sleepers);

@@ -1,9 +1,10 @@
 //! The workers, and how ready tasks reach them.
 //!
-//! A pool has one *seat* for each thread that may compute. Seats from 1 up belong to worker
-//! threads. Seat 0 is for a submitter that waits, and for the reserve thread when none does.
+//! A pool has one *worker index* for each thread that may compute. Indices from 1 up belong to worker
+//! threads. Worker index 0 is for a submitter that waits, and for the reserve thread when none does.
 
 mod blocking;
+mod commute;
 mod domains;
 mod failures;
 mod graph;
@@ -18,11 +19,10 @@ mod reserve;
 mod runnable;
 mod running;
 mod signal;
-mod team;
 mod topology;
-mod turns;
 mod waits;
-mod worker;
+mod worker_loop;
+mod workers;
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -33,6 +33,7 @@ use std::time::Duration;
 use crossbeam_utils::CachePadded;
 
 use self::blocking::Blocking;
+use self::commute::CommuteLocks;
 pub(crate) use self::domains::{Affinity, Domains};
 pub(crate) use self::failures::Failures;
 pub(crate) use self::graph::{ExecutableGraph, LOOKAHEAD, Stages};
@@ -46,15 +47,14 @@ pub(crate) use self::record::{Options, Preparation, Record, fail, prepare};
 use self::reserve::Reserve;
 use self::runnable::Runnable;
 pub(crate) use self::running::Running;
-use self::running::SeatStatus;
+use self::running::WorkerStatus;
 pub(crate) use self::signal::Signal;
-use self::team::Board;
-pub(crate) use self::team::Team;
 pub(crate) use self::topology::Topology;
-use self::turns::Turns;
 use self::waits::Waits;
 pub(crate) use self::waits::{Awaited, Wait, Waiting};
-use self::worker::{WhenIdle, Worker};
+use self::worker_loop::{WhenIdle, Worker};
+use self::workers::Board;
+pub(crate) use self::workers::Workers;
 use crate::comm::Endpoint;
 use crate::error::{Result, bail};
 use crate::sync::{AtomicBool, Mutex, Ordering, STACK_BYTES, Spin, nap, thread};
@@ -93,9 +93,9 @@ pub(crate) struct Pool {
     idle: Idle,
     reserve: Reserve,
     blocking: Blocking,
-    turns: Turns,
-    /// One for each seat.
-    statuses: Box<[CachePadded<SeatStatus>]>,
+    commute_locks: CommuteLocks,
+    /// One for each worker.
+    statuses: Box<[CachePadded<WorkerStatus>]>,
     /// Those of the plans that have run.
     graphs: Mutex<Vec<Weak<ExecutableGraph>>>,
     /// By the address of the task, whose record has no room for it.
@@ -127,7 +127,7 @@ impl Pool {
             idle: Idle::default(),
             reserve: Reserve::new(helping),
             blocking: Blocking::default(),
-            turns: Turns::default(),
+            commute_locks: CommuteLocks::default(),
             statuses: (0..workers).map(|_| CachePadded::default()).collect(),
             graphs: Mutex::default(),
             meters: Mutex::default(),
@@ -152,14 +152,14 @@ impl Pool {
         let (workers, helping) = (config.workers, config.helping && config.domains.is_none());
         let pool = Self::new(PoolConfig { helping, ..config }, journal, check);
         let (pinned, outcomes) = std::sync::mpsc::channel();
-        for seat in 0..workers {
-            let (is_reserve, pinned) = (helping && seat == 0, pinned.clone());
-            let spawned = pool.spawn(format!("stf-worker-{seat}"), move |pool| {
-                pool.domains.iter().for_each(|domains| _ = pinned.send(domains.pin_to_seat(seat)));
+        for index in 0..workers {
+            let (is_reserve, pinned) = (helping && index == 0, pinned.clone());
+            let spawned = pool.spawn(format!("stf-worker-{index}"), move |pool| {
+                pool.domains.iter().for_each(|domains| _ = pinned.send(domains.pin_worker(index)));
                 if is_reserve {
                     pool.reserve.serve(pool);
                 } else {
-                    Worker::new(pool, seat).work(WhenIdle::Sleep, || pool.is_stopping());
+                    Worker::new(pool, index).work(WhenIdle::Sleep, || pool.is_stopping());
                 }
             });
             match spawned {
@@ -171,7 +171,7 @@ impl Pool {
                 }
                 Err(error) => {
                     pool.stop();
-                    bail!(Resources, "cannot start worker {} of {workers}: {error}", seat + 1);
+                    bail!(Resources, "cannot start worker {} of {workers}: {error}", index + 1);
                 }
             }
         }
@@ -225,7 +225,7 @@ impl Pool {
     unsafe fn let_go_of(self: &Arc<Self>, task: Runnable) {
         if task.count_down() {
             self.schedule(task, 0);
-            if self.reserve.is_seat_free() {
+            if self.reserve.is_zero_free() {
                 self.expect_no_help();
             }
         }
@@ -233,8 +233,8 @@ impl Pool {
 
     /// Those whose workers may work on a task.
     #[inline]
-    pub fn seats(&self, affinity: Affinity) -> Range<usize> {
-        self.domains.as_ref().map_or(0..self.workers, |domains| domains.seats(affinity))
+    pub fn indices(&self, affinity: Affinity) -> Range<usize> {
+        self.domains.as_ref().map_or(0..self.workers, |domains| domains.indices(affinity))
     }
 
     /// Like `submit`, but returns whether the task is ready. The caller must then `run_here`.
@@ -248,17 +248,17 @@ impl Pool {
 
     /// # Safety
     ///
-    /// The task was ready when submitted, does not use its team, and is run only this once.
+    /// The task was ready when submitted, uses no workers, and is run only this once.
     pub unsafe fn run_here(self: &Arc<Self>, node: &Node) {
-        Worker::without_seat(self).run_alone(NodeRef::new(node).into());
+        Worker::without_index(self).run_alone(NodeRef::new(node).into());
     }
 
     /// For a dry run, which shares no work.
-    pub fn team(self: &Arc<Self>) -> Team<'_> {
-        Team { pool: self, seat: 0, affinity: Affinity::default() }
+    pub fn workers(self: &Arc<Self>) -> Workers<'_> {
+        Workers { pool: self, index: 0, affinity: Affinity::default() }
     }
 
-    /// Blocks until `node` has finished, and computes meanwhile if seat 0 is free.
+    /// Blocks until `node` has finished, and computes meanwhile if index 0 is free.
     #[inline]
     pub fn wait(self: &Arc<Self>, node: &SharedNode) {
         self.wait_for(node, false);
@@ -289,7 +289,7 @@ impl Pool {
             listed.get_or_insert_with(list);
             node.wake_when_finished(&Waker::from(Arc::new(Unpark(thread::current()))));
         };
-        let helped = self.reserve.with_seat(self, finished, |worker| {
+        let helped = self.reserve.as_worker_zero(self, finished, |worker| {
             self.waits.as_helper(node, is_one_of_all, || worker.work(WhenIdle::Leave, finished));
             if !finished() {
                 prepare_to_sleep();
@@ -305,9 +305,9 @@ impl Pool {
     }
 
     /// For a submitter that is too far ahead: lets about `tasks` tasks run, on this thread if
-    /// seat 0 is free. It returns early when none is ready.
+    /// index 0 is free. It returns early when none is ready.
     pub fn catch_up(self: &Arc<Self>, tasks: usize) {
-        let helped = self.reserve.with_seat(self, || false, |worker| worker.work_off(tasks));
+        let helped = self.reserve.as_worker_zero(self, || false, |worker| worker.work_off(tasks));
         if !helped {
             nap(SPIN);
         }
@@ -320,7 +320,7 @@ impl Pool {
 
     /// Whether tasks are stuck behind blocking or held ones, which may be waiting for the submitter.
     pub fn is_only_blocking(&self) -> bool {
-        let resting = self.idle.count() + usize::from(self.reserve.is_seat_free());
+        let resting = self.idle.count() + usize::from(self.reserve.is_zero_free());
         resting >= self.workers
             && (self.blocking.is_busy() || !self.holds.is_empty())
             && !self.has_work()
@@ -336,14 +336,14 @@ impl Pool {
     }
 
     #[inline]
-    fn schedule(self: &Arc<Self>, node: Runnable, seat: usize) {
+    fn schedule(self: &Arc<Self>, node: Runnable, index: usize) {
         if node.is_blocking() {
             self.blocking.run(self, node);
         } else if let Some(domain) = node.affinity().first() {
             self.ready.push_bound(node, domain);
-            self.idle.wake_one(self.seats(Affinity::to(&(domain..domain + 1))));
+            self.idle.wake_one(self.indices(Affinity::to(&(domain..domain + 1))));
         } else {
-            self.ready.push(node, seat);
+            self.ready.push(node, index);
             self.announce_work();
         }
     }
@@ -366,9 +366,11 @@ impl Pool {
         self.board.has_open_job() || !self.ready.is_empty()
     }
 
-    fn has_work_for(&self, seat: usize) -> bool {
-        let has_bound = |domains: &Domains| self.ready.has_bound(domains.of_seat(seat));
-        self.board.has_job_for(seat) || !self.ready.is_empty() || self.domains.iter().any(has_bound)
+    fn has_work_for(&self, index: usize) -> bool {
+        let has_bound = |domains: &Domains| self.ready.has_bound(domains.of_worker(index));
+        self.board.has_job_for(index)
+            || !self.ready.is_empty()
+            || self.domains.iter().any(has_bound)
     }
 
     fn is_stopping(&self) -> bool {

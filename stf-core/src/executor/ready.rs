@@ -1,4 +1,4 @@
-//! The tasks that can run now: a queue for each seat, and ranked ones for tasks with a priority.
+//! The tasks that can run now: a queue for each worker, and ranked ones for tasks with a priority.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -16,8 +16,8 @@ const MAX_THEFT: usize = 128;
 const LOOKAHEAD: usize = 2;
 
 pub(super) struct Ready {
-    /// Submitters push to seat 0's.
-    seats: Box<[CachePadded<Queue>]>,
+    /// Submitters push to worker 0's.
+    queues: Box<[CachePadded<Queue>]>,
     urgent: CachePadded<Ranked>,
     deferred: CachePadded<Ranked>,
     /// For each NUMA domain, the tasks that only its workers start.
@@ -98,10 +98,10 @@ impl Ranked {
 }
 
 impl Ready {
-    pub fn new(seats: usize, domains: usize, seed: Option<u64>) -> Self {
+    pub fn new(workers: usize, domains: usize, seed: Option<u64>) -> Self {
         Self {
             seed,
-            seats: (0..seats).map(|_| CachePadded::default()).collect(),
+            queues: (0..workers).map(|_| CachePadded::default()).collect(),
             urgent: CachePadded::default(),
             deferred: CachePadded::default(),
             bound: (0..domains).map(|_| CachePadded::default()).collect(),
@@ -124,11 +124,11 @@ impl Ready {
     pub fn is_empty(&self) -> bool {
         self.urgent.is_empty()
             && self.deferred.is_empty()
-            && self.seats.iter().all(|queue| queue.is_empty())
+            && self.queues.iter().all(|queue| queue.is_empty())
     }
 
-    pub fn queued(&self, seat: usize) -> usize {
-        self.seats[seat].len.load(Ordering::Relaxed)
+    pub fn queued(&self, index: usize) -> usize {
+        self.queues[index].len.load(Ordering::Relaxed)
     }
 
     /// Whether a worker may run an ordinary task of `released` next, without queueing it.
@@ -140,38 +140,38 @@ impl Ready {
     }
 
     #[inline]
-    pub fn push(&self, node: Runnable, seat: usize) {
+    pub fn push(&self, node: Runnable, index: usize) {
         match node.priority() {
             _ if self.seed.is_some() => self.urgent.push(node, self.seed),
-            0 => self.seats[seat].add([node]),
+            0 => self.queues[index].add([node]),
             1.. => self.urgent.push(node, None),
             _ => self.deferred.push(node, None),
         }
     }
 
     #[inline]
-    pub fn pop(&self, seat: usize) -> Option<Runnable> {
+    pub fn pop(&self, index: usize) -> Option<Runnable> {
         self.urgent.pop().or_else(|| {
-            self.seats[seat].remove(|nodes| {
+            self.queues[index].remove(|nodes| {
                 nodes.get(LOOKAHEAD).inspect(|soon| soon.prefetch_record());
                 nodes.pop_front()
             })
         })
     }
 
-    /// Takes the older half of another seat's queue, and returns the first of them. `loot` is an
+    /// Takes the older half of another worker's queue, and returns the first of them. `loot` is an
     /// empty buffer.
     pub fn steal(&self, thief: usize, loot: &mut Vec<Runnable>) -> Option<Runnable> {
-        let mut victims = (thief + 1..self.seats.len()).chain(0..thief);
+        let mut victims = (thief + 1..self.queues.len()).chain(0..thief);
         let stolen = victims.find_map(|victim| {
-            self.seats[victim].remove(|nodes| {
+            self.queues[victim].remove(|nodes| {
                 let first = nodes.pop_front()?;
                 loot.extend(nodes.drain(..(nodes.len() / 2).min(MAX_THEFT)));
                 Some(first)
             })
         });
         if !loot.is_empty() {
-            self.seats[thief].add(loot.drain(..));
+            self.queues[thief].add(loot.drain(..));
         }
         stolen.or_else(|| self.deferred.pop())
     }

@@ -5,7 +5,7 @@ use std::cell::UnsafeCell;
 use smallvec::SmallVec;
 
 use super::payload::Payload;
-use super::{Affinity, Failures, Team};
+use super::{Affinity, Failures, Workers};
 use crate::data::{Access, DatumPtr, Mode, salvage};
 use crate::error::{Error, ErrorKind, Result, TaskLabel};
 use crate::sync::{AtomicBool, Ordering};
@@ -56,7 +56,7 @@ pub(crate) enum Preparation {
 /// What a worker reads comes first; the rest is for failures and stays in the submitter's cache.
 #[repr(C)]
 pub(crate) struct Record {
-    run: unsafe fn(&Record, &Team<'_>),
+    run: unsafe fn(&Record, &Workers<'_>),
     priority: i32,
     flags: u8,
     preparation: Preparation,
@@ -96,7 +96,7 @@ impl Record {
     #[inline]
     pub fn set_body<B, R>(&mut self, body: B)
     where
-        B: FnOnce(&Team<'_>, &[Access]) -> Result<R> + Send + 'static,
+        B: FnOnce(&Workers<'_>, &[Access]) -> Result<R> + Send + 'static,
         R: Send + 'static,
     {
         self.run = Self::run_as::<B, R>;
@@ -175,9 +175,9 @@ impl Record {
     ///
     /// Called once after `describe`, when every task that this one follows has finished.
     #[inline]
-    pub(super) unsafe fn run(&self, team: &Team<'_>) {
+    pub(super) unsafe fn run(&self, workers: &Workers<'_>) {
         // SAFETY: the caller's contract; `set_body` paired the function with the payload.
-        unsafe { (self.run)(self, team) }
+        unsafe { (self.run)(self, workers) }
     }
 
     /// # Safety
@@ -208,26 +208,29 @@ impl Record {
         self.half_released.swap(true, Ordering::AcqRel).then(|| unsafe { self.take_result() })
     }
 
-    unsafe fn run_as<B: FnOnce(&Team<'_>, &[Access]) -> Result<R>, R>(&self, team: &Team<'_>) {
+    unsafe fn run_as<B: FnOnce(&Workers<'_>, &[Access]) -> Result<R>, R>(
+        &self,
+        workers: &Workers<'_>,
+    ) {
         // SAFETY: `set_body` put a `B` there, and nobody else looks until the task has finished.
         let body: B = unsafe { (*self.payload.get()).take() };
         let outcome = unwind::catch(|| {
             match self.preparation {
-                Preparation::Rarely if !team.failures().any() => {}
+                Preparation::Rarely if !workers.failures().any() => {}
                 Preparation::Never | Preparation::ByBody => {}
                 // SAFETY: this task is running.
-                _ => unsafe { prepare(&self.accesses, team) }?,
+                _ => unsafe { prepare(&self.accesses, workers) }?,
             }
-            body(team, &self.accesses)
+            body(workers, &self.accesses)
         });
         // SAFETY: this task is running.
         let outcome =
-            outcome.map_err(|error| unsafe { fail(&self.accesses, &self.label, error, team) });
+            outcome.map_err(|error| unsafe { fail(&self.accesses, &self.label, error, workers) });
         // SAFETY: as above.
         unsafe { (*self.payload.get()).put(outcome) };
         // SAFETY: this is the worker's one call.
         if let Some(unwanted) = unsafe { self.release_result::<R>() } {
-            unwind::as_task(|| self.discard(unwanted, team.failures()));
+            unwind::as_task(|| self.discard(unwanted, workers.failures()));
         }
     }
 
@@ -266,7 +269,7 @@ impl Record {
 /// # Safety
 ///
 /// It is the turn of a task with those accesses.
-pub(crate) unsafe fn prepare(accesses: &[Access], team: &Team<'_>) -> Result<()> {
+pub(crate) unsafe fn prepare(accesses: &[Access], workers: &Workers<'_>) -> Result<()> {
     // SAFETY: the caller's contract.
     accesses.iter().try_for_each(|it| unsafe { it.datum.bring_home(it.mode) })?;
     for Access { datum, mode } in accesses.iter().filter(|access| access.mode.depends_on_contents())
@@ -279,7 +282,7 @@ pub(crate) unsafe fn prepare(accesses: &[Access], team: &Team<'_>) -> Result<()>
         // SAFETY: the task writes the datum.
         unsafe { access.datum.prepare_to_write()? };
     }
-    if team.is_checking() {
+    if workers.is_checking() {
         accesses.iter().for_each(|access| access.datum.coverage.begin_task(access.mode));
     }
     Ok(())
@@ -295,14 +298,14 @@ pub(crate) unsafe fn fail(
     accesses: &[Access],
     task: &TaskLabel,
     error: Error,
-    team: &Team<'_>,
+    workers: &Workers<'_>,
 ) -> Error {
-    let error = team.failures().add_of_task(error, task);
+    let error = workers.failures().add_of_task(error, task);
     let root = error.root_cause();
     let is_salvaged = task.is_copy
         && error.kind() == ErrorKind::Poisoned
         && !root.is_left_unwritten()
-        && !team.is_dry()
+        && !workers.is_dry()
         // SAFETY: the caller's contract.
         && unwind::catch(|| unsafe { salvage(accesses) }).unwrap_or(false);
     for Access { datum, .. } in accesses.iter().filter(|access| access.mode.writes()) {

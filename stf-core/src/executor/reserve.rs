@@ -1,4 +1,4 @@
-//! Seat 0, and the thread that fills it when no submitter does.
+//! Worker index 0, and the thread that fills it when no submitter does.
 //!
 //! With as many workers as cores, a busy submitter would be one thread too many. So the last
 //! worker stays in reserve. It looks once a tick, and steps in only if work is waiting and the
@@ -20,19 +20,19 @@ const TICK: Duration = Duration::from_millis(1);
 const CHECKING_TICK: Duration = Duration::from_millis(100);
 
 /// Submissions in a tick that count as busy. At that rate the submitter soon has too many tasks
-/// in flight, and takes the seat itself.
+/// in flight, and takes the index itself.
 const BUSY: usize = 100;
 
 pub(super) struct Reserve {
     helping: bool,
     thread: OnceLock<thread::Thread>,
     dormant: AtomicBool,
-    seat: CachePadded<Seat>,
+    zero: CachePadded<IndexZero>,
     submissions: CachePadded<AtomicUsize>,
 }
 
 #[derive(Default)]
-struct Seat {
+struct IndexZero {
     taken: AtomicBool,
     /// How many submitters would like it.
     wanted: AtomicUsize,
@@ -41,13 +41,16 @@ struct Seat {
 }
 
 impl Reserve {
-    /// Without `helping`, seat 0 has an ordinary worker and there is no reserve.
+    /// Without `helping`, index 0 has an ordinary worker and there is no reserve.
     pub fn new(helping: bool) -> Self {
         Self {
             helping,
             thread: OnceLock::new(),
             dormant: AtomicBool::new(false),
-            seat: CachePadded::new(Seat { taken: AtomicBool::new(!helping), ..Seat::default() }),
+            zero: CachePadded::new(IndexZero {
+                taken: AtomicBool::new(!helping),
+                ..IndexZero::default()
+            }),
             submissions: CachePadded::default(),
         }
     }
@@ -67,8 +70,8 @@ impl Reserve {
         self.dormant.load(SeqCst)
     }
 
-    pub fn is_seat_free(&self) -> bool {
-        !self.seat.taken.load(SeqCst)
+    pub fn is_zero_free(&self) -> bool {
+        !self.zero.taken.load(SeqCst)
     }
 
     /// Makes a dormant reserve look again after a tick.
@@ -80,32 +83,32 @@ impl Reserve {
 
     /// Makes the reserve look at once.
     pub fn summon(&self) {
-        self.seat.summoned.store(true, SeqCst);
+        self.zero.summoned.store(true, SeqCst);
         self.dormant.store(false, SeqCst);
         self.unpark();
     }
 
-    /// Lets a submitter `work` in seat 0, and returns whether it did. It asks for a taken seat
-    /// only briefly, and not once `give_up`: whoever has the seat computes in its place.
-    pub fn with_seat(
+    /// Lets a submitter `work` in index 0, and returns whether it did. It asks for a taken index
+    /// only briefly, and not once `give_up`: whoever has the index computes in its place.
+    pub fn as_worker_zero(
         &self,
         pool: &Arc<Pool>,
         give_up: impl Fn() -> bool,
         work: impl FnOnce(&mut Worker<'_>),
     ) -> bool {
-        let mut seated = self.take_seat();
-        if !seated {
-            self.seat.wanted.fetch_add(1, SeqCst);
+        let mut has_index = self.take_zero();
+        if !has_index {
+            self.zero.wanted.fetch_add(1, SeqCst);
             spin_until(|| {
-                seated = self.helping && self.take_seat();
-                seated || give_up()
+                has_index = self.helping && self.take_zero();
+                has_index || give_up()
             });
-            self.seat.wanted.fetch_sub(1, SeqCst);
+            self.zero.wanted.fetch_sub(1, SeqCst);
         }
-        if seated {
-            self.work_in_seat(pool, work);
+        if has_index {
+            self.work_as_zero(pool, work);
         }
-        seated
+        has_index
     }
 
     /// The reserve thread's life.
@@ -113,16 +116,16 @@ impl Reserve {
         while !pool.is_stopping() {
             let before = self.submissions.load(Relaxed);
             let since = |count: usize| self.submissions.load(Relaxed).wrapping_sub(count);
-            if !self.seat.summoned.load(SeqCst) {
+            if !self.zero.summoned.load(SeqCst) {
                 nap(if pool.is_checking { CHECKING_TICK } else { TICK });
             }
-            if !self.seat.summoned.swap(false, SeqCst) && since(before) >= BUSY {
+            if !self.zero.summoned.swap(false, SeqCst) && since(before) >= BUSY {
                 continue;
             }
-            if pool.has_work() && self.take_seat() {
+            if pool.has_work() && self.take_zero() {
                 let start = self.submissions.load(Relaxed);
-                let relieved = || self.seat.wanted.load(SeqCst) > 0 || since(start) >= BUSY;
-                self.work_in_seat(pool, |worker| worker.work(WhenIdle::Leave, relieved));
+                let relieved = || self.zero.wanted.load(SeqCst) > 0 || since(start) >= BUSY;
+                self.work_as_zero(pool, |worker| worker.work(WhenIdle::Leave, relieved));
             } else if since(before) == 0 {
                 self.lie_dormant(pool);
             }
@@ -131,20 +134,20 @@ impl Reserve {
 
     fn lie_dormant(&self, pool: &Pool) {
         self.dormant.store(true, SeqCst);
-        let is_needed = || pool.has_work() && self.is_seat_free();
+        let is_needed = || pool.has_work() && self.is_zero_free();
         while self.is_dormant() && !is_needed() && !pool.is_stopping() {
             thread::park();
         }
         self.dormant.store(false, SeqCst);
     }
 
-    fn take_seat(&self) -> bool {
-        self.is_seat_free() && !self.seat.taken.swap(true, SeqCst)
+    fn take_zero(&self) -> bool {
+        self.is_zero_free() && !self.zero.taken.swap(true, SeqCst)
     }
 
-    fn work_in_seat(&self, pool: &Arc<Pool>, work: impl FnOnce(&mut Worker<'_>)) {
+    fn work_as_zero(&self, pool: &Arc<Pool>, work: impl FnOnce(&mut Worker<'_>)) {
         work(&mut Worker::new(pool, 0));
-        self.seat.taken.store(false, SeqCst);
+        self.zero.taken.store(false, SeqCst);
         if pool.has_work() {
             pool.announce_work();
         }

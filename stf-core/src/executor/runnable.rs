@@ -4,7 +4,7 @@ use std::ptr::NonNull;
 
 use super::graph::StageNode;
 use super::node::{Node, NodeRef};
-use super::{Affinity, Team};
+use super::{Affinity, Workers};
 use crate::data::Access;
 use crate::sync::prefetch_to_write;
 use crate::timeline::Activity;
@@ -153,12 +153,12 @@ impl Runnable {
     ///
     /// It is ready, and this is called once each time that it becomes so.
     #[inline]
-    pub unsafe fn run(self, team: &Team<'_>) -> Self {
+    pub unsafe fn run(self, workers: &Workers<'_>) -> Self {
         // SAFETY: the caller's contract.
         unsafe {
             match self.get() {
-                Either::Node(node) => node.task().run(team),
-                Either::Stage(stage) => return Self::of_stage(stage.run(team)),
+                Either::Node(node) => node.task().run(workers),
+                Either::Stage(stage) => return Self::of_stage(stage.run(workers)),
             }
         }
         self

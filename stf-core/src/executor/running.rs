@@ -8,15 +8,15 @@ use super::{Pool, Runnable};
 use crate::error::TaskLabel;
 use crate::unwind;
 
-/// Only the thread in the seat writes this, with plain stores to a cache line of its own.
+/// Only the thread that has the index writes this, with plain stores to a cache line of its own.
 #[derive(Default)]
-pub(super) struct SeatStatus {
+pub(super) struct WorkerStatus {
     /// The address of the task that it runs, or 0. It may be stale, so it is only ever compared.
     task: AtomicUsize,
     started: AtomicU64,
 }
 
-impl SeatStatus {
+impl WorkerStatus {
     #[inline]
     pub fn start(&self, task: Runnable) {
         self.task.store(task.address(), Relaxed);
@@ -41,9 +41,9 @@ pub(crate) struct Running {
 impl Pool {
     pub fn running(&self) -> Running {
         let mut running = self.blocking.running();
-        for seat in &self.statuses {
-            running.tasks.insert(seat.task.load(Relaxed));
-            running.started += seat.started.load(Relaxed);
+        for index in &self.statuses {
+            running.tasks.insert(index.task.load(Relaxed));
+            running.started += index.started.load(Relaxed);
         }
         running
     }

@@ -1,7 +1,7 @@
 //! The waits that are under way, so that one which does not end can be explained.
 //!
 //! Listing a wait takes several atomic updates, which would add half to the time of a short one. Most
-//! of those end while their thread runs tasks in seat 0. That thread, the *helper*, is therefore
+//! of those end while their thread runs tasks in index 0. That thread, the *helper*, is therefore
 //! noted apart, with plain stores, and is listed only when it runs out of tasks.
 
 use std::ops::Deref;
@@ -63,7 +63,7 @@ pub(crate) struct Waits {
     helper: Helper,
 }
 
-/// Only the thread in seat 0 writes this.
+/// Only the thread in index 0 writes this.
 #[derive(Default)]
 struct Helper {
     /// The address of the node that it waits for, or 0 if there is no helper.
@@ -97,7 +97,7 @@ impl Waits {
         waits
     }
 
-    /// For the thread in seat 0, which runs tasks in `help` while it waits for `node`.
+    /// For the thread in index 0, which runs tasks in `help` while it waits for `node`.
     #[inline]
     pub(super) fn as_helper(&self, node: &Node, is_one_of_all: bool, help: impl FnOnce()) {
         let helper = &self.helper;

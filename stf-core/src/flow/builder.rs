@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::executor::{Domains, Pool, PoolConfig};
 use crate::submit::cluster::Ranks;
 use crate::submit::{Parts, Placer, SharedPolicy, Sink, Speeds, WORKER_FLOPS};
-use crate::task::Kind;
+use crate::task::DeviceKind;
 use crate::timeline::Journal;
 
 pub(super) const MAX_DEVICES: usize = 64;
@@ -187,7 +187,7 @@ impl Builder {
         };
         match named {
             Some(setting) => setting.add_to(&mut devices)?,
-            None if check.is_some() => devices.add(Kind::CPU, 1),
+            None if check.is_some() => devices.add(DeviceKind::CPU, 1),
             None => devices.detect()?,
         }
         let Devices { places, gpus, journal, topology, .. } = devices;

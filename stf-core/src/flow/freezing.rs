@@ -30,7 +30,7 @@ impl<T, const N: usize> Drop for Loan<T, N> {
             // SAFETY: it is the default stream, or the contract of `thaw_after`.
             unsafe { gpus.thaw(access, ForeignUse { device, address, stream }) };
         }
-        self.runtime.with_tracker(|tracker| tracker.thaw(access.datum.origin));
+        self.runtime.with_tracker(|tracker| tracker.thaw(access.datum.id));
     }
 }
 

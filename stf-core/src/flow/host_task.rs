@@ -8,7 +8,7 @@ use super::task_options::Settings;
 use super::{Flow, Handle};
 use crate::data::{Access, AccessList, Accesses, DataOf, Loan, Mode, Token};
 use crate::error::{Error, ErrorKind, Result, TaskLabel, UserError};
-use crate::executor::{Options, Team};
+use crate::executor::{Options, Workers};
 use crate::submit::fail_if_err;
 use crate::task::{Closure, Op, Origin, TaskDesc};
 use crate::unwind::{self, Guarded};
@@ -161,7 +161,7 @@ where
     }
 
     #[inline]
-    unsafe fn call(&mut self, _: &Team<'_>, _: &[Access]) -> Result<V> {
+    unsafe fn call(&mut self, _: &Workers<'_>, _: &[Access]) -> Result<V> {
         // SAFETY: the caller's contract, and the body cannot keep the views.
         (self.body)(unsafe { self.loan.lend() })
     }

@@ -7,7 +7,7 @@ use crate::error::{Result, TaskLabel};
 use crate::executor::Options;
 use crate::hierarchy::{IntoShape, Shape};
 use crate::kernel::{Hierarchy, Kernel, Point};
-use crate::task::{KernelCall, Launch, Op, Origin, Points, TaskDesc, Typed};
+use crate::task::{KernelCall, Launch, Op, Origin, PointBox, TaskDesc, Typed};
 use crate::unwind;
 
 impl Setup {
@@ -38,7 +38,7 @@ impl Flow {
     ) -> Result<Handle> {
         let values = Typed::<K> { bound: work.bound, cpu_entry: Some(parallel_for_entry::<K, N>) };
         let call = KernelCall::new(&values, work.setup.arguments.indexing());
-        let points = Points::new(Shape::new(shape), work.setup.partitioner);
+        let points = PointBox::new(Shape::new(shape), work.setup.partitioner);
         self.runtime.submit(
             work.setup.task(Op::ParallelFor(call, points)),
             &work.setup.arguments.accesses(),
@@ -64,7 +64,7 @@ impl Flow {
         let call = KernelCall::new(&values, work.setup.arguments.indexing());
         let launch = Launch::new(&work.setup.widths);
         let mut task = work.setup.task(match call.def.levels() {
-            [] => Op::ParallelFor(call, Points::new(Shape::<0>::from_parts([], []), None)),
+            [] => Op::ParallelFor(call, PointBox::new(Shape::<0>::from_parts([], []), None)),
             _ => Op::Launch(call, launch),
         });
         let compiled = self.runtime.resolve(task.place).and_then(|place| {

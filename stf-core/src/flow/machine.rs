@@ -13,7 +13,7 @@ use crate::submit::cluster::{MAX_RANKS, RankShare, Ranks};
 use crate::submit::{
     DryRun, Parts, Placer, Policy, Schedule, SharedPolicy, Sink, Speeds, WORKER_FLOPS,
 };
-use crate::task::{Kind, Place};
+use crate::task::{DeviceKind, Place};
 
 /// A machine that need not exist, for a [`dry_run`](Self::dry_run). Its GPUs come first among its
 /// devices.
@@ -142,7 +142,8 @@ impl Machine {
         let backend = REGISTERED[0];
         let described =
             Settings { ordinals: &Vec::from_iter(0..gpus), models: &models, ..Settings::default() };
-        let places = [(backend.kind, gpus), (Kind::CPU, cpus)].into_iter().filter(|it| it.1 > 0);
+        let places =
+            [(backend.kind, gpus), (DeviceKind::CPU, cpus)].into_iter().filter(|it| it.1 > 0);
         let gpus = (gpus > 0).then(|| (backend.open)(described)).transpose()?;
         let speeds = Speeds { gpus: models, workers, worker_flops };
         let pool = Pool::without_threads(workers);

@@ -12,7 +12,7 @@ use shuttle::{Config, Runner, thread};
 use super::{Flow, Task};
 use crate::data::Access;
 use crate::error::{ErrorKind, Result, TaskLabel};
-use crate::executor::Team;
+use crate::executor::Workers;
 use crate::task::{Op, Origin, TaskDesc};
 
 type Scenario = fn(&Arc<Flow>) -> Result<()>;
@@ -159,10 +159,10 @@ fn a_team_runs_each_piece_once_before_its_task_ends() {
     explore(&[2, 3], |flow| {
         let submit = || {
             let task = TaskDesc::new(TaskLabel::here("pieces"), Origin::Runtime, Op::Host);
-            flow.runtime.submit_closure(task, &[], |team: &Team<'_>, _: &[Access]| {
+            flow.runtime.submit_closure(task, &[], |workers: &Workers<'_>, _: &[Access]| {
                 let runs = [(); 3].map(|()| AtomicUsize::new(0));
                 let count = |piece: usize| _ = runs[piece].fetch_add(1, SeqCst);
-                team.for_each(runs.len(), (0, 0), &|pieces| pieces.for_each(count));
+                workers.for_each(runs.len(), (0, 0), &|pieces| pieces.for_each(count));
                 Ok(runs.map(AtomicUsize::into_inner))
             })
         };

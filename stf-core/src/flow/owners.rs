@@ -152,7 +152,7 @@ impl Flow {
         }
         let checksum = owned
             .clone()
-            .fold(0, |hash, (datum, rank)| mix(mix(hash, datum.origin.serial), rank as u64));
+            .fold(0, |hash, (datum, rank)| mix(mix(hash, datum.id.serial), rank as u64));
         let remark = match (owned.clone().next(), data.len()) {
             (Some((_, rank)), 1) => format!("for rank {rank}"),
             (_, tiles) => format!("for {tiles} tiles, whose owners have checksum {checksum:016x}"),

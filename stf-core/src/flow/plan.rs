@@ -48,7 +48,7 @@ impl Plan {
         if old.layout() != new.layout() {
             bail!(Shape, "{new} is {}, but {old} was {}", new.layout(), old.layout());
         }
-        if old.origin.flow != new.origin.flow {
+        if old.id.flow != new.id.flow {
             bail!(Unavailable, "{new} belongs to another flow than the plan");
         }
         if old.axes() != new.axes() {

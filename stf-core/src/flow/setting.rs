@@ -11,7 +11,7 @@ use crate::backend::{Backend, REGISTERED, Registration, Settings, Unavailable};
 use crate::comm::{GpuRequest, Network};
 use crate::error::{ErrorKind, Result, bail};
 use crate::executor::Topology;
-use crate::task::{Kind, Place};
+use crate::task::{DeviceKind, Place};
 use crate::timeline::Journal;
 
 #[derive(Default)]
@@ -51,7 +51,7 @@ impl Devices {
                 });
             }
         }
-        self.add(Kind::CPU, 1);
+        self.add(DeviceKind::CPU, 1);
         Ok(())
     }
 
@@ -61,7 +61,7 @@ impl Devices {
         (0..gpus).filter(is_own).take(MAX_DEVICES).collect()
     }
 
-    pub fn add(&mut self, kind: &'static Kind, count: usize) {
+    pub fn add(&mut self, kind: &'static DeviceKind, count: usize) {
         self.places.push(Place::new(kind, 0..count));
     }
 
@@ -189,12 +189,12 @@ impl Setting {
                 ("cpu", _) if !has_cpus && list.is_some_and(|list| list.trim() == "numa") => {
                     let topology = Topology::get()?;
                     let count = topology.cores.len().to_string();
-                    devices.add(Kind::CPU, self.count(&count, "domains", MAX_DEVICES)?);
+                    devices.add(DeviceKind::CPU, self.count(&count, "domains", MAX_DEVICES)?);
                     devices.topology = (!devices.is_checking).then_some(topology);
                 }
                 ("cpu", _) if !has_cpus => {
                     let count = list.map(|count| self.count(count, "devices", MAX_DEVICES));
-                    devices.add(Kind::CPU, count.unwrap_or(Ok(1))?);
+                    devices.add(DeviceKind::CPU, count.unwrap_or(Ok(1))?);
                 }
                 (_, Some(_)) if devices.is_checking => {
                     bail!(Config, "{source} is {text:?}, but check mode runs only on the CPU")

@@ -114,7 +114,7 @@ impl Flow {
         // A dry run counts the memory of data that is adopted as written.
         let own = if rank == self.rank() { Contents::Written } else { Contents::Unwritten };
         let owner = self.runtime.adopt_as(series, datum, own);
-        let origin = owner.datum().origin;
+        let origin = owner.datum().id;
         self.runtime.with_tracker(|tracker| tracker.set_contents(origin, Contents::Written));
         Data::new(owner)
     }

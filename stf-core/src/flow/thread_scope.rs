@@ -10,7 +10,7 @@ use super::{Flow, Place, Spawner, builder};
 use crate::backend::{Backend, ThreadsCall};
 use crate::data::{Access, DataOf, Mode, Token};
 use crate::error::{Error, ErrorKind, Result, TaskLabel, bail};
-use crate::executor::Team;
+use crate::executor::Workers;
 use crate::ir::Type;
 use crate::kernel::{Arg, Arguments, Binding, Indexing, Param};
 use crate::spawn::{self, Feed, Limits};
@@ -202,7 +202,7 @@ impl Flow {
         let (mut limits, affinity) = (scope.limits, runtime.affinity(place));
         if gpu.is_none() {
             limits.patience = runtime.pool.patience;
-            let most = runtime.pool.seats(affinity).len();
+            let most = runtime.pool.indices(affinity).len();
             limits.workers = Some(limits.workers.unwrap_or(builder::MAX_WORKERS).min(most));
         }
         let (feed, gpu) = (Arc::new(Feed::new(limits.lanes)), runtime.gpus.clone().zip(gpu));
@@ -219,7 +219,7 @@ impl Flow {
 
         if runtime.captures.is_recording() {
             // SAFETY: it runs as the task, and the spawner takes only functions for a `D`.
-            let body = move |_: &Team<'_>, accesses: &[Access]| unsafe {
+            let body = move |_: &Workers<'_>, accesses: &[Access]| unsafe {
                 threads.run(&threads.feed.replica(), accesses)
             };
             let handle = runtime.submit(task.with_body(Arc::new(body)), &accesses)?;
@@ -232,7 +232,7 @@ impl Flow {
         let label = runtime.numbered(&label);
         (task.label, task.ranks) = (label.clone(), RankConstraint::All);
         // SAFETY: as above.
-        let body = move |_: &Team<'_>, accesses: &[Access]| unsafe {
+        let body = move |_: &Workers<'_>, accesses: &[Access]| unsafe {
             threads.run(&threads.feed, accesses)
         };
         Ok(Spawner::new(self, label, feed, runtime.submit_closure(task, &accesses, body)?))

@@ -3,7 +3,7 @@
 use super::Flow;
 use crate::data::{Access, Data, Datum, Dims, Element, HostDims, Logical, Mode, Object};
 use crate::error::{Result, TaskLabel, bail};
-use crate::executor::Team;
+use crate::executor::Workers;
 use crate::task::{Op, TaskDesc};
 use crate::unwind;
 
@@ -85,7 +85,7 @@ impl Flow {
         }
         let mode = if matches!(op, Op::Take) { Mode::ReadWrite } else { Mode::Read };
         let label = TaskLabel::here(name);
-        let body = move |_: &Team<'_>, accesses: &[Access]| body(accesses[0].datum);
+        let body = move |_: &Workers<'_>, accesses: &[Access]| body(accesses[0].datum);
         let task = TaskDesc::awaited(label.clone(), op);
         let handle = self.runtime.submit_closure(task, &[Access { datum, mode }], body)?;
         self.runtime.together(&label, || handle.wait()).map_err(|error| error.root_cause().clone())

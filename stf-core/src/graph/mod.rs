@@ -12,7 +12,7 @@ mod tracker;
 mod users;
 
 pub(crate) use item::{Item, Kind, Turns, Use, Uses, followed_by, summarise};
-pub(crate) use makespan::{Booking, Calendar, Site};
+pub(crate) use makespan::{Booking, Calendar, Resource};
 pub(crate) use order::predecessors;
 pub use record::Graph;
 pub(crate) use record::{Action, Name};

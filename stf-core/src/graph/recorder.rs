@@ -68,7 +68,7 @@ impl Recorder {
         task: &str,
         at: usize,
     ) -> &mut (Id, Users<NodeIndex<usize>>) {
-        let (own, after_task) = (datum.origin.serial, || format!("{task}.{}", at + 1));
+        let (own, after_task) = (datum.id.serial, || format!("{task}.{}", at + 1));
         let name = (!self.data.contains_key(&own)).then(|| match datum.naming() {
             Naming::Given(name) => Quoted(&name).to_string(),
             Naming::Numbered { serial, .. } if serial == own => after_task(),
@@ -95,7 +95,7 @@ impl Recorder {
 
     /// A queue's `allocate` is recorded before the program can name what it returns.
     pub fn rename_if_only_allocated(&mut self, datum: &Datum) {
-        let Some((id, users)) = self.data.get_mut(&datum.origin.serial) else { return };
+        let Some((id, users)) = self.data.get_mut(&datum.id.serial) else { return };
         let &[last] = users.predecessors(Mode::Overwrite) else { return };
         let Recorded { name, action, accesses, .. } = &mut self.graph.tasks[last];
         let name_given = Quoted(&datum.name()).to_string();
@@ -111,7 +111,7 @@ impl Recorder {
     }
 
     pub fn last_writer(&self, datum: &Datum) -> Option<usize> {
-        Some(self.data.get(&datum.origin.serial)?.1.predecessors(Mode::Read).first()?.index())
+        Some(self.data.get(&datum.id.serial)?.1.predecessors(Mode::Read).first()?.index())
     }
 
     pub fn record(&mut self, name: Name, action: Action, accesses: &[Access]) {

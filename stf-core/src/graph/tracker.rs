@@ -2,7 +2,7 @@
 //! which tasks that one has to follow.
 
 use super::users::Users;
-use crate::data::{Access, Datum, Mode, Origin};
+use crate::data::{Access, Datum, DatumId, Mode};
 use crate::error::{Result, bail};
 
 /// What a datum will hold once the tasks submitted so far have run.
@@ -63,7 +63,7 @@ impl<Id: Copy + PartialEq> Tracker<Id> {
         }
     }
 
-    pub fn open(&mut self, series: Series, contents: Contents) -> Origin {
+    pub fn open(&mut self, series: Series, contents: Contents) -> DatumId {
         self.created[series as usize] += 1;
         let fresh = Row { users: Users::default(), contents, met: (0, false), gpu: None };
         let row = self.vacant_rows.pop().unwrap_or(self.rows.len());
@@ -71,35 +71,35 @@ impl<Id: Copy + PartialEq> Tracker<Id> {
             Some(vacant) => *vacant = fresh,
             None => self.rows.push(fresh),
         }
-        Origin { flow: self.flow, row, serial: self.created[series as usize] }
+        DatumId { flow: self.flow, row, serial: self.created[series as usize] }
     }
 
-    pub fn close(&mut self, origin: Origin) {
-        self.vacant_rows.push(origin.row);
+    pub fn close(&mut self, id: DatumId) {
+        self.vacant_rows.push(id.row);
     }
 
-    pub fn set_contents(&mut self, origin: Origin, contents: Contents) {
-        self.rows[origin.row].contents = contents;
+    pub fn set_contents(&mut self, id: DatumId, contents: Contents) {
+        self.rows[id.row].contents = contents;
     }
 
-    pub fn contents(&self, origin: Origin) -> Contents {
-        self.rows[origin.row].contents
+    pub fn contents(&self, id: DatumId) -> Contents {
+        self.rows[id.row].contents
     }
 
     /// For the data of tasks that have passed [`Self::check`], each with the GPU of its last one.
     pub fn note_gpus<'a>(&mut self, data: impl IntoIterator<Item = (&'a Datum, Option<usize>)>) {
         for (datum, gpu) in data {
-            self.rows[datum.origin.row].gpu = gpu.map(|gpu| gpu as u32);
+            self.rows[datum.id.row].gpu = gpu.map(|gpu| gpu as u32);
         }
     }
 
-    pub fn last_gpu(&self, origin: Origin) -> Option<usize> {
-        self.rows[origin.row].gpu.map(|gpu| gpu as usize)
+    pub fn last_gpu(&self, id: DatumId) -> Option<usize> {
+        self.rows[id.row].gpu.map(|gpu| gpu as usize)
     }
 
     /// For an access that has passed [`Self::check`].
     pub fn freeze(&mut self, Access { datum, mode }: Access) {
-        let contents = &mut self.rows[datum.origin.row].contents;
+        let contents = &mut self.rows[datum.id.row].contents;
         *contents = match *contents {
             _ if mode.writes() => Contents::FrozenMut,
             Contents::Frozen(readers) => Contents::Frozen(readers.saturating_add(1)),
@@ -107,8 +107,8 @@ impl<Id: Copy + PartialEq> Tracker<Id> {
         };
     }
 
-    pub fn thaw(&mut self, origin: Origin) {
-        let contents = &mut self.rows[origin.row].contents;
+    pub fn thaw(&mut self, id: DatumId) {
+        let contents = &mut self.rows[id.row].contents;
         *contents = match *contents {
             Contents::Frozen(u32::MAX) => return,
             Contents::Frozen(readers @ 2..) => Contents::Frozen(readers - 1),
@@ -117,8 +117,8 @@ impl<Id: Copy + PartialEq> Tracker<Id> {
     }
 
     /// The tasks after which nothing submitted so far uses the datum.
-    pub fn last_users(&self, origin: Origin) -> &[Id] {
-        self.rows[origin.row].users.predecessors(Mode::Overwrite)
+    pub fn last_users(&self, id: DatumId) -> &[Id] {
+        self.rows[id.row].users.predecessors(Mode::Overwrite)
     }
 
     /// Refuses a task that may not run, without a trace. Otherwise tells whether it is the first
@@ -136,7 +136,7 @@ impl<Id: Copy + PartialEq> Tracker<Id> {
     /// For a task that has passed [`Self::check`], and is certain to be entered as part of a plan.
     pub fn promise(&mut self, accesses: &[Access]) {
         for Access { datum, .. } in accesses.iter().filter(|access| access.mode.writes()) {
-            self.set_contents(datum.origin, Contents::Written);
+            self.set_contents(datum.id, Contents::Written);
         }
     }
 
@@ -145,10 +145,10 @@ impl<Id: Copy + PartialEq> Tracker<Id> {
         self.checks += 1;
         let mut first_write = false;
         for access @ Access { datum, mode } in accesses {
-            if datum.origin.flow != self.flow {
+            if datum.id.flow != self.flow {
                 bail!(Unavailable, "{datum} belongs to another flow");
             }
-            let row = &mut self.rows[datum.origin.row];
+            let row = &mut self.rows[datum.id.row];
             let (check, written) = std::mem::replace(&mut row.met, (self.checks, mode.writes()));
             if check == self.checks && (written || mode.writes()) {
                 bail!(Overlap, "arguments overlap: {datum} is passed twice, and written");
@@ -171,7 +171,7 @@ impl<Id: Copy + PartialEq> Tracker<Id> {
         mut follow: impl FnMut(Id),
     ) {
         for Access { datum, mode } in accesses {
-            let row = &mut self.rows[datum.origin.row];
+            let row = &mut self.rows[datum.id.row];
             for &earlier in row.users.predecessors(*mode) {
                 follow(earlier);
             }

@@ -42,7 +42,7 @@ pub(crate) struct CapturedGraph {
 impl CapturedGraph {
     /// The datum's slot, whether a task uses it or not.
     pub fn find(&self, datum: &Datum) -> Option<usize> {
-        let slot = *self.slots.get(&datum.origin.serial)? as usize;
+        let slot = *self.slots.get(&datum.id.serial)? as usize;
         (self.data[slot].datum() == datum).then_some(slot)
     }
 
@@ -66,7 +66,7 @@ impl CapturedGraph {
 
     /// A handle to the datum is alive.
     pub fn slot(&mut self, datum: &Datum) -> u32 {
-        *self.slots.entry(datum.origin.serial).or_insert_with(|| {
+        *self.slots.entry(datum.id.serial).or_insert_with(|| {
             self.data.push(datum.owner());
             self.summaries.push(Summary::default());
             self.data.len() as u32 - 1

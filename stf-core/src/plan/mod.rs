@@ -23,7 +23,7 @@ pub(crate) use self::stages::{Estimated, Run};
 use crate::backend::Backend;
 use crate::data::{Access, AccessList, Datum, Mode, Owner};
 use crate::error::{Result, TaskLabel};
-use crate::executor::{ExecutableGraph, Node, Team};
+use crate::executor::{ExecutableGraph, Node, Workers};
 use crate::graph::{Name, Turns};
 use crate::task::TaskDesc;
 
@@ -135,11 +135,11 @@ impl Instance {
     /// # Safety
     ///
     /// As for `ExecutableGraph::start`. The run's data fits the graph, and is the run's until `end`.
-    pub unsafe fn start(&self, run: Run, team: &Team<'_>, end: &Node) {
+    pub unsafe fn start(&self, run: Run, workers: &Workers<'_>, end: &Node) {
         // SAFETY: the caller's contract.
         unsafe {
             self.stages.begin(run);
-            self.graph.start(team, end);
+            self.graph.start(workers, end);
         }
     }
 
@@ -148,11 +148,16 @@ impl Instance {
     /// # Safety
     ///
     /// No other run is under way, and the flow is a dry run.
-    pub unsafe fn estimate(&self, run: Run, team: &Team<'_>, note: impl FnMut(Estimated<'_>)) {
+    pub unsafe fn estimate(
+        &self,
+        run: Run,
+        workers: &Workers<'_>,
+        note: impl FnMut(Estimated<'_>),
+    ) {
         // SAFETY: the caller's contract.
         unsafe {
             self.stages.begin(run);
-            self.stages.estimate(team, note);
+            self.stages.estimate(workers, note);
         }
     }
 }

@@ -69,7 +69,7 @@ impl Relatives {
     pub fn new(graph: &CapturedGraph) -> Self {
         let mut trees = HashMap::<_, Tree>::new();
         for datum in graph.data.iter().map(|owner| owner.datum()) {
-            let Tree { all, index } = trees.entry(datum.whole().origin.serial).or_default();
+            let Tree { all, index } = trees.entry(datum.whole().id.serial).or_default();
             all.push(datum.share());
             index.insert(datum.share());
         }
@@ -78,7 +78,7 @@ impl Relatives {
 
     /// Those that may lie inside `datum`, or overlap it.
     pub fn near(&self, datum: &Datum) -> Vec<Arc<Datum>> {
-        match self.0.get(&datum.whole().origin.serial) {
+        match self.0.get(&datum.whole().id.serial) {
             Some(Tree { index, .. }) if datum.member().is_some() && datum.len() > 0 => {
                 index.meeting(datum)
             }
@@ -99,7 +99,7 @@ impl Table {
         let mut trees = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
         for it in graph.uses() {
             let access = Access { datum: &self.data[it.slot as usize], mode: it.mode };
-            let (recorded, bound) = trees.entry(access.datum.whole().origin.serial).or_default();
+            let (recorded, bound) = trees.entry(access.datum.whole().id.serial).or_default();
             recorded.push(graph.data[it.slot as usize].datum());
             bound.push(access);
         }

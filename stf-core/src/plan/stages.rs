@@ -11,7 +11,7 @@ use super::captured::resolve;
 use crate::backend::Backend;
 use crate::data::{Access, Datum, Mode};
 use crate::error::{Error, Result, TaskLabel};
-use crate::executor::{LOOKAHEAD, Preparation, Stages, Team, fail, prepare};
+use crate::executor::{LOOKAHEAD, Preparation, Stages, Workers, fail, prepare};
 use crate::graph::{Name, Turns, Uses};
 use crate::sync::{prefetch_to_read, prefetch_to_write};
 use crate::task::{DeviceTask, HostFn, Issue, Origin};
@@ -139,21 +139,21 @@ impl StageTable {
     fn attempt<R>(
         &self,
         stage: &Stage,
-        team: &Team<'_>,
+        workers: &Workers<'_>,
         work: impl FnOnce(&[Access]) -> Result<R>,
     ) -> Option<R> {
         let run = self.current();
         let accesses = resolve(&stage.uses, &run.data);
         unwind::catch(|| work(&accesses.0))
-            .map_err(|error| self.fail(stage, &accesses.0, team, error))
+            .map_err(|error| self.fail(stage, &accesses.0, workers, error))
             .ok()
     }
 
     #[cold]
-    fn fail(&self, stage: &Stage, accesses: &[Access], team: &Team<'_>, error: Error) {
+    fn fail(&self, stage: &Stage, accesses: &[Access], workers: &Workers<'_>, error: Error) {
         let (source, Run { log, serial_shift, .. }) = (self.source(stage), self.current());
         // SAFETY: only a stage whose turn it is makes an attempt.
-        let error = unsafe { fail(accesses, &source.label.shifted(*serial_shift), error, team) };
+        let error = unsafe { fail(accesses, &source.label.shifted(*serial_shift), error, workers) };
         if let Some(joined) = &source.joined {
             let skipped = Error::poisoned("its GPU graph", error.root_cause().clone());
             joined.tasks[1..].iter().for_each(|&task| log.add(task, skipped.clone()));
@@ -166,13 +166,13 @@ impl StageTable {
     /// # Safety
     ///
     /// It is the stage's turn.
-    unsafe fn issue(&self, stage: &Stage, body: &dyn DeviceTask, team: &Team<'_>) {
+    unsafe fn issue(&self, stage: &Stage, body: &dyn DeviceTask, workers: &Workers<'_>) {
         let gpus = self.gpus.as_ref().expect("only a flow with GPUs captures tasks for them");
         let (source, &Run { ref log, serial_shift, .. }) = (self.source(stage), self.current());
         let (label, role) = (&*source.label.shifted(serial_shift), self.role(stage));
         let completion = gpus.new_completion();
         // SAFETY: the caller's contract, and the data is like that which was captured.
-        let issued = self.attempt(stage, team, |accesses| unsafe {
+        let issued = self.attempt(stage, workers, |accesses| unsafe {
             body.issue(Issue { label, role, accesses, completion: &completion, serial_shift })
         });
         if issued.is_some() && source.is_logged() {
@@ -181,13 +181,19 @@ impl StageTable {
     }
 
     /// Whether a loop that has `done` that many turns makes another.
-    unsafe fn goes_on(&self, stage: &Stage, team: &Team<'_>, turns: Turns, done: u64) -> bool {
+    unsafe fn goes_on(
+        &self,
+        stage: &Stage,
+        workers: &Workers<'_>,
+        turns: Turns,
+        done: u64,
+    ) -> bool {
         let Run { data, log, .. } = self.current();
         let is_due = |count| done == count || done.is_multiple_of(TURNS_BETWEEN_LOOKS);
         if self.gpus.is_some() && !matches!(turns, Turns::Count(count) if !is_due(count)) {
             log.settle(&self.source(stage).tasks);
         }
-        let may_have_failed = done > 0 && (self.gpus.is_some() || team.failures().any());
+        let may_have_failed = done > 0 && (self.gpus.is_some() || workers.failures().any());
         if may_have_failed && let Some(error) = log.errors(&self.source(stage).tasks).first() {
             // The turns that are left out would have written all this.
             for written in stage.uses.iter().filter(|it| it.mode.writes()) {
@@ -202,20 +208,20 @@ impl StageTable {
         };
         // SAFETY: it is the loop's turn, and no task inside it is running.
         let test = |accesses: &[Access]| unsafe {
-            prepare(&[Access { datum: condition, mode: Mode::Read }], team)?;
+            prepare(&[Access { datum: condition, mode: Mode::Read }], workers)?;
             let holds = condition.as_bytes().iter().any(|&byte| byte != 0);
             if !holds && done == 0 {
-                pass_over(accesses, team)?;
+                pass_over(accesses, workers)?;
             }
             Ok(holds)
         };
-        self.attempt(stage, team, test).unwrap_or(false)
+        self.attempt(stage, workers, test).unwrap_or(false)
     }
 
     /// # Safety
     ///
     /// A run has begun, and the flow is a dry run.
-    pub unsafe fn estimate(&self, team: &Team<'_>, mut note: impl FnMut(Estimated<'_>)) {
+    pub unsafe fn estimate(&self, workers: &Workers<'_>, mut note: impl FnMut(Estimated<'_>)) {
         let data = &self.current().data;
         for stage in &self.stages {
             let bring = |Access { datum, mode }: &Access| {
@@ -224,14 +230,14 @@ impl StageTable {
             };
             match stage.work {
                 Work::Host(..) => {
-                    _ = self.attempt(stage, team, |all| all.iter().try_for_each(bring))
+                    _ = self.attempt(stage, workers, |all| all.iter().try_for_each(bring))
                 }
                 // SAFETY: as above.
-                Work::Device(ref body) => unsafe { self.issue(stage, &**body, team) },
+                Work::Device(ref body) => unsafe { self.issue(stage, &**body, workers) },
                 Work::Head(ref end) | Work::Tail(ref end) => {
                     let Turns::While { slot, .. } = end.turns else { continue };
                     let access = Access { datum: &data[slot as usize], mode: Mode::Read };
-                    self.attempt(stage, team, |_| bring(&access));
+                    self.attempt(stage, workers, |_| bring(&access));
                 }
                 _ => continue,
             }
@@ -253,7 +259,7 @@ impl StageTable {
 /// # Safety
 ///
 /// It is the loop's turn.
-unsafe fn pass_over(accesses: &[Access], team: &Team<'_>) -> Result<()> {
+unsafe fn pass_over(accesses: &[Access], workers: &Workers<'_>) -> Result<()> {
     // SAFETY: the caller's contract.
     let is_left = |it: &&Access| it.mode == Mode::MayWrite && unsafe { it.datum.is_unwritten() };
     for Access { datum, .. } in accesses.iter().filter(is_left) {
@@ -261,7 +267,7 @@ unsafe fn pass_over(accesses: &[Access], team: &Team<'_>) -> Result<()> {
             // SAFETY: the caller's contract.
             unsafe { datum.allocate() }?;
         } else {
-            team.failures().expect_poison();
+            workers.failures().expect_poison();
             datum.set_poison(Some(Error::left_unwritten(datum)));
         }
     }
@@ -269,7 +275,7 @@ unsafe fn pass_over(accesses: &[Access], team: &Team<'_>) -> Result<()> {
 }
 
 impl Stages for StageTable {
-    unsafe fn run(&self, at: usize, team: &Team<'_>) -> usize {
+    unsafe fn run(&self, at: usize, workers: &Workers<'_>) -> usize {
         prefetch_to_read(self.stages.as_ptr().wrapping_add(at + LOOKAHEAD).cast());
         if let Some(Stage { work: Work::Host(body, _), .. }) = self.stages.get(at + LOOKAHEAD / 2) {
             let closure = Arc::as_ptr(body).cast::<u8>();
@@ -286,26 +292,26 @@ impl Stages for StageTable {
                             (self.current().allocates
                                 && stage.uses.iter().any(|it| !it.mode.reads()))
                                 || self.gpus.is_some()
-                                || team.is_checking()
-                                || team.failures().any()
+                                || workers.is_checking()
+                                || workers.failures().any()
                         }
                         preparation => *preparation == Preparation::Always,
                     };
-                    self.attempt(stage, team, |accesses| {
+                    self.attempt(stage, workers, |accesses| {
                         if prepares {
-                            prepare(accesses, team)?;
+                            prepare(accesses, workers)?;
                         }
-                        body(team, accesses)
+                        body(workers, accesses)
                     });
                 }
-                Work::Device(body) => self.issue(stage, &**body, team),
-                Work::Head(head) if !self.goes_on(stage, team, head.turns, 0) => {
+                Work::Device(body) => self.issue(stage, &**body, workers),
+                Work::Head(head) if !self.goes_on(stage, workers, head.turns, 0) => {
                     return head.other_end;
                 }
                 Work::Tail(tail) => {
                     let &LoopEnd { turns, other_end: head, ref done } = &**tail;
                     let count = done.load(Relaxed) + 1;
-                    let goes_on = self.goes_on(stage, team, turns, count);
+                    let goes_on = self.goes_on(stage, workers, turns, count);
                     done.store(if goes_on { count } else { 0 }, Relaxed);
                     return if goes_on { head } else { at };
                 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, ready};
 
 use super::handle::{Indirect, Submitted, poll_node};
-use super::{Job, Runtime, Sink};
+use super::{Runtime, Sink, Submission};
 use crate::data::Access;
 use crate::error::{Result, TaskLabel};
 use crate::executor::SharedNode;
@@ -33,18 +33,18 @@ impl Batch {
     pub(super) fn add(
         &self,
         runtime: &Arc<Runtime>,
-        mut job: Job<'_, '_>,
+        mut submission: Submission<'_, '_>,
         accesses: &[Access],
     ) -> Result<Submitted> {
-        if matches!(&job, Job::Task(task) if task.ranks == RankConstraint::All) {
+        if matches!(&submission, Submission::Task(task) if task.ranks == RankConstraint::All) {
             self.flush(runtime);
-            return runtime.execute(runtime.lock_with_room(), job, accesses);
+            return runtime.execute(runtime.lock_with_room(), submission, accesses);
         }
         let mut pending = self.0.lock();
         let (graph, started) = &mut *pending;
         let first = graph.tasks;
         runtime.with_tracker(|tracker| tracker.check(accesses))?;
-        job.add_to(graph, accesses, true)?;
+        submission.add_to(graph, accesses, true)?;
         let last_gpu = |datum| Some((datum, graph.last_gpu(graph.find(datum)?)));
         runtime.with_tracker(|tracker| {
             tracker.promise(accesses);
@@ -55,7 +55,7 @@ impl Batch {
         if tasks.end >= MOST_TASKS {
             self.flush(runtime);
         }
-        let value = if let Job::Task(task) = job { task.value() } else { None };
+        let value = if let Submission::Task(task) = submission { task.value() } else { None };
         Ok(Submitted::indirect(Ticket { runtime: Arc::clone(runtime), started, tasks, value }))
     }
 
@@ -66,7 +66,8 @@ impl Batch {
             let (plan, label) = (runtime.new_plan(graph), TaskLabel::here("plan"));
             plan.instance(runtime.gpus.as_ref());
             let state = runtime.lock_with_room();
-            _ = started.set(runtime.execute_plan(state, &plan, &label, &plan.accesses(), true, 0));
+            let run = runtime.execute_plan(state, &plan, &label, &plan.accesses(), true, 0);
+            _ = started.set(run.into_run());
             // If the run has ended already, this drops the tasks' values, as its end would have.
             if let Err(error) = unwind::try_drop(plan) {
                 runtime.pool.failures.add(error.in_task(&label));

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::coherence::DraftTrees;
-use super::{Job, Runtime};
+use super::{Runtime, Submission};
 use crate::data::{Access, Datum};
 use crate::error::{Result, TaskLabel, bail};
 use crate::graph::{Contents, Series};
@@ -48,7 +48,7 @@ impl Captures {
     }
 
     pub fn note_filled(&self, datum: &Datum) {
-        self.with_draft(|draft| draft.filled.insert(datum.origin.serial));
+        self.with_draft(|draft| draft.filled.insert(datum.id.serial));
     }
 
     fn pop(&self) -> Draft {
@@ -70,7 +70,7 @@ impl Recording<'_> {
         trees.finish(runtime, &mut graph, &TaskLabel::here("record"))?;
         let plan = runtime.new_plan(graph);
         let is_changed = |Access { datum, mode }: &&Access| {
-            mode.reads() && mode.writes() && filled.contains(&datum.whole().origin.serial)
+            mode.reads() && mode.writes() && filled.contains(&datum.whole().id.serial)
         };
         if let Some(Access { datum, .. }) = plan.accesses().iter().find(is_changed) {
             bail!(
@@ -108,12 +108,16 @@ impl Runtime {
         BoundGraph::new(graph, self.adopt_as(Series::Derived, Datum::token(), Contents::Written))
     }
 
-    /// Adds the job to this thread's plan, if it is recording one.
-    pub(super) fn capture(&self, job: &mut Job<'_, '_>, accesses: &[Access]) -> Option<Result<()>> {
+    /// Adds the submission to this thread's plan, if it is recording one.
+    pub(super) fn capture(
+        &self,
+        submission: &mut Submission<'_, '_>,
+        accesses: &[Access],
+    ) -> Option<Result<()>> {
         if !self.captures.is_recording() {
             return None;
         }
-        if let Job::Task(task) = job {
+        if let Submission::Task(task) = submission {
             let has_state = match (&task.body, &task.op) {
                 (Body::Closure(closure), _) => closure.has_state(),
                 (_, Op::Native(body)) => body.has_state,
@@ -127,7 +131,7 @@ impl Runtime {
         }
         self.captures.with_draft(|Draft { graph, trees, .. }| {
             self.with_tracker(|tracker| tracker.check_handles(accesses))?;
-            trees.add_after_copies(self, graph, job, accesses)
+            trees.add_after_copies(self, graph, submission, accesses)
         })
     }
 

@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Job, Runtime};
+use super::handle::Submitted;
+use super::{Runtime, Submission};
 use crate::data::{
     Access, CoherenceCopy, CopySink, Datum, Mode, Owner, RegionTree, refuse_overlaps,
 };
@@ -42,17 +43,17 @@ impl<'a> Consumer<'a> {
     }
 }
 
-/// A job's accesses to data that is in a region tree, each with that tree. Those to wholes come first.
+/// A submission's accesses to data that is in a region tree, each with that tree. Those to wholes come first.
 struct InTrees<'a>(SmallVec<[(Access<'a>, &'a Mutex<RegionTree>); 4]>);
 
 impl<'a> InTrees<'a> {
     fn new(
-        job: &Job<'_, '_>,
+        submission: &Submission<'_, '_>,
         accesses: &[Access<'a>],
         tree: impl Fn(&'a Datum) -> Option<&'a Mutex<RegionTree>>,
     ) -> Result<Self> {
         // A plan keeps its own data in step, so that may overlap.
-        if matches!(job, Job::Task(_)) {
+        if matches!(submission, Submission::Task(_)) {
             refuse_overlaps(accesses)?;
         }
         let mut all =
@@ -68,16 +69,16 @@ impl<'a> InTrees<'a> {
     /// Has `with_sink` call its second argument with the sink for the consumer's copies.
     fn acquire(
         &self,
-        job: &Job<'_, '_>,
+        submission: &Submission<'_, '_>,
         with_sink: impl FnOnce(Consumer<'_>, &dyn Fn(&mut dyn CopySink) -> Result<()>) -> Result<()>,
     ) -> Result<()> {
         let wholes = SmallVec::<[_; 4]>::from_iter(self.wholes());
-        let consumer = match job {
-            Job::Task(task) => {
+        let consumer = match submission {
+            Submission::Task(task) => {
                 let (affinity, gpu) = (task.options.affinity, task.only_gpu());
                 Consumer { label: &task.label, affinity, gpu, wholes: &wholes }
             }
-            Job::Plan(_, label) => Consumer::none(label),
+            Submission::Plan(_, label) => Consumer::none(label),
         };
         with_sink(consumer, &|sink| {
             self.0.iter().try_for_each(|(access, tree)| tree.lock().prepare(*access, sink))
@@ -86,7 +87,7 @@ impl<'a> InTrees<'a> {
         Ok(())
     }
 
-    /// For a job that has been accepted.
+    /// For a submission that has been accepted.
     fn enter(&self) {
         for (access, tree) in &self.0 {
             tree.lock().enter(*access, self.wholes().any(|it| it == access.datum.whole()));
@@ -99,7 +100,7 @@ struct Submitting<'a>(&'a Arc<Runtime>, Consumer<'a>);
 
 impl Submitting<'_> {
     fn contents(&self, datum: &Datum) -> Contents {
-        self.0.with_tracker(|tracker| tracker.contents(datum.origin))
+        self.0.with_tracker(|tracker| tracker.contents(datum.id))
     }
 }
 
@@ -111,7 +112,7 @@ impl CopySink for Submitting<'_> {
         let (mut task, accesses) = runtime.task_for(copy, gpu, consumer)?;
         match runtime.ranks {
             Some(_) => runtime.distribute_copy(&mut task, &accesses),
-            None => runtime.sink_shared(&mut task, &accesses).map(drop),
+            None => runtime.sink(Submission::Task(&mut task), &accesses).map(Submitted::detach),
         }
     }
 
@@ -141,26 +142,27 @@ impl CopySink for Submitting<'_> {
 }
 
 impl Runtime {
-    /// Acquires the job's data, and passes the job on to the `next` stage.
+    /// Acquires the submission's data, and passes the submission on to the `next` stage.
     pub(super) fn after_copies<'j, 'a, R>(
         self: &Arc<Self>,
-        job: Job<'j, 'a>,
+        submission: Submission<'j, 'a>,
         accesses: &[Access],
-        next: impl FnOnce(Job<'j, 'a>) -> Result<R>,
+        next: impl FnOnce(Submission<'j, 'a>) -> Result<R>,
     ) -> Result<R> {
         let _alone = self.coherence.lock();
-        let in_trees = InTrees::new(&job, accesses, Datum::region_tree)?;
+        let in_trees = InTrees::new(&submission, accesses, Datum::region_tree)?;
         if in_trees.0.iter().all(|(access, tree)| tree.lock().is_ready_for(*access)) {
-            return next(job);
+            return next(submission);
         }
         self.with_tracker(|tracker| tracker.check_handles(accesses))?;
-        in_trees.acquire(&job, |consumer, acquire| acquire(&mut Submitting(self, consumer)))?;
-        next(job).inspect(|_| in_trees.enter())
+        in_trees
+            .acquire(&submission, |consumer, acquire| acquire(&mut Submitting(self, consumer)))?;
+        next(submission).inspect(|_| in_trees.enter())
     }
 
     /// Where the datum's last task runs, if that is one GPU.
     pub fn last_gpu(&self, datum: &Datum) -> Option<usize> {
-        self.with_tracker(|tracker| tracker.last_gpu(datum.origin))
+        self.with_tracker(|tracker| tracker.last_gpu(datum.id))
     }
 
     /// For a whole that is about to be released, so that nothing is merged into it first.
@@ -199,7 +201,7 @@ impl Runtime {
         }
         self.flush();
         self.with_tracker(|tracker| {
-            data().for_each(|datum| tracker.set_contents(datum.origin, Contents::Returned));
+            data().for_each(|datum| tracker.set_contents(datum.id, Contents::Returned));
         });
     }
 }
@@ -235,18 +237,19 @@ impl DraftTrees {
         &mut self,
         runtime: &Runtime,
         graph: &mut CapturedGraph,
-        job: &mut Job<'_, '_>,
+        submission: &mut Submission<'_, '_>,
         accesses: &[Access],
     ) -> Result<()> {
-        let serial = |datum: &Datum| datum.is_in_tree().then(|| datum.whole().origin.serial);
+        let serial = |datum: &Datum| datum.is_in_tree().then(|| datum.whole().id.serial);
         accesses
             .iter()
             .filter_map(|it| serial(it.datum))
             .for_each(|it| _ = self.0.entry(it).or_default());
-        let in_trees = InTrees::new(job, accesses, |datum| self.0.get(&serial(datum)?))?;
-        in_trees
-            .acquire(job, |consumer, acquire| acquire(&mut Capturing(runtime, consumer, graph)))?;
-        job.add_to(graph, accesses, false).inspect(|()| in_trees.enter())
+        let in_trees = InTrees::new(submission, accesses, |datum| self.0.get(&serial(datum)?))?;
+        in_trees.acquire(submission, |consumer, acquire| {
+            acquire(&mut Capturing(runtime, consumer, graph))
+        })?;
+        submission.add_to(graph, accesses, false).inspect(|()| in_trees.enter())
     }
 
     /// Adds the copies that leave the plan's data in agreement.
@@ -259,7 +262,7 @@ impl DraftTrees {
         let mut members = BTreeMap::<_, Vec<_>>::new();
         let used = graph.uses().map(|it| graph.data[it.slot as usize].datum());
         for datum in used.filter(|it| it.member().is_some()) {
-            members.entry(datum.whole().origin.serial).or_default().push(datum.share());
+            members.entry(datum.whole().id.serial).or_default().push(datum.share());
         }
         for (serial, members) in members {
             let Some(mut tree) = self.0.get(&serial).map(Mutex::lock) else { continue };

@@ -1,20 +1,21 @@
 //! The sink that runs tasks: it orders each after the earlier users of its data, and hands it to the
 //! executor.
 
+use std::any::TypeId;
 use std::mem;
 use std::sync::Arc;
 
 use super::handle::{Rest, Submitted};
+use super::records::TaskId;
 use super::runtime::State;
-use super::window::TaskId;
-use super::{Handle, Job, Runtime};
-use crate::data::{self, Access};
+use super::{Runtime, Submission};
+use crate::data::{Access, DatumId};
 use crate::error::{Result, TaskLabel};
-use crate::executor::{Options, Preparation, SharedNode, Team};
+use crate::executor::{Options, Preparation, SharedNode, Workers};
 use crate::graph::Contents;
 use crate::plan::{BoundGraph, Run, RunLog};
 use crate::sync::BriefGuard;
-use crate::task::{Body, Issue, Op, Origin, RankConstraint, Slot, TaskDesc};
+use crate::task::{Body, CodeSlot, Issue, Op, Origin, RankConstraint, TaskDesc};
 use crate::timeline::{Position, Role};
 
 impl Runtime {
@@ -22,15 +23,14 @@ impl Runtime {
     pub(super) fn execute(
         &self,
         mut state: BriefGuard<'_, State>,
-        job: Job<'_, '_>,
+        submission: Submission<'_, '_>,
         accesses: &[Access],
     ) -> Result<Submitted> {
         let allocates = state.tracker.check(accesses)?;
-        Ok(match job {
-            Job::Task(task) => self.execute_task(state, task, accesses, allocates),
-            Job::Plan(plan, label) => {
-                let (end, log) = self.execute_plan(state, plan, label, accesses, allocates, 0);
-                Submitted::new(end, Some(Rest::Plan(log)))
+        Ok(match submission {
+            Submission::Task(task) => self.execute_task(state, task, accesses, allocates),
+            Submission::Plan(plan, label) => {
+                self.execute_plan(state, plan, label, accesses, allocates, 0)
             }
         })
     }
@@ -45,15 +45,20 @@ impl Runtime {
         allocates: bool,
     ) -> Submitted {
         let mut options = self.note_task(&mut state, task, accesses, allocates);
-        let (id, node) = state.window.claim(&self.pool);
+        let (id, node) = state.records.claim(&self.pool);
         let record = node.occupy();
-        let (mut rest, mut is_quick) = (None, false);
+        let (mut rest, mut is_quick, mut output) = (None, false, TypeId::of::<()>());
         match &mut task.body {
-            Body::Closure(closure) => closure.load(accesses, record),
-            Body::Kernel => task.op.put_kernel(Slot::Record(record)),
+            Body::Closure(closure) => {
+                output = closure.output();
+                closure.load(accesses, record);
+            }
+            Body::Kernel => task.op.put_kernel(CodeSlot::Record(record)),
             Body::Shared(body) => {
                 let body = Arc::clone(body);
-                record.set_body(move |team: &Team<'_>, accesses: &[Access]| body(team, accesses));
+                record.set_body(move |workers: &Workers<'_>, accesses: &[Access]| {
+                    body(workers, accesses)
+                });
             }
             Body::Device(body) => {
                 let completion = self.backend_of(task.place).new_completion();
@@ -63,7 +68,7 @@ impl Runtime {
                 // The timeline shows the task on its device, and only its issuing on the worker.
                 let role = mem::take(&mut options.role);
                 // SAFETY: the executor calls a body in its task's turn.
-                record.set_body(move |_: &Team<'_>, accesses: &[Access]| unsafe {
+                record.set_body(move |_: &Workers<'_>, accesses: &[Access]| unsafe {
                     body.issue(Issue {
                         label: &label,
                         role,
@@ -93,8 +98,8 @@ impl Runtime {
         }
         let held_edges = usize::from(matches!(task.op, Op::Gate | Op::MessageEnd(_)));
         let (node, edges) = state.order(id, accesses, None);
-        // SAFETY: the node is loaded, the window keeps it until it is vacant, and it is submitted
-        // under the lock. A quick task uses no team.
+        // SAFETY: the node is loaded, `records` keeps it until it is vacant, and it is submitted
+        // under the lock. A quick task uses no workers. Its body returns `output`.
         unsafe {
             if !is_quick {
                 self.pool.submit(&node, edges + held_edges);
@@ -107,8 +112,8 @@ impl Runtime {
                 let _waiting = self.begin_wait_for_gpus();
                 self.pool.run_here(&node);
             }
+            Submitted::new(node, output, rest)
         }
-        Submitted::new(node, rest)
     }
 
     /// Enters what the task does to its data, and to the recorded graph. Returns how it is to run.
@@ -128,7 +133,7 @@ impl Runtime {
         }
         match task.op {
             Op::Freeze(_) => tracker.freeze(accesses[0]),
-            Op::Take => tracker.set_contents(accesses[0].datum.origin, Contents::Taken),
+            Op::Take => tracker.set_contents(accesses[0].datum.id, Contents::Taken),
             _ => {}
         }
         let is_shown = task.origin != Origin::Runtime;
@@ -147,7 +152,7 @@ impl Runtime {
     }
 
     /// A run of a plan is two tasks. One follows the earlier users of its data, and starts it. The
-    /// other waits for its end, and stands for it in the tracker; its node is returned.
+    /// other waits for its end, and stands for it in the tracker and for the handle.
     #[inline(never)]
     pub(super) fn execute_plan(
         &self,
@@ -157,8 +162,8 @@ impl Runtime {
         accesses: &[Access],
         allocates: bool,
         serial_shift: u32,
-    ) -> (SharedNode, Arc<RunLog>) {
-        let State { tracker, window, recorder, .. } = &mut *state;
+    ) -> Submitted {
+        let State { tracker, records, recorder, .. } = &mut *state;
         if self.gpus.is_some() && self.ranks.is_none() {
             tracker.note_gpus(plan.last_gpus());
         }
@@ -178,26 +183,26 @@ impl Runtime {
         let instance = Arc::clone(plan.instance(self.gpus.as_ref()));
 
         let kept = Arc::clone(&instance);
-        let last = window.load(&self.pool, label.clone(), Options::default(), move |_| drop(kept));
-        let (end, awaited) = (window.node(last).clone(), window.node(last).clone());
+        let last = records.load(&self.pool, label.clone(), Options::default(), move |_| drop(kept));
+        let (end, awaited) = (records.node(last).clone(), records.node(last).clone());
         // SAFETY: runs take turns by the plan's token, and `end` is submitted as that needs.
-        let start = move |team: &Team<'_>| unsafe { instance.start(run, team, &awaited) };
-        let first = window.load(&self.pool, label.clone(), Options::default(), start);
-        let (start, mut edges) = (window.node(first).clone(), 0);
+        let start = move |workers: &Workers<'_>| unsafe { instance.start(run, workers, &awaited) };
+        let first = records.load(&self.pool, label.clone(), Options::default(), start);
+        let (start, mut edges) = (records.node(first).clone(), 0);
         let follow = |earlier| {
-            edges += usize::from(window.unfinished(earlier).is_some_and(|it| start.follow(it)));
+            edges += usize::from(records.unfinished(earlier).is_some_and(|it| start.follow(it)));
         };
-        tracker.enter(last, accesses, |task| window.unfinished(task).is_none(), follow);
+        tracker.enter(last, accesses, |task| records.unfinished(task).is_none(), follow);
         // The run stands for the end's other edge. This one shows what the end is held up by.
         end.follow(&start);
-        // SAFETY: both are loaded with bodies that return `()`, the window keeps them until they
+        // SAFETY: both are loaded with bodies that return `()`, `records` keeps them until they
         // are vacant, and the lock is held.
         unsafe {
             self.pool.submit(&end, 2);
             self.pool.submit(&start, edges);
-            drop(Handle::<()>::new(Submitted::new(start, None)));
+            Submitted::new(start, TypeId::of::<()>(), None).detach();
+            Submitted::new(end, TypeId::of::<()>(), Some(Rest::Plan(log)))
         }
-        (end, log)
     }
 }
 
@@ -208,20 +213,20 @@ impl State {
         &mut self,
         task: TaskId,
         accesses: &[Access],
-        freed: Option<data::Origin>,
+        freed: Option<DatumId>,
     ) -> (SharedNode, usize) {
-        let Self { tracker, window, .. } = self;
-        let node = window.node(task).clone();
+        let Self { tracker, records, .. } = self;
+        let node = records.node(task).clone();
         let mut edges = 0;
         let mut follow = |earlier| {
-            if let Some(earlier) = window.unfinished(earlier) {
+            if let Some(earlier) = records.unfinished(earlier) {
                 edges += usize::from(node.follow(earlier));
             }
         };
-        if let Some(origin) = freed {
-            tracker.last_users(origin).iter().copied().for_each(&mut follow);
+        if let Some(id) = freed {
+            tracker.last_users(id).iter().copied().for_each(&mut follow);
         }
-        let is_finished = |task| window.unfinished(task).is_none();
+        let is_finished = |task| records.unfinished(task).is_none();
         tracker.enter(task, accesses, is_finished, follow);
         (node, edges)
     }

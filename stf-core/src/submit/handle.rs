@@ -1,6 +1,6 @@
 //! What submitting returns.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::fmt;
 use std::marker::PhantomData;
 use std::pin::Pin;
@@ -27,6 +27,8 @@ pub struct Handle<R = ()> {
 pub(super) struct Submitted {
     node: Option<SharedNode>,
     rest: Option<Rest>,
+    /// The type that the body in the record returns.
+    output: TypeId,
 }
 
 /// What decides how a task has turned out, besides its record.
@@ -60,21 +62,45 @@ pub(super) struct Pending {
 }
 
 impl Submitted {
+    /// # Safety
+    ///
+    /// The body in the node's record returns that `output`, and the node has no other handle.
     #[inline]
-    pub fn new(node: SharedNode, rest: Option<Rest>) -> Self {
-        Self { node: Some(node), rest }
+    pub unsafe fn new(node: SharedNode, output: TypeId, rest: Option<Rest>) -> Self {
+        Self { node: Some(node), rest, output }
     }
 
-    pub fn captured() -> Self {
-        Self { node: None, rest: Some(Rest::Captured) }
+    pub fn without_record(rest: Rest) -> Self {
+        Self { node: None, rest: Some(rest), output: TypeId::of::<()>() }
     }
 
-    pub fn estimated() -> Self {
-        Self { node: None, rest: Some(Rest::Estimated) }
+    #[inline]
+    pub fn into_handle<R: 'static>(self) -> Handle<R> {
+        assert!(
+            self.node.is_none() || self.output == TypeId::of::<R>(),
+            "the task returns another type"
+        );
+        Handle { node: self.node, rest: self.rest, result: PhantomData }
     }
 
     pub fn indirect(rest: impl Indirect + 'static) -> Self {
-        Self { node: None, rest: Some(Rest::Indirect(Box::new(rest))) }
+        Self::without_record(Rest::Indirect(Box::new(rest)))
+    }
+
+    /// Drops the handle of a task that returns `()`.
+    pub fn detach(self) {
+        drop(self.into_handle::<()>());
+    }
+
+    /// The node that ends a plan's run, and the run's log.
+    #[cfg(feature = "replay-everything")]
+    pub fn into_run(self) -> (SharedNode, Arc<RunLog>) {
+        let (Some(end), Some(Rest::Plan(log))) = (&self.node, &self.rest) else {
+            unreachable!("it is the run of a plan")
+        };
+        let run = (end.clone(), Arc::clone(log));
+        self.detach();
+        run
     }
 
     pub fn has_record(&self) -> bool {
@@ -83,18 +109,6 @@ impl Submitted {
 }
 
 impl<R> Handle<R> {
-    /// # Safety
-    ///
-    /// If the task has a record, the body in that returns `R`.
-    #[inline]
-    pub(super) unsafe fn new(Submitted { node, rest }: Submitted) -> Self {
-        Self { node, rest, result: PhantomData }
-    }
-
-    pub(super) fn indirect(rest: impl Indirect + 'static) -> Self {
-        Self { node: None, rest: Submitted::indirect(rest).rest, result: PhantomData }
-    }
-
     pub(crate) fn node(&self) -> Option<&SharedNode> {
         self.node.as_ref()
     }

@@ -22,13 +22,13 @@ mod dry_run;
 mod execute;
 mod handle;
 mod placement;
+mod records;
 mod registry;
 mod returned;
 mod room;
 mod runtime;
 mod validate;
 mod watchdog;
-mod window;
 
 use std::sync::Arc;
 
@@ -36,7 +36,7 @@ pub(crate) use self::copies::Combiner;
 pub(crate) use self::dry_run::DryRun;
 pub use self::dry_run::{Schedule, Transfer};
 pub use self::handle::Handle;
-use self::handle::Submitted;
+use self::handle::{Rest, Submitted};
 pub use self::placement::{Candidate, Choice, EarliestFinish, Policy, RoundRobin};
 pub(crate) use self::placement::{Placer, SharedPolicy, Speeds, WORKER_FLOPS};
 pub(crate) use self::returned::{fail_if_err, is_result};
@@ -56,12 +56,12 @@ pub(crate) enum Sink {
 }
 
 /// What the stages after `lower` take.
-enum Job<'j, 'a> {
+enum Submission<'j, 'a> {
     Task(&'j mut TaskDesc<'a>),
     Plan(&'j BoundGraph, &'j TaskLabel),
 }
 
-impl Job<'_, '_> {
+impl Submission<'_, '_> {
     /// If a task `keeps_value`, what its closure returns is kept for its handle.
     fn add_to(
         &mut self,
@@ -82,10 +82,7 @@ impl Job<'_, '_> {
 impl Runtime {
     /// Submits a task that has no closure of its own, or a shared one.
     pub fn submit(self: &Arc<Self>, mut task: TaskDesc<'_>, accesses: &[Access]) -> Result<Handle> {
-        assert!(!matches!(task.body, Body::Closure(_)), "a closure goes to `submit_closure`");
-        let submitted = self.run_pipeline(&mut task, accesses)?;
-        // SAFETY: only a `Body::Closure` returns another value.
-        Ok(unsafe { Handle::new(submitted) })
+        self.run_pipeline(&mut task, accesses).map(Submitted::into_handle)
     }
 
     /// Submits a task that calls `closure` on the host, unless it is placed on a GPU.
@@ -98,9 +95,7 @@ impl Runtime {
     ) -> Result<Handle<C::Output>> {
         let mut closure = Unplaced::new(closure);
         let mut task = TaskDesc { body: Body::Closure(&mut closure), ..task };
-        let submitted = self.run_pipeline(&mut task, accesses)?;
-        // SAFETY: the handle has a record only if the closure was loaded into that, or returns `()`.
-        Ok(unsafe { Handle::new(submitted) })
+        self.run_pipeline(&mut task, accesses).map(Submitted::into_handle)
     }
 
     pub fn submit_plan(self: &Arc<Self>, plan: &BoundGraph, label: &TaskLabel) -> Result<Handle> {
@@ -109,9 +104,7 @@ impl Runtime {
             // The first run takes long to instantiate, so that is not left until the lock is held.
             plan.instance(self.gpus.as_ref());
         }
-        let submitted = self.dispatch(Job::Plan(plan, label), &plan.accesses())?;
-        // SAFETY: the task that stands for a run returns `()`.
-        Ok(unsafe { Handle::new(submitted) })
+        self.dispatch(Submission::Plan(plan, label), &plan.accesses()).map(Submitted::into_handle)
     }
 
     fn run_pipeline(
@@ -127,7 +120,7 @@ impl Runtime {
             && self.placer.is_none()
             && accesses.iter().all(is_plain);
         let submitted = match is_ready {
-            true => self.dispatch(Job::Task(task), accesses),
+            true => self.dispatch(Submission::Task(task), accesses),
             false => self.lower_and_dispatch(task, accesses),
         };
         let named =
@@ -153,7 +146,7 @@ impl Runtime {
             task.share_body(!self.captures.is_recording());
         }
         self.backend_of(task.place).lower(task, &accesses)?;
-        let submitted = self.dispatch(Job::Task(task), &accesses)?;
+        let submitted = self.dispatch(Submission::Task(task), &accesses)?;
         Ok(match task.value() {
             Some(value) if submitted.has_record() => {
                 self.joint_with_value(submitted, &task.label, value)
@@ -163,31 +156,35 @@ impl Runtime {
     }
 
     #[inline]
-    fn dispatch(self: &Arc<Self>, job: Job<'_, '_>, accesses: &[Access]) -> Result<Submitted> {
+    fn dispatch(
+        self: &Arc<Self>,
+        submission: Submission<'_, '_>,
+        accesses: &[Access],
+    ) -> Result<Submitted> {
         unwind::refuse_in_task("submit or wait")?;
         if self.is_direct() {
             // Regions are looked for under the lock, since another thread may be making the first.
             let state = self.lock_with_room();
             if !state.has_regions || !accesses.iter().any(|it| it.datum.is_in_tree()) {
-                return self.execute(state, job, accesses);
+                return self.execute(state, submission, accesses);
             }
         }
-        self.dispatch_in_stages(job, accesses)
+        self.dispatch_in_stages(submission, accesses)
     }
 
     #[inline(never)]
     fn dispatch_in_stages(
         self: &Arc<Self>,
-        mut job: Job<'_, '_>,
+        mut submission: Submission<'_, '_>,
         accesses: &[Access],
     ) -> Result<Submitted> {
-        if let Some(captured) = self.capture(&mut job, accesses) {
-            return captured.map(|()| Submitted::captured());
+        if let Some(captured) = self.capture(&mut submission, accesses) {
+            return captured.map(|()| Submitted::without_record(Rest::Captured));
         }
         if self.ranks.is_some() {
-            return self.distribute(job, accesses);
+            return self.distribute(submission, accesses);
         }
-        self.after_copies(job, accesses, |job| self.sink(job, accesses))
+        self.after_copies(submission, accesses, |submission| self.sink(submission, accesses))
     }
 
     /// Whether this thread's tasks are executed here, and at once.
@@ -196,27 +193,20 @@ impl Runtime {
         matches!(self.sink, Sink::Execute) && self.ranks.is_none() && !self.captures.is_recording()
     }
 
-    /// For a job whose data has been acquired.
-    fn sink(self: &Arc<Self>, job: Job<'_, '_>, accesses: &[Access]) -> Result<Submitted> {
-        match &self.sink {
-            Sink::Execute => self.execute(self.lock_with_room(), job, accesses),
-            Sink::Estimate(dry_run) => {
-                dry_run.add(self, job, accesses).map(|()| Submitted::estimated())
-            }
-            #[cfg(feature = "replay-everything")]
-            Sink::Batch(batch) => batch.add(self, job, accesses),
-        }
-    }
-
-    /// Like `sink`, for a task whose body is shared or on a device.
-    fn sink_shared(
+    /// For a submission whose data has been acquired.
+    fn sink(
         self: &Arc<Self>,
-        task: &mut TaskDesc<'_>,
+        submission: Submission<'_, '_>,
         accesses: &[Access],
-    ) -> Result<Handle> {
-        assert!(!matches!(task.body, Body::Closure(_)), "the body is shared");
-        // SAFETY: only a `Body::Closure` returns another value.
-        self.sink(Job::Task(task), accesses).map(|submitted| unsafe { Handle::new(submitted) })
+    ) -> Result<Submitted> {
+        match &self.sink {
+            Sink::Execute => self.execute(self.lock_with_room(), submission, accesses),
+            Sink::Estimate(dry_run) => dry_run
+                .add(self, submission, accesses)
+                .map(|()| Submitted::without_record(Rest::Estimated)),
+            #[cfg(feature = "replay-everything")]
+            Sink::Batch(batch) => batch.add(self, submission, accesses),
+        }
     }
 
     /// Lets the tasks run that the sink has held back.

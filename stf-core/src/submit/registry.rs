@@ -1,12 +1,13 @@
 //! Registering data with a flow, and freeing it after its last task.
 
+use std::any::TypeId;
 use std::sync::Arc;
 
+use super::Runtime;
 use super::handle::Submitted;
-use super::{Handle, Runtime};
 use crate::data::{Datum, Owner, Registry, Released};
 use crate::error::TaskLabel;
-use crate::executor::{Failures, Options, Team};
+use crate::executor::{Failures, Options, Workers};
 use crate::graph::{Contents, Series};
 use crate::unwind;
 
@@ -24,7 +25,7 @@ impl Runtime {
         mut datum: Datum,
         contents: Contents,
     ) -> Arc<Owner> {
-        datum.origin = self.state.lock().tracker.open(series, contents);
+        datum.id = self.state.lock().tracker.open(series, contents);
         if contents != Contents::Unwritten && !datum.is_token() {
             if datum.bytes() > 0 {
                 self.captures.note_filled(&datum);
@@ -38,9 +39,9 @@ impl Runtime {
     pub fn end_loan(&self, data: &[Arc<Owner>]) {
         let state = self.state.lock();
         let mut users = Vec::new();
-        for origin in data.iter().map(|owner| owner.datum().origin) {
-            let last_users = state.tracker.last_users(origin).iter();
-            users.extend(last_users.filter_map(|&task| state.window.unfinished(task).cloned()));
+        for id in data.iter().map(|owner| owner.datum().id) {
+            let last_users = state.tracker.last_users(id).iter();
+            users.extend(last_users.filter_map(|&task| state.records.unfinished(task).cloned()));
         }
         drop(state);
         users.iter().for_each(|node| self.pool.wait(node));
@@ -79,29 +80,29 @@ impl Registry for Runtime {
     }
 
     fn release(&self, datum: Released) {
-        let origin = datum.datum().origin;
+        let id = datum.datum().id;
         self.dry_run().inspect(|dry_run| dry_run.note_freed(datum.datum()));
         let mut state = self.state.lock();
-        let users = state.tracker.last_users(origin);
-        if users.iter().all(|&task| state.window.unfinished(task).is_none()) {
-            state.tracker.close(origin);
+        let users = state.tracker.last_users(id);
+        if users.iter().all(|&task| state.records.unfinished(task).is_none()) {
+            state.tracker.close(id);
             drop(state);
             // SAFETY: its tasks have finished.
             return unsafe { free(datum, &self.pool.failures) };
         }
         // This can run inside a task, so it goes past the bound rather than wait for room.
-        state.window.has_room();
+        state.records.has_room();
         // Freeing comes first, so that a pipeline's temporaries do not pile up.
         let options = Options { priority: i32::MAX, ..Options::default() };
         // SAFETY: the task follows the datum's last users.
-        let body = move |team: &Team<'_>| unsafe { free(datum, team.failures()) };
-        let task = state.window.load(&self.pool, TaskLabel::here("free"), options, body);
-        let (node, edges) = state.order(task, &[], Some(origin));
-        // SAFETY: the node is loaded, the window keeps it until it is vacant, and the lock is held.
+        let body = move |workers: &Workers<'_>| unsafe { free(datum, workers.failures()) };
+        let task = state.records.load(&self.pool, TaskLabel::here("free"), options, body);
+        let (node, edges) = state.order(task, &[], Some(id));
+        // SAFETY: the node is loaded, `records` keeps it until it is vacant, and the lock is held.
         unsafe { self.pool.submit(&node, edges) };
-        state.tracker.close(origin);
+        state.tracker.close(id);
         drop(state);
         // SAFETY: the node's body returns `()`.
-        drop(unsafe { Handle::<()>::new(Submitted::new(node, None)) });
+        unsafe { Submitted::new(node, TypeId::of::<()>(), None) }.detach();
     }
 }

@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use super::Runtime;
+use super::records::TASKS_IN_FLIGHT;
 use super::runtime::State;
-use super::window::TASKS_IN_FLIGHT;
 use crate::executor::Awaited;
 use crate::sync::{BriefGuard, nap};
 
@@ -18,7 +18,7 @@ impl Runtime {
     #[inline]
     pub(super) fn lock_with_room(&self) -> BriefGuard<'_, State> {
         let mut state = self.state.lock();
-        if state.window.has_room() { state } else { self.make_room(state) }
+        if state.records.has_room() { state } else { self.make_room(state) }
     }
 
     #[cold]
@@ -26,25 +26,25 @@ impl Runtime {
         let _waiting = self.pool.begin_wait(Awaited::Room);
         let mut stalled_since = None;
         loop {
-            let backlog = state.window.len();
+            let backlog = state.records.len();
             drop(state);
             self.pool.catch_up(backlog / 2);
             if stalled_since.is_some() {
                 nap(NAP);
             }
             state = self.state.lock();
-            if state.window.sweep() {
+            if state.records.sweep() {
                 stalled_since = None;
             }
             // Tasks that cannot run yet would leave little room, and bring the submitter back soon.
-            if state.window.len() > TASKS_IN_FLIGHT / 2 && self.pool.is_only_blocking() {
-                state.window.give_way();
+            if state.records.len() > TASKS_IN_FLIGHT / 2 && self.pool.is_only_blocking() {
+                state.records.give_way();
             }
-            if state.window.has_room() {
+            if state.records.has_room() {
                 return state;
             }
             if stalled_since.get_or_insert_with(Instant::now).elapsed() >= STALL {
-                state.window.give_way();
+                state.records.give_way();
                 return state;
             }
         }

@@ -8,8 +8,8 @@ use crossbeam_utils::CachePadded;
 
 use super::capture::Captures;
 use super::cluster::Ranks;
+use super::records::{Records, TaskId};
 use super::watchdog::Watchdog;
-use super::window::{TaskId, Window};
 use super::{Placer, Sink};
 use crate::backend::Backend;
 use crate::backend::cpu::Cpu;
@@ -43,7 +43,7 @@ pub(crate) struct Runtime {
 
 pub(super) struct State {
     pub tracker: Tracker<TaskId>,
-    pub window: Window,
+    pub records: Records,
     pub recorder: Option<Recorder>,
     /// Whether there has ever been a region or a private copy.
     pub has_regions: bool,
@@ -68,7 +68,7 @@ impl Runtime {
         static FLOWS: AtomicUsize = AtomicUsize::new(1);
         let state = State {
             tracker: Tracker::new(FLOWS.fetch_add(1, Ordering::Relaxed)),
-            window: Window::default(),
+            records: Records::default(),
             recorder: records_graph.then(Recorder::default),
             has_regions: false,
         };
@@ -123,13 +123,13 @@ impl Runtime {
 
     /// Whether the tasks that use the datum have all run, or been issued to GPUs.
     pub fn has_no_users(&self, datum: &Datum) -> bool {
-        let State { tracker, window, .. } = &*self.state.lock();
-        tracker.last_users(datum.origin).iter().all(|&task| window.unfinished(task).is_none())
+        let State { tracker, records, .. } = &*self.state.lock();
+        tracker.last_users(datum.id).iter().all(|&task| records.unfinished(task).is_none())
     }
 
     /// Waits for every task submitted so far, and tells whether there was none.
     pub fn drain(&self) -> bool {
-        let nodes = self.state.lock().window.occupied();
+        let nodes = self.state.lock().records.occupied();
         self.pool.wait_all(&nodes);
         nodes.is_empty()
     }

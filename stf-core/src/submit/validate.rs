@@ -4,7 +4,7 @@ use super::Runtime;
 use crate::data::{Access, Mode};
 use crate::error::{Result, bail};
 use crate::kernel::Indexing;
-use crate::task::{KernelCall, Op, Points, RankConstraint, TaskDesc, with_shape};
+use crate::task::{KernelCall, Op, PointBox, RankConstraint, TaskDesc, with_shape};
 
 impl Runtime {
     pub(super) fn validate(&self, task: &TaskDesc<'_>, accesses: &[Access]) -> Result<()> {
@@ -30,7 +30,7 @@ impl Runtime {
 }
 
 /// This check is what lets a `ViewMut` be written without one.
-fn check_points(call: &KernelCall<'_>, points: &Points, accesses: &[Access]) -> Result<()> {
+fn check_points(call: &KernelCall<'_>, points: &PointBox, accesses: &[Access]) -> Result<()> {
     with_shape!(points, |shape| {
         if !shape.is_representable() {
             bail!(Resources, "the shape {shape} overflows 64-bit counts or coordinates");

@@ -8,7 +8,7 @@ use std::task::{Poll, Waker};
 use super::TaskDesc;
 use crate::data::Access;
 use crate::error::{Error, Result, TaskLabel};
-use crate::executor::{Record, Team};
+use crate::executor::{Record, Workers};
 use crate::sync::{BriefMutex, Mutex};
 use crate::timeline::Role;
 
@@ -25,21 +25,21 @@ pub(crate) enum Body<'a> {
 
 /// Code for a worker that can run again. It is called only in its task's turn, and with data of the
 /// types and extents that the task was submitted with.
-pub(crate) type HostFn = Arc<dyn Fn(&Team<'_>, &[Access]) -> Result<()> + Send + Sync>;
+pub(crate) type HostFn = Arc<dyn Fn(&Workers<'_>, &[Access]) -> Result<()> + Send + Sync>;
 
 /// Where a shared closure leaves what it has returned.
 pub(crate) type ValueSlot = Arc<Mutex<Option<Box<dyn Any + Send>>>>;
 
 /// Where code for a worker goes.
-pub(crate) enum Slot<'a> {
+pub(crate) enum CodeSlot<'a> {
     /// Into the executor's record of a task, for one run.
     Record(&'a mut Record),
     Shared(&'a mut Option<HostFn>),
 }
 
-impl Slot<'_> {
+impl CodeSlot<'_> {
     #[inline]
-    pub fn put(self, code: impl Fn(&Team<'_>, &[Access]) -> Result<()> + Send + Sync + 'static) {
+    pub fn put(self, code: impl Fn(&Workers<'_>, &[Access]) -> Result<()> + Send + Sync + 'static) {
         match self {
             Self::Record(record) => record.set_body(code),
             Self::Shared(slot) => *slot = Some(Arc::new(code)),
@@ -61,18 +61,18 @@ pub(crate) trait Closure: Send + 'static {
     /// # Safety
     ///
     /// It is the task's turn, and `bind` was last called with these accesses.
-    unsafe fn call(&mut self, team: &Team<'_>, accesses: &[Access]) -> Result<Self::Output>;
+    unsafe fn call(&mut self, workers: &Workers<'_>, accesses: &[Access]) -> Result<Self::Output>;
 }
 
 impl<F, R: Send + 'static> Closure for F
 where
-    F: FnMut(&Team<'_>, &[Access]) -> Result<R> + Send + 'static,
+    F: FnMut(&Workers<'_>, &[Access]) -> Result<R> + Send + 'static,
 {
     type Output = R;
 
     #[inline]
-    unsafe fn call(&mut self, team: &Team<'_>, accesses: &[Access]) -> Result<R> {
-        self(team, accesses)
+    unsafe fn call(&mut self, workers: &Workers<'_>, accesses: &[Access]) -> Result<R> {
+        self(workers, accesses)
     }
 }
 
@@ -81,7 +81,7 @@ where
 pub(crate) trait AnyClosure: Send + Sync {
     fn has_state(&self) -> bool;
 
-    fn returns_value(&self) -> bool;
+    fn output(&self) -> TypeId;
 
     fn load(&mut self, accesses: &[Access], record: &mut Record);
 
@@ -108,27 +108,27 @@ impl<C: Closure> AnyClosure for Unplaced<C> {
         C::HAS_STATE
     }
 
-    fn returns_value(&self) -> bool {
-        TypeId::of::<C::Output>() != TypeId::of::<()>()
+    fn output(&self) -> TypeId {
+        TypeId::of::<C::Output>()
     }
 
     fn load(&mut self, accesses: &[Access], record: &mut Record) {
         let mut closure = self.take();
         closure.bind(accesses);
         // SAFETY: the executor calls a body in its task's turn, with the accesses of its record.
-        record.set_body(move |team: &Team<'_>, accesses: &[Access]| unsafe {
-            closure.call(team, accesses)
+        record.set_body(move |workers: &Workers<'_>, accesses: &[Access]| unsafe {
+            closure.call(workers, accesses)
         });
     }
 
     fn share(&mut self, slot: Option<ValueSlot>) -> HostFn {
         // The lock is contended only if a plan is nested twice, and that holds up a worker anyway.
         let closure = BriefMutex::new(self.take());
-        Arc::new(move |team: &Team<'_>, accesses: &[Access]| {
+        Arc::new(move |workers: &Workers<'_>, accesses: &[Access]| {
             let mut closure = closure.lock();
             closure.bind(accesses);
             // SAFETY: the contract of `HostFn`.
-            let outcome = unsafe { closure.call(team, accesses) };
+            let outcome = unsafe { closure.call(workers, accesses) };
             // An `Err` that fails the task is still its value.
             let err = outcome.as_ref().err().and_then(Error::take_returned);
             let Some(slot) = &slot else { return outcome.map(drop) };
@@ -145,13 +145,14 @@ impl TaskDesc<'_> {
         let mut shared = None;
         match (&mut self.body, &self.op) {
             (Body::Closure(closure), _) => {
-                let value = (keeps_value && closure.returns_value()).then(ValueSlot::default);
+                let value = (keeps_value && closure.output() != TypeId::of::<()>())
+                    .then(ValueSlot::default);
                 shared = Some(closure.share(value.clone()));
                 if value.is_some() {
                     self.details_mut().value = value;
                 }
             }
-            (Body::Kernel, op) => op.put_kernel(Slot::Shared(&mut shared)),
+            (Body::Kernel, op) => op.put_kernel(CodeSlot::Shared(&mut shared)),
             _ => {}
         }
         shared.into_iter().for_each(|shared| self.body = Body::Shared(shared));

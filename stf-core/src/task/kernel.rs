@@ -5,7 +5,7 @@ use std::{array, fmt};
 
 use smallvec::SmallVec;
 
-use super::{Lent, Op, Slot};
+use super::{CodeSlot, Lent, Op};
 use crate::data::{Access, RowDeal};
 use crate::error::{Result, bail};
 use crate::hierarchy::{Geometry, MAX_RANK, Partitioner, Shape, Split};
@@ -25,12 +25,12 @@ pub(crate) trait Values: Send + Sync + 'static {
     fn copy(&self) -> Arc<dyn Values>;
 
     /// `op` is a call with these values, which the CPU's back end has lowered.
-    fn put_on_cpu(&self, op: &Op<'_>, slot: Slot<'_>);
+    fn put_on_cpu(&self, op: &Op<'_>, slot: CodeSlot<'_>);
 }
 
 /// Makes the code that runs the kernel `K` on the CPU. Only a front end can name it, since it knows
 /// whether `K` takes a point or a hierarchy.
-pub(crate) type CpuEntry<K> = fn(Bound<K>, &Op<'_>, Slot<'_>);
+pub(crate) type CpuEntry<K> = fn(Bound<K>, &Op<'_>, CodeSlot<'_>);
 
 pub(crate) struct Typed<K: Kernel> {
     pub bound: Bound<K>,
@@ -47,14 +47,14 @@ impl<K: Kernel> Values for Typed<K> {
         Arc::new(Self { bound: self.bound, cpu_entry: self.cpu_entry })
     }
 
-    fn put_on_cpu(&self, op: &Op<'_>, slot: Slot<'_>) {
+    fn put_on_cpu(&self, op: &Op<'_>, slot: CodeSlot<'_>) {
         self.cpu_entry.expect("the call may run on the CPU")(self.bound, op, slot);
     }
 }
 
 impl Op<'_> {
     /// For a task whose body is `Body::Kernel`.
-    pub fn put_kernel(&self, slot: Slot<'_>) {
+    pub fn put_kernel(&self, slot: CodeSlot<'_>) {
         let (Self::ParallelFor(call, _) | Self::Launch(call, _)) = self else {
             unreachable!("the task is a kernel")
         };
@@ -104,26 +104,26 @@ impl<'a> KernelCall<'a> {
 
 /// The points of a `parallel_for`.
 #[derive(Clone, Copy)]
-pub(crate) struct Points {
+pub(crate) struct PointBox {
     /// The shape has this many axes. The further ones here start at 0, and have an extent of 1.
     pub axes: usize,
     pub start: [i64; MAX_RANK],
     pub extents: [usize; MAX_RANK],
     pub partitioner: Option<Partitioner>,
     /// In a cluster, set if this rank runs only the points of its band.
-    pub band: Option<Band>,
+    pub band: Option<RankBand>,
     /// How CPU devices or ranks share the points, if the CPU's loops have to enforce that.
     pub cpu_split: Option<Split>,
 }
 
 /// One rank's rows of arrays that are spread.
 #[derive(Clone, Copy)]
-pub(crate) struct Band {
+pub(crate) struct RankBand {
     pub deal: RowDeal,
     pub rank: usize,
 }
 
-/// Evaluates an expression with the `Shape<N>` of some `Points`.
+/// Evaluates an expression with the `Shape<N>` of some `PointBox`.
 macro_rules! with_shape {
     ($points:expr, |$shape:ident| $result:expr) => {
         with_shape!($points, $shape, $result, 0 1 2 3 4)
@@ -140,7 +140,7 @@ macro_rules! with_shape {
 }
 pub(crate) use with_shape;
 
-impl Points {
+impl PointBox {
     #[inline]
     pub fn new<const N: usize>(shape: Shape<N>, partitioner: Option<Partitioner>) -> Self {
         let (mut start, mut extents) = ([0; MAX_RANK], [1; MAX_RANK]);
@@ -161,7 +161,7 @@ impl Points {
     /// The points that this rank runs.
     #[inline]
     pub fn own(mut self) -> Self {
-        if let Some(Band { deal, rank }) = self.band {
+        if let Some(RankBand { deal, rank }) = self.band {
             let rows = deal.rows_of(rank, 0);
             let clamp = |row: i64| row.clamp(rows.start as i64, rows.end as i64);
             let end = clamp(self.start[0] + self.extents[0] as i64);
@@ -197,7 +197,7 @@ impl Points {
     }
 }
 
-impl fmt::Display for Points {
+impl fmt::Display for PointBox {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         with_shape!(self, |shape| shape.fmt(f))?;
         self.partitioner.iter().try_for_each(|rule| write!(f, ", {rule},"))

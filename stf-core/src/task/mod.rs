@@ -16,11 +16,11 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 pub(crate) use self::body::{
-    Body, Closure, Completion, DeviceTask, HostFn, Issue, Slot, Unplaced, ValueSlot,
+    Body, Closure, CodeSlot, Completion, DeviceTask, HostFn, Issue, Unplaced, ValueSlot,
 };
-pub(crate) use self::kernel::{Band, KernelCall, Launch, Mapping, Points, Typed, with_shape};
+pub(crate) use self::kernel::{KernelCall, Launch, Mapping, PointBox, RankBand, Typed, with_shape};
 use self::lent::Lent;
-pub(crate) use self::place::Kind;
+pub(crate) use self::place::DeviceKind;
 pub use self::place::Place;
 use crate::data::{Owner, Route};
 use crate::error::{Result, TaskLabel};
@@ -60,7 +60,7 @@ pub(crate) enum Op<'a> {
     /// Calls a body that the user has written for one back end. If the task is placed on the CPU, it
     /// becomes `Host`.
     Native(NativeBody),
-    ParallelFor(KernelCall<'a>, Points),
+    ParallelFor(KernelCall<'a>, PointBox),
     Launch(KernelCall<'a>, Launch),
     /// Runs a scope of spawned threads.
     Threads,
@@ -135,14 +135,14 @@ pub(crate) struct Details {
     /// Takes what a closure returns, once that has been moved to the heap.
     pub value: Option<ValueSlot>,
     /// For a kernel in a cluster, what each rank gets of each access; or none, if all get the whole.
-    pub shares: Vec<Share>,
+    pub shares: Vec<ArgShare>,
     /// For a recorded closure that may keep state, the rank of its first run.
     pub anchor: Option<Arc<OnceLock<usize>>>,
 }
 
 /// What each rank gets of an argument, if all run the kernel.
 #[derive(Clone, Copy)]
-pub(crate) enum Share {
+pub(crate) enum ArgShare {
     Whole,
     /// Its band, and that many rows on either side.
     Band {
@@ -203,8 +203,12 @@ impl<'a> TaskDesc<'a> {
         self.details.as_ref()?.value.clone()
     }
 
-    pub fn share(&self, access: usize) -> Share {
-        self.details.as_ref().and_then(|it| it.shares.get(access)).copied().unwrap_or(Share::Whole)
+    pub fn share(&self, access: usize) -> ArgShare {
+        self.details
+            .as_ref()
+            .and_then(|it| it.shares.get(access))
+            .copied()
+            .unwrap_or(ArgShare::Whole)
     }
 
     pub fn kernel(&self) -> Option<&KernelCall<'a>> {

@@ -5,13 +5,13 @@ use std::ops::Range;
 
 /// A kind of device. Each back end has one.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Kind {
+pub(crate) struct DeviceKind {
     /// As in `STF_DEVICES`.
     pub name: &'static str,
     pub is_gpu: bool,
 }
 
-impl Kind {
+impl DeviceKind {
     pub const CPU: &Self = &Self { name: "cpu", is_gpu: false };
 }
 
@@ -19,7 +19,7 @@ impl Kind {
 /// [`Flow::all_devices`](crate::Flow::all_devices). It prints as `cpu0` or `cuda0-3`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Place {
-    pub(crate) kind: &'static Kind,
+    pub(crate) kind: &'static DeviceKind,
     /// Counted among the devices of that kind.
     pub(crate) first: usize,
     /// Not 0.
@@ -37,7 +37,7 @@ impl Place {
         self.kind.is_gpu
     }
 
-    pub(crate) fn new(kind: &'static Kind, devices: Range<usize>) -> Self {
+    pub(crate) fn new(kind: &'static DeviceKind, devices: Range<usize>) -> Self {
         Self { kind, first: devices.start, count: devices.len() }
     }
 

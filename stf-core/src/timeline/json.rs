@@ -39,7 +39,7 @@ impl Timeline {
         writeln!(f, r#"{{"traceEvents": ["#)?;
         for &Span { track, ref activity, start, length } in spans {
             let (process, thread, kind, number) = match track {
-                Track::Worker(seat) => (1, 1 + seat, "worker", Some(seat)),
+                Track::Worker(index) => (1, 1 + index, "worker", Some(index)),
                 Track::Other => {
                     let free = ends.iter().position(|&end| end <= start).unwrap_or(ends.len());
                     ends.resize(ends.len().max(free + 1), start);

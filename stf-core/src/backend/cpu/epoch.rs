@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::comm::{Epoch, Grounds, Network};
 use crate::data::Access;
-use crate::executor::{Preparation, Team, prepare};
+use crate::executor::{Preparation, Workers, prepare};
 use crate::task::{Body, TaskDesc};
 
 /// Makes a task run as an epoch, in which the other ranks can reach its symmetric data.
@@ -17,15 +17,15 @@ pub(super) fn enclose(task: &mut TaskDesc<'_>, network: Network) {
     if prepares {
         task.options.preparation = Preparation::Never;
     }
-    task.body = Body::Shared(Arc::new(move |team: &Team<'_>, accesses: &[Access]| {
+    task.body = Body::Shared(Arc::new(move |workers: &Workers<'_>, accesses: &[Access]| {
         let mut service = vec![0_u64; Grounds::service_bytes(network.ranks(), accesses) / 8];
         let service = (service.as_mut_ptr().cast(), size_of_val(&service[..]));
         // SAFETY: it is the task's turn, and its body uses the windows only through the epoch.
         let grounds = unsafe {
-            let prepared = if prepares { prepare(accesses, team) } else { Ok(()) };
+            let prepared = if prepares { prepare(accesses, workers) } else { Ok(()) };
             prepared
                 .map(|()| Grounds::new(service, network.ranks(), accesses, |it| it.start(), false))
         };
-        Epoch::run(&network, &label, grounds, &mut |_| body(team, accesses))
+        Epoch::run(&network, &label, grounds, &mut |_| body(workers, accesses))
     }));
 }

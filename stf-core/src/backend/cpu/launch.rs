@@ -20,7 +20,7 @@ use crate::kernel::fault::in_thread;
 use crate::kernel::split::Cohort;
 use crate::kernel::{Binding, Block, BlockStrategy, Bound, Grid, Hierarchy, Kernel};
 use crate::stack::StackSize;
-use crate::task::{Op, Slot};
+use crate::task::{CodeSlot, Op};
 use crate::unwind;
 
 /// Takes the first blocks that see the same, and returns that and them.
@@ -46,16 +46,16 @@ pub(super) fn machine(devices: usize, workers: usize, is_checking: bool) -> Mach
 pub(crate) fn launch_entry<K: Kernel<Thread: Hierarchy>>(
     bound: Bound<K>,
     op: &Op<'_>,
-    slot: Slot<'_>,
+    slot: CodeSlot<'_>,
 ) {
     let Op::Launch(call, launch) = op else { unreachable!("the entry is of this op") };
     let (def, mapping) = (call.def, Arc::clone(launch.mapping()));
     let strategy = mapping.strategy.expect("the task was lowered for the CPU");
     let halos =
         (mapping.geometry.devices > 1).then(|| Halos::new(&call.indexing, None, false)).flatten();
-    slot.put(move |team, accesses| {
+    slot.put(move |workers, accesses| {
         let (runner, data) =
-            (Runner { team, stack_size: def.stack_size }, &mut DataOf::new(accesses));
+            (Runner { workers, stack_size: def.stack_size }, &mut DataOf::new(accesses));
         let (geometry, spinning) = (mapping.geometry.clone(), def.program.spinning);
         // SAFETY: it is the task's turn, and the mapping was made for this kernel.
         def.stack_size.run(|| unsafe {
@@ -77,7 +77,7 @@ unsafe fn run_grid<K: Kernel<Thread: Hierarchy>>(
     data: &mut DataOf<'_>,
     halos: Option<&Halos>,
 ) -> Result<()> {
-    let grid = Grid::new(geometry, runner.team.is_checking());
+    let grid = Grid::new(geometry, runner.workers.is_checking());
     // SAFETY: the task is running, and each kind of view rules out races in its own way.
     let opened =
         unsafe { AcrossPieces::new(K::Params::open(bound, data, grid.checker.as_deref())) };
@@ -230,7 +230,7 @@ fn independent_blocks<P: Binding, F: Future<Output = ()>>(
             // SAFETY: `fibers` stays in place, and the last block's threads have finished.
             unsafe { fibers.start(index, |block, thread| spawn(block, thread, partial)) };
             fibers.enter();
-            let mut stall_timer = StallTimer::new(runner.team.patience());
+            let mut stall_timer = StallTimer::new(runner.workers.patience());
             while let progress @ Progress { is_unfinished: true, .. } = fibers.advance()? {
                 stall_timer.check(progress)?;
             }
@@ -268,7 +268,7 @@ fn cooperating_blocks<P: Binding, F: Future<Output = ()>>(
     // SAFETY: within a phase only one piece touches a block, and phases do not overlap. The
     // futures hold nothing but kernel values, which may move between OS threads with their block.
     let resident = unsafe { AcrossPieces::new(resident.collect::<Vec<_>>()) };
-    let (mut first_phase, mut stall_timer) = (true, StallTimer::new(runner.team.patience()));
+    let (mut first_phase, mut stall_timer) = (true, StallTimer::new(runner.workers.patience()));
     loop {
         Pieces::of(blocks).run(runner, |mut indices| {
             indices.try_for_each(|index| {

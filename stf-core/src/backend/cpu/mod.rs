@@ -22,10 +22,10 @@ use super::Backend;
 use crate::comm::Network;
 use crate::data::{Access, Mode, Route};
 use crate::error::Result;
-use crate::executor::{Pool, Team};
+use crate::executor::{Pool, Workers};
 use crate::hierarchy::{self, Partitioner, Shape, Split};
 use crate::kernel::{BlockStrategy, KernelDef};
-use crate::task::{Band, Body, HostFn, Mapping, Moment, Op, Origin, TaskDesc};
+use crate::task::{Body, HostFn, Mapping, Moment, Op, Origin, RankBand, TaskDesc};
 
 pub(crate) struct Cpu {
     workers: usize,
@@ -57,7 +57,7 @@ impl Backend for Cpu {
             _ if !matches!(task.body, Body::None) => {}
             Op::ParallelFor(call, points) => {
                 points.cpu_split = match points.band {
-                    Some(Band { deal, .. }) => Some(Split::new(
+                    Some(RankBand { deal, .. }) => Some(Split::new(
                         Partitioner::blocked(),
                         Shape::new([deal.rows]),
                         deal.ranks,
@@ -98,11 +98,11 @@ impl Backend for Cpu {
 }
 
 fn copy_along(route: Route) -> HostFn {
-    Arc::new(move |team: &Team<'_>, accesses: &[Access]| {
+    Arc::new(move |workers: &Workers<'_>, accesses: &[Access]| {
         let (source, target) = (accesses[0].datum, accesses[1].datum);
         // SAFETY: it is the turn of a task that reads the one and writes the other.
         unsafe { route.copy(source.as_bytes(), target.as_bytes_mut()) };
-        if team.is_checking() {
+        if workers.is_checking() {
             target.copy_coverage(source, &route);
         }
         Ok(())

@@ -9,21 +9,21 @@ use crate::data::DataOf;
 use crate::error::Result;
 use crate::hierarchy::Shape;
 use crate::kernel::{Binding, Bound, Checker, Kernel, Point};
-use crate::task::{Op, Slot};
+use crate::task::{CodeSlot, Op};
 
 /// The `CpuEntry` of a `parallel_for`.
 pub(crate) fn parallel_for_entry<K: Kernel<Thread = Point<N>>, const N: usize>(
     bound: Bound<K>,
     op: &Op<'_>,
-    slot: Slot<'_>,
+    slot: CodeSlot<'_>,
 ) {
     const { assert!(!K::WAITS, "a `parallel_for` kernel cannot wait") };
     let Op::ParallelFor(call, points) = op else { unreachable!("the entry is of this op") };
     let is_on_bands = points.band.is_some();
     let halos = points.cpu_split.and_then(|it| Halos::new(&call.indexing, Some(it), is_on_bands));
     let (shape, stack_size) = (points.own().shape::<N>(), call.def.stack_size);
-    slot.put(move |team, accesses| {
-        let (runner, data) = (Runner { team, stack_size }, &mut DataOf::new(accesses));
+    slot.put(move |workers, accesses| {
+        let (runner, data) = (Runner { workers, stack_size }, &mut DataOf::new(accesses));
         // SAFETY: it is the task's turn, and submission has validated the shape.
         stack_size
             .run(|| unsafe { run_shape::<K, N>(runner, shape, bound, data, halos.as_deref()) })
@@ -41,7 +41,7 @@ unsafe fn run_shape<K: Kernel<Thread = Point<N>>, const N: usize>(
     data: &mut DataOf<'_>,
     halos: Option<&Halos>,
 ) -> Result<()> {
-    let checker = runner.team.is_checking().then(|| Checker::for_points(shape));
+    let checker = runner.workers.is_checking().then(|| Checker::for_points(shape));
     let checker = checker.as_deref();
     // SAFETY: the task is running, and each kind of view rules out races in its own way.
     let opened = unsafe { AcrossPieces::new(K::Params::open(bound, data, checker)) };

@@ -5,7 +5,7 @@ use std::ops::{Deref, Range};
 
 use crate::comm::Epoch;
 use crate::error::{Error, Result, bail};
-use crate::executor::Team;
+use crate::executor::Workers;
 use crate::kernel::Binding;
 use crate::kernel::split::Room;
 use crate::kernel::turns::with_patience;
@@ -16,7 +16,7 @@ use crate::unwind;
 /// What runs the pieces of one kernel.
 #[derive(Clone, Copy)]
 pub(super) struct Runner<'a> {
-    pub team: &'a Team<'a>,
+    pub workers: &'a Workers<'a>,
     /// What the kernel's code needs, on whichever thread takes a piece.
     pub stack_size: StackSize,
 }
@@ -67,12 +67,13 @@ impl Pieces {
         let kind = (name.as_ptr().addr(), self.items.leading_zeros());
         // SAFETY: this runs inside the task's body.
         let epoch = unsafe { Epoch::current() };
-        runner.team.for_each(self.count(), kind, &|pieces| {
+        runner.workers.for_each(self.count(), kind, &|pieces| {
             let first = pieces.start;
             if first > first_failed.load(Ordering::Relaxed) {
                 return;
             }
-            let caught = || with_patience(runner.team.patience(), || unwind::catch(|| run(pieces)));
+            let caught =
+                || with_patience(runner.workers.patience(), || unwind::catch(|| run(pieces)));
             if let Err(error) = runner.stack_size.run(caught) {
                 // Other pieces may be waiting for what this one would have done.
                 epoch.inspect(|epoch| epoch.fail(&error));

@@ -20,11 +20,11 @@ use crate::backend::{
 use crate::comm::Network;
 use crate::data::{Access, Datum, Mode, Route};
 use crate::error::{Error, Result, TaskLabel};
-use crate::executor::{Failures, Preparation, Team, prepare};
-use crate::graph::{self, Item, Name, Use};
+use crate::executor::{Failures, Preparation, Workers, prepare};
+use crate::graph::{Item, Kind, Name, Use};
 use crate::spawn::Feed;
 use crate::task::{
-    self, Body, Completion, DeviceTask, HostFn, Issue, Kind, Mapping, Moment, Op, TaskDesc,
+    self, Body, Completion, DeviceKind, DeviceTask, HostFn, Issue, Mapping, Moment, Op, TaskDesc,
 };
 use crate::timeline::Memory;
 
@@ -32,7 +32,7 @@ use crate::timeline::Memory;
 const MOST_COPIES: usize = 256;
 
 pub(in crate::backend) static REGISTRATION: Registration = Registration {
-    kind: &Kind { name: "cuda", is_gpu: true },
+    kind: &DeviceKind { name: "cuda", is_gpu: true },
     count: count_gpus,
     uuids: gpu_uuids,
     open,
@@ -103,7 +103,7 @@ impl CudaBackend {
     /// A kernel with remote accesses has a thread of its own, which waits for it.
     fn in_epoch(&self, plan: Box<LaunchPlan>, network: Network, label: TaskLabel) -> HostFn {
         let engine = Arc::clone(&self.engine);
-        Arc::new(move |team: &Team<'_>, accesses: &[Access]| {
+        Arc::new(move |workers: &Workers<'_>, accesses: &[Access]| {
             let remote =
                 Vec::from_iter(accesses.iter().copied().filter(|it| it.mode == Mode::Remote));
             let job = EpochJob {
@@ -114,7 +114,7 @@ impl CudaBackend {
                 accesses,
             };
             // SAFETY: it is the task's turn, with data like that which the plan was bound to.
-            unsafe { job.run(prepare(&remote, team)) }
+            unsafe { job.run(prepare(&remote, workers)) }
         })
     }
 }
@@ -255,8 +255,8 @@ impl Backend for CudaBackend {
 fn kernels(items: JoinedItems) -> Vec<Item<Arc<LaunchPlan>>> {
     let convert = |Item { label, uses, tasks, kind }: Item<Arc<dyn DeviceTask>>| {
         let kind = match kind {
-            graph::Kind::Task(task) => graph::Kind::Task(downcast(task)),
-            graph::Kind::Loop(turns, body) => graph::Kind::Loop(turns, kernels(body)),
+            Kind::Task(task) => Kind::Task(downcast(task)),
+            Kind::Loop(turns, body) => Kind::Loop(turns, kernels(body)),
         };
         Item { label, uses, tasks, kind }
     };

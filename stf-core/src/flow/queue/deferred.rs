@@ -31,7 +31,7 @@ impl Deferred {
         let mut state = self.0.lock();
         state.starts.0 += 1;
         let entry = (token, state.starts);
-        state.tokens.insert(entry.0.owner().datum().origin.serial, entry);
+        state.tokens.insert(entry.0.owner().datum().id.serial, entry);
     }
 
     /// Oldest first, and what to give to `forget` once they have ended.
@@ -85,10 +85,7 @@ impl RecordedDefers {
             all.reserve(kept);
         }
         let (token, queue) = (token.owner(), Arc::downgrade(queue));
-        all.insert(
-            token.datum().origin.serial,
-            RecordedDefer { token: Arc::downgrade(token), queue },
-        );
+        all.insert(token.datum().id.serial, RecordedDefer { token: Arc::downgrade(token), queue });
     }
 
     /// For a plan on `data` that has just been submitted.
@@ -97,7 +94,7 @@ impl RecordedDefers {
             return;
         }
         for datum in data.iter().filter(|datum| datum.is_token()) {
-            let queue = self.all.lock().get(&datum.origin.serial).and_then(|it| it.queue.upgrade());
+            let queue = self.all.lock().get(&datum.id.serial).and_then(|it| it.queue.upgrade());
             queue.inspect(|queue| queue.add(Token(datum.owner())));
         }
     }

@@ -10,7 +10,7 @@ use super::Event;
 use super::event::Record;
 use crate::data::{Access, Logical, Mode};
 use crate::error::{Error, ErrorKind, Result, TaskLabel};
-use crate::executor::{SharedNode, Team};
+use crate::executor::{SharedNode, Workers};
 use crate::flow::Flow;
 use crate::task::{Moment, Op, Origin, RankConstraint, TaskDesc};
 
@@ -69,7 +69,7 @@ impl Flow {
         let (outcome, moment) =
             (Arc::new(OnceLock::<Result<()>>::new()), Arc::new(OnceLock::new()));
         let (lifted, time) = (Arc::clone(&outcome), Arc::clone(&moment));
-        let body = move |_: &Team<'_>, _: &[Access]| {
+        let body = move |_: &Workers<'_>, _: &[Access]| {
             time.get_or_init(|| Moment::Host(Instant::now()));
             lifted.get().cloned().unwrap_or(Ok(()))
         };

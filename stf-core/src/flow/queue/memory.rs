@@ -105,7 +105,7 @@ impl Queue<'_> {
         // The task must not give it memory where it has none, and in a cluster it runs on all ranks.
         let (mut task, mut accesses) = (self.task_for("release", Op::Marker), self.accesses([]));
         task.ranks = RankConstraint::All;
-        let contents = runtime.with_tracker(|tracker| tracker.contents(datum.origin));
+        let contents = runtime.with_tracker(|tracker| tracker.contents(datum.id));
         if contents != Contents::Unwritten && runtime.ranks.is_none() {
             accesses = self.accesses([(&data, Mode::Overwrite)]);
             if runtime.last_gpu(datum) != self.gpu() {
@@ -114,7 +114,7 @@ impl Queue<'_> {
         }
         let handle = runtime.submit(task, &accesses)?;
         drop(accesses);
-        runtime.with_tracker(|tracker| tracker.set_contents(datum.origin, Contents::Released));
+        runtime.with_tracker(|tracker| tracker.set_contents(datum.id, Contents::Released));
         drop(data);
         self.added(Ok(handle))
     }

@@ -20,7 +20,7 @@ use super::host_task::Views;
 use super::{Flow, Handle, Outcome, Place, Plan, Spawner, Task, ThreadScope, Work};
 use crate::data::{Access, AccessList, Accesses, Logical, Mode, Token};
 use crate::error::{Error, ErrorKind, Result, TaskLabel, bail};
-use crate::executor::{Preparation, Team};
+use crate::executor::{Preparation, Workers};
 use crate::hierarchy::IntoShape;
 use crate::kernel::{Hierarchy, Kernel, Param, Point};
 use crate::submit::is_result;
@@ -234,7 +234,7 @@ impl<'f> Queue<'f> {
         let label = TaskLabel::here("wait");
         let mut task = TaskDesc::awaited(label.clone(), Op::Host);
         task.options.preparation = Preparation::Never;
-        let take_poison = move |_: &Team<'_>, tokens: &[Access]| {
+        let take_poison = move |_: &Workers<'_>, tokens: &[Access]| {
             let (own, mut first) = (tokens[0].datum, None);
             for &Access { datum, mode } in tokens {
                 // SAFETY: it is the task's turn.

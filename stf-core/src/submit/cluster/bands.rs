@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::graph::Contents;
 use crate::kernel::Leaf;
 use crate::submit::Runtime;
-use crate::task::{Band, KernelCall, Op, Origin, Points, RankConstraint, Share, TaskDesc};
+use crate::task::{ArgShare, KernelCall, Op, Origin, PointBox, RankBand, RankConstraint, TaskDesc};
 
 /// A band starts with room for the usual halo, which saves a copy.
 const LEAST_MARGIN: usize = 1;
@@ -23,7 +23,7 @@ fn is_spread(datum: &Datum) -> bool {
 
 /// The rows of a kernel's spread arrays, if each rank can run the points of its band, on its bands
 /// and on what it only reads.
-fn spread_rows(call: &KernelCall<'_>, points: &Points, accesses: &[Access]) -> Option<usize> {
+fn spread_rows(call: &KernelCall<'_>, points: &PointBox, accesses: &[Access]) -> Option<usize> {
     let mut rows = None;
     for (Access { datum, mode }, indexing) in call.indexed(accesses) {
         let fits = match (indexing.halo(), datum.axes().first()) {
@@ -47,7 +47,8 @@ impl Runtime {
             && task.details.as_ref().is_none_or(|details| details.data_places.is_empty());
         let mut is_banded = false;
         if let (Op::ParallelFor(call, points), true) = (&mut task.op, is_free) {
-            let band = |rows| Band { deal: RowDeal { rows, ranks: ranks.count }, rank: ranks.own };
+            let band =
+                |rows| RankBand { deal: RowDeal { rows, ranks: ranks.count }, rank: ranks.own };
             points.band = spread_rows(call, points, accesses).map(band);
             is_banded = points.band.is_some();
         }
@@ -56,13 +57,13 @@ impl Runtime {
             let datum = accesses[at].datum;
             shares.push(match (leaf, call.indexing[at].halo()) {
                 (Leaf::Reduction { fold, .. }, _) if !datum.whole().is_symmetric => {
-                    Share::Fold(fold)
+                    ArgShare::Fold(fold)
                 }
-                (_, Some(halo)) if is_banded && is_spread(datum) => Share::Band { halo },
-                _ => Share::Whole,
+                (_, Some(halo)) if is_banded && is_spread(datum) => ArgShare::Band { halo },
+                _ => ArgShare::Whole,
             });
         });
-        if shares.iter().any(|it| !matches!(it, Share::Whole)) {
+        if shares.iter().any(|it| !matches!(it, ArgShare::Whole)) {
             task.details_mut().shares = shares;
         }
     }
@@ -133,7 +134,7 @@ impl Round<'_> {
         halo: usize,
     ) -> Result<Arc<Owner>> {
         let (deal, own, directory) =
-            (self.deal(datum), self.ranks.own, &mut datum.directory().placement);
+            (self.deal(datum), self.ranks.own, &mut datum.directory().validity);
         let bands = directory.bands.as_mut().expect("the task has been checked");
         if bands.own.as_ref().is_none_or(|(_, margin)| *margin < halo) {
             let margin = halo.max(LEAST_MARGIN);
@@ -150,7 +151,7 @@ impl Round<'_> {
             // If the last writer has failed on any rank, all of them start from zeros.
             self.share_poison(band)?;
         }
-        let contents = self.runtime.with_tracker(|tracker| tracker.contents(datum.origin));
+        let contents = self.runtime.with_tracker(|tracker| tracker.contents(datum.id));
         if mode.fetches() && !bands.are_valid && contents != Contents::Unwritten {
             self.scatter(datum, &directory.copies, band)?;
             (bands.are_valid, bands.halo) = (true, 0);
@@ -203,7 +204,7 @@ impl Round<'_> {
     /// Puts the whole together on one rank.
     pub(super) fn gather(&mut self, whole: &Datum, at: usize) -> Result<()> {
         let (key, deal, own) = (self.next_exchange(), self.deal(whole), self.ranks.own);
-        let directory = &mut whole.directory().placement;
+        let directory = &mut whole.directory().validity;
         let Some(Bands { own: Some((band, _)), gpu, .. }) = &directory.bands else {
             unreachable!("the contents are in the bands")
         };
@@ -231,7 +232,7 @@ impl Round<'_> {
         Access { datum, mode }: Access,
         gpu: Option<usize>,
     ) -> Result<()> {
-        let directory = &mut datum.directory().placement;
+        let directory = &mut datum.directory().validity;
         let bands = directory.bands.as_mut().expect("the task has been checked");
         bands.gpu = gpu;
         if !mode.writes() {

@@ -2,10 +2,10 @@
 
 use crate::data::{Access, Datum, Mode};
 use crate::error::{Result, bail};
-use crate::task::{Origin, RankConstraint, Share, TaskDesc};
+use crate::task::{ArgShare, Origin, RankConstraint, TaskDesc};
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Site {
+pub(super) enum RunsOn {
     One(usize),
     /// Every rank does the same. What one of them writes counts, since they can differ.
     All,
@@ -34,7 +34,7 @@ pub(super) fn owner(datum: &Datum) -> Option<usize> {
     own.or_else(|| datum.whole().directory().owner)
 }
 
-impl Site {
+impl RunsOn {
     pub fn rank(self) -> Option<usize> {
         if let Self::One(rank) = self { Some(rank) } else { None }
     }
@@ -45,7 +45,7 @@ impl Site {
 
     /// Whether each rank runs the task on its own symmetric data, or on its own band.
     pub fn is_each(task: &TaskDesc<'_>, accesses: &[Access]) -> bool {
-        let is_banded = |at| matches!(task.share(at), Share::Band { .. });
+        let is_banded = |at| matches!(task.share(at), ArgShare::Band { .. });
         !matches!(task.ranks, RankConstraint::One(_))
             && (accesses.iter().any(|it| is_symmetric(it) || it.mode == Mode::Remote)
                 || (0..accesses.len()).any(is_banded))
@@ -64,7 +64,7 @@ impl Site {
         let returns_value = task.ranks == RankConstraint::All || task.value().is_some();
         let objects = || accesses.iter().filter(|it| it.datum.is_object());
         let pinned = || objects().filter_map(|it| Some((it.datum, home(it.datum)?)));
-        let site = match task.ranks {
+        let runs_on = match task.ranks {
             RankConstraint::One(rank) => Self::One(rank),
             _ if Self::is_each(task, accesses) => Self::Each,
             _ if returns_value => Self::All,
@@ -74,10 +74,10 @@ impl Site {
                 None => Self::One(by_data(accesses)),
             },
         };
-        if let Some((object, rank)) = pinned().find(|(_, rank)| site != Self::One(*rank)) {
+        if let Some((object, rank)) = pinned().find(|(_, rank)| runs_on != Self::One(*rank)) {
             bail!(Usage, "{object} was changed on rank {rank} alone, and an object cannot move");
         }
-        match site {
+        match runs_on {
             Self::One(_) if returns_value => {
                 bail!(
                     Usage,
@@ -88,7 +88,7 @@ impl Site {
             Self::All => Ok(()),
             Self::Each => check_each(task, accesses),
         }
-        .map(|()| site)
+        .map(|()| runs_on)
     }
 
     /// For a task that is about to run. Each rank has its own copy of a closure, so one that may keep
@@ -148,19 +148,19 @@ fn check_one(accesses: &[Access]) -> Result<()> {
 fn check_each(task: &TaskDesc<'_>, accesses: &[Access]) -> Result<()> {
     for (at, access @ Access { datum, mode }) in accesses.iter().enumerate() {
         match task.share(at) {
-            Share::Band { .. } if datum.directory().bands.is_none() => {
+            ArgShare::Band { .. } if datum.directory().bands.is_none() => {
                 bail!(
                     Usage,
                     "{datum} is not spread, unlike the data that the plan was recorded with"
                 )
             }
-            Share::Fold(_) if is_symmetric(access) => {
+            ArgShare::Fold(_) if is_symmetric(access) => {
                 bail!(
                     Usage,
                     "{datum} is symmetric, unlike the data that the plan was recorded with"
                 )
             }
-            Share::Whole
+            ArgShare::Whole
                 if mode.writes()
                     && (is_array(&access) || datum.is_object())
                     && !is_symmetric(access) =>

@@ -3,14 +3,14 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use super::Round;
-use super::choice::Site;
+use super::choice::RunsOn;
 use crate::comm::{Entry, mix, mix_bytes, mix_text};
 use crate::data::{Access, Datum, Mode};
 use crate::error::Result;
 use crate::graph::Contents;
 use crate::kernel::Leaf;
 use crate::submit::Runtime;
-use crate::task::{Op, Origin, Share, TaskDesc};
+use crate::task::{ArgShare, Op, Origin, TaskDesc};
 
 const ADVICE: &str = "give the data the same values on all ranks, have one rank supply them with \
                       `Flow::data_from`, or make it with `Flow::symmetric`";
@@ -31,18 +31,18 @@ impl Runtime {
 pub(super) fn describe(
     task: &TaskDesc<'_>,
     accesses: &[Access],
-    site: Site,
+    runs_on: RunsOn,
     has_peers: bool,
 ) -> (Entry, u64) {
-    let entry = Entry { rank: site.rank(), ..Entry::new("submits", Some(&task.label)) };
+    let entry = Entry { rank: runs_on.rank(), ..Entry::new("submits", Some(&task.label)) };
     let Some(call) = task.kernel().filter(|_| has_peers && task.origin == Origin::User) else {
         return (entry, 0);
     };
     let mut hash = mix_text(0, call.def.type_name);
-    let is_band = |at| matches!(task.share(at), Share::Band { .. });
-    let is_banded = site == Site::Each && (0..accesses.len()).any(is_band);
+    let is_band = |at| matches!(task.share(at), ArgShare::Band { .. });
+    let is_banded = runs_on == RunsOn::Each && (0..accesses.len()).any(is_band);
     // Each rank runs such a kernel on its own symmetric data, over as much of that as it likes.
-    if site == Site::Each && !is_banded {
+    if runs_on == RunsOn::Each && !is_banded {
         return (entry, hash);
     }
     // The geometry is left out, since it depends on the rank's devices.
@@ -90,7 +90,7 @@ impl Round<'_> {
         let Some(endpoint) = &self.ranks.endpoint else { return Ok(()) };
         for Access { datum, .. } in accesses {
             let is_being_filled =
-                || self.runtime.with_tracker(|it| it.contents(datum.origin)) == Contents::FrozenMut;
+                || self.runtime.with_tracker(|it| it.contents(datum.id)) == Contents::FrozenMut;
             let needs_comparing = datum.directory().needs_comparing;
             if !needs_comparing || is_being_filled() {
                 continue;

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::Round;
-use super::choice::Site;
+use super::choice::RunsOn;
 use super::movement::tree_edges;
 use crate::data::{Access, Datum, Mode, Owner};
 use crate::error::Result;
@@ -15,7 +15,7 @@ use crate::task::{HostFn, Op, Origin};
 impl Round<'_> {
     /// Returns what this rank reduces into.
     pub(super) fn begin_fold(&mut self, access: Access, fold: Fold) -> Result<Arc<Owner>> {
-        self.bring(access, Site::One(0))?;
+        self.bring(access, RunsOn::One(0))?;
         if self.ranks.own == 0 {
             return Ok(access.datum.owner());
         }

@@ -41,7 +41,7 @@ impl Runtime {
 
     /// A handle whose wait ends alike on all ranks, for a task that each of them runs.
     pub fn joint(self: &Arc<Self>, own: Handle, label: &TaskLabel) -> Handle {
-        Handle::indirect(Joint::new(self, label, None).with(Some(own)))
+        Submitted::indirect(Joint::new(self, label, None).with(Some(own))).into_handle()
     }
 
     /// For a task with a shared body, which leaves what it returns in `value`.
@@ -51,8 +51,7 @@ impl Runtime {
         label: &TaskLabel,
         value: ValueSlot,
     ) -> Submitted {
-        // SAFETY: a shared body returns `()`.
-        let own = unsafe { Handle::new(own) };
+        let own = own.into_handle();
         Submitted::indirect(Joint::new(self, label, Some(value)).with(Some(own)))
     }
 

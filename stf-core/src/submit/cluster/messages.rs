@@ -9,7 +9,7 @@ use super::Round;
 use crate::comm::{Done, Endpoint, Span, is_bulk, mix};
 use crate::data::{Access, Datum, Mode};
 use crate::error::{Error, ErrorKind, Result};
-use crate::executor::{Preparation, Signal, Team, prepare};
+use crate::executor::{Preparation, Signal, Workers, prepare};
 use crate::sync::Mutex;
 use crate::task::{HostFn, Op, Origin, Peer};
 
@@ -56,13 +56,13 @@ impl Exchange {
         self,
         endpoint: &Endpoint,
         key: u64,
-        team: &Team<'_>,
+        workers: &Workers<'_>,
         accesses: &[Access],
         done: Done,
     ) {
         let datum = accesses[0].datum;
         // SAFETY: the caller's contract.
-        let prepared = || unsafe { prepare(&accesses[..1], team) };
+        let prepared = || unsafe { prepare(&accesses[..1], workers) };
         // SAFETY: the caller's contract. A small parcel has been copied, or given up, when `send` returns.
         let span = |()| unsafe { span_of(datum) };
         match self {
@@ -179,7 +179,7 @@ impl Round<'_> {
         let (signal, failure) = (Signal::new(&self.runtime.pool), Arc::new(Mutex::new(None)));
         let end = has_end.then(|| (Arc::clone(&signal), Arc::clone(&failure)));
         let (round_key, endpoint) = (self.key_of_run(), self.ranks.endpoint.clone());
-        let start: HostFn = Arc::new(move |team, accesses| {
+        let start: HostFn = Arc::new(move |workers, accesses| {
             let end = end.clone();
             let done = Box::new(move |outcome: Result<()>| {
                 if let Some((signal, failure)) = end {
@@ -191,7 +191,7 @@ impl Round<'_> {
             let endpoint = endpoint.as_ref().expect("a dry run runs nothing");
             // SAFETY: it is the task's turn, and the end below has the same accesses.
             unsafe {
-                exchange.start(endpoint, mix(round_key.load(Relaxed), key), team, accesses, done)
+                exchange.start(endpoint, mix(round_key.load(Relaxed), key), workers, accesses, done)
             };
             Ok(())
         });

@@ -27,12 +27,12 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use smallvec::SmallVec;
 
-use self::choice::Site;
+use self::choice::RunsOn;
 use self::joint::Joint;
 pub use self::traffic::{RankShare, Traffic};
-use super::handle::Submitted;
+use super::handle::{Rest, Submitted};
 use super::placement::private_copies;
-use super::{Handle, Job, Runtime};
+use super::{Handle, Runtime, Submission};
 use crate::comm::{Endpoint, Entry, mix};
 use crate::data::{Access, AccessList, Datum, Mode, Owner};
 use crate::error::{Result, TaskLabel};
@@ -40,7 +40,7 @@ use crate::executor::Preparation;
 use crate::graph::{Contents, Series};
 use crate::plan::CapturedGraph;
 use crate::sync::Mutex;
-use crate::task::{Op, Origin, RankConstraint, Share, TaskDesc};
+use crate::task::{ArgShare, Op, Origin, RankConstraint, TaskDesc};
 
 pub(crate) const MAX_RANKS: usize = 1 << 20;
 
@@ -135,32 +135,32 @@ impl Runtime {
     /// The cluster's stage of submission.
     pub(super) fn distribute(
         self: &Arc<Self>,
-        job: Job<'_, '_>,
+        submission: Submission<'_, '_>,
         accesses: &[Access],
     ) -> Result<Submitted> {
         self.with_tracker(|tracker| tracker.check_handles(accesses))?;
-        let task = match job {
-            Job::Task(task) => task,
-            Job::Plan(plan, label) => return self.distribute_plan(plan, label, accesses),
+        let task = match submission {
+            Submission::Task(task) => task,
+            Submission::Plan(plan, label) => return self.distribute_plan(plan, label, accesses),
         };
         let is_held = task.ranks == RankConstraint::All;
         if !is_held {
             task.share_body(true);
         }
         let (label, value) = (task.label.clone(), task.value());
-        let site = Site::of(task, accesses)?;
-        let copies = site.rank().map(|rank| private_copies(accesses, || rank)).unwrap_or_default();
+        let runs_on = RunsOn::of(task, accesses)?;
+        let copies =
+            runs_on.rank().map(|rank| private_copies(accesses, || rank)).unwrap_or_default();
         let mut accesses = AccessList::copy_of(accesses);
         copies.iter().for_each(|(at, copy)| accesses.0[*at].datum = copy.datum());
-        let own = self.after_copies(Job::Task(task), &accesses, |job| {
-            let Job::Task(task) = job else { unreachable!("it has been passed in") };
-            self.carry_out(task, &accesses, site)
+        let own = self.after_copies(Submission::Task(task), &accesses, |submission| {
+            let Submission::Task(task) = submission else { unreachable!("it has been passed in") };
+            self.carry_out(task, &accesses, runs_on)
         })?;
         if is_held {
             return Ok(own.expect("it runs on all ranks"));
         }
-        // SAFETY: the body is shared, so it returns `()`.
-        let own = own.map(|own| unsafe { Handle::new(own) });
+        let own = own.map(Submitted::into_handle);
         Ok(Submitted::indirect(Joint::new(self, &self.numbered(&label), value).with(own)))
     }
 
@@ -170,7 +170,7 @@ impl Runtime {
         task: &mut TaskDesc<'_>,
         accesses: &[Access],
     ) -> Result<()> {
-        self.carry_out_shared(task, accesses, Site::of(task, accesses)?).map(drop)
+        self.carry_out_shared(task, accesses, RunsOn::of(task, accesses)?).map(drop)
     }
 
     /// The `coherence` lock is held.
@@ -183,8 +183,8 @@ impl Runtime {
         task.options.preparation = Preparation::Never;
         let accesses = [Access { datum, mode: Mode::Read }];
         self.backend_of(None).lower(&mut task, &accesses)?;
-        let site = Site::of(&task, &accesses)?;
-        self.carry_out_shared(&mut task, &accesses, site).map(drop)
+        let runs_on = RunsOn::of(&task, &accesses)?;
+        self.carry_out_shared(&mut task, &accesses, runs_on).map(drop)
     }
 
     /// `carry_out` for a task whose body is shared or on a device.
@@ -192,11 +192,10 @@ impl Runtime {
         self: &Arc<Self>,
         task: &mut TaskDesc<'_>,
         accesses: &[Access],
-        site: Site,
+        runs_on: RunsOn,
     ) -> Result<Option<Handle>> {
         task.share_body(false);
-        // SAFETY: such a body returns `()`.
-        Ok(self.carry_out(task, accesses, site)?.map(|own| unsafe { Handle::new(own) }))
+        Ok(self.carry_out(task, accesses, runs_on)?.map(Submitted::into_handle))
     }
 
     /// Returns the task if it runs here. The `coherence` lock is held.
@@ -204,15 +203,15 @@ impl Runtime {
         self: &Arc<Self>,
         task: &mut TaskDesc<'_>,
         accesses: &[Access],
-        site: Site,
+        runs_on: RunsOn,
     ) -> Result<Option<Submitted>> {
         self.with_tracker(|tracker| tracker.check(accesses))?;
         let (entry, details) =
-            comparison::describe(task, accesses, site, self.endpoint().is_some());
+            comparison::describe(task, accesses, runs_on, self.endpoint().is_some());
         let mut round = self.begin_round(&task.label, entry, accesses, details)?;
         let own = round
             .compare_contents(accesses)
-            .and_then(|()| round.do_own_share(task, accesses, site));
+            .and_then(|()| round.do_own_share(task, accesses, runs_on));
         round.end(own)
     }
 }
@@ -223,26 +222,26 @@ impl Round<'_> {
         &mut self,
         task: &mut TaskDesc<'_>,
         accesses: &[Access],
-        site: Site,
+        runs_on: RunsOn,
     ) -> Result<Option<Submitted>> {
         let shares = (0..accesses.len())
-            .map(|at| if site == Site::Each { task.share(at) } else { Share::Whole });
+            .map(|at| if runs_on == RunsOn::Each { task.share(at) } else { ArgShare::Whole });
         let shares = SmallVec::<[_; 8]>::from_iter(shares);
         // What this rank uses in place of the data with those numbers.
         let mut stand_ins = Vec::new();
         for (at, (&access, &share)) in accesses.iter().zip(&shares).enumerate() {
             match share {
-                Share::Whole => self.bring(access, site)?,
-                Share::Band { .. } => {
+                ArgShare::Whole => self.bring(access, runs_on)?,
+                ArgShare::Band { .. } => {
                     // A wider band would replace one that the task has been given already.
-                    let halo = |(other, share): (&Access, &Share)| match *share {
-                        Share::Band { halo } if other.datum == access.datum => halo,
+                    let halo = |(other, share): (&Access, &ArgShare)| match *share {
+                        ArgShare::Band { halo } if other.datum == access.datum => halo,
                         _ => 0,
                     };
                     let widest = accesses.iter().zip(&shares).map(halo).max().unwrap_or(0);
                     stand_ins.push((at, self.bring_band(access, widest)?));
                 }
-                Share::Fold(fold) => stand_ins.push((at, self.begin_fold(access, fold)?)),
+                ArgShare::Fold(fold) => stand_ins.push((at, self.begin_fold(access, fold)?)),
             }
         }
         let epochs = accesses.iter().any(|it| it.mode == Mode::Remote).then(|| self.epoch_token());
@@ -254,13 +253,15 @@ impl Round<'_> {
             self.meet(&own)?;
         }
         // The ranks would each pick an order of their own.
-        for access in own.0.iter_mut().filter(|it| site == Site::All && it.mode == Mode::Commute) {
+        for access in
+            own.0.iter_mut().filter(|it| runs_on == RunsOn::All && it.mode == Mode::Commute)
+        {
             access.mode = Mode::ReadWrite;
         }
-        let (runs_here, gpu) = (site.includes(self.ranks.own), task.only_gpu());
+        let (runs_here, gpu) = (runs_on.includes(self.ranks.own), task.only_gpu());
         if task.ranks != RankConstraint::All {
             self.ranks.traffic.lock().tasks += usize::from(runs_here);
-            if site.rank().is_none() {
+            if runs_on.rank().is_none() {
                 task.label = self.runtime.numbered(&task.label);
             }
         }
@@ -271,13 +272,13 @@ impl Round<'_> {
         let submitted = runs_here.then(|| self.sink(task, &own)).transpose()?;
         for (&access, share) in accesses.iter().zip(&shares) {
             match share {
-                Share::Whole => self.note_use(access, site),
-                Share::Band { .. } => self.note_band_use(access, gpu)?,
-                Share::Fold(_) => self.note_use(access, Site::One(0)),
+                ArgShare::Whole => self.note_use(access, runs_on),
+                ArgShare::Band { .. } => self.note_band_use(access, gpu)?,
+                ArgShare::Fold(_) => self.note_use(access, RunsOn::One(0)),
             }
         }
         for (at, partial) in &stand_ins {
-            if let Share::Fold(fold) = shares[*at] {
+            if let ArgShare::Fold(fold) = shares[*at] {
                 self.fold(partial.datum(), fold)?;
             }
         }
@@ -306,13 +307,16 @@ impl Round<'_> {
     /// Puts a task into this rank's own graph.
     fn sink(&self, task: &mut TaskDesc<'_>, accesses: &[Access]) -> Result<Submitted> {
         let Some(Capture { graph, .. }) = &self.capture else {
-            return self.runtime.sink(Job::Task(task), accesses);
+            return self.runtime.sink(Submission::Task(task), accesses);
         };
         // Poison comes from other ranks at any time, and memory is freed when a copy is dropped.
         if task.options.preparation == Preparation::Rarely {
             task.options.preparation = Preparation::Always;
         }
-        graph.borrow_mut().add(task.to_owned(), accesses).map(|()| Submitted::captured())
+        graph
+            .borrow_mut()
+            .add(task.to_owned(), accesses)
+            .map(|()| Submitted::without_record(Rest::Captured))
     }
 
     /// A task that only this rank has, with the line of the round.
@@ -323,8 +327,7 @@ impl Round<'_> {
     /// Lowers such a task, and passes it to `sink`.
     fn submit(&self, mut task: TaskDesc<'static>, accesses: &[Access]) -> Result<()> {
         self.runtime.backend_of(task.place).lower(&mut task, accesses)?;
-        // SAFETY: its body is shared or on a device, and so returns `()`.
-        self.sink(&mut task, accesses).map(|it| drop(unsafe { Handle::<()>::new(it) }))
+        self.sink(&mut task, accesses).map(Submitted::detach)
     }
 
     /// Data that the other ranks know nothing of.

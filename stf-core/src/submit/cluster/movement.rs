@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use super::Round;
-use super::choice::{Site, owner};
+use super::choice::{RunsOn, owner};
 use crate::comm::mix;
 use crate::data::{Access, Copies, Datum, Mode};
 use crate::error::{Error, ErrorKind, Result};
@@ -17,30 +17,30 @@ fn stays(datum: &Datum) -> bool {
 }
 
 impl Round<'_> {
-    pub(super) fn bring(&mut self, Access { datum, mode }: Access, site: Site) -> Result<()> {
+    pub(super) fn bring(&mut self, Access { datum, mode }: Access, runs_on: RunsOn) -> Result<()> {
         if stays(datum) {
             return Ok(());
         }
         if datum.is_token() {
-            return self.pass_token(datum, site);
+            return self.pass_token(datum, runs_on);
         }
         if !mode.fetches() {
             return Ok(());
         }
         if datum.directory().copies.is_nowhere() {
-            self.gather(datum, site.rank().unwrap_or(0))?;
+            self.gather(datum, runs_on.rank().unwrap_or(0))?;
         }
         let mut directory = datum.directory();
         let Some(home) = directory.copies.home() else { return Ok(()) };
         let (key, own) = (self.next_exchange(), self.ranks.own);
         let has_it = |rank| directory.copies.includes(rank);
-        match site {
-            Site::One(rank) if has_it(rank) => {}
-            Site::One(rank) => {
+        match runs_on {
+            RunsOn::One(rank) if has_it(rank) => {}
+            RunsOn::One(rank) => {
                 self.transmit(key, [home, rank], datum, Mode::Read)?;
                 directory.copies.add(rank);
             }
-            Site::All | Site::Each => {
+            RunsOn::All | RunsOn::Each => {
                 let edges = tree_edges(
                     (own + self.ranks.count - home) % self.ranks.count,
                     self.ranks.count,
@@ -56,12 +56,12 @@ impl Round<'_> {
     }
 
     /// A token stands for what the flow cannot see, so a rank follows all its users on the others.
-    fn pass_token(&mut self, token: &Datum, site: Site) -> Result<()> {
+    fn pass_token(&mut self, token: &Datum, runs_on: RunsOn) -> Result<()> {
         let directory = token.directory();
-        match (directory.copies.home(), site) {
+        match (directory.copies.home(), runs_on) {
             _ if !directory.has_been_used => Ok(()),
-            (Some(from), Site::One(to)) if from == to => Ok(()),
-            (Some(from), Site::One(to)) => {
+            (Some(from), RunsOn::One(to)) if from == to => Ok(()),
+            (Some(from), RunsOn::One(to)) => {
                 let key = self.next_exchange();
                 self.transmit(key, [from, to], token, Mode::ReadWrite)
             }
@@ -70,13 +70,13 @@ impl Round<'_> {
     }
 
     /// For a task that has been accepted.
-    pub(super) fn note_use(&self, Access { datum, mode }: Access, site: Site) {
+    pub(super) fn note_use(&self, Access { datum, mode }: Access, runs_on: RunsOn) {
         // Ranks that all run a task can write different values, and only one may count.
-        let is_kept = site == Site::All && mode.writes() && !datum.is_token();
-        let writer = if is_kept { owner(datum).or(Some(0)) } else { site.rank() };
+        let is_kept = runs_on == RunsOn::All && mode.writes() && !datum.is_token();
+        let writer = if is_kept { owner(datum).or(Some(0)) } else { runs_on.rank() };
         let mut directory = datum.directory();
         directory.has_been_used = true;
-        directory.is_stored |= site.includes(self.ranks.own);
+        directory.is_stored |= runs_on.includes(self.ranks.own);
         let moves = mode.writes() || (datum.is_token() && !datum.is_object());
         if moves && !datum.whole().is_symmetric {
             directory.copies = writer.map_or(Copies::Everywhere, Copies::only);
@@ -86,7 +86,7 @@ impl Round<'_> {
 
     /// Leaves the contents on one rank, or in their bands, and frees the memory of the others.
     fn drop_copies(&mut self, datum: &Datum) -> Result<()> {
-        let contents = self.runtime.with_tracker(|tracker| tracker.contents(datum.origin));
+        let contents = self.runtime.with_tracker(|tracker| tracker.contents(datum.id));
         if contents != Contents::Written || stays(datum) || datum.is_borrowed {
             return Ok(());
         }
@@ -138,7 +138,7 @@ impl Round<'_> {
         let Some(endpoint) = self.ranks.endpoint.as_ref().filter(|_| may_be_frozen) else {
             return Ok(false);
         };
-        let own = match self.runtime.with_tracker(|tracker| tracker.contents(datum.origin)) {
+        let own = match self.runtime.with_tracker(|tracker| tracker.contents(datum.id)) {
             Contents::Frozen(_) | Contents::FrozenMut => Err(VETO.clone()),
             _ => Ok(()),
         };

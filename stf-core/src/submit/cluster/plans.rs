@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use super::Joint;
-use super::choice::Site;
+use super::choice::RunsOn;
 use super::replay::{Start, Stretch};
 use crate::data::{Access, Datum, Mode};
 use crate::error::{Error, Result, TaskLabel};
@@ -13,14 +13,14 @@ use crate::executor::Preparation;
 use crate::graph::{Contents, Item, Kind, Turns, Uses};
 use crate::plan::{BoundGraph, Task, resolve};
 use crate::submit::handle::Submitted;
-use crate::submit::{Handle, Job, Runtime};
+use crate::submit::{Handle, Runtime, Submission};
 use crate::sync::Mutex;
 use crate::task::{HostFn, Op, Origin, TaskDesc};
 
 /// A plan with its data, in the form in which a rank submits it.
 struct Distributed {
     parts: Vec<Part>,
-    /// The last placement with which no task was refused.
+    /// The last state with which no task was refused.
     accepted: Mutex<Option<Start>>,
 }
 
@@ -76,7 +76,7 @@ impl Runtime {
             *accepted.lock() = start;
         }
         let mut joint = Joint::new(self, &self.numbered(label), None);
-        self.after_copies(Job::Plan(plan, label), accesses, |_| {
+        self.after_copies(Submission::Plan(plan, label), accesses, |_| {
             self.with_tracker(|tracker| tracker.check(accesses))?;
             // Once a part has been submitted, it can only fail, and no longer be refused.
             self.go_through(parts, label, data, &mut joint).or_else(|error| {
@@ -144,14 +144,14 @@ impl Runtime {
         joint: &mut Joint,
     ) -> Result<()> {
         for access @ Access { datum, mode } in accesses {
-            let contents = self.with_tracker(|tracker| tracker.contents(datum.origin));
+            let contents = self.with_tracker(|tracker| tracker.contents(datum.id));
             if (*mode, contents) != (Mode::MayWrite, Contents::Unwritten) {
                 continue;
             }
             if datum.is_part() {
                 let zeroed = [Access { mode: Mode::Write, ..*access }];
                 let mut task = on_all_ranks(label, Arc::new(|_, _| Ok(())));
-                joint.add(self.carry_out_shared(&mut task, &zeroed, Site::All)?);
+                joint.add(self.carry_out_shared(&mut task, &zeroed, RunsOn::All)?);
             } else {
                 self.poison((label, &[*access]), Error::left_unwritten(datum), joint)?;
             }
@@ -172,7 +172,7 @@ impl Runtime {
             Ok(())
         });
         let accesses = [Access { datum: condition, mode: Mode::Read }];
-        self.carry_out_shared(&mut on_all_ranks(label, body), &accesses, Site::All)
+        self.carry_out_shared(&mut on_all_ranks(label, body), &accesses, RunsOn::All)
     }
 
     /// Ends a loop or a run with `failure`.
@@ -206,7 +206,7 @@ impl Runtime {
             .iter()
             .filter(|it| it.mode.writes())
             .map(|it| Access { mode: Mode::Overwrite, ..*it });
-        self.carry_out_shared(&mut task, &Vec::from_iter(written), Site::All)
+        self.carry_out_shared(&mut task, &Vec::from_iter(written), RunsOn::All)
             .map(|own| joint.add(own))
     }
 }

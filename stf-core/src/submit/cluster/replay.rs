@@ -2,7 +2,7 @@
 //!
 //! Which tasks and messages fall to a rank depends only on where the plan's data is when it starts. So
 //! a rank that finds the data placed as in an earlier run captures its share as a plan of its own, with
-//! the placement that it leaves. From then on it runs that plan, and looks at no task.
+//! the state in which that leaves the data. From then on it runs that plan, and looks at no task.
 //!
 //! Each rank decides this for itself: its messages have the same keys whether they are replayed or not.
 
@@ -10,22 +10,22 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::choice::Site;
+use super::choice::RunsOn;
 use super::comparison::{describe, mix_value};
 use super::{Capture, Joint, Round, Traffic};
 use crate::comm::Entry;
-use crate::data::{Access, Datum, Placement};
+use crate::data::{Access, Datum, Validity};
 use crate::error::{Result, TaskLabel};
 use crate::executor::Preparation;
 use crate::graph::{Contents, Uses, summarise};
 use crate::plan::{BoundGraph, Task, resolve};
-use crate::submit::handle::{Rest, Submitted};
+use crate::submit::handle::Submitted;
 use crate::submit::{Handle, Runtime};
 use crate::sync::Mutex;
 use crate::task::{HostFn, Op, Origin, TaskDesc};
 
-/// A stretch remembers its shares for this many placements. A loop soon repeats one or two.
-const MOST_PLACEMENTS: usize = 4;
+/// A stretch remembers its shares for this many states. A loop soon repeats one or two.
+const MOST_STATES: usize = 4;
 
 /// All ranks forget the audited digests together when there are this many.
 const MOST_DIGESTS: usize = 1 << 16;
@@ -37,20 +37,21 @@ pub(super) struct Stretch {
     uses: Uses,
     /// A hash of what the audit compares of its tasks, apart from their data.
     digest: u64,
-    /// The latest come last. The share is captured when a placement comes up again.
-    known: Mutex<Vec<(Start, Option<Share>)>>,
+    /// The latest come last. The share is captured when a state comes up again.
+    known: Mutex<Vec<(Start, Option<OwnShare>)>>,
 }
 
-/// For each datum and for its whole, its placement and whether it is unwritten.
+/// The *state* of a plan's data: for each datum and for its whole, where it is valid and whether it is
+/// unwritten.
 #[derive(PartialEq)]
-pub(super) struct Start(Vec<(Placement, bool)>);
+pub(super) struct Start(Vec<(Validity, bool)>);
 
 /// What this rank does for a stretch.
-struct Share {
+struct OwnShare {
     plan: BoundGraph,
     key: Arc<AtomicU64>,
-    /// For each datum, the placement that the stretch leaves, and the GPU of its last task.
-    end: Vec<(Placement, Option<usize>)>,
+    /// For each datum, the state that the stretch leaves, and the GPU of its last task.
+    end: Vec<(Validity, Option<usize>)>,
     /// The rank's counts before and after the share was captured.
     traffic: [Traffic; 2],
     serials: [u32; 2],
@@ -59,8 +60,8 @@ struct Share {
 impl Start {
     pub fn of(runtime: &Runtime, accesses: &[Access]) -> Self {
         let state = |datum: &Datum| {
-            let contents = runtime.with_tracker(|tracker| tracker.contents(datum.origin));
-            (datum.directory().placement.clone(), contents == Contents::Unwritten)
+            let contents = runtime.with_tracker(|tracker| tracker.contents(datum.id));
+            (datum.directory().validity.clone(), contents == Contents::Unwritten)
         };
         let wholes = accesses.iter().filter_map(|it| Some(&*it.datum.member()?.whole));
         Self(accesses.iter().map(|it| it.datum).chain(wholes).map(state).collect())
@@ -72,8 +73,8 @@ impl Stretch {
     pub fn new(tasks: Vec<(Task, Uses)>, data: &[Arc<Datum>]) -> Self {
         let digest = tasks.iter().fold(0, |digest, (task, uses)| {
             let accesses = resolve(uses, data);
-            let site = if Site::is_each(task, &accesses) { Site::Each } else { Site::All };
-            let (entry, details) = describe(task, &accesses, site, true);
+            let runs_on = if RunsOn::is_each(task, &accesses) { RunsOn::Each } else { RunsOn::All };
+            let (entry, details) = describe(task, &accesses, runs_on, true);
             let uses = Vec::from_iter(uses.iter().map(|it| (it.slot, it.mode as u8)));
             mix_value(digest, (entry.fingerprint(), details, task.ranks, uses))
         });
@@ -85,7 +86,7 @@ impl Stretch {
     pub fn check(&self, data: &[Arc<Datum>]) -> Result<()> {
         self.tasks
             .iter()
-            .try_for_each(|(task, uses)| Site::of(task, &resolve(uses, data)).map(drop))
+            .try_for_each(|(task, uses)| RunsOn::of(task, &resolve(uses, data)).map(drop))
     }
 
     /// Submits this rank's share, as a part of the plan with that `label`.
@@ -98,8 +99,8 @@ impl Stretch {
     ) -> Result<()> {
         if self.is_new_to(runtime) {
             // The audit compares each task, so that a difference names its task.
-            return self.for_each_task(data, |task, accesses, site| {
-                runtime.carry_out_shared(task, accesses, site).map(|own| joint.add(own))
+            return self.for_each_task(data, |task, accesses, runs_on| {
+                runtime.carry_out_shared(task, accesses, runs_on).map(|own| joint.add(own))
             });
         }
         let accesses = resolve(&self.uses, data);
@@ -114,7 +115,7 @@ impl Stretch {
             self.walk(&mut round, data, joint)?;
             // A recorded graph names the buffers of each run apart, and a dry run runs no plans.
             if runtime.dry_run().is_none() && runtime.with_recorder(|_| ()).is_none() {
-                let oldest = known.len().saturating_sub(MOST_PLACEMENTS - 1);
+                let oldest = known.len().saturating_sub(MOST_STATES - 1);
                 known.drain(..oldest);
                 known.push((start, None));
             }
@@ -142,26 +143,25 @@ impl Stretch {
     fn for_each_task(
         &self,
         data: &[Arc<Datum>],
-        mut visit: impl FnMut(&mut Task, &[Access], Site) -> Result<()>,
+        mut visit: impl FnMut(&mut Task, &[Access], RunsOn) -> Result<()>,
     ) -> Result<()> {
         self.tasks.iter().try_for_each(|(task, uses)| {
             let accesses = resolve(uses, data);
             visit(
                 &mut TaskDesc::to_owned(task),
                 &accesses,
-                Site::of(task, &accesses)?.anchored(task, &accesses),
+                RunsOn::of(task, &accesses)?.anchored(task, &accesses),
             )
         })
     }
 
     /// Goes through the tasks, all in one round.
     fn walk(&self, round: &mut Round<'_>, data: &[Arc<Datum>], joint: &mut Joint) -> Result<()> {
-        self.for_each_task(data, |task, accesses, site| {
+        self.for_each_task(data, |task, accesses, runs_on| {
             round.runtime.with_tracker(|tracker| tracker.check(accesses))?;
             round.label = task.label.clone();
-            let own = round.do_own_share(task, accesses, site);
-            // SAFETY: a captured task returns `()`.
-            round.end(own).map(|own| joint.add(own.map(|own| unsafe { Handle::new(own) })))
+            let own = round.do_own_share(task, accesses, runs_on);
+            round.end(own).map(|own| joint.add(own.map(Submitted::into_handle)))
         })
     }
 
@@ -171,7 +171,7 @@ impl Stretch {
         round: &mut Round<'_>,
         data: &[Arc<Datum>],
         accesses: &[Access],
-    ) -> Result<Share> {
+    ) -> Result<OwnShare> {
         let (runtime, ranks) = (round.runtime, round.ranks);
         let (traffic, serial) = (ranks.traffic(), ranks.labels.load(Relaxed));
         let name = round.label.name.clone();
@@ -180,9 +180,8 @@ impl Stretch {
         let Capture { graph, key } = round.capture.take().expect("it has just been set");
         let mut plan = BoundGraph::new(graph.into_inner(), round.local(Datum::token()));
         plan.name = name;
-        let end =
-            |it: &Access| (it.datum.directory().placement.clone(), runtime.last_gpu(it.datum));
-        Ok(Share {
+        let end = |it: &Access| (it.datum.directory().validity.clone(), runtime.last_gpu(it.datum));
+        Ok(OwnShare {
             plan,
             key,
             end: accesses.iter().map(end).collect(),
@@ -192,14 +191,13 @@ impl Stretch {
     }
 }
 
-impl Share {
+impl OwnShare {
     /// Leaves all as walking through the tasks would. Returns how far their labels' serial numbers are
     /// past those that were captured.
     fn skip_to_end(&self, Round { runtime, ranks, .. }: &Round<'_>, accesses: &[Access]) -> u32 {
-        for (access, (placement, _)) in accesses.iter().zip(&self.end) {
-            // The old placement may hold a band, which must not be freed under the datum's lock.
-            let _old =
-                std::mem::replace(&mut access.datum.directory().placement, placement.clone());
+        for (access, (state, _)) in accesses.iter().zip(&self.end) {
+            // The old state may hold a band, which must not be freed under the datum's lock.
+            let _old = std::mem::replace(&mut access.datum.directory().validity, state.clone());
         }
         runtime.with_tracker(|tracker| {
             tracker.promise(accesses);
@@ -235,8 +233,8 @@ impl Share {
         plan.instance(runtime.gpus.as_ref());
         let (accesses, mut state) = (plan.accesses(), runtime.lock_with_room());
         state.tracker.check(&accesses)?;
-        let (end, log) = runtime.execute_plan(state, plan, label, &accesses, true, serial_shift);
-        // SAFETY: the task that stands for a run returns `()`.
-        Ok(Some(unsafe { Handle::new(Submitted::new(end, Some(Rest::Plan(log)))) }))
+        Ok(Some(
+            runtime.execute_plan(state, plan, label, &accesses, true, serial_shift).into_handle(),
+        ))
     }
 }

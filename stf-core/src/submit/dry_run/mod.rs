@@ -7,11 +7,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use self::schedule::{Schedule, Transfer};
-use super::{Job, Runtime, Speeds};
+use super::{Runtime, Speeds, Submission};
 use crate::backend::{Decision, Footprint};
 use crate::data::{Access, Datum, Owner};
 use crate::error::{Error, Result};
-use crate::graph::{Bytes, Graph, Item, Kind, Site};
+use crate::graph::{Bytes, Graph, Item, Kind, Resource};
 use crate::plan::{CapturedGraph, Estimated, Run, RunLog, resolve};
 use crate::sync::Mutex;
 use crate::task::Body;
@@ -29,8 +29,8 @@ struct Notes {
     /// Each with its task.
     lines: Vec<(usize, String)>,
     transfers: Vec<Transfer>,
-    /// For each task its site, and the seconds of its copies and of its body.
-    costs: Vec<(Site, f64, f64)>,
+    /// For each task its resource, and the seconds of its copies and of its body.
+    costs: Vec<(Resource, f64, f64)>,
     /// The tasks of each submission and each loop.
     units: Vec<Range<usize>>,
 }
@@ -55,11 +55,11 @@ impl DryRun {
     }
 
     pub fn note_on_host(&self, datum: &Datum) {
-        self.host.lock().add(datum.origin.serial, datum.bytes());
+        self.host.lock().add(datum.id.serial, datum.bytes());
     }
 
     pub fn note_freed(&self, datum: &Datum) {
-        self.host.lock().remove(datum.origin.serial);
+        self.host.lock().remove(datum.id.serial);
     }
 
     pub fn host_peak(&self) -> usize {
@@ -69,7 +69,7 @@ impl DryRun {
     pub(super) fn add(
         &self,
         runtime: &Arc<Runtime>,
-        mut job: Job<'_, '_>,
+        mut submission: Submission<'_, '_>,
         accesses: &[Access],
     ) -> Result<()> {
         if runtime.ranks.is_some() {
@@ -78,7 +78,7 @@ impl DryRun {
             return Ok(());
         }
         let mut graph = CapturedGraph::default();
-        job.add_to(&mut graph, accesses, false)?;
+        submission.add_to(&mut graph, accesses, false)?;
         let plan = runtime.new_plan(graph);
         let mut notes = self.notes.lock();
         runtime.with_tracker(|tracker| {
@@ -91,14 +91,14 @@ impl DryRun {
 
         let (first, all) = (notes.costs.len(), Vec::from_iter(plan.graph().each_task()));
         notes.costs.extend(all.iter().map(|(task, uses, runs)| {
-            let site = match &task.body {
-                Body::Device(body) => Site::Gpus(body.devices()),
-                _ if task.kernel().is_some() => Site::Workers,
-                _ => Site::Worker,
+            let resource = match &task.body {
+                Body::Device(body) => Resource::Gpus(body.devices()),
+                _ if task.kernel().is_some() => Resource::Workers,
+                _ => Resource::Worker,
             };
             let seconds =
-                self.speeds.task_seconds(&site, task.flops(), &resolve(uses, plan.data()).0);
-            (site, 0.0, runs * seconds)
+                self.speeds.task_seconds(&resource, task.flops(), &resolve(uses, plan.data()).0);
+            (resource, 0.0, runs * seconds)
         }));
         notes.units.extend((all.len() > 1).then(|| first..first + all.len()));
         list_loops(&plan.graph().items(), first, &mut notes.units);
@@ -117,7 +117,7 @@ impl DryRun {
             let mut first_users = HashMap::new();
             for &task in &tasks {
                 for datum in all[task].1.iter().map(|it| &plan.data()[it.slot as usize]) {
-                    first_users.entry(datum.origin.serial).or_insert(task);
+                    first_users.entry(datum.id.serial).or_insert(task);
                 }
             }
             for decision in runtime.gpus.iter().flat_map(|gpus| gpus.take_decisions()) {
@@ -155,7 +155,9 @@ impl DryRun {
             }
         };
         // SAFETY: the lock keeps other submissions out, and the flow is a dry run.
-        unsafe { plan.instance(runtime.gpus.as_ref()).estimate(run, &runtime.pool.team(), note) };
+        unsafe {
+            plan.instance(runtime.gpus.as_ref()).estimate(run, &runtime.pool.workers(), note)
+        };
         log.errors(&(0..usize::MAX))
             .into_iter()
             .map(Error::seen)
@@ -172,13 +174,7 @@ impl DryRun {
             let writer = runtime.with_recorder(|recorder| recorder.last_writer(datum)).flatten();
             for decision in runtime.gpus.iter().flat_map(|gpus| gpus.take_decisions()) {
                 if let (Decision::Copy { from, to, bytes, .. }, Some(task)) = (decision, writer) {
-                    self.note_copy(
-                        runtime,
-                        &mut notes,
-                        task,
-                        (datum.origin.serial, bytes),
-                        (from, to),
-                    );
+                    self.note_copy(runtime, &mut notes, task, (datum.id.serial, bytes), (from, to));
                 }
             }
         }

@@ -10,7 +10,7 @@ use super::Candidate;
 use super::speeds::Speeds;
 use crate::backend::Backend;
 use crate::data::{Access, Datum};
-use crate::graph::{Booking, Calendar, Name, Site};
+use crate::graph::{Booking, Calendar, Name, Resource};
 use crate::task::Place;
 use crate::timeline::{Gauge, Memory, Meter};
 
@@ -52,7 +52,7 @@ pub(super) struct Forecast {
 }
 
 struct Offer {
-    site: Site,
+    resource: Resource,
     booking: Booking,
     bytes_to_copy: usize,
     meter: Option<Meter>,
@@ -94,10 +94,13 @@ impl Forecast {
 
     /// With no place, the task runs on the host. Returns what is to time it.
     pub fn book(&mut self, demand: Demand<'_>, place: Option<&Place>) -> Option<Meter> {
-        let Offer { site, booking, meter, .. } = self.offer(demand, place);
-        self.calendar.book(&site, booking);
-        let gpus =
-            if let Site::Gpus(gpus) = site { gpus.fold(0, |all, at| all | 1 << at) } else { 0 };
+        let Offer { resource, booking, meter, .. } = self.offer(demand, place);
+        self.calendar.book(&resource, booking);
+        let gpus = if let Resource::Gpus(gpus) = resource {
+            gpus.fold(0, |all, at| all | 1 << at)
+        } else {
+            0
+        };
         for Access { datum, mode } in demand.accesses {
             let mut outlook = self.outlook(datum);
             if mode.writes() {
@@ -107,23 +110,23 @@ impl Forecast {
             outlook.read = outlook.read.max(booking.finish);
             (outlook.is_on_host, outlook.gpus) =
                 (outlook.is_on_host || gpus == 0, outlook.gpus | gpus);
-            self.data.resize(self.data.len().max(datum.origin.row + 1), None);
-            self.data[datum.origin.row] = Some(outlook);
+            self.data.resize(self.data.len().max(datum.id.row + 1), None);
+            self.data[datum.id.row] = Some(outlook);
         }
         meter.filter(|_| self.started.is_some())
     }
 
     fn outlook(&self, datum: &Datum) -> Outlook {
-        let (row, serial) = (datum.origin.row, datum.origin.serial);
+        let (row, serial) = (datum.id.row, datum.id.serial);
         let known = self.data.get(row).copied().flatten().filter(|it| it.serial == serial);
         known.unwrap_or(Outlook { serial, written: 0.0, read: 0.0, is_on_host: true, gpus: 0 })
     }
 
     fn offer(&mut self, demand: Demand<'_>, place: Option<&Place>) -> Offer {
-        let site = match place {
-            Some(place) if place.is_gpu() => Site::Gpus(place.range()),
-            _ if demand.is_kernel => Site::Workers,
-            _ => Site::Worker,
+        let resource = match place {
+            Some(place) if place.is_gpu() => Resource::Gpus(place.range()),
+            _ if demand.is_kernel => Resource::Workers,
+            _ => Resource::Worker,
         };
         let memory = Memory(place.filter(|it| it.is_gpu()).map(|it| it.first));
         let now = self.started.map_or(0.0, |started| started.elapsed().as_secs_f64());
@@ -140,7 +143,7 @@ impl Forecast {
                 bytes_to_copy = bytes_to_copy.saturating_add(datum.bytes());
             }
         }
-        let units = self.speeds.task_seconds(&site, demand.flops, demand.accesses);
+        let units = self.speeds.task_seconds(&resource, demand.flops, demand.accesses);
         let size = demand.accesses.iter().map(|it| it.datum.bytes() as f64).sum::<f64>()
             + demand.flops as f64;
         let key = (demand.name.clone(), size.log2() as i32, memory.0);
@@ -148,7 +151,7 @@ impl Forecast {
         let meter = has_gauge
             .then(|| Meter { gauge: Arc::clone(self.gauges.entry(key).or_default()), units });
         let factor = meter.as_ref().and_then(|it| it.gauge.seconds_per_unit()).unwrap_or(1.0);
-        let booking = self.calendar.offer(&site, ready, &copies, factor * units);
-        Offer { site, booking, bytes_to_copy, meter }
+        let booking = self.calendar.offer(&resource, ready, &copies, factor * units);
+        Offer { resource, booking, bytes_to_copy, meter }
     }
 }

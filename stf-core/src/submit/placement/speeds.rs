@@ -2,7 +2,7 @@
 
 use crate::backend::GpuModel;
 use crate::data::Access;
-use crate::graph::{Calendar, Site};
+use crate::graph::{Calendar, Resource};
 use crate::timeline::Memory;
 
 pub(crate) const WORKER_FLOPS: u64 = 30_000_000_000;
@@ -22,17 +22,17 @@ impl Speeds {
     }
 
     /// The longer of the time to compute and the time to pass over the data.
-    pub fn task_seconds(&self, site: &Site, flops: u64, accesses: &[Access]) -> f64 {
+    pub fn task_seconds(&self, resource: &Resource, flops: u64, accesses: &[Access]) -> f64 {
         let bytes = |Access { datum, mode }: &Access| {
             f64::from(u8::from(mode.depends_on_contents()) + u8::from(mode.writes()))
                 * datum.bytes() as f64
         };
-        let (rate, bandwidth) = match site {
-            Site::Worker => (self.worker_flops as f64, HOST_BYTES_PER_SECOND),
-            Site::Workers => {
+        let (rate, bandwidth) = match resource {
+            Resource::Worker => (self.worker_flops as f64, HOST_BYTES_PER_SECOND),
+            Resource::Workers => {
                 (self.worker_flops as f64 * self.workers as f64, HOST_BYTES_PER_SECOND)
             }
-            Site::Gpus(gpus) => {
+            Resource::Gpus(gpus) => {
                 // They get equal shares, so the slowest decides.
                 let all = |rate: fn(&GpuModel) -> u64| {
                     self.gpus[gpus.clone()].iter().map(rate).min().unwrap_or(1) as f64

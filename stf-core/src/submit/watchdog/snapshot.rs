@@ -62,7 +62,7 @@ pub(super) struct Snapshot {
 
 impl Snapshot {
     pub fn take(runtime: &Runtime) -> Self {
-        let mut nodes = runtime.state.lock().window.occupied();
+        let mut nodes = runtime.state.lock().records.occupied();
         nodes.retain(|node| !node.is_finished());
         let positions = nodes.iter().enumerate().map(|(at, node)| (node.address(), at)).collect();
         let blocked =

@@ -16,7 +16,7 @@ use crate::data::{Access, Datum, Owner};
 use crate::error::{Result, bail};
 use crate::hierarchy::{Geometry, Split};
 use crate::kernel::Indexing;
-use crate::task::{Band, KernelCall, Place, Points, with_shape};
+use crate::task::{KernelCall, Place, PointBox, RankBand, with_shape};
 use crate::timeline::Meter;
 
 /// The size of a block for `parallel_for`, and for automatic widths.
@@ -36,7 +36,7 @@ pub(crate) struct Target<'a> {
     /// Data that is to be on a device of the user's choice.
     pub data_places: &'a [(Arc<Owner>, Place)],
     /// If the task is given only the bands of that rank.
-    pub band: Option<Band>,
+    pub band: Option<RankBand>,
     /// If it has remote accesses, how many ranks' kernels may have to fit on one GPU together.
     pub epoch_sharers: Option<usize>,
 }
@@ -118,7 +118,7 @@ impl LaunchPlan {
     }
 
     /// The points have been validated.
-    pub fn for_points(target: &Target<'_>, points: &Points) -> Result<Box<Self>> {
+    pub fn for_points(target: &Target<'_>, points: &PointBox) -> Result<Box<Self>> {
         let Target { call, accesses, .. } = *target;
         let kernel = translated(call.def);
         let mut planner = Planner::new(target, kernel)?;
@@ -139,7 +139,7 @@ impl LaunchPlan {
         });
         planner.variant.known_indices_fit = fit;
         let mut plan = planner.points((points.start, points.extents), points.axes, split)?;
-        if let Some(Band { deal, rank }) = target.band {
+        if let Some(RankBand { deal, rank }) = target.band {
             plan.rows =
                 call.indexing.iter().map(|it| Some(deal.rows_of(rank, it.halo()?))).collect();
         }

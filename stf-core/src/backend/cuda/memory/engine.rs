@@ -130,7 +130,7 @@ impl Engine {
         let (from, to) = (Memory(from), Memory(to));
         self.journal.iter().for_each(|journal| journal.count_copy(from, to, bytes));
         let copy =
-            || Decision::Copy { datum: datum.origin.serial, from, to, bytes, size: datum.bytes() };
+            || Decision::Copy { datum: datum.id.serial, from, to, bytes, size: datum.bytes() };
         _ = self.lock().map(|mut state| state.streams.note(copy));
     }
 

@@ -50,7 +50,7 @@ impl State {
         let chosen = &mut self.compute[stream];
         chosen.tasks += 1;
         let is_covered = |&(serial, wrote): &(u64, bool)| {
-            let mut own = accesses.iter().filter(|it| it.datum.origin.serial == serial);
+            let mut own = accesses.iter().filter(|it| it.datum.id.serial == serial);
             own.any(|it| it.mode.writes() || !wrote)
         };
         let is_superseded = accesses.len() <= MOST_COMPARED
@@ -67,7 +67,7 @@ impl State {
         let ComputeStream { last_task, last_accesses, .. } = &mut self.compute[stream];
         *last_task = self.streams.sync_point(stream);
         last_accesses.clear();
-        last_accesses.extend(accesses.iter().map(|it| (it.datum.origin.serial, it.mode.writes())));
+        last_accesses.extend(accesses.iter().map(|it| (it.datum.id.serial, it.mode.writes())));
         *last_task
     }
 }

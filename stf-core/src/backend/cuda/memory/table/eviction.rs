@@ -113,7 +113,7 @@ impl Engine {
                 // The datum has an instance, so it is not retired.
                 let datum = table.datum();
                 let is_next = next.iter().any(|access| access.datum == datum);
-                let order = (is_next, state.priority(it), it.ticket, datum.origin.serial);
+                let order = (is_next, state.priority(it), it.ticket, datum.id.serial);
                 victims.extend((datum.bytes() > 0).then_some((order, it.id, table)));
             }
         }
@@ -147,7 +147,7 @@ impl InstanceTable {
             unsafe { self.fetch(&alone) }?;
         }
         self.release(&mut self.state.lock(), |instance| instance.id == id);
-        let datum = self.datum().origin.serial;
+        let datum = self.datum().id.serial;
         let kind = ["stale", "shared", "modified"][priority as usize];
         self.engine.lock()?.streams.note(|| Decision::Evict { datum, device, kind });
         Ok(held.bytes(self.datum()))

@@ -23,13 +23,13 @@ type Run<'a> = &'a (dyn Fn(Range<usize>) + Sync);
 
 /// The workers, as a running task sees them.
 #[derive(Clone, Copy)]
-pub(crate) struct Team<'a> {
+pub(crate) struct Workers<'a> {
     pub(super) pool: &'a Arc<Pool>,
-    pub(super) seat: usize,
+    pub(super) index: usize,
     pub(super) affinity: Affinity,
 }
 
-impl Team<'_> {
+impl Workers<'_> {
     #[inline]
     pub fn failures(&self) -> &Failures {
         &self.pool.failures
@@ -53,9 +53,9 @@ impl Team<'_> {
     }
 
     /// Calls `run`, which must not unwind, with ranges that together are `0..pieces`. Jobs of one
-    /// `kind` tend to take equally long. Not for blocking tasks, which have no seat of their own.
+    /// `kind` tend to take equally long. Not for blocking tasks, which have no worker index of their own.
     pub fn for_each(&self, pieces: usize, kind: (usize, u32), run: Run<'_>) {
-        if self.pool.seats(self.affinity).len().min(pieces) <= 1 {
+        if self.pool.indices(self.affinity).len().min(pieces) <= 1 {
             return run(0..pieces);
         }
         let (pace, clock) = (self.pool.paces.of(kind), Spin::start());
@@ -77,18 +77,18 @@ impl Team<'_> {
     /// Tells whether this worker alone would have been brief, going by the pieces that it has run. The
     /// whole time cannot tell that, since waking many workers and waiting for them can take longer.
     fn share(&self, pieces: Range<usize>, run: Run<'_>) -> bool {
-        let seats = self.pool.seats(self.affinity);
-        let shares = seats.len().min(pieces.len());
+        let indices = self.pool.indices(self.affinity);
+        let shares = indices.len().min(pieces.len());
         let start = |share| CachePadded::new(AtomicUsize::new(share * pieces.len() / shares));
-        let job = Job { run, next: (0..shares).map(start).collect(), pieces, seats };
-        let (board, post) = (&self.pool.board, &self.pool.board.posts[self.seat]);
+        let job = Job { run, next: (0..shares).map(start).collect(), pieces, indices };
+        let (board, post) = (&self.pool.board, &self.pool.board.posts[self.index]);
         board.open(post, &job);
         match self.affinity.first() {
             None => self.pool.announce_work(),
-            Some(_) => while self.pool.idle.wake_one(job.seats.clone()) {},
+            Some(_) => while self.pool.idle.wake_one(job.indices.clone()) {},
         }
         let clock = Spin::start();
-        let own = job.drain(self.seat);
+        let own = job.drain(self.index);
         let is_little_work = clock.is_younger_than(BRIEF * own as u32 / job.pieces.len() as u32);
         board.close(post, &mut post.state.lock());
         post.wait_for_visitors();
@@ -100,17 +100,17 @@ struct Job<'a> {
     run: Run<'a>,
     pieces: Range<usize>,
     /// Those that may work on it.
-    seats: Range<usize>,
-    /// The next of them in each share. A seat starts on its own share, so that from one kernel to
+    indices: Range<usize>,
+    /// The next of them in each share. A worker starts on its own share, so that from one kernel to
     /// the next it meets the data that is in its cache.
     next: SmallVec<[CachePadded<AtomicUsize>; 4]>,
 }
 
 impl Job<'_> {
     /// Returns how many pieces it has run.
-    fn drain(&self, seat: usize) -> usize {
+    fn drain(&self, index: usize) -> usize {
         let (shares, mut ran) = (self.next.len(), 0);
-        for share in (0..shares).map(|turn| (seat - self.seats.start + turn) % shares) {
+        for share in (0..shares).map(|turn| (index - self.indices.start + turn) % shares) {
             let end = (share + 1) * self.pieces.len() / shares;
             let claim = |next| (next < end).then_some(next + 1);
             while let Ok(piece) = self.next[share].fetch_update(Relaxed, Relaxed, claim) {
@@ -129,7 +129,7 @@ unsafe impl Send for JobRef {}
 
 #[derive(Default)]
 struct Post {
-    /// The end of the seats that may visit, or 0 if it is closed; and their start.
+    /// The end of the indices of the workers that may visit, or 0 if it is closed; and their start.
     end: AtomicUsize,
     start: AtomicUsize,
     /// Changes only under the lock.
@@ -145,8 +145,8 @@ struct PostState {
 }
 
 impl Post {
-    fn is_open_to(&self, seat: usize) -> bool {
-        seat < self.end.load(SeqCst) && seat >= self.start.load(Relaxed)
+    fn is_open_to(&self, index: usize) -> bool {
+        index < self.end.load(SeqCst) && index >= self.start.load(Relaxed)
     }
 
     fn wait_for_visitors(&self) {
@@ -163,15 +163,15 @@ impl Post {
     }
 }
 
-/// A post for each seat.
+/// A post for each worker.
 pub(super) struct Board {
     open_jobs: CachePadded<AtomicUsize>,
     posts: Box<[CachePadded<Post>]>,
 }
 
 impl Board {
-    pub fn new(seats: usize) -> Self {
-        let posts = (0..seats).map(|_| CachePadded::default()).collect();
+    pub fn new(workers: usize) -> Self {
+        let posts = (0..workers).map(|_| CachePadded::default()).collect();
         Self { open_jobs: CachePadded::default(), posts }
     }
 
@@ -181,26 +181,26 @@ impl Board {
     }
 
     #[inline]
-    pub fn has_job_for(&self, seat: usize) -> bool {
-        self.has_open_job() && self.posts.iter().any(|post| post.is_open_to(seat))
+    pub fn has_job_for(&self, index: usize) -> bool {
+        self.has_open_job() && self.posts.iter().any(|post| post.is_open_to(index))
     }
 
     /// Works on each open job until it has no piece left to claim.
-    pub fn help(&self, seat: usize, journal: Option<&Journal>) {
-        for (owner, post) in self.posts.iter().enumerate().filter(|it| it.1.is_open_to(seat)) {
+    pub fn help(&self, index: usize, journal: Option<&Journal>) {
+        for (owner, post) in self.posts.iter().enumerate().filter(|it| it.1.is_open_to(index)) {
             let state = post.state.lock();
-            let (Some(JobRef(job)), true) = (&state.job, post.is_open_to(seat)) else { continue };
+            let (Some(JobRef(job)), true) = (&state.job, post.is_open_to(index)) else { continue };
             let job = *job;
             post.visitors.fetch_add(1, SeqCst);
             drop(state);
 
             // SAFETY: the owner keeps the job until its visitors have left.
-            let drain = || _ = unsafe { job.as_ref() }.drain(seat);
+            let drain = || _ = unsafe { job.as_ref() }.drain(index);
             match journal {
                 None => drain(),
                 Some(journal) => {
                     let name = journal.running[owner].lock().clone();
-                    journal.time(Track::Worker(seat), Activity { name, role: Role::Share }, drain);
+                    journal.time(Track::Worker(index), Activity { name, role: Role::Share }, drain);
                 }
             }
 
@@ -215,8 +215,8 @@ impl Board {
     fn open(&self, post: &Post, job: &Job<'_>) {
         let mut state = post.state.lock();
         state.job = Some(JobRef(NonNull::from(job).cast()));
-        post.start.store(job.seats.start, Relaxed);
-        post.end.store(job.seats.end, SeqCst);
+        post.start.store(job.indices.start, Relaxed);
+        post.end.store(job.indices.end, SeqCst);
         self.open_jobs.fetch_add(1, SeqCst);
     }
 

@@ -1,10 +1,10 @@
-//! The loop of a thread that has a seat.
+//! The loop of a worker.
 
 use std::cell::Cell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Affinity, Pool, Runnable, Team, spin_until};
+use super::{Affinity, Pool, Runnable, Workers, spin_until};
 use crate::sync::Spin;
 use crate::timeline::{Journal, Track};
 
@@ -57,7 +57,7 @@ enum Found {
 }
 
 pub(super) struct Worker<'a> {
-    team: Team<'a>,
+    workers: Workers<'a>,
     /// Empty between uses.
     buffer: Vec<Runnable>,
     last_theft: Option<Theft>,
@@ -66,18 +66,18 @@ pub(super) struct Worker<'a> {
 }
 
 impl<'a> Worker<'a> {
-    pub fn new(pool: &'a Arc<Pool>, seat: usize) -> Self {
+    pub fn new(pool: &'a Arc<Pool>, index: usize) -> Self {
         Self {
-            team: Team { pool, seat, affinity: Affinity::default() },
+            workers: Workers { pool, index, affinity: Affinity::default() },
             buffer: Vec::new(),
             last_theft: None,
-            track: Track::Worker(seat),
-            domain: pool.domains.as_ref().map(|domains| domains.of_seat(seat)),
+            track: Track::Worker(index),
+            domain: pool.domains.as_ref().map(|domains| domains.of_worker(index)),
         }
     }
 
-    /// For tasks that use no team.
-    pub fn without_seat(pool: &'a Arc<Pool>) -> Self {
+    /// For tasks that use no workers.
+    pub fn without_index(pool: &'a Arc<Pool>) -> Self {
         Self { track: Track::Other, ..Self::new(pool, 0) }
     }
 
@@ -95,13 +95,13 @@ impl<'a> Worker<'a> {
     /// Runs one task, and schedules all that it makes ready.
     pub fn run_alone(&mut self, node: Runnable) {
         if let Some(next) = self.execute(node) {
-            self.team.pool.schedule(next, self.team.seat);
+            self.workers.pool.schedule(next, self.workers.index);
         }
     }
 
     fn work_counting(&mut self, when_idle: WhenIdle, stop: impl Fn() -> bool, ran: impl Fn()) {
-        let Team { pool, seat, .. } = self.team;
-        let status = &pool.statuses[seat];
+        let Workers { pool, index, .. } = self.workers;
+        let status = &pool.statuses[index];
         let mut next = None;
         while !stop() {
             if let Some(node) = next.take().or_else(|| self.pop()) {
@@ -122,29 +122,31 @@ impl<'a> Worker<'a> {
                     if pool.idle.has_sleepers() && pool.board.has_open_job() {
                         pool.idle.wake_one(0..pool.workers);
                     }
-                    pool.board.help(seat, pool.journal.as_deref())
+                    pool.board.help(index, pool.journal.as_deref())
                 }
                 None => break,
             }
         }
         status.clear();
         if let Some(node) = next {
-            pool.schedule(node, seat);
+            pool.schedule(node, index);
         }
     }
 
     #[inline]
     fn pop(&self) -> Option<Runnable> {
-        let ready = &self.team.pool.ready;
-        self.domain.and_then(|domain| ready.pop_bound(domain)).or_else(|| ready.pop(self.team.seat))
+        let ready = &self.workers.pool.ready;
+        self.domain
+            .and_then(|domain| ready.pop_bound(domain))
+            .or_else(|| ready.pop(self.workers.index))
     }
 
     /// Returns a successor to run next, while the data that it needs is in this core's cache.
     #[inline]
     fn execute(&mut self, node: Runnable) -> Option<Runnable> {
-        let Team { pool, seat, .. } = self.team;
+        let Workers { pool, index, .. } = self.workers;
         let is_plain = node.is_plain();
-        if !is_plain && !pool.turns.take(node) {
+        if !is_plain && !pool.commute_locks.take(node) {
             return None;
         }
         if node.needs_prefetch() {
@@ -154,7 +156,7 @@ impl<'a> Worker<'a> {
         // SAFETY: a node becomes ready once, and goes to one worker.
         let ran = unsafe {
             match &pool.journal {
-                None if is_plain => node.run(&self.team),
+                None if is_plain => node.run(&self.workers),
                 journal => self.run_attended(node, journal.as_deref()),
             }
         };
@@ -173,7 +175,7 @@ impl<'a> Worker<'a> {
             if may_bypass && next.is_none() && is_ordinary(successor) {
                 next = Some(successor);
             } else {
-                pool.schedule(successor, seat);
+                pool.schedule(successor, index);
             }
         }
         next
@@ -181,30 +183,33 @@ impl<'a> Worker<'a> {
 
     #[cold]
     unsafe fn run_attended(&self, node: Runnable, journal: Option<&Journal>) -> Runnable {
-        let Team { pool, seat, .. } = self.team;
+        let Workers { pool, index, .. } = self.workers;
         let run = || {
             let start = Instant::now();
             // SAFETY: as in `execute`.
-            let ran = unsafe { node.run(&Team { affinity: node.affinity(), ..self.team }) };
+            let ran = unsafe { node.run(&Workers { affinity: node.affinity(), ..self.workers }) };
             if !ran.is_plain() {
                 let (time, meter) =
                     (start.elapsed(), pool.meters.lock().remove(&ran.task_address()));
                 meter.inspect(|meter| meter.note(time));
-                pool.turns.pass_on(ran).into_iter().for_each(|next| pool.schedule(next, seat));
+                pool.commute_locks
+                    .pass_on(ran)
+                    .into_iter()
+                    .for_each(|next| pool.schedule(next, index));
             }
             ran
         };
         let Some((journal, activity)) = journal.and_then(|it| Some((it, node.activity()?))) else {
             return run();
         };
-        if let Track::Worker(seat) = self.track {
-            journal.running[seat].lock().clone_from(&activity.name);
+        if let Track::Worker(index) = self.track {
+            journal.running[index].lock().clone_from(&activity.name);
         }
         journal.time(self.track, activity, run)
     }
 
     fn search(&mut self, when_idle: WhenIdle, stop: impl Fn() -> bool) -> Option<Found> {
-        let Team { pool, seat, .. } = self.team;
+        let Workers { pool, index, .. } = self.workers;
         let mut found = None;
         let searchers = pool.idle.start_searching();
         self.last_theft.iter_mut().for_each(|theft| theft.choose_pause(searchers));
@@ -224,7 +229,7 @@ impl<'a> Worker<'a> {
                 continue;
             }
             endpoint.inspect(|endpoint| endpoint.stop_helping());
-            pool.idle.sleep(seat, || stop() || pool.has_work_for(seat));
+            pool.idle.sleep(index, || stop() || pool.has_work_for(index));
         }
         if pool.idle.stop_searching() && pool.has_sleepers() && pool.has_work() {
             pool.announce_work();
@@ -233,19 +238,19 @@ impl<'a> Worker<'a> {
     }
 
     fn look(&mut self) -> Option<Found> {
-        let Team { pool, seat, .. } = self.team;
-        if pool.board.has_job_for(seat) {
+        let Workers { pool, index, .. } = self.workers;
+        if pool.board.has_job_for(index) {
             return Some(Found::Job);
         }
         if self.last_theft.as_ref().is_some_and(|theft| theft.since.within(theft.pause)) {
             return None;
         }
-        let node = self.pop().or_else(|| pool.ready.steal(seat, &mut self.buffer));
+        let node = self.pop().or_else(|| pool.ready.steal(index, &mut self.buffer));
         self.last_theft = node.map(|node| Theft {
             since: Spin::start(),
             pause: THEFT_INTERVAL,
             is_of_plan: node.is_stage(),
-            is_petty: node.is_stage() && pool.ready.queued(seat) < PETTY_LOOT,
+            is_petty: node.is_stage() && pool.ready.queued(index) < PETTY_LOOT,
             tasks_run: 0,
         });
         node.map(Found::Task)

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use crate::data::Access;
 use crate::error::TaskLabel;
-use crate::executor::{Node, Options, Pool, SharedNode, Team};
+use crate::executor::{Node, Options, Pool, SharedNode, Workers};
 
 /// How many tasks are in flight before the submitter has to let them catch up.
 pub(super) const TASKS_IN_FLIGHT: usize = if cfg!(test) { 2 } else { 2048 };
@@ -36,7 +36,7 @@ struct Slot {
 }
 
 #[derive(Default)]
-pub(super) struct Window {
+pub(super) struct Records {
     slots: Vec<Slot>,
     /// The slots that may be in use, oldest first.
     in_flight: VecDeque<usize>,
@@ -46,7 +46,7 @@ pub(super) struct Window {
     submitted: u64,
 }
 
-impl Window {
+impl Records {
     /// The tasks that were in flight at the last look, and are not overdue.
     pub fn len(&self) -> usize {
         self.in_flight.len()
@@ -85,7 +85,7 @@ impl Window {
         }
         (
             TaskId { slot, serial: *serial },
-            SharedNode::get_mut(node).expect("only the window holds it"),
+            SharedNode::get_mut(node).expect("no task holds it"),
         )
     }
 
@@ -95,12 +95,12 @@ impl Window {
         pool: &Arc<Pool>,
         label: TaskLabel,
         options: Options,
-        body: impl FnOnce(&Team<'_>) + Send + 'static,
+        body: impl FnOnce(&Workers<'_>) + Send + 'static,
     ) -> TaskId {
         let (task, node) = self.claim(pool);
         let record = node.occupy();
-        record.set_body(move |team: &Team<'_>, _: &[Access]| {
-            body(team);
+        record.set_body(move |workers: &Workers<'_>, _: &[Access]| {
+            body(workers);
             Ok(())
         });
         // SAFETY: there are no accesses.
