@@ -130,6 +130,29 @@ fn peak_of_a_plan(flow: &Flow, tasks: usize) -> Result<usize> {
     Ok(PEAK.load(SeqCst) - before)
 }
 
+/// Each run gathers an array of 1 MiB twenty times, and is bound to an array of its own.
+fn a_rank_s_share_of_a_plan_keeps_no_data(flow: &Flow) -> Result<()> {
+    let spread = || {
+        let array = flow.unwritten::<u8, 1>([MIB]);
+        flow.spread(&array).map(|()| array)
+    };
+    let (x, total) = (spread()?, flow.value(0_usize));
+    let plan = flow.record(|| {
+        (0..20).try_for_each(|_| {
+            flow.parallel_for(MIB, stf_kernels::fill(1, x.overwrite()))?;
+            flow.task((&x, total.rw()), |(x, total)| *total += usize::from(x[MIB - 1])).map(drop)
+        })
+    })?;
+    let y = spread()?;
+    (0..6).try_for_each(|_| flow.run(&plan.with(&x, &y)?)?.wait())?;
+    drop(y);
+    // The second wait is for the other rank to have freed its data.
+    flow.wait_all().and_then(|()| flow.wait_all())?;
+    assert!(LIVE.load(SeqCst) < MIB, "{LIVE:?} bytes are held");
+    assert_eq!(flow.wait(&total)?, 120);
+    Ok(())
+}
+
 #[test]
 fn memory_is_returned() {
     let before = LIVE.load(SeqCst);
@@ -145,6 +168,10 @@ fn memory_is_returned() {
         let (small, large) = (peak_of_a_plan(flow, 1 << 12)?, peak_of_a_plan(flow, 1 << 16)?);
         assert!(large < 17 * small && large < 2000 << 16, "plans took {small} and {large} bytes");
         tasks_allocate_nothing(flow)
+    });
+    common::within_timeout(|| {
+        let cluster = stf_core::Cluster::threads(2).settings(|_| common::cpu_settings(1, 1));
+        cluster.run(a_rank_s_share_of_a_plan_keeps_no_data).map(drop)
     });
     assert!(LIVE.load(SeqCst) < before + 16 * 1024, "{LIVE:?} bytes are left of {before}");
 }

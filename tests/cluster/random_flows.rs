@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use stf_core::prelude::*;
-use stf_core::{Result, Traffic};
+use stf_core::{Plan, Result, Traffic};
 
 use crate::common::{seeds, settings};
 use crate::{cluster, run};
@@ -98,6 +98,23 @@ impl Step {
     }
 }
 
+/// The plan and its steps, with each array replaced by the one that comes `shift` places later.
+fn shifted(
+    plan: &Plan,
+    steps: &[Step],
+    data: &[Data<u64>],
+    shift: usize,
+) -> Result<(Plan, Vec<Step>)> {
+    let later = |array: usize| (array + shift) % ARRAYS;
+    let is_used =
+        |&array: &usize| steps.iter().any(|it| it.to == array || (it.from == array && it.kind > 1));
+    let plan = (0..ARRAYS)
+        .filter(is_used)
+        .try_fold(plan.clone(), |plan, array| plan.with(&data[array], &data[later(array)]))?;
+    let step = |step: &Step| Step { from: later(step.from), to: later(step.to), ..*step };
+    Ok((plan, steps.iter().map(step).collect()))
+}
+
 fn random_flow(flow: &Flow, seed: u64) -> Result<Traffic> {
     let mut random = Rng::with_seed(seed);
     let len = if seed % 8 == 7 { 9000 } else { random.usize(4..20) };
@@ -125,13 +142,18 @@ fn random_flow(flow: &Flow, seed: u64) -> Result<Traffic> {
             }
             // A plan comes back to data that other tasks have moved, and runs often enough to be replayed.
             5 | 6 if !plans.is_empty() => {
-                let ((plan, steps), runs) =
-                    (&plans[random.usize(..plans.len())], random.usize(1..7));
-                match random.bool() {
-                    true => flow.run(&plan.repeat(runs as u64)?).map(drop)?,
-                    false => (0..runs).try_for_each(|_| flow.run(plan).map(drop))?,
+                let (plan, steps) = &plans[random.usize(..plans.len())];
+                let (runs, shift) = (random.usize(1..7), random.usize(..2 * ARRAYS) % (ARRAYS + 1));
+                let (plan, steps) = shifted(plan, steps, &state.data, shift)?;
+                let submitted = match random.bool() {
+                    true => flow.run(&plan.repeat(runs as u64)?).map(drop),
+                    false => (0..runs).try_for_each(|_| flow.run(&plan).map(drop)),
+                };
+                // A kernel on bands cannot be rebound to an array that is not spread.
+                if !submitted.as_ref().is_err_and(|it| it.to_string().contains("is not spread")) {
+                    submitted?;
+                    steps.repeat(runs).into_iter().for_each(|step| step.apply(&mut state));
                 }
-                steps.repeat(runs).into_iter().for_each(|step| step.apply(&mut state));
             }
             _ => {
                 step.submit(flow, &state)?;

@@ -46,6 +46,52 @@ fn small_and_large_messages_and_tokens_arrive_in_every_run() {
 }
 
 #[test]
+fn a_share_serves_other_values_and_data() {
+    on_clusters(|flow| {
+        let [a, b, y] = [1, 10, 0].map(|value| flow.data(vec![value; 8]));
+        let (divisor, z) = (flow.value(1), flow.data(vec![0; 8]));
+        flow.spread(&z)?;
+        let plan = flow.record(|| {
+            flow.parallel_for([8], add(&a, y.rw()).on_rank(1))?;
+            flow.parallel_for([8], add(&b, y.rw()).on_rank(1))?;
+            flow.parallel_for([8], divide(&divisor, z.write()))
+        })?;
+        let mut sum = 0;
+        for run in 1..=2 * RUNS {
+            // Each input is on rank 0 alone. In every third run, one of them is in both places.
+            let inputs = [run, 100].map(|_| flow.data(vec![0; 8]));
+            for (input, value) in inputs.iter().zip([run, 100]) {
+                flow.submit(Task::new(input.overwrite(), move |it| it.fill(value)).on_rank(0))?;
+            }
+            let (second, other) = (usize::from(run % 3 > 0), flow.data(vec![0; 8]));
+            flow.spread(&other)?;
+            let bound = plan.with(&a, &inputs[0])?.with(&b, &inputs[second])?;
+            let target = if run % 4 == 0 { &other } else { &z };
+            flow.run(&bound.with_value(&divisor, run)?.with(&z, target)?)?;
+            sum += run + [run, 100][second];
+            assert_eq!((flow.wait(&y)?, flow.wait(target)?), (vec![sum; 8], vec![12 / run; 8]));
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn every_run_reports_its_own_failure_before_older_poison() {
+    on_clusters(|flow| {
+        let [x, y, z] = [0; 3].map(|value| flow.data(vec![value; 8]));
+        assert!(flow.parallel_for([8], divide(0, x.write()))?.wait().is_err());
+        let plan = flow.record(|| {
+            flow.parallel_for([8], add(&x, y.rw()).on_rank(0))?;
+            flow.parallel_for([8], divide(0, z.write()).named("second").on_rank(0))
+        })?;
+        for _ in 0..RUNS {
+            expect_error(flow.run(&plan)?.wait(), ErrorKind::Arithmetic, &["`second`"]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn a_kernel_with_remote_accesses_runs_in_every_run() {
     on_clusters(|flow| {
         let (count, inbox) = (flow.value(0), flow.symmetric(vec![0]));

@@ -223,7 +223,8 @@ fn each_rank_replays_its_own_kernels_as_a_graph() {
             let calls = ["cuGraphInstantiateWithFlags", "cuGraphLaunch"];
             let before = calls.map(count);
             flow.wait_all()?;
-            (0..3).try_for_each(|_| flow.run(&plan)?.wait())?;
+            // Each of these is a new binding.
+            (0..3).try_for_each(|_| flow.run(&plan.with(&x, &x)?)?.wait())?;
             assert_eq!(calls.map(count), [before[0], before[1] + 2 * 3]);
             assert_eq!(flow.wait(&z)?, [100 * (1..=7).sum::<i64>(); 100]);
             Ok(())

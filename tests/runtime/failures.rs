@@ -127,7 +127,9 @@ fn a_task_can_neither_submit_nor_wait() {
             let scope = inside.scope(|_| Ok(()));
             [submit, inside.wait(&x).map(drop), inside.wait_all(), earlier.wait(), scope]
         }))?;
-        for attempt in attempts.wait()? {
+        let attempts = attempts.wait()?;
+        expect_error(attempts[1].clone(), ErrorKind::Usage, &["task `wait`", "failures.rs"]);
+        for attempt in attempts {
             expect_error(attempt, ErrorKind::Usage, &["inside a task"]);
         }
         Ok(())

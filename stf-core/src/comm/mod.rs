@@ -21,8 +21,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub(crate) use audit::{Entry, mix, mix_bytes, mix_text};
 pub(crate) use endpoint::{Endpoint, Terms};
 pub(crate) use one_sided::{
-    COUNTERS, Commons, Epoch, FIRST_WINDOW, Grounds, Network, Operation, Place, Signal, Transfer,
-    Update, WORKSPACE,
+    COUNTERS, Commons, Epoch, EpochBuffers, FIRST_WINDOW, Network, Operation, Place, Signal,
+    Transfer, Update, WORKSPACE,
 };
 pub(crate) use parcels::is_bulk;
 pub(crate) use progress::Progress;

@@ -13,6 +13,8 @@ use crate::sync::MutexGuard;
 #[derive(Default)]
 pub(crate) struct Directory {
     pub validity: Validity,
+    /// For an array that is spread, this rank's rows.
+    pub band: Option<Arc<Owner>>,
     /// Each rank has filled its own copy, and the audit has yet to compare them.
     pub needs_comparing: bool,
     /// The datum has been frozen, and each rank thaws it at a time of its own.
@@ -91,8 +93,8 @@ pub(crate) struct Bands {
     pub are_valid: bool,
     /// How many rows on either side of each band are valid too.
     pub halo: usize,
-    /// This rank's band, with room for that many rows on either side.
-    pub own: Option<(Arc<Owner>, usize)>,
+    /// How many rows this rank's band has room for on either side, once it has been made.
+    pub margin: Option<usize>,
     /// Where this rank's last task on it ran, if that was a GPU.
     pub gpu: Option<usize>,
 }

@@ -47,7 +47,7 @@ pub(crate) trait CopySink {
         false
     }
 
-    /// Whether a invalid member has to be filled for this access.
+    /// Whether an invalid member has to be filled for this access.
     fn must_fill(&mut self, access: Access) -> Result<bool>;
 }
 

@@ -157,6 +157,9 @@ impl StageNode {
         self.pending.load(Acquire) == 1 || self.pending.fetch_sub(1, AcqRel) == 1
     }
 
+    /// # Safety
+    ///
+    /// It is the stage's turn.
     pub unsafe fn prefetch(&self) {
         // SAFETY: the caller's contract.
         unsafe { self.graph().stages.prefetch(self.stage as usize) }
@@ -166,6 +169,9 @@ impl StageNode {
         self.graph().stages.activity(self.stage as usize)
     }
 
+    /// # Safety
+    ///
+    /// It is the stage's turn.
     #[inline]
     pub unsafe fn run(&self, workers: &Workers<'_>) -> &Self {
         self.pending.store(self.edges, Relaxed);

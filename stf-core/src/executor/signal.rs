@@ -9,9 +9,9 @@ use super::{Pool, Runnable, SharedNode};
 pub(crate) struct Signal {
     pool: Arc<Pool>,
     target: OnceLock<Target>,
-    /// A submitted task's signal may be raised before it is attached. This is set by the first of
-    /// the two, and the second takes the edge away.
-    has_one: AtomicBool,
+    /// `raise` may come before `attach`. Whichever is first sets this flag, and the other one takes
+    /// the edge off the task.
+    one_has_arrived: AtomicBool,
 }
 
 enum Target {
@@ -27,7 +27,7 @@ impl Signal {
         Arc::new(Self {
             pool: Arc::clone(pool),
             target: OnceLock::new(),
-            has_one: AtomicBool::new(false),
+            one_has_arrived: AtomicBool::new(false),
         })
     }
 
@@ -58,9 +58,12 @@ impl Signal {
         }
     }
 
+    /// # Safety
+    ///
+    /// This is called once by `attach`, and once by `raise`.
     unsafe fn arrive(&self) {
         if let (true, Some(Target::Task(task))) =
-            (self.has_one.swap(true, AcqRel), self.target.get())
+            (self.one_has_arrived.swap(true, AcqRel), self.target.get())
         {
             // SAFETY: only the second arrival comes here.
             unsafe { self.pool.let_go(task) };

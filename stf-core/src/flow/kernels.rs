@@ -67,6 +67,8 @@ impl Flow {
             [] => Op::ParallelFor(call, PointBox::new(Shape::<0>::from_parts([], []), None)),
             _ => Op::Launch(call, launch),
         });
+        // The places of the data are checked at submission, and do not change the code.
+        task.details = None;
         let compiled = self.runtime.resolve(task.place).and_then(|place| {
             task.place = Some(place);
             self.runtime

@@ -14,7 +14,7 @@ use crate::executor::Workers;
 use crate::ir::Type;
 use crate::kernel::{Arg, Arguments, Binding, Indexing, Param};
 use crate::spawn::{self, Feed, Limits};
-use crate::task::{Op, Origin, RankConstraint, TaskDesc};
+use crate::task::{HostFn, Op, Origin, RankConstraint, TaskDesc};
 
 const DEFAULTS: Limits =
     Limits { workers: None, lanes: 1 << 18, depth: 1 << 16, patience: Duration::MAX };
@@ -222,7 +222,7 @@ impl Flow {
             let body = move |_: &Workers<'_>, accesses: &[Access]| unsafe {
                 threads.run(&threads.feed.replica(), accesses)
             };
-            let handle = runtime.submit(task.with_body(Arc::new(body)), &accesses)?;
+            let handle = runtime.submit(task.with_body(HostFn::new(body)), &accesses)?;
             return Ok(Spawner::new(self, label, feed, handle));
         }
         if runtime.pool.holds.blocking() >= MAX_OPEN {

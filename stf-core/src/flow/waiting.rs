@@ -78,13 +78,13 @@ impl Flow {
         op: Op<'static>,
         body: fn(&Datum) -> Result<R>,
     ) -> Result<R> {
-        unwind::refuse_in_task("submit or wait")?;
+        let label = TaskLabel::here(name);
+        unwind::refuse_in_task("submit or wait").map_err(|error| error.in_task(&label))?;
         self.runtime.begin_waiting("wait for a value")?;
         if self.runtime.dry_run().is_some() {
             bail!(Usage, "cannot wait for a value in a dry run: nothing runs");
         }
         let mode = if matches!(op, Op::Take) { Mode::ReadWrite } else { Mode::Read };
-        let label = TaskLabel::here(name);
         let body = move |_: &Workers<'_>, accesses: &[Access]| body(accesses[0].datum);
         let task = TaskDesc::awaited(label.clone(), op);
         let handle = self.runtime.submit_closure(task, &[Access { datum, mode }], body)?;

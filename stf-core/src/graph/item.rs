@@ -62,6 +62,17 @@ impl<B> Item<B> {
         let uses = summarise([turns.condition().as_slice(), &uses[..]]);
         Self { label, uses, tasks, kind: Kind::Loop(turns, body) }
     }
+
+    /// The same with each task converted, inside loops too.
+    pub fn map<C>(self, convert: fn(B) -> C) -> Item<C> {
+        let kind = match self.kind {
+            Kind::Task(task) => Kind::Task(convert(task)),
+            Kind::Loop(turns, body) => {
+                Kind::Loop(turns, body.into_iter().map(|item| item.map(convert)).collect())
+            }
+        };
+        Item { label: self.label, uses: self.uses, tasks: self.tasks, kind }
+    }
 }
 
 /// How tasks in a row use one datum, given the summary of any `earlier` ones and the `next` use.

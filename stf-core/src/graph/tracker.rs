@@ -185,7 +185,6 @@ impl<Id: Copy + PartialEq> Tracker<Id> {
 }
 
 pub(crate) fn check_contents(Access { datum, mode }: &Access, contents: Contents) -> Result<()> {
-    let datum = datum;
     match contents {
         Contents::Unwritten if mode.reads() => {
             bail!(

@@ -73,7 +73,8 @@ impl CapturedGraph {
         })
     }
 
-    fn require_room(&self, entries: usize) -> Result<()> {
+    /// For what the user records. A rank's share of a plan that fits may be larger.
+    pub fn require_room(&self, entries: usize) -> Result<()> {
         if self.size + entries > MAX_ENTRIES {
             bail!(Resources, "a plan holds at most {MAX_ENTRIES} tasks: use `repeat` for a loop");
         }
@@ -91,8 +92,7 @@ impl CapturedGraph {
         *summary = Summary { mode: Some(followed_by(summary.mode, mode)), gpu };
     }
 
-    pub fn add(&mut self, task: Task, accesses: &[Access]) -> Result<()> {
-        self.require_room(1)?;
+    pub fn add(&mut self, task: Task, accesses: &[Access]) {
         // A plan's edges are fixed, so tasks that commute keep their order.
         let mode = |mode| if mode == Mode::Commute { Mode::ReadWrite } else { mode };
         let uses: Uses = accesses
@@ -102,7 +102,6 @@ impl CapturedGraph {
         uses.iter().for_each(|&it| self.note(it, task.only_gpu()));
         self.push(Entry::Task(Box::new(task), uses), 1);
         self.tasks += 1;
-        Ok(())
     }
 
     pub fn open_section(&mut self, label: TaskLabel) {

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use super::fusion::{Items, Unit, fuse, has_room};
 use super::stages::{Joined, LoopEnd, Source, Stage, StageTable, Work};
 use super::{CapturedGraph, Instance, Task};
-use crate::backend::{Backend, JoinedItems};
+use crate::backend::Backend;
 use crate::error::TaskLabel;
 use crate::executor::{ExecutableGraph, Options, Signal};
 use crate::graph::{Item, Kind, Name, Uses, predecessors, summarise};
-use crate::task::{Body, Op, Origin};
+use crate::task::{Body, DeviceTask, Op, Origin};
 
 /// The stages are in an order in which they can run.
 struct Instantiation<'a> {
@@ -25,7 +25,7 @@ struct Instantiation<'a> {
     has_room: Vec<bool>,
 }
 
-pub(super) fn instantiate(
+pub(crate) fn instantiate(
     graph: &CapturedGraph,
     name: &Name,
     gpus: Option<&Arc<dyn Backend>>,
@@ -107,7 +107,8 @@ impl Instantiation<'_> {
                 let mut joined = Joined { name: self.name.clone(), tasks: Vec::new() };
                 list_tasks(&items, &mut joined.tasks);
                 let gpus = self.gpus.expect("only their tasks are fused");
-                let body = gpus.join(self.name.clone(), device, kernels(items), &uses);
+                let items = items.into_iter().map(|item| item.map(device_body)).collect();
+                let body = gpus.join(self.name.clone(), device, items, &uses);
                 let mut stage = staged(Work::Device(body), label, uses, tasks);
                 stage.1.joined = Some(Box::new(joined));
                 return self.add(stage, Options::default().for_issuing());
@@ -117,7 +118,7 @@ impl Instantiation<'_> {
             Kind::Task(task) => {
                 let work = match &task.body {
                     Body::Device(body) => Work::Device(Arc::clone(body)),
-                    Body::Shared(body) => Work::Host(Arc::clone(body), task.options.preparation),
+                    Body::Shared(body) => Work::Host(body.clone(), task.options.preparation),
                     _ => unreachable!("a captured task has been lowered and shared"),
                 };
                 if let Op::MessageEnd(signal) = &task.op {
@@ -141,16 +142,9 @@ impl Instantiation<'_> {
     }
 }
 
-fn kernels(items: Items<'_>) -> JoinedItems {
-    let convert = |Item { label, uses, tasks, kind }: Item<&Task>| {
-        let kind = match kind {
-            Kind::Task(Task { body: Body::Device(body), .. }) => Kind::Task(Arc::clone(body)),
-            Kind::Task(_) => unreachable!("only kernels for a GPU are fused"),
-            Kind::Loop(turns, body) => Kind::Loop(turns, kernels(body)),
-        };
-        Item { label, uses, tasks, kind }
-    };
-    items.into_iter().map(convert).collect()
+fn device_body(task: &Task) -> Arc<dyn DeviceTask> {
+    let Body::Device(body) = &task.body else { unreachable!("only tasks for a GPU are fused") };
+    Arc::clone(body)
 }
 
 fn list_tasks(items: &[Item<&Task>], tasks: &mut Vec<usize>) {

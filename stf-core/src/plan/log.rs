@@ -11,7 +11,7 @@ use crate::task::Completion;
 #[derive(Default)]
 pub(crate) struct RunLog(Mutex<State>);
 
-/// Each with its task.
+/// Each entry has the number of its task in the plan.
 #[derive(Default)]
 struct State {
     errors: Vec<(usize, Error)>,

@@ -16,6 +16,7 @@ use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
 pub(crate) use self::captured::{CapturedGraph, resolve};
+pub(crate) use self::instantiate::instantiate;
 pub(crate) use self::log::RunLog;
 use self::rebinding::{BoundData, Relatives, Table};
 use self::stages::StageTable;
@@ -46,12 +47,14 @@ struct Shared {
     /// Made when data that has regions is first rebound.
     relatives: OnceLock<Relatives>,
     instance: OnceLock<Arc<Instance>>,
+    cached: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
 impl BoundGraph {
     pub fn new(graph: CapturedGraph, token: Arc<Owner>) -> Self {
         let bound = Arc::new(BoundData::new(&graph));
-        let shared = Shared { graph, token, relatives: OnceLock::new(), instance: OnceLock::new() };
+        let (relatives, instance, cached) = Default::default();
+        let shared = Shared { graph, token, relatives, instance, cached };
         Self { name: "plan".into(), shared: Arc::new(shared), bound }
     }
 
@@ -78,9 +81,10 @@ impl BoundGraph {
         self.table().overlap.clone()
     }
 
-    /// What a later stage has worked out for the plan with this data, which `new` makes only once.
-    pub fn cached<T: Any + Send + Sync>(&self, new: impl FnOnce() -> T) -> &T {
-        self.table().cached.get_or_init(|| Box::new(new())).downcast_ref().expect("it has one type")
+    /// What a later stage keeps for the plan and its rebound copies.
+    pub fn cached<T: Any + Default + Send + Sync>(&self) -> &T {
+        let cached = self.shared.cached.get_or_init(|| Box::<T>::default());
+        cached.downcast_ref().expect("it has one type")
     }
 
     /// By slot.
@@ -93,12 +97,8 @@ impl BoundGraph {
         let data = self.data();
         let uses =
             self.graph().uses().map(|it| Access { datum: &data[it.slot as usize], mode: it.mode });
-        AccessList(uses.chain([self.turn()]).collect())
-    }
-
-    /// The access by which runs take turns.
-    pub fn turn(&self) -> Access<'_> {
-        Access { datum: self.shared.token.datum(), mode: Mode::Overwrite }
+        let token = Access { datum: self.shared.token.datum(), mode: Mode::Overwrite };
+        AccessList(uses.chain([token]).collect())
     }
 
     /// Each of its data, and where the last task on that runs, if that is one GPU.
@@ -119,9 +119,7 @@ impl BoundGraph {
 
     /// `gpus` is always the same.
     pub fn instance(&self, gpus: Option<&Arc<dyn Backend>>) -> &Arc<Instance> {
-        self.shared
-            .instance
-            .get_or_init(|| Arc::new(instantiate::instantiate(self.graph(), &self.name, gpus)))
+        self.shared.instance.get_or_init(|| Arc::new(instantiate(self.graph(), &self.name, gpus)))
     }
 }
 

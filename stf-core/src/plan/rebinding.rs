@@ -3,7 +3,6 @@
 //! `Plan::with` only notes its change, and the table is made when it is next needed. So rebinding all
 //! the data of a large plan, one by one, takes time in proportion to their number.
 
-use std::any::Any;
 use std::collections::{BTreeMap, HashMap};
 use std::iter::successors;
 use std::sync::{Arc, OnceLock};
@@ -21,7 +20,6 @@ pub(super) struct Table {
     pub data: Arc<[Arc<Datum>]>,
     /// Why the plan cannot run on this data, if so.
     pub overlap: Result<()>,
-    pub cached: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
 #[derive(Clone)]
@@ -91,10 +89,10 @@ impl Relatives {
 impl Table {
     fn new(slots: Vec<Slot>) -> Self {
         let data = slots.iter().map(|slot| slot.owner.datum().share()).collect();
-        Self { slots, data, overlap: Ok(()), cached: OnceLock::new() }
+        Self { slots, data, overlap: Ok(()) }
     }
 
-    /// The plan keeps overlapping data in task only where they are related as they were recorded.
+    /// The plan keeps overlapping data in step only where they are related as they were recorded.
     fn check_overlaps(&self, graph: &CapturedGraph) -> Result<()> {
         let mut trees = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
         for it in graph.uses() {

@@ -87,6 +87,12 @@ pub(crate) struct Run {
     pub serial_shift: u32,
 }
 
+impl Run {
+    pub fn new(data: Arc<[Arc<Datum>]>, allocates: bool) -> Self {
+        Self { data, log: Arc::default(), allocates, position: None, serial_shift: 0 }
+    }
+}
+
 /// A stage that a dry run has been through.
 pub(crate) struct Estimated<'a> {
     /// More than one if they have been joined.
@@ -181,6 +187,10 @@ impl StageTable {
     }
 
     /// Whether a loop that has `done` that many turns makes another.
+    ///
+    /// # Safety
+    ///
+    /// It is the turn of the loop's head or tail.
     unsafe fn goes_on(
         &self,
         stage: &Stage,
@@ -278,9 +288,8 @@ impl Stages for StageTable {
     unsafe fn run(&self, at: usize, workers: &Workers<'_>) -> usize {
         prefetch_to_read(self.stages.as_ptr().wrapping_add(at + LOOKAHEAD).cast());
         if let Some(Stage { work: Work::Host(body, _), .. }) = self.stages.get(at + LOOKAHEAD / 2) {
-            let closure = Arc::as_ptr(body).cast::<u8>();
-            prefetch_to_write(closure);
-            prefetch_to_read(closure.wrapping_add(64));
+            prefetch_to_write(body.address());
+            prefetch_to_read(body.address().wrapping_add(64));
         }
         let stage = &self.stages[at];
         // SAFETY: it is the stage's turn, and the last stage is alone.
@@ -301,7 +310,7 @@ impl Stages for StageTable {
                         if prepares {
                             prepare(accesses, workers)?;
                         }
-                        body(workers, accesses)
+                        body.call(workers, accesses)
                     });
                 }
                 Work::Device(body) => self.issue(stage, &**body, workers),

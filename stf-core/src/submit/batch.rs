@@ -66,7 +66,7 @@ impl Batch {
             let (plan, label) = (runtime.new_plan(graph), TaskLabel::here("plan"));
             plan.instance(runtime.gpus.as_ref());
             let state = runtime.lock_with_room();
-            let run = runtime.execute_plan(state, &plan, &label, &plan.accesses(), true, 0);
+            let run = runtime.execute_plan(state, &plan, &label, &plan.accesses(), true);
             _ = started.set(run.into_run());
             // If the run has ended already, this drops the tasks' values, as its end would have.
             if let Err(error) = unwind::try_drop(plan) {

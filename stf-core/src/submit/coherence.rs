@@ -222,7 +222,7 @@ impl CopySink for Capturing<'_> {
             None => runtime.last_gpu(whole),
         });
         let (task, accesses) = runtime.task_for(copy, gpu, *consumer)?;
-        graph.add(task, &accesses)
+        graph.require_room(1).map(|()| graph.add(task, &accesses))
     }
 
     /// What a plan reads is valid when it starts.

@@ -1,7 +1,5 @@
 //! The tasks that keep regions and private copies in step with their whole.
 
-use std::sync::Arc;
-
 use super::Runtime;
 use super::coherence::Consumer;
 use crate::data::{Access, AccessList, CoherenceCopy, Datum, Layout, Mode, Route};
@@ -63,7 +61,7 @@ impl Runtime {
             }
             (CoherenceCopy::Merge { .. }, Some(private)) => {
                 let (combine, route) = (private.combine, member.route().reversed());
-                let on_host: HostFn = Arc::new(move |_, accesses| {
+                let on_host = HostFn::new(move |_, accesses| {
                     let (source, target) = (accesses[0].datum, accesses[1].datum);
                     // SAFETY: it is the turn of a task that reads the one and writes the other.
                     unsafe { combine(&route, source.as_bytes(), target.as_bytes_mut()) };
@@ -89,7 +87,7 @@ impl Runtime {
 
 /// The body of a task that fills its one datum with an operation's identity.
 pub(super) fn clearing(clear: fn(&mut [u8])) -> HostFn {
-    Arc::new(move |_, accesses| {
+    HostFn::new(move |_, accesses| {
         // SAFETY: it is the turn of a task that writes the datum.
         clear(unsafe { accesses[0].datum.as_bytes_mut() });
         Ok(())

@@ -13,7 +13,7 @@ use crate::data::{Access, DatumId};
 use crate::error::{Result, TaskLabel};
 use crate::executor::{Options, Preparation, SharedNode, Workers};
 use crate::graph::Contents;
-use crate::plan::{BoundGraph, Run, RunLog};
+use crate::plan::{BoundGraph, Instance, Run};
 use crate::sync::BriefGuard;
 use crate::task::{Body, CodeSlot, Issue, Op, Origin, RankConstraint, TaskDesc};
 use crate::timeline::{Position, Role};
@@ -30,7 +30,7 @@ impl Runtime {
         Ok(match submission {
             Submission::Task(task) => self.execute_task(state, task, accesses, allocates),
             Submission::Plan(plan, label) => {
-                self.execute_plan(state, plan, label, accesses, allocates, 0)
+                self.execute_plan(state, plan, label, accesses, allocates)
             }
         })
     }
@@ -55,9 +55,10 @@ impl Runtime {
             }
             Body::Kernel => task.op.put_kernel(CodeSlot::Record(record)),
             Body::Shared(body) => {
-                let body = Arc::clone(body);
-                record.set_body(move |workers: &Workers<'_>, accesses: &[Access]| {
-                    body(workers, accesses)
+                let body = body.clone();
+                // SAFETY: the executor calls a body in its task's turn.
+                record.set_body(move |workers: &Workers<'_>, accesses: &[Access]| unsafe {
+                    body.call(workers, accesses)
                 });
             }
             Body::Device(body) => {
@@ -151,8 +152,6 @@ impl Runtime {
         options
     }
 
-    /// A run of a plan is two tasks. One follows the earlier users of its data, and starts it. The
-    /// other waits for its end, and stands for it in the tracker and for the handle.
     #[inline(never)]
     pub(super) fn execute_plan(
         &self,
@@ -161,32 +160,40 @@ impl Runtime {
         label: &TaskLabel,
         accesses: &[Access],
         allocates: bool,
-        serial_shift: u32,
     ) -> Submitted {
-        let State { tracker, records, recorder, .. } = &mut *state;
-        if self.gpus.is_some() && self.ranks.is_none() {
-            tracker.note_gpus(plan.last_gpus());
+        if self.gpus.is_some() {
+            state.tracker.note_gpus(plan.last_gpus());
         }
-        let position = recorder.as_mut().map(|recorder| {
-            let position = recorder.tasks() as u32;
+        let mut run = Run::new(Arc::clone(plan.data()), allocates);
+        if let Some(recorder) = &mut state.recorder {
+            run.position = Some(recorder.tasks() as u32);
             plan.graph().describe(recorder, Some(&plan.name), plan.data());
-            position
-        });
-        let log = Arc::new(RunLog::default());
-        let run = Run {
-            data: Arc::clone(plan.data()),
-            log: Arc::clone(&log),
-            allocates,
-            position,
-            serial_shift,
-        };
-        let instance = Arc::clone(plan.instance(self.gpus.as_ref()));
+        }
+        self.start_run(state, plan.instance(self.gpus.as_ref()), label, accesses, run, || ())
+    }
 
+    /// A run is two tasks. One follows the earlier users of its data, calls `on_start`, and starts the
+    /// run. The other waits for its end, and stands for it in the tracker and for the handle. The
+    /// accesses are those of the run's data, and a write of the instance's token.
+    pub(super) fn start_run(
+        &self,
+        mut state: BriefGuard<'_, State>,
+        instance: &Arc<Instance>,
+        label: &TaskLabel,
+        accesses: &[Access],
+        run: Run,
+        on_start: impl FnOnce() + Send + 'static,
+    ) -> Submitted {
+        let State { tracker, records, .. } = &mut *state;
+        let (instance, log) = (Arc::clone(instance), Arc::clone(&run.log));
         let kept = Arc::clone(&instance);
         let last = records.load(&self.pool, label.clone(), Options::default(), move |_| drop(kept));
         let (end, awaited) = (records.node(last).clone(), records.node(last).clone());
-        // SAFETY: runs take turns by the plan's token, and `end` is submitted as that needs.
-        let start = move |workers: &Workers<'_>| unsafe { instance.start(run, workers, &awaited) };
+        let start = move |workers: &Workers<'_>| {
+            on_start();
+            // SAFETY: runs take turns by the token, and `end` is submitted as that needs.
+            unsafe { instance.start(run, workers, &awaited) }
+        };
         let first = records.load(&self.pool, label.clone(), Options::default(), start);
         let (start, mut edges) = (records.node(first).clone(), 0);
         let follow = |earlier| {

@@ -44,7 +44,7 @@ pub(crate) use self::runtime::{Parts, Runtime};
 use crate::data::{Access, AccessList, Mode};
 use crate::error::{Error, Result, TaskLabel};
 use crate::plan::{BoundGraph, CapturedGraph};
-use crate::task::{Body, Closure, Op, TaskDesc, Unplaced};
+use crate::task::{Body, Closure, Op, StackClosure, TaskDesc};
 use crate::unwind;
 
 /// Where tasks end up.
@@ -72,7 +72,7 @@ impl Submission<'_, '_> {
         match self {
             Self::Task(task) => {
                 task.share_body(keeps_value);
-                graph.add(task.to_owned(), accesses)
+                graph.require_room(1).map(|()| graph.add(task.to_owned(), accesses))
             }
             Self::Plan(plan, label) => plan.append_to(graph, (*label).clone(), None),
         }
@@ -93,7 +93,7 @@ impl Runtime {
         accesses: &[Access],
         closure: C,
     ) -> Result<Handle<C::Output>> {
-        let mut closure = Unplaced::new(closure);
+        let mut closure = StackClosure::new(closure);
         let mut task = TaskDesc { body: Body::Closure(&mut closure), ..task };
         self.run_pipeline(&mut task, accesses).map(Submitted::into_handle)
     }

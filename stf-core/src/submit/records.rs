@@ -83,10 +83,7 @@ impl Records {
             // A handle still holds the old task's result.
             *node = SharedNode::new(Node::vacant(pool));
         }
-        (
-            TaskId { slot, serial: *serial },
-            SharedNode::get_mut(node).expect("no task holds it"),
-        )
+        (TaskId { slot, serial: *serial }, SharedNode::get_mut(node).expect("no task holds it"))
     }
 
     /// Claims a record for a task of the flow's own that declares no data.

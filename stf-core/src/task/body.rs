@@ -23,9 +23,33 @@ pub(crate) enum Body<'a> {
     Device(Arc<dyn DeviceTask>),
 }
 
-/// Code for a worker that can run again. It is called only in its task's turn, and with data of the
-/// types and extents that the task was submitted with.
-pub(crate) type HostFn = Arc<dyn Fn(&Workers<'_>, &[Access]) -> Result<()> + Send + Sync>;
+/// Code for a worker that can run again.
+#[derive(Clone)]
+pub(crate) struct HostFn(Arc<HostCode>);
+
+type HostCode = dyn Fn(&Workers<'_>, &[Access]) -> Result<()> + Send + Sync;
+
+impl HostFn {
+    /// `code` may count on the contract of `call`.
+    pub fn new(
+        code: impl Fn(&Workers<'_>, &[Access]) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        Self(Arc::new(code))
+    }
+
+    /// # Safety
+    ///
+    /// It is the task's turn, with data of the types and extents that the task was submitted with.
+    #[inline]
+    pub unsafe fn call(&self, workers: &Workers<'_>, accesses: &[Access]) -> Result<()> {
+        (self.0)(workers, accesses)
+    }
+
+    /// Where its captures are, for prefetching them.
+    pub fn address(&self) -> *const u8 {
+        Arc::as_ptr(&self.0).cast()
+    }
+}
 
 /// Where a shared closure leaves what it has returned.
 pub(crate) type ValueSlot = Arc<Mutex<Option<Box<dyn Any + Send>>>>;
@@ -42,7 +66,7 @@ impl CodeSlot<'_> {
     pub fn put(self, code: impl Fn(&Workers<'_>, &[Access]) -> Result<()> + Send + Sync + 'static) {
         match self {
             Self::Record(record) => record.set_body(code),
-            Self::Shared(slot) => *slot = Some(Arc::new(code)),
+            Self::Shared(slot) => *slot = Some(HostFn::new(code)),
         }
     }
 }
@@ -89,9 +113,9 @@ pub(crate) trait AnyClosure: Send + Sync {
 }
 
 /// A closure on the submitter's stack. The mutex only makes it `Sync`, and is never locked.
-pub(crate) struct Unplaced<C>(sync::Mutex<Option<C>>);
+pub(crate) struct StackClosure<C>(sync::Mutex<Option<C>>);
 
-impl<C> Unplaced<C> {
+impl<C> StackClosure<C> {
     #[inline]
     pub fn new(closure: C) -> Self {
         Self(sync::Mutex::new(Some(closure)))
@@ -103,7 +127,7 @@ impl<C> Unplaced<C> {
     }
 }
 
-impl<C: Closure> AnyClosure for Unplaced<C> {
+impl<C: Closure> AnyClosure for StackClosure<C> {
     fn has_state(&self) -> bool {
         C::HAS_STATE
     }
@@ -124,10 +148,10 @@ impl<C: Closure> AnyClosure for Unplaced<C> {
     fn share(&mut self, slot: Option<ValueSlot>) -> HostFn {
         // The lock is contended only if a plan is nested twice, and that holds up a worker anyway.
         let closure = BriefMutex::new(self.take());
-        Arc::new(move |workers: &Workers<'_>, accesses: &[Access]| {
+        HostFn::new(move |workers, accesses| {
             let mut closure = closure.lock();
             closure.bind(accesses);
-            // SAFETY: the contract of `HostFn`.
+            // SAFETY: the contract of `HostFn::call`.
             let outcome = unsafe { closure.call(workers, accesses) };
             // An `Err` that fails the task is still its value.
             let err = outcome.as_ref().err().and_then(Error::take_returned);

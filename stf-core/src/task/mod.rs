@@ -16,7 +16,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 pub(crate) use self::body::{
-    Body, Closure, CodeSlot, Completion, DeviceTask, HostFn, Issue, Unplaced, ValueSlot,
+    Body, Closure, CodeSlot, Completion, DeviceTask, HostFn, Issue, StackClosure, ValueSlot,
 };
 pub(crate) use self::kernel::{KernelCall, Launch, Mapping, PointBox, RankBand, Typed, with_shape};
 use self::lent::Lent;
@@ -261,7 +261,7 @@ impl<'a> TaskDesc<'a> {
         };
         let body = match &self.body {
             Body::None => Body::None,
-            Body::Shared(body) => Body::Shared(Arc::clone(body)),
+            Body::Shared(body) => Body::Shared(body.clone()),
             Body::Device(body) => Body::Device(Arc::clone(body)),
             Body::Closure(_) | Body::Kernel => unreachable!("the body has been shared"),
         };

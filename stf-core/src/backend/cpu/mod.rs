@@ -22,7 +22,7 @@ use super::Backend;
 use crate::comm::Network;
 use crate::data::{Access, Mode, Route};
 use crate::error::Result;
-use crate::executor::{Pool, Workers};
+use crate::executor::Pool;
 use crate::hierarchy::{self, Partitioner, Shape, Split};
 use crate::kernel::{BlockStrategy, KernelDef};
 use crate::task::{Body, HostFn, Mapping, Moment, Op, Origin, RankBand, TaskDesc};
@@ -54,7 +54,6 @@ impl Backend for Cpu {
     fn lower(&self, task: &mut TaskDesc<'_>, accesses: &[Access]) -> Result<()> {
         let devices = task.place.map_or(1, |place| place.devices());
         match &mut task.op {
-            _ if !matches!(task.body, Body::None) => {}
             Op::ParallelFor(call, points) => {
                 points.cpu_split = match points.band {
                     Some(RankBand { deal, .. }) => Some(Split::new(
@@ -74,16 +73,18 @@ impl Backend for Cpu {
                 );
                 task.body = Body::Kernel;
             }
+            // A kernel is lowered anew each time, so that its op can be edited. Other bodies stay.
+            _ if !matches!(task.body, Body::None) => {}
             Op::Copy(route) => task.body = Body::Shared(copy_along(route.clone())),
             Op::Timestamp(moment) => {
                 let moment = Arc::clone(moment);
-                task.body = Body::Shared(Arc::new(move |_, _| {
+                task.body = Body::Shared(HostFn::new(move |_, _| {
                     moment.get_or_init(|| Moment::Host(Instant::now()));
                     Ok(())
                 }));
             }
             // The executor brings the data, and that is all that the others do.
-            _ => task.body = Body::Shared(Arc::new(|_, _| Ok(()))),
+            _ => task.body = Body::Shared(HostFn::new(|_, _| Ok(()))),
         }
         if task.origin == Origin::User && accesses.iter().any(|it| it.mode == Mode::Remote) {
             epoch::enclose(task, self.network.clone());
@@ -98,7 +99,7 @@ impl Backend for Cpu {
 }
 
 fn copy_along(route: Route) -> HostFn {
-    Arc::new(move |workers: &Workers<'_>, accesses: &[Access]| {
+    HostFn::new(move |workers, accesses| {
         let (source, target) = (accesses[0].datum, accesses[1].datum);
         // SAFETY: it is the turn of a task that reads the one and writes the other.
         unsafe { route.copy(source.as_bytes(), target.as_bytes_mut()) };

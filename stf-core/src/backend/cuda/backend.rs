@@ -19,9 +19,9 @@ use crate::backend::{
 };
 use crate::comm::Network;
 use crate::data::{Access, Datum, Mode, Route};
-use crate::error::{Error, Result, TaskLabel};
-use crate::executor::{Failures, Preparation, Workers, prepare};
-use crate::graph::{Item, Kind, Name, Use};
+use crate::error::{Error, Result, TaskLabel, bail};
+use crate::executor::{Failures, Preparation, prepare};
+use crate::graph::{Name, Use};
 use crate::spawn::Feed;
 use crate::task::{
     self, Body, Completion, DeviceKind, DeviceTask, HostFn, Issue, Mapping, Moment, Op, TaskDesc,
@@ -103,7 +103,7 @@ impl CudaBackend {
     /// A kernel with remote accesses has a thread of its own, which waits for it.
     fn in_epoch(&self, plan: Box<LaunchPlan>, network: Network, label: TaskLabel) -> HostFn {
         let engine = Arc::clone(&self.engine);
-        Arc::new(move |workers: &Workers<'_>, accesses: &[Access]| {
+        HostFn::new(move |workers, accesses| {
             let remote =
                 Vec::from_iter(accesses.iter().copied().filter(|it| it.mode == Mode::Remote));
             let job = EpochJob {
@@ -129,7 +129,10 @@ impl Backend for CudaBackend {
                 task.options.preparation = Preparation::Never;
                 return Ok(());
             }
-            Op::Native(body) => body.code.downcast_ref().cloned().expect("`native_code` made it"),
+            Op::Native(body) => match body.code.downcast_ref() {
+                Some(code) => Arc::clone(code),
+                None => bail!(Mapping, "its body is for another kind of GPU"),
+            },
             Op::Copy(route) => {
                 let route = route.clone();
                 // SAFETY: the route is for the task's first two accesses.
@@ -204,7 +207,8 @@ impl Backend for CudaBackend {
         items: JoinedItems,
         uses: &[Use],
     ) -> Arc<dyn DeviceTask> {
-        Arc::new(Graph::new(name, device, kernels(items), uses))
+        let kernels = items.into_iter().map(|item| item.map(|task| downcast(task)));
+        Arc::new(Graph::new(name, device, kernels.collect(), uses))
     }
 
     fn capacity(&self, device: usize) -> usize {
@@ -250,17 +254,6 @@ impl Backend for CudaBackend {
     fn peak_bytes(&self) -> Vec<usize> {
         self.engine.peak_bytes()
     }
-}
-
-fn kernels(items: JoinedItems) -> Vec<Item<Arc<LaunchPlan>>> {
-    let convert = |Item { label, uses, tasks, kind }: Item<Arc<dyn DeviceTask>>| {
-        let kind = match kind {
-            Kind::Task(task) => Kind::Task(downcast(task)),
-            Kind::Loop(turns, body) => Kind::Loop(turns, kernels(body)),
-        };
-        Item { label, uses, tasks, kind }
-    };
-    items.into_iter().map(convert).collect()
 }
 
 fn downcast<T: Any + Send + Sync>(erased: Arc<dyn Any + Send + Sync>) -> Arc<T> {

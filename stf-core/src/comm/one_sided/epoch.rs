@@ -69,7 +69,7 @@ impl Network {
 }
 
 /// The memory of one rank's epoch.
-pub(crate) struct Grounds {
+pub(crate) struct EpochBuffers {
     ring: Ring,
     windows: Vec<Span>,
     is_on_gpu: bool,
@@ -79,7 +79,7 @@ fn windows<'a>(accesses: &[Access<'a>]) -> impl Iterator<Item = &'a Datum> {
     accesses.iter().filter(|it| it.mode == Mode::Remote).map(|it| it.datum)
 }
 
-impl Grounds {
+impl EpochBuffers {
     /// What the ring and the teams' windows take, for a task with those accesses.
     pub fn service_bytes(ranks: usize, accesses: &[Access]) -> usize {
         let element = windows(accesses).map(Datum::element_bytes).max().unwrap_or(0);
@@ -125,17 +125,17 @@ pub(crate) struct Epoch {
 }
 
 impl Epoch {
-    /// Runs `body` if all ranks have their `grounds`. If it fails on one rank, it does on all.
+    /// Runs `body` if all ranks have their `buffers`. If it fails on one rank, it does on all.
     pub fn run(
         network: &Network,
         label: &TaskLabel,
-        grounds: Result<Grounds>,
+        buffers: Result<EpochBuffers>,
         body: &mut dyn FnMut(&Self) -> Result<()>,
     ) -> Result<()> {
         let endpoint = network.endpoint();
         let key = mix(endpoint.epochs.fetch_add(1, Relaxed), 0);
-        let mut epoch = match grounds {
-            Ok(grounds) => Self::prepare(endpoint, key, grounds, label.clone()),
+        let mut epoch = match buffers {
+            Ok(buffers) => Self::prepare(endpoint, key, buffers, label.clone()),
             Err(error) => return endpoint.agree(mix(key, 1), Err(error.in_task(label))),
         };
         let outcome = epoch.endpoint.agree(mix(key, 1), Ok(())).and_then(|()| {
@@ -159,7 +159,7 @@ impl Epoch {
     fn prepare(
         endpoint: Arc<Endpoint>,
         key: u64,
-        Grounds { ring, windows, is_on_gpu }: Grounds,
+        EpochBuffers { ring, windows, is_on_gpu }: EpochBuffers,
         label: TaskLabel,
     ) -> Self {
         let shuffle = endpoint

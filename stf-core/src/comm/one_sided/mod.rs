@@ -14,7 +14,7 @@ mod shuffle;
 mod update;
 
 pub(crate) use commons::Commons;
-pub(crate) use epoch::{COUNTERS, Epoch, FIRST_WINDOW, Grounds, Network, WORKSPACE};
+pub(crate) use epoch::{COUNTERS, Epoch, EpochBuffers, FIRST_WINDOW, Network, WORKSPACE};
 pub(super) use exchange::Exchange;
 pub(crate) use operations::{Place, Signal, Transfer};
 pub(crate) use update::{Operation, Update};

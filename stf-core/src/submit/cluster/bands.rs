@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Round;
-use crate::data::{Access, Bands, Copies, Datum, Mode, Owner, Route, RowDeal};
+use crate::data::{Access, Bands, Copies, Datum, Directory, Mode, Owner, Route, RowDeal};
 use crate::error::Result;
 use crate::graph::Contents;
 use crate::kernel::Leaf;
@@ -111,7 +111,8 @@ impl Round<'_> {
         let (whole, source) = source;
         let parcel = self.for_rows(whole, rows.clone());
         self.copy_rows(rows, source, Access { datum: parcel.datum(), mode: Mode::Overwrite }, gpu)?;
-        self.send(key, to, Access { datum: parcel.datum(), mode: Mode::Read })
+        self.send(key, to, Access { datum: parcel.datum(), mode: Mode::Read })?;
+        self.discard(parcel)
     }
 
     fn receive_rows(
@@ -124,7 +125,14 @@ impl Round<'_> {
         let (whole, target) = target;
         let parcel = self.for_rows(whole, rows.clone());
         self.receive(key, from, parcel.datum())?;
-        self.copy_rows(rows, parcel.datum(), target, gpu)
+        self.copy_rows(rows, parcel.datum(), target, gpu)?;
+        self.discard(parcel)
+    }
+
+    /// Frees a parcel after its last task. Dropping it does that, unless a captured share holds it.
+    fn discard(&self, parcel: Arc<Owner>) -> Result<()> {
+        // SAFETY: the parcel is not borrowed, and each run of the share writes it first.
+        if self.capture.is_some() { unsafe { self.free(parcel.datum()) } } else { Ok(()) }
     }
 
     /// Returns this rank's band, fit for the access.
@@ -133,19 +141,19 @@ impl Round<'_> {
         Access { datum, mode }: Access,
         halo: usize,
     ) -> Result<Arc<Owner>> {
-        let (deal, own, directory) =
-            (self.deal(datum), self.ranks.own, &mut datum.directory().validity);
-        let bands = directory.bands.as_mut().expect("the task has been checked");
-        if bands.own.as_ref().is_none_or(|(_, margin)| *margin < halo) {
+        let (deal, own) = (self.deal(datum), self.ranks.own);
+        let Directory { validity, band, .. } = &mut *datum.directory();
+        let bands = validity.bands.as_mut().expect("the task has been checked");
+        if bands.margin.is_none_or(|margin| margin < halo) {
             let margin = halo.max(LEAST_MARGIN);
             let wider = self.for_rows(datum, deal.rows_of(own, margin));
-            if let Some((old, _)) = bands.own.as_ref().filter(|_| bands.are_valid) {
+            if let Some(old) = band.as_ref().filter(|_| bands.are_valid) {
                 let target = Access { datum: wider.datum(), mode: Mode::Overwrite };
                 self.copy_rows(deal.rows_of(own, 0), old.datum(), target, bands.gpu)?;
             }
-            (bands.own, bands.halo) = (Some((wider, margin)), 0);
+            (*band, bands.margin, bands.halo) = (Some(wider), Some(margin), 0);
         }
-        let owner = Arc::clone(&bands.own.as_ref().expect("it has just been made").0);
+        let owner = band.clone().expect("it has just been made");
         let band = owner.datum();
         if mode == Mode::Write && bands.are_valid {
             // If the last writer has failed on any rank, all of them start from zeros.
@@ -153,7 +161,7 @@ impl Round<'_> {
         }
         let contents = self.runtime.with_tracker(|tracker| tracker.contents(datum.id));
         if mode.fetches() && !bands.are_valid && contents != Contents::Unwritten {
-            self.scatter(datum, &directory.copies, band)?;
+            self.scatter(datum, &validity.copies, band)?;
             (bands.are_valid, bands.halo) = (true, 0);
         }
         if bands.halo < halo {
@@ -204,8 +212,8 @@ impl Round<'_> {
     /// Puts the whole together on one rank.
     pub(super) fn gather(&mut self, whole: &Datum, at: usize) -> Result<()> {
         let (key, deal, own) = (self.next_exchange(), self.deal(whole), self.ranks.own);
-        let directory = &mut whole.directory().validity;
-        let Some(Bands { own: Some((band, _)), gpu, .. }) = &directory.bands else {
+        let Directory { validity, band, .. } = &mut *whole.directory();
+        let (Some(band), Some(Bands { gpu, .. })) = (band, &validity.bands) else {
             unreachable!("the contents are in the bands")
         };
         if own == at {
@@ -222,8 +230,8 @@ impl Round<'_> {
         } else {
             self.send_rows((key, at), deal.rows_of(own, 0), (whole, band.datum()), *gpu)?;
         }
-        directory.copies = Copies::only(at);
-        directory.is_stored |= own == at;
+        validity.copies = Copies::only(at);
+        validity.is_stored |= own == at;
         Ok(())
     }
 

@@ -38,7 +38,7 @@ impl Round<'_> {
             }
             let later = self.partial(total);
             self.receive(key, child, later.datum())?;
-            let body: HostFn = Arc::new(move |_, accesses| {
+            let body = HostFn::new(move |_, accesses| {
                 // SAFETY: it is the turn of a task that writes the one and reads the other.
                 unsafe {
                     (fold.combine)(accesses[0].datum.as_bytes_mut(), accesses[1].datum.as_bytes())

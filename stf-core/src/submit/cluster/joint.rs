@@ -107,7 +107,9 @@ impl Joint {
         if self.value.is_some() {
             outcome = outcome.or_else(Error::unless_returned);
         }
-        if self.outcome.is_ok() {
+        // As in a plan's log, a cause goes before the tasks that were skipped for poison.
+        let weight = |it: &Result<()>| it.as_ref().err().map(|it| it.kind() != ErrorKind::Poisoned);
+        if weight(&outcome) > weight(&self.outcome) {
             self.outcome = outcome;
         }
     }

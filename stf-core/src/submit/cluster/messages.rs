@@ -50,8 +50,8 @@ fn root(error: Error) -> Error {
 impl Exchange {
     /// # Safety
     ///
-    /// It is the turn of a task with the accesses. Unless this is a small send, so it is of the task
-    /// that `done` lets go of.
+    /// It is the turn of a task with the accesses. Unless this is a small send, a second task with the
+    /// same accesses follows, and is held back until `done` is called.
     unsafe fn start(
         self,
         endpoint: &Endpoint,
@@ -179,7 +179,7 @@ impl Round<'_> {
         let (signal, failure) = (Signal::new(&self.runtime.pool), Arc::new(Mutex::new(None)));
         let end = has_end.then(|| (Arc::clone(&signal), Arc::clone(&failure)));
         let (round_key, endpoint) = (self.key_of_run(), self.ranks.endpoint.clone());
-        let start: HostFn = Arc::new(move |workers, accesses| {
+        let start = HostFn::new(move |workers, accesses| {
             let end = end.clone();
             let done = Box::new(move |outcome: Result<()>| {
                 if let Some((signal, failure)) = end {
@@ -196,7 +196,7 @@ impl Round<'_> {
             Ok(())
         });
         self.submit(task(Origin::Rank, Op::Message(peer), start), accesses)?;
-        let finish: HostFn = Arc::new(move |_, accesses| {
+        let finish = HostFn::new(move |_, accesses| {
             let failure = failure.lock().take();
             exchange.finish(accesses[0].datum, failure);
             Ok(())

@@ -102,7 +102,7 @@ struct Capture {
 
 impl Runtime {
     fn ranks(&self) -> &Ranks {
-        self.ranks.as_ref().expect("it is one of several")
+        self.ranks.as_ref().expect("the flow is a rank of a cluster")
     }
 
     /// For what all ranks submit now, so that they can tell it from others of that name and line.
@@ -265,6 +265,7 @@ impl Round<'_> {
                 task.label = self.runtime.numbered(&task.label);
             }
         }
+        // This comes before the sink, which may then mark the data as frozen or taken.
         self.runtime.with_tracker(|tracker| {
             tracker.promise(accesses);
             tracker.note_gpus(accesses.iter().map(|it| (it.datum, gpu)));
@@ -313,10 +314,8 @@ impl Round<'_> {
         if task.options.preparation == Preparation::Rarely {
             task.options.preparation = Preparation::Always;
         }
-        graph
-            .borrow_mut()
-            .add(task.to_owned(), accesses)
-            .map(|()| Submitted::without_record(Rest::Captured))
+        graph.borrow_mut().add(task.to_owned(), accesses);
+        Ok(Submitted::without_record(Rest::Captured))
     }
 
     /// A task that only this rank has, with the line of the round.

@@ -1,6 +1,6 @@
 //! Bringing whole data to the ranks that run a task. A copy serves until the next write.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use super::Round;
 use super::choice::{RunsOn, owner};
@@ -112,7 +112,7 @@ impl Round<'_> {
             return Ok(());
         }
         // SAFETY: it is the turn of a task that writes the datum, and the caller's contract.
-        let free: HostFn = Arc::new(|_, accesses| unsafe {
+        let free = HostFn::new(|_, accesses| unsafe {
             let datum = accesses[0].datum;
             datum.bring_home(Mode::Overwrite).map(|()| datum.deallocate())
         });

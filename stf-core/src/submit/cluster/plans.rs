@@ -17,11 +17,25 @@ use crate::submit::{Handle, Runtime, Submission};
 use crate::sync::Mutex;
 use crate::task::{HostFn, Op, Origin, TaskDesc};
 
-/// A plan with its data, in the form in which a rank submits it.
+/// A plan in the form in which a rank submits it. Its rebound copies share this.
 struct Distributed {
     parts: Vec<Part>,
+    /// For each slot, whether its datum is symmetric. What the audit compares depends on that.
+    is_symmetric: Vec<bool>,
     /// The last state with which no task was refused.
     accepted: Mutex<Option<Start>>,
+}
+
+impl Distributed {
+    fn of(plan: &BoundGraph) -> Arc<Self> {
+        let is_symmetric = Vec::from_iter(plan.data().iter().map(|it| it.whole().is_symmetric));
+        let mut cached = plan.cached::<Mutex<Option<Arc<Self>>>>().lock();
+        cached.take_if(|it| it.is_symmetric != is_symmetric);
+        Arc::clone(cached.get_or_insert_with(|| {
+            let parts = parts_of(&plan.graph().items(), plan.data());
+            Arc::new(Self { parts, is_symmetric, accepted: Mutex::default() })
+        }))
+    }
 }
 
 enum Part {
@@ -66,10 +80,7 @@ impl Runtime {
         accesses: &[Access],
     ) -> Result<Submitted> {
         let data = plan.data();
-        let Distributed { parts, accepted } = plan.cached(|| Distributed {
-            parts: parts_of(&plan.graph().items(), data),
-            accepted: Mutex::default(),
-        });
+        let Distributed { parts, accepted, .. } = &*Distributed::of(plan);
         let start = Some(Start::of(self, accesses));
         if *accepted.lock() != start {
             check(parts, data)?;
@@ -150,7 +161,7 @@ impl Runtime {
             }
             if datum.is_part() {
                 let zeroed = [Access { mode: Mode::Write, ..*access }];
-                let mut task = on_all_ranks(label, Arc::new(|_, _| Ok(())));
+                let mut task = on_all_ranks(label, HostFn::new(|_, _| Ok(())));
                 joint.add(self.carry_out_shared(&mut task, &zeroed, RunsOn::All)?);
             } else {
                 self.poison((label, &[*access]), Error::left_unwritten(datum), joint)?;
@@ -165,7 +176,7 @@ impl Runtime {
         condition: &Datum,
         goes_on: Arc<Mutex<bool>>,
     ) -> Result<Option<Handle>> {
-        let body: HostFn = Arc::new(move |_, accesses| {
+        let body = HostFn::new(move |_, accesses| {
             // SAFETY: it is the turn of a task that reads it. In a cluster every task is prepared, so
             // this does not run on what `abandon` has left.
             *goes_on.lock() = unsafe { accesses[0].datum.as_bytes() }.iter().any(|&byte| byte != 0);
@@ -194,7 +205,7 @@ impl Runtime {
         root: Error,
         joint: &mut Joint,
     ) -> Result<()> {
-        let body: HostFn = Arc::new(move |_, accesses| {
+        let body = HostFn::new(move |_, accesses| {
             accesses.iter().try_for_each(|Access { datum, mode }| {
                 // SAFETY: it is the turn of a task with that access.
                 unsafe { datum.bring_home(*mode) }.map(|()| datum.set_poison(Some(root.clone())))

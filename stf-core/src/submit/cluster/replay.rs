@@ -10,19 +10,20 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use foldhash::HashMap;
+
 use super::choice::RunsOn;
 use super::comparison::{describe, mix_value};
 use super::{Capture, Joint, Round, Traffic};
 use crate::comm::Entry;
-use crate::data::{Access, Datum, Validity};
+use crate::data::{Access, Datum, Mode, Owner, Validity};
 use crate::error::{Result, TaskLabel};
-use crate::executor::Preparation;
-use crate::graph::{Contents, Uses, summarise};
-use crate::plan::{BoundGraph, Task, resolve};
+use crate::graph::{Contents, Use, Uses, summarise};
+use crate::plan::{Instance, Run, Task, instantiate, resolve};
 use crate::submit::handle::Submitted;
 use crate::submit::{Handle, Runtime};
 use crate::sync::Mutex;
-use crate::task::{HostFn, Op, Origin, TaskDesc};
+use crate::task::TaskDesc;
 
 /// A stretch remembers its shares for this many states. A loop soon repeats one or two.
 const MOST_STATES: usize = 4;
@@ -41,14 +42,29 @@ pub(super) struct Stretch {
     known: Mutex<Vec<(Start, Option<OwnShare>)>>,
 }
 
-/// The *state* of a plan's data: for each datum and for its whole, where it is valid and whether it is
-/// unwritten.
+/// The *state* of a plan's data: all that decides a rank's share, for each datum and for its whole. It
+/// does not say which data they are, so a share serves for any binding of the plan.
 #[derive(PartialEq)]
-pub(super) struct Start(Vec<(Validity, bool)>);
+pub(super) struct Start(Vec<Option<DatumState>>);
+
+#[derive(PartialEq)]
+struct DatumState {
+    validity: Validity,
+    is_unwritten: bool,
+    is_borrowed: bool,
+    /// The first place in the `Start` that has the same datum.
+    first: usize,
+}
 
 /// What this rank does for a stretch.
 struct OwnShare {
-    plan: BoundGraph,
+    /// `None` if it has no tasks.
+    instance: Option<Arc<Instance>>,
+    /// By slot.
+    slots: Vec<Slot>,
+    /// The last is that of the token by which its runs take turns.
+    uses: Uses,
+    /// Its messages read the key of the current run here.
     key: Arc<AtomicU64>,
     /// For each datum, the state that the stretch leaves, and the GPU of its last task.
     end: Vec<(Validity, Option<usize>)>,
@@ -57,14 +73,40 @@ struct OwnShare {
     serials: [u32; 2],
 }
 
+/// Which datum a share has in one of its slots.
+enum Slot {
+    /// That of the stretch's access with this number.
+    Given(usize),
+    /// This rank's band of that one.
+    Band(usize),
+    /// A parcel, a partial result or a token.
+    Own(Arc<Owner>),
+}
+
 impl Start {
     pub fn of(runtime: &Runtime, accesses: &[Access]) -> Self {
-        let state = |datum: &Datum| {
+        let wholes = accesses.iter().map(|it| Some(&*it.datum.member()?.whole));
+        let mut places = HashMap::default();
+        let state = |(at, datum): (usize, Option<&Datum>)| {
+            let datum = datum?;
             let contents = runtime.with_tracker(|tracker| tracker.contents(datum.id));
-            (datum.directory().validity.clone(), contents == Contents::Unwritten)
+            Some(DatumState {
+                validity: datum.directory().validity.clone(),
+                is_unwritten: contents == Contents::Unwritten,
+                is_borrowed: datum.is_borrowed,
+                first: *places.entry(datum.id.serial).or_insert(at),
+            })
         };
-        let wholes = accesses.iter().filter_map(|it| Some(&*it.datum.member()?.whole));
-        Self(accesses.iter().map(|it| it.datum).chain(wholes).map(state).collect())
+        Self(
+            accesses.iter().map(|it| Some(it.datum)).chain(wholes).enumerate().map(state).collect(),
+        )
+    }
+
+    /// Whether a band of the data has been made or widened since.
+    fn has_new_bands(&self, accesses: &[Access]) -> bool {
+        let margin = |validity: &Validity| validity.bands.as_ref().and_then(|bands| bands.margin);
+        let before = self.0.iter().flatten().map(|it| margin(&it.validity));
+        accesses.iter().zip(before).any(|(it, before)| margin(&it.datum.directory()) != before)
     }
 }
 
@@ -114,7 +156,8 @@ impl Stretch {
         let Some(at) = known.iter().position(|(other, _)| *other == start) else {
             self.walk(&mut round, data, joint)?;
             // A recorded graph names the buffers of each run apart, and a dry run runs no plans.
-            if runtime.dry_run().is_none() && runtime.with_recorder(|_| ()).is_none() {
+            let is_watched = runtime.dry_run().is_some() || runtime.with_recorder(|_| ()).is_some();
+            if !is_watched && !start.has_new_bands(&accesses) {
                 let oldest = known.len().saturating_sub(MOST_STATES - 1);
                 known.drain(..oldest);
                 known.push((start, None));
@@ -128,7 +171,7 @@ impl Stretch {
             }
             none => (none.insert(self.capture(&mut round, data, &accesses)?), 0),
         };
-        let own = share.submit(&round, label, serial_shift);
+        let own = share.submit(&round, label, &accesses, serial_shift);
         round.end(own).map(|own| joint.add(own))
     }
 
@@ -165,7 +208,8 @@ impl Stretch {
         })
     }
 
-    /// The same into a plan. The tasks have been accepted before, with the data placed as now.
+    /// Walks through the tasks, and keeps the share without running it. The tasks have been accepted
+    /// before, with data in the same state.
     fn capture(
         &self,
         round: &mut Round<'_>,
@@ -178,11 +222,22 @@ impl Stretch {
         round.capture = Some(Capture { graph: Default::default(), key: Arc::default() });
         self.walk(round, data, &mut Joint::new(runtime, &round.label.clone(), None))?;
         let Capture { graph, key } = round.capture.take().expect("it has just been set");
-        let mut plan = BoundGraph::new(graph.into_inner(), round.local(Datum::token()));
-        plan.name = name;
+        let mut graph = graph.into_inner();
+        let instance =
+            (graph.tasks > 0).then(|| Arc::new(instantiate(&graph, &name, runtime.gpus.as_ref())));
+        let token = round.local(Datum::token());
+        let turn = Use { slot: graph.slot(token.datum()), mode: Mode::Overwrite };
+        let mut slots = Vec::from_iter(graph.data.iter().cloned().map(Slot::Own));
+        for (at, Access { datum, .. }) in accesses.iter().enumerate() {
+            let band = datum.directory().band.as_ref().and_then(|band| graph.find(band.datum()));
+            band.into_iter().for_each(|slot| slots[slot] = Slot::Band(at));
+            graph.find(datum).into_iter().for_each(|slot| slots[slot] = Slot::Given(at));
+        }
         let end = |it: &Access| (it.datum.directory().validity.clone(), runtime.last_gpu(it.datum));
         Ok(OwnShare {
-            plan,
+            instance,
+            slots,
+            uses: graph.uses().chain([turn]).collect(),
             key,
             end: accesses.iter().map(end).collect(),
             traffic: [traffic, ranks.traffic()],
@@ -196,8 +251,7 @@ impl OwnShare {
     /// past those that were captured.
     fn skip_to_end(&self, Round { runtime, ranks, .. }: &Round<'_>, accesses: &[Access]) -> u32 {
         for (access, (state, _)) in accesses.iter().zip(&self.end) {
-            // The old state may hold a band, which must not be freed under the datum's lock.
-            let _old = std::mem::replace(&mut access.datum.directory().validity, state.clone());
+            access.datum.directory().validity.clone_from(state);
         }
         runtime.with_tracker(|tracker| {
             tracker.promise(accesses);
@@ -212,29 +266,26 @@ impl OwnShare {
         &self,
         round: &Round<'_>,
         label: &TaskLabel,
+        given: &[Access],
         serial_shift: u32,
     ) -> Result<Option<Handle>> {
-        let (runtime, Self { plan, .. }) = (round.runtime, self);
-        if plan.graph().tasks == 0 {
-            return Ok(None);
-        }
-        if Arc::strong_count(&self.key) > 1 {
-            // The share has messages. Their key is set between the last run and this one.
-            let (cell, key) = (Arc::clone(&self.key), round.key);
-            let set_key: HostFn = Arc::new(move |_, _| {
-                cell.store(key, Relaxed);
-                Ok(())
-            });
-            let mut task =
-                TaskDesc::new(label.clone(), Origin::Runtime, Op::Host).with_body(set_key);
-            task.options.preparation = Preparation::Never;
-            round.submit(task, &[plan.turn()])?;
-        }
-        plan.instance(runtime.gpus.as_ref());
-        let (accesses, mut state) = (plan.accesses(), runtime.lock_with_room());
+        let Some(instance) = &self.instance else { return Ok(None) };
+        let datum = |slot: &Slot| match slot {
+            Slot::Given(at) => given[*at].datum.share(),
+            Slot::Band(at) => {
+                given[*at].datum.directory().band.as_ref().expect("it has a margin").datum().share()
+            }
+            Slot::Own(owner) => owner.datum().share(),
+        };
+        let data: Arc<[_]> = self.slots.iter().map(datum).collect();
+        let accesses = resolve(&self.uses, &data);
+        let run = Run { serial_shift, ..Run::new(Arc::clone(&data), true) };
+        let (cell, key) = (Arc::clone(&self.key), round.key);
+        let set_key = move || cell.store(key, Relaxed);
+        let mut state = round.runtime.lock_with_room();
         state.tracker.check(&accesses)?;
         Ok(Some(
-            runtime.execute_plan(state, plan, label, &accesses, true, serial_shift).into_handle(),
+            round.runtime.start_run(state, instance, label, &accesses, run, set_key).into_handle(),
         ))
     }
 }

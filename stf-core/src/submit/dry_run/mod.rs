@@ -12,7 +12,7 @@ use crate::backend::{Decision, Footprint};
 use crate::data::{Access, Datum, Owner};
 use crate::error::{Error, Result};
 use crate::graph::{Bytes, Graph, Item, Kind, Resource};
-use crate::plan::{CapturedGraph, Estimated, Run, RunLog, resolve};
+use crate::plan::{CapturedGraph, Estimated, Run, resolve};
 use crate::sync::Mutex;
 use crate::task::Body;
 use crate::timeline::Memory;
@@ -102,14 +102,8 @@ impl DryRun {
         }));
         notes.units.extend((all.len() > 1).then(|| first..first + all.len()));
         list_loops(&plan.graph().items(), first, &mut notes.units);
-        let log = Arc::new(RunLog::default());
-        let run = Run {
-            data: Arc::clone(plan.data()),
-            log: Arc::clone(&log),
-            allocates: true,
-            position: None,
-            serial_shift: 0,
-        };
+        let run = Run::new(Arc::clone(plan.data()), true);
+        let log = Arc::clone(&run.log);
         let note = |Estimated { tasks, accesses }: Estimated<'_>| {
             // SAFETY: nothing runs.
             let on_host = accesses.iter().filter(|it| unsafe { it.datum.is_allocated() });

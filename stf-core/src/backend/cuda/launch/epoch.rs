@@ -14,7 +14,7 @@ use crate::backend::cuda::codegen::Report;
 use crate::backend::cuda::driver::{Pinned, extend_group_to, follow_last_group, launch_lock};
 use crate::backend::cuda::memory::Engine;
 use crate::backend::cuda::streams::Workspace;
-use crate::comm::{Epoch, FIRST_WINDOW, Grounds, Network, WORKSPACE};
+use crate::comm::{Epoch, EpochBuffers, FIRST_WINDOW, Network, WORKSPACE};
 use crate::data::{Access, Datum, Mode};
 use crate::error::{Result, TaskLabel, bail};
 
@@ -83,10 +83,10 @@ impl EpochJob<'_> {
             copies().for_each(|(datum, copy)| copy.copy_from(datum.start(), datum.bytes()));
             let ranks = self.network.ranks();
             let mut starts = copies().map(|it| it.1);
-            let service = (memory.part(2), Grounds::service_bytes(ranks, self.accesses));
+            let service = (memory.part(2), EpochBuffers::service_bytes(ranks, self.accesses));
             let start = |_: &Datum| starts.next().expect("there is one for each");
-            let grounds = Grounds::new(service, ranks, self.accesses, start, true);
-            Epoch::run(self.network, self.label, Ok(grounds), &mut |epoch| {
+            let buffers = EpochBuffers::new(service, ranks, self.accesses, start, true);
+            Epoch::run(self.network, self.label, Ok(buffers), &mut |epoch| {
                 self.launch(&memory, epoch)
             })?;
             copies().for_each(|(datum, copy)| copy.copy_to(datum.start(), datum.bytes()));
@@ -106,7 +106,8 @@ impl EpochJob<'_> {
         let control = lease.allocate(bytes, "a kernel with remote accesses")?;
         // SAFETY: it has just been allocated.
         unsafe { lease.stream.zero(control, CONTROL_BYTES) }?;
-        let sizes = [size_of::<Report>(), link_bytes, Grounds::service_bytes(ranks, self.accesses)];
+        let sizes =
+            [size_of::<Report>(), link_bytes, EpochBuffers::service_bytes(ranks, self.accesses)];
         let mut offsets = vec![0];
         for size in sizes.into_iter().chain(self.windows().map(Datum::bytes)) {
             offsets.push(offsets[offsets.len() - 1] + size.next_multiple_of(ALIGNMENT));
