@@ -15,13 +15,13 @@ pub(crate) enum Decision {
 
 /// The bytes that would be in use in one memory.
 #[derive(Default)]
-pub(crate) struct Footprint {
+pub(crate) struct MemoryUse {
     sizes: HashMap<u64, usize>,
     used: usize,
     peak: usize,
 }
 
-impl Footprint {
+impl MemoryUse {
     /// Does nothing if `key` is there already.
     pub fn add(&mut self, key: u64, bytes: usize) {
         if self.sizes.insert(key, bytes).is_none() {

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::cuda::{Cuda, CudaArg, CudaKernel, CudaLaunch};
-pub(crate) use self::decisions::{Decision, Footprint};
+pub(crate) use self::decisions::{Decision, MemoryUse};
 pub use self::model::GpuModel;
 use crate::comm::{Network, Uuid};
 use crate::data::{Access, Datum, Route};

@@ -3,28 +3,25 @@
 use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
-use std::task::{Poll, Waker};
-use std::time::Duration;
 
 use super::driver::{copies_needed, count_gpus, gpu_uuids};
 use super::graphs::Graph;
 use super::launch::{
-    self, Cuda, EpochJob, Job, LaunchPlan, Library, LibraryBody, Target, ThreadsJob,
+    self, Cuda, EpochJob, Job, LaunchPlan, Library, LibraryBody, Target, run_threads,
 };
 use super::memory::{Engine, TaskCompletion};
-use super::streams::Timestamp;
 use super::survey::{pass_record, survey};
 use crate::backend::{
     Backend, Decision, ForeignUse, GpuModel, JoinedItems, Registration, Settings, ThreadsCall,
 };
 use crate::comm::Network;
 use crate::data::{Access, Datum, Mode, Route};
-use crate::error::{Error, Result, TaskLabel, bail};
+use crate::error::{Result, TaskLabel, bail};
 use crate::executor::{Failures, Preparation, prepare};
 use crate::graph::{Name, Use};
 use crate::spawn::Feed;
 use crate::task::{
-    self, Body, Completion, DeviceKind, DeviceTask, HostFn, Issue, Mapping, Moment, Op, TaskDesc,
+    Body, Completion, DeviceKind, DeviceTask, HostFn, Issue, Mapping, Moment, Op, TaskDesc,
 };
 use crate::timeline::Memory;
 
@@ -167,12 +164,8 @@ impl Backend for CudaBackend {
     }
 
     unsafe fn run_threads(&self, call: ThreadsCall<'_>, feed: &Feed) -> Result<()> {
-        let ThreadsCall { device, label, accesses, data, leaves, limits } = call;
         // SAFETY: the caller's contract.
-        unsafe {
-            ThreadsJob { engine: &self.engine, device, label, accesses, data, leaves, limits }
-                .run(feed)
-        }
+        unsafe { run_threads(&self.engine, call, feed) }
     }
 
     fn new_completion(&self) -> Arc<dyn Completion> {
@@ -302,30 +295,5 @@ impl DeviceTask for Graph {
     unsafe fn issue(&self, issue: Issue<'_>) -> Result<()> {
         // SAFETY: the caller's contract.
         unsafe { self.issue(&job_of(issue), issue.serial_shift) }
-    }
-}
-
-impl Completion for TaskCompletion {
-    fn is_done(&self) -> bool {
-        self.is_done()
-    }
-
-    fn wait(&self) -> Result<()> {
-        self.wait()
-    }
-
-    fn poll(self: Arc<Self>, waker: &Waker) -> Poll<()> {
-        Self::poll(&self, waker)
-    }
-
-    fn failures(&self, task: usize) -> Vec<(usize, Error)> {
-        self.failures(task)
-    }
-}
-
-impl task::Timestamp for Timestamp {
-    fn since(&self, earlier: &dyn task::Timestamp) -> Option<Result<Duration>> {
-        let earlier = (earlier as &dyn Any).downcast_ref().filter(|it| self.has_clock_of(it))?;
-        Some(self.since(earlier))
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 pub use self::schedule::{Schedule, Transfer};
 use super::{Runtime, Speeds, Submission};
-use crate::backend::{Decision, Footprint};
+use crate::backend::{Decision, MemoryUse};
 use crate::data::{Access, Datum, Owner};
 use crate::error::{Error, Result};
 use crate::graph::{Bytes, Graph, Item, Kind, Resource};
@@ -21,7 +21,7 @@ pub(crate) struct DryRun {
     speeds: Speeds,
     /// Held for a whole submission.
     notes: Mutex<Notes>,
-    host: Mutex<Footprint>,
+    host: Mutex<MemoryUse>,
 }
 
 #[derive(Default)]

@@ -8,6 +8,7 @@ use crate::backend::cuda::memory::{Engine, TaskCompletion};
 use crate::backend::cuda::streams::ServiceStream;
 use crate::data::Access;
 use crate::error::{Result, TaskLabel};
+use crate::task::Completion as _;
 use crate::timeline::Role;
 
 /// A stream of the task's own, outside the flow's pool. All is given back when this is dropped.

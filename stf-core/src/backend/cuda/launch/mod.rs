@@ -23,4 +23,4 @@ pub(crate) use self::kernels::source;
 pub use self::library::{Cuda, CudaArg, CudaKernel, CudaLaunch};
 pub(crate) use self::library::{Library, LibraryBody};
 pub(crate) use self::plan::{LaunchPlan, Target};
-pub(crate) use self::scope::ThreadsJob;
+pub(crate) use self::scope::run_threads;

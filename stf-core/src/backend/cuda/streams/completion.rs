@@ -15,6 +15,7 @@ use crate::data::Naming;
 use crate::error::{Error, ErrorKind, Result, TaskLabel};
 use crate::executor::Failures;
 use crate::sync::Mutex;
+use crate::task;
 
 /// The next task's serial number. It starts at random, so that no old word of memory passes for a stamp.
 static SERIAL: LazyLock<AtomicU64> =
@@ -96,21 +97,20 @@ impl<E: HasStreams + ?Sized> Completion<E> {
         details.map(|details| self.details.set(details));
         self.outcome.get_or_init(|| failure.map_or(Ok(()), Err));
     }
+}
 
-    /// Once the outcome is in: what has failed, which is `task` unless this is for a graph.
-    pub fn failures(&self, task: usize) -> Vec<(usize, Error)> {
+impl<E: HasStreams + ?Sized> task::Completion for Completion<E> {
+    fn failures(&self, task: usize) -> Vec<(usize, Error)> {
         let own = self.outcome().and_then(|outcome| Some((task, outcome.clone().err()?)));
         self.details.get().cloned().unwrap_or_else(|| Vec::from_iter(own))
     }
 
-    /// Whether nothing of the task is on a GPU.
-    pub fn is_done(&self) -> bool {
+    fn is_done(&self) -> bool {
         let pending = self.end.get().filter(|_| self.outcome().is_none());
         pending.is_none_or(|&end| self.engine.streams().is_complete(end).unwrap_or(true))
     }
 
-    /// Blocks until the task has run, if it has been issued.
-    pub fn wait(&self) -> Result<()> {
+    fn wait(&self) -> Result<()> {
         if let (Some(&end), None) = (self.end.get(), self.outcome()) {
             // If this fails, so has the task.
             _ = self.engine.streams().wait(end);
@@ -119,14 +119,14 @@ impl<E: HasStreams + ?Sized> Completion<E> {
     }
 
     /// The driver can only be waited for by blocking, so a new thread does that, and then wakes.
-    pub fn poll(self: &Arc<Self>, waker: &Waker) -> Poll<()> {
+    fn poll(self: Arc<Self>, waker: &Waker) -> Poll<()> {
         let is_watched = self.waker.lock().replace(waker.clone()).is_some();
         if self.is_done() {
             // The completion may be dropped under a lock, where the waker's own code must not run.
             let _waker = self.waker.lock().take();
             return Poll::Ready(());
         }
-        let this = Arc::clone(self);
+        let this = Arc::clone(&self);
         let watch = move || {
             if let Some(&end) = this.end.get() {
                 // If this fails, so has the task.

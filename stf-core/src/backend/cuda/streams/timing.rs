@@ -1,5 +1,6 @@
 //! Timing what runs on streams, by a pair of events. If one of those fails, the span is left out.
 
+use std::any::Any;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,6 +8,7 @@ use std::time::Duration;
 use super::{NAMES, StreamId, Streams, SyncPoint, device_of};
 use crate::backend::cuda::driver::{Event, Stream};
 use crate::error::Result;
+use crate::task;
 use crate::timeline::{Activity, Journal, Meter, Track};
 
 /// The driver's times get coarser with their length, so a device's origin moves up this often.
@@ -67,14 +69,13 @@ impl Timestamp {
     pub(crate) fn at_end_of(stream: &Stream) -> Result<Self> {
         stream.timed_end().map(Self)
     }
+}
 
-    pub fn has_clock_of(&self, other: &Self) -> bool {
-        self.0.gpu.identity() == other.0.gpu.identity()
-    }
-
-    /// Both moments have passed, and are of one GPU.
-    pub fn since(&self, earlier: &Self) -> Result<Duration> {
-        self.0.seconds_since(&earlier.0).map(duration)
+impl task::Timestamp for Timestamp {
+    fn since(&self, earlier: &dyn task::Timestamp) -> Option<Result<Duration>> {
+        let Self(earlier) = (earlier as &dyn Any).downcast_ref()?;
+        let is_same_clock = self.0.gpu.identity() == earlier.gpu.identity();
+        is_same_clock.then(|| self.0.seconds_since(earlier).map(duration))
     }
 }
 

@@ -7,7 +7,6 @@
 mod mailbox;
 mod program;
 
-use std::any::TypeId;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,13 +15,11 @@ use self::program::Program;
 use super::TaskHeader;
 use super::kernels::Root;
 use super::lease::StreamLease;
+use crate::backend::ThreadsCall;
 use crate::backend::cuda::driver::{Dimensions, Function};
 use crate::backend::cuda::memory::Engine;
 use crate::backend::cuda::streams::Workspace;
-use crate::data::Access;
-use crate::error::{Error, Result, TaskLabel};
-use crate::ir::Type;
-use crate::kernel::Leaves;
+use crate::error::{Error, Result};
 use crate::spawn::{Feed, Limits, Order, deadlock};
 
 /// Rounds grow longer while the host has no part in them.
@@ -39,16 +36,6 @@ const DESK_BYTES: usize = 64;
 /// An id has 16 bits for its worker.
 const MAX_WORKERS: usize = 1 << 15;
 
-pub(crate) struct ThreadsJob<'a> {
-    pub engine: &'a Arc<Engine>,
-    pub device: usize,
-    pub label: &'a TaskLabel,
-    pub accesses: &'a [Access<'a>],
-    pub data: (TypeId, fn() -> Type),
-    pub leaves: &'a Leaves<'a>,
-    pub limits: Limits,
-}
-
 #[derive(Clone, Copy, Default)]
 struct Pool {
     address: u64,
@@ -57,7 +44,8 @@ struct Pool {
 }
 
 struct Running<'a> {
-    job: &'a ThreadsJob<'a>,
+    engine: &'a Arc<Engine>,
+    call: ThreadsCall<'a>,
     lease: StreamLease<'a>,
     mailbox: Mailbox,
     /// The functions that the host has fed, unless an earlier one could spawn them.
@@ -69,36 +57,38 @@ struct Running<'a> {
     pool: Pool,
 }
 
-impl ThreadsJob<'_> {
-    /// Runs all that is fed until the feed is closed.
-    ///
-    /// # Safety
-    ///
-    /// It is the turn of a task with the accesses, whose first are those of the leaves. These are of
-    /// the type of `data`, which has no `Reduce`, and every order is for it.
-    pub unsafe fn run(&self, feed: &Feed) -> Result<()> {
-        let Self { engine, device, label, accesses, .. } = *self;
-        // SAFETY: the caller's contract.
-        let lease = unsafe { StreamLease::new(engine, device, label, accesses) }?;
-        let mut running = Running {
-            job: self,
-            mailbox: Mailbox::new(lease.stream.gpu)?,
-            lease,
-            roots: Vec::new(),
-            program: None,
-            board: 0,
-            workers: 0,
-            pool: Pool::default(),
-        };
-        feed.start();
-        let outcome = running.serve(feed);
-        // Unless the stream is known to be idle, a kernel may still use the mailbox.
-        if running.lease.synchronize().is_ok() {
-            // SAFETY: the stream is idle, and the mailbox is not used again.
-            unsafe { running.mailbox.memory.free() };
-        }
-        outcome
+/// Runs all that is fed until the feed is closed.
+///
+/// # Safety
+///
+/// As for `Backend::run_threads`.
+pub(crate) unsafe fn run_threads(
+    engine: &Arc<Engine>,
+    call: ThreadsCall<'_>,
+    feed: &Feed,
+) -> Result<()> {
+    let ThreadsCall { device, label, accesses, .. } = call;
+    // SAFETY: the caller's contract.
+    let lease = unsafe { StreamLease::new(engine, device, label, accesses) }?;
+    let mut running = Running {
+        engine,
+        call,
+        mailbox: Mailbox::new(lease.stream.gpu)?,
+        lease,
+        roots: Vec::new(),
+        program: None,
+        board: 0,
+        workers: 0,
+        pool: Pool::default(),
+    };
+    feed.start();
+    let outcome = running.serve(feed);
+    // Unless the stream is known to be idle, a kernel may still use the mailbox.
+    if running.lease.synchronize().is_ok() {
+        // SAFETY: the stream is idle, and the mailbox is not used again.
+        unsafe { running.mailbox.memory.free() };
     }
+    outcome
 }
 
 impl Running<'_> {
@@ -134,9 +124,9 @@ impl Running<'_> {
             return Ok(number);
         }
         self.roots.push((order.key, order.callee));
-        let program = Program::new(self.job, &self.roots)?;
+        let program = Program::new(self.engine, self.call, &self.roots)?;
         if self.board == 0 {
-            let Limits { workers, lanes, .. } = self.job.limits;
+            let Limits { workers, lanes, .. } = self.call.limits;
             let wanted = workers.unwrap_or(lanes / LANES_PER_WORKER);
             self.workers = wanted.min(program.resident_workers).clamp(1, MAX_WORKERS);
             let bytes = BOARD_BYTES + self.workers * DESK_BYTES;
@@ -157,7 +147,7 @@ impl Running<'_> {
 
     /// Allocates a pool of larger records. Lanes that are alive stay in the old pool.
     fn new_pool(&mut self, lane_bytes: usize) -> Result<Pool> {
-        let ThreadsJob { engine, device, limits, .. } = *self.job;
+        let Self { engine, call: ThreadsCall { device, limits, .. }, .. } = *self;
         let lanes = limits.lanes.min(engine.capacity(device) / 4 / lane_bytes).max(1);
         let address = self.lease.allocate(lanes * lane_bytes, "the lanes of a scope of threads")?;
         // SAFETY: the board starts with the count of the records that have been used.
@@ -177,7 +167,7 @@ impl Running<'_> {
             pool.lanes as u64,
             pool.lane_bytes as u64,
             mailbox.arrivals,
-            self.job.limits.depth as u64,
+            self.call.limits.depth as u64,
             length.as_nanos() as u64,
         ];
         let own = Workspace { control: board + CONTROL_OFFSET, scratch: 0 };

@@ -1,13 +1,15 @@
 //! A scope's functions as one module, with its data as arguments.
 
 use std::any::TypeId;
+use std::sync::Arc;
 
-use super::ThreadsJob;
+use crate::backend::ThreadsCall;
 use crate::backend::cuda::codegen::{PART_WORDS, Reporter, Variant};
 use crate::backend::cuda::driver::{Dimensions, Function};
 use crate::backend::cuda::launch::kernels::{Root, translated_scope};
 use crate::backend::cuda::launch::plan::{LaunchPlan, Part};
 use crate::backend::cuda::launch::{TaskHeader, Words};
+use crate::backend::cuda::memory::Engine;
 use crate::error::Result;
 use crate::hierarchy::WARP_LANES;
 
@@ -20,8 +22,8 @@ pub(super) struct Program {
 }
 
 impl Program {
-    pub fn new(job: &ThreadsJob<'_>, roots: &[Root]) -> Result<Self> {
-        let ThreadsJob { engine, device, accesses, data, leaves, .. } = *job;
+    pub fn new(engine: &Arc<Engine>, call: ThreadsCall<'_>, roots: &[Root]) -> Result<Self> {
+        let ThreadsCall { device, accesses, data, leaves, .. } = call;
         let kernel = translated_scope(data, roots);
         let reporter = Reporter { kernel: &kernel.translation, waits: true };
         let mut plan = LaunchPlan::empty(engine, reporter, 0)?;

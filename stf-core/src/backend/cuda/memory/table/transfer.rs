@@ -9,6 +9,7 @@ use crate::backend::cuda::streams::{ServiceStream, SyncPoints};
 use crate::data::{Datum, Holding, Route};
 use crate::error::Result;
 use crate::sync::MutexGuard;
+use crate::task::Completion as _;
 
 /// Memory for what is gathered from an array on the host, or is to be scattered there.
 fn buffer(bytes: usize) -> Result<Datum> {
