@@ -153,6 +153,23 @@ fn a_rank_s_share_of_a_plan_keeps_no_data(flow: &Flow) -> Result<()> {
     Ok(())
 }
 
+/// An old failure that has only been left on the other rank can still be told.
+fn failures_that_have_travelled_do_not_pile_up(flow: &Flow) -> Result<()> {
+    let (x, old) = (flow.value(0), flow.value(0));
+    let fail = |text: &'static str| {
+        flow.submit(Task::new(x.write(), move |_| Err::<(), _>(text)).fallible().on_rank(0))?;
+        assert!(flow.wait(&x).is_err());
+        Ok::<_, stf_core::Error>(())
+    };
+    fail("the first")?;
+    flow.submit(Task::new((&x, old.write()), |_| ()).on_rank(1))?;
+    (0..10_000).try_for_each(|_| fail("a later one"))?;
+    assert!(LIVE.load(SeqCst) < 8 * MIB, "{LIVE:?} bytes are held");
+    let error = common::expect_error(flow.wait(&old), stf_core::ErrorKind::Task, &["the first"]);
+    assert_eq!(error.rank(), (flow.rank() == 1).then_some(0));
+    Ok(())
+}
+
 #[test]
 fn memory_is_returned() {
     let before = LIVE.load(SeqCst);
@@ -171,7 +188,8 @@ fn memory_is_returned() {
     });
     common::within_timeout(|| {
         let cluster = stf_core::Cluster::threads(2).settings(|_| common::cpu_settings(1, 1));
-        cluster.run(a_rank_s_share_of_a_plan_keeps_no_data).map(drop)
+        cluster.run(a_rank_s_share_of_a_plan_keeps_no_data)?;
+        cluster.run(failures_that_have_travelled_do_not_pile_up).map(drop)
     });
     assert!(LIVE.load(SeqCst) < before + 16 * 1024, "{LIVE:?} bytes are left of {before}");
 }

@@ -84,6 +84,8 @@ kinds! {
 #[derive(Clone)]
 pub(crate) struct Provenance {
     pub rank: usize,
+    /// Whether that is this rank, which no longer has the original.
+    pub is_own: bool,
     /// Among those that the rank has sent.
     pub number: usize,
     pub task: Option<String>,
@@ -171,7 +173,7 @@ impl Error {
 
     /// The rank on which it happened, if that is another than this one.
     pub fn rank(&self) -> Option<usize> {
-        self.provenance().map(|it| it.rank)
+        self.provenance().filter(|it| !it.is_own).map(|it| it.rank)
     }
 
     /// The failure that poisoned this task's input, or else this error itself.
@@ -307,6 +309,10 @@ impl Error {
     pub(crate) fn depart(&self) -> usize {
         self.0.marks.fetch_or(TRAVELLED, Ordering::Relaxed);
         Arc::as_ptr(&self.0.marks).addr()
+    }
+
+    pub(crate) fn is_last_clone(&self) -> bool {
+        Arc::strong_count(&self.0) == 1 && Arc::strong_count(&self.0.marks) == 1
     }
 
     pub(crate) fn arrived(self, provenance: Provenance, upstream: Option<Self>) -> Self {

@@ -69,6 +69,32 @@ fn a_task_that_fails_on_all_ranks_is_reported_once() {
 }
 
 #[test]
+fn all_ranks_get_the_same_failures_in_the_same_order() {
+    on_clusters(|flow| {
+        let [x, y, z] = [(); 3].map(|()| flow.data(vec![8]));
+        let submit = || {
+            flow.parallel_for([1], divide_by(0, x.write()).on_rank(1))?;
+            flow.submit(Task::new((&x, y.write()), |_| ()).on_rank(0))?;
+            flow.submit(Task::new(z.write(), |_| Err::<(), _>("no luck")).fallible().on_rank(0))
+        };
+        let plan = flow.record(submit)?;
+        for _ in 0..6 {
+            expect_error(flow.run(&plan)?.wait(), ErrorKind::Task, &["no luck"]);
+            expect_error(flow.wait_all(), ErrorKind::Arithmetic, &["`divide_by`"]);
+        }
+        submit()?;
+        let error = expect_error(flow.wait_all(), ErrorKind::Task, &["no luck"]);
+        assert_eq!(error.to_string().contains("`divide_by`"), flow.rank() == 1);
+        let skipped_on_rank_0 = flow.record(|| {
+            flow.parallel_for([1], divide_by(0, x.write()).on_rank(1))?;
+            flow.submit(Task::new((&x, y.write()), |_| ()).on_rank(0))
+        })?;
+        expect_error(flow.run(&skipped_on_rank_0)?.wait(), ErrorKind::Arithmetic, &[]);
+        Ok(())
+    });
+}
+
+#[test]
 fn a_failed_condition_ends_a_loop_and_poisons_what_it_writes() {
     on_clusters(|flow| {
         let (left, x) = (flow.data(vec![9]), flow.data(vec![8]));

@@ -12,8 +12,9 @@ use std::sync::Arc;
 use foldhash::quality::FixedState;
 use smallvec::SmallVec;
 
+use super::errors::shortened;
 use super::frame::{Frame, MAX_BODY};
-use super::post::{Post, malformed, shortened};
+use super::post::{Post, malformed};
 use crate::data::Mode;
 use crate::error::{Error, ErrorKind, TaskLabel};
 

@@ -207,8 +207,8 @@ impl Endpoint {
     }
 
     /// The tasks whose failure on another rank the program has been told of.
-    pub fn seen_tasks(&self) -> HashSet<NonZeroU64> {
-        lock(&self.core).post.seen_tasks()
+    pub fn take_seen_tasks(&self) -> HashSet<NonZeroU64> {
+        lock(&self.core).post.errors.take_seen_tasks()
     }
 
     /// Waits until the next rank has found the same program, or some rank another.

@@ -7,6 +7,7 @@
 mod agreements;
 mod audit;
 mod endpoint;
+mod errors;
 mod frame;
 mod one_sided;
 mod parcels;

@@ -1,6 +1,5 @@
 //! The failures that a final wait may have to report.
 
-use std::cell::LazyCell;
 use std::collections::HashSet;
 use std::num::NonZeroU64;
 
@@ -58,14 +57,11 @@ impl Failures {
 
     /// The first failure that nobody has seen, carrying the others. One task is reported once, so
     /// those that were `seen_elsewhere`, on another rank, are left out too.
-    pub fn take_unseen(
-        &self,
-        seen_elsewhere: impl FnOnce() -> HashSet<NonZeroU64>,
-    ) -> Option<Error> {
+    pub fn take_unseen(&self, seen_elsewhere: &HashSet<NonZeroU64>) -> Option<Error> {
         let errors = std::mem::take(&mut *self.errors.lock());
-        let seen = LazyCell::new(seen_elsewhere);
-        let is_seen =
-            |it: &Error| it.was_seen() || it.task_serial().is_some_and(|it| seen.contains(&it));
+        let is_seen = |it: &Error| {
+            it.was_seen() || it.task_serial().is_some_and(|it| seen_elsewhere.contains(&it))
+        };
         let mut unseen = errors.into_iter().filter(|error| !is_seen(error));
         Some(unseen.next()?.with_others(unseen.collect()))
     }

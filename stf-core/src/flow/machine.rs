@@ -114,7 +114,7 @@ impl Machine {
         let (flow, start) = (self.dry_flow(Some(Ranks::described(rank, ranks)))?, Instant::now());
         program(&flow)?;
         // A plan whose later task is refused fails instead.
-        flow.runtime.pool.failures.take_unseen(Default::default).map_or(Ok(()), Err)?;
+        flow.runtime.pool.failures.take_unseen(&Default::default()).map_or(Ok(()), Err)?;
         let dry_run = flow.runtime.dry_run().expect("the flow is one");
         let (traffic, submission) = (flow.traffic(), start.elapsed());
         Ok(RankShare { traffic, peak_memory: dry_run.host_peak(), submission })

@@ -157,8 +157,7 @@ impl Runtime {
             _ = gpus.wait_all();
             gpus.hand_over(&self.pool.failures);
         }
-        self.pool
-            .failures
-            .take_unseen(|| self.endpoint().map(Endpoint::seen_tasks).unwrap_or_default())
+        let seen_elsewhere = self.endpoint().map(Endpoint::take_seen_tasks).unwrap_or_default();
+        self.pool.failures.take_unseen(&seen_elsewhere)
     }
 }

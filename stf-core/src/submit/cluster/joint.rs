@@ -64,7 +64,7 @@ impl Runtime {
         endpoint.note(details, entry, || self.pool.begin_wait_for_ranks())
     }
 
-    /// Returns what `wait` does, unless that succeeds here and fails on another rank.
+    /// Returns what `wait` does, if that succeeds on all ranks. Otherwise they all fail alike.
     pub(crate) fn together<R>(
         &self,
         label: &TaskLabel,
@@ -73,15 +73,28 @@ impl Runtime {
         let Some(endpoint) = self.endpoint() else { return wait() };
         let key = self.announce_wait(endpoint, label);
         let own = wait();
-        let is_own = own.is_err();
-        self.conclude(endpoint, key, own).map_err(|error| if is_own { error } else { error.seen() })
+        let agreed = self.agree(endpoint, key?, own.as_ref().map(drop).map_err(Error::clone));
+        common_outcome(own, agreed, true).map_err(Error::seen)
     }
 
-    fn conclude<R>(&self, endpoint: &Endpoint, key: Result<u64>, own: Result<R>) -> Result<R> {
+    fn agree(&self, endpoint: &Endpoint, key: u64, own: Result<()>) -> Result<()> {
         let _waiting = self.pool.begin_wait_for_ranks();
-        let agreed = endpoint.agree(key?, own.as_ref().map(drop).map_err(Error::clone));
-        own.and_then(|value| agreed.map(|()| value))
+        endpoint.agree(key, own)
     }
+}
+
+/// What a wait returns. Programs branch on an error's kind and task, so those are the `agreed` ones. This
+/// rank's `own` failure stands if it has the same, since only that can be downcast. Otherwise it is
+/// added to the others if it `is_taken`, and is left for a later wait if not.
+fn common_outcome<R>(own: Result<R>, agreed: Result<()>, is_taken: bool) -> Result<R> {
+    let Err(agreed) = agreed else { return own };
+    let Err(own) = own else { return Err(agreed) };
+    if (own.kind(), own.task()) == (agreed.kind(), agreed.task()) {
+        return Err(own);
+    }
+    let first = (is_taken || own.was_seen()) && own.kind() != ErrorKind::Poisoned;
+    let first = first.then(|| own.clone().with_others(Vec::new()));
+    Err(agreed.with_others(first.into_iter().chain(own.others().iter().cloned()).collect()))
 }
 
 impl Joint {
@@ -127,14 +140,15 @@ impl Joint {
             self.note(part.outcome());
         }
         let outcome = self.outcome.clone();
-        match (runtime.endpoint(), key, stage) {
-            (Some(endpoint), Some(key), _) => runtime.conclude(endpoint, key, outcome),
+        let agreed = match (runtime.endpoint(), key, stage) {
+            (Some(endpoint), Some(key), _) => runtime.agree(endpoint, key?, outcome.clone()),
             (Some(endpoint), _, Stage::Agreeing(agreed)) => {
                 endpoint.serve_until(|| agreed.lock().0.is_some());
-                outcome.and(agreed.lock().0.take().unwrap_or(Ok(())))
+                agreed.lock().0.take().unwrap_or(Ok(()))
             }
-            _ => outcome,
-        }
+            _ => Ok(()),
+        };
+        common_outcome(outcome, agreed, false)
     }
 }
 

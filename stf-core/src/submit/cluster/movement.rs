@@ -131,7 +131,7 @@ impl Round<'_> {
 
     /// A rank thaws data whenever it drops its loan, so the ranks have to ask each other.
     fn is_frozen_on_any_rank(&mut self, datum: &Datum) -> Result<bool> {
-        // An endpoint keeps each error that it has sent, so this is always the same one.
+        // An endpoint keeps track of the errors that it sends, so this is always the same one.
         static VETO: LazyLock<Error> =
             LazyLock::new(|| Error::new(ErrorKind::Unavailable, "the data is frozen"));
         let may_be_frozen = datum.directory().may_be_frozen;
