@@ -18,6 +18,10 @@ const SHORT_TASK: Duration = Duration::from_micros(1);
 
 const PETTY_LOOT: usize = 32;
 
+/// A thief of tiny tasks waits at least this many intervals. Each theft costs the submitter a few cache
+/// misses, which is as much as several such tasks.
+const TINY_TASK_INTERVALS: u32 = 4;
+
 /// A narrow stretch of a plan whose tasks are shorter than this runs faster on one core.
 const TINY_TASK: Duration = Duration::from_nanos(400);
 
@@ -39,8 +43,9 @@ impl Theft {
         let took_less_than = |each: Duration| self.since.is_younger_than(each * self.tasks_run);
         if std::mem::take(&mut self.is_petty) && took_less_than(TINY_TASK) {
             (self.since, self.pause) = (Spin::start(), ABSTENTION);
-        } else if searchers > 1 && !self.is_of_plan && took_less_than(SHORT_TASK) {
-            self.pause = THEFT_INTERVAL * searchers as u32;
+        } else if !self.is_of_plan && took_less_than(SHORT_TASK) {
+            let least = if took_less_than(TINY_TASK) { TINY_TASK_INTERVALS } else { 1 };
+            self.pause = THEFT_INTERVAL * least.max(searchers as u32);
         }
     }
 }

@@ -8,8 +8,12 @@ use super::Task;
 use crate::error::TaskLabel;
 use crate::graph::{Turns, Use, Uses};
 
+#[expect(
+    clippy::large_enum_variant,
+    reason = "boxes would lie between the closures, which a run reads in order"
+)]
 pub(super) enum Entry {
-    Task(Box<Task>, Uses),
+    Task(Task, Uses),
     /// The start of a section, or of a loop.
     Open(TaskLabel, Option<Turns>),
     Close,

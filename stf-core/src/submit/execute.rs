@@ -49,10 +49,7 @@ impl Runtime {
         let record = node.occupy();
         let (mut rest, mut is_quick, mut output) = (None, false, TypeId::of::<()>());
         match &mut task.body {
-            Body::Closure(closure) => {
-                output = closure.output();
-                closure.load(accesses, record);
-            }
+            Body::Closure(closure) => output = closure.load(accesses, record),
             Body::Kernel => task.op.put_kernel(CodeSlot::Record(record)),
             Body::Shared(body) => {
                 let body = body.clone();

@@ -17,6 +17,9 @@ use crate::executor::{Node, Options, Pool, SharedNode, Workers};
 /// How many tasks are in flight before the submitter has to let them catch up.
 pub(super) const TASKS_IN_FLIGHT: usize = if cfg!(test) { 2 } else { 2048 };
 
+/// While the workers keep up, the records in use shrink to this many, which stay in the cache.
+const USUAL_IN_FLIGHT: usize = 256;
+
 /// A sweep stops after it has found this many overdue tasks unfinished.
 const OVERDUE_PER_SWEEP: usize = TASKS_IN_FLIGHT / 2;
 
@@ -31,8 +34,21 @@ pub(crate) struct TaskId {
 }
 
 struct Slot {
+    /// 0 once the task is known to have finished, which saves its successors a look at the node.
     serial: u64,
     node: SharedNode,
+}
+
+impl Slot {
+    /// Returns whether the node is vacant.
+    #[inline]
+    fn retire(&mut self) -> bool {
+        let is_vacant = self.node.is_vacant();
+        if is_vacant {
+            self.serial = 0;
+        }
+        is_vacant
+    }
 }
 
 #[derive(Default)]
@@ -55,14 +71,23 @@ impl Records {
     /// Whether `claim` would stay within the bound.
     #[inline]
     pub fn has_room(&mut self) -> bool {
-        if let Some(oldest) = self.in_flight.pop_front_if(|slot| self.slots[*slot].node.is_vacant())
-        {
-            self.spare.push(oldest);
-            if let Some(&soon) = self.in_flight.get(LOOKAHEAD) {
-                self.slots[soon].node.prefetch();
-            }
+        if self.retire_oldest() && self.in_flight.len() > USUAL_IN_FLIGHT {
+            self.retire_oldest();
         }
         self.in_flight.len() < TASKS_IN_FLIGHT
+    }
+
+    /// Returns whether the oldest task in flight had finished.
+    #[inline]
+    fn retire_oldest(&mut self) -> bool {
+        let Some(oldest) = self.in_flight.pop_front_if(|slot| self.slots[*slot].retire()) else {
+            return false;
+        };
+        self.spare.push(oldest);
+        if let Some(&soon) = self.in_flight.get(LOOKAHEAD) {
+            self.slots[soon].node.prefetch();
+        }
+        true
     }
 
     /// A vacant record for the next task.
@@ -129,7 +154,7 @@ impl Records {
     fn retire(&mut self, most_unfinished: usize) {
         let Self { slots, in_flight, overdue, spare, .. } = self;
         let mut is_kept = |&slot: &usize| {
-            let vacant = slots[slot].node.is_vacant();
+            let vacant = slots[slot].retire();
             if vacant {
                 spare.push(slot);
             }

@@ -107,7 +107,8 @@ pub(crate) trait AnyClosure: Send + Sync {
 
     fn output(&self) -> TypeId;
 
-    fn load(&mut self, accesses: &[Access], record: &mut Record);
+    /// Returns the `output`.
+    fn load(&mut self, accesses: &[Access], record: &mut Record) -> TypeId;
 
     fn share(&mut self, value: Option<ValueSlot>) -> HostFn;
 }
@@ -136,13 +137,14 @@ impl<C: Closure> AnyClosure for StackClosure<C> {
         TypeId::of::<C::Output>()
     }
 
-    fn load(&mut self, accesses: &[Access], record: &mut Record) {
+    fn load(&mut self, accesses: &[Access], record: &mut Record) -> TypeId {
         let mut closure = self.take();
         closure.bind(accesses);
         // SAFETY: the executor calls a body in its task's turn, with the accesses of its record.
         record.set_body(move |workers: &Workers<'_>, accesses: &[Access]| unsafe {
             closure.call(workers, accesses)
         });
+        self.output()
     }
 
     fn share(&mut self, slot: Option<ValueSlot>) -> HostFn {
