@@ -46,6 +46,30 @@ fn small_and_large_messages_and_tokens_arrive_in_every_run() {
 }
 
 #[test]
+fn kernels_on_bands_find_their_rows_in_every_run() {
+    #[kernel]
+    fn add_neighbours(i: Point, x: View<u64>, y: ViewMut<u64>) {
+        y[i] += x[i.offset(-2)] + x[i.offset(2)];
+    }
+    on_clusters(|flow| {
+        let (mut xs, mut ys) = (Vec::from_iter(0..23), vec![1; 23]);
+        let (x, y) = (flow.data(xs.clone()), flow.data(ys.clone()));
+        flow.spread(&x).and(flow.spread(&y))?;
+        let plan = flow.record(|| {
+            flow.parallel_for(2..21, add_neighbours(x.halo(2), y.rw()))?;
+            flow.parallel_for(23, add(y.halo(0), x.rw()))
+        })?;
+        for _ in 0..RUNS {
+            flow.run(&plan)?;
+            (2..21).for_each(|i| ys[i] += xs[i - 2] + xs[i + 2]);
+            xs.iter_mut().zip(&ys).for_each(|(x, y)| *x += y);
+        }
+        assert_eq!((flow.wait(&x)?, flow.wait(&y)?), (xs, ys));
+        Ok(())
+    });
+}
+
+#[test]
 fn a_share_serves_other_values_and_data() {
     on_clusters(|flow| {
         let [a, b, y] = [1, 10, 0].map(|value| flow.data(vec![value; 8]));

@@ -100,7 +100,7 @@ impl CapturedGraph {
             .map(|it| Use { slot: self.slot(it.datum), mode: mode(it.mode) })
             .collect();
         uses.iter().for_each(|&it| self.note(it, task.only_gpu()));
-        self.push(Entry::Task(task, uses), 1);
+        self.push(Entry::Task(Box::new(task), uses), 1);
         self.tasks += 1;
     }
 

@@ -8,12 +8,8 @@ use super::Task;
 use crate::error::TaskLabel;
 use crate::graph::{Turns, Use, Uses};
 
-#[expect(
-    clippy::large_enum_variant,
-    reason = "boxes would lie between the closures, which a run reads in order"
-)]
 pub(super) enum Entry {
-    Task(Task, Uses),
+    Task(Box<Task>, Uses),
     /// The start of a section, or of a loop.
     Open(TaskLabel, Option<Turns>),
     Close,

@@ -204,7 +204,8 @@ impl Builder<'_> {
         let part = &plan.parts[0];
         let position = |at: usize| uses[at].slot as usize;
         let mut words = Words::new();
-        plan.encode(part, header, stamp, |at| self.addresses[position(at)], &mut words);
+        let data = |at| (self.accesses[position(at)].datum, self.addresses[position(at)]);
+        plan.encode(part, header, stamp, data, &mut words);
         let places: Places = plan.address_words().map(|(back, at)| (back, position(at))).collect();
         let run = (part.loaded.run, part.dimensions);
         for (function, dimensions) in [run].into_iter().chain(plan.finish()) {

@@ -101,7 +101,7 @@ impl LaunchPlan {
     }
 
     /// For a task on bands, the window by which it finds its rows in `datum`.
-    pub(super) fn band_window(&self, access: usize, datum: &Datum) -> [u64; WINDOW_WORDS] {
+    fn band_window(&self, access: usize, datum: &Datum) -> [u64; WINDOW_WORDS] {
         let Some(rows) = &self.rows[access] else {
             return Holding::WHOLE.window(Holding::WHOLE, datum);
         };
@@ -110,13 +110,14 @@ impl LaunchPlan {
         [0, rows.start, rows.len(), 0, rows.start - held.start, 0, held.len()].map(|it| it as u64)
     }
 
-    /// Fills the empty `words`. `stamp` gives the `Stamp` of an access, and `address` where its data is.
-    pub(crate) fn encode(
+    /// Fills the empty `words`. `stamp` gives the `Stamp` of an access, and `data` its datum and where
+    /// that is.
+    pub(crate) fn encode<'a>(
         &self,
         part: &Part,
         TaskHeader { serial, report, abort, own, home, system_barrier }: TaskHeader,
         stamp: impl Fn(usize) -> [u64; 3],
-        address: impl Fn(usize) -> u64,
+        data: impl Fn(usize) -> (&'a Datum, u64),
         words: &mut Words,
     ) {
         let kernel = self.reporter.kernel;
@@ -158,6 +159,9 @@ impl LaunchPlan {
         words.extend_from_slice(&self.arguments.words);
         let end = words.len();
         assert_eq!(8 * end, kernel.argument_bytes(tokens), "the kernel takes other arguments");
-        self.address_words().for_each(|(back, access)| words[end - back] = address(access));
+        self.address_words().for_each(|(back, access)| words[end - back] = data(access).1);
+        if !self.rows.is_empty() {
+            self.set_windows(words, |access| self.band_window(access, data(access).0));
+        }
     }
 }

@@ -152,7 +152,8 @@ impl EpochJob<'_> {
         let own = Workspace { control: *control, scratch: link + *link_bytes as u64 };
         let header = TaskHeader::on_one_device(1, memory.pinned.address(), own);
         let mut words = Words::new();
-        self.plan.encode(&self.plan.parts[0], header, |_| [0; 3], |at| *addresses[at], &mut words);
+        let data = |at: usize| (self.accesses[at].datum, *addresses[at]);
+        self.plan.encode(&self.plan.parts[0], header, |_| [0; 3], data, &mut words);
 
         let has_ended = AtomicBool::new(false);
         let serve = || {

@@ -126,14 +126,17 @@ impl Job<'_> {
                 let failed = producers[at].as_ref().and_then(|it| it.failure_stamp());
                 [instances[at].stamp, failed.unwrap_or(0), accesses[at].mode.writes().into()]
             };
-            plan.encode(part, header, stamp, |at| instances[at].address, words);
+            plan.encode(
+                part,
+                header,
+                stamp,
+                |at| (accesses[at].datum, instances[at].address),
+                words,
+            );
             if !part.requests.is_empty() {
                 plan.set_windows(words, |at| {
                     instances[at].held.window(instances[at].wanted, accesses[at].datum)
                 });
-            }
-            if !plan.rows.is_empty() {
-                plan.set_windows(words, |at| plan.band_window(at, accesses[at].datum));
             }
         }
 

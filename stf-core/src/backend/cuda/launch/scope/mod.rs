@@ -172,7 +172,7 @@ impl Running<'_> {
         ];
         let own = Workspace { control: board + CONTROL_OFFSET, scratch: 0 };
         let header = TaskHeader::on_one_device(1, mailbox.memory.address(), own);
-        let words = program.encode(header, &round, &lease.addresses);
+        let words = program.encode(header, &round, self.call.accesses, &lease.addresses);
         let shape = Dimensions { grid: [workers as u32, 1, 1], ..Dimensions::ONE_WARP };
         // SAFETY: the arguments are as `codegen/dispatch.rs` has them, the scope has its memory to
         // itself, and the host leaves the mailbox alone until the stream is idle.

@@ -10,6 +10,7 @@ use crate::backend::cuda::launch::kernels::{Root, translated_scope};
 use crate::backend::cuda::launch::plan::{LaunchPlan, Part};
 use crate::backend::cuda::launch::{TaskHeader, Words};
 use crate::backend::cuda::memory::Engine;
+use crate::data::Access;
 use crate::error::Result;
 use crate::hierarchy::WARP_LANES;
 
@@ -48,10 +49,17 @@ impl Program {
         self.reporter.kernel.spawned.iter().position(|(key, _)| *key == function)
     }
 
-    /// `round` is the start of a `Round`, and `addresses` has one for each access.
-    pub fn encode(&self, header: TaskHeader, round: &[u64], addresses: &[u64]) -> Words {
+    /// `round` is the start of a `Round`, and `addresses` has one for each of the `accesses`.
+    pub fn encode(
+        &self,
+        header: TaskHeader,
+        round: &[u64],
+        accesses: &[Access],
+        addresses: &[u64],
+    ) -> Words {
         let mut words = Words::new();
-        self.plan.encode(&self.plan.parts[0], header, |_| [0; 3], |at| addresses[at], &mut words);
+        let data = |at: usize| (accesses[at].datum, addresses[at]);
+        self.plan.encode(&self.plan.parts[0], header, |_| [0; 3], data, &mut words);
         let start = self.reporter.kernel.task_words(0);
         words[start..][..round.len()].copy_from_slice(round);
         words
