@@ -7,7 +7,7 @@ use crate::error::{Result, TaskLabel};
 use crate::executor::Options;
 use crate::hierarchy::{IntoShape, Shape};
 use crate::kernel::{Hierarchy, Kernel, Point};
-use crate::task::{KernelCall, Launch, Op, Origin, PointBox, TaskDesc, Typed};
+use crate::task::{KernelCall, Launch, Lent, Op, Origin, PointBox, TaskDesc, Typed};
 use crate::unwind;
 
 impl Setup {
@@ -38,9 +38,9 @@ impl Flow {
     ) -> Result<Handle> {
         let values = Typed::<K> { bound: work.bound, cpu_entry: Some(parallel_for_entry::<K, N>) };
         let call = KernelCall::new(&values, work.setup.arguments.indexing());
-        let points = PointBox::new(Shape::new(shape), work.setup.partitioner);
+        let points = &mut PointBox::new(Shape::new(shape), work.setup.partitioner);
         self.runtime.submit(
-            work.setup.task(Op::ParallelFor(call, points)),
+            work.setup.task(Op::ParallelFor(call, Lent::Mutable(points))),
             &work.setup.arguments.accesses(),
         )
     }
@@ -63,8 +63,9 @@ impl Flow {
         let values = Typed::<K> { bound: work.bound, cpu_entry: None };
         let call = KernelCall::new(&values, work.setup.arguments.indexing());
         let launch = Launch::new(&work.setup.widths);
+        let no_points = PointBox::new(Shape::<0>::from_parts([], []), None);
         let mut task = work.setup.task(match call.def.levels() {
-            [] => Op::ParallelFor(call, PointBox::new(Shape::<0>::from_parts([], []), None)),
+            [] => Op::ParallelFor(call, Lent::Borrowed(&no_points)),
             _ => Op::Launch(call, launch),
         });
         // The places of the data are checked at submission, and do not change the code.

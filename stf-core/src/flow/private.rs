@@ -11,7 +11,7 @@ use crate::data::{Accumulate, Data, Datum, Element, Logical, Private, Route};
 use crate::hierarchy::Shape;
 use crate::kernel::{Kernel, Point, Reduce, Reduction, View, ViewMut};
 use crate::submit::Combiner;
-use crate::task::{self, KernelCall, PointBox, Typed};
+use crate::task::{self, KernelCall, Lent, PointBox, Typed};
 
 impl<T: Element, const N: usize> Data<T, N> {
     /// An access for a task that only combines values into the elements with `Op`, as `x[i] += ..`
@@ -77,7 +77,7 @@ fn kernel_for<Op: Reduction<T>, T: Element, const N: usize>(
     fn for_gpu<K: Kernel, const N: usize>(shape: Shape<N>, work: Work<K>) -> task::Op<'static> {
         let values = Typed::<K> { bound: work.bound, cpu_entry: None };
         let call = KernelCall::new(&values, work.setup.arguments.indexing());
-        task::Op::ParallelFor(call.to_owned(), PointBox::new(shape, None))
+        task::Op::ParallelFor(call.to_owned(), Lent::Shared(PointBox::new(shape, None).into()))
     }
     let copy = Data::<T, N>::new(copy.owner());
     match whole.map(|whole| Data::<T, N>::new(whole.owner())) {

@@ -32,7 +32,7 @@ impl Runtime {
         };
         let along = |route: Route| {
             let can_copy = self.gpus.as_ref().is_some_and(|it| it.can_copy(&route));
-            (Op::Copy(route), gpu.filter(fits).filter(|_| can_copy), None)
+            (Op::Copy(route.into()), gpu.filter(fits).filter(|_| can_copy), None)
         };
         let combiner = || -> Combiner {
             *member

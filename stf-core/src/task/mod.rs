@@ -19,7 +19,7 @@ pub(crate) use self::body::{
     Body, Closure, CodeSlot, Completion, DeviceTask, HostFn, Issue, StackClosure, ValueSlot,
 };
 pub(crate) use self::kernel::{KernelCall, Launch, Mapping, PointBox, RankBand, Typed, with_shape};
-use self::lent::Lent;
+pub(crate) use self::lent::Lent;
 pub(crate) use self::place::DeviceKind;
 pub use self::place::Place;
 use crate::data::{Owner, Route};
@@ -53,19 +53,19 @@ pub(crate) enum Origin {
     Runtime,
 }
 
-/// What a task does.
+/// What a task does. A plan keeps one for each task, so large parts are kept apart.
 pub(crate) enum Op<'a> {
     /// Calls a closure on the host.
     Host,
     /// Calls a body that the user has written for one back end. If the task is placed on the CPU, it
     /// becomes `Host`.
     Native(NativeBody),
-    ParallelFor(KernelCall<'a>, PointBox),
+    ParallelFor(KernelCall<'a>, Lent<'a, PointBox>),
     Launch(KernelCall<'a>, Launch),
     /// Runs a scope of spawned threads.
     Threads,
     /// Copies from the first access to the second.
-    Copy(Route),
+    Copy(Arc<Route>),
     /// Only has its data brought to its place.
     Prefetch,
     /// Only takes its turn.
@@ -244,12 +244,14 @@ impl<'a> TaskDesc<'a> {
     /// A copy that borrows nothing. `share_body` comes first.
     pub fn to_owned(&self) -> TaskDesc<'static> {
         let op = match &self.op {
-            Op::ParallelFor(call, points) => Op::ParallelFor(call.to_owned(), *points),
+            Op::ParallelFor(call, points) => {
+                Op::ParallelFor(call.to_owned(), points.to_owned(|it| Arc::new(*it)))
+            }
             Op::Launch(call, launch) => Op::Launch(call.to_owned(), launch.clone()),
             Op::Host => Op::Host,
             Op::Native(body) => Op::Native(body.clone()),
             Op::Threads => Op::Threads,
-            Op::Copy(route) => Op::Copy(route.clone()),
+            Op::Copy(route) => Op::Copy(Arc::clone(route)),
             Op::Prefetch => Op::Prefetch,
             Op::Marker => Op::Marker,
             Op::Timestamp(moment) => Op::Timestamp(Arc::clone(moment)),

@@ -6,7 +6,7 @@ use crate::graph::Action;
 impl TaskDesc<'_> {
     /// For a task that has been lowered.
     pub fn action(&self) -> Action {
-        let place = self.place.map_or_else(|| "host".to_owned(), |place| place.to_string());
+        let place = || self.place.map_or_else(|| "host".to_owned(), |place| place.to_string());
         match &self.op {
             Op::Message(peer) => Action::Message {
                 route: match peer {
@@ -15,20 +15,27 @@ impl TaskDesc<'_> {
                     Peer::All => "among all ranks".to_owned(),
                 },
             },
-            _ if self.origin != Origin::User => Action::Copy { place },
-            Op::Copy(_) | Op::Prefetch => Action::Copy { place },
-            Op::Marker | Op::Timestamp(_) | Op::Gate => Action::Marker { place },
+            _ if self.origin != Origin::User => Action::Copy { place: place() },
+            Op::Copy(_) | Op::Prefetch => Action::Copy { place: place() },
+            Op::Marker | Op::Timestamp(_) | Op::Gate => Action::Marker { place: place() },
             Op::Host | Op::MessageEnd(_) | Op::Freeze(_) | Op::Take => Action::Host,
-            Op::Native(_) => Action::Library { place },
-            Op::Threads => Action::Threads { place },
-            Op::ParallelFor(call, points) => {
-                Action::ParallelFor { shape: points.to_string(), place, halos: call.halos() }
-            }
+            Op::Native(_) => Action::Library { place: place() },
+            Op::Threads => Action::Threads { place: place() },
+            Op::ParallelFor(call, points) => Action::ParallelFor {
+                shape: points.to_string(),
+                place: place(),
+                halos: call.halos(),
+            },
             Op::Launch(call, launch) => {
                 let levels = Vec::from_iter(call.def.levels().iter().map(ToString::to_string));
                 let mut geometry = launch.mapping().geometry.to_string();
                 geometry.extend(launch.mapping().strategy.map(|strategy| format!(", {strategy}")));
-                Action::Launch { levels: levels.join(", "), place, geometry, halos: call.halos() }
+                Action::Launch {
+                    levels: levels.join(", "),
+                    place: place(),
+                    geometry,
+                    halos: call.halos(),
+                }
             }
         }
     }

@@ -55,7 +55,7 @@ impl Backend for Cpu {
         let devices = task.place.map_or(1, |place| place.devices());
         match &mut task.op {
             Op::ParallelFor(call, points) => {
-                points.cpu_split = match points.band {
+                points.to_mut().cpu_split = match points.band {
                     Some(RankBand { deal, .. }) => Some(Split::new(
                         Partitioner::blocked(),
                         Shape::new([deal.rows]),
@@ -75,7 +75,7 @@ impl Backend for Cpu {
             }
             // A kernel is lowered anew each time, so that its op can be edited. Other bodies stay.
             _ if !matches!(task.body, Body::None) => {}
-            Op::Copy(route) => task.body = Body::Shared(copy_along(route.clone())),
+            Op::Copy(route) => task.body = Body::Shared(copy_along(Arc::clone(route))),
             Op::Timestamp(moment) => {
                 let moment = Arc::clone(moment);
                 task.body = Body::Shared(HostFn::new(move |_, _| {
@@ -98,7 +98,7 @@ impl Backend for Cpu {
     }
 }
 
-fn copy_along(route: Route) -> HostFn {
+fn copy_along(route: Arc<Route>) -> HostFn {
     HostFn::new(move |workers, accesses| {
         let (source, target) = (accesses[0].datum, accesses[1].datum);
         // SAFETY: it is the turn of a task that reads the one and writes the other.

@@ -131,7 +131,7 @@ impl Backend for CudaBackend {
                 None => bail!(Mapping, "its body is for another kind of GPU"),
             },
             Op::Copy(route) => {
-                let route = route.clone();
+                let route = Arc::clone(route);
                 // SAFETY: the route is for the task's first two accesses.
                 Arc::new(move |cuda, _, at| unsafe { cuda.copy(&route, at[0], at[1]) })
             }

@@ -51,7 +51,7 @@ impl Queue<'_> {
             bail!(Shape, "cannot copy {from} of extents {ours:?} to {to} of {theirs:?}");
         }
         let source = source.in_layout(target.layout())?;
-        let task = self.task_for("copy", Op::Copy(Route::new([0; 2], to.bytes(), [])));
+        let task = self.task_for("copy", Op::Copy(Route::new([0; 2], to.bytes(), []).into()));
         let task = task.on(self.flow.runtime.gpu_place(gpu));
         let accesses = self.accesses([(&source, Mode::Read), (target, Mode::Overwrite)]);
         self.added(self.flow.runtime.submit(task, &accesses))

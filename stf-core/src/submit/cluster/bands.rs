@@ -49,7 +49,7 @@ impl Runtime {
         if let (Op::ParallelFor(call, points), true) = (&mut task.op, is_free) {
             let band =
                 |rows| RankBand { deal: RowDeal { rows, ranks: ranks.count }, rank: ranks.own };
-            points.band = spread_rows(call, points, accesses).map(band);
+            points.to_mut().band = spread_rows(call, points, accesses).map(band);
             is_banded = points.band.is_some();
         }
         let (Some(call), mut shares) = (task.kernel(), Vec::new()) else { return };
@@ -95,7 +95,7 @@ impl Round<'_> {
             rows.start.saturating_sub(datum.band().map_or(0, |it| it.start)) * bytes
         };
         let route = Route::new([start(source), start(target.datum)], rows.len() * bytes, []);
-        let mut task = self.local_task("rows", Origin::Rank, Op::Copy(route));
+        let mut task = self.local_task("rows", Origin::Rank, Op::Copy(route.into()));
         task.label.is_copy = true;
         let task = task.on(self.runtime.gpu_place(gpu)).priority(i32::MAX / 2);
         self.submit(task, &[Access { datum: source, mode: Mode::Read }, target])

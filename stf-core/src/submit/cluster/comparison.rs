@@ -49,7 +49,7 @@ pub(super) fn describe(
     let mut remark = match &task.op {
         Op::ParallelFor(_, it) => {
             hash = mix_value(hash, (it.axes, it.start, it.extents, it.partitioner));
-            format!("over {it}")
+            format!("over {}", **it)
         }
         Op::Launch(_, launch) => {
             hash = mix_value(hash, &launch.widths);
