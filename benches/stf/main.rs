@@ -33,6 +33,11 @@ fn main() -> Result<()> {
     if arguments == ["comm"] {
         return comm::run();
     }
+    if let [group, peer] = &arguments[..]
+        && group == "ranks-plan"
+    {
+        return tasks::on_ranks(peer);
+    }
     if let [group, case @ ..] = &arguments[..]
         && group == "growth"
     {
@@ -57,7 +62,8 @@ fn main() -> Result<()> {
         _ => {
             bail!(
                 "usage: stf-bench tasks TOPOLOGY|coarse|metg|rss|growth|plans | replay TOPOLOGY | kernels KERNEL \
-                | spawn fork-join|queue-chain PEER | apps WORKLOAD PEER | gpu|library WORKLOAD SHRINK | growth [CASE] | comm"
+                | spawn fork-join|queue-chain PEER | apps WORKLOAD PEER | gpu|library WORKLOAD SHRINK | growth [CASE] | comm \
+                | ranks-plan stf|stf-eager"
             )
         }
     }

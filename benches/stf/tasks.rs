@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, bail};
+use stf_core::Cluster;
 use stf_core::prelude::*;
 
 use crate::measure::{self, Times, row};
@@ -70,8 +71,12 @@ impl Workload {
 
     /// The checksum that every run must give.
     fn run_in_order(&self) -> u64 {
+        self.run_in_order_times(1)
+    }
+
+    fn run_in_order_times(&self, times: usize) -> u64 {
         let mut cells: Vec<u64> = (1..=CELLS as u64).collect();
-        for (task, step) in self.steps() {
+        for (task, step) in (0..times).flat_map(|_| self.steps()) {
             let (target, keeps, reads) = match &step {
                 Step::Update(target) => (*target, true, &[][..]),
                 Step::UpdateFromOne(target, read) => (*target, true, std::slice::from_ref(read)),
@@ -189,6 +194,34 @@ pub fn replay(flow: &Flow, topology: &str) -> Result<()> {
         time(flow, &cells, expected, || flow.run(&plan).map(drop))
     })?;
     measure::report_for("stf-replay", topology, &times, "ns/task", 1e9 / TASKS as f64);
+    Ok(())
+}
+
+/// The stencil on two ranks that are threads, each of which owns half of every row. `stf` runs a plan
+/// of some rows again and again, and `stf-eager` submits the same tasks.
+pub fn on_ranks(peer: &str) -> Result<()> {
+    const RUNS: usize = 50;
+    let (part, all) = (Workload::new("stencil", 1024, 0)?, RUNS * 1024);
+    let program = |flow: &Flow| {
+        let cells = cells(flow);
+        for (at, cell) in cells[..2 * WIDTH].iter().enumerate() {
+            flow.set_owner(cell, at % WIDTH * 2 / WIDTH)?;
+        }
+        let plan = flow.record(|| part.submit(flow, &cells))?;
+        let run =
+            || if peer == "stf" { flow.run(&plan).map(drop) } else { part.submit(flow, &cells) };
+        let expected = part.run_in_order_times(RUNS);
+        measure::repeat(5, || {
+            for (cell, start) in cells.iter().zip(1..) {
+                flow.task(cell.overwrite(), move |cell| cell.0[0] = start)?;
+            }
+            flow.wait_all()?;
+            time(flow, &cells, expected, || (0..RUNS).try_for_each(|_| run()))
+        })
+    };
+    let cluster = Cluster::threads(2).settings(|_| Flow::builder().devices("cpu").workers(1));
+    let times = cluster.run(|flow| program(flow).map_err(stf_core::Error::other))?;
+    measure::report_for(peer, "ranks-plan", &times, "ns/task", 1e9 / all as f64);
     Ok(())
 }
 
