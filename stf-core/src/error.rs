@@ -301,6 +301,18 @@ impl Error {
             .map_or_else(|| self.provenance()?.serial, |task| task.serial.map(Into::into))
     }
 
+    /// For errors of two ranks. Tasks that run on several have a serial number, and others fail on one
+    /// rank alone. Errors without a task, and those of skipped tasks, count by their task's name.
+    pub(crate) fn is_of_same_task(&self, other: &Self) -> bool {
+        let is_on_one_rank = self.task().is_some()
+            && self.task_serial().is_none()
+            && self.kind() != ErrorKind::Poisoned;
+        match is_on_one_rank {
+            true => Arc::ptr_eq(&self.0.marks, &other.0.marks),
+            false => (self.task(), self.task_serial()) == (other.task(), other.task_serial()),
+        }
+    }
+
     pub(crate) fn provenance(&self) -> Option<&Provenance> {
         self.0.provenance.as_ref()
     }

@@ -95,6 +95,20 @@ fn all_ranks_get_the_same_failures_in_the_same_order() {
 }
 
 #[test]
+fn tasks_of_one_name_and_line_are_told_apart() {
+    on_clusters(|flow| {
+        let fail_on = |rank: usize| {
+            let task = Task::new((), move |()| Err::<(), _>(format!("failure {rank}")));
+            flow.submit(task.fallible().on_rank(rank)).map(drop)
+        };
+        let plan = flow.record(|| (0..2).try_for_each(fail_on))?;
+        expect_error(flow.run(&plan)?.wait(), ErrorKind::Task, &["failure 0"]);
+        expect_error(flow.wait_all(), ErrorKind::Task, &["failure 1"]);
+        Ok(())
+    });
+}
+
+#[test]
 fn a_failed_condition_ends_a_loop_and_poisons_what_it_writes() {
     on_clusters(|flow| {
         let (left, x) = (flow.data(vec![9]), flow.data(vec![8]));
@@ -138,7 +152,8 @@ fn waiting_behind_a_gate_by_way_of_another_rank_is_a_deadlock() {
         queue.submit(Task::new(x.rw(), |_| ()).on_rank(0))?;
         flow.submit(Task::new((&x, y.rw()), |_| ()).on_rank(1))?;
         queue.record(&event)?;
-        expect_error(event.wait(), ErrorKind::Deadlock, &["the gate is closed"]);
+        let error = expect_error(event.wait(), ErrorKind::Deadlock, &["the gate is closed"]);
+        assert!(error.others().is_empty(), "{error}");
         expect_error(flow.freeze(&y), ErrorKind::Deadlock, &["the gate is closed"]);
         expect_error(queue.wait(), ErrorKind::Deadlock, &["the gate is closed"]);
         Ok(())

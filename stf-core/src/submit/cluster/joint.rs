@@ -89,7 +89,7 @@ impl Runtime {
 fn common_outcome<R>(own: Result<R>, agreed: Result<()>, is_taken: bool) -> Result<R> {
     let Err(agreed) = agreed else { return own };
     let Err(own) = own else { return Err(agreed) };
-    if (own.kind(), own.task()) == (agreed.kind(), agreed.task()) {
+    if own.kind() == agreed.kind() && own.is_of_same_task(&agreed) {
         return Err(own);
     }
     let first = (is_taken || own.was_seen()) && own.kind() != ErrorKind::Poisoned;

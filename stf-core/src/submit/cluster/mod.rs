@@ -261,9 +261,9 @@ impl Round<'_> {
         let (runs_here, gpu) = (runs_on.includes(self.ranks.own), task.only_gpu());
         if task.ranks != RankConstraint::All {
             self.ranks.traffic.lock().tasks += usize::from(runs_here);
-            if runs_on.rank().is_none() {
-                task.label = self.runtime.numbered(&task.label);
-            }
+        }
+        if runs_on.rank().is_none() {
+            task.label = self.runtime.numbered(&task.label);
         }
         // This comes before the sink, which may then mark the data as frozen or taken.
         self.runtime.with_tracker(|tracker| {
