@@ -200,7 +200,7 @@ fn plans_that_differ_name_their_task_or_their_run() {
             let plans = [record(8)?, record(7)?];
             (0..runs_before)
                 .try_for_each(|_| plans.iter().try_for_each(|it| flow.run(it).map(drop)))?;
-            flow.run(&plans[flow.rank()])?.wait()
+            flow.run(&plans[flow.rank().min(1)])?.wait()
         })
     };
     expect_error(differing(0), ErrorKind::Cluster, &["submits `add`", "over 0..7"]);
