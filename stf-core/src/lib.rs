@@ -56,18 +56,19 @@ pub use crate::data::{
 };
 pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::flow::{
-    Builder, Cluster, Event, Fallible, Flow, Frozen, FrozenMut, FrozenMutOnGpu, FrozenOnGpu, Gate,
-    GpuViews, Infallible, Machine, Outcome, Owners, Plan, Queue, Scope, SharedGate, Spawner,
-    SystemReport, Task, ThreadHandle, ThreadScope, Views, Work,
+    Builder, Cluster, Event, Explanation, Fallible, Flow, Frozen, FrozenMut, FrozenMutOnGpu,
+    FrozenOnGpu, Gate, GpuViews, Infallible, Machine, Outcome, Owners, Plan, Queue, Scope,
+    SharedGate, Spawner, SystemReport, Task, ThreadHandle, ThreadScope, Views, Work,
 };
 pub use crate::graph::Graph;
 pub use crate::hierarchy::{Axis, IntoShape, Part, PartIter, Partitioner, Shape};
 #[cfg(feature = "num-complex")]
 pub use crate::kernel::ComplexMath;
 pub use crate::kernel::{
-    Accumulator, Arg, Atomic, AtomicNumber, Bundled, Coord, Group, Hierarchy, HostRemote, HostTeam,
-    Integer, Is, Kernel, Number, Offset, Param, Point, Points, Real, Reduce, Reduction, Remote,
-    Scalar, Scratch, Shared, Team, Threads, View, ViewIndex, ViewMut, Warp, op,
+    Accumulator, Arg, Atomic, AtomicNumber, Boundary, Bounded, Bundled, ColumnsMut, Coord, Group,
+    Hierarchy, HostRemote, HostTeam, Integer, Is, Kernel, Number, Offset, Param, Point, Points,
+    Rank, Real, Reduce, Reduction, Remote, RowsMut, Scalar, Scratch, Shared, SplitsInto, SubView,
+    SubViewMut, Team, Threads, View, ViewIndex, ViewMut, Warp, op,
 };
 pub use crate::spawn::{
     Child, DeviceThread, Portable, Spawn, Spawnable, ThreadCondvar, ThreadMutex,
@@ -84,9 +85,9 @@ pub mod prelude {
     pub use stf_macros::{Bundle, device, kernel, spawnable, thread_hierarchy};
 
     pub use crate::{
-        Atomic, Bundled, Coord, Data, DeviceThread, Element, Event, Flow, Integer, Number, Place,
-        Point, Real, Reduce, Reduction, Remote, Scratch, Shape, Shared, Task, ThreadScope, Token,
-        View, ViewMut, Warp, op,
+        Atomic, Boundary, Bundled, ColumnsMut, Coord, Data, DeviceThread, Element, Event, Flow,
+        Integer, Number, Place, Point, Real, Reduce, Reduction, Remote, RowsMut, Scratch, Shape,
+        Shared, SubView, SubViewMut, Task, ThreadScope, Token, View, ViewMut, Warp, op,
     };
 }
 
@@ -95,12 +96,15 @@ pub mod prelude {
 pub mod __private {
     pub use bytemuck::{Pod, Zeroable};
 
-    pub use crate::ir::{Borrow, Trace, Tracer, Type};
+    pub use crate::ir::{Borrow, LoopTreatment, Trace, Tracer, Type};
     pub use crate::kernel::fault::assertion;
+    pub use crate::kernel::gang::join_gang;
     pub use crate::kernel::levels::*;
     pub use crate::kernel::operators::*;
-    pub use crate::kernel::ranges::{inclusive, iterate, iterate_covered, span};
+    pub use crate::kernel::ranges::{Counted, inclusive, iterate, iterate_covered, span};
+    pub use crate::kernel::simd::{Source, Starts};
     pub use crate::kernel::turns::TurnCounter;
+    pub use crate::kernel::unrolled::{Unrolled, has_batch};
     pub use crate::kernel::witness::{
         Called, Traced, Witness, called, kernel_trace, refers_to_a_value, returned,
     };

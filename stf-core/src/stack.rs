@@ -17,8 +17,8 @@ const BASE_BYTES: usize = 1 << 20;
 /// that the value passes through, and shares no stack slots.
 const COPIES: usize = 16;
 
-/// A kernel takes one stack on each thread, and threads that spin take more.
-const MAX_SPARE: usize = 8;
+/// A kernel takes one stack on each thread, and one for each member of a gang.
+const MAX_SPARE: usize = 40;
 
 thread_local! {
     static SPARE: RefCell<Vec<DefaultStack>> = const { RefCell::new(Vec::new()) };

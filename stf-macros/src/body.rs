@@ -8,7 +8,7 @@ use crate::desugar::desugar;
 use crate::lower::{Purpose, lower};
 use crate::paths::private;
 use crate::scope::Scopes;
-use crate::{trace, valid};
+use crate::{loops, trace, valid};
 
 /// What surrounds a function.
 #[derive(Clone, Copy, PartialEq)]
@@ -40,6 +40,7 @@ pub fn translate(
     let has_type_parameters = signature.generics.type_params().next().is_some();
     desugar(body, has_type_parameters || setting == Setting::Method { in_generic_item: true });
     let obstacle = split(body);
+    loops::mark_loops(signature, body);
     let (witnesses, trace) = trace::function(name, signature, body, obstacle);
     let mut for_inference = body.clone();
     lower(signature, &mut for_inference, Purpose::Inference);

@@ -27,6 +27,7 @@ pub fn expand(input: &DeriveInput) -> Result<TokenStream> {
 
         unsafe impl #declared #core::Element for #name #named #bounds {
             const __HAS_F32: bool = #(<#types as #core::Element>::__HAS_F32)||*;
+            const __HAS_FLOATS: bool = #(<#types as #core::Element>::__HAS_FLOATS)||*;
 
             #[inline(always)]
             fn for_each_number(offset: usize, visit: &mut impl FnMut(usize, usize)) {

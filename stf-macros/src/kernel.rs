@@ -99,6 +99,7 @@ pub fn expand(Options { must_split }: Options, function: ItemFn) -> Result<Token
             const WAITS: bool = #waits;
             const MUST_SPLIT: bool = #must_split && #waits;
             #forms
+            #core::__entry_points!();
 
             fn trace() -> #private::Trace {
                 #private::kernel_trace(|thread: Self::Thread, #name_list: Self::Params| async move {
@@ -176,9 +177,10 @@ fn check_signature(signature: &Signature, thread: &PatType) -> Result<()> {
         Some("DeviceThread") => {
             Err(Error::new_spanned(path, "a thread's function is `#[spawnable]`, not `#[kernel]`"))
         }
-        Some("usize" | "View" | "ViewMut" | "Shared" | "Atomic" | "Reduce") => {
-            Err(Error::new_spanned(path, FIRST_PARAMETER))
-        }
+        Some(
+            "usize" | "View" | "ViewMut" | "RowsMut" | "ColumnsMut" | "Shared" | "Atomic"
+            | "Reduce",
+        ) => Err(Error::new_spanned(path, FIRST_PARAMETER)),
         _ => Ok(()),
     }
 }

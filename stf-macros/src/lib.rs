@@ -13,6 +13,7 @@ mod device;
 mod element;
 mod hierarchy;
 mod kernel;
+mod loops;
 mod lower;
 mod paths;
 mod scope;

@@ -3,6 +3,7 @@
 mod control_flow;
 mod expressions;
 mod indexing;
+mod points;
 
 use std::path::Path;
 use std::{env, fs};
@@ -17,6 +18,7 @@ fn main() {
     let count = if env::var("PROFILE").unwrap() == "release" { 6 } else { 24 };
     write("expressions.rs", expressions::kernels(Rng::with_seed(seed))).unwrap();
     write("indexing.rs", indexing::kernels(Rng::with_seed(seed))).unwrap();
+    write("points.rs", points::kernels(Rng::with_seed(seed), 2 * count)).unwrap();
     write("control_flow.rs", control_flow::kernels(Rng::with_seed(seed), count)).unwrap();
     println!("cargo::rerun-if-changed=generate\ncargo::rerun-if-env-changed=STF_TEST_SEED");
 }

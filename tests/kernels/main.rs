@@ -5,12 +5,16 @@
 
 mod algorithms;
 mod barriers;
+mod boundaries;
 mod checking;
 #[path = "../common.rs"]
 mod common;
+mod explanations;
 mod faults;
+mod gangs;
 mod grids;
 mod hierarchies;
+mod interior;
 mod language;
 mod library;
 mod long_sums;
@@ -25,6 +29,7 @@ mod spinning;
 mod splitting;
 mod stacks;
 mod structs;
+mod sub_views;
 mod warps;
 
 use stf_core::prelude::*;

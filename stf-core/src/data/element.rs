@@ -40,6 +40,10 @@ pub unsafe trait Element: Value + Pod + Send + Sync {
     #[doc(hidden)]
     const __HAS_F32: bool;
 
+    /// Whether any is an `f32` or an `f64`.
+    #[doc(hidden)]
+    const __HAS_FLOATS: bool;
+
     /// Visits the offset and size of each number in an element that starts at `offset`.
     #[doc(hidden)]
     fn for_each_number(offset: usize, visit: &mut impl FnMut(usize, usize));
@@ -62,7 +66,8 @@ macro_rules! numbers {
 
         // SAFETY: it is its own only field.
         unsafe impl Element for $number {
-            const __HAS_F32: bool = matches!(Class::$class, Class::Real) && size_of::<Self>() == 4;
+            const __HAS_F32: bool = Self::__HAS_FLOATS && size_of::<Self>() == 4;
+            const __HAS_FLOATS: bool = matches!(Class::$class, Class::Real);
 
             #[inline(always)]
             fn for_each_number(offset: usize, visit: &mut impl FnMut(usize, usize)) {
@@ -102,6 +107,7 @@ unsafe impl<T: Value, const N: usize> Value for [T; N] {
 // SAFETY: the items lie side by side and fill the array.
 unsafe impl<T: Element, const N: usize> Element for [T; N] {
     const __HAS_F32: bool = T::__HAS_F32;
+    const __HAS_FLOATS: bool = T::__HAS_FLOATS;
 
     #[inline(always)]
     fn for_each_number(offset: usize, visit: &mut impl FnMut(usize, usize)) {

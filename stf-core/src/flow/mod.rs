@@ -3,6 +3,7 @@
 mod builder;
 mod cluster;
 mod creation;
+mod explanation;
 mod freezing;
 mod host_task;
 mod kernels;
@@ -33,6 +34,7 @@ use std::sync::Arc;
 
 pub use builder::Builder;
 pub use cluster::Cluster;
+pub use explanation::Explanation;
 pub use freezing::{Frozen, FrozenMut, FrozenMutOnGpu, FrozenOnGpu};
 pub use host_task::{Fallible, Infallible, Outcome, Task, Views};
 pub use machine::Machine;

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use super::builder::MAX_DEVICES;
 use super::self_check;
-use crate::backend::cpu::HAS_CHECK_MODE;
 use crate::backend::{Backend, REGISTERED, Registration, Settings, Unavailable};
 use crate::comm::{GpuRequest, Network};
 use crate::error::{ErrorKind, Result, bail};
 use crate::executor::Topology;
+use crate::kernel::simd::HAS_CHECK_MODE;
 use crate::task::{DeviceKind, Place};
 use crate::timeline::Journal;
 

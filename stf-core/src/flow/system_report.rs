@@ -4,9 +4,9 @@ use std::time::Instant;
 use std::{env, fmt, fs, thread};
 
 use super::self_check;
-use crate::backend::cpu::vector_bits;
 use crate::backend::{REGISTERED, Registration, Survey, Unavailable};
 use crate::error::Result;
+use crate::kernel::simd::Width;
 
 /// The CPU, the NVIDIA driver, NVRTC, the GPUs and their links, and MPI, as stf finds them.
 ///
@@ -77,7 +77,7 @@ impl SystemReport {
             processors.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
         self.add("cpu", model.map_or("unknown", |(_, name)| name.trim()));
         self.add("cores", thread::available_parallelism().map_or(1, usize::from));
-        self.add("vector width", format!("{} bits", vector_bits()));
+        self.add("vector width", format!("{} bits", Width::detect() as usize));
         self.add("mpi", crate::comm::describe_mpi());
         // The variables of stf, and those of each back end's driver, change what a flow does.
         let owners = REGISTERED.iter().map(|backend| backend.kind.name).chain(["stf"]);

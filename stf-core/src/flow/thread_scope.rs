@@ -153,7 +153,7 @@ impl<D: Param> Threads<D> {
         let Some((gpus, device)) = &self.gpu else {
             // SAFETY: the caller's contract, and `check` has refused a `Reduce`.
             return unsafe {
-                let opened = D::Parts::open(*bound, &mut DataOf::new(accesses), None);
+                let opened = D::Parts::open(bound, &mut DataOf::new(accesses), None);
                 let parts = D::Parts::attach(opened, std::ptr::null_mut(), false);
                 spawn::run(feed, *limits, D::assemble(parts))
             };

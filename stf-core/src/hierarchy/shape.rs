@@ -106,20 +106,6 @@ impl<const N: usize> Shape<N> {
         extents.len() == N && (self.is_empty() || (0..N).all(fits))
     }
 
-    /// The coordinates of the point at `position` in row-major order.
-    #[inline]
-    pub(crate) fn point_at(self, mut position: usize) -> [i64; N] {
-        let mut point = self.start;
-        for axis in (1..N).rev() {
-            point[axis] += (position % self.extents[axis]) as i64;
-            position /= self.extents[axis];
-        }
-        if let Some(slowest) = point.first_mut() {
-            *slowest += position as i64;
-        }
-        point
-    }
-
     #[inline]
     fn bounds(self, axis: usize) -> Range<i128> {
         let start = i128::from(self.start[axis]);

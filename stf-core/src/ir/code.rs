@@ -4,7 +4,7 @@
 //! order of evaluation is the order of the statements.
 
 use std::any::TypeId;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
 use std::panic::Location;
 use std::sync::Arc;
@@ -237,6 +237,23 @@ pub(crate) fn any_expression(block: &[Statement], test: &mut impl FnMut(&Expr) -
     })
 }
 
+/// What the macro has made of a loop for the CPU.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LoopTreatment {
+    Plain,
+    /// It can join a gang.
+    Gang,
+    /// It is unrolled if it has fewer than `MIN_GANG_TURNS` turns.
+    Unrolled,
+}
+
+/// Where a loop is written, and how.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct LoopSource {
+    pub location: &'static Location<'static>,
+    pub treatment: LoopTreatment,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Function {
     pub name: &'static str,
@@ -244,6 +261,8 @@ pub(crate) struct Function {
     pub result: Type,
     pub variables: Vec<Variable>,
     pub body: Block,
+    /// By their labels.
+    pub loops: BTreeMap<usize, LoopSource>,
     /// Whether a spawned thread may stop in it. A call of it is then the whole value of a statement.
     pub suspends: bool,
 }
@@ -342,7 +361,9 @@ impl Program {
     pub fn may_fail(&self) -> bool {
         let is_check = &mut |part: &Expr| match part.op {
             Op::Intrinsic {
-                name: "known_position" | "own_position" | "proven_position", ..
+                name:
+                    "known_position" | "own_position" | "proven_position" | "own_row" | "own_column",
+                ..
             } => false,
             Op::Intrinsic { site, .. } => site.is_some(),
             _ => false,

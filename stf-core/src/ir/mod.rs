@@ -6,6 +6,7 @@
 
 #![allow(missing_docs, reason = "only generated code names these")]
 
+mod analysis;
 mod code;
 mod cost;
 mod footprint;
@@ -18,9 +19,11 @@ mod types;
 mod uniformity;
 mod versioning;
 
+pub(crate) use analysis::{Analysis, Argument, Interior, LoopForm, MIN_GANG_TURNS};
+pub use code::LoopTreatment;
 pub(crate) use code::{
-    Block, Expr, Function, KnownIndex, Op, Program, ScratchUse, Site, SiteKind, Spawned, Statement,
-    Variable, Version, any_expression, for_each_mut, for_each_statement,
+    Block, Expr, Function, KnownIndex, LoopSource, Op, Program, ScratchUse, Site, SiteKind,
+    Spawned, Statement, Variable, Version, any_expression, for_each_mut, for_each_statement,
 };
 pub(crate) use cost::{Costs, constant_turns};
 pub(crate) use overwrites::overwritten_leaves;

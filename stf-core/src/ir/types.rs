@@ -51,6 +51,11 @@ pub enum Type {
         element: Arc<Type>,
         rank: usize,
     },
+    /// A row, a column or a slice of that view, with `rank` axes of its own.
+    SubView {
+        view: Arc<Type>,
+        rank: usize,
+    },
     Scratch(Arc<Type>),
     Remote(Arc<Type>),
     Reduce {
@@ -149,8 +154,21 @@ impl Type {
         matches!(self, Self::DeviceThread | Self::Child | Self::Mutex | Self::Condvar)
     }
 
+    pub(crate) fn has_floats(&self) -> bool {
+        match self {
+            Self::Number(number) => number.class == Class::Real,
+            Self::Array(inner, _) | Self::Reference(inner) => inner.has_floats(),
+            _ => self.parts().into_iter().any(Self::has_floats),
+        }
+    }
+
+    /// Whether it is a struct of parameters, or an array of views.
     pub(crate) fn is_bundle(&self) -> bool {
-        matches!(self, Self::Record(record) if record.alignment.is_none())
+        match self {
+            Self::Record(record) => record.alignment.is_none(),
+            Self::Array(item, _) => matches!(**item, Self::View { .. }),
+            _ => false,
+        }
     }
 
     /// The parameters that the caller binds one by one: this one, or those that it bundles.

@@ -14,7 +14,7 @@ use crate::data::{Element, Value};
 use crate::ir::Type;
 
 /// A level of this many `f32` terms of one sign is off by at most 2e-6.
-pub(super) const RUN: u64 = 64;
+const RUN: u64 = 64;
 
 /// A local variable that combines values with `Op`, in order, and stays accurate over any number
 /// of floats: the sum of 2^27 `f32` terms of one sign is within 1e-5. A [`Reduce`](crate::Reduce)
@@ -33,8 +33,8 @@ pub struct Accumulator<Op, T> {
     /// The level of the latest terms comes first. As fields rather than an array, the levels stay
     /// in registers.
     levels: (T, T, T, T, T),
-    /// How many values have come since the start or since `end_run`. It stays 0 if `Op` is exact
-    /// or has `f64`s, which need only the first level.
+    /// How many values have come so far. It stays 0 if `Op` is exact or has
+    /// `f64`s, which need only the first level.
     terms: u64,
     /// How often the first level has been emptied.
     runs: u64,
@@ -53,7 +53,6 @@ impl<Op: Reduction<T>, T: Element> Accumulator<Op, T> {
     /// Combines `value` after all earlier ones.
     pub fn combine(&mut self, value: T) {
         if Op::__ROUNDS {
-            // The compiler can prove the first test false in a loop of one run; see `end_run`.
             if self.terms >= RUN && self.terms & (RUN - 1) == 0 {
                 self.carry();
             }
@@ -89,18 +88,6 @@ impl<Op: Reduction<T>, T: Element> Accumulator<Op, T> {
     fn empty_into(full: &mut T, next: &mut T) {
         *next = Op::combine(*next, *full);
         *full = Op::identity();
-    }
-}
-
-impl<Op: Reduction<T>, T: Element> Accumulator<Op, T> {
-    /// Starts a new run. A loop of at most `RUN` terms that follows this needs no counter, and is
-    /// as fast as a plain sum.
-    #[inline(always)]
-    pub(super) fn end_run(&mut self) {
-        if self.terms > 0 {
-            self.carry();
-        }
-        self.terms = 0;
     }
 }
 

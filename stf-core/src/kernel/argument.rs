@@ -6,7 +6,10 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::param::Source;
-use super::{Atomic, Binding, Param, Reduce, Reduction, Remote, Shared, View, ViewMut};
+use super::{
+    Atomic, Binding, Boundaries, Bounded, ColumnsMut, Param, Reduce, Reduction, Remote, RowsMut,
+    Shared, View, ViewMut,
+};
 use crate::data::{
     Access, AccessList, Accumulate, Commute, Data, Element, Halo, Layout, Logical, Mode, Overwrite,
     Owner, ReadWrite, RemoteAccess, WriteOnly,
@@ -19,9 +22,10 @@ type Bound<P> = <<P as Param>::Parts as Binding>::Bound;
 /// | Parameter | Argument |
 /// |---|---|
 /// | `T` | a `T`, or `&scalar` |
-/// | [`View`] | `&data`, or `data.halo(..)` |
-/// | [`ViewMut`], [`Shared`], [`Atomic`], [`Reduce`] | `data.rw()`, `.write()`, `.overwrite()`, `.commute()` or `.accumulate()` |
+/// | [`View`] | `&data`, `data.halo(..)`, or a [boundary](Bounded) such as `data.periodic()` |
+/// | [`ViewMut`], [`RowsMut`], [`ColumnsMut`], [`Shared`], [`Atomic`], [`Reduce`] | `data.rw()`, `.write()`, `.overwrite()`, `.commute()` or `.accumulate()` |
 /// | [`Remote`] | `data.remote()` |
+/// | an array of views | an array of their arguments |
 /// | a bundle | a [`Bundled`], or a reference to one |
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an argument for a kernel parameter of type `{P}`",
@@ -42,6 +46,10 @@ use sealed::Bind;
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Indexing {
     OwnPoints,
+    /// Those whose first coordinates are the thread's points.
+    OwnRows,
+    /// Those whose last coordinates are. Devices share such an array as they do a `Shared`.
+    OwnColumns,
     /// A `View` that reads those of its device, and that many more on either side.
     Halo(u32),
     /// Any other `View`.
@@ -53,9 +61,24 @@ impl Indexing {
     /// How far past its own points a thread goes, if that is known.
     pub fn halo(self) -> Option<usize> {
         match self {
-            Self::OwnPoints => Some(0),
+            Self::OwnPoints | Self::OwnRows => Some(0),
             Self::Halo(width) => Some(width as usize),
-            Self::View | Self::Anywhere => None,
+            Self::View | Self::OwnColumns | Self::Anywhere => None,
+        }
+    }
+
+    fn of_view(halo: Option<usize>) -> Self {
+        halo.and_then(|width| width.try_into().ok()).map_or(Self::View, Self::Halo)
+    }
+
+    /// The extents of the axes that points of this `rank` must lie in, of an array that has these. If
+    /// it has too few, those are all of them.
+    pub fn owned_axes(self, extents: &[usize], rank: usize) -> Option<&[usize]> {
+        match self {
+            Self::OwnPoints => Some(extents),
+            Self::OwnRows => Some(&extents[..rank.min(extents.len())]),
+            Self::OwnColumns => Some(&extents[extents.len().saturating_sub(rank)..]),
+            Self::Halo(_) | Self::View | Self::Anywhere => None,
         }
     }
 }
@@ -117,17 +140,17 @@ macro_rules! arguments {
 }
 
 macro_rules! written_views {
-    ($($view:ident: $indexing:ident;)*) => {$(
+    ($($view:ident $(<$rank:ident>)?: $indexing:ident;)*) => {$(
         arguments! {
-            [T: Element, const N: usize] ReadWrite<'_, Data<T, N>> => $view<T, N>,
+            [T: Element, const N: usize $(, const $rank: usize)?] ReadWrite<'_, Data<T, N>> => $view<T, N $(, $rank)?>,
                 |access, list| list.hold(access.0, Mode::ReadWrite, Indexing::$indexing);
-            [T: Element, const N: usize] WriteOnly<'_, Data<T, N>> => $view<T, N>,
+            [T: Element, const N: usize $(, const $rank: usize)?] WriteOnly<'_, Data<T, N>> => $view<T, N $(, $rank)?>,
                 |access, list| list.hold(access.0, Mode::Write, Indexing::$indexing);
-            [T: Element, const N: usize] Overwrite<'_, Data<T, N>> => $view<T, N>,
+            [T: Element, const N: usize $(, const $rank: usize)?] Overwrite<'_, Data<T, N>> => $view<T, N $(, $rank)?>,
                 |access, list| list.hold(access.0, Mode::Overwrite, Indexing::$indexing);
-            [T: Element, const N: usize] Commute<Data<T, N>> => $view<T, N>,
+            [T: Element, const N: usize $(, const $rank: usize)?] Commute<Data<T, N>> => $view<T, N $(, $rank)?>,
                 |access, list| list.hold(&access.0, Mode::Commute, Indexing::$indexing);
-            [T: Element, const N: usize, Op] Accumulate<Data<T, N>, Op> => $view<T, N>,
+            [T: Element, const N: usize $(, const $rank: usize)?, Op] Accumulate<Data<T, N>, Op> => $view<T, N $(, $rank)?>,
                 |access, list| list.hold(&access.0, Mode::Commute, Indexing::$indexing);
         }
     )*};
@@ -135,6 +158,8 @@ macro_rules! written_views {
 
 written_views! {
     ViewMut: OwnPoints;
+    RowsMut<M>: OwnRows;
+    ColumnsMut<M>: OwnColumns;
     Shared: Anywhere;
     Atomic: Anywhere;
 }
@@ -146,9 +171,13 @@ arguments! {
     [T: Element] &Data<T, 0> => T,
         |data, list| { list.hold(data, Mode::Read, Indexing::Anywhere); Source::Stored };
     [T: Element, const N: usize] &Data<T, N> => View<T, N>,
-        |data, list| list.hold(data, Mode::Read, Indexing::View);
+        |data, list| { list.hold(data, Mode::Read, Indexing::View); Boundaries::NONE };
     [T: Element, const N: usize] Halo<'_, Data<T, N>> => View<T, N>,
-        |halo, list| list.hold(halo.0, Mode::Read, halo.1.try_into().map_or(Indexing::View, Indexing::Halo));
+        |halo, list| { list.hold(halo.0, Mode::Read, Indexing::of_view(Some(halo.1))); Boundaries::NONE };
+    [T: Element, const N: usize] Bounded<'_, T, N> => View<T, N>,
+        |read, list| { list.hold(read.data, Mode::Read, Indexing::of_view(read.halo)); read.boundaries };
+    [T: Element, const N: usize, const LEN: usize] &[Data<T, N>; LEN] => [View<T, N>; LEN],
+        |all, list| list.bind::<[View<T, N>; LEN]>(all.each_ref());
     [Op: Reduction<T>, T: Element] ReadWrite<'_, Data<T, 0>> => Reduce<Op, T>,
         |access, list| { list.hold(access.0, Mode::ReduceOnto, Indexing::Anywhere); true };
     [Op: Reduction<T>, T: Element] WriteOnly<'_, Data<T, 0>> => Reduce<Op, T>,
@@ -168,6 +197,16 @@ arguments! {
     };
     [B: Param] Bundled<B> => B, |bundled, list| list.bind::<B>(&bundled);
 }
+
+macro_rules! arrays_of_views {
+    ($($view:ident)*) => {$(
+        arguments! {
+            [T: Element, const N: usize, const LEN: usize, A: Arg<$view<T, N>>] [A; LEN] => [$view<T, N>; LEN],
+                |all, list| all.map(|argument| list.bind::<$view<T, N>>(argument));
+        }
+    )*};
+}
+arrays_of_views!(View ViewMut Shared Atomic);
 
 /// The arguments for a struct with [`#[derive(Bundle)]`](macro@crate::Bundle), as its `bundle`
 /// function returns them. It keeps their data alive, and serves any number of tasks.

@@ -25,6 +25,7 @@ unsafe impl<T: Real> Value for Complex<T> {
 // SAFETY: it is `repr(C)`, with two fields of one type.
 unsafe impl<T: Real> Element for Complex<T> {
     const __HAS_F32: bool = T::__HAS_F32;
+    const __HAS_FLOATS: bool = T::__HAS_FLOATS;
 
     #[inline(always)]
     fn for_each_number(offset: usize, visit: &mut impl FnMut(usize, usize)) {

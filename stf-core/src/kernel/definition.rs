@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use std::sync::{PoisonError, RwLock};
 
 use super::Binding;
+use super::gang::GangLoop;
 use super::split::{Cohort, Optional};
 use super::stack_size::stack_size;
 use crate::data::Value;
 use crate::hierarchy::LevelSpec;
-use crate::ir::{Program, Trace, Tracer, Type, overwritten_leaves};
+use crate::ir::{Analysis, LoopForm, Program, Trace, Tracer, Type, overwritten_leaves};
 use crate::stack::StackSize;
 
 /// A function marked [`#[kernel]`](macro@crate::kernel).
@@ -56,6 +57,9 @@ pub unsafe trait Kernel: 'static {
 
     #[doc(hidden)]
     fn trace() -> Trace;
+
+    // `#[kernel]` defines these again, so that they have the kernel's name.
+    crate::__entry_points!();
 }
 
 /// What is known of one kernel: its typed code, and what the analyses have found in it. Like the
@@ -67,6 +71,13 @@ pub(crate) struct KernelDef {
     /// The first is the point or the hierarchy.
     pub parameters: Vec<Type>,
     pub program: Program,
+    pub analysis: Analysis,
+    /// The loops at which its points form gangs.
+    pub gang_loops: Vec<GangLoop>,
+    /// Whether the order of its points can change the bits of a reduction.
+    pub reduces_floats: bool,
+    /// As in `Binding::HAS_LANES`.
+    pub has_lanes: bool,
     pub waits: bool,
     /// As in `Kernel::SPLIT`.
     pub can_split: (bool, bool),
@@ -92,7 +103,10 @@ impl KernelDef {
     fn trace<K: Kernel>() -> Self {
         let mut parameters = vec![K::Thread::__type()];
         K::Params::list_types(&mut parameters);
-        let program = Tracer::program(K::trace(), parameters.clone());
+        let (program, analysis) = Tracer::program(K::trace(), &parameters);
+        let is_of_floats =
+            |leaf: &Type| matches!(leaf, Type::Reduce { element, .. } if element.has_floats());
+        let reduces_floats = parameters[1..].iter().flat_map(Type::leaves).any(is_of_floats);
         Self {
             id: TypeId::of::<K>(),
             type_name: type_name::<K>(),
@@ -102,6 +116,10 @@ impl KernelDef {
             must_split: K::MUST_SPLIT,
             stack_size: stack_size::<K::Params>(&program),
             overwritten_leaves: overwritten_leaves(&program).into_iter().collect(),
+            gang_loops: gang_loops(&analysis),
+            reduces_floats,
+            has_lanes: K::Params::HAS_LANES,
+            analysis,
             program,
         }
     }
@@ -110,6 +128,17 @@ impl KernelDef {
     pub fn levels(&self) -> &[LevelSpec] {
         if let Type::Threads(levels) = &self.parameters[0] { levels } else { &[] }
     }
+}
+
+/// A loop in a helper can be reached in several ways, and must be fit for a gang in each.
+fn gang_loops(analysis: &Analysis) -> Vec<GangLoop> {
+    let is_fit = |location| {
+        let mut forms =
+            analysis.loops.iter().filter(|it| it.location == location).map(|it| it.form);
+        forms.all(|form| matches!(form, LoopForm::Gang | LoopForm::Unrolled))
+    };
+    let fit = analysis.loops.iter().filter(|it| it.form == LoopForm::Gang && is_fit(it.location));
+    fit.map(|it| GangLoop { location: it.location, cost: it.cost }).collect()
 }
 
 /// What a name stands for if `#[device]` has declared no type under it. Errors show this name.

@@ -5,7 +5,7 @@
 use super::point::checked_position;
 use super::receiver::LocalReceiver;
 use super::slot::{InAtomic, InScratch, InShared, InView, InViewMut, Slot};
-use super::{Atomic, OwnPoint, Scratch, Shared, View, ViewIndex, ViewMut};
+use super::{Atomic, OwnPoint, Scratch, Shared, SubView, SubViewMut, View, ViewIndex, ViewMut};
 use crate::data::{Element, Value};
 
 pub trait LocalArray {
@@ -69,6 +69,22 @@ impl<'a, T: Value, const N: usize> Local<'a, [T; N]> {
     pub fn __at(self, index: usize) -> Local<'a, T> {
         self.0.__at(index)
     }
+
+    pub fn __at_mut(self, _: usize) -> LocalMut<'a, T>
+    where
+        T: DeclaredMutable,
+    {
+        T::impossible()
+    }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "cannot assign to an item of an array that is not declared as mutable",
+    note = "declare the variable with `mut`"
+)]
+pub trait DeclaredMutable {
+    /// No type has this trait: it is there for its message.
+    fn impossible() -> !;
 }
 
 impl<'a, T: Value> LocalMut<'a, T> {
@@ -117,6 +133,12 @@ macro_rules! views_in_arrays {
             pub fn __at(self, index: impl $index) -> Slot<T, $memory> {
                 self.0.__at(index)
             }
+
+            #[inline(always)]
+            #[track_caller]
+            pub fn __at_mut(self, index: impl $index) -> Slot<T, $memory> {
+                self.0.__at(index)
+            }
         }
 
         impl<$($generics)*> LocalMut<'_, $view> {
@@ -133,5 +155,7 @@ views_in_arrays! {
     [T: Element, const N: usize] ViewMut<T, N>, OwnPoint<N>, InViewMut;
     [T: Element, const N: usize] Shared<T, N>, ViewIndex<N>, InShared;
     [T: Element, const N: usize] Atomic<T, N>, ViewIndex<N>, InAtomic;
+    [T: Element, const N: usize, const M: usize] SubView<T, N, M>, ViewIndex<M>, InView;
+    [T: Element, const N: usize, const M: usize] SubViewMut<T, N, M>, ViewIndex<M>, InViewMut;
     [T: Element] Scratch<T>, ViewIndex<1>, InScratch;
 }

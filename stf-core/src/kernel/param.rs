@@ -1,16 +1,18 @@
 //! How a kernel's parameters come to be, from submission to the call of each thread.
 
+use std::mem::offset_of;
+
 use bytemuck::NoUninit;
 
-use super::Checker;
 use super::window::Confiner;
+use super::{Assumptions, Boundaries, Checker, OpenedLeaves};
 use crate::data::{DataOf, Element, Value};
 use crate::error::{Error, ErrorKind};
 use crate::ir::Type;
 use crate::unwind;
 
 /// The type of a kernel parameter: an [`Element`], a `bool`, a view, a
-/// [`Reduce`](crate::Reduce), or a struct of those with `#[derive(Bundle)]`.
+/// [`Reduce`](crate::Reduce), an array of views, or a struct of those with `#[derive(Bundle)]`.
 ///
 /// # Safety
 ///
@@ -35,7 +37,7 @@ pub unsafe trait Param: Value {
 pub enum Leaf<'a> {
     Given(&'a [u8]),
     Stored,
-    Array,
+    Array(&'a Boundaries),
     Symmetric,
     Reduction { keeps_old: bool, fold: Fold },
 }
@@ -45,6 +47,13 @@ pub(crate) type Bound<K> = <<K as super::Kernel>::Params as Binding>::Bound;
 
 /// Visits the leaves of a kernel's arguments.
 pub(crate) type Leaves<'a> = dyn Fn(&mut dyn FnMut(Leaf<'_>)) + 'a;
+
+/// Whether any `View` among the leaves has a boundary.
+pub(crate) fn has_boundaries(leaves: &Leaves<'_>) -> bool {
+    let mut is_found = false;
+    leaves(&mut |leaf| is_found |= matches!(leaf, Leaf::Array(it) if !it.are_none()));
+    is_found
+}
 
 /// A reduction's operation, on the bytes of one aligned element.
 #[derive(Clone, Copy)]
@@ -69,13 +78,15 @@ pub trait Binding: Copy + 'static {
     type Partial: Copy + Send + Sync;
     /// The reductions' results, over one piece of the task or over all.
     type Total: Copy + Send + Sync;
+    /// Room for the lanes of the reductions that have some; see `reduce.rs`.
+    type Lanes;
 
     /// # Safety
     ///
     /// The task is running, and `data` has the types that its arguments had. The result is not used
-    /// after the task has finished.
+    /// after the task has finished, nor after `bound` has moved.
     unsafe fn open(
-        bound: Self::Bound,
+        bound: &Self::Bound,
         data: &mut DataOf<'_>,
         checker: Option<&Checker>,
     ) -> Self::Opened;
@@ -86,9 +97,12 @@ pub trait Binding: Copy + 'static {
         opened
     }
 
-    /// Undoes `confine`, in a way that lets the compiler drop its checks.
+    /// Adds each leaf, as the analysis and the entry points need it.
+    fn describe<'a>(opened: &'a Self::Opened, leaves: &mut OpenedLeaves<'a>);
+
+    /// Tells the compiler what holds in one copy of a kernel's loop.
     #[inline(always)]
-    fn unconfined(opened: Self::Opened) -> Self::Opened {
+    fn assume(opened: Self::Opened, _assumptions: &mut Assumptions) -> Self::Opened {
         opened
     }
 
@@ -103,11 +117,38 @@ pub trait Binding: Copy + 'static {
 
     fn identity() -> Self::Partial;
 
-    /// How many points a loop should take between calls of `end_run`; see `Accumulator::end_run`.
-    const RUN_LENGTH: usize = usize::MAX;
+    const HAS_LANES: bool = false;
 
+    /// # Safety
+    ///
+    /// `lanes` is valid, and nothing else uses it meanwhile.
     #[inline(always)]
-    fn end_run(_partial: &mut Self::Partial) {}
+    unsafe fn clear_lanes(_lanes: *mut Self::Lanes) {}
+
+    /// Moves what a point has combined into `partial` to its `lane`, for each reduction that has lanes.
+    ///
+    /// # Safety
+    ///
+    /// Nothing else uses `partial` or that lane meanwhile. The lanes have been cleared, and `lane` is
+    /// below `LANES`.
+    #[inline(always)]
+    unsafe fn end_point(_partial: *mut Self::Partial, _lanes: *mut Self::Lanes, _lane: usize) {}
+
+    /// Sets the part of `partial` that `end_point` moves to the identity.
+    ///
+    /// # Safety
+    ///
+    /// Nothing else uses `partial` meanwhile.
+    #[inline(always)]
+    unsafe fn start_point(_partial: *mut Self::Partial) {}
+
+    /// Combines the lanes into `folded`, of which `end_point` has used no part.
+    ///
+    /// # Safety
+    ///
+    /// The lanes have been cleared, and nothing else uses them meanwhile.
+    #[inline(always)]
+    unsafe fn fold_lanes(_lanes: *mut Self::Lanes, _folded: &mut Self::Partial) {}
 
     fn merge(partial: &mut Self::Partial, later: &Self::Total);
 
@@ -122,6 +163,7 @@ pub trait Binding: Copy + 'static {
 macro_rules! no_reductions {
     () => {
         type Total = ();
+        type Lanes = ();
 
         #[inline(always)]
         fn identity() {}
@@ -154,8 +196,8 @@ impl<T: NoUninit + Send + Sync> Binding for ByValue<T> {
     type Partial = ();
 
     #[inline]
-    unsafe fn open(source: Source<T>, data: &mut DataOf<'_>, checker: Option<&Checker>) -> T {
-        let datum = match source {
+    unsafe fn open(source: &Source<T>, data: &mut DataOf<'_>, checker: Option<&Checker>) -> T {
+        let datum = match *source {
             Source::Given(value) => return value,
             Source::Stored => data.take(),
         };
@@ -164,6 +206,11 @@ impl<T: NoUninit + Send + Sync> Binding for ByValue<T> {
         }
         // SAFETY: the task is running and has declared a read of this one `T`.
         unsafe { datum.start::<T>().read() }
+    }
+
+    #[inline]
+    fn describe<'a>(value: &'a T, leaves: &mut OpenedLeaves<'a>) {
+        leaves.add_value(bytemuck::bytes_of(value));
     }
 
     #[inline(always)]
@@ -215,7 +262,10 @@ impl Binding for () {
     type Partial = ();
 
     #[inline(always)]
-    unsafe fn open((): (), _: &mut DataOf<'_>, _: Option<&Checker>) {}
+    unsafe fn open((): &(), _: &mut DataOf<'_>, _: Option<&Checker>) {}
+
+    #[inline]
+    fn describe((): &(), _: &mut OpenedLeaves<'_>) {}
 
     #[inline(always)]
     fn attach((): (), _: *mut (), _: bool) {}
@@ -231,10 +281,11 @@ impl<First: Param, Rest: Binding> Binding for (First, Rest) {
     type Opened = (<First::Parts as Binding>::Opened, Rest::Opened);
     type Partial = (<First::Parts as Binding>::Partial, Rest::Partial);
     type Total = (<First::Parts as Binding>::Total, Rest::Total);
+    type Lanes = (<First::Parts as Binding>::Lanes, Rest::Lanes);
 
     #[inline]
     unsafe fn open(
-        (first, rest): Self::Bound,
+        (first, rest): &Self::Bound,
         data: &mut DataOf<'_>,
         checker: Option<&Checker>,
     ) -> Self::Opened {
@@ -247,15 +298,21 @@ impl<First: Param, Rest: Binding> Binding for (First, Rest) {
         (First::Parts::confine(first, confiner), Rest::confine(rest, confiner))
     }
 
+    #[inline]
+    fn describe<'a>((first, rest): &'a Self::Opened, leaves: &mut OpenedLeaves<'a>) {
+        First::Parts::describe(first, leaves);
+        Rest::describe(rest, leaves);
+    }
+
     #[inline(always)]
-    fn unconfined((first, rest): Self::Opened) -> Self::Opened {
-        (First::Parts::unconfined(first), Rest::unconfined(rest))
+    fn assume((first, rest): Self::Opened, assumptions: &mut Assumptions) -> Self::Opened {
+        (First::Parts::assume(first, assumptions), Rest::assume(rest, assumptions))
     }
 
     #[inline(always)]
     fn attach((first, rest): Self::Opened, partial: *mut Self::Partial, may_watch: bool) -> Self {
-        let first_partial = partial.wrapping_byte_add(std::mem::offset_of!(Self::Partial, 0));
-        let rest_partial = partial.wrapping_byte_add(std::mem::offset_of!(Self::Partial, 1));
+        let first_partial = partial.wrapping_byte_add(offset_of!(Self::Partial, 0));
+        let rest_partial = partial.wrapping_byte_add(offset_of!(Self::Partial, 1));
         let first = First::assemble(First::Parts::attach(first, first_partial.cast(), may_watch));
         (first, Rest::attach(rest, rest_partial.cast(), may_watch))
     }
@@ -275,15 +332,50 @@ impl<First: Param, Rest: Binding> Binding for (First, Rest) {
         (First::Parts::identity(), Rest::identity())
     }
 
-    const RUN_LENGTH: usize = {
-        let (first, rest) = (First::Parts::RUN_LENGTH, Rest::RUN_LENGTH);
-        if first < rest { first } else { rest }
-    };
+    const HAS_LANES: bool = First::Parts::HAS_LANES || Rest::HAS_LANES;
 
     #[inline(always)]
-    fn end_run(partial: &mut Self::Partial) {
-        First::Parts::end_run(&mut partial.0);
-        Rest::end_run(&mut partial.1);
+    unsafe fn clear_lanes(lanes: *mut Self::Lanes) {
+        if Self::HAS_LANES {
+            // SAFETY: the caller's contract.
+            unsafe {
+                First::Parts::clear_lanes(&raw mut (*lanes).0);
+                Rest::clear_lanes(&raw mut (*lanes).1);
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn start_point(partial: *mut Self::Partial) {
+        if Self::HAS_LANES {
+            // SAFETY: the caller's contract.
+            unsafe {
+                First::Parts::start_point(&raw mut (*partial).0);
+                Rest::start_point(&raw mut (*partial).1);
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn end_point(partial: *mut Self::Partial, lanes: *mut Self::Lanes, lane: usize) {
+        if Self::HAS_LANES {
+            // SAFETY: the caller's contract.
+            unsafe {
+                First::Parts::end_point(&raw mut (*partial).0, &raw mut (*lanes).0, lane);
+                Rest::end_point(&raw mut (*partial).1, &raw mut (*lanes).1, lane);
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn fold_lanes(lanes: *mut Self::Lanes, folded: &mut Self::Partial) {
+        if Self::HAS_LANES {
+            // SAFETY: the caller's contract.
+            unsafe {
+                First::Parts::fold_lanes(&raw mut (*lanes).0, &mut folded.0);
+                Rest::fold_lanes(&raw mut (*lanes).1, &mut folded.1);
+            }
+        }
     }
 
     #[inline(always)]

@@ -38,6 +38,20 @@ impl<const N: usize> Point<N> {
     pub(crate) unsafe fn owned(coords: [i64; N]) -> Self {
         Self { coords, partitioned: None }
     }
+
+    /// Fails the thread if this is from a partition of anything but the `extents` from `first_axis` on.
+    #[inline(always)]
+    #[track_caller]
+    pub(super) fn require_partition_of(self, extents: &[usize], first_axis: usize) {
+        let Some(shape) = self.partitioned else { return };
+        for axis in 0..N {
+            let (start, len, extent) =
+                (shape.start()[axis], shape.extents()[axis], extents[first_axis + axis]);
+            if start != 0 || len != extent {
+                fault::not_own(start, len, extent, first_axis + axis);
+            }
+        }
+    }
 }
 
 impl<const N: usize> Coord<N> {
@@ -216,15 +230,7 @@ pub trait OwnPoint<const N: usize>: Sealed {
 impl<const N: usize> OwnPoint<N> for Point<N> {
     #[inline(always)]
     fn own_position(self, extents: [usize; N]) -> usize {
-        let mut position = 0;
-        for (axis, extent) in extents.into_iter().enumerate() {
-            if let Some(shape) = self.partitioned
-                && (shape.start()[axis] != 0 || shape.extents()[axis] != extent)
-            {
-                fault::not_own(shape.start()[axis], shape.extents()[axis], extent, axis);
-            }
-            position = position * extent + self.coords[axis] as usize;
-        }
-        position
+        self.require_partition_of(&extents, 0);
+        position(self, extents)
     }
 }

@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::{Coord, Integer, Points, fault};
 use crate::data::Value;
 use crate::hierarchy::{Axis, Part, Shape};
-use crate::ir::Type;
+use crate::ir::{MIN_GANG_TURNS, Type};
 use crate::sealed::Sealed;
 
 #[diagnostic::on_unimplemented(
@@ -35,7 +35,8 @@ pub struct Steps<T> {
     /// Wrapped around if it is negative.
     step: T,
     /// The number of steps to take, which is one less than the number of items, if there are any.
-    steps: Option<u64>,
+    steps: u64,
+    is_empty: bool,
 }
 
 // SAFETY: neither has `Drop` or `Deref`.
@@ -60,14 +61,14 @@ pub fn span<T: Integer>(start: T, end: T) -> Span<T> {
 #[inline(always)]
 pub fn inclusive<T: Integer>(first: T, last: T) -> Steps<T> {
     let distance = last.__cast::<u64>().wrapping_sub(first.__cast());
-    Steps { first, step: T::ONE, steps: (first <= last).then_some(distance) }
+    Steps { first, step: T::ONE, steps: distance, is_empty: first > last }
 }
 
 impl<T: Integer> Span<T> {
     #[inline(always)]
     fn steps(self) -> Steps<T> {
         let closed = inclusive(self.start, self.end);
-        Steps { steps: closed.steps.and_then(|steps| steps.checked_sub(1)), ..closed }
+        Steps { steps: closed.steps.wrapping_sub(1), is_empty: self.start >= self.end, ..closed }
     }
 
     #[inline(always)]
@@ -90,7 +91,7 @@ impl<T: Integer> Span<T> {
 impl<T: Integer> Steps<T> {
     #[inline(always)]
     pub fn __device_rev(self) -> Self {
-        let length = self.step.__device_wrapping_mul(T::__convert(self.steps.unwrap_or(0)));
+        let length = self.step.__device_wrapping_mul(T::__convert(self.steps));
         let first = self.first.__device_wrapping_add(length);
         Self { first, step: self.step.__device_wrapping_neg(), ..self }
     }
@@ -101,8 +102,58 @@ impl<T: Integer> Steps<T> {
         if step == 0 {
             fault::arithmetic(fault::Arithmetic::Step);
         }
-        let steps = self.steps.map(|steps| steps / step as u64);
+        let steps = self.steps / step as u64;
         Self { step: self.step.__device_wrapping_mul(T::__convert(step)), steps, ..self }
+    }
+}
+
+/// A range, of which a gang can take the items one by one.
+pub trait Counted: Copy {
+    type Item;
+
+    /// Takes the first item.
+    fn __next(&mut self) -> Option<Self::Item>;
+
+    /// Whether it has enough items for a gang.
+    fn __is_long(self) -> bool;
+}
+
+impl<T: Integer> Counted for Span<T> {
+    type Item = T;
+
+    #[inline(always)]
+    fn __next(&mut self) -> Option<T> {
+        let item = self.start;
+        if item >= self.end {
+            return None;
+        }
+        self.start = item.__device_wrapping_add(T::ONE);
+        Some(item)
+    }
+
+    #[inline(always)]
+    fn __is_long(self) -> bool {
+        self.steps().__is_long()
+    }
+}
+
+impl<T: Integer> Counted for Steps<T> {
+    type Item = T;
+
+    #[inline(always)]
+    fn __next(&mut self) -> Option<T> {
+        if self.is_empty {
+            return None;
+        }
+        let item = self.first;
+        (self.is_empty, self.steps) = (self.steps == 0, self.steps.wrapping_sub(1));
+        self.first = item.__device_wrapping_add(self.step);
+        Some(item)
+    }
+
+    #[inline(always)]
+    fn __is_long(self) -> bool {
+        !self.is_empty && self.steps >= MIN_GANG_TURNS as u64
     }
 }
 
@@ -111,27 +162,20 @@ impl<T: Integer> Iterable for Span<T> {
 
     #[inline(always)]
     fn iterate(mut self) -> impl Iterator<Item = T> {
-        std::iter::from_fn(move || {
-            let item = self.start;
-            (item < self.end).then(|| {
-                self.start = item.__device_wrapping_add(T::ONE);
-                item
-            })
-        })
+        std::iter::from_fn(move || self.__next())
     }
 }
 
 impl<T: Integer> Iterable for Steps<T> {
     type Item = T;
 
+    /// The compiler unrolls and vectorises only loops with a plain count. A range of all 2^64 integers
+    /// loses its last, which no program lives to see.
     #[inline(always)]
-    fn iterate(mut self) -> impl Iterator<Item = T> {
-        std::iter::from_fn(move || {
-            let item = self.first;
-            self.steps = self.steps?.checked_sub(1);
-            self.first = item.__device_wrapping_add(self.step);
-            Some(item)
-        })
+    fn iterate(self) -> impl Iterator<Item = T> {
+        let count = if self.is_empty { 0 } else { self.steps.saturating_add(1) };
+        let distance = move |steps| self.step.__device_wrapping_mul(T::__convert(steps));
+        (0..count).map(move |steps| self.first.__device_wrapping_add(distance(steps)))
     }
 }
 

@@ -1,15 +1,34 @@
 //! The parameter that a kernel can only combine into.
+//!
+//! The compiler may not reorder the additions of floats, so one running sum would keep a loop out of
+//! vectors. In a `parallel_for` such a reduction has *lanes* instead: each point combines into the lane
+//! of its column, modulo `LANES`. That is a plain loop over an array at any vector width, with the same
+//! bits. The lanes are folded pairwise.
+
+use std::mem::MaybeUninit;
 
 use stf_macros::{device, intrinsics, kernel};
 
-use super::accumulator::RUN;
 use super::split::any;
 use super::turns::Uninterrupted;
 use super::witness::trace_of;
-use super::{Accumulator, Binding, Checker, Fold, KernelDef, Leaf, Param, Point};
+use super::{Accumulator, Binding, Checker, Fold, KernelDef, Leaf, OpenedLeaves, Param, Point};
 use crate::data::{DataOf, Element, Value};
 use crate::ir::{ReductionCode, Type};
 use crate::unwind;
+
+/// A power of two, and enough for the loop over them to cost little beside its work.
+pub(crate) const LANES: usize = 256;
+
+/// Larger elements have one running result. Most are arrays, which make vectors by themselves.
+const MAX_LANE_BYTES: usize = 32;
+
+/// Room for `LANES` elements.
+#[repr(align(64))]
+pub struct LaneRoom(
+    #[expect(dead_code, reason = "it is used through pointers")]
+    MaybeUninit<[u8; LANES * MAX_LANE_BYTES]>,
+);
 
 /// An associative operation on `T`. See [`op`](crate::op) for the usual ones.
 ///
@@ -136,11 +155,17 @@ impl<Op: Reduction<T>, T: Element> Binding for Reduce<Op, T> {
     type Opened = (*mut T, bool);
     type Partial = Accumulator<Op, T>;
     type Total = T;
+    type Lanes = LaneRoom;
 
     #[inline(always)]
-    unsafe fn open(keeps_old: bool, data: &mut DataOf<'_>, _: Option<&Checker>) -> Self::Opened {
+    unsafe fn open(&keeps_old: &bool, data: &mut DataOf<'_>, _: Option<&Checker>) -> Self::Opened {
         // SAFETY: the task is running, and its argument had this type.
         (unsafe { data.take().start() }, keeps_old)
+    }
+
+    #[inline]
+    fn describe(_: &Self::Opened, leaves: &mut OpenedLeaves<'_>) {
+        leaves.add_other();
     }
 
     #[inline(always)]
@@ -167,11 +192,47 @@ impl<Op: Reduction<T>, T: Element> Binding for Reduce<Op, T> {
         Accumulator::new()
     }
 
-    const RUN_LENGTH: usize = if Op::__ROUNDS { RUN as usize } else { usize::MAX };
+    const HAS_LANES: bool = T::__HAS_FLOATS && size_of::<T>() <= MAX_LANE_BYTES;
+
+    #[inline]
+    unsafe fn clear_lanes(lanes: *mut LaneRoom) {
+        if Self::HAS_LANES {
+            // SAFETY: the caller's contract, and there is room.
+            unsafe { lanes.cast::<[T; LANES]>().write([Op::identity(); LANES]) };
+        }
+    }
 
     #[inline(always)]
-    fn end_run(partial: &mut Self::Partial) {
-        partial.end_run();
+    unsafe fn start_point(partial: *mut Self::Partial) {
+        if Self::HAS_LANES {
+            // SAFETY: the caller's contract.
+            unsafe { partial.write(Accumulator::new()) };
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn end_point(partial: *mut Self::Partial, lanes: *mut LaneRoom, lane: usize) {
+        if Self::HAS_LANES {
+            // SAFETY: the caller's contract.
+            unsafe {
+                let lane = lanes.cast::<T>().add(lane);
+                lane.write(Op::combine(lane.read(), (*partial).total()));
+            }
+        }
+    }
+
+    #[inline]
+    unsafe fn fold_lanes(lanes: *mut LaneRoom, folded: &mut Self::Partial) {
+        if Self::HAS_LANES {
+            // SAFETY: the caller's contract.
+            let mut lanes = &mut unsafe { &mut *lanes.cast::<[T; LANES]>() }[..];
+            while lanes.len() > 1 {
+                let (low, high) = lanes.split_at_mut(lanes.len() / 2);
+                low.iter_mut().zip(high).for_each(|(low, high)| *low = Op::combine(*low, *high));
+                lanes = low;
+            }
+            folded.combine(lanes[0]);
+        }
     }
 
     #[inline(always)]

@@ -2,40 +2,222 @@
 
 use std::ptr::NonNull;
 
-use stf_macros::intrinsics;
-
 use super::check::{Checker, Watched};
-use super::point::checked_position;
-use super::slot::{InAtomic, InShared, InView, InViewMut, Slot};
-use super::window::{Confiner, Skipped, Window};
-use super::{Binding, Leaf, OwnPoint, Param, ViewIndex};
+use super::opened::{Assumptions, Indices, OpenedLeaves};
+use super::slot::{InAtomic, InShared, InView, InViewMut, Memory, Slot};
+use super::window::{Confiner, Window, skipped_elements};
+use super::{Binding, Boundaries, Leaf, OwnPoint, Param, ViewIndex};
 use crate::data::{DataOf, Element, Value};
 use crate::hierarchy::Shape;
 use crate::ir::{Type, ViewKind};
 
-macro_rules! views {
-    ($($(#[$doc:meta])* $view:ident in $memory:ident, $index:ident, $position:expr $(, $window:ident: $seen:ident)?;)*) => {$(
+/// What every kind of view has.
+#[derive(Clone, Copy, Debug)]
+pub struct Elements<T, const N: usize> {
+    pub(super) start: *mut T,
+    pub(super) extents: [usize; N],
+    pub(super) watched: Option<NonNull<Watched>>,
+}
+
+impl<T: Element, const N: usize> Elements<T, N> {
+    /// The element for `coords`, which are checked against `window`.
+    ///
+    /// # Safety
+    ///
+    /// The window is of these elements, and `memory` is as `Slot::new` asks for that one.
+    #[inline(always)]
+    #[track_caller]
+    pub(super) unsafe fn slot<M: Memory>(
+        self,
+        window: Window<N>,
+        coords: [i64; N],
+        memory: M,
+    ) -> Slot<T, M> {
+        // SAFETY: the position is in bounds. Only a `View` has a constant, which is a `T`.
+        unsafe {
+            let (address, watched) = match window.position(coords, self.extents) {
+                Ok(position) => (self.start.add(position), self.watched),
+                Err(constant) => (constant.cast(), None),
+            };
+            Slot::new(address, memory, watched)
+        }
+    }
+
+    #[inline(always)]
+    fn attached(self, may_watch: bool) -> Self {
+        Self { watched: if may_watch { self.watched } else { None }, ..self }
+    }
+}
+
+/// An array that a kernel reads anywhere. The caller passes `&data`, `data.halo(..)`, or a
+/// [boundary](crate::Bounded) such as `data.periodic()`.
+#[derive(Clone, Copy, Debug)]
+pub struct View<T, const N: usize = 1> {
+    pub(super) elements: Elements<T, N>,
+    window: Window<N>,
+    /// How many elements are in memory.
+    held: usize,
+}
+
+#[doc(hidden)]
+impl<T: Element, const N: usize> View<T, N> {
+    #[inline(always)]
+    pub(super) fn window(self) -> Window<N> {
+        self.window
+    }
+}
+
+impl<T: Element, const N: usize> Binding for View<T, N> {
+    type Bound = Boundaries;
+    type Opened = Self;
+    type Partial = ();
+
+    #[inline]
+    unsafe fn open(
+        boundaries: &Boundaries,
+        data: &mut DataOf<'_>,
+        checker: Option<&Checker>,
+    ) -> Self {
+        let datum = data.take();
+        let watched = checker.and_then(|it| it.watch::<T>(datum, false, false));
+        // SAFETY: the task is running, and its argument had this type.
+        let elements =
+            Elements { start: unsafe { datum.start() }, extents: datum.whole_extents(), watched };
+        Self { elements, window: Window::of(datum, boundaries), held: datum.len() }
+    }
+
+    #[inline]
+    fn confine(view: Self, confiner: &mut Confiner<'_>) -> Self {
+        Self { window: view.window.confined(view.elements.extents, confiner), ..view }
+    }
+
+    #[inline]
+    fn describe<'a>(Self { elements, window, held }: &'a Self, leaves: &mut OpenedLeaves<'a>) {
+        leaves.add_view(&elements.extents, &window.low, &window.len);
+        leaves.has_boundaries |= window.boundaries.is_some();
+        // SAFETY: that many elements are in memory, and nothing writes them while the task runs.
+        unsafe { leaves.add_source(elements.start.cast(), held * size_of::<T>()) };
+    }
+
+    #[inline(always)]
+    fn assume(mut view: Self, assumptions: &mut Assumptions) -> Self {
+        if let Some(start) = assumptions.take_start() {
+            view.elements.start = start.cast_mut().cast();
+        }
+        view.window.is_proven = assumptions.indices == Indices::Proven;
+        if assumptions.indices != Indices::Any {
+            view.window.boundaries = None;
+        }
+        view
+    }
+
+    #[inline(always)]
+    fn attach(view: Self, _: *mut (), may_watch: bool) -> Self {
+        Self { elements: view.elements.attached(may_watch), ..view }
+    }
+
+    fn list_leaves(boundaries: &Boundaries, visit: &mut impl FnMut(Leaf<'_>)) {
+        visit(Leaf::Array(boundaries));
+    }
+
+    super::param::no_reductions!();
+}
+
+macro_rules! written_views {
+    ($($(#[$doc:meta])* $view:ident, is_banded: $is_banded:literal;)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug)]
         pub struct $view<T, const N: usize = 1> {
-            pub(super) start: *mut T,
-            pub(super) extents: [usize; N],
-            pub(super) watched: Option<NonNull<Watched>>,
-            $(pub(super) $window: $seen<N>,)?
+            pub(super) elements: Elements<T, N>,
+            /// As in `Window`.
+            skipped: usize,
+            is_proven: bool,
         }
 
-        #[intrinsics]
         impl<T: Element, const N: usize> $view<T, N> {
+            #[inline(always)]
+            pub(super) fn window(self) -> Window<N> {
+                let skipped = if $is_banded { self.skipped } else { 0 };
+                Window::whole(self.elements.extents, skipped, self.is_proven)
+            }
+        }
+
+        impl<T: Element, const N: usize> Binding for $view<T, N> {
+            type Bound = ();
+            type Opened = Self;
+            type Partial = ();
+
+            #[inline]
+            unsafe fn open((): &(), data: &mut DataOf<'_>, checker: Option<&Checker>) -> Self {
+                let datum = data.take();
+                let may_race = matches!(ViewKind::$view, ViewKind::Shared);
+                let watched = checker.and_then(|it| it.watch::<T>(datum, true, may_race));
+                // SAFETY: the task is running, and its argument had this type.
+                let (start, extents) = (unsafe { datum.start() }, datum.whole_extents());
+                let elements = Elements { start, extents, watched };
+                Self { elements, skipped: skipped_elements(datum), is_proven: false }
+            }
+
+            #[inline]
+            fn describe<'a>(view: &'a Self, leaves: &mut OpenedLeaves<'a>) {
+                leaves.add_view(&view.elements.extents, &[], &view.elements.extents);
+            }
+
+            #[inline(always)]
+            fn assume(view: Self, assumptions: &mut Assumptions) -> Self {
+                Self { is_proven: assumptions.indices == Indices::Proven, ..view }
+            }
+
+            #[inline(always)]
+            fn attach(view: Self, _: *mut (), may_watch: bool) -> Self {
+                Self { elements: view.elements.attached(may_watch), ..view }
+            }
+
+            fn list_leaves((): &(), visit: &mut impl FnMut(Leaf<'_>)) {
+                visit(Leaf::Array(&Boundaries::NONE));
+            }
+
+            super::param::no_reductions!();
+        }
+    )*};
+}
+
+written_views! {
+    /// An array of which each thread reads and writes its own [`Point`](crate::Point)s. The
+    /// caller passes `data.rw()` or `data.write()`.
+    ViewMut, is_banded: true;
+
+    /// An array that a kernel reads and writes anywhere. Barriers give the order: without one, a
+    /// read may or may not see another thread's write. The caller passes `data.rw()` or
+    /// `data.write()`.
+    Shared, is_banded: false;
+
+    /// An array that a kernel updates atomically, as in `bins[b].fetch_add(1)`. The caller passes
+    /// `data.rw()` or `data.write()`.
+    ///
+    /// An element, or a field of one, that is an [`AtomicNumber`](crate::AtomicNumber) has `load`,
+    /// `store`, `swap`, `compare_and_swap`, `fetch_add`, `fetch_sub`, `fetch_min`, `fetch_max`
+    /// and, for integers, `fetch_and`, `fetch_or` and `fetch_xor`. All are relaxed, and all but
+    /// `store` return the old value.
+    Atomic, is_banded: false;
+}
+
+/// Gives a type the methods that tell its size, from an expression for its extents.
+macro_rules! sized {
+    ([$($generics:tt)*] $view:ty, $rank:ident, |$this:ident| $extents:expr) => {
+        #[stf_macros::intrinsics]
+        impl<$($generics)*> $view {
             /// The box of its indices.
             #[inline(always)]
-            pub fn shape(self) -> Shape<N> {
-                Shape::new(self.extents)
+            pub fn shape(self) -> Shape<$rank> {
+                Shape::new(self.extents())
             }
 
             /// The length of each axis, slowest first.
             #[inline(always)]
-            pub fn extents(self) -> [usize; N] {
-                self.extents
+            pub fn extents(self) -> [usize; $rank] {
+                let $this = self;
+                $extents
             }
 
             /// The number of elements.
@@ -50,24 +232,13 @@ macro_rules! views {
                 self.shape().is_empty()
             }
         }
+    };
+}
+pub(super) use sized;
 
-        #[doc(hidden)]
-        impl<T: Element, const N: usize> $view<T, N> {
-            #[inline(always)]
-            #[track_caller]
-            pub fn __at(self, index: impl $index<N>) -> Slot<T, $memory> {
-                let position = $position($(self.$window,)? index, self.extents);
-                // SAFETY: the position is in bounds. No task writes a `View`, no other thread has
-                // this point of a `ViewMut`, and the other two count as contended.
-                unsafe { Slot::new(self.start.add(position), $memory, self.watched) }
-            }
-
-            #[inline(always)]
-            #[track_caller]
-            pub fn __at_mut(self, index: impl $index<N>) -> Slot<T, $memory> {
-                self.__at(index)
-            }
-        }
+macro_rules! views {
+    ($($view:ident)*) => {$(
+        sized!([T: Element, const N: usize] $view<T, N>, N, |view| view.elements.extents);
 
         // SAFETY: it has neither `Drop` nor `Deref`.
         unsafe impl<T: Element, const N: usize> Value for $view<T, N> {
@@ -85,66 +256,50 @@ macro_rules! views {
                 view
             }
         }
+    )*};
+}
+views!(View ViewMut Shared Atomic);
 
-        impl<T: Element, const N: usize> Binding for $view<T, N> {
-            type Bound = ();
-            type Opened = Self;
-            type Partial = ();
-
-            #[inline]
-            unsafe fn open((): (), data: &mut DataOf<'_>, checker: Option<&Checker>) -> Self {
-                let datum = data.take();
-                let is_written = !matches!(ViewKind::$view, ViewKind::View);
-                let may_race = matches!(ViewKind::$view, ViewKind::Shared);
-                let watched = checker.and_then(|it| it.watch::<T>(datum, is_written, may_race));
-                // SAFETY: the task is running, and its argument had this type.
-                let (start, extents) = (unsafe { datum.start() }, datum.whole_extents());
-                Self { start, extents, watched, $($window: $seen::of(datum))? }
-            }
-
-            $(#[inline]
-            fn confine(view: Self, confiner: &mut Confiner<'_>) -> Self {
-                Self { $window: view.$window.confined(view.extents, confiner), ..view }
+macro_rules! indexed_anywhere {
+    ($($view:ident in $memory:ident;)*) => {$(
+        #[doc(hidden)]
+        impl<T: Element, const N: usize> $view<T, N> {
+            #[inline(always)]
+            #[track_caller]
+            pub fn __at(self, index: impl ViewIndex<N>) -> Slot<T, $memory> {
+                // SAFETY: no task writes a `View`, and the other two count as contended.
+                unsafe { self.elements.slot(self.window(), index.__coords(), $memory) }
             }
 
             #[inline(always)]
-            fn unconfined(view: Self) -> Self {
-                Self { $window: $seen::whole(view.extents), ..view }
-            })?
-
-            #[inline(always)]
-            fn attach(view: Self, _: *mut (), may_watch: bool) -> Self {
-                Self { watched: if may_watch { view.watched } else { None }, ..view }
+            #[track_caller]
+            pub fn __at_mut(self, index: impl ViewIndex<N>) -> Slot<T, $memory> {
+                self.__at(index)
             }
-
-            fn list_leaves((): &(), visit: &mut impl FnMut(Leaf<'_>)) {
-                visit(Leaf::Array);
-            }
-
-            super::param::no_reductions!();
         }
     )*};
 }
+indexed_anywhere! {
+    View in InView;
+    Shared in InShared;
+    Atomic in InAtomic;
+}
 
-views! {
-    /// An array that a kernel reads anywhere. The caller passes `&data`, or `data.halo(..)`.
-    View in InView, ViewIndex, Window::position, window: Window;
+#[doc(hidden)]
+impl<T: Element, const N: usize> ViewMut<T, N> {
+    #[inline(always)]
+    #[track_caller]
+    pub fn __at(self, index: impl OwnPoint<N>) -> Slot<T, InViewMut> {
+        let Elements { start, extents, watched } = self.elements;
+        // SAFETY: no other thread has this point, and a rank is given only points of its own band.
+        unsafe {
+            Slot::new(start.add(index.own_position(extents) - self.skipped), InViewMut, watched)
+        }
+    }
 
-    /// An array of which each thread reads and writes its own [`Point`](crate::Point)s. The
-    /// caller passes `data.rw()` or `data.write()`.
-    ViewMut in InViewMut, OwnPoint, Skipped::position, skipped: Skipped;
-
-    /// An array that a kernel reads and writes anywhere. Barriers give the order: without one, a
-    /// read may or may not see another thread's write. The caller passes `data.rw()` or
-    /// `data.write()`.
-    Shared in InShared, ViewIndex, checked_position;
-
-    /// An array that a kernel updates atomically, as in `bins[b].fetch_add(1)`. The caller passes
-    /// `data.rw()` or `data.write()`.
-    ///
-    /// An element, or a field of one, that is an [`AtomicNumber`](crate::AtomicNumber) has `load`,
-    /// `store`, `swap`, `compare_and_swap`, `fetch_add`, `fetch_sub`, `fetch_min`, `fetch_max`
-    /// and, for integers, `fetch_and`, `fetch_or` and `fetch_xor`. All are relaxed, and all but
-    /// `store` return the old value.
-    Atomic in InAtomic, ViewIndex, checked_position;
+    #[inline(always)]
+    #[track_caller]
+    pub fn __at_mut(self, index: impl OwnPoint<N>) -> Slot<T, InViewMut> {
+        self.__at(index)
+    }
 }

@@ -1,7 +1,9 @@
 //! The part of an array that a thread may use, and where that is if the rank holds only a band.
 
+use std::ptr::NonNull;
+
 use super::point::position;
-use super::{Coord, OwnPoint, ViewIndex, fault};
+use super::{Boundaries, Coord, fault};
 use crate::data::Datum;
 use crate::hierarchy::Band;
 
@@ -11,53 +13,35 @@ pub type Confiner<'a> = dyn FnMut(&[usize]) -> Option<Band> + 'a;
 /// A box inside the array. Checking against it stands for the check against the extents.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Window<const N: usize> {
-    low: [usize; N],
-    len: [usize; N],
-    skipped: Skipped<N>,
-    pub is_whole: bool,
+    pub low: [usize; N],
+    pub len: [usize; N],
+    /// How many elements of the array come before those that are in memory.
+    pub skipped: usize,
+    /// They outlive the task's threads.
+    pub boundaries: Option<NonNull<Boundaries>>,
+    /// Whether an earlier check has covered every index, so that none is checked.
+    pub is_proven: bool,
 }
 
-/// How many elements of an array come before those that are in memory.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Skipped<const N: usize>(usize);
-
-impl<const N: usize> Skipped<N> {
-    #[inline(always)]
-    pub fn whole(_: [usize; N]) -> Self {
-        Self(0)
-    }
-
-    #[inline]
-    pub fn of(datum: &Datum) -> Self {
-        Self(datum.band().map_or(0, |rows| rows.start * datum.row_len()))
-    }
-
-    #[inline(always)]
-    pub fn confined(self, _: [usize; N], _: &mut Confiner<'_>) -> Self {
-        self
-    }
-
-    /// A rank is given only points of its own band.
-    #[inline(always)]
-    #[track_caller]
-    pub fn position(self, index: impl OwnPoint<N>, extents: [usize; N]) -> usize {
-        index.own_position(extents) - self.0
-    }
+/// How many elements of `datum`'s array come before those that are in memory.
+#[inline]
+pub(super) fn skipped_elements(datum: &Datum) -> usize {
+    datum.band().map_or(0, |rows| rows.start * datum.row_len())
 }
 
 impl<const N: usize> Window<N> {
     #[inline(always)]
-    pub fn whole(extents: [usize; N]) -> Self {
-        Self { low: [0; N], len: extents, skipped: Skipped(0), is_whole: true }
+    pub fn whole(extents: [usize; N], skipped: usize, is_proven: bool) -> Self {
+        Self { low: [0; N], len: extents, skipped, boundaries: None, is_proven }
     }
 
     #[inline]
-    pub fn of(datum: &Datum) -> Self {
-        let mut window = Self { skipped: Skipped::of(datum), ..Self::whole(datum.extents()) };
+    pub fn of(datum: &Datum, boundaries: &Boundaries) -> Self {
+        let mut window = Self::whole(datum.extents(), skipped_elements(datum), false);
         if let Some((rows, low)) = datum.band().zip(window.low.first_mut()) {
-            (*low, window.is_whole) = (rows.start, false);
+            *low = rows.start;
         }
-        window
+        Self { boundaries: (!boundaries.are_none()).then(|| boundaries.into()), ..window }
     }
 
     #[inline]
@@ -68,21 +52,65 @@ impl<const N: usize> Window<N> {
                 (self.low[axis]..=end).contains(&start) && len <= end - start,
                 "it lies inside"
             );
-            (self.low[axis], self.len[axis], self.is_whole) = (start, len, false);
+            (self.low[axis], self.len[axis]) = (start, len);
         }
         self
     }
 
-    /// The row-major position of `index`. It fails the thread if that is outside.
+    /// Whether it has the indices `first..=last` of that axis.
+    #[inline(always)]
+    pub fn has(&self, axis: usize, first: i64, last: i64) -> bool {
+        let is_inside = |index: i64| (index as usize).wrapping_sub(self.low[axis]) < self.len[axis];
+        is_inside(first) & is_inside(last)
+    }
+
+    /// The row-major position in memory of the element for `coords`, or the address of the boundary's
+    /// constant. It fails the thread if there is neither.
     #[inline(always)]
     #[track_caller]
-    pub fn position(self, index: impl ViewIndex<N>, extents: [usize; N]) -> usize {
-        let coords = index.__coords();
+    pub fn position(self, mut coords: [i64; N], extents: [usize; N]) -> Result<usize, *mut u8> {
         for axis in 0..N {
-            if (coords[axis] as usize).wrapping_sub(self.low[axis]) >= self.len[axis] {
-                fault::outside_window(coords[axis], extents[axis], axis, N);
+            let index = coords[axis];
+            if self.has(axis, index, index) || is_trusted(self.is_proven) {
+                continue;
             }
+            let Some(boundaries) = self.boundaries else {
+                fault::outside_window(index, extents[axis], axis, N)
+            };
+            // SAFETY: they outlive the thread.
+            let boundaries = unsafe { boundaries.as_ref() };
+            let (low, len) = (self.low[axis], self.len[axis]);
+            coords[axis] = beyond(boundaries, index, extents[axis], (low, len), (axis, N))
+                .ok_or(boundaries.constant.as_ptr().cast_mut())?;
         }
-        position(Coord::new(coords), extents) - self.skipped.0
+        Ok(position(Coord::new(coords), extents) - self.skipped)
     }
+}
+
+/// Whether an index that has failed its check may be used all the same. With a constant `true`, the
+/// compiler drops the check. A debug build keeps it, which tests the proof.
+#[inline(always)]
+pub(super) fn is_trusted(is_proven: bool) -> bool {
+    debug_assert!(!is_proven, "stf took an index to be in bounds, and it is not");
+    is_proven
+}
+
+/// As `Boundaries::resolve`, for an index outside the window `low..low + len`.
+#[cold]
+#[inline(never)]
+#[track_caller]
+fn beyond(
+    boundaries: &Boundaries,
+    mut index: i64,
+    extent: usize,
+    (low, len): (usize, usize),
+    (axis, rank): (usize, usize),
+) -> Option<i64> {
+    if index as usize >= extent {
+        index = boundaries.resolve(axis, index, extent)?;
+    }
+    if (index as usize).wrapping_sub(low) >= len {
+        fault::outside_window(index, extent, axis, rank);
+    }
+    Some(index)
 }

@@ -37,10 +37,15 @@ fn check_points(call: &KernelCall<'_>, points: &PointBox, accesses: &[Access]) -
         }
         for (Access { datum, .. }, indexing) in call.indexed(accesses) {
             let extents = datum.axes();
-            if indexing == Indexing::OwnPoints && !shape.fits_in(extents) {
+            if indexing.owned_axes(extents, points.axes).is_some_and(|it| !shape.fits_in(it)) {
+                let axes = match indexing {
+                    Indexing::OwnRows => "the first axes of ",
+                    Indexing::OwnColumns => "the last axes of ",
+                    _ => "",
+                };
                 bail!(
                     Shape,
-                    "the shape {shape} is not inside {datum}, whose extents are {extents:?}"
+                    "the shape {shape} is not inside {axes}{datum}, whose extents are {extents:?}"
                 );
             }
         }

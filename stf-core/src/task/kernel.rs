@@ -158,6 +158,23 @@ impl PointBox {
         )
     }
 
+    #[inline]
+    pub fn len(&self) -> usize {
+        Shape::from_parts(self.start, self.extents).len()
+    }
+
+    /// The coordinates of the point at `position` in row-major order.
+    #[inline]
+    pub fn point_at(&self, mut position: usize) -> [i64; MAX_RANK] {
+        let mut point = self.start;
+        for axis in (1..self.axes).rev() {
+            point[axis] += (position % self.extents[axis]) as i64;
+            position /= self.extents[axis];
+        }
+        point[0] += position as i64;
+        point
+    }
+
     /// The points that this rank runs.
     #[inline]
     pub fn own(mut self) -> Self {
@@ -178,10 +195,14 @@ impl PointBox {
         accesses: &[Access],
         devices: usize,
     ) -> Result<Split> {
-        let owned = call.indexed(accesses).find(|(_, it)| *it == Indexing::OwnPoints);
+        let owned = call
+            .indexed(accesses)
+            .find(|(_, it)| matches!(it, Indexing::OwnPoints | Indexing::OwnRows));
         let rule = self.partitioner.unwrap_or(Partitioner::blocked());
         let split = with_shape!(self, |shape| {
-            let array = owned.map(|(it, _)| Shape::from_parts([0; _], it.datum.extents()));
+            let array = owned.map(|(it, _)| {
+                Shape::from_parts([0; _], array::from_fn(|axis| it.datum.axes()[axis]))
+            });
             Split::new(rule, array.filter(|it| it.is_representable()).unwrap_or(shape), devices)
         })?;
         for (Access { datum, .. }, indexing) in call.indexed(accesses).filter(|_| split.parts > 1) {

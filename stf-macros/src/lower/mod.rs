@@ -4,19 +4,22 @@
 //! out of slots, and calls are made to reach only device code.
 
 mod call;
+mod gang;
 mod open_loop;
 mod operator;
 mod place;
 mod range_loop;
+mod unrolling;
 
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Block, Expr, Item, Signature, Stmt, parse_quote};
+use syn::{Block, Expr, Item, ReturnType, Signature, Stmt, Type, parse_quote};
 
 pub use self::call::callee;
-pub use self::open_loop::{is_idle, turn_counter};
+pub use self::open_loop::{is_counted, is_idle, turn_counter};
+pub use self::unrolling::gains_by_unrolling;
 use crate::paths::{generated, private};
 use crate::scope::Scopes;
 use crate::syntax::unparenthesised;
@@ -35,7 +38,11 @@ pub enum Purpose {
 }
 
 pub fn lower(signature: &Signature, body: &mut Block, purpose: Purpose) {
-    Lowering::new(purpose, Scopes::of_parameters(signature)).visit_block_mut(body);
+    let mut lowering = Lowering::new(purpose, Scopes::of_parameters(signature));
+    if let ReturnType::Type(_, ty) = &signature.output {
+        lowering.result = Type::clone(ty);
+    }
+    lowering.visit_block_mut(body);
     let private = private(Span::mixed_site());
     body.stmts.insert(0, parse_quote!(#[allow(unused_imports)] use #private::methods::*;));
 }
@@ -44,11 +51,13 @@ pub struct Lowering {
     purpose: Purpose,
     scopes: Scopes,
     range_loops: Vec<range_loop::RangeLoop>,
+    /// The function's.
+    result: Type,
 }
 
 impl Lowering {
     pub fn new(purpose: Purpose, scopes: Scopes) -> Self {
-        Self { purpose, scopes, range_loops: Vec::new() }
+        Self { purpose, scopes, range_loops: Vec::new(), result: parse_quote!(()) }
     }
 
     pub fn expression(&mut self, expr: &Expr) -> TokenStream {
@@ -86,9 +95,8 @@ impl Lowering {
             Expr::Cast(cast) => self.cast(cast),
             Expr::Range(range) => self.range(range),
             Expr::Reference(reference) => self.indexed_borrow(reference)?,
-            Expr::Loop(_) | Expr::While(_) if self.purpose != Purpose::Inference => {
-                self.open_loop(expr)?
-            }
+            Expr::Loop(_) | Expr::While(_) => self.open_loop(expr)?,
+            Expr::ForLoop(it) if self.purpose == Purpose::Running => self.unrolled(it)?,
             Expr::Macro(failure) => {
                 let (span, message) = (failure.mac.path.span(), &failure.mac.tokens);
                 let private = private(span);

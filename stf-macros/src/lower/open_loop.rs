@@ -5,9 +5,10 @@ use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::visit::{self, Visit};
 use syn::visit_mut;
-use syn::{Expr, ExprAssign, ExprMethodCall, ExprWhile, Ident, PatIdent, Stmt};
+use syn::{Expr, ExprAssign, ExprLoop, ExprMethodCall, ExprWhile, Ident, PatIdent, Stmt};
 
-use super::Lowering;
+use super::{Lowering, Purpose};
+use crate::loops::Treatment;
 use crate::paths::private;
 use crate::split::{contains, is_pure, targets};
 use crate::syntax::{Place, field_base, operator, unparenthesised};
@@ -31,7 +32,22 @@ impl Lowering {
             return None;
         }
         let mut lowered = original.clone();
+        let treatment = match &mut lowered {
+            Expr::While(ExprWhile { attrs, .. }) | Expr::Loop(ExprLoop { attrs, .. }) => {
+                Treatment::take(attrs)
+            }
+            _ => None,
+        };
+        let gang = match (treatment, self.purpose) {
+            (Some(Treatment::Gang(variables)), Purpose::Running) => {
+                self.join_gang(original, variables, None)
+            }
+            _ => quote!(),
+        };
         visit_mut::visit_expr_mut(self, &mut lowered);
+        if self.purpose == Purpose::Inference {
+            return Some(quote!(#lowered));
+        }
         let (keyword, body) = match &mut lowered {
             Expr::While(it) => (it.while_token.span, &mut it.body),
             Expr::Loop(it) => (it.loop_token.span, &mut it.body),
@@ -39,13 +55,13 @@ impl Lowering {
         };
         let (declaration, counter) = turn_counter(keyword, is_idle(original));
         body.stmts.insert(0, Stmt::Expr(Expr::Verbatim(counter), None));
-        Some(quote_spanned!(Span::mixed_site()=> { #declaration #lowered }))
+        Some(quote_spanned!(Span::mixed_site()=> { #gang #declaration #lowered }))
     }
 }
 
 /// Whether it is like `while i < n { ..; i += step; }`, where nothing else changes `i`, `n` or `step`.
 /// That waits for nobody, and a counter would keep it from being vectorised.
-fn is_counted(the_loop: &ExprWhile, whole: &Expr) -> bool {
+pub fn is_counted(the_loop: &ExprWhile, whole: &Expr) -> bool {
     let mut changes = Changes::default();
     changes.visit_expr(whole);
     let count = |name: &Ident| changes.0.iter().filter(|it| **it == name).count();

@@ -15,10 +15,18 @@ use crate::witness::{marked, span_of};
 
 impl Place<TokenStream, TokenStream> {
     fn chain(&self, mutable: bool) -> TokenStream {
+        self.chain_from(mutable, false)
+    }
+
+    /// The same, given whether the root `is_immutable`.
+    fn chain_from(&self, mutable: bool, is_immutable: bool) -> TokenStream {
         let (suffix, borrow) = if mutable { ("_mut", quote!(&mut)) } else { ("", quote!(&)) };
         let mut chain = self.root.clone();
-        chain.extend(self.steps.iter().map(|step| match step {
+        // An array of views need not be `mut` for their elements to be written.
+        let only_reads_root = is_immutable && matches!(self.steps[..], [_, Step::Index(..), ..]);
+        chain.extend(self.steps.iter().enumerate().map(|(depth, step)| match step {
             Step::Index(index, span) => {
+                let suffix = if depth == 0 && only_reads_root { "" } else { suffix };
                 let at = format_ident!("__at{suffix}", span = *span);
                 quote_spanned!(*span=> .#at(#index))
             }
@@ -81,6 +89,10 @@ impl Lowering {
         }
     }
 
+    fn has_immutable_root(&self, place: &Expr) -> bool {
+        Place::of(place).is_some_and(|place| self.root_variable(place.root) == Some(false))
+    }
+
     /// The statements that evaluate an indexed place, and the place after them.
     fn evaluated(&mut self, expr: &Expr) -> Option<(TokenStream, Place<TokenStream, TokenStream>)> {
         let place = Place::of(expr)?;
@@ -121,7 +133,7 @@ impl Lowering {
     fn store(&mut self, target: &Expr, value: &dyn ToTokens) -> TokenStream {
         let span = generated(span_of(target));
         if let Some((indices, place)) = self.evaluated(target) {
-            let chain = place.chain(true);
+            let chain = place.chain_from(true, self.has_immutable_root(target));
             return quote_spanned!(span=> { let value = #value; #indices #chain.set(value); });
         }
         if let Some(each) =
@@ -154,7 +166,8 @@ impl Lowering {
         let span = generated(span_of(left));
         let (old, operand) = (Ident::new("old", span), Ident::new("operand", span));
         let update = if let Some((indices, place)) = self.evaluated(left) {
-            let (chain, new) = (place.chain(true), combine(&old, &operand));
+            let (chain, new) =
+                (place.chain_from(true, self.has_immutable_root(left)), combine(&old, &operand));
             quote_spanned!(span=> #indices #chain.update(|#old| #new))
         } else {
             let left = self.lowered(left);

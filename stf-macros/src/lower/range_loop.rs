@@ -6,7 +6,8 @@ use quote::{format_ident, quote, quote_spanned};
 use syn::visit_mut::VisitMut;
 use syn::{Expr, ExprForLoop, Ident, Pat, RangeLimits};
 
-use super::Lowering;
+use super::{Lowering, Purpose};
+use crate::loops::Treatment;
 use crate::paths::{generated, private};
 use crate::syntax::{Place, field_base, has_items, plain_name, unparenthesised};
 use crate::witness::span_of;
@@ -27,7 +28,15 @@ impl RangeLoop {
 impl Lowering {
     pub(super) fn for_loop(&mut self, it: &mut ExprForLoop) {
         let span = generated(span_of(&it.expr));
-        let (private, iterable, mark) = (private(span), self.lowered(&it.expr), self.scopes.mark());
+        let (private, mut iterable, mark) =
+            (private(span), self.lowered(&it.expr), self.scopes.mark());
+        if let (Some(Treatment::Gang(variables)), Purpose::Running) =
+            (Treatment::take(&mut it.attrs), self.purpose)
+        {
+            let range = Ident::new("range", Span::mixed_site());
+            let gang = self.join_gang(&it.clone().into(), variables, Some(&range));
+            iterable = quote_spanned!(span=> { let mut #range = #iterable; #gang #range });
+        }
         let is_span = matches!(unparenthesised(&it.expr), Expr::Range(range) if matches!(range.limits, RangeLimits::HalfOpen(_)));
         let is_candidate = is_span && plain_name(&it.pat).is_some() && !has_items(&it.body);
         self.range_loops

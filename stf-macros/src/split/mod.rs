@@ -19,7 +19,9 @@ use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{Expr, Ident, Pat, Stmt, parse_quote};
 
-pub use self::effects::{contains, is_pure, passes_for_pure, spins, targets};
+pub use self::effects::{
+    Walk, contains, is_pure, jump_target, own_label, passes_for_pure, spins, targets,
+};
 pub use self::forms::{Helper, kernel};
 use crate::syntax::plain_name;
 

@@ -1,12 +1,17 @@
 //! Blocks, branches, loops and jumps.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
-use syn::{Block, Expr, ExprMatch, Ident, Item, Label, Lifetime, Local, Pat, Stmt};
+use syn::{
+    Block, Expr, ExprForLoop, ExprLoop, ExprMatch, ExprWhile, Ident, Item, Label, Lifetime, Local,
+    Pat, Stmt,
+};
 
 use super::{Tracing, local, pattern, tracer};
+use crate::loops::Treatment;
 use crate::lower::is_idle;
+use crate::paths::private;
 use crate::scope::bindings;
 
 impl Tracing {
@@ -53,6 +58,18 @@ impl Tracing {
     pub(super) fn control(&mut self, expr: &mut Expr) -> TokenStream {
         let (t, innermost) = (tracer(), local("innermost"));
         let is_idle = matches!(expr, Expr::Loop(_) | Expr::While(_)) && is_idle(expr);
+        let treatment = match expr {
+            Expr::Loop(ExprLoop { attrs, .. })
+            | Expr::While(ExprWhile { attrs, .. })
+            | Expr::ForLoop(ExprForLoop { attrs, .. }) => Treatment::of(attrs),
+            _ => None,
+        };
+        let private = private(Span::mixed_site());
+        let treatment = match treatment {
+            Some(Treatment::Gang(_)) => quote!(#private::LoopTreatment::Gang),
+            Some(Treatment::Unrolled) => quote!(#private::LoopTreatment::Unrolled),
+            None => quote!(#private::LoopTreatment::Plain),
+        };
         match expr {
             Expr::Block(block) => {
                 let body = self.block(&mut block.block);
@@ -69,13 +86,13 @@ impl Tracing {
             Expr::Match(choice) => self.choice(choice),
             Expr::Loop(it) => {
                 let (named, body) = (name_loop(it.label.as_ref()), self.block(&mut it.body));
-                let arguments = quote!(#is_idle, &|#innermost| { #named #body });
+                let arguments = quote!(#is_idle, #treatment, &|#innermost| { #named #body });
                 quote_spanned!(it.loop_token.span=> #t.repeat_forever(#arguments))
             }
             Expr::While(it) => {
                 let (named, condition) = (name_loop(it.label.as_ref()), self.value(&mut it.cond));
                 let body = self.block(&mut it.body);
-                let arguments = quote!(#is_idle, &|#innermost| {
+                let arguments = quote!(#is_idle, #treatment, &|#innermost| {
                     #named
                     #t.branch(#condition, &|| #t.unit(), &|| #t.leave(#innermost, #t.unit()));
                     #body
@@ -96,7 +113,9 @@ impl Tracing {
                 self.scopes.declare(&it.pat);
                 let body = self.block(&mut it.body);
                 self.scopes.leave(mark);
-                quote!(#t.for_each(#text, #over, &|#innermost, #item| { #named #bind #body }))
+                let arguments =
+                    quote!(#text, #treatment, #over, &|#innermost, #item| { #named #bind #body });
+                quote_spanned!(it.for_token.span=> #t.for_each(#arguments))
             }
             Expr::Break(jump) => {
                 let label = jump.label.as_ref().map_or(innermost, label_variable);

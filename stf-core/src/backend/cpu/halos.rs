@@ -3,8 +3,9 @@
 
 use std::ops::Range;
 
-use crate::hierarchy::{Band, Geometry, Shape, Split};
+use crate::hierarchy::{Band, Geometry, Split};
 use crate::kernel::{Binding, Indexing};
+use crate::task::PointBox;
 
 pub(crate) struct Halos {
     /// For each `View`.
@@ -14,42 +15,34 @@ pub(crate) struct Halos {
 }
 
 impl Halos {
-    /// For a kernel on several devices. It is `None` if no argument has a halo, unless the kernel
-    /// `is_on_bands` of a cluster, which need the checks with or without one.
+    /// For a kernel on several devices. It is `None` if no argument has a halo.
     #[cold]
-    pub fn new(
-        indexing: &[Indexing],
-        split: Option<Split>,
-        is_on_bands: bool,
-    ) -> Option<Box<Self>> {
+    pub fn new(indexing: &[Indexing], split: Option<Split>) -> Option<Box<Self>> {
         let widths = Vec::from_iter(indexing.iter().filter_map(|indexing| match *indexing {
             Indexing::Halo(width) => Some(Some(width as usize)),
             Indexing::View => Some(None),
-            Indexing::OwnPoints | Indexing::Anywhere => None,
+            _ => None,
         }));
-        (is_on_bands || widths.iter().any(Option::is_some))
-            .then(|| Box::new(Self { widths, split }))
+        widths.iter().any(Option::is_some).then(|| Box::new(Self { widths, split }))
     }
 
-    /// Takes the first `positions` that lie in one run, and returns them with what they may see.
-    #[cold]
-    pub(super) fn for_points<P: Binding, const N: usize>(
+    /// Takes the first `positions` that lie in one run of one device, and returns that run and them.
+    pub(super) fn take_run(
         &self,
-        opened: P::Opened,
-        shape: Shape<N>,
+        points: &PointBox,
         positions: &mut Range<usize>,
-    ) -> (P::Opened, Range<usize>) {
+    ) -> (Band, Range<usize>) {
         let (split, first) = (self.split.expect("it is a parallel_for"), positions.start);
-        let (axis, extents) = (split.axis(), shape.extents());
+        let (axis, extents) = (split.axis(), points.extents);
         let (along, inner) =
-            (shape.point_at(first)[axis], extents[axis + 1..].iter().product::<usize>());
+            (points.point_at(first)[axis], extents[axis + 1..].iter().product::<usize>());
         let run = split.run_at(along);
         let left = (run.len - run.below(along)).min(extents[axis] - first / inner % extents[axis]);
         positions.start = positions.end.min(first + left * inner - first % inner);
-        (self.confine::<P>(opened, &|_| Some(run)), first..positions.start)
+        (run, first..positions.start)
     }
 
-    /// The same for blocks of one device. A part that has several runs is not confined.
+    /// Takes the first `blocks` of one device, and returns them with what they may see. A part that has several runs is not confined.
     #[cold]
     pub(super) fn for_blocks<P: Binding>(
         &self,
@@ -61,18 +54,18 @@ impl Halos {
         blocks.start = blocks.end.min((first + 1).next_multiple_of(share));
         let part =
             |extents: &[usize]| Some(Split::of_launch(geometry, extents)?.part(first / share));
-        (self.confine::<P>(opened, &part), first..blocks.start)
+        (P::confine(opened, &mut self.confiner(&part)), first..blocks.start)
     }
 
-    fn confine<P: Binding>(
-        &self,
-        opened: P::Opened,
-        part: &dyn Fn(&[usize]) -> Option<Band>,
-    ) -> P::Opened {
+    /// Confines each `View` that has a halo to the surroundings of the `part` of its extents.
+    pub(super) fn confiner<'a>(
+        &'a self,
+        part: &'a dyn Fn(&[usize]) -> Option<Band>,
+    ) -> impl FnMut(&[usize]) -> Option<Band> + 'a {
         let mut widths = self.widths.iter();
-        P::confine(opened, &mut |extents| {
+        move |extents| {
             let (width, part) = ((*widths.next()?)?, part(extents)?);
             Some(part.within(extents[part.axis], width)).filter(|band| band.period == 0)
-        })
+        }
     }
 }

@@ -10,15 +10,18 @@ use crossbeam_utils::CachePadded;
 use super::Halos;
 use super::fibers::{self, Fibers, Storage};
 use super::pieces::{AcrossPieces, Pieces, Runner};
-use super::simd::{HAS_CHECK_MODE, vectorised};
 use super::spinners::{Progress, StallTimer};
 use crate::data::DataOf;
 use crate::error::Result;
 use crate::hierarchy::{Geometry, MAX_BLOCK_THREADS, Machine, Reach, WARP_LANES};
 use crate::ir::Spinning;
 use crate::kernel::fault::in_thread;
+use crate::kernel::simd::{HAS_CHECK_MODE, HAS_WIDE_COPIES, Width, in_baseline, in_widest};
 use crate::kernel::split::Cohort;
-use crate::kernel::{Binding, Block, BlockStrategy, Bound, Grid, Hierarchy, Kernel};
+use crate::kernel::{
+    Assumptions, Binding, Block, BlockStrategy, Bound, Grid, Hierarchy, Indices, Kernel,
+    OpenedLeaves,
+};
 use crate::stack::StackSize;
 use crate::task::{CodeSlot, Op};
 use crate::unwind;
@@ -51,15 +54,16 @@ pub(crate) fn launch_entry<K: Kernel<Thread: Hierarchy>>(
     let Op::Launch(call, launch) = op else { unreachable!("the entry is of this op") };
     let (def, mapping) = (call.def, Arc::clone(launch.mapping()));
     let strategy = mapping.strategy.expect("the task was lowered for the CPU");
-    let halos =
-        (mapping.geometry.devices > 1).then(|| Halos::new(&call.indexing, None, false)).flatten();
+    let halos = (mapping.geometry.devices > 1).then(|| Halos::new(&call.indexing, None)).flatten();
     slot.put(move |workers, accesses| {
-        let (runner, data) =
-            (Runner { workers, stack_size: def.stack_size }, &mut DataOf::new(accesses));
+        let (runner, data) = (
+            Runner { workers, stack_size: def.stack_size, name: def.type_name },
+            &mut DataOf::new(accesses),
+        );
         let (geometry, spinning) = (mapping.geometry.clone(), def.program.spinning);
         // SAFETY: it is the task's turn, and the mapping was made for this kernel.
         def.stack_size.run(|| unsafe {
-            run_grid::<K>(runner, geometry, strategy, spinning, bound, data, halos.as_deref())
+            run_grid::<K>(runner, geometry, strategy, spinning, &bound, data, halos.as_deref())
         })
     });
 }
@@ -73,7 +77,7 @@ unsafe fn run_grid<K: Kernel<Thread: Hierarchy>>(
     geometry: Geometry,
     strategy: BlockStrategy,
     spinning: Spinning,
-    bound: Bound<K>,
+    bound: &Bound<K>,
     data: &mut DataOf<'_>,
     halos: Option<&Halos>,
 ) -> Result<()> {
@@ -123,7 +127,8 @@ unsafe fn run_grid<K: Kernel<Thread: Hierarchy>>(
         BlockStrategy::Split if K::SPLIT.0 => each_block::<K>(
             runner,
             &grid,
-            (&seen_by, halos.is_some()),
+            &opened,
+            &seen_by,
             #[inline(always)]
             |block, _, params, may_watch| {
                 // SAFETY: that is what `BlockStrategy::choose` asks of the geometry.
@@ -136,7 +141,8 @@ unsafe fn run_grid<K: Kernel<Thread: Hierarchy>>(
         _ if !K::WAITS => each_block::<K>(
             runner,
             &grid,
-            (&seen_by, halos.is_some()),
+            &opened,
+            &seen_by,
             #[inline(always)]
             |block, threads, params, may_watch| {
                 for thread in 0..threads {
@@ -163,9 +169,15 @@ unsafe fn run_grid<K: Kernel<Thread: Hierarchy>>(
 fn each_block<K: Kernel>(
     runner: Runner<'_>,
     grid: &Grid,
-    (seen_by, has_halos): (&SeenBy<'_, K>, bool),
+    whole: &Seen<K>,
+    seen_by: &SeenBy<'_, K>,
     run: impl Fn(&Block, usize, K::Params, bool) + Sync,
 ) -> Result<Total<K>> {
+    let mut leaves = OpenedLeaves::default();
+    K::Params::describe(whole, &mut leaves);
+    // Only the copy for processors without AVX2 has check mode and boundaries, which would slow the rest.
+    let is_plain = grid.checker.is_none() && !leaves.has_boundaries;
+    let (sources, width) = (&leaves.sources, Width::in_use());
     Pieces::of(grid.geometry.blocks).reduce::<K::Params>(runner, |mut rest| {
         // SAFETY: the grid outlives this call.
         let block = unsafe { Block::new(grid, 0) };
@@ -173,12 +185,14 @@ fn each_block<K: Kernel>(
             let mut total = Ok(K::Params::identity());
             while let (Ok(earlier), false) = (&total, rest.is_empty()) {
                 let ((opened, blocks), earlier) = (seen_by(&mut rest), *earlier);
-                total = vectorised(
-                    grid.checker.is_some() || has_halos,
+                let run_blocks = {
                     #[inline(always)]
-                    |checked| {
-                        let (mut partial, may_watch) = (earlier, checked && HAS_CHECK_MODE);
-                        let opened = if checked { opened } else { K::Params::unconfined(opened) };
+                    |starts, is_plain: bool| {
+                        let (mut partial, may_watch) = (earlier, !is_plain && HAS_CHECK_MODE);
+                        let indices =
+                            if is_plain { Indices::WithoutBoundaries } else { Indices::Any };
+                        let opened =
+                            K::Params::assume(opened, &mut Assumptions::new(starts, indices));
                         let params = K::Params::attach(opened, &raw mut partial, may_watch);
                         for index in blocks {
                             let threads = block.enter(index);
@@ -191,8 +205,31 @@ fn each_block<K: Kernel>(
                             }
                         }
                         Ok(partial)
-                    },
-                );
+                    }
+                };
+                total = if HAS_WIDE_COPIES && is_plain && width > Width::Baseline {
+                    // SAFETY: the processor has that width.
+                    unsafe {
+                        in_widest::<K, _>(
+                            width,
+                            sources,
+                            #[inline(always)]
+                            |it| run_blocks(it, true),
+                        )
+                    }
+                } else if const { !HAS_WIDE_COPIES && !cfg!(debug_assertions) } && is_plain {
+                    in_baseline::<K, _>(
+                        sources,
+                        #[inline(always)]
+                        |it| run_blocks(it, true),
+                    )
+                } else {
+                    in_baseline::<K, _>(
+                        sources,
+                        #[inline(always)]
+                        |it| run_blocks(it, false),
+                    )
+                };
             }
             Ok(total.map(|partial| K::Params::total(&partial)))
         });

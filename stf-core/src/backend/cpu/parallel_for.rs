@@ -1,15 +1,28 @@
-//! One call for each point, as vectorised loops along the fastest axis.
+//! One call for each point, as loops along the fastest axis.
+//!
+//! The *interior* loop has no bounds checks, and is compiled for each vector width. It runs the points
+//! for which the analysis has proved every index. The *checked* loop runs all others.
 
-use std::ops::Range;
+use std::cell::{Cell, UnsafeCell};
+use std::mem::MaybeUninit;
 
 use super::Halos;
-use super::pieces::{AcrossPieces, Pieces, Runner};
-use super::simd::{HAS_CHECK_MODE, vectorised};
+use super::pieces::{AcrossPieces, Runner};
+use super::tiles::{Loop, PieceCode, Tile, Tiling};
 use crate::data::DataOf;
 use crate::error::Result;
-use crate::hierarchy::Shape;
-use crate::kernel::{Binding, Bound, Checker, Kernel, Point};
-use crate::task::{CodeSlot, Op};
+use crate::kernel::simd::{
+    HAS_CHECK_MODE, HAS_WIDE_COPIES, Sources, Starts, Width, in_avx2, in_baseline, in_widest,
+};
+use crate::kernel::{
+    Assumptions, Binding, Bound, Checker, Confiner, Indices, Kernel, KernelDef, LANES,
+    OpenedLeaves, Point,
+};
+use crate::task::{CodeSlot, Op, PointBox};
+
+type Opened<K> = <<K as Kernel>::Params as Binding>::Opened;
+type Partial<K> = <<K as Kernel>::Params as Binding>::Partial;
+type Lanes<K> = <<K as Kernel>::Params as Binding>::Lanes;
 
 /// The `CpuEntry` of a `parallel_for`.
 pub(crate) fn parallel_for_entry<K: Kernel<Thread = Point<N>>, const N: usize>(
@@ -19,55 +32,59 @@ pub(crate) fn parallel_for_entry<K: Kernel<Thread = Point<N>>, const N: usize>(
 ) {
     const { assert!(!K::WAITS, "a `parallel_for` kernel cannot wait") };
     let Op::ParallelFor(call, points) = op else { unreachable!("the entry is of this op") };
-    let is_on_bands = points.band.is_some();
-    let halos = points.cpu_split.and_then(|it| Halos::new(&call.indexing, Some(it), is_on_bands));
-    let (shape, stack_size) = (points.own().shape::<N>(), call.def.stack_size);
+    let halos = points.cpu_split.and_then(|it| Halos::new(&call.indexing, Some(it)));
+    let (shape, def) = (points.own().shape::<N>(), call.def);
     slot.put(move |workers, accesses| {
-        let (runner, data) = (Runner { workers, stack_size }, &mut DataOf::new(accesses));
+        let runner = Runner { workers, stack_size: def.stack_size, name: def.type_name };
+        let (points, data) = (PointBox::new(shape, None), &mut DataOf::new(accesses));
         // SAFETY: it is the task's turn, and submission has validated the shape.
-        stack_size
-            .run(|| unsafe { run_shape::<K, N>(runner, shape, bound, data, halos.as_deref()) })
+        def.stack_size.run(|| unsafe {
+            run_shape::<K, N>(runner, def, points, &bound, data, halos.as_deref())
+        })
     });
 }
 
 /// # Safety
 ///
 /// The task whose arguments are `bound` and `data` is running, on a stack of the kernel's size.
-/// `shape` is representable, and lies inside every `ViewMut` among the arguments.
+/// `points` are representable, and lie inside every `ViewMut` among the arguments.
 unsafe fn run_shape<K: Kernel<Thread = Point<N>>, const N: usize>(
     runner: Runner<'_>,
-    shape: Shape<N>,
-    bound: Bound<K>,
+    def: &'static KernelDef,
+    points: PointBox,
+    bound: &Bound<K>,
     data: &mut DataOf<'_>,
     halos: Option<&Halos>,
 ) -> Result<()> {
-    let checker = runner.workers.is_checking().then(|| Checker::for_points(shape));
+    let is_checking = runner.workers.is_checking();
+    let checker = is_checking.then(|| Checker::for_points(points.shape::<N>()));
     let checker = checker.as_deref();
     // SAFETY: the task is running, and each kind of view rules out races in its own way.
     let opened = unsafe { AcrossPieces::new(K::Params::open(bound, data, checker)) };
-    let total = Pieces::of(shape.len()).reduce::<K::Params>(runner, |mut rest| {
-        let mut partial = K::Params::identity();
-        while !rest.is_empty() {
-            let confined;
-            let (opened, positions) = match halos {
-                Some(halos) => {
-                    confined = halos.for_points::<K::Params, N>(*opened, shape, &mut rest);
-                    (&confined.0, confined.1.clone())
-                }
-                None => (&*opened, std::mem::take(&mut rest)),
-            };
-            partial = vectorised(
-                checker.is_some() || halos.is_some(),
-                #[inline(always)]
-                |checked| {
-                    let opened = if checked { *opened } else { K::Params::unconfined(*opened) };
-                    let checker = checker.filter(|_| checked && HAS_CHECK_MODE);
-                    // SAFETY: pieces do not overlap, and the caller vouches for the shape.
-                    unsafe { run_points::<K, N>(shape, positions, opened, partial, checker) }
-                },
-            );
-        }
-        Ok(K::Params::total(&partial))
+    let mut leaves = OpenedLeaves::default();
+    K::Params::describe(&opened, &mut leaves);
+    let mut tiling = Tiling { def, points, halos, is_checking, interior: None };
+    tiling.interior = halos.is_none().then(|| tiling.find_interior(&leaves)).flatten();
+    let width = if is_checking { Width::Baseline } else { Width::in_use() };
+    let sources = &leaves.sources;
+    let total = tiling.pieces().reduce::<K::Params>(runner, |positions| {
+        let mut lanes = MaybeUninit::<Lanes<K>>::uninit();
+        let mut piece = Piece::<K, N> {
+            whole: &opened,
+            opened: Cell::new(*opened),
+            partial: UnsafeCell::new(K::Params::identity()),
+            lanes: lanes.as_mut_ptr(),
+            folded: UnsafeCell::new(K::Params::HAS_LANES.then(K::Params::identity)),
+            sources,
+            width,
+            checker,
+        };
+        tiling.run(positions, &piece);
+        let total = K::Params::total(piece.partial.get_mut());
+        Ok(piece.folded.get_mut().as_mut().map_or(total, |folded| {
+            K::Params::merge(folded, &total);
+            K::Params::total(folded)
+        }))
     });
     let total = match checker {
         Some(checker) => checker.conclude(total)?,
@@ -78,39 +95,144 @@ unsafe fn run_shape<K: Kernel<Thread = Point<N>>, const N: usize>(
     Ok(())
 }
 
-#[inline(always)]
-unsafe fn run_points<K: Kernel<Thread = Point<N>>, const N: usize>(
-    shape: Shape<N>,
-    mut positions: Range<usize>,
-    opened: <K::Params as Binding>::Opened,
-    mut partial: <K::Params as Binding>::Partial,
-    checker: Option<&Checker>,
-) -> <K::Params as Binding>::Partial {
-    let last = |coords: [i64; N]| coords.last().copied().unwrap_or(0);
-    let row_end = last(shape.start()) + shape.extents().last().map_or(1, |&extent| extent as i64);
-    while !positions.is_empty() {
-        let mut coords = shape.point_at(positions.start);
-        let first = last(coords);
-        let length = positions.len().min((row_end - first) as usize);
-        let mut done = 0;
-        while done < length {
-            let run = (length - done).min(K::Params::RUN_LENGTH);
-            K::Params::end_run(&mut partial);
-            let params = K::Params::attach(opened, &raw mut partial, checker.is_some());
-            let start = first + done as i64;
-            for step in 0..run {
-                if let Some(fastest) = coords.last_mut() {
-                    *fastest = start + step as i64;
-                }
-                if let Some(checker) = checker {
-                    checker.enter_point();
-                }
-                // SAFETY: the caller's contract.
-                drop(K::run(unsafe { Point::owned(coords) }, params));
-            }
-            done += run;
+/// It is given only tiles that no other piece has, of a task as `run_shape` describes it.
+struct Piece<'a, K: Kernel, const N: usize> {
+    whole: &'a Opened<K>,
+    /// As the device that has the running points sees them.
+    opened: Cell<Opened<K>>,
+    /// For a reduction with lanes, this holds only what the running point has combined.
+    partial: UnsafeCell<Partial<K>>,
+    lanes: *mut Lanes<K>,
+    /// What the lanes have held, if there are any.
+    folded: UnsafeCell<Option<Partial<K>>>,
+    sources: &'a Sources<'a>,
+    /// One that the processor has.
+    width: Width,
+    checker: Option<&'a Checker>,
+}
+
+impl<K: Kernel<Thread = Point<N>>, const N: usize> PieceCode for Piece<'_, K, N> {
+    fn run(&self, tile: &Tile, which: Loop) {
+        if which != Loop::Member {
+            // SAFETY: only members run at the same time as another tile.
+            return self.enter(tile, which, unsafe { &mut *self.partial.get() });
         }
-        positions.start += length;
+        let mut own = K::Params::identity();
+        self.enter(tile, which, &mut own);
+        // SAFETY: as above, and members give way only inside `enter`.
+        K::Params::merge(unsafe { &mut *self.partial.get() }, &K::Params::total(&own));
     }
-    partial
+
+    fn confine(&self, confiner: &mut Confiner<'_>, inspect: &mut dyn FnMut(&OpenedLeaves<'_>)) {
+        let opened = K::Params::confine(*self.whole, confiner);
+        let mut leaves = OpenedLeaves::default();
+        K::Params::describe(&opened, &mut leaves);
+        inspect(&leaves);
+        self.opened.set(opened);
+    }
+
+    fn clear_lanes(&self) {
+        // SAFETY: they are this piece's, and no tile is running.
+        unsafe { K::Params::clear_lanes(self.lanes) };
+    }
+
+    fn fold_lanes(&self) {
+        // SAFETY: as above, and they have been cleared.
+        unsafe {
+            if let Some(folded) = &mut *self.folded.get() {
+                K::Params::fold_lanes(self.lanes, folded);
+            }
+        }
+    }
+}
+
+impl<K: Kernel<Thread = Point<N>>, const N: usize> Piece<'_, K, N> {
+    /// Chooses the copy of the loop. The constants keep those that a build cannot use from being
+    /// compiled.
+    #[inline(never)]
+    fn enter(&self, tile: &Tile, which: Loop, partial: &mut Partial<K>) {
+        macro_rules! copy {
+            ($indices:expr, $checker:expr) => {
+                #[inline(always)]
+                |starts| self.run_points(tile, partial, starts, $indices, $checker)
+            };
+        }
+        let is_interior = which == Loop::Interior;
+        if HAS_WIDE_COPIES && self.width > Width::Baseline {
+            // SAFETY: the processor has that width.
+            return unsafe {
+                if const { N > 0 } && is_interior {
+                    in_widest::<K, _>(self.width, self.sources, copy!(Indices::Proven, None));
+                } else {
+                    in_avx2::<K, _>(self.sources, copy!(Indices::Any, None));
+                }
+            };
+        }
+        if const { N > 0 && !HAS_WIDE_COPIES && !cfg!(debug_assertions) } && is_interior {
+            return in_baseline::<K, _>(self.sources, copy!(Indices::Proven, None));
+        }
+        // A debug build has this one copy, which tests the proof; see `is_trusted`.
+        let indices =
+            if cfg!(debug_assertions) && is_interior { Indices::Proven } else { Indices::Any };
+        in_baseline::<K, _>(self.sources, copy!(indices, self.checker.filter(|_| HAS_CHECK_MODE)));
+    }
+
+    #[inline(always)]
+    fn run_points(
+        &self,
+        tile: &Tile,
+        result: &mut Partial<K>,
+        starts: Starts,
+        indices: Indices,
+        checker: Option<&Checker>,
+    ) {
+        let opened = K::Params::assume(self.opened.get(), &mut Assumptions::new(starts, indices));
+        // A local copy can stay in registers.
+        let (is_small, mut local) = (size_of::<Partial<K>>() <= 512, MaybeUninit::uninit());
+        let partial: *mut Partial<K> = if is_small { local.write(*result) } else { &mut *result };
+        let params = K::Params::attach(opened, partial, checker.is_some());
+        let (is_interior, lanes) = (indices == Indices::Proven, self.lanes);
+        let Tile { coords, rows, ref columns, first_column, step } = *tile;
+        let (step, parts) = if is_interior { (1, 1) } else { (step, 2) };
+        let columns = [(columns[0].start, columns[0].end), (columns[1].start, columns[1].end)];
+        let mut coords: [i64; N] = *coords.first_chunk().expect("a shape has no more axes");
+        for _ in 0..rows {
+            // The checked loop is not worth the time that the compiler would spend on it.
+            for part in 0..if is_interior { parts } else { std::hint::black_box(parts) } {
+                let (mut column, end) = columns[part % 2];
+                while column < end {
+                    // Up to here, the lanes of the columns lie side by side.
+                    let first_lane = column - column % LANES;
+                    let stop = if K::Params::HAS_LANES { end.min(first_lane + LANES) } else { end };
+                    while column < stop {
+                        if N > 0 {
+                            coords[N - 1] = first_column.wrapping_add(column as i64);
+                        }
+                        if let Some(checker) = checker {
+                            checker.enter_point();
+                        }
+                        // SAFETY: no other piece has the point, nor any other member its lane.
+                        unsafe {
+                            K::Params::start_point(partial);
+                            drop(K::run(Point::owned(coords), params));
+                            K::Params::end_point(partial, lanes, column - first_lane);
+                        }
+                        if !is_interior {
+                            std::hint::black_box(());
+                        }
+                        column += step;
+                    }
+                }
+            }
+            if N > 1 {
+                coords[N - 2] += 1;
+            }
+        }
+        if is_small {
+            // SAFETY: it was written above, and `params` is not used again.
+            *result = unsafe { partial.read() };
+        }
+        // SAFETY: it is borrowed.
+        unsafe { K::Params::start_point(result) };
+    }
 }

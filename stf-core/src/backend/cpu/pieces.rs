@@ -1,6 +1,5 @@
 //! Cutting a kernel's points or blocks into pieces for the workers.
 
-use std::any::type_name;
 use std::ops::{Deref, Range};
 
 use crate::comm::Epoch;
@@ -19,6 +18,8 @@ pub(super) struct Runner<'a> {
     pub workers: &'a Workers<'a>,
     /// What the kernel's code needs, on whichever thread takes a piece.
     pub stack_size: StackSize,
+    /// The kernel's. Its address tells the pool which jobs are alike.
+    pub name: &'static str,
 }
 
 /// A cut that depends on the count alone, so that reductions do not depend on the workers.
@@ -32,9 +33,22 @@ impl Pieces {
     /// The number of pieces and their length both grow with the square root: small jobs stay
     /// cheap, and large ones balance well.
     pub fn of(items: usize) -> Self {
-        let length = items.div_ceil((items.isqrt() / 2).clamp(16, 1024)).max(1);
-        // Long pieces are whole vectors and cache lines.
-        Self { items, length: if length > 64 { length.next_multiple_of(64) } else { length } }
+        Self::of_rows(items, 1, usize::MAX)
+    }
+
+    /// The same, with no piece but the last shorter than `least`, which is positive. Pieces are whole
+    /// rows of that many `columns`, unless a row is longer than a piece.
+    pub fn of_rows(items: usize, least: usize, columns: usize) -> Self {
+        let length = items.div_ceil((items.isqrt() / 2).clamp(16, 1024)).max(least);
+        // Other long pieces are whole vectors and cache lines.
+        let unit = if (1..=length).contains(&columns) {
+            columns
+        } else if length > 64 {
+            64
+        } else {
+            1
+        };
+        Self { items, length: length.next_multiple_of(unit) }
     }
 
     fn count(self) -> usize {
@@ -46,25 +60,17 @@ impl Pieces {
     }
 
     /// Runs every piece, several in a row at a time.
-    fn run_pieces<F: Fn(Range<usize>) -> Result<()> + Sync>(
-        self,
-        runner: Runner<'_>,
-        run: F,
-    ) -> Result<()> {
-        self.run_erased(runner, type_name::<F>(), &run)
-    }
-
+    ///
     /// After a failure, later pieces are skipped and earlier ones still run, so the error is the one
     /// that running in order would give. It is not generic, which keeps users' builds short.
-    fn run_erased(
+    fn run_pieces(
         self,
         runner: Runner<'_>,
-        name: &'static str,
         run: &(dyn Fn(Range<usize>) -> Result<()> + Sync),
     ) -> Result<()> {
         let first_failed = AtomicUsize::new(usize::MAX);
         let failure = Mutex::new(None::<Error>);
-        let kind = (name.as_ptr().addr(), self.items.leading_zeros());
+        let kind = (runner.name.as_ptr().addr(), self.items.leading_zeros());
         // SAFETY: this runs inside the task's body.
         let epoch = unsafe { Epoch::current() };
         runner.workers.for_each(self.count(), kind, &|pieces| {
@@ -92,7 +98,7 @@ impl Pieces {
         runner: Runner<'_>,
         run: impl Fn(Range<usize>) -> Result<()> + Sync,
     ) -> Result<()> {
-        self.run_pieces(runner, |pieces| run(self.items_of(pieces)))
+        self.run_pieces(runner, &|pieces| run(self.items_of(pieces)))
     }
 
     /// Like `run`, but each range is one piece if there are reductions. They are merged in order.
@@ -116,7 +122,7 @@ impl Pieces {
         };
         // SAFETY: each piece writes its own.
         let partials = unsafe { AcrossPieces::new(partials) };
-        self.run_pieces(runner, |mut pieces| {
+        self.run_pieces(runner, &|mut pieces| {
             pieces.try_for_each(|index| {
                 let partial = piece(self.items_of(index..index + 1));
                 // SAFETY: there is room for `count`.

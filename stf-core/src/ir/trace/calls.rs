@@ -6,7 +6,7 @@ use super::places::{address, referent};
 use super::{Frame, Operand, State, Trace, Tracer, here};
 use crate::ir::code::{Effect, Role};
 use crate::ir::simplify::simplify;
-use crate::ir::{Class, Expr, Function, Op, ScratchUse, Site, SiteKind, Statement, Type};
+use crate::ir::{Class, Expr, Function, Op, ScratchUse, Site, SiteKind, Statement, Type, ViewKind};
 
 /// How a method takes `self` by reference.
 #[derive(Clone, Copy, PartialEq)]
@@ -169,7 +169,8 @@ impl Tracer {
         let Frame { name, parameters, variables, block: body, receiver, contended_reads, .. } =
             frame;
         let (result, suspends) = (frame.result.unwrap_or(Type::Never), frame.suspends);
-        let mut function = Function { name, parameters, result, variables, body, suspends };
+        let loops = frame.loops;
+        let mut function = Function { name, parameters, result, variables, body, loops, suspends };
         simplify(&mut function);
         state.program.functions.push(function);
         let function = state.program.functions.len() - 1;
@@ -252,6 +253,16 @@ impl State {
             self.frame.contended_reads += 1;
             arguments[0] = place;
             return self.evaluate(Expr::apply(name, arguments, result), Effect::Writes);
+        }
+        match (&arguments[0].ty, name, &result) {
+            (Type::View { kind: ViewKind::ViewMut, .. }, "row" | "column", _) => {
+                let name = if name == "row" { "own_row" } else { "own_column" };
+                return self.at_site(site, name, arguments, result);
+            }
+            (_, "slice", &Type::SubView { rank, .. }) => {
+                arguments[1] = Expr::apply("new", vec![arguments[1].clone()], Type::Shape(rank));
+            }
+            _ => {}
         }
         self.program.uses_warps |= result == Type::Warp;
         let kind = match (&arguments[0].ty, name) {

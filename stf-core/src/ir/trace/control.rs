@@ -5,7 +5,9 @@ use std::panic::Location;
 
 use super::{Operand, State, Tracer};
 use crate::ir::code::{Effect, Role};
-use crate::ir::{Block, Expr, Op, Site, SiteKind, Statement, Type, Version};
+use crate::ir::{
+    Block, Expr, LoopSource, LoopTreatment, Op, Site, SiteKind, Statement, Type, Version,
+};
 
 /// Something that `break` can leave.
 #[derive(Clone, Copy)]
@@ -60,10 +62,17 @@ impl Tracer {
 
     /// `is_idle` is as for `TurnCounter::count`.
     #[track_caller]
-    pub fn repeat_forever(&self, is_idle: bool, body: &dyn Fn(Label) -> Operand) -> Operand {
-        let site = Site { kind: SiteKind::Check, location: Location::caller() };
+    pub fn repeat_forever(
+        &self,
+        is_idle: bool,
+        treatment: LoopTreatment,
+        body: &dyn Fn(Label) -> Operand,
+    ) -> Operand {
+        let location = Location::caller();
+        let site = Site { kind: SiteKind::Check, location };
         let contended_reads = || self.0.borrow().frame.contended_reads;
         self.construct(|end| {
+            self.0.borrow_mut().frame.loops.insert(end.0, LoopSource { location, treatment });
             let before = contended_reads();
             let body = self.nested(|| _ = body(end));
             let idle_site = is_idle.then(|| self.0.borrow_mut().site_index(site));
@@ -71,13 +80,17 @@ impl Tracer {
         })
     }
 
+    #[track_caller]
     pub fn for_each(
         &self,
         name: &'static str,
+        treatment: LoopTreatment,
         over: Operand,
         body: &dyn Fn(Label, Operand) -> Operand,
     ) -> Operand {
+        let source = LoopSource { location: Location::caller(), treatment };
         self.construct(|end| {
+            self.0.borrow_mut().frame.loops.insert(end.0, source);
             let over = self.0.borrow().get(over);
             let ty = match &over.ty {
                 Type::Array(item, _)

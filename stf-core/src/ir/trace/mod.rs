@@ -11,7 +11,7 @@ mod places;
 mod threads;
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::panic::Location;
 
 pub use calls::{Borrow, Receiver};
@@ -20,7 +20,8 @@ use self::calls::Instance;
 use self::control::Target;
 use super::code::{Effect, Role};
 use super::{
-    Block, Callee, Expr, Op, Program, ReductionCode, Site, SiteKind, Statement, Type, Variable,
+    Analysis, Block, Callee, Expr, LoopSource, Op, Program, ReductionCode, Site, SiteKind,
+    Statement, Type, Variable,
 };
 use crate::hierarchy::con_depth;
 use crate::stack::StackSize;
@@ -80,15 +81,20 @@ struct Frame {
     /// Whether control has left the block. Nothing more is added to it then.
     has_left: bool,
     targets: Vec<Target>,
+    loops: BTreeMap<usize, LoopSource>,
     /// Counts the reads of memory that other blocks of threads may write meanwhile.
     contended_reads: usize,
     suspends: bool,
 }
 
 impl Tracer {
-    /// Traces a kernel whose parameters have these types.
-    pub(crate) fn program(kernel: Trace, parameters: Vec<Type>) -> Program {
-        Self::with_stack_for(TRACE_BYTES, || Self::trace_kernel(kernel, parameters))
+    /// Traces and analyses a kernel whose parameters have these types.
+    pub(crate) fn program(kernel: Trace, parameters: &[Type]) -> (Program, Analysis) {
+        Self::with_stack_for(TRACE_BYTES, || {
+            let program = Self::trace_kernel(kernel, parameters.to_vec());
+            let analysis = Analysis::new(&program, parameters);
+            (program, analysis)
+        })
     }
 
     /// Runs a part of a trace whose values take `bytes`, which the caller's stack may not have.

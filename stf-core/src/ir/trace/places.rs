@@ -68,7 +68,14 @@ impl Tracer {
     pub fn index(&self, base: Operand, index: Operand) -> Operand {
         let site = here(SiteKind::Check);
         self.step(|state| {
-            let (base, index) = (state.get(base), state.get(index));
+            let (mut base, mut index) = (state.get(base), state.get(index));
+            let is_own_point = matches!(base.ty, Type::View { kind: ViewKind::ViewMut, .. });
+            if let Type::SubView { view, .. } = base.ty.clone() {
+                let Type::View { rank, .. } = *view else { unreachable!("it is part of a view") };
+                let sub = state.hold(base);
+                index = state.at_site(site, "locate", vec![sub.clone(), index], Type::Coord(rank));
+                base = Expr::apply("whole_view", vec![sub], Type::clone(&view));
+            }
             let (name, bounds, element) = match &base.ty {
                 Type::Array(item, len) => match &index.op {
                     Op::Constant(bits) if bits[0] < *len as u64 => {
@@ -76,7 +83,7 @@ impl Tracer {
                     }
                     _ => ("position", Expr::constant(*len as u64, Type::USIZE), item),
                 },
-                Type::View { kind: ViewKind::ViewMut, element, .. } => {
+                Type::View { element, .. } if is_own_point => {
                     ("own_position", base.clone(), element)
                 }
                 Type::View { element, .. } if state.learn_index(&base, &index) => {

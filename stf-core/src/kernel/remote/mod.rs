@@ -17,7 +17,7 @@ pub use self::host::{HostRemote, HostTeam};
 pub use self::signals::Is;
 pub use self::team::Team;
 pub use self::transfers::Group;
-use super::{Binding, Checker, Leaf, Param};
+use super::{Binding, Checker, Leaf, OpenedLeaves, Param};
 use crate::comm::{COUNTERS, Epoch, FIRST_WINDOW, Place, WORKSPACE};
 use crate::data::{DataOf, Datum, Element, Value};
 use crate::error::Result;
@@ -240,9 +240,13 @@ impl<T: Element> Binding for Remote<T> {
     type Opened = Self;
     type Partial = ();
 
-    unsafe fn open((): (), data: &mut DataOf<'_>, _: Option<&Checker>) -> Self {
+    unsafe fn open((): &(), data: &mut DataOf<'_>, _: Option<&Checker>) -> Self {
         // SAFETY: the caller's contract.
         unsafe { Self::of_window(data.take()) }
+    }
+
+    fn describe(_: &Self, leaves: &mut OpenedLeaves<'_>) {
+        leaves.add_other();
     }
 
     #[inline(always)]

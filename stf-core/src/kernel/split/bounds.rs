@@ -1,16 +1,16 @@
 //! Checking an index once for all threads, by arithmetic on intervals.
 
 use std::marker::PhantomData;
-use std::ptr::NonNull;
 
 use super::{ThreadSet, Turn};
 use crate::data::{Element, Value};
 use crate::hierarchy::Shape;
-use crate::kernel::check::Watched;
-use crate::kernel::point::position;
 use crate::kernel::slot::{InAtomic, InScratch, InShared, InView, Memory, Slot};
+use crate::kernel::view::Elements;
 use crate::kernel::window::Window;
-use crate::kernel::{Atomic, Number, Scratch, Shared, View, ViewIndex, ViewMut};
+use crate::kernel::{
+    Atomic, Number, Scratch, Shared, SubView, SubViewMut, View, ViewIndex, ViewMut,
+};
 
 /// The least and the greatest value that an expression can have, if it is an integer, they fit
 /// an `i64`, and nothing wraps on the way.
@@ -109,65 +109,54 @@ where
     Formula { value, bounds }
 }
 
-/// What can be indexed. Those with no `extents` keep their own checks.
+/// What can be indexed. By default it keeps its own checks, and so needs no earlier one.
 pub trait Indexed {
     type Covered<'a>
     where
         Self: 'a;
 
-    fn __extents(&self) -> Option<&[usize]>;
-
-    /// Whether an index inside the extents may be past a halo.
-    #[inline(always)]
-    fn __is_confined(&self) -> bool {
-        false
-    }
-
     /// The same, but with no check if an earlier one `has_covered` the index.
     fn __covered(&self, has_covered: bool) -> Self::Covered<'_>;
 
+    /// Whether every index between these first and last ones of each axis is in bounds.
     #[inline(always)]
-    fn __spans<const N: usize>(&self, axes: [Option<(i64, i64)>; N]) -> bool {
-        let Some(extents) = self.__extents() else { return true };
-        let mut is_inside = extents.len() == N && !self.__is_confined();
-        for (axis, &extent) in axes.into_iter().zip(extents) {
-            is_inside &= matches!(axis, Some((0.., high)) if (high as usize) < extent);
-        }
-        is_inside
+    fn __spans<const N: usize>(&self, _axes: [Option<(i64, i64)>; N]) -> bool {
+        true
     }
 
+    /// Whether every index below `end` is.
     #[inline(always)]
     fn __reaches(&self, end: usize) -> bool {
-        !self.__is_confined()
-            && self.__extents().is_none_or(|extents| matches!(extents, &[len] if end <= len))
+        (end == 0) | self.__spans([Some((0, (end as i64).wrapping_sub(1)))])
     }
 
     #[inline(always)]
     fn __holds<const N: usize>(&self, shape: Shape<N>) -> bool {
-        !self.__is_confined() && self.__extents().is_none_or(|extents| shape.fits_in(extents))
+        let (start, extents) = (shape.start(), shape.extents());
+        let ends = |axis: usize| {
+            Some((
+                start[axis],
+                start[axis].checked_add_unsigned(extents[axis].wrapping_sub(1) as u64)?,
+            ))
+        };
+        self.__spans::<N>(std::array::from_fn(ends))
     }
 }
 
 #[derive(Clone, Copy)]
 pub struct Covered<T, M, const N: usize> {
-    start: *mut T,
-    extents: [usize; N],
+    elements: Elements<T, N>,
     window: Window<N>,
     memory: M,
-    watched: Option<NonNull<Watched>>,
-    is_covered: bool,
 }
 
 impl<T: Element, M: Memory, const N: usize> Covered<T, M, N> {
     #[inline(always)]
     #[track_caller]
     pub fn __at(self, index: impl ViewIndex<N>) -> Slot<T, M> {
-        let Self { start, extents, window, memory, watched, is_covered } = self;
-        let at =
-            if is_covered { position(index, extents) } else { window.position(index, extents) };
         // SAFETY: the position is in bounds by one check or the other, and the rest is as in the
         // view's own `__at`.
-        unsafe { Slot::new(start.add(at), memory, watched) }
+        unsafe { self.elements.slot(self.window, index.__coords(), self.memory) }
     }
 
     #[inline(always)]
@@ -178,49 +167,43 @@ impl<T: Element, M: Memory, const N: usize> Covered<T, M, N> {
 }
 
 macro_rules! covered {
-    ($([$($generics:tt)*] $view:ty, $rank:tt, $memory:ty, |$this:ident| $extents:expr, $kind:expr, $window:expr;)*) => {$(
+    ($([$($generics:tt)*] $view:ty, $rank:tt, $memory:ty, |$this:ident| $elements:expr, $window:expr, $kind:expr;)*) => {$(
         impl<T: Element, $($generics)*> Indexed for $view {
             type Covered<'a> = Covered<T, $memory, $rank>;
 
             #[inline(always)]
-            fn __extents(&self) -> Option<&[usize]> {
-                let $this = self;
-                Some($extents)
-            }
-
-            #[inline(always)]
             fn __covered(&self, is_covered: bool) -> Self::Covered<'_> {
                 let $this = self;
-                let (start, watched) = (self.start, self.watched);
-                let window = $window.unwrap_or(Window::whole(*$extents));
-                Covered { start, extents: *$extents, window, memory: $kind, watched, is_covered }
+                let window: Window<$rank> = $window;
+                let window = Window { is_proven: window.is_proven | is_covered, ..window };
+                Covered { elements: $elements, window, memory: $kind }
             }
 
             #[inline(always)]
-            fn __is_confined(&self) -> bool {
-                #[allow(unused_variables, reason = "only a `View` has a window")]
+            fn __spans<const AXES: usize>(&self, axes: [Option<(i64, i64)>; AXES]) -> bool {
                 let $this = self;
-                $window.is_some_and(|window: Window<$rank>| !window.is_whole)
+                let mut is_inside = AXES == $rank;
+                for axis in 0..AXES.min($rank) {
+                    is_inside &= axes[axis].is_some_and(|(first, last)| $window.has(axis, first, last));
+                }
+                is_inside
             }
         }
     )*};
 }
 covered! {
-    [const N: usize] View<T, N>, N, InView, |view| &view.extents, InView, Some(view.window);
-    [const N: usize] Shared<T, N>, N, InShared, |view| &view.extents, InShared, None;
-    [const N: usize] Atomic<T, N>, N, InAtomic, |view| &view.extents, InAtomic, None;
-    [] Scratch<T>, 1, InScratch, |scratch| std::array::from_ref(&scratch.len), scratch.memory, None;
+    [const N: usize] View<T, N>, N, InView, |view| view.elements, view.window(), InView;
+    [const N: usize] Shared<T, N>, N, InShared, |view| view.elements, view.window(), InShared;
+    [const N: usize] Atomic<T, N>, N, InAtomic, |view| view.elements, view.window(), InAtomic;
+    [] Scratch<T>, 1, InScratch,
+        |it| Elements { start: it.start, extents: [it.len], watched: it.watched },
+        Window::whole([it.len], 0, false), it.memory;
 }
 
 macro_rules! self_checked {
     ($([$($generics:tt)*] $indexed:ty;)*) => {$(
         impl<$($generics)*, const N: usize> Indexed for $indexed {
             type Covered<'a> = &'a Self;
-
-            #[inline(always)]
-            fn __extents(&self) -> Option<&[usize]> {
-                None
-            }
 
             #[inline(always)]
             fn __covered(&self, _: bool) -> &Self {
@@ -231,5 +214,7 @@ macro_rules! self_checked {
 }
 self_checked! {
     [T: Element] ViewMut<T, N>;
+    [T: Element, const M: usize] SubView<T, N, M>;
+    [T: Element, const M: usize] SubViewMut<T, N, M>;
     [T: Value] [T; N];
 }

@@ -70,7 +70,12 @@ pub(super) fn describe(
     // The bands make up one array, which would be a patchwork of the ranks' numbers.
     let mut numbers = None;
     call.values.leaves(&mut |leaf| {
-        if let (Leaf::Given(bytes), true) = (leaf, is_banded) {
+        let given: &[&[u8]] = match leaf {
+            Leaf::Given(bytes) => &[bytes],
+            Leaf::Array(it) if !it.are_none() => &[&it.axes, &it.constant],
+            _ => &[],
+        };
+        for bytes in given.iter().filter(|_| is_banded) {
             numbers = Some(mix_bytes(numbers.unwrap_or(0), bytes));
         }
     });

@@ -2,10 +2,10 @@
 
 use super::frames::Frame;
 use super::names::{Names, braced, numbered};
-use crate::ir::{Class, Expr, Function, Op, Program, Type};
+use crate::ir::{Class, Expr, Function, Op, Program, Type, ViewKind};
 
 /// The intrinsics that are told their result's type.
-const TOLD_THEIR_TYPE: [&str; 10] = [
+const TOLD_THEIR_TYPE: [&str; 14] = [
     "cast",
     "from_bits",
     "repeat",
@@ -16,6 +16,10 @@ const TOLD_THEIR_TYPE: [&str; 10] = [
     "bind",
     "data",
     "joined",
+    "row",
+    "column",
+    "own_row",
+    "own_column",
 ];
 
 pub(super) struct Writer<'a> {
@@ -51,6 +55,9 @@ impl Writer<'_> {
                     Op::Deref => format!("{}->{field}", self.operand(&operands[0].operands[0])),
                     _ => format!("{}.{field}", self.operand(&operands[0])),
                 }
+            }
+            Op::Item if matches!(operands[0].ty, Type::View { kind: ViewKind::View, .. }) => {
+                format!("stf::item({})", self.all(operands).join(", "))
             }
             Op::Item => {
                 format!("{}.items[{}]", self.operand(&operands[0]), self.expression(&operands[1]))

@@ -16,6 +16,7 @@ use self::names::Names;
 pub(super) use self::report::{Report, Reporter};
 use crate::hierarchy::{self, LevelSpec, MAX_LEVELS, Scope};
 use crate::ir::{Costs, KnownIndex, Program, ScratchUse, Site, SiteKind, Spinning, Type};
+use crate::kernel::MAX_CONSTANT_BYTES;
 
 macro_rules! prelude {
     ($($file:literal)*) => {
@@ -23,7 +24,8 @@ macro_rules! prelude {
     };
 }
 
-const COMMON: &str = prelude!("base" "task" "numbers" "shapes" "memory" "versioning" "reductions");
+const COMMON: &str =
+    prelude!("base" "task" "numbers" "shapes" "memory" "sub_views" "versioning" "reductions");
 const FOR_POINTS: &str = prelude!("points");
 const FOR_THREADS: &str = prelude!("threads" "barriers");
 const FOR_REMOTE: &str = prelude!("ring" "remote");
@@ -44,6 +46,7 @@ pub(super) const WINDOW_WORDS: usize = 7;
 pub(crate) struct Variant {
     pub several_devices: bool,
     pub known_indices_fit: bool,
+    pub has_boundaries: bool,
     /// Whether the grid is smaller than the work, so that each block goes on to further parts of it.
     /// A compiler takes whatever it can out of that loop, which costs many registers.
     pub strides: bool,
@@ -138,7 +141,14 @@ impl Translation {
     }
 
     pub fn source(&self, variant: Variant) -> String {
-        let Variant { several_devices, known_indices_fit, strides, max_threads, tokens } = variant;
+        let Variant {
+            several_devices,
+            known_indices_fit,
+            has_boundaries,
+            strides,
+            max_threads,
+            tokens,
+        } = variant;
         let mut source = format!(
             "// The kernel `{}` comes after stf's prelude.\n\nnamespace stf::config {{\n",
             self.name
@@ -147,6 +157,7 @@ impl Translation {
             ("is_hierarchy", self.is_hierarchy),
             ("several_devices", several_devices),
             ("known_indices_fit", known_indices_fit),
+            ("has_boundaries", has_boundaries),
             ("strides", strides),
             ("meets", self.meets()),
             ("is_uniform", self.is_uniform),
@@ -217,7 +228,11 @@ fn widest_barrier(program: &Program, levels: &[LevelSpec]) -> usize {
 /// The size of a `View`, a `Result`, a `Symmetric` or a `Source`, in words.
 fn leaf_words(ty: &Type) -> usize {
     1 + match ty {
-        Type::View { rank, .. } => (*rank).max(1) + WINDOW_WORDS,
+        Type::View { rank, element, .. } => {
+            let has_constant = element.bytes() <= MAX_CONSTANT_BYTES;
+            let constant = if has_constant { element.bytes().div_ceil(8).max(1) } else { 1 };
+            (*rank).max(1) + WINDOW_WORDS + 1 + constant
+        }
         Type::Reduce { .. } => 1,
         Type::Remote(_) => 2,
         _ => ty.bytes().div_ceil(8).max(1),

@@ -61,12 +61,16 @@ impl LaunchPlan {
                 Leaf::Given(bytes) => {
                     bytemuck::cast_slice_mut(rest)[..bytes.len()].copy_from_slice(bytes)
                 }
-                Leaf::Array => {
+                Leaf::Array(boundaries) => {
                     rest.iter_mut()
                         .zip(datum().axes())
                         .for_each(|(word, &axis)| *word = axis as u64);
-                    let window = rest.len() - WINDOW_WORDS;
-                    rest[window..].copy_from_slice(&Holding::WHOLE.window(Holding::WHOLE, datum()));
+                    let window = datum().axes().len().max(1);
+                    let (own, boundary) = rest[window..].split_at_mut(WINDOW_WORDS);
+                    own.copy_from_slice(&Holding::WHOLE.window(Holding::WHOLE, datum()));
+                    boundary[0] = u64::from_le_bytes(boundaries.axes);
+                    let constant: &mut [u8] = bytemuck::cast_slice_mut(&mut boundary[1..]);
+                    constant.copy_from_slice(&boundaries.constant[..constant.len()]);
                     windows.extend(access.map(|access| ((start + 1 + window) as u32, access)));
                 }
                 Leaf::Reduction { keeps_old, .. } => rest[0] = keeps_old.into(),

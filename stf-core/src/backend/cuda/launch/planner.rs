@@ -16,7 +16,7 @@ use crate::error::{ErrorKind, Result, bail};
 use crate::hierarchy::{
     self, Geometry, LevelSpec, MAX_LEVELS, MAX_RANK, Machine, Reach, Split, WARP_LANES,
 };
-use crate::kernel::Indexing;
+use crate::kernel::{Indexing, has_boundaries};
 
 /// Past this many blocks, those that are resident stride through the work. A task that faults then
 /// ends at once, however large it is.
@@ -63,7 +63,7 @@ impl<'a> Planner<'a> {
             tokens,
         )?;
         let is_at_home = |(access, indexing): (Access, _)| {
-            access.mode.writes() && indexing != Indexing::OwnPoints
+            access.mode.writes() && !matches!(indexing, Indexing::OwnPoints | Indexing::OwnRows)
         };
         let mut weakest = Link::Atomics;
         if devices.len() > 1 && (translation.is_hierarchy || target.indexed().any(is_at_home)) {
@@ -82,6 +82,7 @@ impl<'a> Planner<'a> {
         let variant = Variant {
             several_devices: devices.len() > 1 || band.is_some(),
             known_indices_fit: true,
+            has_boundaries: has_boundaries(&|visit| target.call.values.leaves(visit)),
             strides,
             max_threads: BLOCK_THREADS,
             tokens,

@@ -31,11 +31,15 @@ impl LaunchPlan {
                 let split = split(datum.axes()).filter(|_| is_spread);
                 let extent = |split: Split| datum.axes()[split.axis()];
                 let band = match indexing {
-                    Indexing::OwnPoints => split.map(|it| it.owned(at, extent(it))),
+                    // A launch deals out an array's own axes, and not those of its rows' points.
+                    Indexing::OwnRows if self.reporter.kernel.is_hierarchy => None,
+                    Indexing::OwnPoints | Indexing::OwnRows => {
+                        split.map(|it| it.owned(at, extent(it)))
+                    }
                     Indexing::Halo(halo) => {
                         split.map(|it| it.part(at).within(extent(it), halo as usize))
                     }
-                    Indexing::View | Indexing::Anywhere => None,
+                    Indexing::View | Indexing::OwnColumns | Indexing::Anywhere => None,
                 };
                 let (device, holding) = match (target.data_place(datum), band) {
                     (Some(device), _) => (device, Holding::WHOLE),

@@ -8,10 +8,21 @@ struct Window {
     u64 axis, start, len, period, offset, stride, extent;
 };
 
+// As in kernel/boundary.rs.
+enum class Boundary : u8 { none, periodic, clamped, mirrored, constant };
+template <class T> constexpr bool can_be_constant = sizeof(T) <= 40;
+
+// The position of an element that is the boundary's constant.
+constexpr u64 OUTSIDE = ~0ull;
+
 template <class T, u64 N> struct View {
+    static constexpr u64 rank = N;
     T* items;
     Array<u64, N> extents;
     Window window;
+    // A `Boundary` for each axis, from the lowest byte on.
+    u64 boundaries;
+    u64 constant[can_be_constant<T> ? (sizeof(T) + 7) / 8 : 1];
 };
 
 // An address, or an offset into shared memory. Through a pointer, the compiler would lose track of
@@ -64,12 +75,29 @@ template <class T, u64 N> STF_INLINE u64 len(const View<T, N>& view) {
 
 template <class Whole> STF_INLINE bool is_empty(const Whole& whole) { return len(whole) == 0; }
 
+// The index that stands for one outside the axis. If there is none, it stays as it is.
+STF_INLINE i64 resolve(Boundary boundary, i64 at, i64 extent) {
+    if (extent < 1 || extent >= 1ll << 62 || boundary == Boundary::none) return at;
+    if (boundary == Boundary::clamped) return at < 0 ? 0 : extent - 1;
+    const i64 period = boundary == Boundary::periodic ? extent : 2 * extent;
+    // Most indices are just outside, which needs no division.
+    if (at < -period || at >= 2 * extent) at %= period;
+    at += at < 0 ? period : at >= period ? -period : 0;
+    return at < extent ? at : period - 1 - at;
+}
+
 template <bool IsChecked, u64 N>
 STF_INLINE u64 row_major(const Thread& thread, u32 site, const Array<u64, N>& extents,
-                         const Array<i64, N>& coords, const Window* window = nullptr) {
+                         const Array<i64, N>& coords, const Window* window = nullptr,
+                         u64 boundaries = 0) {
     u64 position = 0;
     STF_EACH_AXIS(axis, N) {
         u64 at = coords.items[axis], extent = extents.items[axis];
+        if (IsChecked && config::has_boundaries && at >= extent) {
+            const auto boundary = Boundary(boundaries >> 8 * axis);
+            if (boundary == Boundary::constant) return OUTSIDE;
+            at = resolve(boundary, at, extent);
+        }
         if (IsChecked && at >= extent)
             fail(thread, site, Cause::out_of_bounds, at, extent, axis, N);
         if (config::several_devices && window && window->axis == axis) {
@@ -98,7 +126,8 @@ STF_INLINE u64 position(const Thread& thread, u32 site, const Scratch<T>& scratc
 template <class T, u64 N, class Index>
 STF_INLINE u64 position(const Thread& thread, u32 site, const View<T, N>& view,
                         const Index& index) {
-    return row_major<true>(thread, site, view.extents, coords(index), &view.window);
+    return row_major<true>(thread, site, view.extents, coords(index), &view.window,
+                           view.boundaries);
 }
 
 // The host checks these for the whole shape. If that fails, this finds the point that is at fault.
@@ -106,18 +135,25 @@ template <class T, u64 N, class Index>
 STF_INLINE u64 known_position(const Thread& thread, u32 site, const View<T, N>& view,
                               const Index& index) {
     return row_major<!config::known_indices_fit>(thread, site, view.extents, coords(index),
-                                                 &view.window);
+                                                 &view.window, view.boundaries);
+}
+
+// In a launch, the point has to be from a partition of the view's axes from `first_axis` on.
+template <class T, u64 N, u64 P>
+STF_INLINE void require_partition(const Thread& thread, u32 site, const View<T, N>& view,
+                                  const Point<P>& point, u64 first_axis) {
+    STF_EACH_AXIS(axis, config::is_hierarchy ? P : 0) {
+        const u64 start = point.shape.start.items[axis], length = point.shape.extents.items[axis];
+        const u64 extent = view.extents.items[first_axis + axis];
+        if (start != 0 || length != extent)
+            fail(thread, site, Cause::not_own, start, length, extent, first_axis + axis);
+    }
 }
 
 template <class T, u64 N>
 STF_INLINE u64 own_position(const Thread& thread, u32 site, const View<T, N>& view,
                             const Point<N>& point) {
-    STF_EACH_AXIS(axis, config::is_hierarchy ? N : 0) {
-        const u64 start = point.shape.start.items[axis], length = point.shape.extents.items[axis];
-        const u64 extent = view.extents.items[axis];
-        if (start != 0 || length != extent)
-            fail(thread, site, Cause::not_own, start, length, extent, axis);
-    }
+    require_partition(thread, site, view, point, 0);
     // The host has worked out the window of a launch from the same rules, but not by the same code.
     constexpr bool is_checked = config::is_hierarchy && config::several_devices;
     return row_major<is_checked>(thread, site, view.extents, point.coords, &view.window);
@@ -128,12 +164,26 @@ template <class T, u64 Widest> using Piece = Word<(alignof(T) < Widest ? alignof
 template <class T, u64 Widest>
 using Pieces = Array<Piece<T, Widest>, sizeof(T) / sizeof(Piece<T, Widest>)>;
 
-// Of a `View`, which nothing writes while the kernel runs.
-template <class T> STF_INLINE T load_constant(const T& place) {
+// Of global memory that nothing writes while the kernel runs.
+template <class T> STF_INLINE T load_read_only(const T& place) {
     Pieces<T, 16> pieces;
     auto* from = (const Piece<T, 16>*)&place;
     for (auto& piece : pieces.items) piece = __ldg(from++);
     return bit_cast<T>(pieces);
+}
+
+// The element of a `View` at a position. If that may be the constant, it is a value and no place.
+template <class T, u64 N> STF_INLINE decltype(auto) item(const View<T, N>& view, u64 position) {
+    if constexpr (config::has_boundaries && can_be_constant<T>)
+        return position == OUTSIDE ? bit_cast<T>(view.constant)
+                                   : load_read_only(view.items[position]);
+    else return view.items[position];
+}
+
+// Of what `item` has given, or a part of that.
+template <class T> STF_INLINE T load_constant(const T& place) {
+    if constexpr (config::has_boundaries) return place;
+    else return load_read_only(place);
 }
 
 template <class T> STF_INLINE T load(const T& place) {
@@ -160,7 +210,7 @@ STF_INLINE void store(const Scratch<E>& scratch, T& place, const T& value) {
 }
 
 template <class T> STF_INLINE T open(const Source<T>& source) {
-    return source.stored ? load_constant(*source.stored) : bit_cast<T>(source.given);
+    return source.stored ? load_read_only(*source.stored) : bit_cast<T>(source.given);
 }
 
 // A function's arguments for a thread to start with. Each starts on a word.

@@ -13,6 +13,7 @@ use crate::backend::cuda::memory::Engine;
 use crate::data::Access;
 use crate::error::Result;
 use crate::hierarchy::WARP_LANES;
+use crate::kernel::has_boundaries;
 
 pub(super) struct Program {
     pub run: Function,
@@ -28,7 +29,8 @@ impl Program {
         let kernel = translated_scope(data, roots);
         let reporter = Reporter { kernel: &kernel.translation, waits: true };
         let mut plan = LaunchPlan::empty(engine, reporter, 0)?;
-        let variant = Variant { max_threads: WARP_LANES, ..Variant::default() };
+        let has_boundaries = has_boundaries(leaves);
+        let variant = Variant { max_threads: WARP_LANES, has_boundaries, ..Variant::default() };
         let loaded = kernel.load(variant, engine, device)?;
         let arrays = accesses.iter().take_while(|access| !access.datum.is_token()).count();
         plan.bind(leaves, &accesses[..arrays]);

@@ -1,0 +1,105 @@
+//! The coroutines of a gang; see `kernel/gang.rs`.
+
+use std::ptr;
+
+use corosensei::stack::{DefaultStack, Stack, StackPointer};
+use corosensei::{Coroutine, CoroutineResult};
+use smallvec::SmallVec;
+
+use crate::error::Result;
+use crate::kernel::gang::{GangLoop, MEMBERS, Member, Request};
+use crate::stack::{self, StackSize};
+
+/// With fewer members at a loop, each is faster alone.
+const FEWEST_MEMBERS: usize = 3;
+
+/// Stacks start on page boundaries, so their tops would all share a few sets of the cache. This one
+/// starts that many bytes lower.
+struct Staggered(DefaultStack, usize);
+
+// SAFETY: it is the same stack, with the same guard page, less a part that is a multiple of 64 bytes.
+unsafe impl Stack for Staggered {
+    fn base(&self) -> StackPointer {
+        StackPointer::new(self.0.base().get() - self.1).expect("a stack is larger than a page")
+    }
+
+    fn limit(&self) -> StackPointer {
+        self.0.limit()
+    }
+
+    #[cfg(windows)]
+    fn teb_fields(&self) -> corosensei::stack::StackTebFields {
+        self.0.teb_fields()
+    }
+
+    #[cfg(windows)]
+    fn update_teb_fields(&mut self, stack_limit: usize, guaranteed_stack_bytes: usize) {
+        self.0.update_teb_fields(stack_limit, guaranteed_stack_bytes);
+    }
+}
+
+/// Calls `points` with the number of each member, in a gang. Nothing has run if this fails.
+pub(super) fn run_gang(
+    stack_size: StackSize,
+    loops: &[GangLoop],
+    points: &dyn Fn(usize),
+) -> Result<()> {
+    let mut members = SmallVec::<[Coroutine<(), *mut Request, (), Staggered>; MEMBERS]>::new();
+    for member in 0..MEMBERS {
+        let stack = Staggered(stack_size.take()?, member * 9 % 64 * 64);
+        let body = move |yielder: &_, ()| Member::run(yielder, loops, || points(member));
+        // SAFETY: the coroutine ends or is dropped before this function returns.
+        members.push(unsafe { Coroutine::with_stack_unchecked(stack, body) });
+    }
+    // Null for a member that can go on.
+    let mut requests = [ptr::null_mut::<Request>(); MEMBERS];
+    loop {
+        for (member, request) in members.iter_mut().zip(&mut requests) {
+            if request.is_null()
+                && !member.done()
+                && let CoroutineResult::Yield(waiting) = member.resume(())
+            {
+                *request = waiting;
+            }
+        }
+        // SAFETY: each request is on the stack of a member that waits.
+        if !unsafe { advance_most(&mut requests) } {
+            break;
+        }
+    }
+    members.into_iter().for_each(|member| stack::give_back(member.into_stack().0));
+    Ok(())
+}
+
+/// Advances the members at one loop, which is that of the majority if there is one, and clears the
+/// requests of those that can go on. Returns `false` if no member waits.
+///
+/// # Safety
+///
+/// The requests that are not null are valid.
+unsafe fn advance_most(requests: &mut [*mut Request; MEMBERS]) -> bool {
+    let waiting = || requests.iter().copied().filter(|request| !request.is_null());
+    // SAFETY: the caller's contract.
+    let advance_of = |request: *mut Request| unsafe { (*request).advance };
+    let (mut chosen, mut lead) = (None, 0);
+    for advance in waiting().map(advance_of) {
+        let leader = *chosen.insert(if lead == 0 { advance } else { chosen.unwrap_or(advance) });
+        lead += if ptr::fn_addr_eq(leader, advance) { 1 } else { -1 };
+    }
+    let Some(advance) = chosen else { return false };
+    let is_chosen = |&request: &*mut Request| ptr::fn_addr_eq(advance_of(request), advance);
+    let group: SmallVec<[_; MEMBERS]> = waiting().filter(is_chosen).collect();
+    let is_worth_it = group.len() >= FEWEST_MEMBERS;
+    if is_worth_it {
+        // Those that have finished then fetch their next points, rather than wait for the slowest.
+        // SAFETY: the requests are valid, and all have this function.
+        unsafe { advance(&group, group.len() / 2) };
+    }
+    for request in requests.iter_mut().filter(|it| !it.is_null() && is_chosen(it)) {
+        // SAFETY: the caller's contract.
+        if !is_worth_it || unsafe { (**request).is_finished } {
+            *request = ptr::null_mut();
+        }
+    }
+    true
+}

@@ -1,0 +1,216 @@
+//! Cutting the points of a `parallel_for` into tiles, each for the interior loop or the checked one.
+//!
+//! None of this is generic, so a kernel adds nothing to a user's build but its loops.
+
+use std::ops::Range;
+
+use super::Halos;
+use super::members::run_gang;
+use super::pieces::Pieces;
+use crate::hierarchy::MAX_RANK;
+use crate::ir::Interior;
+use crate::kernel::gang::MEMBERS;
+use crate::kernel::simd::{HAS_WIDE_COPIES, Width};
+use crate::kernel::{Confiner, KernelDef, LANES, OpenedLeaves};
+use crate::task::PointBox;
+
+/// The border of a tile runs after its interior, which should still be in the cache.
+const MAX_TILE_POINTS: usize = 1 << 14;
+
+/// The operations of a piece that take much longer than it does to start one.
+const LEAST_PIECE_COST: usize = 1 << 17;
+
+/// How many points each lane of a reduction takes before the lanes are folded. That keeps long sums
+/// of floats accurate, as in an `Accumulator`.
+const POINTS_PER_LANE: usize = 64;
+
+/// Points that differ only in their last two coordinates: the row and the column.
+#[derive(Clone)]
+pub(super) struct Tile {
+    /// Those of a point in its first row.
+    pub coords: [i64; MAX_RANK],
+    pub rows: usize,
+    /// The columns of each row, counted from `first_column`.
+    pub columns: [Range<usize>; 2],
+    pub first_column: i64,
+    /// The distance between its columns. It is 1 for the interior loop.
+    pub step: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Loop {
+    Interior,
+    Checked,
+    /// The checked loop, in a coroutine among others that run the same piece.
+    Member,
+}
+
+/// The code of one kernel, with the arguments of one task, running one piece.
+pub(super) trait PieceCode {
+    fn run(&self, tile: &Tile, which: Loop);
+
+    /// From now on, each `View` may read only what `confiner` says. `inspect` is shown the result.
+    fn confine(&self, confiner: &mut Confiner<'_>, inspect: &mut dyn FnMut(&OpenedLeaves<'_>));
+
+    /// Sets the lanes of each reduction to its identity.
+    fn clear_lanes(&self);
+
+    /// Combines the lanes of each reduction into the piece's result.
+    fn fold_lanes(&self);
+}
+
+/// How one task's points are run.
+pub(super) struct Tiling<'a> {
+    pub def: &'static KernelDef,
+    pub points: PointBox,
+    pub halos: Option<&'a Halos>,
+    pub is_checking: bool,
+    /// With `halos`, each device has its own instead.
+    pub interior: Option<Interior>,
+}
+
+impl Tiling<'_> {
+    /// `None` if the task has no use for one.
+    pub fn find_interior(&self, leaves: &OpenedLeaves<'_>) -> Option<Interior> {
+        let PointBox { start, extents, .. } = self.points;
+        let has_interior_loop =
+            !self.is_checking && !(HAS_WIDE_COPIES && Width::detect() == Width::Baseline);
+        (has_interior_loop && self.points.len() > 1)
+            .then(|| self.def.analysis.interior((start, extents), &leaves.arguments))
+            .filter(Interior::exists)
+    }
+
+    /// They depend on the kernel and the shape alone, so that reductions do not depend on the workers.
+    pub fn pieces(&self) -> Pieces {
+        let least = (LEAST_PIECE_COST / self.def.analysis.cost.max(1)).clamp(1, MAX_TILE_POINTS);
+        Pieces::of_rows(self.points.len(), least, self.columns())
+    }
+
+    fn columns(&self) -> usize {
+        self.points.extents[self.points.axes.saturating_sub(1)]
+    }
+
+    /// Runs the points at these positions in row-major order.
+    pub fn run(&self, mut positions: Range<usize>, code: &dyn PieceCode) {
+        if !self.def.has_lanes {
+            return self.run_on_devices(positions, code);
+        }
+        while !positions.is_empty() {
+            let len = positions.len().min(POINTS_PER_LANE * self.columns().min(LANES));
+            code.clear_lanes();
+            self.run_on_devices(positions.start..positions.start + len, code);
+            code.fold_lanes();
+            positions.start += len;
+        }
+    }
+
+    fn run_on_devices(&self, mut positions: Range<usize>, code: &dyn PieceCode) {
+        let Some(halos) = self.halos else {
+            return self.run_rows(positions, self.interior.as_ref(), code);
+        };
+        while !positions.is_empty() {
+            let (run, own) = halos.take_run(&self.points, &mut positions);
+            let mut interior = None;
+            code.confine(&mut halos.confiner(&|_| Some(run)), &mut |leaves| {
+                interior = self.find_interior(leaves);
+            });
+            self.run_rows(own, interior.as_ref(), code);
+        }
+    }
+
+    fn run_rows(
+        &self,
+        mut positions: Range<usize>,
+        interior: Option<&Interior>,
+        code: &dyn PieceCode,
+    ) {
+        let PointBox { axes, start, extents, .. } = self.points;
+        let (columns, row_axis) = (self.columns(), axes.checked_sub(2));
+        let column_axis = axes.saturating_sub(1);
+        while !positions.is_empty() {
+            let coords = self.points.point_at(positions.start);
+            let first = (coords[column_axis] - start[column_axis]) as usize;
+            let own = first..columns.min(first + positions.len());
+            let mut rows = match row_axis {
+                Some(axis) if own.len() == columns => {
+                    let left = extents[axis] - (coords[axis] - start[axis]) as usize;
+                    left.min(positions.len().min(MAX_TILE_POINTS.max(columns)) / columns)
+                }
+                _ => 1,
+            };
+            let mut inside = 0..0;
+            if let Some(interior) = interior {
+                let along = |axis: usize| {
+                    interior.start[axis]..interior.start[axis] + interior.extents[axis] as i64
+                };
+                if (0..column_axis).all(|axis| along(axis).contains(&coords[axis])) {
+                    let first = (interior.start[column_axis] - start[column_axis]) as usize;
+                    inside =
+                        first.max(own.start)..own.end.min(first + interior.extents[column_axis]);
+                }
+                // A tile ends where the interior starts or ends.
+                if let Some(axis) = row_axis {
+                    let edges = [along(axis).start, along(axis).end].map(|it| it - coords[axis]);
+                    rows = edges
+                        .into_iter()
+                        .filter(|&it| it > 0)
+                        .fold(rows, |rows, it| rows.min(it as usize));
+                }
+            }
+            positions.start += rows * own.len();
+            let tile = Tile {
+                coords,
+                rows,
+                columns: [own, 0..0],
+                first_column: start[column_axis],
+                step: 1,
+            };
+            match interior.filter(|_| !inside.is_empty()) {
+                Some(interior) => self.run_split(tile, inside, interior.may_fail, code),
+                None => code.run(&tile, Loop::Checked),
+            }
+        }
+    }
+
+    /// Runs a tile of which the columns `inside` are in the interior.
+    fn run_split(&self, tile: Tile, inside: Range<usize>, may_fail: bool, code: &dyn PieceCode) {
+        let [left, right] = [tile.columns[0].start..inside.start, inside.end..tile.columns[0].end];
+        let run_border = |tile: &Tile, columns: [Range<usize>; 2]| {
+            if columns.iter().any(|it| !it.is_empty()) {
+                code.run(&Tile { columns, ..tile.clone() }, Loop::Checked);
+            }
+        };
+        let run_inside = |tile: &Tile| {
+            let tile = Tile { columns: [inside.clone(), 0..0], ..tile.clone() };
+            if may_fail || !self.run_as_gang(&tile, code) {
+                code.run(&tile, Loop::Interior);
+            }
+        };
+        // The first point that fails names the error, and the order of floats decides their sum.
+        let keeps_order = may_fail || self.def.reduces_floats;
+        if !keeps_order || (left.is_empty() && right.is_empty()) {
+            run_inside(&tile);
+            return run_border(&tile, [left, right]);
+        }
+        let mut row = Tile { rows: 1, ..tile };
+        for _ in 0..tile.rows {
+            run_border(&row, [left.clone(), 0..0]);
+            run_inside(&row);
+            run_border(&row, [right.clone(), 0..0]);
+            row.coords[self.points.axes.saturating_sub(2)] += 1;
+        }
+    }
+
+    /// Returns `false` if it has not run the tile, whose points cannot fail.
+    fn run_as_gang(&self, tile: &Tile, code: &dyn PieceCode) -> bool {
+        let Range { start, end } = tile.columns[0];
+        let run_member = |member| {
+            let columns = [end.min(start + member)..end, 0..0];
+            code.run(&Tile { columns, step: MEMBERS, ..tile.clone() }, Loop::Member);
+        };
+        // If there is no memory for the members' stacks, the points run one by one.
+        !self.def.gang_loops.is_empty()
+            && end - start >= MEMBERS / 4
+            && run_gang(self.def.stack_size, &self.def.gang_loops, &run_member).is_ok()
+    }
+}

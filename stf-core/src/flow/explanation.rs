@@ -1,0 +1,226 @@
+//! Telling a user how the CPU runs a kernel, and what keeps it out of vectors.
+
+use std::array;
+use std::fmt;
+use std::panic::Location;
+
+use super::Work;
+use crate::hierarchy::{IntoShape, MAX_RANK, Shape};
+use crate::ir::{Argument, Interior, LoopForm};
+use crate::kernel::{Binding, Hierarchy, Kernel, KernelDef, Leaf, Point};
+use crate::task::{PointBox, with_shape};
+
+/// Rows with fewer points do not fill a vector.
+const FEWEST_COLUMNS: usize = 4;
+
+/// How an optimised build runs some [`Work`] on the CPU: which checks remain, whether it runs in
+/// vectors, and if not why. Print it, or ask it in a test.
+///
+/// ```
+/// use stf_core::prelude::*;
+///
+/// #[kernel]
+/// fn slope(i: Point, x: View<f32>, y: ViewMut<f32>) {
+///     y[i] = x[i.offset(1)] - x[i.offset(-1)];
+/// }
+///
+/// let flow = Flow::new()?;
+/// let (x, y) = (flow.data(vec![0.0; 100]), flow.unwritten([100]));
+/// let explanation = slope(x.periodic(), y.write()).explain(100);
+/// assert!(explanation.runs_in_vectors(), "{explanation}");
+/// assert!(explanation.to_string().contains("interior: 1..99"));
+/// # Ok::<(), stf_core::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Explanation {
+    title: String,
+    interior: String,
+    checks: Vec<Remark>,
+    /// Why the points or threads are not the lanes of vectors.
+    obstacles: Vec<Remark>,
+    gathers: Vec<Remark>,
+    /// Those that are not unrolled, and whether each runs in vectors.
+    loops: Vec<(Remark, bool)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Remark {
+    text: String,
+    location: Option<&'static Location<'static>>,
+}
+
+impl<K: Kernel<Thread = Point<N>>, const N: usize> Work<K> {
+    /// Tells how [`parallel_for`](crate::Flow::parallel_for) runs this over `shape` on one CPU device.
+    /// Nothing runs, so a `&scalar` argument counts as having any value.
+    pub fn explain(&self, shape: impl IntoShape<N>) -> Explanation {
+        self.explanation(Some(PointBox::new(Shape::new(shape), None)))
+    }
+}
+
+impl<K: Kernel<Thread: Hierarchy>> Work<K> {
+    /// The same as [`explain`](Self::explain), for a [`launch`](crate::Flow::launch).
+    pub fn explain_launch(&self) -> Explanation {
+        self.explanation(None)
+    }
+}
+
+impl<K: Kernel> Work<K> {
+    fn explanation(&self, points: Option<PointBox>) -> Explanation {
+        let accesses = self.setup.arguments.accesses();
+        let mut data = accesses.iter().map(|access| access.datum.axes());
+        // The bytes of each leaf that is given, or the extents of each that is a view.
+        let mut leaves = Vec::new();
+        K::Params::list_leaves(&self.bound, &mut |leaf| {
+            let extents = leaf.is_data().then(|| data.next()).flatten();
+            leaves.push(match leaf {
+                Leaf::Given(bytes) => (Some(bytes.to_vec()), None),
+                Leaf::Array(_) => (None, extents),
+                _ => (None, None),
+            });
+        });
+        let arguments = Vec::from_iter(leaves.iter().map(|leaf| match *leaf {
+            (Some(ref bytes), _) => Argument::Value(bytes),
+            (_, Some(extents)) => {
+                let len = array::from_fn(|axis| extents.get(axis).copied().unwrap_or(0));
+                Argument::View { extents, low: [0; MAX_RANK], len }
+            }
+            _ => Argument::Other,
+        }));
+        Explanation::new(&self.setup.name, KernelDef::of::<K>(), points, &arguments)
+    }
+}
+
+impl Explanation {
+    fn new(
+        name: &str,
+        def: &KernelDef,
+        points: Option<PointBox>,
+        arguments: &[Argument<'_>],
+    ) -> Self {
+        let analysis = &def.analysis;
+        let shape =
+            points.map_or(([0; _], [1; _]), |it| (it.start, it.extents.map(|it| it.max(1))));
+        let interior = analysis.interior(shape, arguments);
+        let (mut checks, mut obstacles, mut loops) = (Vec::new(), Vec::new(), Vec::new());
+        for check in analysis.checks.iter().filter(|check| !interior.proves(check)) {
+            add(&mut checks, Remark::at(check.subject, check.location));
+            if !check.is_uniform || (!interior.exists() && check.subject == "an index") {
+                add(
+                    &mut obstacles,
+                    Remark::at(format!("it checks {}", check.subject), check.location),
+                );
+            }
+        }
+        for obstacle in &analysis.scalar_operations {
+            add(&mut obstacles, Remark::at(obstacle.cause, obstacle.location));
+        }
+        let forms_gangs = points.is_some() && interior.exists() && !interior.may_fail;
+        for summary in &analysis.loops {
+            let is_fit = def.gang_loops.iter().any(|it| it.location == summary.location);
+            let (text, is_vector) = match summary.form {
+                LoopForm::Unrolled => continue,
+                LoopForm::Gang if forms_gangs && is_fit => ("runs in vectors, as a gang of points".into(), true),
+                LoopForm::Gang => ("is scalar, because only the points of a `parallel_for` that cannot fail form gangs".into(), false),
+                LoopForm::Vector if interior.exists() => ("runs in vectors".into(), true),
+                LoopForm::Vector => ("is scalar, unless the compiler can take out the checks of its indices".into(), false),
+                LoopForm::Outer => ("holds another".into(), true),
+                LoopForm::Scalar(cause) => (format!("is scalar, because {cause}"), false),
+            };
+            add(&mut loops, (Remark::at(format!("a loop {text}"), summary.location), is_vector));
+            add(&mut obstacles, Remark::at("it has a loop that is not unrolled", summary.location));
+        }
+        let mut gathers = Vec::new();
+        for &location in analysis.gathers.iter().filter(|_| obstacles.is_empty()) {
+            add(
+                &mut gathers,
+                Remark::at("neighbouring points use elements that lie apart", location),
+            );
+        }
+        let general = match points {
+            Some(it) if it.extents[it.axes.saturating_sub(1)] < FEWEST_COLUMNS => {
+                Some("the last axis is short")
+            }
+            Some(_) if def.reduces_floats && !def.has_lanes => {
+                Some("a reduction of floats has more than 32 bytes")
+            }
+            Some(_) => None,
+            None => def.program.obstacle,
+        };
+        obstacles.extend(general.map(|text| Remark { text: text.into(), location: None }));
+        let (title, interior) = match points {
+            Some(points) => (format!("`{name}` over {points}"), describe(points, &interior)),
+            None if def.waits && def.program.obstacle.is_none() => (
+                format!("`{name}`, a launch"),
+                "none; each block checks what it can once, between its waits".into(),
+            ),
+            None => (format!("`{name}`, a launch"), "none, so every index is checked".into()),
+        };
+        Self { title, interior, checks, obstacles, gathers, loops }
+    }
+
+    /// Whether the work is done in vectors: either across its points, or in each of its inner loops.
+    /// This follows from the kernel's form. The compiler has the last word, and may find that vectors
+    /// do not pay.
+    pub fn runs_in_vectors(&self) -> bool {
+        let only_loops = self.obstacles.len() == self.loops.len();
+        self.obstacles.is_empty()
+            || (only_loops && self.loops.iter().all(|&(_, is_vector)| is_vector))
+    }
+
+    /// Where the checks are that may fail in the interior, or at any point if there is none.
+    pub fn remaining_checks(&self) -> Vec<&'static Location<'static>> {
+        self.checks.iter().filter_map(|check| check.location).collect()
+    }
+}
+
+fn describe(points: PointBox, interior: &Interior) -> String {
+    if !interior.exists() {
+        return "none, so every index is checked".into();
+    }
+    let inside = PointBox { start: interior.start, extents: interior.extents, ..points };
+    let shape = with_shape!(inside, |shape| shape.to_string());
+    let border = points.len().saturating_sub(inside.len());
+    format!("{shape}, with no bounds checks; {border} points are on the border")
+}
+
+fn add<T: PartialEq>(list: &mut Vec<T>, item: T) {
+    if !list.contains(&item) {
+        list.push(item);
+    }
+}
+
+impl Remark {
+    fn at(text: impl Into<String>, location: &'static Location<'static>) -> Self {
+        Self { text: text.into(), location: Some(location) }
+    }
+}
+
+impl fmt::Display for Remark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "  {}", self.text)?;
+        self.location.iter().try_for_each(|location| write!(f, ", at {location}"))
+    }
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}\ninterior: {}", self.title, self.interior)?;
+        let mut section = |heading: &str, remarks: &mut dyn Iterator<Item = &Remark>| {
+            writeln!(f, "{heading}")?;
+            Iterator::try_for_each(&mut &mut *remarks, |remark| writeln!(f, "{remark}"))
+        };
+        let heading =
+            if self.checks.is_empty() { "checks that remain: none" } else { "checks that remain:" };
+        section(heading, &mut self.checks.iter())?;
+        let heading = match (self.obstacles.is_empty(), self.gathers.is_empty()) {
+            (true, true) => "vectors across points: yes",
+            (true, false) => "vectors across points: if the compiler finds that they pay, since",
+            (false, _) => "vectors across points: no, because",
+        };
+        section(heading, &mut self.obstacles.iter().chain(&self.gathers))?;
+        if !self.loops.is_empty() {
+            section("loops:", &mut self.loops.iter().map(|(remark, _)| remark))?;
+        }
+        Ok(())
+    }
+}

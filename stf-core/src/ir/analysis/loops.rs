@@ -1,0 +1,173 @@
+//! Following a loop, and telling how the CPU will run it.
+
+use std::collections::BTreeSet;
+use std::panic::Location;
+
+use super::interval::{IntegerType, Operator};
+use super::value::Value;
+use super::walk::{Tally, Walker};
+use crate::ir::code::Role;
+use crate::ir::{Expr, LoopTreatment, Op, Statement, Type, any_expression, for_each_statement};
+
+/// About the most operations that the compiler unrolls a loop into.
+const MAX_UNROLLED_COST: usize = 600;
+
+/// A `for` loop joins a gang only if it has more turns. Shorter ones with constant bounds are
+/// unrolled, which is faster.
+pub(crate) const MIN_GANG_TURNS: usize = 32;
+
+pub(crate) struct LoopSummary {
+    pub location: &'static Location<'static>,
+    pub form: LoopForm,
+    /// The operations of one turn.
+    pub cost: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum LoopForm {
+    /// Nothing is left of it to keep the code around it out of vectors.
+    Unrolled,
+    /// Its turns can be the lanes of a vector.
+    Vector,
+    /// Several points can go through it together.
+    Gang,
+    /// It holds a loop that is not unrolled.
+    Outer,
+    /// With the cause.
+    Scalar(&'static str),
+}
+
+impl Walker<'_> {
+    /// The body is followed once, with nothing known of the variables that it assigns.
+    pub fn repeat(&mut self, statement: &Statement) {
+        let (label, body, item, turns) = match statement {
+            Statement::For { label, item, over, body, .. } => {
+                let (value, turns) = self.item_of(over);
+                (*label, body, Some((*item, value)), turns)
+            }
+            Statement::Loop { label, body, .. } => (*label, body, None, None),
+            _ => unreachable!("the statement is a loop"),
+        };
+        let changed = self.changed_variables(body);
+        changed.iter().for_each(|&it| self.frame.state.variables[it] = Value::Unknown);
+        let (before, outer) = (self.frame.state.clone(), std::mem::take(&mut self.tally));
+        let (checks, loops, accesses) =
+            (self.checks.len(), self.loops.len(), self.scalar_operations.len());
+        let is_open = item.is_none();
+        if let Some((variable, value)) = item {
+            self.frame.state.variables[variable] = value;
+        }
+        // One term for each keeps what a condition shows of it, as in `while k < len`.
+        changed.iter().for_each(|&variable| self.name_integer(variable));
+        self.block(body);
+        self.frame.state = before;
+        if let Statement::Loop { idle_site: Some(site), .. } = statement {
+            self.unknown_check(self.program.sites[*site].location, "a wait", false);
+        }
+
+        let (function, Tally { cost, uses_memory, reduces_floats }) =
+            (self.frame.function, self.tally);
+        let source = function.loops[&label];
+        let is_innermost = self.loops[loops..].iter().all(|it| it.form == LoopForm::Unrolled);
+        let may_fail = self.checks.len() > checks;
+        let total = turns.map_or(usize::MAX, |turns| cost.saturating_mul(turns));
+        let joins_gang = source.treatment == LoopTreatment::Gang
+            && turns.is_none_or(|turns| turns > MIN_GANG_TURNS);
+        let carries_floats = changed.iter().any(|&variable| {
+            let ty = &function.variables[variable].ty;
+            ty.has_floats() && !matches!(ty, Type::Array(..))
+        });
+        let form = match () {
+            () if !is_innermost => LoopForm::Outer,
+            () if joins_gang && !uses_memory && !may_fail => LoopForm::Gang,
+            () if source.treatment == LoopTreatment::Unrolled
+                && turns.is_some_and(|it| it < MIN_GANG_TURNS) =>
+            {
+                LoopForm::Unrolled
+            }
+            () if !joins_gang && total <= MAX_UNROLLED_COST => LoopForm::Unrolled,
+            () if is_open || leaves_early(label, body) => LoopForm::Scalar(match () {
+                () if uses_memory => "it ends on a condition, and uses an array",
+                () if may_fail => "it ends on a condition, and holds a check",
+                () => "it ends on a condition, and has a form that cannot join a gang",
+            }),
+            () if self.scalar_operations.len() > accesses => {
+                LoopForm::Scalar(self.scalar_operations[accesses].cause)
+            }
+            () if carries_floats || reduces_floats => {
+                LoopForm::Scalar("it carries a float from turn to turn, in order")
+            }
+            () => LoopForm::Vector,
+        };
+        self.loops.push(LoopSummary { location: source.location, form, cost });
+        self.tally = Tally {
+            cost: outer.cost.saturating_add(total),
+            uses_memory: outer.uses_memory || uses_memory,
+            reduces_floats: outer.reduces_floats || reduces_floats,
+        };
+    }
+
+    fn name_integer(&mut self, variable: usize) {
+        let number = self.frame.function.variables[variable].ty.number();
+        if let Some(ty) = number.and_then(IntegerType::of) {
+            self.frame.state.variables[variable] = Value::Integer(self.terms.any(ty, false));
+        }
+    }
+
+    /// Some item of what a loop runs over, and the most turns, if that is a constant.
+    fn item_of(&mut self, over: &Expr) -> (Value, Option<usize>) {
+        match (self.evaluate(over), &over.ty) {
+            (array, Type::Array(_, len)) => (self.terms.part(&array, None), Some(*len)),
+            (Value::Range(operator, start, end), _) => {
+                let constant = |term| self.terms.constant_range(term)?.single();
+                let last = i128::from(operator == Operator::Through);
+                let turns =
+                    constant(start).zip(constant(end)).map(|(start, end)| end - start + last);
+                let turns = turns.and_then(|turns| turns.max(0).try_into().ok());
+                (Value::Integer(self.binary(operator, start, end)), turns)
+            }
+            (shape, &Type::Shape(rank)) => {
+                let (start, extents) = self.shape(&shape, rank);
+                let zero = self.terms.constant(0, IntegerType::USIZE);
+                let coordinate = |(start, extent)| {
+                    let along = self.binary(Operator::Until, zero, extent);
+                    let along = self.cast(along, IntegerType::I64);
+                    self.binary(Operator::Add, start, along)
+                };
+                (Value::integers(start.into_iter().zip(extents).map(coordinate)), None)
+            }
+            _ => (Value::Unknown, None),
+        }
+    }
+
+    /// The variables from outside `body` that it may change.
+    fn changed_variables(&self, body: &[Statement]) -> BTreeSet<usize> {
+        let (mut changed, mut own) = (BTreeSet::new(), BTreeSet::new());
+        for_each_statement(body, &mut |statement| match statement {
+            Statement::Let(variable, _) => _ = own.insert(*variable),
+            Statement::Assign(place, _) => changed.extend(place.root()),
+            _ => {}
+        });
+        let is_mutable = |it: &usize| self.frame.function.variables[*it].role == Role::Mutable;
+        any_expression(body, &mut |part| {
+            changed.extend(part.root().filter(|it| part.op == Op::Address && is_mutable(it)));
+            false
+        });
+        &changed - &own
+    }
+}
+
+/// Whether anything but the end of its range can end the loop with that label and body.
+fn leaves_early(label: usize, body: &[Statement]) -> bool {
+    let (mut inner, mut leaves) = (BTreeSet::new(), false);
+    for_each_statement(body, &mut |statement| match statement {
+        Statement::Loop { label, .. }
+        | Statement::For { label, .. }
+        | Statement::Labelled { label, .. } => _ = inner.insert(*label),
+        Statement::Break(target) => leaves |= !inner.contains(target),
+        Statement::Continue(target) => leaves |= *target != label && !inner.contains(target),
+        Statement::Return(_) => leaves = true,
+        _ => {}
+    });
+    leaves
+}

@@ -1,0 +1,84 @@
+//! The analysis of a kernel, which runs once and follows its calls, branches and loops.
+//!
+//! It turns each index into a *term*: a formula in the point's coordinates, the scalar arguments and
+//! the arrays' extents. When a task runs, those are known, and the terms give its *interior*: the box
+//! of points whose accesses are all in bounds. The CPU runs these points without checks, so the
+//! analysis is part of memory safety. Whatever it does not understand can have any value of its type.
+
+mod interior;
+mod interval;
+mod intrinsics;
+mod loops;
+mod term;
+mod value;
+mod walk;
+
+use std::panic::Location;
+
+pub(crate) use self::interior::{Argument, Interior};
+pub(crate) use self::loops::{LoopForm, LoopSummary, MIN_GANG_TURNS};
+use self::term::{Term, Terms};
+
+/// What the analysis has found in one kernel.
+pub(crate) struct Analysis {
+    terms: Terms,
+    /// Those of all `checks`, each once.
+    conditions: Vec<Condition>,
+    pub checks: Vec<Check>,
+    pub loops: Vec<LoopSummary>,
+    /// The operations that have no vector instruction.
+    pub scalar_operations: Vec<Obstacle>,
+    /// The accesses whose elements do not lie side by side for the points of a row.
+    pub gathers: Vec<&'static Location<'static>>,
+    /// About how many operations one point takes, or `usize::MAX` if it has a loop of unknown length.
+    pub cost: usize,
+}
+
+/// A place where the kernel can fail.
+pub(crate) struct Check {
+    pub location: &'static Location<'static>,
+    /// What is checked, such as "an index".
+    pub subject: &'static str,
+    /// Whether the points of a row give it the same answer, so that the compiler takes it out of the loop.
+    pub is_uniform: bool,
+    /// It cannot fail if all these conditions hold. They are positions in `Analysis::conditions`.
+    conditions: Vec<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Condition {
+    /// The index is inside that axis of the view that is this leaf of the parameters.
+    InView { leaf: usize, axis: usize, index: Term },
+    /// The index is inside a slice of that length.
+    InSlice { index: Term, len: Term },
+    /// The first is at most the second. The interior loop keeps such a check.
+    Ordered(Term, Term),
+    /// Nothing is known of an index into a view.
+    UnknownIndex,
+    /// Nothing is known of a check that the interior loop keeps.
+    Unknown,
+}
+
+/// Something in the source that keeps a loop out of vectors.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Obstacle {
+    pub location: &'static Location<'static>,
+    pub cause: &'static str,
+}
+
+impl Condition {
+    /// Whether the interior loop leaves out its check.
+    fn is_dropped(self) -> bool {
+        !matches!(self, Self::Ordered(..) | Self::Unknown)
+    }
+
+    fn terms_mut(&mut self) -> Vec<&mut Term> {
+        match self {
+            Self::InView { index, .. } => vec![index],
+            Self::InSlice { index: first, len: second } | Self::Ordered(first, second) => {
+                vec![first, second]
+            }
+            Self::UnknownIndex | Self::Unknown => Vec::new(),
+        }
+    }
+}

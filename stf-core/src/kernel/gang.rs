@@ -1,0 +1,345 @@
+//! Taking several points through a loop together, when each needs its own number of turns.
+//!
+//! The compiler cannot vectorise across such a loop, and the macro that sees the loop may be in a
+//! helper, far from the kernel's points. So each *member* of a gang runs its own points in a coroutine
+//! (`backend/cpu/members.rs`), and stops before the loop. The members' variables are then put side by
+//! side, and turns are taken for all of them in vectors.
+//!
+//! Only loops that have no effects and cannot fail do this. A turn that would leave the loop is not
+//! kept, which is the mask. The member takes it again in the loop as it was written, so a gang may stop
+//! after any turn, and changes no result.
+
+#![allow(missing_docs, reason = "only generated code names these")]
+
+use std::cell::Cell;
+use std::hint::black_box;
+use std::mem::MaybeUninit;
+use std::panic::Location;
+use std::ptr;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use corosensei::Yielder;
+
+use super::simd::{HAS_WIDE_COPIES, Sources, Width, enter};
+
+/// Several vectors, so that their turns overlap in the processor.
+pub(crate) const MEMBERS: usize = 32;
+
+/// How many turns a gang takes before it counts the members that go on. It is even.
+const TURNS_PER_ROUND: usize = 4;
+
+/// A loop with more bytes of variables runs alone.
+const MAX_VARIABLE_BYTES: usize = 512;
+
+/// About as many operations as joining a gang takes time for.
+const JOINING_COST: usize = 48;
+
+/// Until a gang has run in this process, a loop need not look for one.
+static HAS_RUN: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    /// The member that is running, or null.
+    static MEMBER: Cell<*const Member<'static>> = const { Cell::new(ptr::null()) };
+}
+
+/// A loop that the analysis has found fit for a gang.
+#[derive(Clone, Copy)]
+pub(crate) struct GangLoop {
+    pub location: &'static Location<'static>,
+    /// The operations of one turn.
+    pub cost: usize,
+}
+
+pub(crate) struct Member<'a> {
+    yielder: &'a Yielder<(), *mut Request>,
+    loops: &'a [GangLoop],
+    /// Whether its latest loop was over too soon for a gang to pay. Neighbouring points are often
+    /// alike, so it then starts the next one alone.
+    was_brief: Cell<bool>,
+}
+
+/// A member's wait before a loop. It is on the member's stack.
+pub(crate) struct Request {
+    /// Takes turns for requests that all have this function, until few enough of them go on.
+    pub advance: unsafe fn(requests: &[*mut Request], few_enough: usize),
+    /// The loop's `(carried, fixed)` variables.
+    variables: *mut (),
+    turns: usize,
+    /// Whether the next turn leaves the loop.
+    pub is_finished: bool,
+}
+
+impl<'a> Member<'a> {
+    /// Runs `points` as a member, in the coroutine of `yielder`.
+    pub fn run(
+        yielder: &'a Yielder<(), *mut Request>,
+        loops: &'a [GangLoop],
+        points: impl FnOnce(),
+    ) {
+        struct Leave;
+
+        impl Drop for Leave {
+            fn drop(&mut self) {
+                MEMBER.set(ptr::null());
+            }
+        }
+
+        if !HAS_RUN.load(Relaxed) {
+            HAS_RUN.store(true, Relaxed);
+        }
+        let (member, _leave) = (Self { yielder, loops, was_brief: Cell::new(false) }, Leave);
+        MEMBER.set((&raw const member).cast());
+        points();
+    }
+
+    /// The running member, if the loop at `location` is fit for its gang, and the turns that make a
+    /// gang pay. It is never inlined, since other coroutines move between threads.
+    #[inline(never)]
+    fn at(location: &Location<'_>) -> Option<(*const Member<'static>, usize)> {
+        // SAFETY: the pointer is set only while its member runs on this thread.
+        let member = unsafe { MEMBER.get().as_ref() }?;
+        let the_loop = member.loops.iter().find(|it| it.location == location)?;
+        Some((member, JOINING_COST / the_loop.cost.max(1)))
+    }
+
+    #[inline(never)]
+    fn wait(&self, request: *mut Request) {
+        MEMBER.set(ptr::null());
+        self.yielder.suspend(request);
+        MEMBER.set(ptr::from_ref(self).cast());
+    }
+}
+
+/// Variables as nested pairs, and the same for all members side by side.
+pub trait Variables: Copy {
+    type Lanes;
+
+    /// # Safety
+    ///
+    /// `lane` is below `MEMBERS`, and has been set.
+    unsafe fn get(lanes: *const Self::Lanes, lane: usize) -> Self;
+
+    /// # Safety
+    ///
+    /// `lane` is below `MEMBERS`.
+    unsafe fn set(self, lanes: *mut Self::Lanes, lane: usize);
+}
+
+impl Variables for () {
+    type Lanes = ();
+
+    #[inline(always)]
+    unsafe fn get(_: *const (), _: usize) {}
+
+    #[inline(always)]
+    unsafe fn set(self, _: *mut (), _: usize) {}
+}
+
+/// One variable of all members. It has the first word of each, then the second word of each, and so
+/// on, so that the fields of a struct make vectors too.
+#[repr(align(64))]
+pub struct Transposed<T>(MaybeUninit<[T; MEMBERS]>);
+
+/// Copies a `T` between places whose words are that many words apart.
+///
+/// # Safety
+///
+/// Each of those words is valid and aligned as a `T` is.
+#[inline(always)]
+unsafe fn copy_words<T>(from: *const u8, from_step: usize, to: *mut u8, to_step: usize) {
+    macro_rules! copy_as {
+        ($word:ty) => {{
+            let (from, to) = (from.cast::<MaybeUninit<$word>>(), to.cast::<MaybeUninit<$word>>());
+            for word in 0..size_of::<T>() / size_of::<$word>() {
+                // SAFETY: the caller's contract.
+                unsafe { to.add(word * to_step).write(from.add(word * from_step).read()) };
+            }
+        }};
+    }
+    match const { word_bytes::<T>() } {
+        1 => copy_as!(u8),
+        2 => copy_as!(u16),
+        4 => copy_as!(u32),
+        _ => copy_as!(u64),
+    }
+}
+
+const fn word_bytes<T>() -> usize {
+    if align_of::<T>() < 8 { align_of::<T>() } else { 8 }
+}
+
+impl<T: Copy, Rest: Variables> Variables for (T, Rest) {
+    type Lanes = (Transposed<T>, Rest::Lanes);
+
+    #[inline(always)]
+    unsafe fn get(lanes: *const Self::Lanes, lane: usize) -> Self {
+        let mut first = MaybeUninit::<T>::uninit();
+        // SAFETY: the caller's contract.
+        unsafe {
+            let from =
+                (&raw const (*lanes).0.0).cast::<u8>().wrapping_add(lane * word_bytes::<T>());
+            copy_words::<T>(from, MEMBERS, first.as_mut_ptr().cast(), 1);
+            (first.assume_init(), Rest::get(&raw const (*lanes).1, lane))
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn set(self, lanes: *mut Self::Lanes, lane: usize) {
+        // SAFETY: the caller's contract.
+        unsafe {
+            let to = (&raw mut (*lanes).0.0).cast::<u8>().wrapping_add(lane * word_bytes::<T>());
+            copy_words::<T>((&raw const self.0).cast(), 1, to, MEMBERS);
+            self.1.set(&raw mut (*lanes).1, lane);
+        }
+    }
+}
+
+/// Takes turns of the loop that follows, if this thread is in a gang, and returns the variables that
+/// they change. If a `turn` leaves the loop, it changes nothing and gives `false`.
+#[inline(always)]
+#[track_caller]
+pub fn join_gang<C: Variables, F: Variables, T>(is_long: bool, carried: C, fixed: F, turn: T) -> C
+where
+    T: Fn(&mut C, F) -> bool + Copy,
+{
+    if const { size_of::<T>() == 0 && size_of::<(C, F)>() <= MAX_VARIABLE_BYTES }
+        && is_long
+        && HAS_RUN.load(Relaxed)
+        && let Some((member, brief_turns)) = Member::at(Location::caller())
+    {
+        // SAFETY: the member is running.
+        let member = unsafe { &*member };
+        return in_vectors::<false, _>(
+            #[inline(always)]
+            move || take_turns(member, brief_turns, (carried, fixed), turn),
+        );
+    }
+    carried
+}
+
+/// The entry points of gangs, whose loops may be in helpers that several kernels share.
+struct Gang;
+
+impl Gang {
+    crate::__entry_points!();
+}
+
+/// Runs `work` as compiled for AVX2, or for the processor's widest vectors.
+#[inline(always)]
+fn in_vectors<const IS_WIDEST: bool, R>(work: impl FnOnce() -> R) -> R {
+    let none = Sources::default();
+    // SAFETY: where there are wide copies, gangs run only if the processor has AVX2.
+    unsafe {
+        if !HAS_WIDE_COPIES {
+            enter!(
+                Gang::run_baseline,
+                none,
+                #[inline(always)]
+                |_| work()
+            )
+        } else if IS_WIDEST && Width::detect() == Width::Avx512 {
+            enter!(
+                Gang::run_avx512,
+                none,
+                #[inline(always)]
+                |_| work()
+            )
+        } else {
+            enter!(
+                Gang::run_avx2,
+                none,
+                #[inline(always)]
+                |_| work()
+            )
+        }
+    }
+}
+
+#[inline(always)]
+fn take_turns<C: Variables, F: Variables, T>(
+    member: &Member<'_>,
+    brief_turns: usize,
+    mut variables: (C, F),
+    turn: T,
+) -> C
+where
+    T: Fn(&mut C, F) -> bool + Copy,
+{
+    if member.was_brief.get() {
+        for _ in 0..brief_turns {
+            if !turn(&mut variables.0, variables.1) {
+                return variables.0;
+            }
+        }
+    }
+    let mut shared = variables;
+    let mut request = Request {
+        advance: advance::<C, F, T>,
+        variables: (&raw mut shared).cast(),
+        turns: 0,
+        is_finished: false,
+    };
+    member.wait(&raw mut request);
+    member.was_brief.set(request.turns < brief_turns);
+    shared.0
+}
+
+/// # Safety
+///
+/// There are 1 to `MEMBERS` requests, from members that wait in `take_turns` with these types.
+unsafe fn advance<C: Variables, F: Variables, T>(requests: &[*mut Request], few_enough: usize)
+where
+    T: Fn(&mut C, F) -> bool + Copy,
+{
+    // SAFETY: `join_gang` has seen that the closure has no size, and a member has one.
+    let turn: T = unsafe { ptr::dangling::<T>().read() };
+    in_vectors::<true, _>(
+        #[inline(always)]
+        // SAFETY: the caller's contract; every lane is set before it is read.
+        move || unsafe {
+            let (mut carried, mut between) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+            let mut fixed = MaybeUninit::uninit();
+            let (carried, between, fixed) =
+                (carried.as_mut_ptr(), between.as_mut_ptr(), fixed.as_mut_ptr());
+            // Spare lanes repeat the last member, so they too have values that the loop can have.
+            let request = |lane: usize| requests[lane.min(requests.len() - 1)];
+            for lane in 0..MEMBERS {
+                let variables = (*request(lane)).variables.cast::<(C, F)>().read();
+                variables.0.set(carried, lane);
+                variables.1.set(fixed, lane);
+            }
+            let (mut rounds, mut all_rounds, mut goes_on) = ([0_u32; MEMBERS], 0, [0_u32; MEMBERS]);
+            loop {
+                // If the variables were changed in place, the compiler would use masked stores, which
+                // are slow on some processors. It must not unroll this loop and merge the two.
+                for _ in 0..black_box(TURNS_PER_ROUND / 2) {
+                    for lane in 0..MEMBERS {
+                        let mut own = C::get(carried, lane);
+                        turn(&mut own, F::get(fixed, lane));
+                        own.set(between, lane);
+                    }
+                    for (lane, goes_on) in goes_on.iter_mut().enumerate() {
+                        let mut own = C::get(between, lane);
+                        *goes_on = turn(&mut own, F::get(fixed, lane)).into();
+                        own.set(carried, lane);
+                    }
+                }
+                all_rounds += 1;
+                let mut going_on = 0;
+                for lane in 0..MEMBERS {
+                    rounds[lane] += goes_on[lane];
+                    going_on += goes_on[lane] & u32::from(lane < requests.len());
+                }
+                if going_on as usize <= few_enough || all_rounds == u32::MAX {
+                    break;
+                }
+            }
+            for (lane, &request) in requests.iter().enumerate() {
+                (*(*request).variables.cast::<(C, F)>()).0 = C::get(carried, lane);
+                (*request).turns += rounds[lane] as usize * TURNS_PER_ROUND;
+                (*request).is_finished = rounds[lane] < all_rounds;
+            }
+        },
+    );
+}

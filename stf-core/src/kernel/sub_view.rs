@@ -1,0 +1,255 @@
+//! Rows, columns and slices of views, and the parameters of which a point owns a row or a column.
+//!
+//! A sub-view only turns its own indices into those of the whole view, which checks them. So
+//! boundaries, halos and check mode work as they do there.
+
+use std::array;
+
+use stf_macros::intrinsics;
+
+use super::slot::{InView, InViewMut, Slot};
+use super::view::sized;
+use super::window::is_trusted;
+use super::{Param, Point, View, ViewIndex, ViewMut, fault};
+use crate::data::{Element, Value};
+use crate::hierarchy::{IntoShape, Shape};
+use crate::ir::Type;
+
+/// A number of axes, as a type.
+#[derive(Debug)]
+pub enum Rank<const N: usize> {}
+
+/// Holds for `Rank<N>` if `N` is `P + M`: an index of rank `P` leaves `M` axes.
+#[diagnostic::on_unimplemented(
+    message = "an index of rank {P} does not leave the right number of the array's axes",
+    note = "the rank of the index and that of the row or column must add up to the array's",
+    note = "a point of `RowsMut<T, N, M>` or `ColumnsMut<T, N, M>` owns `M` axes, by default one"
+)]
+pub trait SplitsInto<const P: usize, const M: usize> {}
+
+macro_rules! splits {
+    ($($whole:literal = $index:literal + $rest:literal;)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl SplitsInto<$index, $rest> for Rank<$whole> {}
+    )*};
+}
+splits! {
+    1 = 0 + 1;
+    2 = 0 + 2; 2 = 1 + 1;
+    3 = 0 + 3; 3 = 1 + 2; 3 = 2 + 1;
+    4 = 0 + 4; 4 = 1 + 3; 4 = 2 + 2; 4 = 3 + 1;
+}
+
+/// Where a part with `M` axes lies in a view with `N`.
+#[derive(Clone, Copy, Debug)]
+struct Placement<const N: usize, const M: usize> {
+    /// The coordinates of its first element.
+    origin: [i64; N],
+    /// Its axes are those of the view from this one on.
+    first_axis: usize,
+    extents: [usize; M],
+    /// A slice checks an index against its own extents first.
+    is_slice: bool,
+}
+
+impl<const N: usize, const M: usize> Placement<N, M> {
+    /// All of the `M` axes from `first_axis` on, at `index` on the others.
+    #[inline(always)]
+    fn across<const P: usize>(extents: [usize; N], first_axis: usize, index: [i64; P]) -> Self {
+        let origin = array::from_fn(|axis| match axis.checked_sub(first_axis) {
+            None => index[axis],
+            Some(own) if own < M => 0,
+            Some(_) => index[axis - M],
+        });
+        let extents = array::from_fn(|axis| extents[first_axis + axis]);
+        Self { origin, first_axis, extents, is_slice: false }
+    }
+
+    #[inline(always)]
+    fn moved(self, by: [i64; M]) -> [i64; N] {
+        let mut coords = self.origin;
+        for axis in 0..M {
+            let along = &mut coords[self.first_axis + axis];
+            *along = along.wrapping_add(by[axis]);
+        }
+        coords
+    }
+
+    #[inline(always)]
+    fn slice(self, shape: Shape<M>) -> Self {
+        Self { origin: self.moved(shape.start()), extents: shape.extents(), is_slice: true, ..self }
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn locate(self, index: [i64; M], is_proven: bool) -> [i64; N] {
+        for axis in 0..M {
+            let extent = self.extents[axis];
+            if self.is_slice && index[axis] as usize >= extent && !is_trusted(is_proven) {
+                fault::out_of_bounds(index[axis], extent, axis, M);
+            }
+        }
+        self.moved(index)
+    }
+}
+
+macro_rules! sub_views {
+    ($($(#[$doc:meta])* $sub:ident of $view:ident in $memory:ident;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug)]
+        pub struct $sub<T, const N: usize = 2, const M: usize = 1> {
+            view: $view<T, N>,
+            placement: Placement<N, M>,
+        }
+
+        sized!([T: Element, const N: usize, const M: usize] $sub<T, N, M>, M, |sub| sub.placement.extents);
+
+        #[intrinsics]
+        impl<T: Element, const N: usize, const M: usize> $sub<T, N, M> {
+            /// As [`View::slice`].
+            #[inline(always)]
+            pub fn slice(self, shape: impl IntoShape<M>) -> Self {
+                Self { placement: self.placement.slice(Shape::new(shape)), ..self }
+            }
+        }
+
+        #[doc(hidden)]
+        impl<T: Element, const N: usize, const M: usize> $sub<T, N, M> {
+            #[inline(always)]
+            #[track_caller]
+            pub fn __at(self, index: impl ViewIndex<M>) -> Slot<T, $memory> {
+                let window = self.view.window();
+                let coords = self.placement.locate(index.__coords(), window.is_proven);
+                // SAFETY: no task writes a `View`. In the other case, the coordinates that the index
+                // does not move are those of a point that no other thread has.
+                unsafe { self.view.elements.slot(window, coords, $memory) }
+            }
+
+            #[inline(always)]
+            #[track_caller]
+            pub fn __at_mut(self, index: impl ViewIndex<M>) -> Slot<T, $memory> {
+                self.__at(index)
+            }
+        }
+
+        // SAFETY: it has neither `Drop` nor `Deref`.
+        unsafe impl<T: Element, const N: usize, const M: usize> Value for $sub<T, N, M> {
+            fn __type() -> Type {
+                Type::SubView { view: $view::<T, N>::__type().into(), rank: M }
+            }
+        }
+    )*};
+}
+sub_views! {
+    /// A row, a column or a slice of a [`View`] with `N` axes. It has `M`, and its indices start at 0.
+    SubView of View in InView;
+    /// The row or column of a [`RowsMut`] or [`ColumnsMut`] that a point owns, or a slice of that.
+    /// The array has `N` axes and this has `M`. Any index reads and writes it.
+    SubViewMut of ViewMut in InViewMut;
+}
+
+#[intrinsics]
+impl<T: Element, const N: usize> View<T, N> {
+    /// The elements whose first coordinates are `index`: `x.row(r)[c]` is `x[[r, c]]`.
+    #[inline(always)]
+    pub fn row<const P: usize, const M: usize>(self, index: impl ViewIndex<P>) -> SubView<T, N, M>
+    where
+        Rank<N>: SplitsInto<P, M>,
+    {
+        SubView { view: self, placement: Placement::across(self.extents(), P, index.__coords()) }
+    }
+
+    /// The elements whose last coordinates are `index`: `x.column(c)[r]` is `x[[r, c]]`.
+    #[inline(always)]
+    pub fn column<const P: usize, const M: usize>(
+        self,
+        index: impl ViewIndex<P>,
+    ) -> SubView<T, N, M>
+    where
+        Rank<N>: SplitsInto<P, M>,
+    {
+        SubView { view: self, placement: Placement::across(self.extents(), 0, index.__coords()) }
+    }
+
+    /// The elements in `shape`: `x.slice(2..5)[0]` is `x[2]`. An index is checked against the slice,
+    /// and then against the array.
+    #[inline(always)]
+    pub fn slice(self, shape: impl IntoShape<N>) -> SubView<T, N, N> {
+        let whole = Placement::across(self.extents(), 0, []);
+        SubView { view: self, placement: whole.slice(Shape::new(shape)) }
+    }
+}
+
+macro_rules! owned_parts {
+    ($($(#[$doc:meta])* $name:ident, $(#[$part_doc:meta])* $part:ident: $own_first:expr, $point_first:expr;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug)]
+        pub struct $name<T, const N: usize = 2, const M: usize = 1>(ViewMut<T, N>);
+
+        sized!([T: Element, const N: usize, const M: usize] $name<T, N, M>, N, |all| all.0.extents());
+
+        #[intrinsics]
+        impl<T: Element, const N: usize, const M: usize> $name<T, N, M> {
+            $(#[$part_doc])*
+            #[inline(always)]
+            #[track_caller]
+            pub fn $part<const P: usize>(self, point: Point<P>) -> SubViewMut<T, N, M>
+            where
+                Rank<N>: SplitsInto<P, M>,
+            {
+                let extents = self.extents();
+                point.require_partition_of(&extents, $point_first);
+                SubViewMut { view: self.0, placement: Placement::across(extents, $own_first, point.coords()) }
+            }
+        }
+
+        // SAFETY: it has neither `Drop` nor `Deref`.
+        unsafe impl<T: Element, const N: usize, const M: usize> Value for $name<T, N, M> {
+            fn __type() -> Type {
+                ViewMut::<T, N>::__type()
+            }
+        }
+
+        // SAFETY: `assemble` keeps nothing.
+        unsafe impl<T: Element, const N: usize, const M: usize> Param for $name<T, N, M> {
+            type Parts = ViewMut<T, N>;
+
+            #[inline(always)]
+            fn assemble(view: ViewMut<T, N>) -> Self {
+                Self(view)
+            }
+        }
+    )*};
+}
+owned_parts! {
+    /// An array with `N` axes, of which each point owns a row: all of the last `M` axes. The points
+    /// are indices of the others. The caller passes `data.rw()` or `data.write()`.
+    ///
+    /// ```
+    /// use stf_core::prelude::*;
+    ///
+    /// #[kernel]
+    /// fn running_sums(i: Point, x: RowsMut<u32, 2>) {
+    ///     let row = x.row(i);
+    ///     for column in 1..row.len() {
+    ///         row[column] += row[column - 1];
+    ///     }
+    /// }
+    ///
+    /// let flow = Flow::new()?;
+    /// let x = flow.array([2, 3], vec![1, 2, 3, 4, 5, 6])?;
+    /// flow.parallel_for(2, running_sums(x.rw()))?;
+    /// assert_eq!(flow.take(x)?, [1, 3, 6, 4, 9, 15]);
+    /// # Ok::<(), stf_core::Error>(())
+    /// ```
+    RowsMut,
+    /// The elements whose first coordinates are those of `point`.
+    row: P, 0;
+
+    /// An array with `N` axes, of which each point owns a column: all of the first `M` axes. The
+    /// points are indices of the others, so neighbouring points use neighbouring elements, which suits
+    /// vectors. The caller passes `data.rw()` or `data.write()`.
+    ColumnsMut,
+    /// The elements whose last coordinates are those of `point`.
+    column: 0, M;
+}

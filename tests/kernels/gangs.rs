@@ -1,0 +1,132 @@
+//! Loops that differ between points give the results of plain calls when the points form gangs.
+
+use stf_core::ErrorKind;
+use stf_core::prelude::*;
+
+use crate::common::{everywhere, expect_error};
+use crate::output;
+
+#[device]
+fn while_loop(seed: u64) -> u64 {
+    let (mut value, mut turns) = (seed + 1, 0);
+    while value != 1 {
+        value = if value % 2 == 0 { value / 2 } else { 3 * value + 1 };
+        turns += 1;
+    }
+    turns
+}
+
+#[device]
+fn early_return(seed: u64) -> u64 {
+    let (start, mut z) = ([seed as f32 / 700.0 - 1.5, 0.3], [0.0_f32; 2]);
+    for turn in 0..200 {
+        if z[0] * z[0] + z[1] * z[1] > 4.0 {
+            return turn;
+        }
+        z = [z[0] * z[0] - z[1] * z[1] + start[0], 2.0 * z[0] * z[1] + start[1]];
+    }
+    z[0].to_bits() as u64
+}
+
+#[device]
+#[derive(Clone, Copy)]
+struct Walker {
+    is_rising: bool,
+    height: u16,
+    path: f64,
+}
+
+#[device]
+impl Walker {
+    fn step(&mut self, by: u16) {
+        self.is_rising = !self.is_rising || by > 5;
+        self.height += by;
+        self.path = 0.5 * self.path + by as f64;
+    }
+}
+
+#[device]
+fn jumps(seed: u64) -> u64 {
+    let (mut walker, mut found) = (Walker { is_rising: false, height: 0, path: 0.0 }, seed);
+    'rounds: for round in 0..3_u16 {
+        found += 'search: loop {
+            walker.step((seed % 7) as u16 + round + 1);
+            if walker.is_rising && walker.height % 3 == 0 {
+                continue;
+            }
+            for bit in 0..3 {
+                if bit == round {
+                    continue;
+                }
+                if walker.height > 200 * (round + 1) + bit {
+                    break 'search found % 5;
+                }
+            }
+            if walker.height as u64 == seed {
+                continue 'rounds;
+            }
+            if walker.height as u64 == 2 * seed {
+                break 'rounds;
+            }
+        };
+    }
+    found + walker.path.to_bits() + walker.height as u64
+}
+
+#[device]
+fn two_loops(seed: u64) -> u64 {
+    let mut hash = seed;
+    for turn in 3..=seed % 90 {
+        hash = hash * 31 + turn;
+    }
+    if seed % 3 == 0 { hash + while_loop(seed) } else { hash }
+}
+
+macro_rules! compare {
+    ($($test:ident: $function:ident;)*) => {$(
+        #[test]
+        fn $test() {
+            #[kernel]
+            fn in_gangs(i: Point<2>, out: ViewMut<u64, 2>, total: Reduce<op::BitXor, u64>) {
+                let result = $function((i.coords()[0] * 331 + i.coords()[1]) as u64);
+                out[i] = result;
+                total.combine(result);
+            }
+
+            everywhere(|flow| {
+                let (out, total) = (flow.unwritten([4, 331]), flow.scalar());
+                let work = in_gangs(out.write(), total.write());
+                let explanation = work.explain(out.shape()).to_string();
+                assert!(explanation.contains("as a gang of points"), "{explanation}");
+                flow.parallel_for(out.shape(), work.on(flow.all_devices()))?;
+                let expected = Vec::from_iter((0..4 * 331).map($function));
+                assert_eq!(flow.wait(&total)?, expected.iter().fold(0, |all, it| all ^ it));
+                assert_eq!(flow.take(out)?, expected);
+                Ok(())
+            });
+        }
+    )*};
+}
+compare! {
+    a_while_loop: while_loop;
+    a_for_loop_that_returns: early_return;
+    a_loop_with_a_struct_and_every_jump: jumps;
+    points_at_different_loops: two_loops;
+}
+
+#[kernel]
+fn fail_after_turns(i: Point, x: View<u64>, out: ViewMut<u64>) {
+    out[i] = x[while_loop(i.index() as u64) as usize];
+}
+
+#[test]
+fn the_first_point_that_fails_names_the_error() {
+    everywhere(|flow| {
+        let x = flow.data(vec![0; 100]);
+        let outcome =
+            output(flow, 2000, |out| flow.parallel_for(2000, fail_after_turns(&x, out.write())));
+        // 27 is the first number that takes 100 turns or more.
+        expect_error(outcome, ErrorKind::Index, &["index 111 is out of bounds"]);
+        Ok(())
+    });
+}

@@ -1,0 +1,134 @@
+//! Generated kernels give the same results and errors with and without the interior loop. Check mode
+//! has none, and is the reference.
+
+use stf_core::prelude::*;
+use stf_core::{Bounded, Kernel, Result, Work};
+
+use crate::common::{cpu_settings, settings, within_timeout};
+
+const STEPS: [i64; 4] = [0, -1, 2, 1];
+const GRID: [usize; 2] = [9, 37];
+
+#[derive(Clone, Copy, Bundle)]
+struct Arrays {
+    grid: View<u64, 2>,
+    line: View<u64>,
+    short: View<u64>,
+}
+
+#[device]
+fn shifted(index: i64, by: i64) -> i64 {
+    if by > 2 {
+        return index - by;
+    }
+    index + 1
+}
+
+#[device]
+fn read(view: View<u64, 2>, index: [i64; 2]) -> u64 {
+    view[index]
+}
+
+#[device]
+fn advance(index: &mut i64) {
+    *index += 3;
+}
+
+/// The flow that is tested, and the reference. Each has three devices.
+type Flows = [Flow; 2];
+
+/// How many runs have had each kind of outcome.
+#[derive(Debug, Default)]
+struct Seen {
+    borders: usize,
+    failures_beside_an_interior: usize,
+    without_interior: usize,
+}
+
+/// Most lie around the arrays' ends. The others make arithmetic wrap around.
+fn number(random: &mut fastrand::Rng) -> i64 {
+    match random.u8(..10) {
+        0 => [i64::MIN, i64::MAX, 1 << 62, 1 << 32, 256][random.usize(..5)],
+        1 => random.i64(-40..40),
+        _ => random.i64(-2..4),
+    }
+}
+
+fn bounded<'a, const N: usize>(
+    data: &'a Data<u64, N>,
+    random: &mut fastrand::Rng,
+) -> Bounded<'a, u64, N> {
+    let all = [Boundary::None, Boundary::Periodic, Boundary::Clamped, Boundary::Mirrored];
+    match random.u8(..4) {
+        0 | 1 => data.boundary([Boundary::None; N]),
+        2 => data.boundary([(); N].map(|()| all[random.usize(..4)])),
+        _ => data.boundary([(); N].map(|()| all[random.usize(..4)])).constant(77),
+    }
+}
+
+type Bind<'a, K> =
+    &'a mut dyn FnMut([i64; 3], Bundled<Arrays>, &Data<u64, 2>, &Data<f32, 0>) -> Work<K>;
+
+fn compare<K: Kernel<Thread = Point<2>>>(
+    text: &str,
+    bind: Bind<'_, K>,
+    flows: &Flows,
+    seen: &mut Seen,
+) -> Result<()> {
+    let is_on_gpus = std::env::var_os("STF_TEST_GPUS").is_some();
+    // Each variant of a kernel takes the simulated driver a second to compile.
+    for seed in 0..if is_on_gpus { 6 } else { 60 } {
+        let mut explanation = String::new();
+        let [found, expected] = flows.each_ref().map(|flow| {
+            let random = &mut fastrand::Rng::with_seed(seed);
+            let grid = flow.array(GRID, (0..333).map(|at| at * 37 % 101).collect())?;
+            let (line, short) = (flow.data((100..440).collect()), flow.data((0..12).collect()));
+            let (out, total) = (flow.array(GRID, vec![0; 333])?, flow.scalar());
+            let (shape, numbers) = (
+                GRID.map(|it| random.usize(..3)..it - random.usize(..3)),
+                [(); 3].map(|()| number(random)),
+            );
+            let (mut read, is_spread) =
+                (bounded(&grid, random), !is_on_gpus && random.u8(..3) == 0);
+            if is_spread {
+                read = read.halo(random.usize(..4));
+            }
+            let short = if is_on_gpus { short.clamped() } else { bounded(&short, random) };
+            let work =
+                bind(numbers, Arrays::bundle(read, bounded(&line, random), short), &out, &total);
+            explanation = work.explain(shape.clone()).to_string();
+            let place = if is_spread { flow.all_devices() } else { flow.device(0)? };
+            flow.parallel_for(shape, work.on(place))?.wait()?;
+            let total = flow.wait(&total)?;
+            Ok((flow.take(out)?, if is_on_gpus { 0 } else { total.to_bits() }))
+        });
+        let cause = |outcome: Result<_>| outcome.map_err(|error| error.to_string());
+        let (found, expected) = (cause(found), cause(expected));
+        assert_eq!(found, expected, "seed {seed}: {text}\n{explanation}");
+        let has_interior = !explanation.contains("interior: none");
+        seen.borders +=
+            usize::from(has_interior && found.is_ok() && !explanation.contains("; 0 points"));
+        seen.failures_beside_an_interior += usize::from(has_interior && found.is_err());
+        seen.without_interior += usize::from(!has_interior);
+    }
+    Ok(())
+}
+
+#[test]
+fn generated_kernels_agree_with_the_checked_loop() {
+    within_timeout(|| {
+        let flows = [settings(3, 2).build()?, cpu_settings(3, 1).check(1).build()?];
+        let mut seen = Seen::default();
+        generated::compare_all(&flows, &mut seen)?;
+        let least = seen.borders.min(seen.failures_beside_an_interior).min(seen.without_interior);
+        assert!(least > 0, "{seen:?}");
+        Ok(())
+    });
+}
+
+#[allow(unused, clippy::all, reason = "the code is random")]
+mod generated {
+    use super::*;
+
+    include!(concat!(env!("OUT_DIR"), "/points.rs"));
+}
