@@ -1,7 +1,8 @@
-//! Two of the NAS Parallel Benchmarks, checked against their published values.
+//! Three of the NAS Parallel Benchmarks, checked against their published values.
 
 mod cg;
 mod ep;
+mod mg;
 mod sequence;
 
 use std::time::Instant;
@@ -16,6 +17,8 @@ enum Benchmark {
     Ep,
     /// Conjugate gradient: an eigenvalue of a random sparse matrix
     Cg,
+    /// Multigrid: Poisson's equation on a periodic 3-D grid
+    Mg,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -72,6 +75,15 @@ fn main() -> Result<()> {
             };
             let a = cg::matrix(&flow, rows, entries, shift);
             report("zeta", shift + timed(|| cg::eigenvalue(&flow, &a, rows))?, published, 1e-10)
+        }
+        Benchmark::Mg => {
+            let (side, published) = match class {
+                Class::S => (32, 0.530_770_700_573_4e-4),
+                Class::W => (128, 0.646_732_937_533_9e-5),
+                Class::A => (256, 0.243_336_530_906_9e-5),
+            };
+            let charges = mg::charges(&flow, side)?;
+            report("residual", timed(|| mg::residual_norm(&flow, &charges))?, published, 1e-8)
         }
     }
 }

@@ -1,4 +1,4 @@
-//! `cholesky`, `heat`, `fdtd` and `pagerank`.
+//! `cholesky`, `heat`, `fdtd`, `lbm` and `pagerank`.
 
 use std::fs;
 use std::path::PathBuf;
@@ -101,6 +101,18 @@ fn heat_draws_its_plate() {
     let picture = fs::read(folder.path().join("plate.png")).unwrap();
     assert_eq!((&picture[1..4], &picture[16..24]), (&b"PNG"[..], &[0, 0, 0, 20, 0, 0, 0, 20][..]));
     heat("no folder/plate.png").fails("cannot write");
+}
+
+#[test]
+fn lbm_reaches_the_exact_flow_in_a_channel() {
+    let lbm = |steps| Program::new("lbm").args(["--width", "8", "--length", "5", "--steps", steps]);
+    let report = lbm("600").succeeds();
+    assert!(report.number("error") < 1e-2 && report.number("mass drift") < 1e-4);
+    assert_eq!(
+        lbm("600").env("STF_DEVICES", &devices(3)).succeeds().text("speed"),
+        report.text("speed")
+    );
+    assert!(lbm("20").succeeds().number("speed") < 0.5 * report.number("speed"));
 }
 
 #[test]

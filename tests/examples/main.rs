@@ -42,6 +42,8 @@ fn npb_gives_the_published_values() {
     assert!(is_close(ep.number("sy"), -6.958_407_078_382_297e3, 1e-8));
     let cg = Program::new("npb").args(["cg", "s"]).succeeds();
     assert!(is_close(cg.number("zeta"), 8.597_177_507_864_8, 1e-10));
+    let mg = Program::new("npb").args(["mg", "S"]).succeeds();
+    assert!(is_close(mg.number("residual"), 0.530_770_700_573_4e-4, 1e-8));
 }
 
 #[test]
@@ -57,6 +59,7 @@ fn each_example_has_help() {
         "cholesky",
         "heat",
         "fdtd",
+        "lbm",
         "pagerank",
         "queues",
         "nqueens",
