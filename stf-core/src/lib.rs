@@ -67,7 +67,7 @@ pub use crate::kernel::ComplexMath;
 pub use crate::kernel::{
     Accumulator, Arg, Atomic, AtomicNumber, Bundled, Coord, Group, Hierarchy, HostRemote, HostTeam,
     Integer, Is, Kernel, Number, Offset, Param, Point, Points, Real, Reduce, Reduction, Remote,
-    Scalar, Scratch, Shared, Team, Threads, View, ViewIndex, ViewMut, Warp, op,
+    Scalar, Scratch, Shared, Team, Threads, View, ViewIndex, ViewMut, Warp, erf, erfc, op,
 };
 pub use crate::spawn::{
     Child, DeviceThread, Portable, Spawn, Spawnable, ThreadCondvar, ThreadMutex,

@@ -49,7 +49,7 @@ pub(crate) use definition::KernelDef;
 pub use definition::{FunctionWithoutTheDeviceAttribute, Kernel};
 pub use levels::Hierarchy;
 pub use local::LocalArray;
-pub use math::{IntegerMath, NumberMath, RealMath};
+pub use math::{IntegerMath, NumberMath, RealMath, erf, erfc};
 pub use number::{Integer, Number, Real, Scalar};
 pub use param::{Binding, Fold, Leaf, Param};
 pub(crate) use param::{Bound, Leaves};

@@ -5,11 +5,10 @@ use super::names::{Names, braced, numbered};
 use crate::ir::{Class, Expr, Function, Op, Program, Type};
 
 /// The intrinsics that are told their result's type.
-const TOLD_THEIR_TYPE: [&str; 10] = [
+const TOLD_THEIR_TYPE: [&str; 9] = [
     "cast",
     "from_bits",
     "repeat",
-    "sin_cos",
     "partition",
     "scratch",
     "widths",

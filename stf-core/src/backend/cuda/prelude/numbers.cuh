@@ -65,7 +65,7 @@ template <class T> STF_INLINE T pow(T base, u32 exponent) {
     return product;
 }
 
-// Reals.
+// Reals. Each of these has one right result; `exp` and the like are device code, in kernel/math.
 
 #define STF_MATH(name, function)                            \
     STF_INLINE f32 name(f32 a) { return ::function##f(a); } \
@@ -80,30 +80,7 @@ STF_MATH(round, round)
 STF_MATH(round_ties_even, rint)
 STF_MATH(trunc, trunc)
 STF_MATH(sqrt, sqrt)
-STF_MATH(cbrt, cbrt)
-STF_MATH(exp, exp)
-STF_MATH(exp2, exp2)
-STF_MATH(exp_m1, expm1)
-STF_MATH(ln, log)
-STF_MATH(ln_1p, log1p)
-STF_MATH(log2, log2)
-STF_MATH(log10, log10)
-STF_MATH(sin, sin)
-STF_MATH(cos, cos)
-STF_MATH(tan, tan)
-STF_MATH(asin, asin)
-STF_MATH(acos, acos)
-STF_MATH(atan, atan)
-STF_MATH(sinh, sinh)
-STF_MATH(cosh, cosh)
-STF_MATH(tanh, tanh)
-STF_MATH(asinh, asinh)
-STF_MATH(acosh, acosh)
-STF_MATH(atanh, atanh)
 STF_MATH2(copysign, copysign)
-STF_MATH2(hypot, hypot)
-STF_MATH2(powf, pow)
-STF_MATH2(atan2, atan2)
 STF_MATH2(rem, fmod)
 
 STF_INLINE f32 mul_add(f32 a, f32 b, f32 c) { return ::fmaf(a, b, c); }
@@ -115,7 +92,6 @@ template <class T> STF_INLINE Word<sizeof(T)> to_bits(T a) { return bit_cast<Wor
 template <class T> STF_INLINE T from_bits(Word<sizeof(T)> bits) { return bit_cast<T>(bits); }
 template <class T> STF_INLINE T fract(T a) { return a - stf::trunc(a); }
 template <class T> STF_INLINE T recip(T a) { return T(1) / a; }
-template <class Pair, class T> STF_INLINE Pair sin_cos(T a) { return {stf::sin(a), stf::cos(a)}; }
 template <class T> STF_INLINE bool is_nan(T a) { return a != a; }
 template <class T> STF_INLINE bool is_finite(T a) { return a - a == T(0); }
 template <class T> STF_INLINE bool is_infinite(T a) { return !is_nan(a) && !is_finite(a); }

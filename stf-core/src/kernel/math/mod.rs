@@ -2,14 +2,36 @@
 //!
 //! Each means the same in every build: where `std` would panic only in debug builds it wraps, and
 //! where `std` leaves the result open it is pinned down.
+//!
+//! The transcendental functions are device code, in the modules below, so they give the same bits
+//! on every back end. That code has to stay fit for a compiler's loop vectoriser: it has no loops,
+//! no indexing and nothing that can fail, and both arms of each `if` are safe to run on any input.
 
 #![allow(missing_docs, reason = "only generated code names these")]
+
+mod angle;
+#[rustfmt::skip]
+mod double;
+mod error_function;
+mod exponential;
+mod format;
+mod hyperbolic;
+mod inverse_trigonometric;
+mod logarithm;
+mod power;
+#[rustfmt::skip]
+mod single;
+mod trigonometric;
+mod wide;
 
 use std::ops::{Add, Div, Mul, Neg, Rem, Sub};
 
 use num_traits::{Float, PrimInt};
+use stf_macros::device;
 
 use super::fault::{self, Arithmetic};
+use super::witness::{Called, Traced};
+use super::{Integer, Real};
 
 pub trait NumberMath: Copy + PartialOrd {
     fn __device_wrapping_add(self, other: Self) -> Self;
@@ -127,8 +149,62 @@ pub trait IntegerMath: NumberMath + PrimInt {
     }
 }
 
+/// Calls the macro with each twin that is device code, and the function that it stands for. A
+/// `#[device]` trait would also have methods of the plain names, which `Float` has already.
+macro_rules! for_each_transcendental {
+    ($macro:ident) => {
+        $macro! {
+            __device_cbrt = power::cbrt() -> Self;
+            __device_hypot = power::hypot(other) -> Self;
+            __device_powf = power::powf(exponent) -> Self;
+            __device_exp = exponential::exp() -> Self;
+            __device_exp2 = exponential::exp2() -> Self;
+            __device_exp_m1 = exponential::exp_m1() -> Self;
+            __device_ln = logarithm::ln() -> Self;
+            __device_ln_1p = logarithm::ln_1p() -> Self;
+            __device_log2 = logarithm::log2() -> Self;
+            __device_log10 = logarithm::log10() -> Self;
+            __device_sin = trigonometric::sin() -> Self;
+            __device_cos = trigonometric::cos() -> Self;
+            __device_tan = trigonometric::tan() -> Self;
+            __device_sin_cos = trigonometric::sin_cos() -> (Self, Self);
+            __device_asin = inverse_trigonometric::asin() -> Self;
+            __device_acos = inverse_trigonometric::acos() -> Self;
+            __device_atan = inverse_trigonometric::atan() -> Self;
+            __device_atan2 = inverse_trigonometric::atan2(x) -> Self;
+            __device_sinh = hyperbolic::sinh() -> Self;
+            __device_cosh = hyperbolic::cosh() -> Self;
+            __device_tanh = hyperbolic::tanh() -> Self;
+            __device_asinh = hyperbolic::asinh() -> Self;
+            __device_acosh = hyperbolic::acosh() -> Self;
+            __device_atanh = hyperbolic::atanh() -> Self;
+            __device_erf = error_function::erf() -> Self;
+            __device_erfc = error_function::erfc() -> Self;
+        }
+    };
+}
+
+macro_rules! declare_twins {
+    ($($twin:ident = $module:ident::$function:ident($($arg:ident)?) -> $output:ty;)*) => {$(
+        fn $twin(self $(, $arg: Self)?) -> Called<$output, impl Traced>;
+    )*};
+}
+
+macro_rules! define_twins {
+    ($($twin:ident = $module:ident::$function:ident($($arg:ident)?) -> $output:ty;)*) => {$(
+        // A debug build has no vector code, and would only grow from a copy at each call.
+        #[cfg_attr(debug_assertions, inline)]
+        #[cfg_attr(not(debug_assertions), inline(always))]
+        fn $twin(self $(, $arg: Self)?) -> Called<$output, impl Traced> {
+            $module::$function::__device(self $(, $arg)?)
+        }
+    )*};
+}
+
 pub trait RealMath: NumberMath + Float {
-    type Bits;
+    type Bits: Integer;
+
+    for_each_transcendental!(declare_twins);
 
     fn __device_to_bits(self) -> Self::Bits;
     fn __device_from_bits(bits: Self::Bits) -> Self;
@@ -144,30 +220,6 @@ pub trait RealMath: NumberMath + Float {
         __device_copysign = copysign(sign: Self) -> Self;
         __device_mul_add = mul_add(factor: Self, addend: Self) -> Self;
         __device_sqrt = sqrt() -> Self;
-        __device_cbrt = cbrt() -> Self;
-        __device_hypot = hypot(other: Self) -> Self;
-        __device_powf = powf(exponent: Self) -> Self;
-        __device_exp = exp() -> Self;
-        __device_exp2 = exp2() -> Self;
-        __device_exp_m1 = exp_m1() -> Self;
-        __device_ln = ln() -> Self;
-        __device_ln_1p = ln_1p() -> Self;
-        __device_log2 = log2() -> Self;
-        __device_log10 = log10() -> Self;
-        __device_sin = sin() -> Self;
-        __device_cos = cos() -> Self;
-        __device_tan = tan() -> Self;
-        __device_sin_cos = sin_cos() -> (Self, Self);
-        __device_asin = asin() -> Self;
-        __device_acos = acos() -> Self;
-        __device_atan = atan() -> Self;
-        __device_atan2 = atan2(x: Self) -> Self;
-        __device_sinh = sinh() -> Self;
-        __device_cosh = cosh() -> Self;
-        __device_tanh = tanh() -> Self;
-        __device_asinh = asinh() -> Self;
-        __device_acosh = acosh() -> Self;
-        __device_atanh = atanh() -> Self;
         __device_to_degrees = to_degrees() -> Self;
         __device_to_radians = to_radians() -> Self;
         __device_is_nan = is_nan() -> bool;
@@ -270,6 +322,8 @@ macro_rules! reals {
         impl RealMath for $real {
             type Bits = $bits;
 
+            for_each_transcendental!(define_twins);
+
             forward! { $real:
                 __device_to_bits = to_bits() -> $bits;
                 __device_round_ties_even = round_ties_even() -> Self;
@@ -283,3 +337,20 @@ macro_rules! reals {
     )*};
 }
 reals!(f32 u32 f64 u64);
+
+/// The error function. Kernel code can also write `x.erf()`, which on the host is an unstable
+/// method of `std`.
+///
+/// ```
+/// assert!((stf_core::erf(0.5_f64) - 0.520_499_877_813_046_5).abs() < 1e-15);
+/// ```
+#[device]
+pub fn erf<T: Real>(x: T) -> T {
+    x.erf()
+}
+
+/// `1 - erf(x)`, which stays accurate where it is tiny. Kernel code can also write `x.erfc()`.
+#[device]
+pub fn erfc<T: Real>(x: T) -> T {
+    x.erfc()
+}
