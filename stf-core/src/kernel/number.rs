@@ -2,8 +2,9 @@
 
 use std::fmt::{Debug, Display};
 
-use num_traits::{AsPrimitive, Float, NumAssign, NumCast, PrimInt};
+use num_traits::{Float, NumAssign, NumCast, PrimInt};
 
+use super::math::Cast;
 use super::{IntegerMath, NumberMath, RealMath};
 use crate::data::{Element, Value};
 use crate::sealed::Sealed;
@@ -95,7 +96,7 @@ impl Scalar for bool {
 macro_rules! numbers {
     ($($number:ident)*) => {
         /// A type that `as` converts to every number.
-        pub trait Primitive: $(AsPrimitive<$number> +)* Sealed {}
+        pub trait Primitive: $(Cast<$number> +)* Sealed {}
 
         $(
             impl Sealed for $number {}
@@ -134,7 +135,7 @@ macro_rules! number {
 
             #[inline(always)]
             fn __convert(source: impl Primitive) -> Self {
-                AsPrimitive::<$number>::as_(source)
+                Cast::<$number>::cast_to(source)
             }
         }
     };

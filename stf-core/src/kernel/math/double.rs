@@ -160,13 +160,12 @@ impl Format for f64 {
         sum.mul_add(x, 0.16666666666666677)
     }
 
-    /// The fit adds a relative error of 2^-70.0.
+    /// The fit adds a relative error of 2^-58.0.
     fn cosh_series(x: Self) -> Self {
         let square = x * x;
-        let sum: Self = 2.09217281033019e-9;
-        let sum = sum.mul_add(square, x.mul_add(2.7557251930681355e-7, 2.4801587349107083e-5));
-        let sum = sum.mul_add(square, x.mul_add(0.001388888888887331, 0.041666666666666685));
-        sum.mul_add(x, 0.5)
+        let sum: Self = x.mul_add(2.763154466284506e-7, 2.4801489146022835e-5);
+        let sum = sum.mul_add(square, x.mul_add(0.0013888888947870132, 0.04166666666651161));
+        sum.mul_add(x, 0.5000000000000013)
     }
 
     /// The fit adds a relative error of 2^-56.3.

@@ -38,9 +38,9 @@ fn in_base<T: Format>(x: T, log_of_e: Wide<T>) -> T {
 /// `logarithm` if `x` is positive and finite, and otherwise the logarithm of `x` in any base.
 #[device]
 pub fn with_special_values<T: Format>(x: T, logarithm: T) -> T {
-    let special = if x < 0.0 { T::NAN } else { x };
-    let special = if x == 0.0 { T::NEG_INFINITY } else { special };
-    if (x > 0.0) & (x < T::INFINITY) { logarithm } else { special }
+    let result = if x < T::INFINITY { logarithm } else { x };
+    let result = if x < 0.0 { T::NAN } else { result };
+    if x == 0.0 { T::NEG_INFINITY } else { result }
 }
 
 /// `ln(x * 2^doublings)`, not normalised, for a positive finite `x`. For no doublings pass -0,

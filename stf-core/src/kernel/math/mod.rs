@@ -10,6 +10,7 @@
 #![allow(missing_docs, reason = "only generated code names these")]
 
 mod angle;
+mod cast;
 #[rustfmt::skip]
 mod double;
 mod error_function;
@@ -29,6 +30,7 @@ use std::ops::{Add, Div, Mul, Neg, Rem, Sub};
 use num_traits::{Float, PrimInt};
 use stf_macros::device;
 
+pub use self::cast::Cast;
 use super::fault::{self, Arithmetic};
 use super::witness::{Called, Traced};
 use super::{Integer, Real};

@@ -81,12 +81,10 @@ impl Format for f32 {
         sum.mul_add(x, 1.0000656)
     }
 
-    /// The fit adds a relative error of 2^-32.2.
+    /// The fit adds a relative error of 2^-27.8.
     fn sin_series(x: Self) -> Self {
-        let square = x * x;
-        let sum: Self = 2.799767e-6;
-        let sum = sum.mul_add(square, x.mul_add(-0.00019849872, 0.008333372));
-        sum.mul_add(x, -0.16666667)
+        let sum: Self = x.mul_add(-0.00019509623, 0.008332115);
+        sum.mul_add(x, -0.16666654)
     }
 
     /// The fit adds a relative error of 2^-32.9.
