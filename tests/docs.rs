@@ -25,6 +25,7 @@ pages! {
     one_sided "docs/one-sided.md"
     diagnostics "docs/diagnostics.md"
     kernel_language "docs/kernel-language.md"
+    maths "docs/maths.md"
     hierarchies "docs/hierarchies.md"
     library "docs/library.md"
     cuda "docs/cuda.md"

@@ -2,6 +2,7 @@
 
 use stf_core::prelude::*;
 use stf_core::{Kernel, Work};
+use stf_kernels::random;
 
 use crate::common::{mixed_settings, on};
 
@@ -134,6 +135,26 @@ alike! { real_methods<T: Real = f32, f64>: |a, b| {
     real_bits(x.to_degrees()), real_bits(x.to_radians()), x.is_finite() as u64,
     x.is_infinite() as u64, sign.is_sign_negative() as u64, sign.is_sign_positive() as u64,
     (x < y) as u64, (x <= y) as u64, (x == y) as u64, (x != y) as u64,
+] }
+
+// A function of one argument would see each boundary value many times over, so most pairs give a
+// random argument instead: one near 1, or one of any size.
+alike! { transcendentals<T: Real = f32, f64>: |a, b| {
+    let (boundary, y) = (a.f64 as T, b.f64 as T);
+    let x = match b.u32 % 3 {
+        0 => boundary,
+        1 => (6.0 * random::<f64>(a.u64, b.u64) - 2.0) as T,
+        _ => T::from_bits(random::<u64>(a.u64, b.u64) as T::Bits),
+    };
+} [
+    real_bits(x.cbrt()), real_bits(x.hypot(y)), real_bits(x.powf(y)), real_bits(x.exp()),
+    real_bits(x.exp2()), real_bits(x.exp_m1()), real_bits(x.ln()), real_bits(x.ln_1p()),
+    real_bits(x.log2()), real_bits(x.log10()), real_bits(x.sin()), real_bits(x.cos()),
+    real_bits(x.tan()), real_bits(x.sin_cos().1), real_bits(x.asin()), real_bits(x.acos()),
+    real_bits(x.atan()), real_bits(x.atan2(y)), real_bits(x.sinh()), real_bits(x.cosh()),
+    real_bits(x.tanh()), real_bits(x.asinh()), real_bits(x.acosh()), real_bits(x.atanh()),
+    real_bits(x.erf()), real_bits(x.erfc()), real_bits(boundary.powf(y)),
+    real_bits(boundary.atan2(y)), real_bits(boundary.hypot(y)),
 ] }
 
 alike! { shapes<T: Number = u8>: |a, b| {

@@ -121,3 +121,37 @@ fn a_loop_over_a_range_gets_a_version_without_checks() -> stf_core::Result<()> {
     insta::assert_snapshot!(kernel.split_once("\n}  // namespace fn").unwrap().0);
     Ok(())
 }
+
+#[test]
+fn transcendental_functions_have_no_checks_and_hinder_no_analysis() -> stf_core::Result<()> {
+    #[device]
+    fn all_of(x: f64) -> f64 {
+        let powers = x.cbrt().hypot(x).powf(x).exp().exp2().exp_m1().ln().ln_1p().log2().log10();
+        let angles = powers.sin().cos().tan().asin().acos().atan().atan2(x);
+        angles.sinh().cosh().tanh().asinh().acosh().atanh().erf().erfc()
+    }
+    #[kernel(split)]
+    async fn transcend(th: thread_hierarchy![par(1), con(64)], limit: f64, x: View<f64>) {
+        let mut _sum = 0.0;
+        for at in 0..x.len() {
+            _sum += all_of(x[at]);
+        }
+        if all_of(limit) > 0.5 {
+            th.inner().sync().await;
+        }
+    }
+    let flow = settings(1, 1).build()?;
+    let work = transcend(1.0, &flow.data(vec![0.0]));
+    flow.compile(&work)?;
+    let source = work.cuda_source();
+    let (_, functions) = source.split_once("namespace fn {").unwrap();
+    let (maths, kernel) = functions.split_once(" all_of_").unwrap();
+    // Only an operation that can fail takes the thread, to report where.
+    let takes_thread =
+        |call: &str| call.split_once('(').is_some_and(|it| it.1.starts_with("thread"));
+    let mut intrinsics = maths.split("stf::").filter(|text| text.starts_with(char::is_lowercase));
+    assert!(maths.contains(" reduce_large_") && !intrinsics.any(takes_thread));
+    assert!(kernel.contains("stays_inside"), "{kernel}");
+    assert!(source.contains("is_uniform = true"));
+    Ok(())
+}

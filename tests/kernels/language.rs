@@ -8,7 +8,7 @@ use crate::{evaluate, output};
 /// Runs a body as a kernel and as plain Rust on each input, and compares the bits. On a GPU, the
 /// results may differ `within` some part of their size.
 macro_rules! same_as_rust {
-    ($name:ident: |$x:ident: $input:ty| -> [$output:ty; $len:literal] $body:block on $values:expr $(, within $error:literal)?) => {
+    ($name:ident: |$x:ident: $input:ty| -> [$output:ty; $len:literal] $body:block on $values:expr) => {
         #[test]
         fn $name() {
             #[kernel]
@@ -23,10 +23,6 @@ macro_rules! same_as_rust {
                 for (found, $x) in flow.take(out)?.into_iter().zip(values) {
                     let $x: $input = std::hint::black_box($x);
                     let expected: [$output; $len] = $body;
-                    $(let found: [f64; $len] = std::array::from_fn(|at| {
-                        let is_close = (found[at] / expected[at] - 1.0).abs() <= $error;
-                        if is_close && flow.all_devices().is_gpu() { expected[at] } else { found[at] }
-                    });)?
                     assert_eq!(format!("{found:?}"), format!("{expected:?}"), "for {}", $x);
                 }
                 Ok(())
@@ -149,18 +145,16 @@ same_as_rust! { signed_methods: |x: i64| -> [i64; 6] {
     [x.abs(), x.signum(), x.div_euclid(-4), x.rem_euclid(4), x.pow(3), x.wrapping_neg()]
 } on -9..9 }
 
-same_as_rust! { real_methods: |x: f64| -> [f64; 41] {
+// The transcendental functions need not round as those of `std` do; `tests/maths` has them.
+same_as_rust! { real_methods: |x: f64| -> [f64; 19] {
     [
         x.abs(), x.signum(), x.floor(), x.ceil(), x.round(), x.round_ties_even(), x.trunc(),
         x.fract(), x.recip(), x.copysign(-1.0), x.min(0.75), x.max(0.75), x.clamp(-1.0, 1.0),
-        x.sqrt(), x.cbrt(), x.hypot(2.0), x.powf(1.5), x.powi(-2), x.exp(), x.exp2(), x.exp_m1(),
-        x.ln(), x.ln_1p(), x.log2(), x.log10(), x.sin(), x.cos(), x.tan(), x.asin(), x.acos(),
-        x.atan(), x.atan2(2.0), x.sinh(), x.cosh(), x.tanh(), x.asinh() + x.sin_cos().1,
-        x.acosh().max(x.atanh()), x.to_degrees() - x.to_radians(), x.rem_euclid(2.0),
+        x.sqrt(), x.powi(-2), x.to_degrees() - x.to_radians(), x.rem_euclid(2.0),
         f64::from_bits(x.to_bits() >> 1) * std::f64::consts::PI,
         (x.is_nan() as u8 + 2 * x.is_finite() as u8 + 4 * x.is_infinite() as u8) as f64,
     ]
-} on [0.0, -0.0, 0.5, -2.5, 3.5, 100.25, f64::INFINITY, f64::NAN], within 1e-14 }
+} on [0.0, -0.0, 0.5, -2.5, 3.5, 100.25, f64::INFINITY, f64::NAN] }
 
 #[test]
 fn generic_code_takes_plain_literals() {

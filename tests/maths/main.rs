@@ -1,5 +1,6 @@
-//! The transcendental functions of kernel code, against independent references.
+//! The transcendental functions and the casts of kernel code, against independent references.
 
+mod casts;
 #[path = "../common.rs"]
 mod common;
 mod errors;

@@ -5,17 +5,8 @@ use super::names::{Names, braced, numbered};
 use crate::ir::{Class, Expr, Function, Op, Program, Type};
 
 /// The intrinsics that are told their result's type.
-const TOLD_THEIR_TYPE: [&str; 9] = [
-    "cast",
-    "from_bits",
-    "repeat",
-    "partition",
-    "scratch",
-    "widths",
-    "bind",
-    "data",
-    "joined",
-];
+const TOLD_THEIR_TYPE: [&str; 9] =
+    ["cast", "from_bits", "repeat", "partition", "scratch", "widths", "bind", "data", "joined"];
 
 pub(super) struct Writer<'a> {
     pub program: &'a Program,
