@@ -68,7 +68,7 @@ pub use crate::kernel::{
     Accumulator, Arg, Atomic, AtomicNumber, Boundary, Bounded, Bundled, ColumnsMut, Coord, Group,
     Hierarchy, HostRemote, HostTeam, Integer, Is, Kernel, Number, Offset, Param, Point, Points,
     Rank, Real, Reduce, Reduction, Remote, RowsMut, Scalar, Scratch, Shared, SplitsInto, SubView,
-    SubViewMut, Team, Threads, View, ViewIndex, ViewMut, Warp, op,
+    SubViewMut, Team, Threads, View, ViewIndex, ViewMut, Warp, erf, erfc, op,
 };
 pub use crate::spawn::{
     Child, DeviceThread, Portable, Spawn, Spawnable, ThreadCondvar, ThreadMutex,

@@ -59,7 +59,7 @@ pub(crate) use definition::KernelDef;
 pub use definition::{FunctionWithoutTheDeviceAttribute, Kernel};
 pub use levels::Hierarchy;
 pub use local::LocalArray;
-pub use math::{IntegerMath, NumberMath, RealMath};
+pub use math::{IntegerMath, NumberMath, RealMath, erf, erfc};
 pub use number::{Integer, Number, Real, Scalar};
 pub(crate) use opened::Indices;
 pub use opened::{Assumptions, OpenedLeaves};
