@@ -48,17 +48,18 @@ mod unwind;
 
 pub use stf_macros::{Bundle, Element, device, kernel, spawnable, thread_hierarchy};
 
+pub use crate::backend::cpu::with_vectors;
 pub use crate::backend::{Cuda, CudaArg, CudaKernel, CudaLaunch, GpuModel};
 pub use crate::data::{
-    Accesses, Accumulate, ColumnMajor, Commute, Data, Dims, Element, Extents, GpuView, GpuViewMut,
-    Halo, HostDims, HostView, HostViewMut, Layout, Object, Overwrite, ReadWrite, RemoteAccess,
-    Tiles, Token, Value, WriteOnly,
+    Accesses, Accumulate, ColumnMajor, Commute, Data, Dims, Element, Extents, Flat, GpuView,
+    GpuViewMut, Halo, HostDims, HostView, HostViewMut, Layout, Object, Overwrite, ReadWrite,
+    RemoteAccess, Tiles, Token, Value, WriteOnly,
 };
 pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::flow::{
     Builder, Cluster, Event, Fallible, Flow, Frozen, FrozenMut, FrozenMutOnGpu, FrozenOnGpu, Gate,
-    GpuViews, Infallible, Machine, Outcome, Owners, Plan, Queue, Scope, SharedGate, Spawner,
-    SystemReport, Task, ThreadHandle, ThreadScope, Views, Work,
+    GpuViews, Infallible, Machine, Outcome, Owners, Parallel, Plan, Queue, Scope, SharedGate,
+    Spawner, SystemReport, Task, ThreadHandle, ThreadScope, Views, Work, Workers,
 };
 pub use crate::graph::Graph;
 pub use crate::hierarchy::{Axis, IntoShape, Part, PartIter, Partitioner, Shape};

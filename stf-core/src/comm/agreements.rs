@@ -13,6 +13,9 @@ const FAN_OUT: usize = 4;
 /// The key of the last one, which is reached even after a break.
 pub(super) const FAREWELL: u64 = 0;
 
+/// The key of the one that the ranks reach as their flows are built. The program's keys are hashes.
+pub(super) const GREETING: u64 = 1;
+
 #[derive(Default)]
 struct Agreement {
     /// Of this rank, and of those right below it.

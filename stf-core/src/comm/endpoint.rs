@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use super::agreements::{Agreements, FAREWELL};
+use super::agreements::{Agreements, FAREWELL, GREETING};
 use super::audit::{Audit, Entry};
 use super::frame::Frame;
 use super::one_sided::Exchange;
@@ -204,6 +204,12 @@ impl Endpoint {
         self.serve_until(|| outcome.get().is_some());
         self.stop_helping();
         outcome.wait().clone()
+    }
+
+    /// Whether `is_so` on some rank, or the ranks have broken off. All ranks call it once.
+    pub fn is_so_on_any_rank(&self, is_so: bool) -> bool {
+        let own = if is_so { Err(Error::new(ErrorKind::Cluster, "it is so")) } else { Ok(()) };
+        self.agree(GREETING, own).is_err()
     }
 
     /// The tasks whose failure on another rank the program has been told of.

@@ -15,6 +15,7 @@ use crate::sealed::Sealed;
 /// |---|---|
 /// | `&data` | `&T` at rank 0, `&[T]` at rank 1, a [`HostView`] above |
 /// | `data.rw()`, `.write()`, `.overwrite()`, `.commute()`, `.accumulate()` | `&mut T`, `&mut [T]` or a [`HostViewMut`] |
+/// | [`Flat`](crate::Flat) around one of the first four | `&[T]` or `&mut [T]` at any rank |
 /// | `data.remote()` | a [`HostRemote`](crate::HostRemote) |
 /// | `&object`; `object.rw()`, `.commute()` | `&T`; `&mut T` |
 /// | `&token`, `token.rw()`, `.write()`, `.commute()` | `()` |

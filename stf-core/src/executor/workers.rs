@@ -52,10 +52,15 @@ impl Workers<'_> {
         self.pool.patience
     }
 
+    /// How many may work on the running task.
+    pub fn count(&self) -> usize {
+        self.pool.indices(self.affinity).len()
+    }
+
     /// Calls `run`, which must not unwind, with ranges that together are `0..pieces`. Jobs of one
     /// `kind` tend to take equally long. Not for blocking tasks, which have no worker index of their own.
     pub fn for_each(&self, pieces: usize, kind: (usize, u32), run: Run<'_>) {
-        if self.pool.indices(self.affinity).len().min(pieces) <= 1 {
+        if self.count().min(pieces) <= 1 {
             return run(0..pieces);
         }
         let (pace, clock) = (self.pool.paces.of(kind), Spin::start());

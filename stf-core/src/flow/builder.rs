@@ -205,6 +205,7 @@ impl Builder {
             let speeds = Speeds { gpus: models, workers, worker_flops: WORKER_FLOPS };
             Placer::new(policy, speeds, gpus.clone(), Some(Instant::now()))
         });
+        let needs_kernels = gpus.is_some() || is_checking;
         let parts = Parts {
             cpu: Cpu::new(&pool, self.splitting, network),
             pool,
@@ -212,7 +213,7 @@ impl Builder {
             places,
             placer,
             sink: if endpoint.is_none() { (self.sink)() } else { Sink::Execute },
-            ranks: endpoint.map(Ranks::new),
+            ranks: endpoint.map(|endpoint| Ranks::new(endpoint, needs_kernels)),
             records_graph: self.record_graph || pictures.need_graph(),
         };
         let flow = Flow::from_parts(parts, pictures);

@@ -31,8 +31,8 @@ pub type Views<'a, A> = <<A as Accesses>::Loan as Loan>::View<'a>;
 #[must_use = "a task does nothing until it is given to `Flow::submit`"]
 pub struct Task<A, F, O = Infallible> {
     pub(super) accesses: A,
-    body: F,
-    name: Cow<'static, str>,
+    pub(super) body: F,
+    pub(super) name: Cow<'static, str>,
     pub(super) options: Options,
     pub(super) settings: Option<Box<Settings>>,
     outcome: PhantomData<O>,
@@ -45,6 +45,11 @@ impl<A: Accesses, F> Task<A, F> {
     where
         F: for<'a> FnMut(Views<'a, A>) -> R + Send + 'static,
     {
+        Self::with_body(accesses, body)
+    }
+
+    #[inline]
+    pub(super) fn with_body(accesses: A, body: F) -> Self {
         let options = Options::default();
         Self { accesses, body, name: "task".into(), options, settings: None, outcome: PhantomData }
     }

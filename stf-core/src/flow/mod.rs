@@ -12,6 +12,7 @@ mod model_tests;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 mod owners;
+mod parallel_task;
 mod pictures;
 mod plan;
 mod private;
@@ -37,6 +38,7 @@ pub use freezing::{Frozen, FrozenMut, FrozenMutOnGpu, FrozenOnGpu};
 pub use host_task::{Fallible, Infallible, Outcome, Task, Views};
 pub use machine::Machine;
 pub use owners::Owners;
+pub use parallel_task::{Parallel, Workers};
 use pictures::Pictures;
 pub use plan::Plan;
 use queue::RecordedDefers;

@@ -128,6 +128,8 @@ pub(crate) enum RankConstraint {
 pub(crate) struct Details {
     /// The floating-point operations that the user expects, or 0.
     pub flops: u64,
+    /// Whether it is a closure that shares loops among the workers, and so is placed on a CPU device.
+    pub is_parallel: bool,
     /// Data that a kernel uses in the memory of a device of the user's choice.
     pub data_places: Vec<(Arc<Owner>, Place)>,
     /// Takes the task's time, for the placement policy.

@@ -7,8 +7,10 @@ mod launch;
 mod mappings;
 mod parallel_for;
 mod pieces;
+#[macro_use]
 mod simd;
 mod spinners;
+mod vectors;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -18,6 +20,7 @@ pub(crate) use self::launch::launch_entry;
 use self::mappings::Mappings;
 pub(crate) use self::parallel_for::parallel_for_entry;
 pub(crate) use self::simd::{HAS_CHECK_MODE, vector_bits};
+pub use self::vectors::with_vectors;
 use super::Backend;
 use crate::comm::Network;
 use crate::data::{Access, Mode, Route};

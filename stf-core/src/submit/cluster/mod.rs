@@ -48,6 +48,8 @@ pub(crate) const MAX_RANKS: usize = 1 << 20;
 pub(crate) struct Ranks {
     pub own: usize,
     pub count: usize,
+    /// Whether some rank has a GPU or is in check mode, so that no library may replace its kernels.
+    pub need_kernels: bool,
     /// A dry run has none.
     endpoint: Option<Arc<Endpoint>>,
     traffic: Mutex<Traffic>,
@@ -60,14 +62,28 @@ pub(crate) struct Ranks {
 }
 
 impl Ranks {
-    pub fn new(endpoint: Arc<Endpoint>) -> Self {
+    /// All ranks call it once, and each says whether it `needs_kernels`.
+    pub fn new(endpoint: Arc<Endpoint>, needs_kernels: bool) -> Self {
         let described = Self::described(endpoint.rank, endpoint.terms.ranks);
-        Self { endpoint: Some(endpoint), ..described }
+        Self {
+            need_kernels: endpoint.is_so_on_any_rank(needs_kernels),
+            endpoint: Some(endpoint),
+            ..described
+        }
     }
 
     pub fn described(own: usize, count: usize) -> Self {
         let (traffic, epochs, audited) = Default::default();
-        Self { own, count, endpoint: None, traffic, labels: AtomicU32::new(1), audited, epochs }
+        Self {
+            own,
+            count,
+            need_kernels: false,
+            endpoint: None,
+            traffic,
+            labels: AtomicU32::new(1),
+            audited,
+            epochs,
+        }
     }
 
     pub fn traffic(&self) -> Traffic {

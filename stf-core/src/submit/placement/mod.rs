@@ -55,13 +55,19 @@ impl Runtime {
         let is_kernel = task.kernel().is_some();
         let demand = Demand { name: &task.label.name, accesses, flops: task.flops(), is_kernel };
         let first_gpu = || self.each_device().find(Place::is_gpu);
+        let first_cpu = || self.each_device().find(|place| !place.is_gpu());
+        let is_parallel = task.details.as_ref().is_some_and(|details| details.is_parallel);
         let place = match (task.place, &self.placer, &task.op) {
             (Some(place), _, Op::Host) if place.is_gpu() => {
                 bail!(Mapping, "it cannot run on {place} without a `cuda` body")
             }
+            (None, Some(placer), _) if is_parallel && first_cpu().is_some() => {
+                Some(self.choose(placer, demand, |place| !place.is_gpu())?)
+            }
+            (None, ..) if is_parallel => first_cpu(),
             (None, _, Op::Host | Op::Prefetch) => None,
             (None, Some(placer), _) if !needs_gpu || self.gpus.is_some() => {
-                Some(self.choose(placer, demand, needs_gpu)?)
+                Some(self.choose(placer, demand, |place| place.is_gpu() || !needs_gpu)?)
             }
             (None, ..) if needs_gpu => Some(self.resolve(first_gpu())?),
             (named, ..) => Some(self.resolve(named)?),
@@ -96,10 +102,15 @@ impl Runtime {
         Ok(())
     }
 
-    fn choose(&self, placer: &Placer, demand: Demand<'_>, needs_gpu: bool) -> Result<Place> {
+    fn choose(
+        &self,
+        placer: &Placer,
+        demand: Demand<'_>,
+        can_run: impl Fn(&Place) -> bool,
+    ) -> Result<Place> {
         self.gpus.iter().for_each(|gpus| gpus.poll());
         let mut forecast = placer.forecast.lock();
-        let able = || self.each_device().filter(|place| place.is_gpu() || !needs_gpu);
+        let able = || self.each_device().filter(&can_run);
         let any_fits = able().any(|place| forecast.fits(demand.accesses, &place));
         let fitting =
             Vec::from_iter(able().filter(|it| !any_fits || forecast.fits(demand.accesses, it)));

@@ -1,0 +1,81 @@
+//! Accesses that give a host task an array of any rank as a slice.
+
+use std::marker::PhantomData;
+use std::slice;
+
+use super::{
+    AccessList, Accesses, Data, DataOf, DatumPtr, Element, GpuView, GpuViewMut, Loan, Mode,
+    Overwrite, ReadWrite, WriteOnly,
+};
+use crate::sealed::Sealed;
+
+/// Wraps `&data`, `data.rw()`, `data.write()` or `data.overwrite()`, so that a host task gets the
+/// elements as one slice, in the order of the array's layout. It suits code for any rank.
+///
+/// ```
+/// use stf_core::{Flat, prelude::*};
+///
+/// let flow = Flow::new()?;
+/// let a = flow.array([2, 2], vec![1, 2, 3, 4])?;
+/// assert_eq!(flow.task(Flat(&a), |a| a.iter().sum::<i32>())?.wait()?, 10);
+/// # Ok::<(), stf_core::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Flat<A>(pub A);
+
+impl<A> Sealed for Flat<A> {}
+
+macro_rules! loans {
+    ($($loan:ident: $slice:ty, $from_parts:ident, $on_gpu:ident;)*) => {$(
+        pub struct $loan<T, const N: usize>(DatumPtr, PhantomData<T>);
+
+        impl<T: Element, const N: usize> Loan for $loan<T, N> {
+            type View<'a> = $slice;
+            type OnGpu<'a> = $on_gpu<'a, T, N>;
+
+            #[inline]
+            fn bind(&mut self, data: &mut DataOf<'_>) {
+                self.0 = DatumPtr::new(data.take());
+            }
+
+            #[inline]
+            unsafe fn lend<'a>(&self) -> Self::View<'a> {
+                // SAFETY: the datum is initialised while its task runs. No task writes it beside a
+                // reader, and a writer runs alone and names it only once.
+                unsafe {
+                    let datum = self.0.get();
+                    slice::$from_parts(datum.start(), datum.len())
+                }
+            }
+
+            unsafe fn lend_on_gpu<'a>(&self, addresses: &mut impl Iterator<Item = u64>) -> Self::OnGpu<'a> {
+                // SAFETY: the caller's contract.
+                $on_gpu::new(unsafe { self.0.get() }, addresses.next().expect("there is one for each"))
+            }
+        }
+    )*};
+}
+loans! {
+    SharedSliceLoan: &'a [T], from_raw_parts, GpuView;
+    ExclusiveSliceLoan: &'a mut [T], from_raw_parts_mut, GpuViewMut;
+}
+
+macro_rules! accesses {
+    ($($access:ty: $mode:ident, $loan:ident, |$inner:ident| $handle:expr;)*) => {$(
+        impl<T: Element, const N: usize> Accesses for Flat<$access> {
+            type Loan = $loan<T, N>;
+
+            #[inline]
+            fn declare<'a>(&'a self, list: &mut AccessList<'a>) -> Self::Loan {
+                let Self($inner) = self;
+                $loan(list.add($handle, Mode::$mode), PhantomData)
+            }
+        }
+    )*};
+}
+accesses! {
+    &Data<T, N>: Read, SharedSliceLoan, |data| *data;
+    ReadWrite<'_, Data<T, N>>: ReadWrite, ExclusiveSliceLoan, |access| access.0;
+    WriteOnly<'_, Data<T, N>>: Write, ExclusiveSliceLoan, |access| access.0;
+    Overwrite<'_, Data<T, N>>: Overwrite, ExclusiveSliceLoan, |access| access.0;
+}
