@@ -58,11 +58,11 @@ fn main() -> Result<()> {
         ["spawn", "queue-chain", peer] => spawn::queue_chain(&flow, peer),
         ["kernels", kernel] => kernels::run(&flow, kernel),
         ["apps", workload, peer] => apps::run(&flow, workload, peer),
-        ["gpu" | "library", workload, shrink] => gpu::run(&flow, workload, shrink.parse()?),
+        ["gpu" | "gpu-on-cpu", workload, shrink] => gpu::run(&flow, workload, shrink.parse()?),
         _ => {
             bail!(
                 "usage: stf-bench tasks TOPOLOGY|coarse|metg|rss|growth|plans | replay TOPOLOGY | kernels KERNEL \
-                | spawn fork-join|queue-chain PEER | apps WORKLOAD PEER | gpu|library WORKLOAD SHRINK | growth [CASE] | comm \
+                | spawn fork-join|queue-chain PEER | apps WORKLOAD PEER | gpu|gpu-on-cpu WORKLOAD SHRINK | growth [CASE] | comm \
                 | ranks-plan stf|stf-eager"
             )
         }

@@ -1,10 +1,20 @@
 //! What the algorithms that take several tasks, or choose their own widths, are methods of.
 
 use stf_core::prelude::*;
-use stf_core::{Error, ErrorKind, Handle, Hierarchy, Kernel, Place, Point, Result, Work};
+use stf_core::{
+    Accesses, Error, ErrorKind, Handle, Hierarchy, Kernel, Layout, Parallel, Result, Views, Work,
+    Workers,
+};
+
+/// The bodies for the CPU keep hundreds of elements on a stack of a fixed size. A kernel's stack is
+/// sized for its elements, so larger ones are left to the kernels.
+const MAX_CPU_ELEMENT_BYTES: usize = 256;
 
 /// Submits whole algorithms to a flow. Each returns the handle of its last task, and like any
 /// other work waits for nothing. Arrays whose sizes do not fit each other are refused at once.
+///
+/// An algorithm runs as kernels on a GPU, and as a [parallel task](Task::parallel) where the flow
+/// [prefers that](Flow::prefers_cpu_body). Both give the same results.
 ///
 /// ```
 /// use stf_core::prelude::*;
@@ -22,18 +32,40 @@ use stf_core::{Error, ErrorKind, Handle, Hierarchy, Kernel, Place, Point, Result
 pub struct Algorithms<'a> {
     pub(crate) flow: &'a Flow,
     place: Option<Place>,
+    is_kernels_only: bool,
 }
 
 impl<'a> Algorithms<'a> {
-    /// They run on device 0.
+    /// They run on device 0, or where the flow's policy says.
     pub fn new(flow: &'a Flow) -> Self {
-        Self { flow, place: None }
+        Self { flow, place: None, is_kernels_only: false }
     }
 
     /// They run on `place`.
     #[must_use = "this changes nothing but the value that it returns"]
     pub fn on(self, place: Place) -> Self {
         Self { place: Some(place), ..self }
+    }
+
+    /// They run as kernels on the CPU too. That is slower, and serves to test what a GPU would run.
+    #[must_use = "this changes nothing but the value that it returns"]
+    pub fn kernels_only(self) -> Self {
+        Self { is_kernels_only: true, ..self }
+    }
+
+    /// Whether an algorithm on elements of type `T` is to use its body for the CPU.
+    pub(crate) fn has_cpu_body<T>(&self) -> bool {
+        size_of::<T>() <= MAX_CPU_ELEMENT_BYTES
+            && !self.is_kernels_only
+            && self.flow.prefers_cpu_body(self.place)
+    }
+
+    #[track_caller]
+    pub(crate) fn submit<A: Accesses, F>(&self, task: Task<A, Parallel<F>>) -> Result<Handle>
+    where
+        F: for<'v> Fn(&Workers<'_>, Views<'v, A>) + Send + 'static,
+    {
+        self.flow.submit_parallel(self.place.into_iter().fold(task, Task::on))
     }
 
     fn placed<K: Kernel>(&self, work: Work<K>) -> Work<K> {
@@ -56,6 +88,14 @@ impl<'a> Algorithms<'a> {
         work: Work<K>,
     ) -> Result<Handle> {
         self.flow.launch(self.placed(work).widths(blocks))
+    }
+}
+
+/// `data` as a kernel would see it.
+pub(crate) fn row_major<T: Element, const N: usize>(data: &Data<T, N>) -> Result<Data<T, N>> {
+    match data.layout() {
+        Layout::RowMajor => Ok(data.clone()),
+        _ => data.in_layout(Layout::RowMajor),
     }
 }
 

@@ -5,7 +5,7 @@ use stf_core::{Handle, Result};
 
 use crate::algorithms::require_extents;
 use crate::tiles::{ITEMS, THREADS, square_scan, tile_of, tiles};
-use crate::{Algorithms, block_reduce};
+use crate::{Algorithms, block_reduce, cpu};
 
 #[kernel(split)]
 async fn count_flags<F: Integer>(
@@ -28,6 +28,11 @@ async fn count_flags<F: Integer>(
     }
 }
 
+#[device]
+pub(crate) fn require_room(flagged: usize, room: usize) {
+    assert!(flagged <= room, "more is flagged than the output holds");
+}
+
 #[kernel(split)]
 async fn move_flagged<T: Element, F: Integer>(
     th: thread_hierarchy![par(_), con(THREADS)],
@@ -48,10 +53,7 @@ async fn move_flagged<T: Element, F: Integer>(
     }
     let prefix = square_scan::<op::Add, u32>(block, own.count_ones()).await;
     let mut to = offsets[tile] + prefix.exclusive as usize;
-    assert!(
-        offsets[tile] + prefix.total as usize <= kept.len(),
-        "more is flagged than the output holds"
-    );
+    require_room(offsets[tile] + prefix.total as usize, kept.len());
     while own != 0 {
         kept[to] = x[start + block.rank() * ITEMS + own.trailing_zeros() as usize];
         (own, to) = (own & (own - 1), to + 1);
@@ -73,6 +75,13 @@ impl Algorithms<'_> {
         count: &Data<usize, 0>,
     ) -> Result<Handle> {
         require_extents("compact", flags, [x.len()])?;
+        if self.has_cpu_body::<T>() {
+            let accesses = (x, flags, kept.write(), count.overwrite());
+            let task = Task::parallel(accesses, |workers, (x, flags, kept, count)| {
+                *count = cpu::compact::compact(workers, x, flags, kept);
+            });
+            return self.submit(task.named("compact"));
+        }
         let tiles = tiles(flags.len());
         let [counts, offsets] =
             ["counts", "offsets"].map(|name| self.flow.unwritten([tiles]).named(name));

@@ -1,10 +1,10 @@
 //! Counting the elements that fall in each bin.
 
 use stf_core::prelude::*;
-use stf_core::{Error, ErrorKind, Handle, Result};
+use stf_core::{Error, ErrorKind, Flat, Handle, Result};
 
 use crate::tiles::THREADS;
-use crate::{Algorithms, fill};
+use crate::{Algorithms, cpu, fill};
 
 /// With no more bins, a block counts in scratch memory.
 const FEW_BINS: usize = 4096;
@@ -13,7 +13,7 @@ const FEW_BINS: usize = 4096;
 const BLOCK_ELEMENTS: usize = 1 << 16;
 
 #[device]
-trait Binning<T: Element>: Element {
+pub(crate) trait Binning<T: Element>: Element {
     /// A value that is in no bin gets `bins` or more.
     fn bin(self, value: T, bins: usize) -> usize;
 }
@@ -124,6 +124,14 @@ impl Algorithms<'_> {
         if x.overlaps(counts) {
             let message = format!("arguments overlap: `{}` would count itself", x.name());
             return Err(Error::new(ErrorKind::Overlap, message));
+        }
+        if self.has_cpu_body::<T>() {
+            // The order of the elements does not matter, so neither does their layout.
+            let task =
+                Task::parallel((Flat(x), counts.overwrite()), move |workers, (x, counts)| {
+                    cpu::histogram::count(workers, binning, x, counts);
+                });
+            return self.submit(task.named("histogram"));
         }
         self.parallel_for(counts.shape(), fill(0, counts.write()))?;
         let rows = x.extents().first().copied().unwrap_or(1);

@@ -15,16 +15,19 @@
 #![forbid(unsafe_code)]
 
 mod algorithms;
+mod axis;
 mod collectives;
 mod compact;
+mod cpu;
 mod dense;
 mod histogram;
-mod matrix;
+mod product;
 mod rng;
 mod scan;
 mod sort;
 mod sparse;
 mod tiles;
+mod transpose;
 
 pub use algorithms::Algorithms;
 pub use collectives::{
@@ -32,6 +35,7 @@ pub use collectives::{
     warp_scan,
 };
 pub use dense::{axpy, dot, fill, reduce};
+pub use product::Product;
 pub use rng::{Uniform, fill_random, philox, random};
 pub use sort::RadixKey;
 pub use sparse::{Csr, Readable, csr_product};

@@ -5,7 +5,7 @@ use stf_core::{Handle, Result};
 
 use crate::algorithms::require_extents;
 use crate::tiles::{ITEMS, THREADS, TILE, square_scan, tile_of, tiles};
-use crate::{Algorithms, block_reduce};
+use crate::{Algorithms, block_reduce, cpu};
 
 #[kernel(split)]
 async fn total_tiles<Op: Reduction<T>, T: Element>(
@@ -60,6 +60,39 @@ async fn scan_tiles<Op: Reduction<T>, T: Element>(
             values[at] = if at < len { x[start + at] } else { Op::identity() };
         }
     }
+    scan_values::<Op, T>(block, is_inclusive, tile, values, carries, y).await;
+}
+
+/// A kernel cannot name one array twice, so this reads `y` where the other reads `x`.
+#[kernel(split)]
+async fn scan_tiles_in_place<Op: Reduction<T>, T: Element>(
+    th: thread_hierarchy![par(_), con(THREADS)],
+    is_inclusive: bool,
+    carries: View<T>,
+    y: Shared<T>,
+) {
+    let (block, tile) = (th.inner(), th.rank_at(0));
+    let (t, values) = (block.rank(), block.scratch::<T, TILE>());
+    let (start, len) = tile_of(y.len(), tile);
+    for item in 0..ITEMS {
+        let at = item * THREADS + t;
+        values[at] = if at < len { y[start + at] } else { Op::identity() };
+    }
+    scan_values::<Op, T>(block, is_inclusive, tile, values, carries, y).await;
+}
+
+/// Scans the `values` that the block has just loaded, into its tile of `y`.
+#[device]
+async fn scan_values<Op: Reduction<T>, T: Element>(
+    block: thread_hierarchy![.., con(THREADS)],
+    is_inclusive: bool,
+    tile: usize,
+    values: Scratch<T>,
+    carries: View<T>,
+    y: Shared<T>,
+) {
+    let t = block.rank();
+    let (start, len) = tile_of(y.len(), tile);
     block.sync().await;
 
     let mut own = Op::identity();
@@ -90,6 +123,8 @@ impl Algorithms<'_> {
     /// Writes to each element of `y` those of `x` up to the same index, combined in order. Floats
     /// give the same bits on any place. On a GPU 4,129 elements must fit in the shared memory of a
     /// block.
+    ///
+    /// If `y` is `x`, the scan is in place.
     #[track_caller]
     pub fn inclusive_scan<Op: Reduction<T>, T: Element>(
         &self,
@@ -117,13 +152,43 @@ impl Algorithms<'_> {
         y: &Data<T>,
     ) -> Result<Handle> {
         require_extents("scan", y, [x.len()])?;
-        let (tiles, mut carries) = (tiles(x.len()), x.clone());
+        let is_in_place = x.is_same_as(y);
+        if self.has_cpu_body::<T>() {
+            return self.scan_on_cpu::<Op, T>(is_inclusive, (!is_in_place).then_some(x), y);
+        }
+        // A single tile reads no carry, so any array will do that the kernel does not write.
+        let mut carries = if is_in_place { self.flow.data(Vec::new()) } else { x.clone() };
+        let tiles = tiles(x.len());
         if tiles > 1 {
             let totals = self.flow.unwritten([tiles]).named("totals");
             carries = self.flow.unwritten([tiles]).named("carries");
             self.launch([tiles], total_tiles::<Op, T>(x, totals.overwrite()))?;
             self.scan::<Op, T>(true, &totals, &carries)?;
         }
-        self.launch([tiles], scan_tiles::<Op, T>(is_inclusive, x, &carries, y.overwrite()))
+        if is_in_place {
+            self.launch([tiles], scan_tiles_in_place::<Op, T>(is_inclusive, &carries, y.rw()))
+        } else {
+            self.launch([tiles], scan_tiles::<Op, T>(is_inclusive, x, &carries, y.overwrite()))
+        }
+    }
+
+    /// Without `x`, it is in place.
+    #[track_caller]
+    fn scan_on_cpu<Op: Reduction<T>, T: Element>(
+        &self,
+        is_inclusive: bool,
+        x: Option<&Data<T>>,
+        y: &Data<T>,
+    ) -> Result<Handle> {
+        let Some(x) = x else {
+            let task = Task::parallel(y.rw(), move |workers, y| {
+                cpu::scan::scan::<Op, T>(workers, is_inclusive, None, y);
+            });
+            return self.submit(task.named("scan"));
+        };
+        let task = Task::parallel((x, y.overwrite()), move |workers, (x, y)| {
+            cpu::scan::scan::<Op, T>(workers, is_inclusive, Some(x), y);
+        });
+        self.submit(task.named("scan"))
     }
 }

@@ -1,4 +1,4 @@
-//! A stable radix sort, one byte at a time from the lowest.
+//! A stable radix sort. Its kernels take one byte at a time, from the lowest.
 //!
 //! A pass counts the digits of each group of tiles, and scans the counts digit by digit, which gives
 //! the place of each tile's run of each digit. A tile is ordered in scratch memory before it is moved,
@@ -9,6 +9,7 @@ use stf_core::{Handle, Result};
 
 use crate::Algorithms;
 use crate::algorithms::require_extents;
+use crate::cpu::sort::{Pairs, sort};
 use crate::tiles::{ITEMS, THREADS, TILE, square_scan, tile_of, tiles};
 
 /// Thread `t` of a block looks after digit `t`.
@@ -220,6 +221,15 @@ impl Algorithms<'_> {
     /// Sorts `keys` in ascending order, with a second array of their size.
     #[track_caller]
     pub fn sort<K: RadixKey>(&self, keys: &Data<K>) -> Result<Handle> {
+        if self.has_cpu_body::<K>() {
+            let spare = self.flow.unwritten([keys.len()]).named("spare keys");
+            let task = Task::parallel((keys.rw(), spare.overwrite()), |workers, (keys, spare)| {
+                // These have no size, and so no memory.
+                let [values, spare_values] = &mut [(); 2].map(|()| vec![[0_u8; 0]; keys.len()]);
+                sort(workers, Pairs { keys, values }, Pairs { keys: spare, values: spare_values });
+            });
+            return self.submit(task.named("sort"));
+        }
         self.sort_with(keys, &self.flow.data(Vec::<K>::new()), false)
     }
 
@@ -231,6 +241,18 @@ impl Algorithms<'_> {
         values: &Data<V>,
     ) -> Result<Handle> {
         require_extents("sort_pairs", values, [keys.len()])?;
+        if self.has_cpu_body::<(K, V)>() {
+            let spare_keys = self.flow.unwritten([keys.len()]).named("spare keys");
+            let spare_values = self.flow.unwritten([keys.len()]).named("spare values");
+            let accesses =
+                (keys.rw(), values.rw(), spare_keys.overwrite(), spare_values.overwrite());
+            let task =
+                Task::parallel(accesses, |workers, (keys, values, spare_keys, spare_values)| {
+                    let spare = Pairs { keys: spare_keys, values: spare_values };
+                    sort(workers, Pairs { keys, values }, spare);
+                });
+            return self.submit(task.named("sort_pairs"));
+        }
         self.sort_with(keys, values, true)
     }
 

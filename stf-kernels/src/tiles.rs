@@ -6,7 +6,7 @@ use crate::Prefix;
 
 /// In a block.
 pub(crate) const THREADS: usize = SIDE * SIDE;
-const SIDE: usize = 16;
+pub(crate) const SIDE: usize = 16;
 
 /// A thread's run of a tile. It is odd, so that a warp's runs start in different banks of a GPU's
 /// shared memory.

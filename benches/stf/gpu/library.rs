@@ -1,4 +1,5 @@
-//! The algorithms of `stf-kernels`, whose peers are CUB's.
+//! The algorithms of `stf-kernels`, whose peers are CUB's. They run as kernels on the CPU too, where they
+//! show the cost of check mode.
 
 use anyhow::Result;
 use stf_core::prelude::*;
@@ -16,7 +17,9 @@ impl Bench<'_> {
     pub fn scan(&self) -> Result<()> {
         let (flow, values) = (self.flow, input::<u32>(0, self.len));
         let (x, sums) = (flow.data(values.clone()), flow.unwritten([self.len]));
-        self.time(|| Algorithms::new(flow).inclusive_scan::<op::Add, u32>(&x, &sums))?;
+        self.time(|| {
+            Algorithms::new(flow).kernels_only().inclusive_scan::<op::Add, u32>(&x, &sums)
+        })?;
         let running = |sum: &mut u32, value| {
             *sum = sum.wrapping_add(value);
             Some(*sum)
@@ -32,7 +35,7 @@ impl Bench<'_> {
         let (x, keys) = (flow.data(values.clone()), flow.unwritten([len]));
         self.time(|| {
             flow.parallel_for(len, copy(&x, keys.write()))?;
-            Algorithms::new(flow).sort(&keys)
+            Algorithms::new(flow).kernels_only().sort(&keys)
         })?;
         values.sort_unstable();
         self.verify(flow.take(keys)?, values)
@@ -42,7 +45,7 @@ impl Bench<'_> {
         let (values, mut expected) = (input::<u8>(0, 4 * self.len), [0; 256]);
         values.iter().for_each(|&value| expected[usize::from(value)] += 1);
         let (x, counts) = (self.flow.data(values), self.flow.unwritten([256]));
-        self.time(|| Algorithms::new(self.flow).histogram(&x, &counts))?;
+        self.time(|| Algorithms::new(self.flow).kernels_only().histogram(&x, &counts))?;
         self.verify(self.flow.take(counts)?, expected)
     }
 }

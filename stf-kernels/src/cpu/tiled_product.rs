@@ -1,0 +1,277 @@
+//! One worker's block of a matrix product, through tiles of sums that stay in vector registers.
+//!
+//! For each stretch of the terms, the block's part of `b` is copied into strips as wide as a tile,
+//! which stay in the second-level cache. A few rows of `a` at a time then meet all those strips.
+
+use std::array;
+
+use stf_core::{Number, with_vectors};
+
+use super::blocks::Block;
+use super::spares::Buffer;
+use super::transpose::gather;
+use crate::product::{RUN, Scaling, multiply_add};
+
+/// With two vectors in each, the sums take 12 of AVX2's 16 registers, and with four 24 of AVX-512's 32.
+pub(super) const TILE_ROWS: usize = 6;
+
+/// The terms that are copied at a time.
+const STRETCH: usize = 4 * RUN;
+
+/// The most columns of a block. It is a multiple of every tile's.
+pub(super) const fn block_columns<T>() -> usize {
+    if size_of::<T>() == 8 { 128 } else { 256 }
+}
+
+/// The rows of a left factor, or the columns of a right one.
+#[derive(Clone, Copy)]
+pub(super) struct Lines<'a, T> {
+    pub values: &'a [T],
+    /// This or the next is 1.
+    pub line_stride: usize,
+    pub term_stride: usize,
+}
+
+impl<T> Lines<'_, T> {
+    #[inline(always)]
+    pub fn from(self, line: usize, term: usize) -> Self {
+        Self { values: &self.values[line * self.line_stride + term * self.term_stride..], ..self }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Workspace<T> {
+    of_a: Buffer<T>,
+    of_b: Buffer<T>,
+    sums: Buffer<T>,
+}
+
+/// Sets `block` from the sums over that many `terms`, which are at most a panel.
+pub(super) fn multiply<T: Number>(
+    a: Lines<'_, T>,
+    b: Lines<'_, T>,
+    terms: usize,
+    scaling: Scaling<T>,
+    block: &mut Block<'_, T>,
+    workspace: &mut Workspace<T>,
+) {
+    let (rows, columns) = (block.rows.len(), block.columns.len());
+    with_vectors(
+        #[inline(always)]
+        |bits| {
+            macro_rules! in_tiles {
+                ($narrow:literal if large, else $wide:literal) => {
+                    if const { size_of::<T>() == 8 } {
+                        multiply_tiles::<T, $narrow>(a, b, terms, scaling, block, workspace)
+                    } else {
+                        multiply_tiles::<T, $wide>(a, b, terms, scaling, block, workspace)
+                    }
+                };
+            }
+            if rows * columns <= 4 || rows * columns * terms <= 128 {
+                multiply_elements(a, b, terms, scaling, block);
+            } else if bits == 512 && columns * size_of::<T>() > 128 {
+                in_tiles!(32 if large, else 64);
+            } else if bits >= 256 && columns * size_of::<T>() > 32 {
+                in_tiles!(8 if large, else 16);
+            } else {
+                in_tiles!(4 if large, else 8);
+            }
+        },
+    );
+}
+
+/// For a block that would leave most of a tile empty.
+#[inline(always)]
+fn multiply_elements<T: Number>(
+    a: Lines<'_, T>,
+    b: Lines<'_, T>,
+    terms: usize,
+    scaling: Scaling<T>,
+    block: &mut Block<'_, T>,
+) {
+    for row in 0..block.rows.len() {
+        for (column, c) in block.row(row).iter_mut().enumerate() {
+            *c = scaling.apply(sum_of_products(a.from(row, 0), b.from(column, 0), terms), *c);
+        }
+    }
+}
+
+/// Of the first lines of `a` and `b`.
+#[inline(always)]
+fn sum_of_products<T: Number>(a: Lines<'_, T>, b: Lines<'_, T>, terms: usize) -> T {
+    /// This many runs go side by side, so that no addition waits for the one before.
+    const RUNS: usize = 8;
+    let (mut total, mut done) = (T::ZERO, 0);
+    if a.term_stride == 1 && b.term_stride == 1 {
+        let [of_a, of_b] = [a, b].map(|it| it.values[..terms].as_chunks::<{ RUNS * RUN }>().0);
+        for (a, b) in of_a.iter().zip(of_b) {
+            let mut sums = [T::ZERO; RUNS];
+            for term in 0..RUN {
+                for (run, sum) in sums.iter_mut().enumerate() {
+                    *sum = multiply_add(a[run * RUN + term], b[run * RUN + term], *sum);
+                }
+            }
+            (total, done) = (sums.into_iter().fold(total, add), done + RUNS * RUN);
+        }
+    }
+    while done < terms {
+        let mut sum = T::ZERO;
+        for term in done..terms.min(done + RUN) {
+            sum = multiply_add(a.values[term * a.term_stride], b.values[term * b.term_stride], sum);
+        }
+        (total, done) = (add(total, sum), done + RUN);
+    }
+    total
+}
+
+/// Integers wrap around.
+#[inline(always)]
+fn add<T: Number>(a: T, b: T) -> T {
+    <stf_core::op::Add as stf_core::Reduction<T>>::combine(a, b)
+}
+
+type Tile<T, const WIDTH: usize> = [[T; WIDTH]; TILE_ROWS];
+
+#[inline(always)]
+fn multiply_tiles<T: Number, const WIDTH: usize>(
+    a: Lines<'_, T>,
+    b: Lines<'_, T>,
+    terms: usize,
+    scaling: Scaling<T>,
+    block: &mut Block<'_, T>,
+    Workspace { of_a, of_b, sums }: &mut Workspace<T>,
+) {
+    let (rows, columns) = (block.rows.len(), block.columns.len());
+    let strips = columns.div_ceil(WIDTH);
+    // If there is only one stretch, each band of tiles is finished before the next begins.
+    let bands = if terms <= STRETCH { 1 } else { rows.div_ceil(TILE_ROWS) };
+    let sums = sums.take(bands * strips * TILE_ROWS * WIDTH).as_chunks_mut::<WIDTH>().0;
+    let tiles = sums.as_chunks_mut::<TILE_ROWS>().0;
+    for first in (0..terms).step_by(STRETCH) {
+        let len = STRETCH.min(terms - first);
+        let of_b = of_b.take(strips * len * WIDTH).as_chunks_mut::<WIDTH>().0;
+        copy_strips(b.from(0, first), columns, of_b, len);
+        let a = with_adjacent_terms(a.from(0, first), rows, len, of_a);
+        for (band, top) in (0..rows).step_by(TILE_ROWS).enumerate() {
+            // Rows past the end repeat the last, and their sums are dropped.
+            let of_a = array::from_fn(|row| &a.from((top + row).min(rows - 1), 0).values[..len]);
+            let tiles = &mut tiles[band.min(bands - 1) * strips..][..strips];
+            for (tile, strip) in tiles.iter_mut().zip(of_b.chunks_exact(len)) {
+                if first == 0 {
+                    *tile = [[T::ZERO; WIDTH]; TILE_ROWS];
+                }
+                add_products(of_a, strip, tile);
+            }
+            if first + len == terms {
+                for row in 0..TILE_ROWS.min(rows - top) {
+                    write_row(tiles, row, scaling, block.row(top + row));
+                }
+            }
+        }
+    }
+}
+
+/// Adds to `tile` the products of its rows of `a` and its strip of `b`, a run at a time.
+#[inline(always)]
+fn add_products<T: Number, const WIDTH: usize>(
+    a: [&[T]; TILE_ROWS],
+    b: &[[T; WIDTH]],
+    tile: &mut Tile<T, WIDTH>,
+) {
+    for (run, b) in b.chunks(RUN).enumerate() {
+        let a: [_; TILE_ROWS] = array::from_fn(|row| &a[row][run * RUN..][..b.len()]);
+        let mut sums = [[T::ZERO; WIDTH]; TILE_ROWS];
+        for term in 0..b.len() {
+            let b = b[term];
+            // Each row is written out, since the sums stay in registers only if no loop indexes them.
+            macro_rules! rows {
+                ($($row:literal)*) => {$(
+                    let a_value = a[$row][term];
+                    for column in 0..WIDTH {
+                        sums[$row][column] = multiply_add(a_value, b[column], sums[$row][column]);
+                    }
+                )*};
+            }
+            rows!(0 1 2 3 4 5);
+        }
+        macro_rules! rows {
+            ($($row:literal)*) => {$(
+                for column in 0..WIDTH {
+                    tile[$row][column] = add(tile[$row][column], sums[$row][column]);
+                }
+            )*};
+        }
+        rows!(0 1 2 3 4 5);
+    }
+}
+
+#[inline(always)]
+fn write_row<T: Number, const WIDTH: usize>(
+    tiles: &[Tile<T, WIDTH>],
+    row: usize,
+    scaling: Scaling<T>,
+    c: &mut [T],
+) {
+    let (whole, rest) = c.as_chunks_mut::<WIDTH>();
+    for (c, tile) in whole.iter_mut().zip(tiles) {
+        let (sums, old) = (tile[row], *c);
+        *c = array::from_fn(|column| scaling.apply(sums[column], old[column]));
+    }
+    if let Some(tile) = tiles.get(whole.len()) {
+        rest.iter_mut().zip(&tile[row]).for_each(|(c, &sum)| *c = scaling.apply(sum, *c));
+    }
+}
+
+/// Copies `len` terms of that many `columns` into `strips`, one strip after another. The columns past
+/// the end are zero, since stale values could be subnormal, and so slow.
+#[inline(always)]
+fn copy_strips<T: Number, const WIDTH: usize>(
+    b: Lines<'_, T>,
+    columns: usize,
+    strips: &mut [[T; WIDTH]],
+    len: usize,
+) {
+    strips[columns / WIDTH * len..].fill([T::ZERO; WIDTH]);
+    if b.line_stride == 1 {
+        for term in 0..len {
+            let (whole, rest) = b.from(0, term).values[..columns].as_chunks::<WIDTH>();
+            for (strip, values) in whole.iter().enumerate() {
+                strips[strip * len + term] = *values;
+            }
+            if let Some(last) = strips.get_mut(whole.len() * len + term) {
+                last.iter_mut().zip(rest).for_each(|(to, &from)| *to = from);
+            }
+        }
+    } else {
+        for column in 0..columns {
+            let pairs =
+                strips[column / WIDTH * len..][..len].iter_mut().zip(b.from(column, 0).values);
+            pairs.for_each(|(to, &from)| to[column % WIDTH] = from);
+        }
+    }
+}
+
+/// `len` terms of that many `rows`, copied into `buffer` unless the terms of each lie side by side.
+fn with_adjacent_terms<'a, T: Number>(
+    a: Lines<'a, T>,
+    rows: usize,
+    len: usize,
+    buffer: &'a mut Buffer<T>,
+) -> Lines<'a, T> {
+    /// The terms that are read at a time. As many rows stay in one set of the cache.
+    const TERMS: usize = 8;
+    if a.term_stride == 1 {
+        return a;
+    }
+    // The padding puts the rows in different sets.
+    let line_stride = len + TERMS * 2;
+    let values = buffer.take(rows * line_stride);
+    for first in (0..len).step_by(TERMS) {
+        let count = TERMS.min(len - first);
+        for (row, copy) in values.chunks_exact_mut(line_stride).enumerate() {
+            gather(a.from(row, first).values, a.term_stride, &mut copy[first..][..count]);
+        }
+    }
+    Lines { values, line_stride, term_stride: 1 }
+}

@@ -1,0 +1,303 @@
+//! Products of dense matrices, alone or in batches. The kernel goes through tiles in scratch memory.
+
+use stf_core::prelude::*;
+use stf_core::{Accumulator, Flat, Handle, Layout, Result};
+
+use crate::Algorithms;
+use crate::algorithms::{require_extents, row_major};
+use crate::cpu::product::{Batch, Factors, Sizes};
+
+const SIDE: usize = 16;
+
+/// A product sums runs of terms, then panels of runs, and then the panels. That keeps long sums of
+/// floats accurate, while all but the last step stay plain additions, which vectorise.
+pub(crate) const RUN: usize = 4 * SIDE;
+pub(crate) const PANEL: usize = 64 * RUN;
+
+/// The form of a [`general_product`](Algorithms::general_product). That from `new` is `c = a * b`.
+#[derive(Clone, Copy, Debug)]
+#[must_use = "this only describes a product"]
+pub struct Product<T> {
+    transposes_a: bool,
+    transposes_b: bool,
+    scaling: Scaling<T>,
+}
+
+impl<T: Number> Product<T> {
+    /// `c = a * b`.
+    pub fn new() -> Self {
+        Self { transposes_a: false, transposes_b: false, scaling: Scaling::NONE }
+    }
+
+    /// Takes the transpose of `a`, without making it.
+    pub fn transpose_a(self) -> Self {
+        Self { transposes_a: true, ..self }
+    }
+
+    /// Takes the transpose of `b`, without making it.
+    pub fn transpose_b(self) -> Self {
+        Self { transposes_b: true, ..self }
+    }
+
+    /// Multiplies the product by `alpha`.
+    pub fn scale(self, alpha: T) -> Self {
+        Self { scaling: Scaling { alpha, ..self.scaling }, ..self }
+    }
+
+    /// Adds `beta` times the old `c`. As in a BLAS, `c` is not read if `beta` is zero.
+    pub fn accumulate(self, beta: T) -> Self {
+        Self { scaling: Scaling { beta, ..self.scaling }, ..self }
+    }
+}
+
+impl<T: Number> Default for Product<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// `c = alpha * sum + beta * c`.
+#[derive(Clone, Copy, Debug, Element)]
+#[repr(C)]
+pub(crate) struct Scaling<T> {
+    alpha: T,
+    beta: T,
+}
+
+impl<T: Number> Scaling<T> {
+    pub const NONE: Self = Self { alpha: T::ONE, beta: T::ZERO };
+}
+
+#[device]
+impl<T: Number> Scaling<T> {
+    #[inline(always)]
+    pub fn reads_old(self) -> bool {
+        self.beta != T::ZERO
+    }
+
+    #[inline(always)]
+    pub fn apply(self, sum: T, old: T) -> T {
+        multiply_add(self.alpha, sum, if self.reads_old() { self.beta * old } else { T::ZERO })
+    }
+}
+
+/// `a * b + c`, which floats round only once. That is one instruction, and the same on any place.
+#[device]
+#[inline(always)]
+pub(crate) fn multiply_add<T: Number>(a: T, b: T, c: T) -> T {
+    if 0.5_f32 as T == T::ZERO {
+        a * b + c
+    } else if const { size_of::<T>() == 4 } {
+        (a as f32).mul_add(b as f32, c as f32) as T
+    } else {
+        (a as f64).mul_add(b as f64, c as f64) as T
+    }
+}
+
+/// The index of the first element of matrix number `matrix` of a batch, or of its only one.
+#[device]
+fn corner_of<const N: usize>(extents: [usize; N], mut matrix: usize) -> [usize; N] {
+    let mut index = [0_usize; N];
+    for axis in (0..N - 2).rev() {
+        (index[axis], matrix) = (matrix % extents[axis], matrix / extents[axis]);
+    }
+    index
+}
+
+#[device]
+fn element_of<const N: usize>(mut corner: [usize; N], row: usize, column: usize) -> [usize; N] {
+    (corner[N - 2], corner[N - 1]) = (row, column);
+    corner
+}
+
+/// The rows of blocks go through the batch's matrices one after another. A transposed factor is read
+/// along its rows too, and turned as it is stored in its tile.
+#[kernel(split)]
+async fn multiply_tiles<T: Number, const N: usize>(
+    th: thread_hierarchy![par(_, _), con(SIDE, SIDE)],
+    transposes_a: bool,
+    transposes_b: bool,
+    scaling: Scaling<T>,
+    a: View<T, N>,
+    b: View<T, N>,
+    c: Shared<T, N>,
+) {
+    let (a_extents, b_extents, c_extents) = (a.extents(), b.extents(), c.extents());
+    let (rows, columns) = (c_extents[N - 2], c_extents[N - 1]);
+    let inner = if transposes_a { a_extents[N - 2] } else { a_extents[N - 1] };
+    let block = th.inner();
+    let (of_a, of_b) = (block.scratch::<[T; SIDE], SIDE>(), block.scratch::<[T; SIDE], SIDE>());
+    let ([band, strip], [y, x]) = (th.coords(), block.coords());
+    let bands = rows.div_ceil(SIDE);
+    let (matrix, top, left) = (band / bands, band % bands * SIDE, strip * SIDE);
+    let (in_a, in_b) = (corner_of(a_extents, matrix), corner_of(b_extents, matrix));
+    let mut sum = Accumulator::<op::Add, T>::new();
+    for panel in (0..inner).step_by(PANEL) {
+        let mut of_panel = T::ZERO;
+        for run in (panel..inner.min(panel + PANEL)).step_by(RUN) {
+            let mut of_run = T::ZERO;
+            for base in (run..inner.min(run + RUN)).step_by(SIDE) {
+                if transposes_a {
+                    of_a[x][y] = element_or_zero(a, in_a, base + y, top + x);
+                } else {
+                    of_a[y][x] = element_or_zero(a, in_a, top + y, base + x);
+                }
+                if transposes_b {
+                    of_b[x][y] = element_or_zero(b, in_b, left + y, base + x);
+                } else {
+                    of_b[y][x] = element_or_zero(b, in_b, base + y, left + x);
+                }
+                block.sync().await;
+                for k in 0..SIDE {
+                    of_run = multiply_add(of_a[y][k], of_b[k][x], of_run);
+                }
+                block.sync().await;
+            }
+            of_panel += of_run;
+        }
+        sum.combine(of_panel);
+    }
+    if top + y < rows && left + x < columns {
+        let own = element_of(corner_of(c_extents, matrix), top + y, left + x);
+        c[own] = scaling.apply(sum.total(), if scaling.reads_old() { c[own] } else { T::ZERO });
+    }
+}
+
+#[device]
+fn element_or_zero<T: Number, const N: usize>(
+    batch: View<T, N>,
+    corner: [usize; N],
+    row: usize,
+    column: usize,
+) -> T {
+    let extents = batch.extents();
+    let is_inside = row < extents[N - 2] && column < extents[N - 1];
+    if is_inside { batch[element_of(corner, row, column)] } else { T::ZERO }
+}
+
+impl Algorithms<'_> {
+    /// Writes the matrix product of `a` and `b`. Floats give the same bits on any place.
+    #[track_caller]
+    pub fn matrix_product<T: Number>(
+        &self,
+        a: &Data<T, 2>,
+        b: &Data<T, 2>,
+        product: &Data<T, 2>,
+    ) -> Result<Handle> {
+        self.multiply("matrix_product", Product::new(), a, b, product)
+    }
+
+    /// `c = alpha * a * b + beta * c`, with either factor transposed, as `form` says. Floats give the
+    /// same bits on any place.
+    ///
+    /// The matrices are the last two axes. Any axes before those make a batch, and are the same for
+    /// all three, except that a factor whose extents there are all 1 serves every product.
+    ///
+    /// ```
+    /// use stf_core::prelude::*;
+    /// use stf_kernels::{Algorithms, Product};
+    ///
+    /// let flow = Flow::new()?;
+    /// let (a, c) = (flow.array([1, 2], vec![1, 2])?, flow.array([2, 2], vec![10; 4])?);
+    /// let subtract_outer_product = Product::new().transpose_a().scale(-1).accumulate(1);
+    /// Algorithms::new(&flow).general_product(subtract_outer_product, &a, &a, &c)?;
+    /// assert_eq!(flow.take(c)?, [9, 8, 8, 6]);
+    /// # Ok::<(), stf_core::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn general_product<T: Number, const N: usize>(
+        &self,
+        form: Product<T>,
+        a: &Data<T, N>,
+        b: &Data<T, N>,
+        c: &Data<T, N>,
+    ) -> Result<Handle> {
+        const { assert!(N >= 2, "`general_product` needs arrays with at least two axes") };
+        self.multiply("general_product", form, a, b, c)
+    }
+
+    #[track_caller]
+    fn multiply<T: Number, const N: usize>(
+        &self,
+        name: &'static str,
+        form: Product<T>,
+        a: &Data<T, N>,
+        b: &Data<T, N>,
+        c: &Data<T, N>,
+    ) -> Result<Handle> {
+        let Product { transposes_a, transposes_b, scaling } = form;
+        let sizes @ Sizes { rows, inner, columns } = check_sizes(name, form, a, b, c)?;
+        let matrices = c.extents()[..N - 2].iter().copied().fold(1, usize::saturating_mul);
+        let factors = [matrices, rows, inner, columns];
+        let flops = factors.into_iter().fold(2, usize::saturating_mul) as u64;
+        if self.has_cpu_body::<T>() {
+            return self.multiply_on_cpu(name, form, sizes, flops, [a, b, c]);
+        }
+        let work = if scaling.reads_old() {
+            multiply_tiles(transposes_a, transposes_b, scaling, a, b, c.rw())
+        } else {
+            multiply_tiles(transposes_a, transposes_b, scaling, a, b, c.overwrite())
+        };
+        let blocks = [matrices.saturating_mul(rows.div_ceil(SIDE)), columns.div_ceil(SIDE)];
+        self.launch(blocks, work.flops(flops))
+    }
+
+    #[track_caller]
+    fn multiply_on_cpu<T: Number, const N: usize>(
+        &self,
+        name: &'static str,
+        form: Product<T>,
+        sizes: Sizes,
+        flops: u64,
+        [a, b, c]: [&Data<T, N>; 3],
+    ) -> Result<Handle> {
+        // A column-major matrix is the transpose of a row-major one, so it needs no copy.
+        let as_stored = |data: &Data<T, N>| if N == 2 { Ok(data.clone()) } else { row_major(data) };
+        let (a, b, c) = (as_stored(a)?, as_stored(b)?, as_stored(c)?);
+        let [a_is_turned, b_is_turned, c_is_turned] =
+            [&a, &b, &c].map(|data| data.layout() == Layout::ColumnMajor);
+        let body = move |workers: &stf_core::Workers<'_>, (a, b, c): (&[T], &[T], &mut [T])| {
+            let a = Factors { values: a, has_adjacent_terms: form.transposes_a == a_is_turned };
+            let b = Factors { values: b, has_adjacent_terms: form.transposes_b != b_is_turned };
+            let turned = Sizes { rows: sizes.columns, columns: sizes.rows, ..sizes };
+            let batch = if c_is_turned {
+                Batch { sizes: turned, a: b, b: a }
+            } else {
+                Batch { sizes, a, b }
+            };
+            batch.multiply(workers, form.scaling, c);
+        };
+        if form.scaling.reads_old() {
+            let task = Task::parallel((Flat(&a), Flat(&b), Flat(c.rw())), body);
+            self.submit(task.named(name).flops(flops))
+        } else {
+            let task = Task::parallel((Flat(&a), Flat(&b), Flat(c.overwrite())), body);
+            self.submit(task.named(name).flops(flops))
+        }
+    }
+}
+
+fn check_sizes<T: Number, const N: usize>(
+    name: &str,
+    form: Product<T>,
+    a: &Data<T, N>,
+    b: &Data<T, N>,
+    c: &Data<T, N>,
+) -> Result<Sizes> {
+    let turned = |[rows, columns]: [usize; 2], is_turned| {
+        if is_turned { [columns, rows] } else { [rows, columns] }
+    };
+    let matrix = |data: &Data<T, N>| [data.extents()[N - 2], data.extents()[N - 1]];
+    let is_single = |data: &Data<T, N>| data.extents()[..N - 2].iter().all(|&extent| extent == 1);
+    let like =
+        |data: &Data<T, N>, [rows, columns]: [usize; 2]| element_of(data.extents(), rows, columns);
+
+    let [rows, inner] = turned(matrix(a), form.transposes_a);
+    let [_, columns] = turned(matrix(b), form.transposes_b);
+    let batch = if is_single(a) { b } else { a };
+    let b_batch = if is_single(b) { b } else { batch };
+    require_extents(name, b, like(b_batch, turned([inner, columns], form.transposes_b)))?;
+    let c_batch = if is_single(batch) { c } else { batch };
+    require_extents(name, c, like(c_batch, [rows, columns]))?;
+    Ok(Sizes { rows, inner, columns })
+}
