@@ -7,6 +7,7 @@ mod example {
     pub mod factor;
     pub mod gpu;
     pub mod matrix;
+    pub mod product;
 }
 #[allow(dead_code, reason = "the other program uses the rest")]
 mod measure;
@@ -17,7 +18,7 @@ use anyhow::{Context, Result, ensure};
 use stf_core::Flow;
 
 use self::example::matrix::{Matrix, lower};
-use self::example::{cpu, factor, gpu};
+use self::example::{cpu, factor, gpu, product};
 
 const SIDE: usize = 4096;
 const SAMPLES: usize = 7;

@@ -1,4 +1,4 @@
-//! The steps on one tile, with faer.
+//! The steps on one tile, with faer but for large products.
 
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt::factor::{LltError, cholesky_in_place, cholesky_in_place_scratch};
@@ -7,6 +7,8 @@ use faer::linalg::matmul::{matmul, triangular};
 use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
 use faer::{Accum, MatMut, MatRef, Par};
 use stf_core::{HostView, HostViewMut};
+
+use crate::product::{Part, subtract};
 
 type Tile<'a> = HostView<'a, f64, 2>;
 type TileMut<'a> = HostViewMut<'a, f64, 2>;
@@ -45,34 +47,34 @@ pub fn trsm((l, mut b): (Tile<'_>, TileMut<'_>)) {
 
 /// c -= a a', in the lower half.
 pub fn syrk((a, mut c): (Tile<'_>, TileMut<'_>)) {
-    for a in strips(a) {
-        let (c, full) = (write(&mut c), Rectangular);
-        triangular::matmul(
-            c,
-            TriangularLower,
-            Accum::Add,
-            a,
-            full,
-            a.transpose(),
-            full,
-            -1.0,
-            Par::Seq,
-        );
+    if is_large(a) {
+        let extents = c.extents();
+        return subtract(a.as_slice(), a.as_slice(), c.as_mut_slice(), extents, Part::LowerHalf);
     }
+    let (a, c, full) = (read(a), write(&mut c), Rectangular);
+    triangular::matmul(
+        c,
+        TriangularLower,
+        Accum::Add,
+        a,
+        full,
+        a.transpose(),
+        full,
+        -1.0,
+        Par::Seq,
+    );
 }
 
 /// c -= a b'.
 pub fn gemm((a, b, mut c): (Tile<'_>, Tile<'_>, TileMut<'_>)) {
-    for (a, b) in strips(a).zip(strips(b)) {
-        matmul(write(&mut c), Accum::Add, a, b.transpose(), -1.0, Par::Seq);
+    if is_large(a) {
+        let extents = c.extents();
+        return subtract(a.as_slice(), b.as_slice(), c.as_mut_slice(), extents, Part::All);
     }
+    matmul(write(&mut c), Accum::Add, read(a), read(b).transpose(), -1.0, Par::Seq);
 }
 
-/// faer reads a transposed operand in place, across its columns. 64 of them at a time stay in the
-/// cache, which makes a product of large tiles about a quarter faster.
-fn strips(tile: Tile<'_>) -> impl Iterator<Item = MatRef<'_, f64>> {
-    let (tile, width) = (read(tile), 64);
-    (0..tile.ncols())
-        .step_by(width)
-        .map(move |first| tile.subcols(first, width.min(tile.ncols() - first)))
+/// Whether a product with this factor pays for the copies that `subtract` makes.
+fn is_large(tile: Tile<'_>) -> bool {
+    tile.extents().into_iter().all(|side| side > 64)
 }

@@ -11,6 +11,7 @@ mod gpu;
 #[path = "../common/market.rs"]
 mod market;
 mod matrix;
+mod product;
 #[path = "../common/ranks.rs"]
 mod ranks;
 mod results;

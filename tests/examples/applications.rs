@@ -40,6 +40,8 @@ fn cholesky_gives_one_result_for_any_tile_and_place() {
             (report.number("logdet") - expected).abs() < 1e-9 && report.number("residual") < 1e-14
         );
     }
+    // These tiles are large enough for the example's own product, and are no multiple of its patches.
+    assert!(cholesky(205, 70).succeeds().number("residual") < 1e-14);
     assert_eq!(cholesky(0, 4).succeeds().number("logdet"), 0.0);
     assert!(cholesky(1, 1).succeeds().number("residual") < 1e-15);
     cholesky(5, 0).fails("the least is 1");
