@@ -60,12 +60,17 @@ fn the_library_has_no_race_and_reads_nothing_unwritten() {
         let noise = || flow.data((0..len as u64).map(|at| random::<u8>(2, at)).collect());
         let matrix = || flow.array([40, 40], (0..1600).collect());
         algorithms.inclusive_scan::<op::Add, _>(&noise(), &flow.unwritten([len]))?;
+        let in_place = noise();
+        algorithms.exclusive_scan::<op::Add, _>(&in_place, &in_place)?;
         algorithms.compact(&noise(), &noise(), &flow.unwritten([len]), &flow.scalar())?;
         algorithms.histogram(&noise(), &flow.unwritten([256]))?;
         algorithms.histogram(&noise(), &flow.unwritten([5000]))?;
         algorithms.sort_pairs(&noise(), &noise())?;
         algorithms.transpose(&matrix()?, &flow.unwritten([40, 40]))?;
         algorithms.matrix_product(&matrix()?, &matrix()?, &flow.unwritten([40, 40]))?;
+        let form = Product::new().transpose_a().transpose_b().accumulate(1);
+        algorithms.general_product(form, &matrix()?, &matrix()?, &matrix()?)?;
+        algorithms.reduce_axis::<op::Add, _, _, _>(&noise(), 0, &flow.scalar())?;
         algorithms.norm(&flow.data(vec![1.0; len]), &flow.scalar()).map(drop)
     });
 }

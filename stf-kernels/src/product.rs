@@ -66,6 +66,16 @@ pub(crate) struct Scaling<T> {
 
 impl<T: Number> Scaling<T> {
     pub const NONE: Self = Self { alpha: T::ONE, beta: T::ZERO };
+
+    /// `apply`, for as many elements as both have.
+    #[inline(always)]
+    pub fn apply_to_all(self, sums: &[T], c: &mut [T]) {
+        if self.reads_old() {
+            c.iter_mut().zip(sums).for_each(|(c, &sum)| *c = self.apply(sum, *c));
+        } else {
+            c.iter_mut().zip(sums).for_each(|(c, &sum)| *c = self.apply(sum, T::ZERO));
+        }
+    }
 }
 
 #[device]
@@ -79,6 +89,13 @@ impl<T: Number> Scaling<T> {
     pub fn apply(self, sum: T, old: T) -> T {
         multiply_add(self.alpha, sum, if self.reads_old() { self.beta * old } else { T::ZERO })
     }
+}
+
+/// For host code, in which `+` on integers would not wrap around.
+#[device]
+#[inline(always)]
+pub(crate) fn add<T: Number>(a: T, b: T) -> T {
+    a + b
 }
 
 /// `a * b + c`, which floats round only once. That is one instruction, and the same on any place.
@@ -259,12 +276,8 @@ impl Algorithms<'_> {
         let body = move |workers: &stf_core::Workers<'_>, (a, b, c): (&[T], &[T], &mut [T])| {
             let a = Factors { values: a, has_adjacent_terms: form.transposes_a == a_is_turned };
             let b = Factors { values: b, has_adjacent_terms: form.transposes_b != b_is_turned };
-            let turned = Sizes { rows: sizes.columns, columns: sizes.rows, ..sizes };
-            let batch = if c_is_turned {
-                Batch { sizes: turned, a: b, b: a }
-            } else {
-                Batch { sizes, a, b }
-            };
+            let batch = Batch { sizes, a, b };
+            let batch = if c_is_turned { batch.transposed() } else { batch };
             batch.multiply(workers, form.scaling, c);
         };
         if form.scaling.reads_old() {

@@ -9,6 +9,13 @@ use stf_kernels::{Algorithms, RadixKey, Uniform, random};
 use crate::common::{cpu_settings, everywhere, expect_error, on, settings};
 use crate::output;
 
+/// The usual choice, which on the CPU is the bodies for it, and then the kernels. A GPU has only those.
+pub fn both_ways(flow: &Flow) -> Vec<Algorithms<'_>> {
+    let usual = Algorithms::new(flow).on(flow.all_devices());
+    let has_bodies = flow.prefers_cpu_body(Some(flow.all_devices()));
+    Vec::from_iter([usual.clone()].into_iter().chain(has_bodies.then(|| usual.kernels_only())))
+}
+
 /// Empty, single, ragged, exactly a tile, and many tiles. Futures are too slow for the last.
 fn at_each_size(
     scenario: impl Fn(&Flow, &Algorithms<'_>, usize) -> Result<()> + Copy + Send + 'static,
@@ -17,10 +24,11 @@ fn at_each_size(
     for (settings, large) in [(settings(3, 2), large), (cpu_settings(1, 2).splitting(false), 4000)]
     {
         on(settings, move |flow| {
-            let algorithms = Algorithms::new(flow).on(flow.all_devices());
-            [0, 1, 1003, 3840, large]
-                .into_iter()
-                .try_for_each(|len| scenario(flow, &algorithms, len))
+            for algorithms in both_ways(flow) {
+                let lens = [0, 1, 1003, 3840, large];
+                lens.into_iter().try_for_each(|len| scenario(flow, &algorithms, len))?;
+            }
+            Ok(())
         });
     }
 }
@@ -36,6 +44,8 @@ fn scans_match_a_running_total() {
         let x = flow.data(values.clone());
         let sums = output(flow, len, |y| algorithms.inclusive_scan::<op::Add, _>(&x, y))?;
         let most = output(flow, len, |y| algorithms.exclusive_scan::<op::Max, _>(&x, y))?;
+        algorithms.inclusive_scan::<op::Add, _>(&x, &x)?;
+        assert!(flow.take(x)? == sums, "in place");
         let mut expected = (0_i32, i32::MIN);
         for (at, value) in values.into_iter().enumerate() {
             assert_eq!(
@@ -97,17 +107,18 @@ fn histograms_skip_what_is_in_no_bin() {
 #[test]
 fn histograms_count_at_any_rank() {
     on(settings(3, 2), |flow| {
-        let algorithms = Algorithms::new(flow).on(flow.all_devices());
-        for extents @ [rows, columns] in [[0, 5], [5, 0], [1, 70_000], [301, 460]] {
-            let (values, mut expected) = (noise::<u8>(rows * columns), [0; 256]);
-            values.iter().for_each(|&value| expected[usize::from(value)] += 1);
-            let x = flow.array(extents, values)?;
-            assert_eq!(output(flow, 256, |counts| algorithms.histogram(&x, counts))?, expected);
+        for algorithms in both_ways(flow) {
+            for extents @ [rows, columns] in [[0, 5], [5, 0], [1, 70_000], [301, 460]] {
+                let (values, mut expected) = (noise::<u8>(rows * columns), [0; 256]);
+                values.iter().for_each(|&value| expected[usize::from(value)] += 1);
+                let x = flow.array(extents, values)?;
+                assert_eq!(output(flow, 256, |counts| algorithms.histogram(&x, counts))?, expected);
+            }
+            assert_eq!(
+                output(flow, 3, |counts| algorithms.histogram(&flow.value(2), counts))?,
+                [0, 0, 1]
+            );
         }
-        assert_eq!(
-            output(flow, 3, |counts| algorithms.histogram(&flow.value(2), counts))?,
-            [0, 0, 1]
-        );
         Ok(())
     });
 }
@@ -129,20 +140,23 @@ fn sorting_pairs_is_stable() {
 fn keys_of_each_kind_are_sorted() {
     fn check<K: RadixKey>(
         flow: &Flow,
+        algorithms: &Algorithms<'_>,
         mut keys: Vec<K>,
         order: fn(&K, &K) -> Ordering,
     ) -> Result<()> {
         let data = flow.data(keys.clone());
-        Algorithms::new(flow).sort(&data)?;
+        algorithms.sort(&data)?;
         keys.sort_by(order);
         assert!(flow.take(data)?.iter().zip(&keys).all(|(a, b)| order(a, b).is_eq()));
         Ok(())
     }
-    at_each_size(|flow, _, len| check(flow, noise::<u8>(len), u8::cmp));
+    at_each_size(|flow, algorithms, len| check(flow, algorithms, noise::<u8>(len), u8::cmp));
     on(settings(1, 2), |flow| {
         let special = [0.0, -0.0, f64::INFINITY, f64::NEG_INFINITY, f64::NAN, -f64::NAN];
         let reals = noise(1000).into_iter().map(f64::from_bits).chain(special);
-        check(flow, reals.collect(), f64::total_cmp)
+        both_ways(flow)
+            .iter()
+            .try_for_each(|it| check(flow, it, reals.clone().collect(), f64::total_cmp))
     });
     assert!([-1.5, -0.0, 0.0, f32::INFINITY].map(f32::ordered_bits).is_sorted_by(u64::lt));
     assert!([i64::MIN, -1, 0, i64::MAX].map(i64::ordered_bits).is_sorted_by(u64::lt));
@@ -152,8 +166,9 @@ fn keys_of_each_kind_are_sorted() {
 fn matrices_are_transposed_and_multiplied_at_any_size() {
     for settings in [settings(3, 2), cpu_settings(1, 2).splitting(false)] {
         on(settings, |flow| {
-            let algorithms = Algorithms::new(flow).on(flow.all_devices());
-            for [m, k, n] in [[0, 3, 2], [2, 0, 3], [1, 1, 1], [17, 33, 15], [64, 48, 100]] {
+            let (ways, sizes) =
+                (both_ways(flow), [[0, 3, 2], [2, 0, 3], [1, 1, 1], [17, 33, 15], [64, 48, 100]]);
+            for (algorithms, [m, k, n]) in ways.iter().flat_map(|way| sizes.map(|it| (way, it))) {
                 let [a, b] = [m * k, k * n].map(noise::<i32>);
                 let (of_a, of_b) = (flow.array([m, k], a.clone())?, flow.array([k, n], b.clone())?);
                 let (product, transposed) = (flow.unwritten([m, n]), flow.unwritten([n, m]));
@@ -177,6 +192,45 @@ fn matrices_are_transposed_and_multiplied_at_any_size() {
 }
 
 #[test]
+fn any_axis_is_reduced_and_then_dropped_or_kept() {
+    on(settings(3, 2), |flow| {
+        let (ways, shapes) =
+            (both_ways(flow), [[2, 3, 4], [3, 0, 2], [65, 2, 70], [2, 1100, 3], [1, 1, 4200]]);
+        for (algorithms, extents) in ways.iter().flat_map(|way| shapes.map(|it| (way, it))) {
+            let values = noise::<i32>(extents.iter().product());
+            let x = flow.array(extents, values.clone())?;
+            for axis in 0..3 {
+                let (mut kept, mut dropped) = (extents, extents.to_vec());
+                (kept[axis], _) = (1, dropped.remove(axis));
+                let mut expected = vec![0_i32; kept.iter().product()];
+                let inner: usize = extents[axis + 1..].iter().product();
+                for (at, &value) in values.iter().enumerate() {
+                    let sum = &mut expected[at / inner / extents[axis] * inner + at % inner];
+                    *sum = sum.wrapping_add(value);
+                }
+                let (kept, dropped) =
+                    (flow.unwritten(kept), flow.unwritten([dropped[0], dropped[1]]));
+                algorithms.reduce_axis::<op::Add, _, _, _>(&x, axis, &kept)?;
+                algorithms.reduce_axis::<op::Add, _, _, _>(&x, axis, &dropped)?;
+                assert!(flow.take(kept)? == expected, "axis {axis} of {extents:?}");
+                assert!(flow.take(dropped)? == expected, "axis {axis} of {extents:?}");
+            }
+        }
+        let x = flow.array(stf_core::ColumnMajor([2, 1, 2]), vec![1, 2, 3, 4])?;
+        let y = flow.unwritten([2, 1]).named("y");
+        ways[0].reduce_axis::<op::Add, _, _, _>(&x, 2, &y)?;
+        assert_eq!(flow.wait(&y)?, [4, 6]);
+        for (axis, phrase) in [(3, "no axis 3"), (0, "`y` to have the extents [1, 2]")] {
+            let refused = ways[0].reduce_axis::<op::Add, _, _, _>(&x, axis, &y);
+            expect_error(refused, ErrorKind::Shape, &[phrase]);
+        }
+        let refused = ways[0].reduce_axis::<op::Add, _, _, _>(&x, 0, &flow.scalar());
+        expect_error(refused, ErrorKind::Shape, &["rank 2 or 3, not 0"]);
+        Ok(())
+    });
+}
+
+#[test]
 fn sizes_that_do_not_fit_are_refused_and_nothing_is_lost() {
     on(settings(1, 2), |flow| {
         let (algorithms, count) = (Algorithms::new(flow), flow.scalar());
@@ -193,13 +247,15 @@ fn sizes_that_do_not_fit_are_refused_and_nothing_is_lost() {
         refused
             .into_iter()
             .for_each(|it| drop(expect_error(it, ErrorKind::Shape, &["`short`", "[3"])));
-        let overflowed = algorithms.compact(
-            &flow.data(vec![0_usize; 3]),
-            &flow.data(vec![1_u8; 3]),
-            &flow.unwritten([2]),
-            &count,
-        )?;
-        expect_error(overflowed.wait(), ErrorKind::Assertion, &["more is flagged"]);
+        for algorithms in both_ways(flow) {
+            let overflowed = algorithms.compact(
+                &flow.data(vec![0_usize; 3]),
+                &flow.data(vec![1_u8; 3]),
+                &flow.unwritten([2]),
+                &count,
+            )?;
+            expect_error(overflowed.wait(), ErrorKind::Assertion, &["more is flagged"]);
+        }
         assert_eq!(flow.take(x)?, [3, 1, 2]);
         Ok(())
     });

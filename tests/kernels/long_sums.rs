@@ -168,6 +168,8 @@ fn in_the_library() {
         expect_sum(flow.wait(&result)?, len, "`reduce`");
         algorithms.norm(&x, &result)?;
         expect_sum(flow.wait(&result)?.powi(2) / TERM, len, "`norm`");
+        algorithms.reduce_axis::<op::Add, _, _, _>(&x, 0, &result)?;
+        expect_sum(flow.wait(&result)?, len, "`reduce_axis`");
         algorithms.inclusive_scan::<op::Add, _>(&x, &ones)?;
         for (at, prefix) in flow.take(ones)?.into_iter().enumerate() {
             expect_sum(prefix, at + 1, "a prefix");

@@ -8,6 +8,7 @@ mod barriers;
 mod checking;
 #[path = "../common.rs"]
 mod common;
+mod cpu_bodies;
 mod faults;
 mod grids;
 mod hierarchies;
@@ -17,6 +18,7 @@ mod long_sums;
 mod meaning;
 mod order;
 mod parallel_for;
+mod products;
 mod random_races;
 mod scratch;
 mod spawn_faults;

@@ -3,6 +3,7 @@
 use stf_core::prelude::*;
 use stf_kernels::{Algorithms, block_reduce, block_scan, grid_reduce, warp_reduce, warp_scan};
 
+use crate::algorithms::both_ways;
 use crate::common::{everywhere, on, settings};
 use crate::output;
 
@@ -65,14 +66,21 @@ fn a_scan_carries_the_latest_value_into_the_next_tile() {
 #[test]
 fn scans_of_arrays_keep_the_order() {
     on(settings(3, 2), |flow| {
-        let algorithms = Algorithms::new(flow).on(flow.all_devices());
-        for len in [1, 257, 3840, 3841, 12_000] {
+        let (ways, lens) = (both_ways(flow), [1, 257, 3840, 3841, 12_000]);
+        for (algorithms, len) in ways.iter().flat_map(|way| lens.map(|len| (way, len))) {
             let (x, expected) = (flow.data(maps(len)), prefixes(&maps(len)));
             let inclusive = output(flow, len, |y| algorithms.inclusive_scan::<Compose, _>(&x, y))?;
             let exclusive = output(flow, len, |y| algorithms.exclusive_scan::<Compose, _>(&x, y))?;
             assert!(inclusive == expected, "the inclusive scan of {len}");
             assert!(exclusive[1..] == expected[..len - 1], "the exclusive scan of {len}");
+            let total = flow.scalar();
+            algorithms.reduce_axis::<Compose, _, _, _>(&x, 0, &total)?;
+            assert_eq!(flow.wait(&total)?, expected[len - 1], "the reduction of {len}");
         }
+        // The CPU shares this one among its workers.
+        let x = flow.data(maps(40_000));
+        ways[0].inclusive_scan::<Compose, _>(&x, &x)?;
+        assert!(flow.take(x)? == prefixes(&maps(40_000)));
         Ok(())
     });
 }

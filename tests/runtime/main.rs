@@ -14,6 +14,7 @@ mod interop;
 mod loops_of_no_turns;
 mod modelled_region;
 mod panicking_drops;
+mod parallel_tasks;
 mod partial_writes;
 mod partitioners;
 mod placement;

@@ -6,10 +6,12 @@ pub(crate) mod axis;
 mod blocks;
 pub(crate) mod compact;
 pub(crate) mod histogram;
+mod lines;
 pub(crate) mod product;
 pub(crate) mod scan;
 pub(crate) mod sort;
 mod spares;
+mod thin_product;
 mod tiled_product;
 pub(crate) mod transpose;
 

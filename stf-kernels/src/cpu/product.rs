@@ -7,12 +7,17 @@ use std::ops::Range;
 use stf_core::{Accumulator, Number, Workers, op};
 
 use super::blocks::Block;
+use super::lines::Lines;
 use super::spares::Spares;
-use super::tiled_product::{self, Lines, TILE_ROWS, Workspace};
-use crate::product::{PANEL, Scaling};
+use super::thin_product;
+use super::tiled_product::{self, TILE_ROWS, Workspace};
+use crate::product::{PANEL, RUN, Scaling};
 
 /// A job with fewer multiplications is not worth handing to another core.
 const LEAST_TERMS: usize = 1 << 19;
+
+/// A product with no more multiplications is done before its tiles would have been filled.
+const SMALL_TERMS: usize = 2048;
 
 /// The most rows of a block. They share the cost of copying part of `b`.
 const BLOCK_ROWS: usize = 128 * TILE_ROWS;
@@ -35,6 +40,7 @@ pub(crate) struct Factors<'a, T> {
 }
 
 impl<'a, T> Factors<'a, T> {
+    #[inline]
     fn lines(self, matrix: usize, lines: usize, inner: usize) -> Lines<'a, T> {
         let len = lines * inner;
         let values =
@@ -59,8 +65,24 @@ enum Job<'a, T> {
 }
 
 impl<T: Number> Batch<'_, T> {
-    pub fn multiply(self, workers: &Workers<'_>, scaling: Scaling<T>, c: &mut [T]) {
-        let inner = self.sizes.inner;
+    /// The products of the transposes in the other order, which are the transposed products.
+    pub fn transposed(self) -> Self {
+        let sizes = Sizes { rows: self.sizes.columns, columns: self.sizes.rows, ..self.sizes };
+        Self { sizes, a: self.b, b: self.a }
+    }
+
+    /// Whether `b` meets so few rows that copying it would cost more than tiles gain.
+    fn goes_by_rows(self) -> bool {
+        self.sizes.rows <= 4 && self.sizes.columns >= 32 && !self.b.has_adjacent_terms
+    }
+
+    pub fn multiply(mut self, workers: &Workers<'_>, scaling: Scaling<T>, c: &mut [T]) {
+        let Sizes { rows, inner, columns } = self.sizes;
+        // A vector is stored as its transpose is, so take whichever form reads the matrix in order.
+        if (rows == 1 && self.b.has_adjacent_terms) || (columns == 1 && !self.a.has_adjacent_terms)
+        {
+            self = self.transposed();
+        }
         if c.is_empty() || inner == 0 {
             return c.iter_mut().for_each(|c| *c = scaling.apply(T::ZERO, *c));
         }
@@ -138,6 +160,7 @@ impl<T: Number> Batch<'_, T> {
     }
 
     /// The `terms` are one panel.
+    #[inline]
     fn sum_terms(
         self,
         matrix: usize,
@@ -149,7 +172,16 @@ impl<T: Number> Batch<'_, T> {
         let Sizes { rows, inner, columns } = self.sizes;
         let a = self.a.lines(matrix, rows, inner).from(block.rows.start, terms.start);
         let b = self.b.lines(matrix, columns, inner).from(block.columns.start, terms.start);
-        tiled_product::multiply(a, b, terms.len(), scaling, block, workspace);
+        let (terms, area) = (terms.len(), block.rows.len() * block.columns.len());
+        if terms <= RUN && area * terms <= SMALL_TERMS && b.line_stride == 1 {
+            thin_product::in_one_run(a, b, terms, scaling, block);
+        } else if area <= 4 {
+            thin_product::by_elements(a, b, terms, scaling, block);
+        } else if self.goes_by_rows() {
+            thin_product::by_rows(a, b, terms, scaling, block, &mut workspace.sums);
+        } else {
+            tiled_product::multiply(a, b, terms, scaling, block, workspace);
+        }
     }
 
     /// Cuts `c`, whose sums have that many `terms`, into enough jobs to keep `workers` busy.
@@ -161,7 +193,11 @@ impl<T: Number> Batch<'_, T> {
         let wanted = if workers == 1 { 1 } else { (2 * workers).div_ceil(matrices) };
         let wanted = wanted.min(cost / LEAST_TERMS).max(1);
 
-        let width = tiled_product::block_columns::<T>();
+        let width = if self.goes_by_rows() {
+            columns.div_ceil(wanted).next_multiple_of(64).min(2048)
+        } else {
+            tiled_product::block_columns::<T>()
+        };
         let strips = columns.div_ceil(width);
         let bands = rows.div_ceil(BLOCK_ROWS).max(wanted.div_ceil(strips));
         // A few jobs that do not divide among the workers would leave some idle at the end.

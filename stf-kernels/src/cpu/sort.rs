@@ -26,6 +26,10 @@ const LOCAL_CHUNKS: usize = 4;
 /// A worker orders its keys by at most this many digits, and then looks at those that are still tied.
 const MAX_PASSES: usize = 3;
 
+/// The loops read this many keys before they write any. Where a processor does not let a load pass a
+/// store whose address is still unknown, as on many virtual machines, that halves their time.
+const GROUP: usize = 4;
+
 /// Keys, and as many values. Without values, `V` has no size.
 pub(crate) struct Pairs<'a, K, V> {
     pub keys: &'a mut [K],
@@ -218,12 +222,15 @@ fn first_places<K: RadixKey, const PASSES: usize>(
     lowest: u32,
 ) -> [[u32; DIGITS]; PASSES] {
     let mut places = [[0; DIGITS]; PASSES];
-    for &key in keys {
+    let mut count = |key| {
         let bits = bits(key) >> lowest;
         for (pass, counts) in places.iter_mut().enumerate() {
             counts[digit(bits, pass as u32 * DIGIT_BITS)] += 1;
         }
-    }
+    };
+    let (groups, rest) = keys.as_chunks::<GROUP>();
+    groups.iter().for_each(|&group| group.into_iter().for_each(&mut count));
+    rest.iter().copied().for_each(count);
     for counts in &mut places {
         let mut lower = 0;
         counts.iter_mut().for_each(|count| (*count, lower) = (lower, lower + *count));
@@ -240,10 +247,21 @@ fn scatter<K: RadixKey, V: Element>(
     to: &mut Pairs<'_, K, V>,
 ) {
     let (keys, values) = (&mut to.keys[..from.len()], &mut to.values[..from.len()]);
-    for (&key, &value) in from.keys.iter().zip(&*from.values) {
+    let mut place_of = |key| {
         let next = &mut next[digit(bits(key), shift)];
-        let place = *next as usize;
-        *next += 1;
+        mem::replace(next, *next + 1) as usize
+    };
+    let (key_groups, last_keys) = from.keys.as_chunks::<GROUP>();
+    let (value_groups, last_values) = from.values.as_chunks::<GROUP>();
+    for (&own_keys, own_values) in key_groups.iter().zip(value_groups) {
+        let mut places = [0; GROUP];
+        (0..GROUP).for_each(|at| places[at] = place_of(own_keys[at]));
+        for at in 0..GROUP {
+            (keys[places[at]], values[places[at]]) = (own_keys[at], own_values[at]);
+        }
+    }
+    for (&key, &value) in last_keys.iter().zip(last_values) {
+        let place = place_of(key);
         (keys[place], values[place]) = (key, value);
     }
 }

@@ -3,17 +3,26 @@
 //! For each stretch of the terms, the block's part of `b` is copied into strips as wide as a tile,
 //! which stay in the second-level cache. A few rows of `a` at a time then meet all those strips.
 
-use std::array;
-
 use stf_core::{Number, with_vectors};
 
 use super::blocks::Block;
+use super::lines::Lines;
 use super::spares::Buffer;
 use super::transpose::gather;
-use crate::product::{RUN, Scaling, multiply_add};
+use crate::product::{RUN, Scaling, add, multiply_add};
 
 /// With two vectors in each, the sums take 12 of AVX2's 16 registers, and with four 24 of AVX-512's 32.
 pub(super) const TILE_ROWS: usize = 6;
+
+/// An array with a value for each row of a tile. The rows are written out, since sums stay in registers
+/// only if no loop indexes them.
+macro_rules! for_rows {
+    (|$row:ident| $value:expr) => { for_rows!($row, $value, 0 1 2 3 4 5) };
+    ($row:ident, $value:expr, $($number:literal)*) => {{
+        let all: [_; TILE_ROWS] = [$({ let $row: usize = $number; $value }),*];
+        all
+    }};
+}
 
 /// The terms that are copied at a time.
 const STRETCH: usize = 4 * RUN;
@@ -23,27 +32,11 @@ pub(super) const fn block_columns<T>() -> usize {
     if size_of::<T>() == 8 { 128 } else { 256 }
 }
 
-/// The rows of a left factor, or the columns of a right one.
-#[derive(Clone, Copy)]
-pub(super) struct Lines<'a, T> {
-    pub values: &'a [T],
-    /// This or the next is 1.
-    pub line_stride: usize,
-    pub term_stride: usize,
-}
-
-impl<T> Lines<'_, T> {
-    #[inline(always)]
-    pub fn from(self, line: usize, term: usize) -> Self {
-        Self { values: &self.values[line * self.line_stride + term * self.term_stride..], ..self }
-    }
-}
-
 #[derive(Default)]
 pub(super) struct Workspace<T> {
     of_a: Buffer<T>,
     of_b: Buffer<T>,
-    sums: Buffer<T>,
+    pub sums: Buffer<T>,
 }
 
 /// Sets `block` from the sums over that many `terms`, which are at most a panel.
@@ -55,7 +48,7 @@ pub(super) fn multiply<T: Number>(
     block: &mut Block<'_, T>,
     workspace: &mut Workspace<T>,
 ) {
-    let (rows, columns) = (block.rows.len(), block.columns.len());
+    let columns = block.columns.len();
     with_vectors(
         #[inline(always)]
         |bits| {
@@ -68,9 +61,7 @@ pub(super) fn multiply<T: Number>(
                     }
                 };
             }
-            if rows * columns <= 4 || rows * columns * terms <= 128 {
-                multiply_elements(a, b, terms, scaling, block);
-            } else if bits == 512 && columns * size_of::<T>() > 128 {
+            if bits == 512 && columns * size_of::<T>() > 128 {
                 in_tiles!(32 if large, else 64);
             } else if bits >= 256 && columns * size_of::<T>() > 32 {
                 in_tiles!(8 if large, else 16);
@@ -79,56 +70,6 @@ pub(super) fn multiply<T: Number>(
             }
         },
     );
-}
-
-/// For a block that would leave most of a tile empty.
-#[inline(always)]
-fn multiply_elements<T: Number>(
-    a: Lines<'_, T>,
-    b: Lines<'_, T>,
-    terms: usize,
-    scaling: Scaling<T>,
-    block: &mut Block<'_, T>,
-) {
-    for row in 0..block.rows.len() {
-        for (column, c) in block.row(row).iter_mut().enumerate() {
-            *c = scaling.apply(sum_of_products(a.from(row, 0), b.from(column, 0), terms), *c);
-        }
-    }
-}
-
-/// Of the first lines of `a` and `b`.
-#[inline(always)]
-fn sum_of_products<T: Number>(a: Lines<'_, T>, b: Lines<'_, T>, terms: usize) -> T {
-    /// This many runs go side by side, so that no addition waits for the one before.
-    const RUNS: usize = 8;
-    let (mut total, mut done) = (T::ZERO, 0);
-    if a.term_stride == 1 && b.term_stride == 1 {
-        let [of_a, of_b] = [a, b].map(|it| it.values[..terms].as_chunks::<{ RUNS * RUN }>().0);
-        for (a, b) in of_a.iter().zip(of_b) {
-            let mut sums = [T::ZERO; RUNS];
-            for term in 0..RUN {
-                for (run, sum) in sums.iter_mut().enumerate() {
-                    *sum = multiply_add(a[run * RUN + term], b[run * RUN + term], *sum);
-                }
-            }
-            (total, done) = (sums.into_iter().fold(total, add), done + RUNS * RUN);
-        }
-    }
-    while done < terms {
-        let mut sum = T::ZERO;
-        for term in done..terms.min(done + RUN) {
-            sum = multiply_add(a.values[term * a.term_stride], b.values[term * b.term_stride], sum);
-        }
-        (total, done) = (add(total, sum), done + RUN);
-    }
-    total
-}
-
-/// Integers wrap around.
-#[inline(always)]
-fn add<T: Number>(a: T, b: T) -> T {
-    <stf_core::op::Add as stf_core::Reduction<T>>::combine(a, b)
 }
 
 type Tile<T, const WIDTH: usize> = [[T; WIDTH]; TILE_ROWS];
@@ -155,7 +96,7 @@ fn multiply_tiles<T: Number, const WIDTH: usize>(
         let a = with_adjacent_terms(a.from(0, first), rows, len, of_a);
         for (band, top) in (0..rows).step_by(TILE_ROWS).enumerate() {
             // Rows past the end repeat the last, and their sums are dropped.
-            let of_a = array::from_fn(|row| &a.from((top + row).min(rows - 1), 0).values[..len]);
+            let of_a = for_rows!(|row| &a.from((top + row).min(rows - 1), 0).values[..len]);
             let tiles = &mut tiles[band.min(bands - 1) * strips..][..strips];
             for (tile, strip) in tiles.iter_mut().zip(of_b.chunks_exact(len)) {
                 if first == 0 {
@@ -180,29 +121,20 @@ fn add_products<T: Number, const WIDTH: usize>(
     tile: &mut Tile<T, WIDTH>,
 ) {
     for (run, b) in b.chunks(RUN).enumerate() {
-        let a: [_; TILE_ROWS] = array::from_fn(|row| &a[row][run * RUN..][..b.len()]);
+        let a = for_rows!(|row| &a[row][run * RUN..][..b.len()]);
         let mut sums = [[T::ZERO; WIDTH]; TILE_ROWS];
         for term in 0..b.len() {
             let b = b[term];
-            // Each row is written out, since the sums stay in registers only if no loop indexes them.
-            macro_rules! rows {
-                ($($row:literal)*) => {$(
-                    let a_value = a[$row][term];
-                    for column in 0..WIDTH {
-                        sums[$row][column] = multiply_add(a_value, b[column], sums[$row][column]);
-                    }
-                )*};
-            }
-            rows!(0 1 2 3 4 5);
-        }
-        macro_rules! rows {
-            ($($row:literal)*) => {$(
+            for_rows!(|row| {
+                let a = a[row][term];
                 for column in 0..WIDTH {
-                    tile[$row][column] = add(tile[$row][column], sums[$row][column]);
+                    sums[row][column] = multiply_add(a, b[column], sums[row][column]);
                 }
-            )*};
+            });
         }
-        rows!(0 1 2 3 4 5);
+        for_rows!(|row| for column in 0..WIDTH {
+            tile[row][column] = add(tile[row][column], sums[row][column]);
+        });
     }
 }
 
@@ -215,11 +147,10 @@ fn write_row<T: Number, const WIDTH: usize>(
 ) {
     let (whole, rest) = c.as_chunks_mut::<WIDTH>();
     for (c, tile) in whole.iter_mut().zip(tiles) {
-        let (sums, old) = (tile[row], *c);
-        *c = array::from_fn(|column| scaling.apply(sums[column], old[column]));
+        scaling.apply_to_all(&{ tile[row] }, c);
     }
     if let Some(tile) = tiles.get(whole.len()) {
-        rest.iter_mut().zip(&tile[row]).for_each(|(c, &sum)| *c = scaling.apply(sum, *c));
+        scaling.apply_to_all(&tile[row], rest);
     }
 }
 
