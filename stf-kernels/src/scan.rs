@@ -60,7 +60,7 @@ async fn scan_tiles<Op: Reduction<T>, T: Element>(
             values[at] = if at < len { x[start + at] } else { Op::identity() };
         }
     }
-    scan_values::<Op, T>(block, is_inclusive, tile, values, carries, y).await;
+    scan_values::<Op, T>(block, is_inclusive, tile, (start, len), values, carries, y).await;
 }
 
 /// A kernel cannot name one array twice, so this reads `y` where the other reads `x`.
@@ -78,7 +78,7 @@ async fn scan_tiles_in_place<Op: Reduction<T>, T: Element>(
         let at = item * THREADS + t;
         values[at] = if at < len { y[start + at] } else { Op::identity() };
     }
-    scan_values::<Op, T>(block, is_inclusive, tile, values, carries, y).await;
+    scan_values::<Op, T>(block, is_inclusive, tile, (start, len), values, carries, y).await;
 }
 
 /// Scans the `values` that the block has just loaded, into its tile of `y`.
@@ -87,12 +87,12 @@ async fn scan_values<Op: Reduction<T>, T: Element>(
     block: thread_hierarchy![.., con(THREADS)],
     is_inclusive: bool,
     tile: usize,
+    (start, len): (usize, usize),
     values: Scratch<T>,
     carries: View<T>,
     y: Shared<T>,
 ) {
     let t = block.rank();
-    let (start, len) = tile_of(y.len(), tile);
     block.sync().await;
 
     let mut own = Op::identity();

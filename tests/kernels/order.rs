@@ -79,8 +79,8 @@ fn scans_of_arrays_keep_the_order() {
         }
         // The CPU shares this one among its workers.
         let x = flow.data(maps(40_000));
-        ways[0].inclusive_scan::<Compose, _>(&x, &x)?;
-        assert!(flow.take(x)? == prefixes(&maps(40_000)));
+        let shared = output(flow, 40_000, |y| ways[0].inclusive_scan::<Compose, _>(&x, y))?;
+        assert!(shared == prefixes(&maps(40_000)));
         Ok(())
     });
 }

@@ -80,12 +80,14 @@ fn the_cpu_is_right_for_each_shape_that_it_treats_apart() {
         let tiled = [[7, 300, 17], [13, 2, 270], [2, 4200, 3]];
         for sizes in small.into_iter().chain(thin).chain(tiled) {
             for transposes in TRANSPOSES {
-                Case { batches: [2, 1, 2], sizes, transposes }
-                    .check(flow, &Algorithms::new(flow))?;
+                Case { batches: [1; 3], sizes, transposes }.check(flow, &Algorithms::new(flow))?;
             }
         }
-        let many = Case { batches: [1500; 3], sizes: [2; 3], transposes: [false; 2] };
-        many.check(flow, &Algorithms::new(flow))
+        for (count, sizes) in [(1500, [2; 3]), (3, [13, 2, 270]), (3, [1, 4200, 2])] {
+            let batch = Case { batches: [count, 1, count], sizes, transposes: [false; 2] };
+            batch.check(flow, &Algorithms::new(flow))?;
+        }
+        Ok(())
     });
 }
 
