@@ -20,6 +20,12 @@ pub(crate) fn reduce<Op: Reduction<T>, T: Element>(
     let (width, slab) = (step.lanes * inner, step.len * inner);
     let groups = step.results() / step.lanes;
     let len = (chunk_len::<T>() / step.len.min(RUN)).max(1);
+    if width == 1 && groups == 1 {
+        // Short rows would spend their time in finding the next.
+        return workers.for_each(y.chunks_mut(len).zip(x.chunks(len * slab)), |(y, x)| {
+            y.iter_mut().zip(x.chunks_exact(slab)).for_each(|(y, row)| *y = total::<Op, T>(row));
+        });
+    }
     let len = if width <= len { len.next_multiple_of(width) } else { 4 * len };
     workers.for_each(y.chunks_mut(len).zip((0..).step_by(len)), |(mut y, first): (_, usize)| {
         let (row, mut column) = (first / width, first % width);
@@ -43,6 +49,11 @@ pub(crate) fn reduce<Op: Reduction<T>, T: Element>(
     });
 }
 
+#[inline(always)]
+fn total<Op: Reduction<T>, T: Element>(terms: &[T]) -> T {
+    terms.iter().fold(Op::identity(), |total, &term| Op::combine(total, term))
+}
+
 /// Combines the first columns of `rows`, whose last may be cut short.
 #[inline(always)]
 fn combine_rows<Op: Reduction<T>, T: Element>(rows: &[T], width: usize, results: &mut [T]) {
@@ -51,7 +62,7 @@ fn combine_rows<Op: Reduction<T>, T: Element>(rows: &[T], width: usize, results:
     };
     // These two widths are those of the last axis. Their results stay in registers.
     if width == 1 {
-        results[0] = rows.iter().fold(Op::identity(), |total, &value| Op::combine(total, value));
+        results[0] = total::<Op, T>(rows);
     } else if width == LANES && results.len() == LANES {
         let ((rows, rest), mut own) = (rows.as_chunks::<LANES>(), [Op::identity(); LANES]);
         rows.iter().for_each(|row| add(&mut own, row));
