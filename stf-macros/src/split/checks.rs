@@ -67,8 +67,11 @@ impl Covering<'_, '_> {
         if formulas.collect::<Option<Vec<_>>>()?.iter().all(|it| it.growth == Growth::None) {
             return None;
         }
-        let bounds = axes.into_iter().map(|axis| self.emitter.bounds(axis));
-        Some(quote!(__spans([#(#bounds.erased()),*])))
+        let bounds = Vec::from_iter(axes.into_iter().map(|axis| self.emitter.bounds(axis)));
+        Some(match self.emitter.next_site() {
+            Some(site) => quote!(__spans_once(#site, [#(#bounds.erased()),*])),
+            None => quote!(__spans([#(#bounds.erased()),*])),
+        })
     }
 }
 

@@ -55,6 +55,8 @@ pub struct Emitter<'a> {
     rooms: Vec<Ident>,
     /// Whether the current place is reached at most once by a block.
     runs_once: bool,
+    /// How many accesses have got a number from `next_site`.
+    sites: usize,
 }
 
 /// The variables in `given` have their storage already. Only a kernel has none.
@@ -93,6 +95,7 @@ pub fn emit(plan: &Plan, names: &Names, given: &[Ident], flavour: Flavour) -> To
         regions: 0,
         rooms: Vec::new(),
         runs_once: given.is_empty(),
+        sites: 0,
     };
     let own = plan.stored.iter().filter(|name| !given.contains(name)).map(storage);
     let allocate = |each| match emitter.room() {
@@ -115,6 +118,12 @@ impl Emitter<'_> {
         let is_available = self.flavour == Flavour::Split && self.rooms.len() < MAX_ROOMS;
         self.rooms.extend(is_available.then(|| room.clone()));
         is_available.then_some(room)
+    }
+
+    /// A number for an access at the current place, if a block makes it at most once.
+    pub fn next_site(&mut self) -> Option<usize> {
+        self.sites += usize::from(self.runs_once);
+        self.runs_once.then_some(self.sites)
     }
 
     /// A scratch buffer can be on the stack if no later call has to find it again.

@@ -1,8 +1,10 @@
 //! Checking an index once for all threads, by arithmetic on intervals.
 
+use std::any::TypeId;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 
+use super::prefetch::prefetch_later_span;
 use super::{ThreadSet, Turn};
 use crate::data::{Element, Value};
 use crate::hierarchy::Shape;
@@ -136,6 +138,16 @@ pub trait Indexed {
         is_inside
     }
 
+    /// Like `__spans`, for an access that each block makes once. `site` tells it from the kernel's others.
+    #[inline(always)]
+    fn __spans_once<const N: usize>(&self, site: usize, axes: [Option<(i64, i64)>; N]) -> bool {
+        self.__prefetch(site, &axes);
+        self.__spans(axes)
+    }
+
+    #[inline(always)]
+    fn __prefetch(&self, _site: usize, _axes: &[Option<(i64, i64)>]) {}
+
     #[inline(always)]
     fn __reaches(&self, end: usize) -> bool {
         !self.__is_confined()
@@ -186,6 +198,13 @@ macro_rules! covered {
             fn __extents(&self) -> Option<&[usize]> {
                 let $this = self;
                 Some($extents)
+            }
+
+            #[inline(always)]
+            fn __prefetch(&self, site: usize, axes: &[Option<(i64, i64)>]) {
+                if TypeId::of::<$memory>() != TypeId::of::<InScratch>() {
+                    prefetch_later_span(site, self.start, axes);
+                }
             }
 
             #[inline(always)]

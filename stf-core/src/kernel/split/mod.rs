@@ -6,6 +6,7 @@
 mod bounds;
 mod cohort;
 mod per_thread;
+mod prefetch;
 mod share;
 mod thread_set;
 mod waits;
