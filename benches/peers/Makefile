@@ -38,6 +38,10 @@ $(BUILD)/cholesky_llvm: cholesky.cpp bench.h | $(BUILD)
 	clang++-$(LLVM) $(FLAGS) -fopenmp $< -o $@ $(OPENBLAS) $(STARPU)
 $(BUILD)/comm_mpi: comm_mpi.cpp bench.h | $(BUILD)
 	mpicxx $(FLAGS) -DOMPI_SKIP_MPICXX $< -o $@
+# stf's kernels never fuse a product with a sum, and the two must draw the same image.
+$(BUILD)/simd_%: simd.cpp simd.ispc bench.h | $(BUILD)
+	ispc -O3 --pic --wno-perf --opt=disable-fma --target=$* simd.ispc -o $@.o
+	g++ $(FLAGS) -fopenmp $< $@.o -o $@
 $(BUILD)/core_latency: core_latency.cpp bench.h | $(BUILD)
 	g++ $(FLAGS) -fopenmp $< -o $@
 $(BUILD)/gpu: gpu.cu bench.h | $(BUILD)

@@ -50,15 +50,16 @@ pub use stf_macros::{Bundle, Element, device, kernel, spawnable, thread_hierarch
 
 pub use crate::backend::{Cuda, CudaArg, CudaKernel, CudaLaunch, GpuModel};
 pub use crate::data::{
-    Accesses, Accumulate, ColumnMajor, Commute, Data, Dims, Element, Extents, GpuView, GpuViewMut,
-    Halo, HostDims, HostView, HostViewMut, Layout, Object, Overwrite, ReadWrite, RemoteAccess,
-    Tiles, Token, Value, WriteOnly,
+    Accesses, Accumulate, ColumnMajor, Commute, Data, Dims, Element, Extents, Flat, GpuView,
+    GpuViewMut, Halo, HostDims, HostView, HostViewMut, Layout, Object, Overwrite, ReadWrite,
+    RemoteAccess, Tiles, Token, Value, WriteOnly,
 };
 pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::flow::{
     Builder, Cluster, Event, Explanation, Fallible, Flow, Frozen, FrozenMut, FrozenMutOnGpu,
-    FrozenOnGpu, Gate, GpuViews, Infallible, Machine, Outcome, Owners, Plan, Queue, Scope,
-    SharedGate, Spawner, SystemReport, Task, ThreadHandle, ThreadScope, Views, Work,
+    FrozenOnGpu, Gate, GpuViews, Infallible, Machine, Outcome, Owners, Parallel, Plan, Queue,
+    Scope, SharedGate, Spawner, SystemReport, Task, ThreadHandle, ThreadScope, Views, Work,
+    Workers,
 };
 pub use crate::graph::Graph;
 pub use crate::hierarchy::{Axis, IntoShape, Part, PartIter, Partitioner, Shape};
@@ -68,7 +69,7 @@ pub use crate::kernel::{
     Accumulator, Arg, Atomic, AtomicNumber, Boundary, Bounded, Bundled, ColumnsMut, Coord, Group,
     Hierarchy, HostRemote, HostTeam, Integer, Is, Kernel, Number, Offset, Param, Point, Points,
     Rank, Real, Reduce, Reduction, Remote, RowsMut, Scalar, Scratch, Shared, SplitsInto, SubView,
-    SubViewMut, Team, Threads, View, ViewIndex, ViewMut, Warp, erf, erfc, op,
+    SubViewMut, Team, Threads, View, ViewIndex, ViewMut, Warp, erf, erfc, op, with_vectors,
 };
 pub use crate::spawn::{
     Child, DeviceThread, Portable, Spawn, Spawnable, ThreadCondvar, ThreadMutex,

@@ -9,6 +9,7 @@ mod boundaries;
 mod checking;
 #[path = "../common.rs"]
 mod common;
+mod cpu_bodies;
 mod explanations;
 mod faults;
 mod gangs;
@@ -21,6 +22,7 @@ mod long_sums;
 mod meaning;
 mod order;
 mod parallel_for;
+mod products;
 mod random_races;
 mod scratch;
 mod spawn_faults;

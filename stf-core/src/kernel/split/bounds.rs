@@ -1,7 +1,9 @@
 //! Checking an index once for all threads, by arithmetic on intervals.
 
+use std::any::TypeId;
 use std::marker::PhantomData;
 
+use super::prefetch::prefetch_later_span;
 use super::{ThreadSet, Turn};
 use crate::data::{Element, Value};
 use crate::hierarchy::Shape;
@@ -124,7 +126,17 @@ pub trait Indexed {
         true
     }
 
-    /// Whether every index below `end` is.
+    /// Like `__spans`, for an access that each block makes once. `site` tells it from the kernel's others.
+    #[inline(always)]
+    fn __spans_once<const N: usize>(&self, site: usize, axes: [Option<(i64, i64)>; N]) -> bool {
+        self.__prefetch(site, &axes);
+        self.__spans(axes)
+    }
+
+    #[inline(always)]
+    fn __prefetch(&self, _site: usize, _axes: &[Option<(i64, i64)>]) {}
+
+    /// Whether every index below `end` is in bounds.
     #[inline(always)]
     fn __reaches(&self, end: usize) -> bool {
         (end == 0) | self.__spans([Some((0, (end as i64).wrapping_sub(1)))])
@@ -170,6 +182,15 @@ macro_rules! covered {
     ($([$($generics:tt)*] $view:ty, $rank:tt, $memory:ty, |$this:ident| $elements:expr, $window:expr, $kind:expr;)*) => {$(
         impl<T: Element, $($generics)*> Indexed for $view {
             type Covered<'a> = Covered<T, $memory, $rank>;
+
+            #[inline(always)]
+            #[inline(always)]
+            fn __prefetch(&self, site: usize, axes: &[Option<(i64, i64)>]) {
+                let $this = self;
+                if TypeId::of::<$memory>() != TypeId::of::<InScratch>() {
+                    prefetch_later_span(site, $elements.start, axes);
+                }
+            }
 
             #[inline(always)]
             fn __covered(&self, is_covered: bool) -> Self::Covered<'_> {
