@@ -25,6 +25,8 @@ pages! {
     one_sided "docs/one-sided.md"
     diagnostics "docs/diagnostics.md"
     kernel_language "docs/kernel-language.md"
+    views "docs/views.md"
+    vectors "docs/vectors.md"
     maths "docs/maths.md"
     hierarchies "docs/hierarchies.md"
     library "docs/library.md"

@@ -171,7 +171,7 @@ fn no_index_leaves_its_row() {
 fn check_mode_sees_through_a_row() {
     eagerly(cpu_settings(1, 1).check(1), |flow| {
         let (x, y) = (flow.array([2, 2], vec![1; 4])?, flow.unwritten([2, 2]));
-        flow.parallel_for(1, sum_up_rows(&x, y.write()))?;
+        flow.parallel_for(1, sum_up_rows(&x, y.overwrite()))?;
         let outcome = flow.parallel_for(2, sum_up_rows(&y, x.rw()))?.wait();
         expect_error(outcome, ErrorKind::Unwritten, &["[1, 0]"]);
         Ok(())

@@ -58,7 +58,8 @@ impl Walker<'_> {
         is_uniform: bool,
     ) {
         let (subject, checked) = match name {
-            "own_row" | "own_column" => return,
+            "own_row" | "own_column" | "sync" => return,
+            _ if call.operands.first().is_some_and(|it| it.ty == Type::Warp) => return,
             "assertion" => {
                 return self.unknown_check(site, "an assertion", self.frame.is_uniform_branch);
             }
@@ -73,7 +74,7 @@ impl Walker<'_> {
             "step_by" => ("a step", 1),
             "ilog2" => ("the operand of `ilog2`", 0),
             "clamp" => ("the bounds of `clamp`", 1),
-            _ => return self.unknown_check(site, "an operation of the hierarchy", is_uniform),
+            _ => return self.unknown_check(site, "the operands of a method", is_uniform),
         };
         let is_uniform = values[checked..].iter().all(|value| self.terms.agree_on(value));
         let condition = match values[checked..] {

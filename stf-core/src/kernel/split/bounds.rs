@@ -184,7 +184,6 @@ macro_rules! covered {
             type Covered<'a> = Covered<T, $memory, $rank>;
 
             #[inline(always)]
-            #[inline(always)]
             fn __prefetch(&self, site: usize, axes: &[Option<(i64, i64)>]) {
                 let $this = self;
                 if TypeId::of::<$memory>() != TypeId::of::<InScratch>() {
