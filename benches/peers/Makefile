@@ -38,10 +38,11 @@ $(BUILD)/cholesky_llvm: cholesky.cpp bench.h | $(BUILD)
 	clang++-$(LLVM) $(FLAGS) -fopenmp $< -o $@ $(OPENBLAS) $(STARPU)
 $(BUILD)/comm_mpi: comm_mpi.cpp bench.h | $(BUILD)
 	mpicxx $(FLAGS) -DOMPI_SKIP_MPICXX $< -o $@
-# stf's kernels never fuse a product with a sum, and the two must draw the same image.
-$(BUILD)/simd_%: simd.cpp simd.ispc bench.h | $(BUILD)
-	ispc -O3 --pic --wno-perf --opt=disable-fma --target=$* simd.ispc -o $@.o
-	g++ $(FLAGS) -fopenmp $< $@.o -o $@
+# A fused product and sum would draw another image than stf's. The prices have a tolerance.
+$(BUILD)/simd_%: simd.cpp black_scholes.ispc mandelbrot.ispc bench.h | $(BUILD)
+	ispc -O3 --pic --wno-perf --target=$* black_scholes.ispc -o $@-prices.o
+	ispc -O3 --pic --wno-perf --target=$* --opt=disable-fma mandelbrot.ispc -o $@-image.o
+	g++ $(FLAGS) -fopenmp $< $@-prices.o $@-image.o -o $@
 $(BUILD)/core_latency: core_latency.cpp bench.h | $(BUILD)
 	g++ $(FLAGS) -fopenmp $< -o $@
 $(BUILD)/gpu: gpu.cu bench.h | $(BUILD)

@@ -1,4 +1,4 @@
-// Times the kernels of simd.ispc on OpenMP's threads. Command line: PEER WORKLOAD.
+// Times the kernels in ISPC on OpenMP's threads. Command line: PEER WORKLOAD.
 #include <cmath>
 #include "bench.h"
 

@@ -1,4 +1,4 @@
-//! The workloads that `peers/simd.ispc` has too.
+//! The workloads whose peers are in ISPC.
 
 use anyhow::{Result, ensure};
 use stf_core::prelude::*;

@@ -92,11 +92,11 @@ pub fn star(run: &Run<'_>) -> Result<()> {
     let (mut shape, mut inside): (_, fn(i64) -> i64) = (a.shape().inner(1), |it| it);
     match (run.workload, run.peer) {
         ("periodic", "stf") => {
-            (shape, inside) = (a.shape(), |it| it.rem_euclid(SIDE as i64));
+            (shape, inside) = (a.shape(), |it: i64| it.rem_euclid(SIDE as i64));
             run.time_kernel(CALLS, shape, four_neighbours(a.periodic(), b.rw()))?;
         }
         ("clamped", "stf") => {
-            (shape, inside) = (a.shape(), |it| it.clamp(0, SIDE as i64 - 1));
+            (shape, inside) = (a.shape(), |it: i64| it.clamp(0, SIDE as i64 - 1));
             run.time_kernel(CALLS, shape, four_neighbours(a.clamped(), b.rw()))?;
         }
         ("halo", "stf") => {

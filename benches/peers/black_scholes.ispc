@@ -1,4 +1,4 @@
-// The kernels of stf/simd/maths.rs. Each call takes a share of the points.
+// As in stf/simd/maths.rs. Each call takes a share of the options.
 
 // The cumulative normal distribution.
 static inline float cnd(float d) {
@@ -13,20 +13,5 @@ export void black_scholes(const uniform float spot[], const uniform float strike
     foreach (i = first ... end) {
         float d1 = (log(spot[i] / strike[i]) + 0.065f * years[i]) / (0.3f * sqrt(years[i]));
         call[i] = spot[i] * cnd(d1) - strike[i] * exp(-0.02f * years[i]) * cnd(d1 - 0.3f * sqrt(years[i]));
-    }
-}
-
-export void mandelbrot(uniform int image[], uniform int row, uniform int side) {
-    foreach (column = 0 ... side) {
-        float re = -2 + column * (3.f / side), im = -1 + row * (2.f / side);
-        float x = re, y = im;
-        int turns = 0;
-        while (turns < 256 && x * x + y * y <= 4) {
-            float next = re + (x * x - y * y);
-            y = im + 2 * x * y;
-            x = next;
-            turns++;
-        }
-        image[row * side + column] = turns;
     }
 }
