@@ -13,7 +13,7 @@ pub fn special<T: Real>() -> Vec<T> {
     let limits = [least_normal * T::EPSILON, least_normal, T::MAX, T::INFINITY, T::NAN];
     // `large + 1` is odd, and its neighbours are whole.
     let near = [T::ONE - T::EPSILON, T::ONE + T::EPSILON, large + T::ONE, large + large];
-    // No number of either format is closer to a multiple of π/2 than the one here.
+    // An `f32` and an `f64` that are within 2^-29 and 2^-60 of a multiple of π/2.
     let angles = [16_367_173.0 * 2_f64.powi(72), 6_381_956_970_095_103.0 * 2_f64.powi(797)];
     let plain = [0.0, 0.5, 1.0, 2.0, 2.5, 3.0].into_iter().chain(angles).map(narrow);
     plain.chain(limits).chain(near).flat_map(|x| [x, -x]).collect()

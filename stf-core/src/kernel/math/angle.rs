@@ -1,7 +1,7 @@
 //! Reducing an angle of any size to quarter turns and a rest within about ±π/4.
 //!
-//! Some angles come within 2^-30 (`f32`) or 2^-62 (`f64`) of a whole number of quarter turns, so
-//! the rest needs that many bits more than its own.
+//! Some angles are only about 2^-30 (`f32`) or 2^-62 (`f64`) from a whole number of quarter turns,
+//! so the rest needs that many bits more than its own.
 
 use stf_macros::device;
 
