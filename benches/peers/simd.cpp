@@ -6,7 +6,7 @@ extern "C" void black_scholes(const float*, const float*, const float*, float*, 
 extern "C" void mandelbrot(int* image, int row, int side);
 
 static double cnd(double d) { return 0.5 * std::erfc(-d / std::sqrt(2.0)); }
-static double in_ms(double seconds) { return 1e3 * seconds; }
+static double in_us(double seconds) { return 1e6 * seconds; }
 
 static void price_options() {
   constexpr int options = 1 << 22, share = 1 << 13;
@@ -21,7 +21,7 @@ static void price_options() {
     for (int first = 0; first < options; first += share)
       black_scholes(spot.data(), strike.data(), years.data(), call.data(), first, first + share);
   };
-  report("black-scholes", repeat(9, [&] { return seconds(run); }), "ms", in_ms);
+  report("black-scholes", repeat(9, [&] { return seconds(run); }), "us", in_us);
   for (int i = 0; i < options; i += 61) {
     double spread = 0.3 * std::sqrt(years[i]), d1 = (std::log(spot[i] / strike[i]) + 0.065 * years[i]) / spread;
     double price = spot[i] * cnd(d1) - strike[i] * std::exp(-0.02 * years[i]) * cnd(d1 - spread);
@@ -36,7 +36,7 @@ static void draw_mandelbrot() {
 #pragma omp parallel for schedule(dynamic, 2)
     for (int row = 0; row < side; row++) mandelbrot(image.data(), row, side);
   };
-  report("mandelbrot", repeat(9, [&] { return seconds(run); }), "ms", in_ms);
+  report("mandelbrot", repeat(9, [&] { return seconds(run); }), "us", in_us);
   u64 sum = FOLD_SEED;
   for (int turns : image) sum = fold(sum, turns);
   checksum_row("mandelbrot", sum);

@@ -17,9 +17,11 @@ use syn::{
 use crate::lower::{gains_by_unrolling, is_counted, is_idle};
 use crate::scope::bindings;
 use crate::split::{Walk, contains, targets};
-use crate::syntax::{Place, field_base, has_items, have_one_origin, plain_name, unparenthesised};
+use crate::syntax::{
+    Place, borrows_mutably, field_base, has_items, have_one_origin, plain_name, unparenthesised,
+};
 
-/// A `for` loop with literal bounds and no more turns would never join a gang.
+/// A `for` loop with fewer turns never joins a gang, so one with such literal bounds gets no code for it.
 const FEW_TURNS: i128 = 32;
 
 /// The variables from outside a loop that it uses.
@@ -75,28 +77,22 @@ fn is_mark(attribute: &Attribute) -> bool {
 
 /// Marks the loops of a desugared body.
 pub fn mark_loops(signature: &Signature, body: &mut Block) {
+    // Only points need this, and they never wait. A gang copies variables, and a pattern could make any
+    // of them a part of a `&mut` parameter.
+    if signature.asyncness.is_some() || borrows_mutably(signature) {
+        return;
+    }
     let mut marker = Marker::default();
     for input in &signature.inputs {
-        let ty = match input {
-            FnArg::Receiver(receiver) => &receiver.ty,
-            FnArg::Typed(parameter) => {
-                marker.declare(&parameter.pat, false, true);
-                if matches!(&*parameter.ty, Type::Array(it) if it.elem.to_token_stream().to_string().contains("View"))
-                {
-                    marker.view_arrays.extend(plain_name(&parameter.pat).cloned());
-                }
-                &parameter.ty
-            }
-        };
-        // A gang copies variables, and a pattern could make any of them such a reference.
-        if matches!(&**ty, Type::Reference(it) if it.mutability.is_some()) {
-            return;
+        let FnArg::Typed(parameter) = input else { continue };
+        marker.declare(&parameter.pat, false, true);
+        // Of arrays of views, only those of `View` and `ViewMut` can run in vectors.
+        if matches!(&*parameter.ty, Type::Array(it) if it.elem.to_token_stream().to_string().contains("View"))
+        {
+            marker.view_arrays.extend(plain_name(&parameter.pat).cloned());
         }
     }
-    // Only points form gangs, and they never wait.
-    if signature.asyncness.is_none() {
-        marker.visit_block_mut(body);
-    }
+    marker.visit_block_mut(body);
 }
 
 struct Declared {
@@ -166,7 +162,17 @@ impl Marker {
         Some(variables)
     }
 
-    /// Those of a loop that a gang would speed up. The compiler does better with the others.
+    fn is_unrolled(&self, expr: &Expr) -> bool {
+        let Expr::ForLoop(it) = expr else { return false };
+        // A variable can be named like a constant.
+        let is_variable =
+            |part: &Expr| self.declared.iter().any(|it| name_of(part) == Some(&it.binding.ident));
+        gains_by_unrolling(it, &self.view_arrays)
+            && !contains(&it.expr, is_variable)
+            && self.variables(expr).is_some()
+    }
+
+    /// The variables of a loop, if a gang would speed it up. The compiler does better with other loops.
     fn candidate(&self, expr: &Expr) -> Option<Variables> {
         let (body, is_wanted) = match expr {
             Expr::Loop(it) => (&it.body, !is_idle(expr) && may_leave(&it.body)),
@@ -184,9 +190,7 @@ impl Marker {
 
 impl VisitMut for Marker {
     fn visit_expr_mut(&mut self, expr: &mut Expr) {
-        let is_unrolled = matches!(expr, Expr::ForLoop(it) if gains_by_unrolling(it, &self.view_arrays))
-            && self.variables(expr).is_some();
-        let treatment = if is_unrolled {
+        let treatment = if self.is_unrolled(expr) {
             Some(Treatment::Unrolled)
         } else {
             self.candidate(expr).map(Treatment::Gang)

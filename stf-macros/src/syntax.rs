@@ -189,3 +189,14 @@ pub fn have_one_origin(one: &Ident, other: &Ident) -> bool {
     let origin = |name: &Ident| format!("{:?}", name.span()).split(' ').next().map(str::to_owned);
     origin(one) == origin(other)
 }
+
+/// Whether it has a `&mut` parameter.
+pub fn borrows_mutably(signature: &syn::Signature) -> bool {
+    signature.inputs.iter().any(|input| {
+        let ty = match input {
+            syn::FnArg::Receiver(receiver) => &receiver.ty,
+            syn::FnArg::Typed(parameter) => &parameter.ty,
+        };
+        matches!(&**ty, syn::Type::Reference(it) if it.mutability.is_some())
+    })
+}

@@ -6,7 +6,7 @@ use fastrand::Rng;
 /// In the forms below, `I` is an index as an `i64`, `N` a number that all points share, and `S` a
 /// statement. The kernel has the coordinates `y` and `x`, the numbers `a`, `b` and `c`, and the item
 /// `k` of the innermost loop.
-const INDICES: [&str; 36] = [
+const INDICES: [&str; 42] = [
     "x",
     "x",
     "x",
@@ -27,6 +27,12 @@ const INDICES: [&str; 36] = [
     "(I >> 1)",
     "(I << 1)",
     "(I & 7)",
+    "(I ^ N)",
+    "(I | 3)",
+    "(!I)",
+    "(N << I)",
+    "(I - N).abs()",
+    "(I as usize).div_ceil(4) as i64",
     "(I % 9)",
     "I.rem_euclid(width)",
     "I.div_euclid(3)",
@@ -47,7 +53,7 @@ const INDICES: [&str; 36] = [
 
 const NUMBERS: [&str; 6] = ["a", "b", "c", "const { 1_i64 }", "const { 2_i64 }", "width"];
 
-const STATEMENTS: [&str; 25] = [
+const STATEMENTS: [&str; 28] = [
     "sum = sum * 31 + grid[[I, I]];",
     "sum = sum * 31 + grid[[y, I]];",
     "sum = sum * 31 + grid[i.offset([N, N])];",
@@ -68,6 +74,9 @@ const STATEMENTS: [&str; 25] = [
     "for k in (I.max(-3)..I.min(6)).rev() { S if sum % 5 == 0 { break; } }",
     "for k in STEPS { S }",
     "{ let mut k = 0; while k < I.min(4) { S k += 1; } }",
+    "{ let mut view = line; sum += peek(&view[{ view = short; I as usize }]); }",
+    "sum += line[[moving + { moving = I; 1 }]] + short[[moving]];",
+    "sum += match moving { at if at < 0 || at > 11 => 1, _ if { moving = I; false } => 2, at => short[[at]] };",
     "moving = I;",
     "advance(&mut lent);",
     "pair[(I & 1) as usize] = I;",
@@ -115,10 +124,10 @@ pub fn kernels(mut random: Rng, count: usize) -> String {
             if at % 2 == 0 { "total.combine(1.0 / (sum % 1000 + 1) as f32);" } else { "" }
         );
         calls += &format!(
-            "compare({body:?}, &mut |numbers, arrays, out, total| points_{at}(numbers, arrays, out.rw(), total.write()), flows, seen)?;\n"
+            "if {at} == count {{ return Ok(()); }} compare({body:?}, &mut |numbers, arrays, out, total| points_{at}(numbers, arrays, out.rw(), total.write()), flows, seen)?;\n"
         );
     }
     format!(
-        "{kernels} pub fn compare_all(flows: &Flows, seen: &mut Seen) -> Result<()> {{ {calls} Ok(()) }}"
+        "{kernels} pub fn compare_all(count: usize, flows: &Flows, seen: &mut Seen) -> Result<()> {{ {calls} Ok(()) }}"
     )
 }

@@ -3,7 +3,7 @@
 use stf_core::ErrorKind;
 use stf_core::prelude::*;
 
-use crate::common::{everywhere, expect_error};
+use crate::common::{cpu_settings, everywhere, expect_error, settings, within_timeout};
 use crate::output;
 
 #[device]
@@ -127,6 +127,35 @@ fn the_first_point_that_fails_names_the_error() {
             output(flow, 2000, |out| flow.parallel_for(2000, fail_after_turns(&x, out.write())));
         // 27 is the first number that takes 100 turns or more.
         expect_error(outcome, ErrorKind::Index, &["index 111 is out of bounds"]);
+        Ok(())
+    });
+}
+
+#[kernel]
+fn sum_after_turns(i: Point, small: Reduce<op::Add, f32>, large: Reduce<op::Add, [f32; 9]>) {
+    let term = 1.0 / (1 + while_loop(i.index() as u64)) as f32;
+    small.combine(term);
+    large.combine([term; 9]);
+}
+
+#[kernel]
+fn sum_in_lanes(i: Point, small: Reduce<op::Add, f32>) {
+    small.combine(1.0 / (1 + while_loop(i.index() as u64)) as f32);
+}
+
+#[test]
+fn sums_of_floats_have_the_bits_of_check_mode() {
+    within_timeout(|| {
+        let sums = |flow: Flow| -> stf_core::Result<_> {
+            let (small, large, alone) = (flow.scalar(), flow.scalar(), flow.scalar());
+            flow.parallel_for(20_000, sum_after_turns(small.write(), large.write()))?;
+            flow.parallel_for(20_000, sum_in_lanes(alone.write()))?;
+            Ok((flow.wait(&small)?, flow.wait(&large)?, flow.wait(&alone)?))
+        };
+        let expected = sums(cpu_settings(1, 1).check(1).build()?)?;
+        assert_eq!(sums(cpu_settings(1, 2).build()?)?, expected);
+        // A GPU adds in another order.
+        assert!((sums(settings(1, 2).build()?)?.1[8] / expected.2 - 1.0).abs() < 1e-5);
         Ok(())
     });
 }

@@ -2,9 +2,10 @@
 //! has none, and is the reference.
 
 use stf_core::prelude::*;
-use stf_core::{Bounded, Kernel, Result, Work};
+use stf_core::{Bounded, ErrorKind, Kernel, Result, Work};
 
-use crate::common::{cpu_settings, settings, within_timeout};
+use crate::common::{cpu_settings, everywhere, expect_error, settings, within_timeout};
+use crate::output;
 
 const STEPS: [i64; 4] = [0, -1, 2, 1];
 const GRID: [usize; 2] = [9, 37];
@@ -30,6 +31,11 @@ fn read(view: View<u64, 2>, index: [i64; 2]) -> u64 {
 }
 
 #[device]
+fn peek(value: &u64) -> u64 {
+    *value
+}
+
+#[device]
 fn advance(index: &mut i64) {
     *index += 3;
 }
@@ -43,6 +49,10 @@ struct Seen {
     borders: usize,
     failures_beside_an_interior: usize,
     without_interior: usize,
+}
+
+fn is_on_gpus() -> bool {
+    std::env::var_os("STF_TEST_GPUS").is_some()
 }
 
 /// Most lie around the arrays' ends. The others make arithmetic wrap around.
@@ -75,9 +85,8 @@ fn compare<K: Kernel<Thread = Point<2>>>(
     flows: &Flows,
     seen: &mut Seen,
 ) -> Result<()> {
-    let is_on_gpus = std::env::var_os("STF_TEST_GPUS").is_some();
-    // Each variant of a kernel takes the simulated driver a second to compile.
-    for seed in 0..if is_on_gpus { 6 } else { 60 } {
+    let is_on_gpus = is_on_gpus();
+    for seed in 0..60 {
         let mut explanation = String::new();
         let [found, expected] = flows.each_ref().map(|flow| {
             let random = &mut fastrand::Rng::with_seed(seed);
@@ -119,9 +128,68 @@ fn generated_kernels_agree_with_the_checked_loop() {
     within_timeout(|| {
         let flows = [settings(3, 2).build()?, cpu_settings(3, 1).check(1).build()?];
         let mut seen = Seen::default();
-        generated::compare_all(&flows, &mut seen)?;
+        // Each variant of a kernel takes the simulated driver a second to compile.
+        let count = if is_on_gpus() { 8 } else { usize::MAX };
+        generated::compare_all(count, &flows, &mut seen)?;
         let least = seen.borders.min(seen.failures_beside_an_interior).min(seen.without_interior);
         assert!(least > 0, "{seen:?}");
+        Ok(())
+    });
+}
+
+#[device]
+fn guarded(index: &mut usize, x: View<u64>) -> u64 {
+    match *index {
+        at if at >= x.len() => 0,
+        _ if {
+            *index = 100;
+            false
+        } =>
+        {
+            1
+        }
+        at => x[at],
+    }
+}
+
+#[kernel]
+fn saturated_length(i: Point, side: usize, long: View<u64>, _: View<u64>, y: ViewMut<u64>) {
+    y[i] = long[Shape::new([side, side]).len() - side * side];
+}
+
+#[kernel]
+fn view_that_changes(i: Point, _: usize, long: View<u64>, short: View<u64>, y: ViewMut<u64>) {
+    let mut view = long;
+    y[i] = view[0]
+        + peek(
+            &view[{
+                view = short;
+                7
+            }],
+        );
+}
+
+#[kernel]
+fn guard_that_assigns(i: Point, _: usize, long: View<u64>, _: View<u64>, y: ViewMut<u64>) {
+    let mut index = i.index();
+    y[i] = guarded(&mut index, long);
+}
+
+#[test]
+fn misleading_indices_keep_their_checks() {
+    everywhere(|flow| {
+        let (long, short) = (flow.data(vec![0; 8]), flow.data(vec![0; 2]));
+        macro_rules! expect {
+            ($($kernel:ident: $cause:literal;)*) => {$(
+                let run = |y: &_| flow.parallel_for(4, $kernel(1 << 32, &long, &short, Data::write(y)));
+                expect_error(output(flow, 4, run), ErrorKind::Index, &[$cause]);
+            )*};
+        }
+        expect! {
+            saturated_length: "index -1 is";
+            view_that_changes: "index 7 is";
+            guard_that_assigns: "index 100 is";
+        }
         Ok(())
     });
 }

@@ -108,7 +108,7 @@ fn a_row_of_any_length_is_reduced() {
     everywhere(|flow| {
         let x = flow.array([1, 4100], (1..=4100_u16).map(f32::from).collect())?;
         let y = flow.unwritten([1, 3]);
-        for len in [1, 31, 32, 33, 2047, 2048, 2049, 4100] {
+        for len in [1, 63, 64, 65, 4095, 4096, 4097, 4100] {
             flow.parallel_for(1, reduce_rows(len, &x, y.write()))?;
             assert_eq!(flow.wait(&y)?, [len * (len + 1) / 2, len, len].map(|it| it as f32));
         }
@@ -202,6 +202,39 @@ fn an_array_of_views_is_a_parameter() {
         for (at, field) in (0..).zip(&new) {
             assert_eq!(flow.wait(field)?, [100, 140, (at + 3) % 10]);
         }
+        Ok(())
+    });
+}
+
+const FACTORS: [u64; 3] = [1, 10, 100];
+
+#[device]
+fn set_corner(pair: &mut ([[u64; 2]; 2], u64)) {
+    let (matrix, value) = pair;
+    matrix[0][1] = *value;
+}
+
+/// Forms that resemble those for arrays of views and for loops that are unrolled.
+#[kernel]
+#[allow(non_snake_case)]
+fn lookalikes(i: Point, COUNT: usize, y: ViewMut<u64>) {
+    let mut pair = ([[0; 2]; 2], 0);
+    for at in 0..COUNT {
+        pair.1 += FACTORS[at];
+    }
+    #[allow(unused_variables)]
+    for at in 1..3 {
+        let unused = 0;
+        pair.1 += FACTORS[at];
+    }
+    set_corner(&mut pair);
+    y[i] = pair.0[0][1];
+}
+
+#[test]
+fn nested_arrays_and_variable_bounds_keep_their_meaning() {
+    everywhere(|flow| {
+        assert_eq!(output(flow, 1, |y| flow.parallel_for(1, lookalikes(2, y.write())))?, [121]);
         Ok(())
     });
 }

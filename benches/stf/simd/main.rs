@@ -37,7 +37,7 @@ impl Run<'_> {
                 Ok(self.flow.wait_all()?)
             })
         })?;
-        measure::report_for(self.peer, self.workload, &times, "ms", 1e3 / calls as f64);
+        measure::report_for(self.peer, self.workload, &times, "us", 1e6 / calls as f64);
         Ok(())
     }
 

@@ -13,6 +13,9 @@ use crate::task::{PointBox, with_shape};
 /// Rows with fewer points do not fill a vector.
 const FEWEST_COLUMNS: usize = 4;
 
+/// Before a loop in vectors, the compiler compares each pair of its outputs, and it has a limit on pairs.
+const MAX_STORES: usize = 16;
+
 /// How an optimised build runs some [`Work`] on the CPU: which checks remain, whether it runs in
 /// vectors, and if not why. Print it, or ask it in a test.
 ///
@@ -39,8 +42,9 @@ pub struct Explanation {
     /// Why the points or threads are not the lanes of vectors.
     obstacles: Vec<Remark>,
     gathers: Vec<Remark>,
-    /// Those that are not unrolled, and whether each runs in vectors.
-    loops: Vec<(Remark, bool)>,
+    /// Those that are not unrolled.
+    loops: Vec<Remark>,
+    is_vector: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -104,7 +108,7 @@ impl Explanation {
         let (mut checks, mut obstacles, mut loops) = (Vec::new(), Vec::new(), Vec::new());
         for check in analysis.checks.iter().filter(|check| !interior.proves(check)) {
             add(&mut checks, Remark::at(check.subject, check.location));
-            if !check.is_uniform || (!interior.exists() && check.subject == "an index") {
+            if !check.is_uniform || analysis.is_of_bounds(check) {
                 add(
                     &mut obstacles,
                     Remark::at(format!("it checks {}", check.subject), check.location),
@@ -114,6 +118,7 @@ impl Explanation {
         for obstacle in &analysis.scalar_operations {
             add(&mut obstacles, Remark::at(obstacle.cause, obstacle.location));
         }
+        let has_only_loops = obstacles.is_empty();
         let forms_gangs = points.is_some() && interior.exists() && !interior.may_fail;
         for summary in &analysis.loops {
             let is_fit = def.gang_loops.iter().any(|it| it.location == summary.location);
@@ -140,12 +145,18 @@ impl Explanation {
             Some(it) if it.extents[it.axes.saturating_sub(1)] < FEWEST_COLUMNS => {
                 Some("the last axis is short")
             }
-            Some(_) if def.reduces_floats && !def.has_lanes => {
-                Some("a reduction of floats has more than 32 bytes")
+            Some(_) if def.orders_floats => Some("a reduction of floats has more than 32 bytes"),
+            Some(_) if obstacles.is_empty() && analysis.stores > MAX_STORES => {
+                Some("a point writes more than 16 elements")
             }
             Some(_) => None,
             None => def.program.obstacle,
         };
+        let is_vector = (obstacles.is_empty() && general.is_none())
+            || (has_only_loops
+                && !loops.is_empty()
+                && loops.iter().all(|&(_, is_vector)| is_vector));
+        let loops = loops.into_iter().map(|(remark, _)| remark).collect();
         obstacles.extend(general.map(|text| Remark { text: text.into(), location: None }));
         let (title, interior) = match points {
             Some(points) => (format!("`{name}` over {points}"), describe(points, &interior)),
@@ -155,16 +166,14 @@ impl Explanation {
             ),
             None => (format!("`{name}`, a launch"), "none, so every index is checked".into()),
         };
-        Self { title, interior, checks, obstacles, gathers, loops }
+        Self { title, interior, checks, obstacles, gathers, loops, is_vector }
     }
 
     /// Whether the work is done in vectors: either across its points, or in each of its inner loops.
     /// This follows from the kernel's form. The compiler has the last word, and may find that vectors
     /// do not pay.
     pub fn runs_in_vectors(&self) -> bool {
-        let only_loops = self.obstacles.len() == self.loops.len();
-        self.obstacles.is_empty()
-            || (only_loops && self.loops.iter().all(|&(_, is_vector)| is_vector))
+        self.is_vector
     }
 
     /// Where the checks are that may fail in the interior, or at any point if there is none.
@@ -219,7 +228,7 @@ impl fmt::Display for Explanation {
         };
         section(heading, &mut self.obstacles.iter().chain(&self.gathers))?;
         if !self.loops.is_empty() {
-            section("loops:", &mut self.loops.iter().map(|(remark, _)| remark))?;
+            section("loops:", &mut self.loops.iter())?;
         }
         Ok(())
     }

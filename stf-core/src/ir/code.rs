@@ -243,7 +243,7 @@ pub enum LoopTreatment {
     Plain,
     /// It can join a gang.
     Gang,
-    /// It is unrolled if it has fewer than `MIN_GANG_TURNS` turns.
+    /// It is unrolled if it has fewer than `SHORT_LOOP_TURNS` turns.
     Unrolled,
 }
 

@@ -19,7 +19,7 @@ mod types;
 mod uniformity;
 mod versioning;
 
-pub(crate) use analysis::{Analysis, Argument, Interior, LoopForm, MIN_GANG_TURNS};
+pub(crate) use analysis::{Analysis, Argument, Interior, LoopForm, SHORT_LOOP_TURNS};
 pub use code::LoopTreatment;
 pub(crate) use code::{
     Block, Expr, Function, KnownIndex, LoopSource, Op, Program, ScratchUse, Site, SiteKind,

@@ -28,12 +28,12 @@ pub(crate) fn overwritten_leaves(program: &Program) -> Leaves {
     let is_view_mut =
         |&leaf: &usize| matches!(leaves[leaf], Type::View { kind: ViewKind::ViewMut, .. });
     let candidates: Leaves = (0..leaves.len()).filter(is_view_mut).collect();
-    let mut analysis = Analysis { kernel, aliases, unset: candidates.clone(), candidates };
+    let mut analysis = Assignments { kernel, aliases, unset: candidates.clone(), candidates };
     analysis.block(&kernel.body);
     &analysis.candidates - &analysis.unset
 }
 
-struct Analysis<'a> {
+struct Assignments<'a> {
     kernel: &'a Function,
     /// The first leaf of each parameter, and of each immutable variable that is a part of one.
     aliases: HashMap<usize, usize>,
@@ -43,7 +43,7 @@ struct Analysis<'a> {
     candidates: Leaves,
 }
 
-impl Analysis<'_> {
+impl Assignments<'_> {
     fn block(&mut self, block: &Block) {
         block.iter().for_each(|statement| self.statement(statement));
     }

@@ -162,6 +162,14 @@ impl Type {
         }
     }
 
+    pub(crate) fn has_views(&self) -> bool {
+        match self {
+            Self::View { .. } | Self::SubView { .. } => true,
+            Self::Array(inner, _) | Self::Reference(inner) => inner.has_views(),
+            _ => self.parts().into_iter().any(Self::has_views),
+        }
+    }
+
     /// Whether it is a struct of parameters, or an array of views.
     pub(crate) fn is_bundle(&self) -> bool {
         match self {

@@ -46,9 +46,10 @@ use sealed::Bind;
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Indexing {
     OwnPoints,
-    /// Those whose first coordinates are the thread's points.
+    /// The elements whose first coordinates are a point of the thread.
     OwnRows,
-    /// Those whose last coordinates are. Devices share such an array as they do a `Shared`.
+    /// The elements whose last coordinates are a point of the thread. Devices share such an array as
+    /// they do a `Shared`.
     OwnColumns,
     /// A `View` that reads those of its device, and that many more on either side.
     Halo(u32),

@@ -6,6 +6,7 @@ use std::sync::{PoisonError, RwLock};
 
 use super::Binding;
 use super::gang::GangLoop;
+use super::reduce::MAX_LANE_BYTES;
 use super::split::{Cohort, Optional};
 use super::stack_size::stack_size;
 use crate::data::Value;
@@ -76,6 +77,8 @@ pub(crate) struct KernelDef {
     pub gang_loops: Vec<GangLoop>,
     /// Whether the order of its points can change the bits of a reduction.
     pub reduces_floats: bool,
+    /// Whether such a reduction has no lanes, and so takes all the points of a piece in order.
+    pub orders_floats: bool,
     /// As in `Binding::HAS_LANES`.
     pub has_lanes: bool,
     pub waits: bool,
@@ -104,9 +107,12 @@ impl KernelDef {
         let mut parameters = vec![K::Thread::__type()];
         K::Params::list_types(&mut parameters);
         let (program, analysis) = Tracer::program(K::trace(), &parameters);
-        let is_of_floats =
-            |leaf: &Type| matches!(leaf, Type::Reduce { element, .. } if element.has_floats());
-        let reduces_floats = parameters[1..].iter().flat_map(Type::leaves).any(is_of_floats);
+        let leaves = parameters[1..].iter().flat_map(Type::leaves);
+        let float_bytes = Vec::from_iter(leaves.filter_map(|leaf| match leaf {
+            Type::Reduce { element, .. } if element.has_floats() => Some(element.bytes()),
+            _ => None,
+        }));
+        let orders_floats = float_bytes.iter().any(|&bytes| bytes > MAX_LANE_BYTES);
         Self {
             id: TypeId::of::<K>(),
             type_name: type_name::<K>(),
@@ -116,8 +122,9 @@ impl KernelDef {
             must_split: K::MUST_SPLIT,
             stack_size: stack_size::<K::Params>(&program),
             overwritten_leaves: overwritten_leaves(&program).into_iter().collect(),
-            gang_loops: gang_loops(&analysis),
-            reduces_floats,
+            gang_loops: if orders_floats { Vec::new() } else { gang_loops(&analysis) },
+            reduces_floats: !float_bytes.is_empty(),
+            orders_floats,
             has_lanes: K::Params::HAS_LANES,
             analysis,
             program,

@@ -27,13 +27,13 @@ use super::simd::{HAS_WIDE_COPIES, Sources, Width, enter};
 pub(crate) const MEMBERS: usize = 32;
 
 /// How many turns a gang takes before it counts the members that go on. It is even.
-const TURNS_PER_ROUND: usize = 4;
+const TURNS_PER_ROUND: usize = 8;
 
 /// A loop with more bytes of variables runs alone.
 const MAX_VARIABLE_BYTES: usize = 512;
 
 /// About as many operations as joining a gang takes time for.
-const JOINING_COST: usize = 48;
+const JOINING_COST: usize = 128;
 
 /// Until a gang has run in this process, a loop need not look for one.
 static HAS_RUN: AtomicBool = AtomicBool::new(false);
@@ -54,6 +54,9 @@ pub(crate) struct GangLoop {
 pub(crate) struct Member<'a> {
     yielder: &'a Yielder<(), *mut Request>,
     loops: &'a [GangLoop],
+    latest_loop: Cell<*const Location<'static>>,
+    /// How many turns of that loop make a gang pay.
+    brief_turns: Cell<usize>,
     /// Whether its latest loop was over too soon for a gang to pay. Neighbouring points are often
     /// alike, so it then starts the next one alone.
     was_brief: Cell<bool>,
@@ -88,22 +91,29 @@ impl<'a> Member<'a> {
         if !HAS_RUN.load(Relaxed) {
             HAS_RUN.store(true, Relaxed);
         }
-        let (member, _leave) = (Self { yielder, loops, was_brief: Cell::new(false) }, Leave);
+        let (latest_loop, brief_turns, was_brief) = Default::default();
+        let (member, _leave) =
+            (Self { yielder, loops, latest_loop, brief_turns, was_brief }, Leave);
         MEMBER.set((&raw const member).cast());
         points();
     }
 
-    /// The running member, if the loop at `location` is fit for its gang, and the turns that make a
-    /// gang pay. It is never inlined, since other coroutines move between threads.
+    /// The running member, if the loop at `location` is fit for its gang. It is never inlined, since
+    /// other coroutines move between threads.
     #[inline(never)]
-    fn at(location: &Location<'_>) -> Option<(*const Member<'static>, usize)> {
+    fn at(location: &'static Location<'static>) -> Option<*const Member<'static>> {
         // SAFETY: the pointer is set only while its member runs on this thread.
         let member = unsafe { MEMBER.get().as_ref() }?;
-        let the_loop = member.loops.iter().find(|it| it.location == location)?;
-        Some((member, JOINING_COST / the_loop.cost.max(1)))
+        if !ptr::eq(member.latest_loop.get(), location) {
+            let the_loop = member.loops.iter().find(|it| it.location == location)?;
+            member.latest_loop.set(location);
+            member.brief_turns.set(JOINING_COST / the_loop.cost.max(1));
+        }
+        Some(member)
     }
 
-    #[inline(never)]
+    /// It is inlined into the kernel, since the processor mispredicts each return after a switch of stacks.
+    #[inline(always)]
     fn wait(&self, request: *mut Request) {
         MEMBER.set(ptr::null());
         self.yielder.suspend(request);
@@ -111,8 +121,8 @@ impl<'a> Member<'a> {
     }
 }
 
-/// Variables as nested pairs, and the same for all members side by side.
-pub trait Variables: Copy {
+/// SideBySide as nested pairs, and the same for all members side by side.
+pub trait SideBySide: Copy {
     type Lanes;
 
     /// # Safety
@@ -126,7 +136,7 @@ pub trait Variables: Copy {
     unsafe fn set(self, lanes: *mut Self::Lanes, lane: usize);
 }
 
-impl Variables for () {
+impl SideBySide for () {
     type Lanes = ();
 
     #[inline(always)]
@@ -169,7 +179,7 @@ const fn word_bytes<T>() -> usize {
     if align_of::<T>() < 8 { align_of::<T>() } else { 8 }
 }
 
-impl<T: Copy, Rest: Variables> Variables for (T, Rest) {
+impl<T: Copy, Rest: SideBySide> SideBySide for (T, Rest) {
     type Lanes = (Transposed<T>, Rest::Lanes);
 
     #[inline(always)]
@@ -199,73 +209,31 @@ impl<T: Copy, Rest: Variables> Variables for (T, Rest) {
 /// they change. If a `turn` leaves the loop, it changes nothing and gives `false`.
 #[inline(always)]
 #[track_caller]
-pub fn join_gang<C: Variables, F: Variables, T>(is_long: bool, carried: C, fixed: F, turn: T) -> C
+pub fn join_gang<C: SideBySide, F: SideBySide, T>(is_long: bool, carried: C, fixed: F, turn: T) -> C
 where
     T: Fn(&mut C, F) -> bool + Copy,
 {
     if const { size_of::<T>() == 0 && size_of::<(C, F)>() <= MAX_VARIABLE_BYTES }
         && is_long
         && HAS_RUN.load(Relaxed)
-        && let Some((member, brief_turns)) = Member::at(Location::caller())
+        && let Some(member) = Member::at(Location::caller())
     {
         // SAFETY: the member is running.
-        let member = unsafe { &*member };
-        return in_vectors::<false, _>(
-            #[inline(always)]
-            move || take_turns(member, brief_turns, (carried, fixed), turn),
-        );
+        return take_turns(unsafe { &*member }, (carried, fixed), turn);
     }
     carried
 }
 
-/// The entry points of gangs, whose loops may be in helpers that several kernels share.
-struct Gang;
-
-impl Gang {
-    crate::__entry_points!();
-}
-
-/// Runs `work` as compiled for AVX2, or for the processor's widest vectors.
 #[inline(always)]
-fn in_vectors<const IS_WIDEST: bool, R>(work: impl FnOnce() -> R) -> R {
-    let none = Sources::default();
-    // SAFETY: where there are wide copies, gangs run only if the processor has AVX2.
-    unsafe {
-        if !HAS_WIDE_COPIES {
-            enter!(
-                Gang::run_baseline,
-                none,
-                #[inline(always)]
-                |_| work()
-            )
-        } else if IS_WIDEST && Width::detect() == Width::Avx512 {
-            enter!(
-                Gang::run_avx512,
-                none,
-                #[inline(always)]
-                |_| work()
-            )
-        } else {
-            enter!(
-                Gang::run_avx2,
-                none,
-                #[inline(always)]
-                |_| work()
-            )
-        }
-    }
-}
-
-#[inline(always)]
-fn take_turns<C: Variables, F: Variables, T>(
+fn take_turns<C: SideBySide, F: SideBySide, T>(
     member: &Member<'_>,
-    brief_turns: usize,
     mut variables: (C, F),
     turn: T,
 ) -> C
 where
     T: Fn(&mut C, F) -> bool + Copy,
 {
+    let brief_turns = member.brief_turns.get();
     if member.was_brief.get() {
         for _ in 0..brief_turns {
             if !turn(&mut variables.0, variables.1) {
@@ -288,13 +256,13 @@ where
 /// # Safety
 ///
 /// There are 1 to `MEMBERS` requests, from members that wait in `take_turns` with these types.
-unsafe fn advance<C: Variables, F: Variables, T>(requests: &[*mut Request], few_enough: usize)
+unsafe fn advance<C: SideBySide, F: SideBySide, T>(requests: &[*mut Request], few_enough: usize)
 where
     T: Fn(&mut C, F) -> bool + Copy,
 {
     // SAFETY: `join_gang` has seen that the closure has no size, and a member has one.
     let turn: T = unsafe { ptr::dangling::<T>().read() };
-    in_vectors::<true, _>(
+    in_vectors(
         #[inline(always)]
         // SAFETY: the caller's contract; every lane is set before it is read.
         move || unsafe {
@@ -326,10 +294,10 @@ where
                     }
                 }
                 all_rounds += 1;
-                let mut going_on = 0;
+                let (mut going_on, members) = (0, requests.len() as u32);
                 for lane in 0..MEMBERS {
                     rounds[lane] += goes_on[lane];
-                    going_on += goes_on[lane] & u32::from(lane < requests.len());
+                    going_on += goes_on[lane] & u32::from((lane as u32) < members);
                 }
                 if going_on as usize <= few_enough || all_rounds == u32::MAX {
                     break;
@@ -342,4 +310,42 @@ where
             }
         },
     );
+}
+
+/// The entry points of gangs, whose loops may be in helpers that several kernels share.
+struct Gang;
+
+impl Gang {
+    crate::__entry_points!();
+}
+
+/// Runs `work` as compiled for the processor's widest vectors.
+#[inline(always)]
+fn in_vectors(work: impl FnOnce()) {
+    let none = Sources::default();
+    // SAFETY: where there are wide copies, gangs run only if the processor has AVX2.
+    unsafe {
+        if !HAS_WIDE_COPIES {
+            enter!(
+                Gang::run_baseline,
+                none,
+                #[inline(always)]
+                |_| work()
+            )
+        } else if Width::detect() == Width::Avx512 {
+            enter!(
+                Gang::run_avx512,
+                none,
+                #[inline(always)]
+                |_| work()
+            )
+        } else {
+            enter!(
+                Gang::run_avx2,
+                none,
+                #[inline(always)]
+                |_| work()
+            )
+        }
+    }
 }

@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::{Coord, Integer, Points, fault};
 use crate::data::Value;
 use crate::hierarchy::{Axis, Part, Shape};
-use crate::ir::{MIN_GANG_TURNS, Type};
+use crate::ir::{SHORT_LOOP_TURNS, Type};
 use crate::sealed::Sealed;
 
 #[diagnostic::on_unimplemented(
@@ -153,7 +153,7 @@ impl<T: Integer> Counted for Steps<T> {
 
     #[inline(always)]
     fn __is_long(self) -> bool {
-        !self.is_empty && self.steps >= MIN_GANG_TURNS as u64
+        !self.is_empty && self.steps >= SHORT_LOOP_TURNS as u64
     }
 }
 

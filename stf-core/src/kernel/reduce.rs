@@ -21,7 +21,7 @@ use crate::unwind;
 pub(crate) const LANES: usize = 256;
 
 /// Larger elements have one running result. Most are arrays, which make vectors by themselves.
-const MAX_LANE_BYTES: usize = 32;
+pub(super) const MAX_LANE_BYTES: usize = 32;
 
 /// Room for `LANES` elements.
 #[repr(align(64))]

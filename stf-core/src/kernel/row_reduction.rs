@@ -5,8 +5,8 @@ use stf_macros::device;
 use super::{Accumulator, Reduction, SubView, SubViewMut};
 use crate::data::Element;
 
-/// Element `k` goes to lane `k % LANES`. It is a power of two, and several vectors.
-const LANES: usize = 32;
+/// Element `k` goes to lane `k % ROW_LANES`. They make several vectors.
+const ROW_LANES: usize = 64;
 
 /// How many elements a lane takes before the lanes are folded, which keeps long sums accurate.
 const RUN: usize = 64;
@@ -20,17 +20,19 @@ macro_rules! reducible {
             /// every back end.
             pub fn reduce<Op: Reduction<T>>(self) -> T {
                 let (len, mut total) = (self.len(), Accumulator::<Op, T>::new());
-                let chunks = len / LANES;
+                // With a constant width, the compiler would unroll the loop over it into scalar code.
+                let width = len.min(ROW_LANES);
+                let chunks = len / width.max(1);
                 for run in 0..=chunks / RUN {
-                    let mut lanes = [Op::identity(); LANES];
+                    let mut lanes = [Op::identity(); ROW_LANES];
                     for chunk in run * RUN..chunks.min(run * RUN + RUN) {
-                        for lane in 0..LANES {
-                            lanes[lane] = Op::combine(lanes[lane], self[chunk * LANES + lane]);
+                        for lane in 0..width {
+                            lanes[lane] = Op::combine(lanes[lane], self[chunk * width + lane]);
                         }
                     }
                     if run == chunks / RUN {
-                        for lane in 0..len % LANES {
-                            lanes[lane] = Op::combine(lanes[lane], self[chunks * LANES + lane]);
+                        for lane in 0..(len - chunks * width).min(ROW_LANES) {
+                            lanes[lane] = Op::combine(lanes[lane], self[chunks * width + lane]);
                         }
                     }
                     total.combine(fold::<Op, T>(lanes));
@@ -43,15 +45,17 @@ macro_rules! reducible {
 reducible!(SubView SubViewMut);
 
 #[device]
-fn fold<Op: Reduction<T>, T: Element>(mut lanes: [T; LANES]) -> T {
-    for lane in 0..LANES / 4 {
-        let low = Op::combine(lanes[lane], lanes[lane + LANES / 2]);
-        lanes[lane] =
-            Op::combine(low, Op::combine(lanes[lane + LANES / 4], lanes[lane + 3 * LANES / 4]));
+fn fold<Op: Reduction<T>, T: Element>(lanes: [T; ROW_LANES]) -> T {
+    let mut sums = [Op::identity(); 8];
+    for at in 0..8 {
+        for lane in 0..ROW_LANES / 8 {
+            sums[at] = Op::combine(sums[at], lanes[8 * lane + at]);
+        }
     }
-    let mut total = lanes[0];
-    for lane in 1..LANES / 4 {
-        total = Op::combine(total, lanes[lane]);
-    }
-    total
+    let [a, b, c, d, e, f, g, h] = sums;
+    let halves = [
+        Op::combine(Op::combine(a, e), Op::combine(c, g)),
+        Op::combine(Op::combine(b, f), Op::combine(d, h)),
+    ];
+    Op::combine(halves[0], halves[1])
 }

@@ -8,8 +8,9 @@ use std::array;
 use stf_macros::intrinsics;
 
 use super::slot::{InView, InViewMut, Slot};
+use super::split::Indexed;
 use super::view::sized;
-use super::window::is_trusted;
+use super::window::{Window, is_trusted};
 use super::{Param, Point, View, ViewIndex, ViewMut, fault};
 use crate::data::{Element, Value};
 use crate::hierarchy::{IntoShape, Shape};
@@ -80,6 +81,22 @@ impl<const N: usize, const M: usize> Placement<N, M> {
         Self { origin: self.moved(shape.start()), extents: shape.extents(), is_slice: true, ..self }
     }
 
+    /// Whether every index between these first and last ones of each axis is in bounds.
+    #[inline(always)]
+    fn spans(self, window: &Window<N>, axes: &[Option<(i64, i64)>]) -> bool {
+        let (mut first, mut last, mut is_inside) = ([0; M], [0; M], axes.len() == M);
+        for axis in 0..M.min(axes.len()) {
+            (first[axis], last[axis]) = axes[axis].unwrap_or((-1, -1));
+            is_inside &=
+                first[axis] >= 0 && last[axis] >= 0 && (last[axis] as usize) < self.extents[axis];
+        }
+        let (first, last) = (self.moved(first), self.moved(last));
+        for axis in 0..N {
+            is_inside &= window.has(axis, first[axis], last[axis]);
+        }
+        is_inside
+    }
+
     #[inline(always)]
     #[track_caller]
     fn locate(self, index: [i64; M], is_proven: bool) -> [i64; N] {
@@ -100,6 +117,8 @@ macro_rules! sub_views {
         pub struct $sub<T, const N: usize = 2, const M: usize = 1> {
             view: $view<T, N>,
             placement: Placement<N, M>,
+            /// As in `Indexed::__covered`.
+            is_covered: bool,
         }
 
         sized!([T: Element, const N: usize, const M: usize] $sub<T, N, M>, M, |sub| sub.placement.extents);
@@ -118,7 +137,8 @@ macro_rules! sub_views {
             #[inline(always)]
             #[track_caller]
             pub fn __at(self, index: impl ViewIndex<M>) -> Slot<T, $memory> {
-                let window = self.view.window();
+                let mut window = self.view.window();
+                window.is_proven |= self.is_covered;
                 let coords = self.placement.locate(index.__coords(), window.is_proven);
                 // SAFETY: no task writes a `View`. In the other case, the coordinates that the index
                 // does not move are those of a point that no other thread has.
@@ -129,6 +149,20 @@ macro_rules! sub_views {
             #[track_caller]
             pub fn __at_mut(self, index: impl ViewIndex<M>) -> Slot<T, $memory> {
                 self.__at(index)
+            }
+        }
+
+        impl<T: Element, const N: usize, const M: usize> Indexed for $sub<T, N, M> {
+            type Covered<'a> = Self;
+
+            #[inline(always)]
+            fn __covered(&self, is_covered: bool) -> Self {
+                Self { is_covered, ..*self }
+            }
+
+            #[inline(always)]
+            fn __spans<const AXES: usize>(&self, axes: [Option<(i64, i64)>; AXES]) -> bool {
+                self.placement.spans(&self.view.window(), &axes)
             }
         }
 
@@ -156,7 +190,11 @@ impl<T: Element, const N: usize> View<T, N> {
     where
         Rank<N>: SplitsInto<P, M>,
     {
-        SubView { view: self, placement: Placement::across(self.extents(), P, index.__coords()) }
+        SubView {
+            view: self,
+            is_covered: false,
+            placement: Placement::across(self.extents(), P, index.__coords()),
+        }
     }
 
     /// The elements whose last coordinates are `index`: `x.column(c)[r]` is `x[[r, c]]`.
@@ -168,7 +206,11 @@ impl<T: Element, const N: usize> View<T, N> {
     where
         Rank<N>: SplitsInto<P, M>,
     {
-        SubView { view: self, placement: Placement::across(self.extents(), 0, index.__coords()) }
+        SubView {
+            view: self,
+            is_covered: false,
+            placement: Placement::across(self.extents(), 0, index.__coords()),
+        }
     }
 
     /// The elements in `shape`: `x.slice(2..5)[0]` is `x[2]`. An index is checked against the slice,
@@ -176,7 +218,7 @@ impl<T: Element, const N: usize> View<T, N> {
     #[inline(always)]
     pub fn slice(self, shape: impl IntoShape<N>) -> SubView<T, N, N> {
         let whole = Placement::across(self.extents(), 0, []);
-        SubView { view: self, placement: whole.slice(Shape::new(shape)) }
+        SubView { view: self, is_covered: false, placement: whole.slice(Shape::new(shape)) }
     }
 }
 
@@ -199,7 +241,7 @@ macro_rules! owned_parts {
             {
                 let extents = self.extents();
                 point.require_partition_of(&extents, $point_first);
-                SubViewMut { view: self.0, placement: Placement::across(extents, $own_first, point.coords()) }
+                SubViewMut { view: self.0, is_covered: false, placement: Placement::across(extents, $own_first, point.coords()) }
             }
         }
 

@@ -4,11 +4,11 @@
 #![allow(missing_docs, reason = "only generated code names these")]
 
 use super::ranges::Counted;
-use crate::ir::MIN_GANG_TURNS;
+use crate::ir::SHORT_LOOP_TURNS;
 
 /// Whether that power of two is a part of the `turns` of a loop that is short enough to unroll.
 pub const fn has_batch(turns: i128, batch: i128) -> bool {
-    0 < turns && turns < MIN_GANG_TURNS as i128 && turns & batch != 0
+    0 < turns && turns < SHORT_LOOP_TURNS as i128 && turns & batch != 0
 }
 
 pub struct Unrolled<R, F> {

@@ -63,7 +63,7 @@ impl Lowering {
             (nested_pairs(carried.into_iter()), nested_pairs(variables.fixed.iter()));
         let is_long =
             range.map_or(quote!(true), |range| quote!(#private::Counted::__is_long(#range)));
-        let (quiet, label, state) = (quiet(), turn_label(), Ident::new("state", span));
+        let (quiet, label, state) = (quiet(), turn_label(), Ident::new("__state", span));
         let turn = quote! {
             #[inline(always)]
             |#state, #fixed| {
@@ -92,7 +92,7 @@ struct Exits {
     inner: Vec<Lifetime>,
     /// How many loops inside it enclose this place.
     depth: usize,
-    /// The function's.
+    /// The type that the function returns.
     result: Type,
 }
 

@@ -22,7 +22,7 @@ pub use self::open_loop::{is_counted, is_idle, turn_counter};
 pub use self::unrolling::gains_by_unrolling;
 use crate::paths::{generated, private};
 use crate::scope::Scopes;
-use crate::syntax::unparenthesised;
+use crate::syntax::{borrows_mutably, unparenthesised};
 use crate::twin::body_label;
 use crate::witness::{marked, returned, span_of};
 
@@ -38,7 +38,8 @@ pub enum Purpose {
 }
 
 pub fn lower(signature: &Signature, body: &mut Block, purpose: Purpose) {
-    let mut lowering = Lowering::new(purpose, Scopes::of_parameters(signature));
+    let scopes = Scopes::of_parameters(signature);
+    let mut lowering = Lowering::new(purpose, scopes, borrows_mutably(signature));
     if let ReturnType::Type(_, ty) = &signature.output {
         lowering.result = Type::clone(ty);
     }
@@ -51,13 +52,15 @@ pub struct Lowering {
     purpose: Purpose,
     scopes: Scopes,
     range_loops: Vec<range_loop::RangeLoop>,
-    /// The function's.
+    /// The type that the function returns.
     result: Type,
+    /// Whether it has a `&mut` parameter, so that any variable may be such a reference.
+    borrows_mutably: bool,
 }
 
 impl Lowering {
-    pub fn new(purpose: Purpose, scopes: Scopes) -> Self {
-        Self { purpose, scopes, range_loops: Vec::new(), result: parse_quote!(()) }
+    pub fn new(purpose: Purpose, scopes: Scopes, borrows_mutably: bool) -> Self {
+        Self { purpose, scopes, range_loops: Vec::new(), result: parse_quote!(()), borrows_mutably }
     }
 
     pub fn expression(&mut self, expr: &Expr) -> TokenStream {

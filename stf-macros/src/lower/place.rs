@@ -90,7 +90,8 @@ impl Lowering {
     }
 
     fn has_immutable_root(&self, place: &Expr) -> bool {
-        Place::of(place).is_some_and(|place| self.root_variable(place.root) == Some(false))
+        !self.borrows_mutably
+            && Place::of(place).is_some_and(|place| self.root_variable(place.root) == Some(false))
     }
 
     /// The statements that evaluate an indexed place, and the place after them.

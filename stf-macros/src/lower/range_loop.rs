@@ -33,7 +33,7 @@ impl Lowering {
         if let (Some(Treatment::Gang(variables)), Purpose::Running) =
             (Treatment::take(&mut it.attrs), self.purpose)
         {
-            let range = Ident::new("range", Span::mixed_site());
+            let range = Ident::new("__range", Span::mixed_site());
             let gang = self.join_gang(&it.clone().into(), variables, Some(&range));
             iterable = quote_spanned!(span=> { let mut #range = #iterable; #gang #range });
         }

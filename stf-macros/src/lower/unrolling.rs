@@ -114,12 +114,15 @@ impl Lowering {
         self.scopes.leave(mark);
         let span = generated(it.for_token.span);
         let (private, pattern, the_loop) =
-            (private(span), &it.pat, Ident::new("the_loop", Span::mixed_site()));
+            (private(span), &it.pat, Ident::new("__unrolled", Span::mixed_site()));
         let batches = BATCHES.map(|batch| {
             let (take, batch) = (format_ident!("take_{batch}", span = span), i128::from(batch));
             quote_spanned!(span=> if const { #private::has_batch(#turns, #batch) } { #the_loop.#take(); })
         });
+        let mut attributes = it.attrs.clone();
+        Treatment::take(&mut attributes);
         Some(quote_spanned! {span=> {
+            #(#attributes)*
             let mut #the_loop = #private::Unrolled::new(#range, #[inline(always)] |#pattern| #body);
             #(#batches)*
             #the_loop.finish();

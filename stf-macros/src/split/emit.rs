@@ -85,7 +85,8 @@ pub fn emit(plan: &Plan, names: &Names, given: &[Ident], flavour: Flavour) -> To
                 store,
             }
         };
-        Lowering::new(Purpose::Split, Scopes::new(plan.classes.0.iter().map(variable).collect()))
+        let scopes = Scopes::new(plan.classes.0.iter().map(variable).collect());
+        Lowering::new(Purpose::Split, scopes, !names.lent.is_empty())
     };
     let mut emitter = Emitter {
         plan,

@@ -15,7 +15,7 @@ use syn::{Block, Expr, ExprCall, FnArg, Ident, Pat, RangeLimits, Signature, UnOp
 
 use crate::paths::private;
 use crate::scope::Scopes;
-use crate::syntax::{Callee, member_name, operator, unparenthesised};
+use crate::syntax::{Callee, Place, member_name, operator, unparenthesised};
 use crate::witness::{Witnesses, returned};
 
 /// Marks in `body` what the compiler must resolve. Returns the declarations of those witnesses,
@@ -106,7 +106,10 @@ impl Tracing {
             }
             Expr::Path(_) | Expr::Field(_) | Expr::Index(_) | Expr::Unary(_) => self.read(expr),
             Expr::Reference(reference) => {
-                let place = self.place(&mut reference.expr, false);
+                // The lowering reads an element to borrow it, unless the borrow is mutable.
+                let indices_first = reference.mutability.is_none()
+                    && Place::of(&reference.expr).is_some_and(|place| place.indices_may_write());
+                let place = self.place(&mut reference.expr, indices_first);
                 quote!(#t.borrow(#place))
             }
             Expr::Assign(assign) => {

@@ -16,7 +16,10 @@ impl Tracing {
 
     /// What a `match` looks at. A guard can change a local place, so that is not copied.
     pub(super) fn subject(&mut self, expr: &mut Expr) -> TokenStream {
-        let is_place = matches!(unparenthesised(expr), Expr::Path(_) | Expr::Field(_));
+        let is_place = match unparenthesised(expr) {
+            Expr::Unary(unary) => matches!(unary.op, UnOp::Deref(_)),
+            other => matches!(other, Expr::Path(_) | Expr::Field(_)),
+        };
         if is_place && Place::of(expr).is_none() {
             return self.place(expr, false);
         }

@@ -42,7 +42,8 @@ impl Halos {
         (run, first..positions.start)
     }
 
-    /// Takes the first `blocks` of one device, and returns them with what they may see. A part that has several runs is not confined.
+    /// Takes the first `blocks` of one device, and returns them with what they may see. A device whose part
+    /// has several runs sees the whole array.
     #[cold]
     pub(super) fn for_blocks<P: Binding>(
         &self,

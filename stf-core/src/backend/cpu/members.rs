@@ -78,28 +78,32 @@ pub(super) fn run_gang(
 ///
 /// The requests that are not null are valid.
 unsafe fn advance_most(requests: &mut [*mut Request; MEMBERS]) -> bool {
-    let waiting = || requests.iter().copied().filter(|request| !request.is_null());
     // SAFETY: the caller's contract.
     let advance_of = |request: *mut Request| unsafe { (*request).advance };
     let (mut chosen, mut lead) = (None, 0);
-    for advance in waiting().map(advance_of) {
-        let leader = *chosen.insert(if lead == 0 { advance } else { chosen.unwrap_or(advance) });
-        lead += if ptr::fn_addr_eq(leader, advance) { 1 } else { -1 };
+    for &request in requests.iter().filter(|request| !request.is_null()) {
+        let own = advance_of(request);
+        let leader = *chosen.insert(chosen.filter(|_| lead > 0).unwrap_or(own));
+        lead += if ptr::fn_addr_eq(leader, own) { 1 } else { -1 };
     }
     let Some(advance) = chosen else { return false };
-    let is_chosen = |&request: &*mut Request| ptr::fn_addr_eq(advance_of(request), advance);
-    let group: SmallVec<[_; MEMBERS]> = waiting().filter(is_chosen).collect();
-    let is_worth_it = group.len() >= FEWEST_MEMBERS;
+    let (mut group, mut members, mut len) = ([ptr::null_mut(); MEMBERS], [0; MEMBERS], 0);
+    for (member, &request) in requests.iter().enumerate() {
+        if !request.is_null() && ptr::fn_addr_eq(advance_of(request), advance) {
+            (group[len], members[len]) = (request, member);
+            len += 1;
+        }
+    }
+    let is_worth_it = len >= FEWEST_MEMBERS;
     if is_worth_it {
         // Those that have finished then fetch their next points, rather than wait for the slowest.
         // SAFETY: the requests are valid, and all have this function.
-        unsafe { advance(&group, group.len() / 2) };
+        unsafe { advance(&group[..len], len / 2) };
     }
-    for request in requests.iter_mut().filter(|it| !it.is_null() && is_chosen(it)) {
+    for (&request, member) in group[..len].iter().zip(members) {
         // SAFETY: the caller's contract.
-        if !is_worth_it || unsafe { (**request).is_finished } {
-            *request = ptr::null_mut();
-        }
+        let goes_on = is_worth_it && !unsafe { (*request).is_finished };
+        requests[member] = if goes_on { request } else { ptr::null_mut() };
     }
     true
 }

@@ -95,8 +95,10 @@ impl Tiling<'_> {
         if !self.def.has_lanes {
             return self.run_on_devices(positions, code);
         }
+        let (columns, most) = (self.columns(), POINTS_PER_LANE * self.columns().min(LANES));
+        let most = if columns <= most { most.next_multiple_of(columns.max(1)) } else { most };
         while !positions.is_empty() {
-            let len = positions.len().min(POINTS_PER_LANE * self.columns().min(LANES));
+            let len = positions.len().min(most);
             code.clear_lanes();
             self.run_on_devices(positions.start..positions.start + len, code);
             code.fold_lanes();
@@ -134,7 +136,7 @@ impl Tiling<'_> {
             let mut rows = match row_axis {
                 Some(axis) if own.len() == columns => {
                     let left = extents[axis] - (coords[axis] - start[axis]) as usize;
-                    left.min(positions.len().min(MAX_TILE_POINTS.max(columns)) / columns)
+                    left.min(positions.len() / columns).min(MAX_TILE_POINTS.div_ceil(columns))
                 }
                 _ => 1,
             };

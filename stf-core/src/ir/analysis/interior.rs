@@ -62,7 +62,7 @@ impl Analysis {
             Interval::new(low, low + extents[axis] as i128 - 1)
         };
         let mut solver =
-            Solver { points: array::from_fn(along), arguments, estimates: SmallVec::new() };
+            Solver { points: array::from_fn(along), arguments, estimates: &mut SmallVec::new() };
         for &definition in &self.terms.definitions {
             let estimate = solver.evaluate(definition);
             solver.estimates.push(estimate);
@@ -123,7 +123,7 @@ struct Solver<'a> {
     /// The coordinates of the box along each axis.
     points: [Interval; MAX_RANK],
     arguments: &'a [Argument<'a>],
-    estimates: SmallVec<[Estimate; 64]>,
+    estimates: &'a mut SmallVec<[Estimate; 64]>,
 }
 
 impl Solver<'_> {
@@ -244,6 +244,11 @@ impl Solver<'_> {
             step @ 0.. => (-(-least).div_euclid(step), most.div_euclid(step)),
             step => (-most.div_euclid(-step), (-least).div_euclid(-step)),
         };
+        self.shrink(axis, low, high)
+    }
+
+    /// Keeps only the coordinates `low..=high` of that axis, unless that would leave none.
+    fn shrink(&mut self, axis: usize, low: i128, high: i128) -> bool {
         let (low, high) = (low.max(self.points[axis].low), high.min(self.points[axis].high));
         if low <= high {
             self.points[axis] = Interval { low, high };
@@ -258,6 +263,15 @@ impl Solver<'_> {
                 Argument::View { low, len, .. } => (index, low[axis] as i128, len[axis] as i128),
                 _ => return false,
             },
+            Condition::OffsetInView { leaf, axis, along, offsets } => {
+                let Argument::View { low, len, .. } = &self.arguments[leaf] else { return false };
+                let (first, end) = (low[axis] as i128, low[axis] as i128 + len[axis] as i128);
+                return self.shrink(
+                    along,
+                    first - offsets.low,
+                    end.min(1 << 63) - 1 - offsets.high,
+                );
+            }
             Condition::InSlice { index, len } => (index, 0, self.estimates[len.0].range.low),
             Condition::Ordered(first, second) => {
                 return self.estimates[first.0].range.high <= self.estimates[second.0].range.low;

@@ -23,12 +23,16 @@ pub(super) enum Operator {
     Mul,
     Div,
     DivEuclid,
+    DivCeil,
     Rem,
     RemEuclid,
     Min,
     Max,
+    ShiftLeft,
     ShiftRight,
     BitAnd,
+    BitOr,
+    BitXor,
     /// The first less the second, or 0 if that is negative.
     Excess,
     /// One or the other.
@@ -97,21 +101,42 @@ impl Interval {
             Some(Self { low, high: first.max(second).max(third).max(fourth) })
         };
         let shifts = Self::new(0, i128::from(ty.bits) - 1);
+        let are_single = a.low == a.high && b.low == b.high;
+        let is_in_one_period =
+            || a.low >= 0 && b.low > 0 && b.low == b.high && a.low / b.low == a.high / b.low;
         let (low, high) = match operator {
             Operator::Add => (a.low + b.low, a.high + b.high),
             Operator::Sub => (a.low - b.high, a.high - b.low),
             Operator::Mul => return corners(i128::checked_mul),
             Operator::Div if b.low > 0 => return corners(i128::checked_div),
             Operator::DivEuclid if b.low > 0 => return corners(i128::checked_div_euclid),
+            Operator::DivCeil if b.low > 0 => return corners(|a, b| Some(-(-a).div_euclid(b))),
+            Operator::Rem | Operator::RemEuclid if is_in_one_period() => {
+                (a.low % b.low, a.high % b.low)
+            }
             Operator::Rem if b.low > 0 => (a.low.clamp(1 - b.high, 0), a.high.clamp(0, b.high - 1)),
             Operator::RemEuclid if b.low > 0 => (0, b.high - 1),
-            Operator::Div | Operator::DivEuclid | Operator::Rem | Operator::RemEuclid => {
+            Operator::Div
+            | Operator::DivEuclid
+            | Operator::DivCeil
+            | Operator::Rem
+            | Operator::RemEuclid => {
                 return None;
             }
             Operator::Min => (a.low.min(b.low), a.high.min(b.high)),
             Operator::Max => (a.low.max(b.low), a.high.max(b.high)),
             Operator::ShiftRight if shifts.contains(b) => return corners(|a, b| Some(a >> b)),
             Operator::ShiftRight => (a.low.min(0), a.high.max(0)),
+            Operator::ShiftLeft if shifts.contains(b) => {
+                return corners(|a, b| a.checked_mul(1 << b));
+            }
+            Operator::BitAnd if are_single => return corners(|a, b| Some(a & b)),
+            Operator::BitOr if are_single => return corners(|a, b| Some(a | b)),
+            Operator::BitXor if are_single => return corners(|a, b| Some(a ^ b)),
+            Operator::BitOr | Operator::BitXor if a.low.min(b.low) >= 0 => {
+                (0, ((a.high | b.high) as u128 + 1).next_power_of_two() as i128 - 1)
+            }
+            Operator::ShiftLeft | Operator::BitOr | Operator::BitXor => return None,
             Operator::BitAnd => {
                 (0, [a, b].into_iter().filter(|it| it.low >= 0).map(|it| it.high).min()?)
             }
@@ -133,12 +158,16 @@ mod tests {
     #[test]
     fn an_interval_holds_every_result() {
         type Exact = fn(i128, i128) -> Option<i128>;
-        let operators: [(Operator, Exact); 15] = [
+        let operators: [(Operator, Exact); 19] = [
             (Operator::Add, i128::checked_add),
             (Operator::Sub, i128::checked_sub),
             (Operator::Mul, i128::checked_mul),
             (Operator::Div, i128::checked_div),
             (Operator::DivEuclid, i128::checked_div_euclid),
+            (Operator::DivCeil, |a, b| (b > 0).then(|| a / b + i128::from(a % b > 0))),
+            (Operator::ShiftLeft, |a, b| Some(a << (b & 7))),
+            (Operator::BitOr, |a, b| Some(a | b)),
+            (Operator::BitXor, |a, b| Some(a ^ b)),
             (Operator::Rem, i128::checked_rem),
             (Operator::RemEuclid, i128::checked_rem_euclid),
             (Operator::Min, |a, b| Some(a.min(b))),

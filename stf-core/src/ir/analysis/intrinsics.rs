@@ -221,7 +221,7 @@ impl Walker<'_> {
                 let Type::Array(_, len) = call.ty else { return None };
                 Some(Terms::repeated(first.clone(), len))
             }
-            ("new", _) => self.new_shape(first, ty),
+            ("new", _) if matches!(call.ty, Type::Shape(_)) => self.new_shape(first, ty),
             (_, Type::Number(_)) => self.arithmetic(name, values, integer_type(&call.ty)),
             (_, Type::Bool) => self.logic(name, values, integer_type(&call.ty)),
             ("coords", Type::Point(_) | Type::Coord(_)) => Some(first.clone()),
@@ -267,7 +267,8 @@ impl Walker<'_> {
             ("shape", _) => {
                 return Some(Value::parts([vec![zero; rank], extents].map(Value::integers)));
             }
-            ("len", _) => {
+            // That of a shape or a slice saturates, where a product would wrap.
+            ("len", _) if rank == 1 || matches!(call.operands[0].ty, Type::View { .. }) => {
                 let product = extents.into_iter().reduce(|a, b| self.binary(Operator::Mul, a, b));
                 return product.map(Value::Integer);
             }
@@ -388,9 +389,18 @@ impl Walker<'_> {
             "saturating_sub" if ty == USIZE => (Operator::Excess, a, b?),
             "bit_and" => (Operator::BitAnd, a, b?),
             "shr" => (Operator::ShiftRight, a, b?),
+            "bit_or" => (Operator::BitOr, a, b?),
+            "bit_xor" => (Operator::BitXor, a, b?),
+            "invert" => (Operator::Sub, self.terms.constant(ty.wrap(u64::MAX), ty), a),
+            "div_ceil" => (Operator::DivCeil, a, b?),
+            "abs" if ty.is_signed => {
+                let zero = self.terms.constant(0, ty);
+                (Operator::Max, a, self.binary(Operator::Sub, zero, a))
+            }
+            // A product keeps the linear form.
             "shl" => {
-                let by = self.terms.constant_range(b?)?.single()?.rem_euclid(ty.bits.into());
-                (Operator::Mul, a, self.terms.constant(ty.wrap(1 << by), ty))
+                let one = self.terms.constant(1, ty);
+                (Operator::Mul, a, self.binary(Operator::ShiftLeft, one, b?))
             }
             _ => return None,
         };

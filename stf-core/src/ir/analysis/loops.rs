@@ -12,9 +12,9 @@ use crate::ir::{Expr, LoopTreatment, Op, Statement, Type, any_expression, for_ea
 /// About the most operations that the compiler unrolls a loop into.
 const MAX_UNROLLED_COST: usize = 600;
 
-/// A `for` loop joins a gang only if it has more turns. Shorter ones with constant bounds are
-/// unrolled, which is faster.
-pub(crate) const MIN_GANG_TURNS: usize = 32;
+/// A `for` loop joins a gang only if it has more turns, and the macro unrolls one only if it has fewer.
+/// The running code has to draw the line where the analysis does.
+pub(crate) const SHORT_LOOP_TURNS: usize = 32;
 
 pub(crate) struct LoopSummary {
     pub location: &'static Location<'static>,
@@ -65,14 +65,14 @@ impl Walker<'_> {
             self.unknown_check(self.program.sites[*site].location, "a wait", false);
         }
 
-        let (function, Tally { cost, uses_memory, reduces_floats }) =
+        let (function, Tally { cost, stores, uses_memory, reduces_floats }) =
             (self.frame.function, self.tally);
         let source = function.loops[&label];
         let is_innermost = self.loops[loops..].iter().all(|it| it.form == LoopForm::Unrolled);
         let may_fail = self.checks.len() > checks;
         let total = turns.map_or(usize::MAX, |turns| cost.saturating_mul(turns));
         let joins_gang = source.treatment == LoopTreatment::Gang
-            && turns.is_none_or(|turns| turns > MIN_GANG_TURNS);
+            && turns.is_none_or(|turns| turns > SHORT_LOOP_TURNS);
         let carries_floats = changed.iter().any(|&variable| {
             let ty = &function.variables[variable].ty;
             ty.has_floats() && !matches!(ty, Type::Array(..))
@@ -81,7 +81,7 @@ impl Walker<'_> {
             () if !is_innermost => LoopForm::Outer,
             () if joins_gang && !uses_memory && !may_fail => LoopForm::Gang,
             () if source.treatment == LoopTreatment::Unrolled
-                && turns.is_some_and(|it| it < MIN_GANG_TURNS) =>
+                && turns.is_some_and(|it| it < SHORT_LOOP_TURNS) =>
             {
                 LoopForm::Unrolled
             }
@@ -102,6 +102,7 @@ impl Walker<'_> {
         self.loops.push(LoopSummary { location: source.location, form, cost });
         self.tally = Tally {
             cost: outer.cost.saturating_add(total),
+            stores: outer.stores.saturating_add(stores.saturating_mul(turns.unwrap_or(1))),
             uses_memory: outer.uses_memory || uses_memory,
             reduces_floats: outer.reduces_floats || reduces_floats,
         };

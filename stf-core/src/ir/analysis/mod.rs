@@ -16,13 +16,14 @@ mod walk;
 use std::panic::Location;
 
 pub(crate) use self::interior::{Argument, Interior};
-pub(crate) use self::loops::{LoopForm, LoopSummary, MIN_GANG_TURNS};
+use self::interval::Interval;
+pub(crate) use self::loops::{LoopForm, LoopSummary, SHORT_LOOP_TURNS};
 use self::term::{Term, Terms};
 
 /// What the analysis has found in one kernel.
 pub(crate) struct Analysis {
     terms: Terms,
-    /// Those of all `checks`, each once.
+    /// The conditions of all `checks`, each listed once.
     conditions: Vec<Condition>,
     pub checks: Vec<Check>,
     pub loops: Vec<LoopSummary>,
@@ -32,6 +33,8 @@ pub(crate) struct Analysis {
     pub gathers: Vec<&'static Location<'static>>,
     /// About how many operations one point takes, or `usize::MAX` if it has a loop of unknown length.
     pub cost: usize,
+    /// How many elements one point assigns.
+    pub stores: usize,
 }
 
 /// A place where the kernel can fail.
@@ -49,6 +52,9 @@ pub(crate) struct Check {
 enum Condition {
     /// The index is inside that axis of the view that is this leaf of the parameters.
     InView { leaf: usize, axis: usize, index: Term },
+    /// The same for the usual index, which is quicker to solve: the point's coordinate `along` one axis,
+    /// plus some of these offsets.
+    OffsetInView { leaf: usize, axis: usize, along: usize, offsets: Interval },
     /// The index is inside a slice of that length.
     InSlice { index: Term, len: Term },
     /// The first is at most the second. The interior loop keeps such a check.
@@ -66,6 +72,13 @@ pub(crate) struct Obstacle {
     pub cause: &'static str,
 }
 
+impl Analysis {
+    /// Whether it is a bounds check, which the interior loop leaves out and so has to have proved.
+    pub fn is_of_bounds(&self, check: &Check) -> bool {
+        check.conditions.iter().any(|&condition| self.conditions[condition].is_dropped())
+    }
+}
+
 impl Condition {
     /// Whether the interior loop leaves out its check.
     fn is_dropped(self) -> bool {
@@ -78,7 +91,7 @@ impl Condition {
             Self::InSlice { index: first, len: second } | Self::Ordered(first, second) => {
                 vec![first, second]
             }
-            Self::UnknownIndex | Self::Unknown => Vec::new(),
+            Self::OffsetInView { .. } | Self::UnknownIndex | Self::Unknown => Vec::new(),
         }
     }
 }

@@ -91,6 +91,26 @@ impl Terms {
         self.shared(Definition { formula, ty: IntegerType::I64, is_uniform })
     }
 
+    /// The axis and the offsets, if it is a coordinate of the point plus a constant, modulo 2^64.
+    pub fn as_offset(&self, term: Term) -> Option<(usize, Interval)> {
+        let Definition { formula, ty, .. } = self.definitions[term.0];
+        let moved = |from: Term, operator, by: Term| {
+            let by = self.constant_range(by)?;
+            let (axis, offsets) = self.as_offset(from)?;
+            Some((axis, offsets.apply(operator, by, ty)?))
+        };
+        match formula {
+            _ if ty.bits < 64 => None,
+            Formula::Coordinate { axis } => Some((axis, Interval::only(0))),
+            Formula::Cast(operand) => self.as_offset(operand),
+            Formula::Binary(Operator::Add, a, b) => {
+                moved(a, Operator::Add, b).or_else(|| moved(b, Operator::Add, a))
+            }
+            Formula::Binary(Operator::Sub, a, b) => moved(a, Operator::Sub, b),
+            _ => None,
+        }
+    }
+
     /// Whether it is known to change by one from each point of a row to the next.
     pub fn is_consecutive(&self, term: Term) -> bool {
         use Operator::{Add, AtLeast, AtMost, Sub, Through, Until};

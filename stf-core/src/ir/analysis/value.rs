@@ -9,7 +9,10 @@ use crate::ir::Type;
 /// The items of a longer array are not told apart.
 const MAX_ITEMS: usize = 32;
 
-#[derive(Clone, Debug, PartialEq)]
+/// Nothing is known of a larger `Test`. Each use of a `bool` could otherwise double the work.
+const MAX_TEST_SIZE: usize = 128;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Value {
     /// Of a variable that has yet to be assigned.
     Unset,
@@ -17,7 +20,7 @@ pub(super) enum Value {
     /// Unknown, but the same for the points of a row.
     Uniform,
     Integer(Term),
-    Test(Rc<Test>),
+    Test(Rc<CountedTest>),
     /// The fields of a record, the items of an array, the coordinates of a point, or the start and
     /// the extents of a shape.
     Parts(Rc<[Value]>),
@@ -31,7 +34,7 @@ pub(super) enum Value {
 }
 
 /// What a `bool` says about integers.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Eq)]
 pub(super) enum Test {
     /// The first is less than the second by this much or more.
     Below(Term, Term, u8),
@@ -39,8 +42,15 @@ pub(super) enum Test {
     Both(Value, Value),
 }
 
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct CountedTest {
+    pub test: Test,
+    /// How many tests it is made of, counting each once for each use.
+    size: usize,
+}
+
 /// As in `kernel/sub_view.rs`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct SubView {
     pub view: Value,
     pub origin: Vec<Term>,
@@ -59,7 +69,17 @@ impl Value {
     }
 
     pub fn test(test: Test) -> Self {
-        Self::Test(Rc::new(test))
+        let size_of = |value: &Self| if let Self::Test(it) = value { it.size } else { 0 };
+        let size = 1 + match &test {
+            Test::Below(..) => 0,
+            Test::Not(inner) => size_of(inner),
+            Test::Both(first, second) => size_of(first) + size_of(second),
+        };
+        if size > MAX_TEST_SIZE {
+            Self::Unknown
+        } else {
+            Self::Test(Rc::new(CountedTest { test, size }))
+        }
     }
 
     pub fn unknown(is_uniform: bool) -> Self {
@@ -197,7 +217,7 @@ impl Terms {
             Value::Range(_, start, end) => self.is_uniform(*start) && self.is_uniform(*end),
             Value::Parts(parts) => parts.iter().all(|part| self.agree_on(part)),
             Value::Items(item) => self.agree_on(item),
-            Value::Test(test) => match &**test {
+            Value::Test(test) => match &test.test {
                 Test::Below(a, b, _) => self.is_uniform(*a) && self.is_uniform(*b),
                 Test::Not(test) => self.agree_on(test),
                 Test::Both(a, b) => self.agree_on(a) && self.agree_on(b),

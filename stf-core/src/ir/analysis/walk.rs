@@ -7,7 +7,8 @@ use super::interval::{IntegerType, Operator};
 use super::term::{Term, Terms};
 use super::value::{Test, Value, integer_type};
 use super::{Analysis, Check, Condition, LoopSummary, Obstacle};
-use crate::ir::{Expr, Function, Op, Program, Statement, Type, ViewKind};
+use crate::ir::code::Role;
+use crate::ir::{Expr, Function, Op, Program, Statement, Type, ViewKind, for_each_statement};
 
 /// Each call is followed anew, which can take exponential time. After this many steps, further
 /// calls count as unknown indices.
@@ -33,6 +34,8 @@ pub(super) struct Walker<'a> {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Tally {
     pub cost: usize,
+    /// How many elements of a `ViewMut`, or of a row or column, it assigns.
+    pub stores: usize,
     pub uses_memory: bool,
     pub reduces_floats: bool,
 }
@@ -46,8 +49,9 @@ impl Tally {
 /// One call of a function.
 pub(super) struct Frame<'a> {
     pub function: &'a Function,
-    /// These can change through a reference, so nothing is known of them.
-    borrowed: BTreeSet<usize>,
+    /// The variables of which nothing is known: those that can change through a reference, and those
+    /// that are given another view. The CPU may look at a view again within one access.
+    opaque: BTreeSet<usize>,
     pub state: State,
     /// For each labelled block, the state in which `break`s have left it.
     exits: HashMap<usize, State>,
@@ -98,9 +102,19 @@ impl<'a> Frame<'a> {
     fn new(function: &'a Function, arguments: Vec<Value>, facts: Vec<(Term, Term)>) -> Self {
         let mut variables = vec![Value::Unset; function.variables.len()];
         function.parameters.iter().zip(arguments).for_each(|(&at, value)| variables[at] = value);
+        let mut opaque = function.borrowed_variables();
+        let is_of_views = |it: &usize| {
+            let variable = &function.variables[*it];
+            variable.role == Role::Mutable && variable.ty.has_views()
+        };
+        for_each_statement(&function.body, &mut |statement| {
+            if let Statement::Assign(place, _) = statement {
+                opaque.extend(place.root().filter(is_of_views));
+            }
+        });
         Self {
             function,
-            borrowed: function.borrowed_variables(),
+            opaque,
             state: State { variables, facts, is_reached: true },
             exits: HashMap::new(),
             result: Value::Unset,
@@ -114,6 +128,13 @@ impl Walker<'_> {
         let Self {
             terms, conditions: mut all, mut checks, loops, scalar_operations, gathers, ..
         } = self;
+        for condition in &mut all {
+            if let Condition::InView { leaf, axis, index } = *condition
+                && let Some((along, offsets)) = terms.as_offset(index)
+            {
+                *condition = Condition::OffsetInView { leaf, axis, along, offsets };
+            }
+        }
         let terms = terms.pruned(all.iter_mut().flat_map(Condition::terms_mut).collect());
         let (mut conditions, mut positions) = (Vec::new(), HashMap::new());
         for at in checks.iter_mut().flat_map(|check| &mut check.conditions) {
@@ -124,7 +145,16 @@ impl Walker<'_> {
         }
         let cost =
             self.tally.cost.saturating_add(SLOW_COST * (gathers.len() + scalar_operations.len()));
-        Analysis { terms, conditions, checks, loops, scalar_operations, gathers, cost }
+        Analysis {
+            terms,
+            conditions,
+            checks,
+            loops,
+            scalar_operations,
+            gathers,
+            cost,
+            stores: self.tally.stores,
+        }
     }
 
     /// Notes a check, unless it has no conditions and so cannot fail.
@@ -228,7 +258,7 @@ impl Walker<'_> {
     /// Goes on in the knowledge that the `bool` has this value.
     fn assume(&mut self, value: &Value, is_true: bool) {
         let Value::Test(test) = value else { return };
-        match &**test {
+        match &test.test {
             Test::Not(inner) => self.assume(inner, !is_true),
             Test::Both(first, second) if is_true => {
                 self.assume(first, true);
@@ -281,6 +311,7 @@ impl Walker<'_> {
     fn assign(&mut self, mut place: &Expr, value: &Value) {
         if place.memory().is_some() {
             self.evaluate(place);
+            self.tally.stores += 1;
             return;
         }
         let mut path = Vec::new();
@@ -300,7 +331,7 @@ impl Walker<'_> {
                 let own = &mut self.frame.state.variables[variable];
                 *own = self.terms.assigned(own, &path, value);
             }
-            // What a reference can change is among the `borrowed` variables of some frame.
+            // What a reference can change is among the `opaque` variables of some frame.
             _ => _ = self.evaluate(place),
         }
     }
@@ -311,7 +342,7 @@ impl Walker<'_> {
         let operands = Vec::from_iter(expr.operands.iter().map(|it| self.evaluate(it)));
         let value = match &expr.op {
             Op::Constant(numbers) => self.terms.literal(&expr.ty, &mut numbers.iter().copied()),
-            Op::Variable(variable) if self.frame.borrowed.contains(variable) => Value::Unknown,
+            Op::Variable(variable) if self.frame.opaque.contains(variable) => Value::Unknown,
             Op::Variable(variable) => self.frame.state.variables[*variable].clone(),
             Op::Field(at) => self.terms.part(&operands[0], Some(*at)),
             Op::Item if matches!(expr.operands[0].ty, Type::Array(..)) => {

@@ -10,9 +10,7 @@ use crate::hierarchy::Shape;
 use crate::kernel::slot::{InAtomic, InScratch, InShared, InView, Memory, Slot};
 use crate::kernel::view::Elements;
 use crate::kernel::window::Window;
-use crate::kernel::{
-    Atomic, Number, Scratch, Shared, SubView, SubViewMut, View, ViewIndex, ViewMut,
-};
+use crate::kernel::{Atomic, Number, Scratch, Shared, View, ViewIndex, ViewMut};
 
 /// The least and the greatest value that an expression can have, if it is an integer, they fit
 /// an `i64`, and nothing wraps on the way.
@@ -234,7 +232,5 @@ macro_rules! self_checked {
 }
 self_checked! {
     [T: Element] ViewMut<T, N>;
-    [T: Element, const M: usize] SubView<T, N, M>;
-    [T: Element, const M: usize] SubViewMut<T, N, M>;
     [T: Value] [T; N];
 }

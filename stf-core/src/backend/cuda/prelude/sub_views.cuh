@@ -22,9 +22,7 @@ template <class Whole, u64 M> STF_INLINE Array<u64, M> extents(const SubView<Who
 }
 
 template <class Whole, u64 M> STF_INLINE u64 len(const SubView<Whole, M>& sub) {
-    u64 elements = 1;
-    STF_EACH_AXIS(axis, M) elements *= sub.extents.items[axis];
-    return elements;
+    return len(shape(sub));
 }
 
 template <class Sub, class T, u64 N, class Index>
