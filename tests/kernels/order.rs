@@ -4,7 +4,7 @@ use stf_core::prelude::*;
 use stf_kernels::{Algorithms, block_reduce, block_scan, grid_reduce, warp_reduce, warp_scan};
 
 use crate::algorithms::both_ways;
-use crate::common::{everywhere, on, settings};
+use crate::common::{cpu_settings, eagerly, everywhere, on, settings};
 use crate::output;
 
 /// The last value that is not zero.
@@ -77,10 +77,17 @@ fn scans_of_arrays_keep_the_order() {
             algorithms.reduce_axis::<Compose, _, _, _>(&x, 0, &total)?;
             assert_eq!(flow.wait(&total)?, expected[len - 1], "the reduction of {len}");
         }
-        // The CPU shares this one among its workers.
-        let x = flow.data(maps(40_000));
-        let shared = output(flow, 40_000, |y| ways[0].inclusive_scan::<Compose, _>(&x, y))?;
-        assert!(shared == prefixes(&maps(40_000)));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_scan_that_workers_share_in_several_rounds_keeps_the_order() {
+    eagerly(cpu_settings(1, 2), |flow| {
+        let (len, algorithms) = (600_011, Algorithms::new(flow));
+        let x = flow.data(maps(len));
+        let found = output(flow, len, |y| algorithms.exclusive_scan::<Compose, _>(&x, y))?;
+        assert!(found[1..] == prefixes(&maps(len))[..len - 1]);
         Ok(())
     });
 }

@@ -77,7 +77,7 @@ fn the_cpu_is_right_for_each_shape_that_it_treats_apart() {
     eagerly(cpu_settings(1, 3), |flow| {
         let small = [[1, 1, 1], [5, 3, 13], [1, 70, 1], [2, 600, 2]];
         let thin = [[1, 70, 2100], [3, 5, 33], [40, 70, 1], [800, 3, 9]];
-        let tiled = [[7, 300, 17], [13, 2, 270], [2, 4200, 3]];
+        let tiled = [[7, 300, 17], [7, 260, 130], [13, 2, 270], [2, 4200, 3]];
         for sizes in small.into_iter().chain(thin).chain(tiled) {
             for transposes in TRANSPOSES {
                 Case { batches: [1; 3], sizes, transposes }.check(flow, &Algorithms::new(flow))?;

@@ -5,12 +5,15 @@
 //! also faster than going in order, since the runs of a tile do not wait for each other.
 
 use std::any::TypeId;
-use std::array;
+use std::{array, iter};
 
 use stf_core::{Element, Reduction, Workers, with_vectors};
 
 use super::chunk_len;
 use crate::tiles::{ITEMS, SIDE, THREADS, TILE};
+
+/// The chunks that each worker has in a round of a scan of integers.
+const ROUND_CHUNKS: usize = 8;
 
 /// Without `x`, it scans `y` in place.
 pub(crate) fn scan<Op: Reduction<T>, T: Element>(
@@ -37,38 +40,70 @@ fn scan_in_order<Op: Reduction<T>, T: Element>(
 ) {
     let len = chunk_len::<T>();
     if workers.count() == 1 || y.len() <= 2 * len {
-        return scan_part::<Op, T>(is_inclusive, Op::identity(), x, y);
+        scan_part::<Op, T>(is_inclusive, Op::identity(), x, y);
+        return;
     }
-    // A round is short enough that its second pass finds the elements in the cache.
-    let (round, mut carry) = (ROUND_CHUNKS * workers.count() * len, Op::identity());
-    for (y, start) in y.chunks_mut(round).zip((0..).step_by(round)) {
-        let x = x.map(|x| &x[start..][..y.len()]);
-        let mut carries = vec![carry; y.len().div_ceil(len)];
-        workers.for_each(x.unwrap_or(y).chunks(len).zip(&mut carries), |(x, total)| {
-            *total = with_vectors(
-                #[inline(always)]
-                |_| x.iter().fold(Op::identity(), |total, &value| Op::combine(total, value)),
-            );
-        });
-        for total in &mut carries {
+    // The array goes in rounds, so that the second pass finds the elements in the cache. It also makes
+    // the next round's first pass, whose waits for memory then overlap its chain of operations.
+    let round = (ROUND_CHUNKS * workers.count() * len).min(y.len());
+    let mut totals = vec![Op::identity(); round.div_ceil(len)];
+    workers.for_each(x.unwrap_or(y)[..round].chunks(len).zip(&mut totals), |(x, total)| {
+        *total = with_vectors(
+            #[inline(always)]
+            |_| total_in_order::<Op, T>(x),
+        );
+    });
+    let mut carry = Op::identity();
+    for start in (0..y.len()).step_by(round) {
+        // Each chunk finds its carry there, and leaves the total of the chunk that is a round later.
+        for total in &mut totals {
             (*total, carry) = (carry, Op::combine(carry, *total));
         }
-        workers.for_each(y.chunks_mut(len).enumerate(), |(chunk, y)| {
-            scan_part::<Op, T>(is_inclusive, carries[chunk], x.map(|x| &x[chunk * len..]), y);
+        let end = y.len().min(start + round);
+        let (own, later) = y[start..].split_at_mut(end - start);
+        let later = x.map_or(&*later, |x| &x[end..]).chunks(len).chain(iter::repeat(&[][..]));
+        let chunks = own.chunks_mut(len).zip((start..).step_by(len)).zip(later);
+        workers.for_each(chunks.zip(&mut totals), |(((y, start), later), slot)| {
+            *slot = scan_and_total::<Op, T>(is_inclusive, *slot, x.map(|x| &x[start..]), y, later);
         });
     }
 }
 
-/// The chunks that each worker has in a round.
-const ROUND_CHUNKS: usize = 8;
+/// Scans a chunk, and returns the total of a `later` one that is no longer.
+fn scan_and_total<Op: Reduction<T>, T: Element>(
+    is_inclusive: bool,
+    mut running: T,
+    x: Option<&[T]>,
+    y: &mut [T],
+    later: &[T],
+) -> T {
+    /// It turns from the one to the other after this many elements.
+    const STEP: usize = 64;
+    let (steps, rest) = later.as_chunks::<STEP>();
+    let (y, last) = y.split_at_mut(steps.len() * STEP);
+    with_vectors(
+        #[inline(always)]
+        |_| {
+            let mut total = Op::identity();
+            for (at, (y, later)) in y.as_chunks_mut::<STEP>().0.iter_mut().zip(steps).enumerate() {
+                total = Op::combine(total, total_in_order::<Op, T>(later));
+                let x = x.map(|x| &x[at * STEP..][..STEP]);
+                running = scan_part::<Op, T>(is_inclusive, running, x, y);
+            }
+            scan_part::<Op, T>(is_inclusive, running, x.map(|x| &x[y.len()..]), last);
+            Op::combine(total, total_in_order::<Op, T>(rest))
+        },
+    )
+}
 
+/// Returns what the next part starts from.
 #[inline(always)]
 fn scan_part<Op: Reduction<T>, T: Element>(
     is_inclusive: bool,
     mut running: T,
     x: Option<&[T]>,
     y: &mut [T],
-) {
+) -> T {
     let mut next = |value| {
         let before = running;
         running = Op::combine(running, value);
@@ -78,6 +113,7 @@ fn scan_part<Op: Reduction<T>, T: Element>(
         Some(x) => y.iter_mut().zip(x).for_each(|(y, &x)| *y = next(x)),
         None => y.iter_mut().for_each(|y| *y = next(*y)),
     }
+    running
 }
 
 fn scan_in_tiles<Op: Reduction<T>, T: Element>(
@@ -109,8 +145,8 @@ fn scan_in_tiles<Op: Reduction<T>, T: Element>(
 }
 
 #[inline(always)]
-fn total_of_run<Op: Reduction<T>, T: Element>(run: &[T; ITEMS]) -> T {
-    run.iter().fold(Op::identity(), |total, &value| Op::combine(total, value))
+fn total_in_order<Op: Reduction<T>, T: Element>(values: &[T]) -> T {
+    values.iter().fold(Op::identity(), |total, &value| Op::combine(total, value))
 }
 
 /// As the kernel `total_tiles` and its `block_reduce`.
@@ -125,8 +161,8 @@ fn total_of<Op: Reduction<T>, T: Element>(tile: &[T; TILE]) -> T {
             (0..half).for_each(|at| partial[at] = Op::combine(partial[at], partial[at + half]));
         }
     } else {
-        let runs = tile.as_chunks().0;
-        partial.iter_mut().zip(runs).for_each(|(own, run)| *own = total_of_run::<Op, T>(run));
+        let runs = tile.as_chunks::<ITEMS>().0;
+        partial.iter_mut().zip(runs).for_each(|(own, run)| *own = total_in_order::<Op, T>(run));
         for half in halves {
             (0..half)
                 .for_each(|at| partial[at] = Op::combine(partial[2 * at], partial[2 * at + 1]));
@@ -145,11 +181,11 @@ fn scan_tile<Op: Reduction<T>, T: Element>(
     let mut before_row = Op::identity();
     for (row, y) in y.chunks_mut(SIDE * ITEMS).enumerate() {
         let x = x.map(|x| &x[row * SIDE * ITEMS..][..y.len()]);
-        let (runs, mut in_row) = (x.unwrap_or(y).as_chunks().0, Op::identity());
+        let (runs, mut in_row) = (x.unwrap_or(y).as_chunks::<ITEMS>().0, Op::identity());
         let starts: [T; SIDE] = array::from_fn(|run| {
             let before = Op::combine(before_row, in_row);
             if let Some(run) = runs.get(run) {
-                in_row = Op::combine(in_row, total_of_run::<Op, T>(run));
+                in_row = Op::combine(in_row, total_in_order::<Op, T>(run));
             }
             carry.map_or(before, |carry| Op::combine(carry, before))
         });

@@ -24,7 +24,7 @@ macro_rules! for_rows {
     }};
 }
 
-/// The terms that are copied at a time.
+/// The terms that are copied at a time, for a block of the full width.
 const STRETCH: usize = 4 * RUN;
 
 /// The most columns of a block. It is a multiple of every tile's.
@@ -85,12 +85,15 @@ fn multiply_tiles<T: Number, const WIDTH: usize>(
 ) {
     let (rows, columns) = (block.rows.len(), block.columns.len());
     let strips = columns.div_ceil(WIDTH);
+    // A narrow block has room for more terms, and then reads longer parts of the rows of `a`.
+    let room = if a.term_stride == 1 { block_columns::<T>() / (strips * WIDTH) } else { 1 };
+    let stretch = STRETCH * room.max(1);
     // If there is only one stretch, each band of tiles is finished before the next begins.
-    let bands = if terms <= STRETCH { 1 } else { rows.div_ceil(TILE_ROWS) };
+    let bands = if terms <= stretch { 1 } else { rows.div_ceil(TILE_ROWS) };
     let sums = sums.take(bands * strips * TILE_ROWS * WIDTH).as_chunks_mut::<WIDTH>().0;
     let tiles = sums.as_chunks_mut::<TILE_ROWS>().0;
-    for first in (0..terms).step_by(STRETCH) {
-        let len = STRETCH.min(terms - first);
+    for first in (0..terms).step_by(stretch) {
+        let len = stretch.min(terms - first);
         let of_b = of_b.take(strips * len * WIDTH).as_chunks_mut::<WIDTH>().0;
         copy_strips(b.from(0, first), columns, of_b, len);
         let a = with_adjacent_terms(a.from(0, first), rows, len, of_a);

@@ -20,7 +20,7 @@ pub(crate) fn transpose<T: Element>(
         let chunks = transposed.chunks_mut(chunk_len::<T>()).zip(a.chunks(chunk_len::<T>()));
         return workers.for_each(chunks, |(to, from)| to.copy_from_slice(from));
     }
-    let area = 2 * chunk_len::<T>();
+    let area = (a.len() / (2 * workers.count())).clamp(chunk_len::<T>() / 4, 2 * chunk_len::<T>());
     let height = (area / rows).max(1).next_multiple_of(SIDE).min(columns);
     let width = (area / height).max(1).next_multiple_of(SIDE);
     let tiles = Spares::default();
