@@ -191,5 +191,6 @@ fn memory_is_returned() {
         cluster.run(a_rank_s_share_of_a_plan_keeps_no_data)?;
         cluster.run(failures_that_have_travelled_do_not_pile_up).map(drop)
     });
-    assert!(LIVE.load(SeqCst) < before + 16 * 1024, "{LIVE:?} bytes are left of {before}");
+    // The typed code and the analysis of each kernel last as long as the process.
+    assert!(LIVE.load(SeqCst) < before + 24 * 1024, "{LIVE:?} bytes are left of {before}");
 }

@@ -53,7 +53,7 @@ const INDICES: [&str; 42] = [
 
 const NUMBERS: [&str; 6] = ["a", "b", "c", "const { 1_i64 }", "const { 2_i64 }", "width"];
 
-const STATEMENTS: [&str; 28] = [
+const STATEMENTS: [&str; 29] = [
     "sum = sum * 31 + grid[[I, I]];",
     "sum = sum * 31 + grid[[y, I]];",
     "sum = sum * 31 + grid[i.offset([N, N])];",
@@ -77,6 +77,7 @@ const STATEMENTS: [&str; 28] = [
     "{ let mut view = line; sum += peek(&view[{ view = short; I as usize }]); }",
     "sum += line[[moving + { moving = I; 1 }]] + short[[moving]];",
     "sum += match moving { at if at < 0 || at > 11 => 1, _ if { moving = I; false } => 2, at => short[[at]] };",
+    "{ let mut at = I; sum += read_and_move(short, &mut at, N); }",
     "moving = I;",
     "advance(&mut lent);",
     "pair[(I & 1) as usize] = I;",

@@ -36,6 +36,15 @@ fn peek(value: &u64) -> u64 {
 }
 
 #[device]
+fn read_and_move(view: View<u64>, index: &mut i64, by: i64) -> u64 {
+    if *index < 0 || *index >= view.len() as i64 {
+        return 0;
+    }
+    *index += by;
+    view[[*index]]
+}
+
+#[device]
 fn advance(index: &mut i64) {
     *index += 3;
 }

@@ -44,6 +44,8 @@ pub struct Explanation {
     gathers: Vec<Remark>,
     /// Those that are not unrolled.
     loops: Vec<Remark>,
+    /// Whether it is a launch that runs as a loop over threads from each wait to the next.
+    is_split: bool,
     is_vector: bool,
 }
 
@@ -105,10 +107,11 @@ impl Explanation {
         let shape =
             points.map_or(([0; _], [1; _]), |it| (it.start, it.extents.map(|it| it.max(1))));
         let interior = analysis.interior(shape, arguments);
+        let is_split = points.is_none() && def.waits && def.program.obstacle.is_none();
         let (mut checks, mut obstacles, mut loops) = (Vec::new(), Vec::new(), Vec::new());
         for check in analysis.checks.iter().filter(|check| !interior.proves(check)) {
             add(&mut checks, Remark::at(check.subject, check.location));
-            if !check.is_uniform || analysis.is_of_bounds(check) {
+            if !is_split && (!check.is_uniform || analysis.is_of_bounds(check)) {
                 add(
                     &mut obstacles,
                     Remark::at(format!("it checks {}", check.subject), check.location),
@@ -135,7 +138,9 @@ impl Explanation {
             add(&mut obstacles, Remark::at("it has a loop that is not unrolled", summary.location));
         }
         let mut gathers = Vec::new();
-        for &location in analysis.gathers.iter().filter(|_| obstacles.is_empty()) {
+        for &location in
+            analysis.gathers.iter().filter(|_| obstacles.is_empty() && points.is_some())
+        {
             add(
                 &mut gathers,
                 Remark::at("neighbouring points use elements that lie apart", location),
@@ -160,13 +165,13 @@ impl Explanation {
         obstacles.extend(general.map(|text| Remark { text: text.into(), location: None }));
         let (title, interior) = match points {
             Some(points) => (format!("`{name}` over {points}"), describe(points, &interior)),
-            None if def.waits && def.program.obstacle.is_none() => (
+            None if is_split => (
                 format!("`{name}`, a launch"),
                 "none; each block checks what it can once, between its waits".into(),
             ),
             None => (format!("`{name}`, a launch"), "none, so every index is checked".into()),
         };
-        Self { title, interior, checks, obstacles, gathers, loops, is_vector }
+        Self { title, interior, checks, obstacles, gathers, loops, is_split, is_vector }
     }
 
     /// Whether the work is done in vectors: either across its points, or in each of its inner loops.
@@ -222,6 +227,10 @@ impl fmt::Display for Explanation {
             if self.checks.is_empty() { "checks that remain: none" } else { "checks that remain:" };
         section(heading, &mut self.checks.iter())?;
         let heading = match (self.obstacles.is_empty(), self.gathers.is_empty()) {
+            (true, _) if self.is_split => "vectors across threads: yes, between its waits",
+            (false, _) if self.is_split => {
+                "vectors across threads: between its waits, but not where"
+            }
             (true, true) => "vectors across points: yes",
             (true, false) => "vectors across points: if the compiler finds that they pay, since",
             (false, _) => "vectors across points: no, because",

@@ -218,8 +218,8 @@ pub(super) fn checked_position<const N: usize>(
 #[diagnostic::on_unimplemented(
     message = "a `ViewMut` is indexed only by the thread's own `Point<{N}>`, not by `{Self}`",
     label = "another thread may own this element",
-    note = "to read and write anywhere, make the parameter a `Shared`; to update elements that \
-            other threads update too, make it an `Atomic`"
+    note = "to own a row or a column, make the parameter a `RowsMut` or a `ColumnsMut`; to read and \
+            write anywhere, a `Shared`; to update elements that other threads update too, an `Atomic`"
 )]
 pub trait OwnPoint<const N: usize>: Sealed {
     #[track_caller]

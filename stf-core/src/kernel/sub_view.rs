@@ -101,9 +101,9 @@ impl<const N: usize, const M: usize> Placement<N, M> {
     #[track_caller]
     fn locate(self, index: [i64; M], is_proven: bool) -> [i64; N] {
         for axis in 0..M {
-            let extent = self.extents[axis];
-            if self.is_slice && index[axis] as usize >= extent && !is_trusted(is_proven) {
-                fault::out_of_bounds(index[axis], extent, axis, M);
+            let (index, extent) = (index[axis], self.extents[axis]);
+            if self.is_slice && index as usize >= extent && !is_trusted(is_proven) {
+                fault::out_of_bounds(index, extent, axis, M);
             }
         }
         self.moved(index)

@@ -81,8 +81,8 @@ impl<T: Element, const N: usize> Binding for View<T, N> {
         let datum = data.take();
         let watched = checker.and_then(|it| it.watch::<T>(datum, false, false));
         // SAFETY: the task is running, and its argument had this type.
-        let elements =
-            Elements { start: unsafe { datum.start() }, extents: datum.whole_extents(), watched };
+        let start = unsafe { datum.start() };
+        let elements = Elements { start, extents: datum.whole_extents(), watched };
         Self { elements, window: Window::of(datum, boundaries), held: datum.len() }
     }
 

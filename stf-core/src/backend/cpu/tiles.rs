@@ -73,9 +73,8 @@ impl Tiling<'_> {
     /// `None` if the task has no use for one.
     pub fn find_interior(&self, leaves: &OpenedLeaves<'_>) -> Option<Interior> {
         let PointBox { start, extents, .. } = self.points;
-        let has_interior_loop =
-            !self.is_checking && !(HAS_WIDE_COPIES && Width::detect() == Width::Baseline);
-        (has_interior_loop && self.points.len() > 1)
+        let lacks_vectors = HAS_WIDE_COPIES && Width::detect() == Width::Baseline;
+        (!self.is_checking && !lacks_vectors && self.points.len() > 1)
             .then(|| self.def.analysis.interior((start, extents), &leaves.arguments))
             .filter(Interior::exists)
     }

@@ -361,6 +361,9 @@ impl Walker<'_> {
                     matches!(expr.operands[0].ty, Type::View { kind: ViewKind::View, .. });
                 Value::unknown(is_constant && self.terms.agree_on(&operands[1]))
             }
+            // A term stands for one value, and what a `&mut` refers to can change. Its other values are
+            // `Unknown` already, since their variables are opaque.
+            Op::Address if matches!(operands[0], Value::Integer(_)) => Value::Unknown,
             // While a shared reference lives, what it refers to keeps its value.
             Op::Deref | Op::Address => operands[0].clone(),
             Op::Aggregate if matches!(expr.ty, Type::Array(..)) => self.terms.array(operands),
