@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 use std::{env, panic, thread};
 
-use stf_core::{Builder, Cluster, Error, ErrorKind, Flow, Graph, Result};
+use stf_core::{Builder, Cluster, Data, Element, Error, ErrorKind, Flow, Graph, Handle, Result};
 
 pub const TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -114,6 +114,17 @@ pub fn everywhere_and_on_ranks(
             (Cluster::threads(ranks).settings(|_| settings(1, 2)), scenario.clone());
         within_timeout(move || cluster.run(|flow| scenario(flow).and_then(|()| flow.wait_all())));
     }
+}
+
+/// Gives `submit` an array of `len` zeros to write, and returns what it wrote.
+pub fn output<T: Element + Default>(
+    flow: &Flow,
+    len: usize,
+    submit: impl FnOnce(&Data<T>) -> Result<Handle>,
+) -> Result<Vec<T>> {
+    let out = flow.data(vec![T::default(); len]);
+    submit(&out)?.wait()?;
+    flow.take(out)
 }
 
 /// Its edges, with the tasks counted from 1.

@@ -18,7 +18,8 @@ use crate::lower::{gains_by_unrolling, is_counted, is_idle};
 use crate::scope::bindings;
 use crate::split::{Walk, contains, targets};
 use crate::syntax::{
-    Place, borrows_mutably, field_base, has_items, have_one_origin, plain_name, unparenthesised,
+    Place, borrows_mutably, field_base, has_items, have_one_origin, operator, plain_name,
+    unparenthesised,
 };
 
 /// A `for` loop with fewer turns never joins a gang, so one with such literal bounds gets no code for it.
@@ -176,7 +177,9 @@ impl Marker {
     fn candidate(&self, expr: &Expr) -> Option<Variables> {
         let (body, is_wanted) = match expr {
             Expr::Loop(it) => (&it.body, !is_idle(expr) && may_leave(&it.body)),
-            Expr::While(it) => (&it.body, !is_idle(expr) && !is_counted(it, expr)),
+            Expr::While(it) => {
+                (&it.body, !is_idle(expr) && (!is_counted(it, expr) || only_scales(it)))
+            }
             Expr::ForLoop(it) => {
                 let Expr::Range(range) = unparenthesised(&it.expr) else { return None };
                 let has_index = contains(expr, |part| matches!(part, Expr::Index(_)));
@@ -263,6 +266,22 @@ fn declared_in(code: &Expr) -> Vec<Ident> {
     let mut names = Names(Vec::new());
     names.visit_expr(code);
     names.0
+}
+
+/// Whether it is like `while x > limit { x *= 0.9; }`, whose turns the compiler cannot count.
+fn only_scales(it: &syn::ExprWhile) -> bool {
+    let (mut is_found, is_tested) = (false, |place: &Expr| {
+        contains(&it.cond, |part| name_of(part).is_some() && name_of(part) == name_of(place))
+    });
+    Walk(|part| match part {
+        &Expr::Index(_) => is_found = true,
+        Expr::Binary(step) => {
+            is_found |= matches!(operator(&step.op), ("add" | "sub", true)) && is_tested(&step.left)
+        }
+        _ => {}
+    })
+    .visit_block(&it.body);
+    !is_found
 }
 
 fn may_leave(body: &Block) -> bool {

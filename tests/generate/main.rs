@@ -16,9 +16,10 @@ fn main() {
         |name, code| fs::write(Path::new(&env::var_os("OUT_DIR").unwrap()).join(name), code);
     // Each takes the optimiser seconds.
     let count = if env::var("PROFILE").unwrap() == "release" { 6 } else { 24 };
+    let kernels_over_points = if env::var("OPT_LEVEL").unwrap() == "0" { 48 } else { 16 };
     write("expressions.rs", expressions::kernels(Rng::with_seed(seed))).unwrap();
     write("indexing.rs", indexing::kernels(Rng::with_seed(seed))).unwrap();
-    write("points.rs", points::kernels(Rng::with_seed(seed), 2 * count)).unwrap();
+    write("points.rs", points::kernels(Rng::with_seed(seed), kernels_over_points)).unwrap();
     write("control_flow.rs", control_flow::kernels(Rng::with_seed(seed), count)).unwrap();
     println!("cargo::rerun-if-changed=generate\ncargo::rerun-if-env-changed=STF_TEST_SEED");
 }

@@ -53,7 +53,7 @@ const INDICES: [&str; 42] = [
 
 const NUMBERS: [&str; 6] = ["a", "b", "c", "const { 1_i64 }", "const { 2_i64 }", "width"];
 
-const STATEMENTS: [&str; 29] = [
+const STATEMENTS: [&str; 31] = [
     "sum = sum * 31 + grid[[I, I]];",
     "sum = sum * 31 + grid[[y, I]];",
     "sum = sum * 31 + grid[i.offset([N, N])];",
@@ -78,6 +78,8 @@ const STATEMENTS: [&str; 29] = [
     "sum += line[[moving + { moving = I; 1 }]] + short[[moving]];",
     "sum += match moving { at if at < 0 || at > 11 => 1, _ if { moving = I; false } => 2, at => short[[at]] };",
     "{ let mut at = I; sum += read_and_move(short, &mut at, N); }",
+    "for k in 0..3_i64 { if I == k { continue; } S }",
+    "for k in N..N.min(2) { moving = k; S }",
     "moving = I;",
     "advance(&mut lent);",
     "pair[(I & 1) as usize] = I;",

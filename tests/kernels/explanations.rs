@@ -45,6 +45,15 @@ fn explained_rows(i: Point, x: View<f32, 2>, y: RowsMut<f32, 2>) {
 }
 
 #[kernel]
+fn explained_walks(i: Point, x: View<f32, 2>, y: RowsMut<f32, 2>) {
+    let to = y.row(i);
+    for at in 1..to.len() {
+        to[at] += to[at - 1];
+    }
+    to[0] = x.column(i).reduce::<op::Max>();
+}
+
+#[kernel]
 async fn explained_launch(th: thread_hierarchy![par(_), con(32)], y: Shared<f32, 2>) {
     th.inner().sync().await;
     y[[0, th.rank()]] = 1.0;
@@ -75,13 +84,14 @@ fn an_explanation_names_each_cause_and_its_line() -> Result<()> {
         explained_gather(&order, &x, y.write()).explain(y.shape()),
         explained_mask(&order, &x, y.write()).explain(y.shape()),
         explained_rows(&x, y.write()).explain(20),
+        explained_walks(&x, y.write()).explain(20),
         explained_launch(y.write()).explain_launch(),
     ];
     assert_eq!(
         all.each_ref().map(Explanation::runs_in_vectors),
-        [true, false, false, false, false, false]
+        [true, false, false, false, false, false, false]
     );
-    assert_eq!(all.each_ref().map(|it| it.remaining_checks().len()), [0, 1, 1, 1, 0, 1]);
+    assert_eq!(all.each_ref().map(|it| it.remaining_checks().len()), [0, 1, 1, 1, 0, 0, 1]);
     insta::assert_snapshot!(all.each_ref().map(with_source).join("\n"));
     Ok(())
 }

@@ -82,6 +82,15 @@ fn two_loops(seed: u64) -> u64 {
     if seed % 3 == 0 { hash + while_loop(seed) } else { hash }
 }
 
+#[device]
+fn scaling(seed: u64) -> u64 {
+    let mut value = seed as f64;
+    while value > 0.001 {
+        value *= 0.9;
+    }
+    value.to_bits()
+}
+
 macro_rules! compare {
     ($($test:ident: $function:ident;)*) => {$(
         #[test]
@@ -111,6 +120,7 @@ compare! {
     a_while_loop: while_loop;
     a_for_loop_that_returns: early_return;
     a_loop_with_a_struct_and_every_jump: jumps;
+    a_loop_that_only_scales: scaling;
     points_at_different_loops: two_loops;
 }
 

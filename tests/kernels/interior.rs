@@ -125,7 +125,7 @@ fn compare<K: Kernel<Thread = Point<2>>>(
         assert_eq!(found, expected, "seed {seed}: {text}\n{explanation}");
         let has_interior = !explanation.contains("interior: none");
         seen.borders +=
-            usize::from(has_interior && found.is_ok() && !explanation.contains("; 0 points"));
+            usize::from(has_interior && found.is_ok() && !explanation.contains("has 0 points"));
         seen.failures_beside_an_interior += usize::from(has_interior && found.is_err());
         seen.without_interior += usize::from(!has_interior);
     }
@@ -198,6 +198,39 @@ fn misleading_indices_keep_their_checks() {
             saturated_length: "index -1 is";
             view_that_changes: "index 7 is";
             guard_that_assigns: "index 100 is";
+        }
+        Ok(())
+    });
+}
+
+#[kernel]
+fn add_pointwise(i: Point<3>, scale: View<u64, 0>, x: View<u64, 3>, y: ViewMut<u64, 3>) {
+    y[i] += scale[()] * x[i];
+}
+
+/// An optimised build takes some of these as one long row.
+#[test]
+fn short_rows_get_their_own_elements() {
+    everywhere(|flow| {
+        let (scale, extents) = (flow.value(2), [3000, 5, 3]);
+        for (wider, shape) in [
+            (0, [0..3000, 0..5, 0..3]),
+            (0, [7..2990, 0..5, 0..3]),
+            (0, [0..3000, 1..5, 0..3]),
+            (1, [0..3000, 0..5, 0..3]),
+        ] {
+            let columns = 3 + wider;
+            let x = flow.array([3001, 5, columns], (0..15_005 * columns as u64).collect())?;
+            let (y, shape) = (flow.array(extents, vec![1; 45_000])?, Shape::new(shape));
+            flow.parallel_for(shape, add_pointwise(&scale, &x, y.rw()))?;
+            let expected = |at @ [a, b, c]: [i64; 3]| {
+                1 + if shape.contains(at) {
+                    2 * ((a * 5 + b) * columns as i64 + c) as u64
+                } else {
+                    0
+                }
+            };
+            assert!(flow.wait(&y)?.into_iter().eq(y.shape().into_iter().map(expected)), "{shape}");
         }
         Ok(())
     });

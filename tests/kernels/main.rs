@@ -34,19 +34,7 @@ mod structs;
 mod sub_views;
 mod warps;
 
-use stf_core::prelude::*;
-use stf_core::{Handle, Result};
-
-/// Gives `submit` an array of `len` zeros to write, and returns what it wrote.
-fn output<T: Element + Default>(
-    flow: &Flow,
-    len: usize,
-    submit: impl FnOnce(&Data<T>) -> Result<Handle>,
-) -> Result<Vec<T>> {
-    let out = flow.data(vec![T::default(); len]);
-    submit(&out)?.wait()?;
-    flow.take(out)
-}
+use common::output;
 
 /// Runs one point of a kernel whose body fills `out`. Its inputs arrive at run time, so that the
 /// compiler cannot fold them.

@@ -108,7 +108,9 @@ fn a_row_of_any_length_is_reduced() {
     everywhere(|flow| {
         let x = flow.array([1, 4100], (1..=4100_u16).map(f32::from).collect())?;
         let y = flow.unwritten([1, 3]);
-        for len in [1, 63, 64, 65, 4095, 4096, 4097, 4100] {
+        for len in [1, 31, 32, 33, 2047, 2048, 2049, 4100] {
+            let explanation = reduce_rows(len, &x, y.write()).explain(1);
+            assert!(explanation.runs_in_vectors(), "{explanation}");
             flow.parallel_for(1, reduce_rows(len, &x, y.write()))?;
             assert_eq!(flow.wait(&y)?, [len * (len + 1) / 2, len, len].map(|it| it as f32));
         }

@@ -11,6 +11,11 @@ fn wrong_rank(i: Point, y: RowsMut<f32, 3>) {
 }
 
 #[kernel]
+fn whole_array(i: Point, y: RowsMut<f32, 2>) {
+    y[[i.index(), 0]] = 1.0;
+}
+
+#[kernel]
 fn not_mutable(_: Point) {
     let matrix = [[0; 2]; 2];
     matrix[0][1] = 1;

@@ -6,12 +6,12 @@ use std::panic::Location;
 
 use super::Work;
 use crate::hierarchy::{IntoShape, MAX_RANK, Shape};
-use crate::ir::{Argument, Interior, LoopForm};
-use crate::kernel::{Binding, Hierarchy, Kernel, KernelDef, Leaf, Point};
+use crate::ir::{Argument, CARRIES_FLOATS, Interior, LoopForm, Obstacle};
+use crate::kernel::{Binding, Hierarchy, Kernel, KernelDef, Leaf, Point, ROW_REDUCTION_FILE};
 use crate::task::{PointBox, with_shape};
 
 /// Rows with fewer points do not fill a vector.
-const FEWEST_COLUMNS: usize = 4;
+const FEWEST_COLUMNS: usize = 8;
 
 /// Before a loop in vectors, the compiler compares each pair of its outputs, and it has a limit on pairs.
 const MAX_STORES: usize = 16;
@@ -39,13 +39,12 @@ pub struct Explanation {
     title: String,
     interior: String,
     checks: Vec<Remark>,
-    /// Why the points or threads are not the lanes of vectors.
+    /// Where the vectors are, if anywhere.
+    verdict: &'static str,
+    /// What keeps some or all of the work out of vectors.
     obstacles: Vec<Remark>,
-    gathers: Vec<Remark>,
-    /// Those that are not unrolled.
+    /// The innermost ones that are not unrolled.
     loops: Vec<Remark>,
-    /// Whether it is a launch that runs as a loop over threads from each wait to the next.
-    is_split: bool,
     is_vector: bool,
 }
 
@@ -108,7 +107,7 @@ impl Explanation {
             points.map_or(([0; _], [1; _]), |it| (it.start, it.extents.map(|it| it.max(1))));
         let interior = analysis.interior(shape, arguments);
         let is_split = points.is_none() && def.waits && def.program.obstacle.is_none();
-        let (mut checks, mut obstacles, mut loops) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut checks, mut obstacles) = (Vec::new(), Vec::new());
         for check in analysis.checks.iter().filter(|check| !interior.proves(check)) {
             add(&mut checks, Remark::at(check.subject, check.location));
             if !is_split && (!check.is_uniform || analysis.is_of_bounds(check)) {
@@ -118,51 +117,33 @@ impl Explanation {
                 );
             }
         }
-        for obstacle in &analysis.scalar_operations {
-            add(&mut obstacles, Remark::at(obstacle.cause, obstacle.location));
+        for &Obstacle { cause, location } in &analysis.scalar_operations {
+            add(&mut obstacles, Remark { text: cause.into(), location });
         }
-        let has_only_loops = obstacles.is_empty();
-        let forms_gangs = points.is_some() && interior.exists() && !interior.may_fail;
-        for summary in &analysis.loops {
-            let is_fit = def.gang_loops.iter().any(|it| it.location == summary.location);
-            let (text, is_vector) = match summary.form {
-                LoopForm::Unrolled => continue,
-                LoopForm::Gang if forms_gangs && is_fit => ("runs in vectors, as a gang of points".into(), true),
-                LoopForm::Gang => ("is scalar, because only the points of a `parallel_for` that cannot fail form gangs".into(), false),
-                LoopForm::Vector if interior.exists() => ("runs in vectors".into(), true),
-                LoopForm::Vector => ("is scalar, unless the compiler can take out the checks of its indices".into(), false),
-                LoopForm::Outer => ("holds another".into(), true),
-                LoopForm::Scalar(cause) => (format!("is scalar, because {cause}"), false),
-            };
-            add(&mut loops, (Remark::at(format!("a loop {text}"), summary.location), is_vector));
-            add(&mut obstacles, Remark::at("it has a loop that is not unrolled", summary.location));
-        }
-        let mut gathers = Vec::new();
-        for &location in
-            analysis.gathers.iter().filter(|_| obstacles.is_empty() && points.is_some())
-        {
-            add(
-                &mut gathers,
-                Remark::at("neighbouring points use elements that lie apart", location),
-            );
-        }
+        let loops = describe_loops(def, points.is_some(), &interior);
         let general = match points {
-            Some(it) if it.extents[it.axes.saturating_sub(1)] < FEWEST_COLUMNS => {
-                Some("the last axis is short")
-            }
-            Some(_) if def.orders_floats => Some("a reduction of floats has more than 32 bytes"),
-            Some(_) if obstacles.is_empty() && analysis.stores > MAX_STORES => {
-                Some("a point writes more than 16 elements")
-            }
+            Some(points) if loops.is_empty() => obstacle_across(def, points, &interior, arguments),
             Some(_) => None,
             None => def.program.obstacle,
         };
-        let is_vector = (obstacles.is_empty() && general.is_none())
-            || (has_only_loops
-                && !loops.is_empty()
-                && loops.iter().all(|&(_, is_vector)| is_vector));
-        let loops = loops.into_iter().map(|(remark, _)| remark).collect();
         obstacles.extend(general.map(|text| Remark { text: text.into(), location: None }));
+        let is_vector = obstacles.is_empty() && loops.iter().all(|&(_, is_vector)| is_vector);
+        let verdict = match (obstacles.is_empty(), loops.is_empty()) {
+            (true, _) if is_split => "between its waits",
+            (false, _) if is_split => "between its waits, but not where",
+            (false, _) => "no, because",
+            (true, false) if is_vector => "in its loops",
+            (true, false) if loops.iter().any(|&(_, is_vector)| is_vector) => {
+                "in some of its loops"
+            }
+            (true, false) => "no, because of its loops",
+            (true, true) if analysis.gathers.is_empty() => "across points",
+            (true, true) => {
+                let text = "neighbouring points use elements that lie apart";
+                analysis.gathers.iter().for_each(|it| add(&mut obstacles, Remark::at(text, it)));
+                "across points, if the compiler finds that they pay, since"
+            }
+        };
         let (title, interior) = match points {
             Some(points) => (format!("`{name}` over {points}"), describe(points, &interior)),
             None if is_split => (
@@ -171,7 +152,8 @@ impl Explanation {
             ),
             None => (format!("`{name}`, a launch"), "none, so every index is checked".into()),
         };
-        Self { title, interior, checks, obstacles, gathers, loops, is_split, is_vector }
+        let loops = loops.into_iter().map(|(remark, _)| remark).collect();
+        Self { title, interior, checks, verdict, obstacles, loops, is_vector }
     }
 
     /// Whether the work is done in vectors: either across its points, or in each of its inner loops.
@@ -187,6 +169,60 @@ impl Explanation {
     }
 }
 
+/// Each with whether it runs in vectors.
+fn describe_loops(def: &KernelDef, has_points: bool, interior: &Interior) -> Vec<(Remark, bool)> {
+    let (mut loops, forms_gangs) =
+        (Vec::new(), has_points && interior.exists() && !interior.may_fail);
+    for summary in &def.analysis.loops {
+        let is_fit = def.gang_loops.iter().any(|it| it.location == summary.location);
+        let is_reduce = summary.location.file() == ROW_REDUCTION_FILE;
+        let (manner, is_vector) = match summary.form {
+            LoopForm::Unrolled | LoopForm::Outer => continue,
+            // What is left after the last whole chunk is too little to matter.
+            LoopForm::Scalar(CARRIES_FLOATS) if is_reduce => continue,
+            LoopForm::Gang if forms_gangs && is_fit => {
+                ("runs in vectors, as a gang of points".into(), true)
+            }
+            LoopForm::Gang => {
+                ("is scalar, because gangs need a `parallel_for` that cannot fail".into(), false)
+            }
+            LoopForm::Vector if interior.exists() => ("runs in vectors".into(), true),
+            LoopForm::Vector => {
+                ("is scalar, unless the compiler can take out its checks".into(), false)
+            }
+            LoopForm::Scalar(cause) => (format!("is scalar, because {cause}"), false),
+        };
+        let remark = match is_reduce {
+            true => Remark { text: format!("`reduce` {manner}"), location: None },
+            false => Remark::at(format!("a loop {manner}"), summary.location),
+        };
+        add(&mut loops, (remark, is_vector));
+    }
+    loops
+}
+
+/// What keeps the points of a kernel without loops out of vectors, other than its operations.
+fn obstacle_across(
+    def: &KernelDef,
+    points: PointBox,
+    interior: &Interior,
+    arguments: &[Argument<'_>],
+) -> Option<&'static str> {
+    let inside = PointBox { extents: interior.extents, ..points }.len();
+    let is_flat =
+        inside == points.len() && def.can_flatten(&points.extents[..points.axes], arguments);
+    let columns = if is_flat { inside } else { points.extents[points.axes.saturating_sub(1)] };
+    Some(match () {
+        () if columns < FEWEST_COLUMNS => "the last axis is short",
+        () if def.has_large_reduction => "each point combines more than 32 bytes into a `Reduce`",
+        () if def.analysis.stores > MAX_STORES => "a point writes more than 16 elements",
+        () if interior.exists() && inside <= points.len() / 2 => {
+            "half of the points or more are on the border"
+        }
+        () => return None,
+    })
+}
+
 fn describe(points: PointBox, interior: &Interior) -> String {
     if !interior.exists() {
         return "none, so every index is checked".into();
@@ -194,7 +230,7 @@ fn describe(points: PointBox, interior: &Interior) -> String {
     let inside = PointBox { start: interior.start, extents: interior.extents, ..points };
     let shape = with_shape!(inside, |shape| shape.to_string());
     let border = points.len().saturating_sub(inside.len());
-    format!("{shape}, with no bounds checks; {border} points are on the border")
+    format!("{shape}, with no bounds checks; the border has {border} points, which are checked")
 }
 
 fn add<T: PartialEq>(list: &mut Vec<T>, item: T) {
@@ -219,26 +255,10 @@ impl fmt::Display for Remark {
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}\ninterior: {}", self.title, self.interior)?;
-        let mut section = |heading: &str, remarks: &mut dyn Iterator<Item = &Remark>| {
-            writeln!(f, "{heading}")?;
-            Iterator::try_for_each(&mut &mut *remarks, |remark| writeln!(f, "{remark}"))
-        };
-        let heading =
-            if self.checks.is_empty() { "checks that remain: none" } else { "checks that remain:" };
-        section(heading, &mut self.checks.iter())?;
-        let heading = match (self.obstacles.is_empty(), self.gathers.is_empty()) {
-            (true, _) if self.is_split => "vectors across threads: yes, between its waits",
-            (false, _) if self.is_split => {
-                "vectors across threads: between its waits, but not where"
-            }
-            (true, true) => "vectors across points: yes",
-            (true, false) => "vectors across points: if the compiler finds that they pay, since",
-            (false, _) => "vectors across points: no, because",
-        };
-        section(heading, &mut self.obstacles.iter().chain(&self.gathers))?;
-        if !self.loops.is_empty() {
-            section("loops:", &mut self.loops.iter())?;
-        }
-        Ok(())
+        let none = if self.checks.is_empty() { " none" } else { "" };
+        writeln!(f, "checks that remain:{none}")?;
+        self.checks.iter().try_for_each(|remark| writeln!(f, "{remark}"))?;
+        writeln!(f, "vectors: {}", self.verdict)?;
+        self.obstacles.iter().chain(&self.loops).try_for_each(|remark| writeln!(f, "{remark}"))
     }
 }

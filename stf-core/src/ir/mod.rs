@@ -19,7 +19,9 @@ mod types;
 mod uniformity;
 mod versioning;
 
-pub(crate) use analysis::{Analysis, Argument, Interior, LoopForm, SHORT_LOOP_TURNS};
+pub(crate) use analysis::{
+    Analysis, Argument, CARRIES_FLOATS, Interior, LoopForm, Obstacle, SHORT_LOOP_TURNS,
+};
 pub use code::LoopTreatment;
 pub(crate) use code::{
     Block, Expr, Function, KnownIndex, LoopSource, Op, Program, ScratchUse, Site, SiteKind,

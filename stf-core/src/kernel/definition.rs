@@ -11,7 +11,7 @@ use super::split::{Cohort, Optional};
 use super::stack_size::stack_size;
 use crate::data::Value;
 use crate::hierarchy::LevelSpec;
-use crate::ir::{Analysis, LoopForm, Program, Trace, Tracer, Type, overwritten_leaves};
+use crate::ir::{Analysis, Argument, LoopForm, Program, Trace, Tracer, Type, overwritten_leaves};
 use crate::stack::StackSize;
 
 /// A function marked [`#[kernel]`](macro@crate::kernel).
@@ -77,8 +77,8 @@ pub(crate) struct KernelDef {
     pub gang_loops: Vec<GangLoop>,
     /// Whether the order of its points can change the bits of a reduction.
     pub reduces_floats: bool,
-    /// Whether such a reduction has no lanes, and so takes all the points of a piece in order.
-    pub orders_floats: bool,
+    /// Whether the element of some reduction is too large for lanes.
+    pub has_large_reduction: bool,
     /// As in `Binding::HAS_LANES`.
     pub has_lanes: bool,
     pub waits: bool,
@@ -112,6 +112,8 @@ impl KernelDef {
             Type::Reduce { element, .. } if element.has_floats() => Some(element.bytes()),
             _ => None,
         }));
+        let is_large = |leaf: &Type| matches!(leaf, Type::Reduce { element, .. } if element.bytes() > MAX_LANE_BYTES);
+        let has_large_reduction = parameters[1..].iter().flat_map(Type::leaves).any(is_large);
         let orders_floats = float_bytes.iter().any(|&bytes| bytes > MAX_LANE_BYTES);
         Self {
             id: TypeId::of::<K>(),
@@ -124,11 +126,22 @@ impl KernelDef {
             overwritten_leaves: overwritten_leaves(&program).into_iter().collect(),
             gang_loops: if orders_floats { Vec::new() } else { gang_loops(&analysis) },
             reduces_floats: !float_bytes.is_empty(),
-            orders_floats,
+            has_large_reduction,
             has_lanes: K::Params::HAS_LANES,
             analysis,
             program,
         }
+    }
+
+    /// Whether consecutive points of a shape with these `extents`, which is inside every array, use
+    /// consecutive elements of each, and nothing depends on where rows end.
+    pub fn can_flatten(&self, extents: &[usize], arguments: &[Argument<'_>]) -> bool {
+        let has_same_rows = |argument: &Argument<'_>| match argument {
+            Argument::View { extents: own @ [_, ..], .. } => own.get(1..) == extents.get(1..),
+            _ => true,
+        };
+        let has_no_order = !self.reduces_floats && self.gang_loops.is_empty();
+        self.analysis.is_pointwise && has_no_order && arguments.iter().all(has_same_rows)
     }
 
     /// The levels of the kernel's hierarchy; none for a `parallel_for`.

@@ -71,6 +71,7 @@ pub(crate) use reduce::LANES;
 pub use reduce::{Reduce, Reduction};
 pub(crate) use remote::RemoteFault;
 pub use remote::{Group, HostRemote, HostTeam, Is, Remote, Team};
+pub(crate) use row_reduction::ROW_REDUCTION_FILE;
 pub use scratch::Scratch;
 pub(crate) use stack_size::argument_bytes;
 pub(crate) use strategy::BlockStrategy;

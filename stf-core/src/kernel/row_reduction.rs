@@ -5,8 +5,11 @@ use stf_macros::device;
 use super::{Accumulator, Reduction, SubView, SubViewMut};
 use crate::data::Element;
 
-/// Element `k` goes to lane `k % ROW_LANES`. They make several vectors.
-const ROW_LANES: usize = 64;
+/// An explanation leaves out the loops in this file, which a user cannot change.
+pub(crate) const ROW_REDUCTION_FILE: &str = file!();
+
+/// Element `k` of each whole chunk of this many goes to lane `k`. The rest are combined in order.
+const ROW_LANES: usize = 32;
 
 /// How many elements a lane takes before the lanes are folded, which keeps long sums accurate.
 const RUN: usize = 64;
@@ -20,24 +23,23 @@ macro_rules! reducible {
             /// every back end.
             pub fn reduce<Op: Reduction<T>>(self) -> T {
                 let (len, mut total) = (self.len(), Accumulator::<Op, T>::new());
-                // With a constant width, the compiler would unroll the loop over it into scalar code.
-                let width = len.min(ROW_LANES);
-                let chunks = len / width.max(1);
-                for run in 0..=chunks / RUN {
+                let chunks = len / ROW_LANES;
+                for run in 0..chunks.div_ceil(RUN) {
                     let mut lanes = [Op::identity(); ROW_LANES];
                     for chunk in run * RUN..chunks.min(run * RUN + RUN) {
-                        for lane in 0..width {
-                            lanes[lane] = Op::combine(lanes[lane], self[chunk * width + lane]);
-                        }
-                    }
-                    if run == chunks / RUN {
-                        for lane in 0..(len - chunks * width).min(ROW_LANES) {
-                            lanes[lane] = Op::combine(lanes[lane], self[chunks * width + lane]);
+                        let start = chunk * ROW_LANES;
+                        // With a constant bound, the compiler would unroll this into scalar code.
+                        for lane in 0..ROW_LANES.min(len - start) {
+                            lanes[lane] = Op::combine(lanes[lane], self[start + lane]);
                         }
                     }
                     total.combine(fold::<Op, T>(lanes));
                 }
-                total.total()
+                let mut rest = Op::identity();
+                for at in chunks * ROW_LANES..len {
+                    rest = Op::combine(rest, self[at]);
+                }
+                if chunks == 0 { rest } else { Op::combine(total.total(), rest) }
             }
         }
     )*};

@@ -222,6 +222,15 @@ impl<T: Element, const N: usize> View<T, N> {
     }
 }
 
+#[diagnostic::on_unimplemented(
+    message = "a `RowsMut` or `ColumnsMut` is indexed through the part that a point owns",
+    note = "write `y.row(i)[column]` or `y.column(i)[row]`, where `i` is the kernel's point"
+)]
+pub trait IndexOfWhole {
+    /// No type has this trait: it is there for its message.
+    fn impossible(self) -> !;
+}
+
 macro_rules! owned_parts {
     ($($(#[$doc:meta])* $name:ident, $(#[$part_doc:meta])* $part:ident: $own_first:expr, $point_first:expr;)*) => {$(
         $(#[$doc])*
@@ -242,6 +251,17 @@ macro_rules! owned_parts {
                 let extents = self.extents();
                 point.require_partition_of(&extents, $point_first);
                 SubViewMut { view: self.0, is_covered: false, placement: Placement::across(extents, $own_first, point.coords()) }
+            }
+        }
+
+        #[doc(hidden)]
+        impl<T: Element, const N: usize, const M: usize> $name<T, N, M> {
+            pub fn __at(self, index: impl IndexOfWhole) -> Slot<T, InViewMut> {
+                index.impossible()
+            }
+
+            pub fn __at_mut(self, index: impl IndexOfWhole) -> Slot<T, InViewMut> {
+                index.impossible()
             }
         }
 

@@ -4,6 +4,7 @@
 //! out of slots, and calls are made to reach only device code.
 
 mod call;
+mod continues;
 mod gang;
 mod open_loop;
 mod operator;

@@ -28,7 +28,8 @@ pub fn turn_counter(keyword: Span, is_idle: bool) -> (TokenStream, TokenStream) 
 impl Lowering {
     /// `None` for a loop that needs no counter.
     pub(super) fn open_loop(&mut self, original: &Expr) -> Option<TokenStream> {
-        if matches!(original, Expr::While(it) if is_counted(it, original)) {
+        if matches!(original, Expr::While(it) if is_counted(it, original) && Treatment::of(&it.attrs).is_none())
+        {
             return None;
         }
         let mut lowered = original.clone();

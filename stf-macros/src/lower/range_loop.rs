@@ -6,6 +6,7 @@ use quote::{format_ident, quote, quote_spanned};
 use syn::visit_mut::VisitMut;
 use syn::{Expr, ExprForLoop, Ident, Pat, RangeLimits};
 
+use super::continues::join_turns;
 use super::{Lowering, Purpose};
 use crate::loops::Treatment;
 use crate::paths::{generated, private};
@@ -36,6 +37,9 @@ impl Lowering {
             let range = Ident::new("__range", Span::mixed_site());
             let gang = self.join_gang(&it.clone().into(), variables, Some(&range));
             iterable = quote_spanned!(span=> { let mut #range = #iterable; #gang #range });
+        }
+        if self.purpose == Purpose::Running {
+            join_turns(it);
         }
         let is_span = matches!(unparenthesised(&it.expr), Expr::Range(range) if matches!(range.limits, RangeLimits::HalfOpen(_)));
         let is_candidate = is_span && plain_name(&it.pat).is_some() && !has_items(&it.body);

@@ -63,8 +63,9 @@ unsafe fn run_shape<K: Kernel<Thread = Point<N>>, const N: usize>(
     let opened = unsafe { AcrossPieces::new(K::Params::open(bound, data, checker)) };
     let mut leaves = OpenedLeaves::default();
     K::Params::describe(&opened, &mut leaves);
-    let mut tiling = Tiling { def, points, halos, is_checking, interior: None };
+    let mut tiling = Tiling { def, points, halos, is_checking, interior: None, is_flat: false };
     tiling.interior = halos.is_none().then(|| tiling.find_interior(&leaves)).flatten();
+    tiling.is_flat = tiling.can_flatten(&leaves);
     let width = if is_checking { Width::Baseline } else { Width::in_use() };
     let sources = &leaves.sources;
     let total = tiling.pieces().reduce::<K::Params>(runner, |positions| {

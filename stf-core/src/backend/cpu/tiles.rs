@@ -67,6 +67,8 @@ pub(super) struct Tiling<'a> {
     pub is_checking: bool,
     /// With `halos`, each device has its own instead.
     pub interior: Option<Interior>,
+    /// Whether a row can run on into the next; see `can_flatten`.
+    pub is_flat: bool,
 }
 
 impl Tiling<'_> {
@@ -77,6 +79,16 @@ impl Tiling<'_> {
         (!self.is_checking && !lacks_vectors && self.points.len() > 1)
             .then(|| self.def.analysis.interior((start, extents), &leaves.arguments))
             .filter(Interior::exists)
+    }
+
+    /// Whether the task can take its points as one long row, which fills vectors however short its rows
+    /// are. The interior loop then gets columns past the end of a row, which stand for the next rows'
+    /// elements. A debug build would take those for a wrong proof.
+    pub fn can_flatten(&self, leaves: &OpenedLeaves<'_>) -> bool {
+        let is_whole = self.interior.as_ref().is_some_and(|it| it.extents == self.points.extents);
+        !cfg!(debug_assertions)
+            && is_whole
+            && self.def.can_flatten(&self.points.extents[..self.points.axes], &leaves.arguments)
     }
 
     /// They depend on the kernel and the shape alone, so that reductions do not depend on the workers.
@@ -91,6 +103,13 @@ impl Tiling<'_> {
 
     /// Runs the points at these positions in row-major order.
     pub fn run(&self, mut positions: Range<usize>, code: &dyn PieceCode) {
+        if self.is_flat {
+            let coords = self.points.point_at(positions.start);
+            let (columns, first_column) =
+                ([0..positions.len(), 0..0], coords[self.points.axes - 1]);
+            return code
+                .run(&Tile { coords, rows: 1, columns, first_column, step: 1 }, Loop::Interior);
+        }
         if !self.def.has_lanes {
             return self.run_on_devices(positions, code);
         }

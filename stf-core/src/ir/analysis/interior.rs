@@ -64,7 +64,8 @@ impl Analysis {
         let mut solver =
             Solver { points: array::from_fn(along), arguments, estimates: &mut SmallVec::new() };
         for &definition in &self.terms.definitions {
-            let estimate = solver.evaluate(definition);
+            let estimate =
+                solver.unreached(definition).unwrap_or_else(|| solver.evaluate(definition));
             solver.estimates.push(estimate);
         }
         let holds: SmallVec<[bool; 64]> =
@@ -92,6 +93,8 @@ struct Estimate {
     range: Interval,
     /// The value is this, wrapped around to its type.
     linear: Option<Linear>,
+    /// Whether no point computes it, as with the item of a loop that has no turns in this task.
+    is_unreached: bool,
 }
 
 /// The sum of each coordinate times its coefficient, and of some offset in an interval.
@@ -127,12 +130,32 @@ struct Solver<'a> {
 }
 
 impl Solver<'_> {
+    /// The estimate of a term that has an operand which no point computes, or that has no value itself.
+    fn unreached(&self, Definition { formula, ty, .. }: Definition) -> Option<Estimate> {
+        let is_unreached = match formula {
+            Formula::Cast(operand) => self.estimates[operand.0].is_unreached,
+            Formula::Binary(operator, first, second) => {
+                let (a, b) = (&self.estimates[first.0], &self.estimates[second.0]);
+                match operator {
+                    Operator::Either if a.is_unreached => return Some(*b),
+                    Operator::Either if b.is_unreached => return Some(*a),
+                    _ if a.is_unreached || b.is_unreached => true,
+                    Operator::Until => a.range.low >= b.range.high,
+                    Operator::Through => a.range.low > b.range.high,
+                    _ => false,
+                }
+            }
+            _ => false,
+        };
+        is_unreached.then(|| Estimate { ty, range: ty.values(), linear: None, is_unreached })
+    }
+
     fn evaluate(&mut self, Definition { formula, ty, .. }: Definition) -> Estimate {
         let range = match formula {
             Formula::Within(range) => Some(range),
             Formula::Coordinate { axis } => {
                 let linear = Linear::new(|it| (it == axis).into(), Interval::only(0));
-                return Estimate { ty, range: self.points[axis], linear };
+                return Estimate { ty, range: self.points[axis], linear, is_unreached: false };
             }
             Formula::Argument { leaf, offset } => match self.arguments[leaf] {
                 Argument::Value(bytes) => Some(Interval::only(read_integer(&bytes[offset..], ty))),
@@ -202,14 +225,19 @@ impl Solver<'_> {
         let candidates = range.into_iter().chain(linear.map(|it| self.range_of(it)));
         let fitting = candidates.filter(|&it| ty.values().contains(it));
         let range = fitting.fold(ty.values(), Interval::intersection);
-        Estimate { ty, range, linear: linear.or(Some(Linear::constant(range))) }
+        Estimate {
+            ty,
+            range,
+            linear: linear.or(Some(Linear::constant(range))),
+            is_unreached: false,
+        }
     }
 
     /// The term's estimate, with a linear form that does not wrap. Giving up a border often ensures
     /// that, as for `i.index() - 1`. A hash of the point would lose most of the box, and so loses
     /// its form instead.
     fn unwrapped(&mut self, term: Term) -> Estimate {
-        let (Estimate { ty, range, linear }, before) = (self.estimates[term.0], self.points);
+        let (Estimate { ty, range, linear, .. }, before) = (self.estimates[term.0], self.points);
         let is_exact = linear.is_some_and(|it| self.confine(it, ty.values()));
         let keeps_half = (before.iter().zip(&self.points))
             .all(|(old, new)| 2 * (new.high - new.low + 1) > old.high - old.low);
@@ -259,6 +287,13 @@ impl Solver<'_> {
     /// Makes the condition hold, if shrinking the box can do that.
     fn meet(&mut self, condition: Condition) -> bool {
         let (index, low, len) = match condition {
+            Condition::InView { index, .. }
+            | Condition::InSlice { index, .. }
+            | Condition::Ordered(index, _)
+                if self.estimates[index.0].is_unreached =>
+            {
+                return true;
+            }
             Condition::InView { leaf, axis, index } => match self.arguments[leaf] {
                 Argument::View { low, len, .. } => (index, low[axis] as i128, len[axis] as i128),
                 _ => return false,
@@ -278,7 +313,7 @@ impl Solver<'_> {
             }
             Condition::UnknownIndex | Condition::Unknown => return false,
         };
-        let Estimate { ty, range, linear } = self.estimates[index.0];
+        let Estimate { ty, range, linear, .. } = self.estimates[index.0];
         let limits = Interval::new(low, (low + len - 1).min(ty.values().high));
         len > 0 && (limits.contains(range) || linear.is_some_and(|it| self.confine(it, limits)))
     }

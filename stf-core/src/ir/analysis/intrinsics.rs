@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::interval::{IntegerType, Interval, Operator};
 use super::term::{Formula, Term, Terms};
 use super::value::{SubView, Test, Value, integer_type};
-use super::walk::Walker;
+use super::walk::{ViewAccess, Walker};
 use super::{Condition, Obstacle};
 use crate::ir::{Expr, Op, Type, ViewKind};
 
@@ -25,6 +25,13 @@ impl Walker<'_> {
         values: &[Value],
     ) -> Value {
         let is_uniform = values.iter().all(|value| self.terms.agree_on(value));
+        if matches!(name, "rem" | "rem_euclid" | "div_euclid")
+            && call.ty.has_floats()
+            && !is_uniform
+        {
+            let cause = "it takes a remainder of floats";
+            self.scalar_operations.push(Obstacle { location: None, cause });
+        }
         let known = match (site, name) {
             (Some(site), "position" | "known_position" | "own_position" | "locate") => {
                 self.index(name, site, call, values)
@@ -67,7 +74,7 @@ impl Walker<'_> {
                 let is_constant = matches!(values[1], Value::Integer(it) if self.terms.constant_range(it).is_some_and(|it| it.single().is_some()));
                 if !is_uniform && !is_constant {
                     let cause = "it divides integers by a value that is no constant";
-                    self.scalar_operations.push(Obstacle { location: site, cause });
+                    self.scalar_operations.push(Obstacle { location: Some(site), cause });
                 }
                 ("a divisor", 1)
             }
@@ -124,7 +131,7 @@ impl Walker<'_> {
             ViewKind::Atomic => Some("it makes an atomic operation"),
             ViewKind::View | ViewKind::ViewMut => None,
         };
-        self.scalar_operations.extend(cause.map(|cause| Obstacle { location: site, cause }));
+        self.scalar_operations.extend(cause.map(|cause| Obstacle { location: Some(site), cause }));
         // Submission has checked the points of a `ViewMut`.
         if name != "own_position" {
             let coords = self.coords(index, index_type, rank);
@@ -135,6 +142,12 @@ impl Walker<'_> {
             {
                 self.gathers.push(site);
             }
+            let may_write = kind != ViewKind::View;
+            self.accesses.push(ViewAccess {
+                view: bounds.clone(),
+                coords: coords.clone(),
+                may_write,
+            });
             let conditions = match bounds {
                 Value::View(leaves) => Vec::from_iter(leaves.iter().flat_map(|&leaf| {
                     let indices = coords.iter().map(|&index| self.narrowed(index)).enumerate();

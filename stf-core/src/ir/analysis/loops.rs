@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::panic::Location;
 
 use super::interval::{IntegerType, Operator};
+use super::term::Term;
 use super::value::Value;
 use super::walk::{Tally, Walker};
 use crate::ir::code::Role;
@@ -15,6 +16,8 @@ const MAX_UNROLLED_COST: usize = 600;
 /// A `for` loop joins a gang only if it has more turns, and the macro unrolls one only if it has fewer.
 /// The running code has to draw the line where the analysis does.
 pub(crate) const SHORT_LOOP_TURNS: usize = 32;
+
+pub(crate) const CARRIES_FLOATS: &str = "it carries a float from turn to turn, in order";
 
 pub(crate) struct LoopSummary {
     pub location: &'static Location<'static>,
@@ -40,6 +43,7 @@ pub(crate) enum LoopForm {
 impl Walker<'_> {
     /// The body is followed once, with nothing known of the variables that it assigns.
     pub fn repeat(&mut self, statement: &Statement) {
+        let (terms, view_accesses) = (self.terms.definitions.len(), self.accesses.len());
         let (label, body, item, turns) = match statement {
             Statement::For { label, item, over, body, .. } => {
                 let (value, turns) = self.item_of(over);
@@ -89,15 +93,13 @@ impl Walker<'_> {
             () if is_open || leaves_early(label, body) => LoopForm::Scalar(match () {
                 () if uses_memory => "it ends on a condition, and uses an array",
                 () if may_fail => "it ends on a condition, and holds a check",
-                () => "it ends on a condition, and has a form that cannot join a gang",
+                () => "it ends on a condition, and only counts, or uses `self` or a `&mut`",
             }),
             () if self.scalar_operations.len() > accesses => {
                 LoopForm::Scalar(self.scalar_operations[accesses].cause)
             }
-            () if carries_floats || reduces_floats => {
-                LoopForm::Scalar("it carries a float from turn to turn, in order")
-            }
-            () => LoopForm::Vector,
+            () if carries_floats || reduces_floats => LoopForm::Scalar(CARRIES_FLOATS),
+            () => self.obstacle_in(view_accesses, terms).map_or(LoopForm::Vector, LoopForm::Scalar),
         };
         self.loops.push(LoopSummary { location: source.location, form, cost });
         self.tally = Tally {
@@ -106,6 +108,20 @@ impl Walker<'_> {
             uses_memory: outer.uses_memory || uses_memory,
             reduces_floats: outer.reduces_floats || reduces_floats,
         };
+    }
+
+    /// Why the accesses from `first_access` on keep a loop scalar, whose terms are those from `first_term` on.
+    fn obstacle_in(&self, first_access: usize, first_term: usize) -> Option<&'static str> {
+        let (accesses, varies) =
+            (&self.accesses[first_access..], self.terms.varying_since(first_term));
+        let varies = |term: &Term| term.0 >= first_term && varies[term.0 - first_term];
+        if accesses.iter().any(|it| it.coords.iter().rev().skip(1).any(varies)) {
+            return Some("it walks along an axis that is not the last");
+        }
+        let written = || accesses.iter().filter(|it| it.may_write && it.coords.iter().any(varies));
+        let has_two_indices =
+            written().any(|a| written().any(|b| a.view == b.view && a.coords != b.coords));
+        has_two_indices.then_some("a turn may use what an earlier one has written")
     }
 
     fn name_integer(&mut self, variable: usize) {

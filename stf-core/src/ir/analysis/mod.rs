@@ -17,7 +17,7 @@ use std::panic::Location;
 
 pub(crate) use self::interior::{Argument, Interior};
 use self::interval::Interval;
-pub(crate) use self::loops::{LoopForm, LoopSummary, SHORT_LOOP_TURNS};
+pub(crate) use self::loops::{CARRIES_FLOATS, LoopForm, LoopSummary, SHORT_LOOP_TURNS};
 use self::term::{Term, Terms};
 
 /// What the analysis has found in one kernel.
@@ -35,6 +35,8 @@ pub(crate) struct Analysis {
     pub cost: usize,
     /// How many elements one point assigns.
     pub stores: usize,
+    /// Whether each point uses only its own element of each array, and not its coordinates.
+    pub is_pointwise: bool,
 }
 
 /// A place where the kernel can fail.
@@ -68,7 +70,8 @@ enum Condition {
 /// Something in the source that keeps a loop out of vectors.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Obstacle {
-    pub location: &'static Location<'static>,
+    /// The typed code has none for an operation that cannot fail.
+    pub location: Option<&'static Location<'static>>,
     pub cause: &'static str,
 }
 

@@ -111,6 +111,18 @@ impl Terms {
         }
     }
 
+    /// For each term from `first` on, whether it depends on some value that was new after that.
+    pub fn varying_since(&self, first: usize) -> Vec<bool> {
+        let mut varies = Vec::new();
+        for (at, mut definition) in self.definitions.iter().copied().enumerate().skip(first) {
+            let is_new =
+                !self.known.get(&(definition.formula, definition.ty)).is_some_and(|it| it.0 == at);
+            let operands = definition.formula.operands();
+            varies.push(is_new || operands.iter().any(|it| it.0 >= first && varies[it.0 - first]));
+        }
+        varies
+    }
+
     /// Whether it is known to change by one from each point of a row to the next.
     pub fn is_consecutive(&self, term: Term) -> bool {
         use Operator::{Add, AtLeast, AtMost, Sub, Through, Until};

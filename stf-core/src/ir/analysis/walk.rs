@@ -8,7 +8,9 @@ use super::term::{Term, Terms};
 use super::value::{Test, Value, integer_type};
 use super::{Analysis, Check, Condition, LoopSummary, Obstacle};
 use crate::ir::code::Role;
-use crate::ir::{Expr, Function, Op, Program, Statement, Type, ViewKind, for_each_statement};
+use crate::ir::{
+    Expr, Function, Op, Program, Statement, Type, ViewKind, any_expression, for_each_statement,
+};
 
 /// Each call is followed anew, which can take exponential time. After this many steps, further
 /// calls count as unknown indices.
@@ -25,9 +27,17 @@ pub(super) struct Walker<'a> {
     pub loops: Vec<LoopSummary>,
     pub scalar_operations: Vec<Obstacle>,
     pub gathers: Vec<&'static Location<'static>>,
+    pub accesses: Vec<ViewAccess>,
     pub tally: Tally,
     pub frame: Frame<'a>,
     steps: usize,
+}
+
+/// An index into a view, other than a `ViewMut`'s own point.
+pub(super) struct ViewAccess {
+    pub view: Value,
+    pub coords: Vec<Term>,
+    pub may_write: bool,
 }
 
 /// What some code does.
@@ -89,6 +99,7 @@ impl Analysis {
             loops: Vec::new(),
             scalar_operations: Vec::new(),
             gathers: Vec::new(),
+            accesses: Vec::new(),
             tally: Tally::default(),
             frame: Frame::new(kernel, arguments, Vec::new()),
             steps: 0,
@@ -154,6 +165,7 @@ impl Walker<'_> {
             gathers,
             cost,
             stores: self.tally.stores,
+            is_pointwise: is_pointwise(self.program),
         }
     }
 
@@ -404,4 +416,18 @@ impl Walker<'_> {
         self.block(&function.body);
         std::mem::replace(&mut self.frame, caller).result
     }
+}
+
+/// Whether the kernel's point is the index of every view that has axes, and has no other use.
+fn is_pointwise(program: &Program) -> bool {
+    let is_point = |value: &Expr| matches!(value.ty, Type::Point(_));
+    let is_other_use = &mut |part: &Expr| match (&part.op, &part.operands[..]) {
+        (
+            Op::Intrinsic { name: "position" | "known_position" | "own_position", .. },
+            [bounds, index],
+        ) => matches!(bounds.ty, Type::View { rank: 1.., .. }) && !is_point(index),
+        (Op::Intrinsic { .. }, operands) => operands.iter().any(is_point),
+        _ => false,
+    };
+    !program.functions.iter().any(|function| any_expression(&function.body, is_other_use))
 }
