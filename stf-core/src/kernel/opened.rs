@@ -15,6 +15,8 @@ pub struct OpenedLeaves<'a> {
     pub(crate) sources: Sources<'a>,
     source_count: usize,
     pub(crate) has_boundaries: bool,
+    /// Whether this rank holds only a band of some array.
+    pub(crate) has_bands: bool,
 }
 
 impl<'a> OpenedLeaves<'a> {
@@ -60,6 +62,8 @@ pub(crate) enum Indices {
     Proven,
     /// No view has a boundary, so one outside is an error.
     WithoutBoundaries,
+    /// Nor has any a halo or a band, so each window is the whole array.
+    OfWholeArrays,
     Any,
 }
 

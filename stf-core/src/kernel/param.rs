@@ -119,18 +119,19 @@ pub trait Binding: Copy + 'static {
 
     const HAS_LANES: bool = false;
 
+    /// Sets the first `count` lanes to the identity. That is a power of two, up to `LANES`.
+    ///
     /// # Safety
     ///
     /// `lanes` is valid, and nothing else uses it meanwhile.
     #[inline(always)]
-    unsafe fn clear_lanes(_lanes: *mut Self::Lanes) {}
+    unsafe fn clear_lanes(_lanes: *mut Self::Lanes, _count: usize) {}
 
     /// Moves what a point has combined into `partial` to its `lane`, for each reduction that has lanes.
     ///
     /// # Safety
     ///
-    /// Nothing else uses `partial` or that lane meanwhile. The lanes have been cleared, and `lane` is
-    /// below `LANES`.
+    /// Nothing else uses `partial` or that lane meanwhile. That lane has been cleared.
     #[inline(always)]
     unsafe fn end_point(_partial: *mut Self::Partial, _lanes: *mut Self::Lanes, _lane: usize) {}
 
@@ -146,9 +147,9 @@ pub trait Binding: Copy + 'static {
     ///
     /// # Safety
     ///
-    /// The lanes have been cleared, and nothing else uses them meanwhile.
+    /// That many lanes have been cleared, and nothing else uses them meanwhile.
     #[inline(always)]
-    unsafe fn fold_lanes(_lanes: *mut Self::Lanes, _folded: &mut Self::Partial) {}
+    unsafe fn fold_lanes(_lanes: *mut Self::Lanes, _count: usize, _folded: &mut Self::Partial) {}
 
     fn merge(partial: &mut Self::Partial, later: &Self::Total);
 
@@ -335,12 +336,12 @@ impl<First: Param, Rest: Binding> Binding for (First, Rest) {
     const HAS_LANES: bool = First::Parts::HAS_LANES || Rest::HAS_LANES;
 
     #[inline(always)]
-    unsafe fn clear_lanes(lanes: *mut Self::Lanes) {
+    unsafe fn clear_lanes(lanes: *mut Self::Lanes, count: usize) {
         if Self::HAS_LANES {
             // SAFETY: the caller's contract.
             unsafe {
-                First::Parts::clear_lanes(&raw mut (*lanes).0);
-                Rest::clear_lanes(&raw mut (*lanes).1);
+                First::Parts::clear_lanes(&raw mut (*lanes).0, count);
+                Rest::clear_lanes(&raw mut (*lanes).1, count);
             }
         }
     }
@@ -368,12 +369,12 @@ impl<First: Param, Rest: Binding> Binding for (First, Rest) {
     }
 
     #[inline(always)]
-    unsafe fn fold_lanes(lanes: *mut Self::Lanes, folded: &mut Self::Partial) {
+    unsafe fn fold_lanes(lanes: *mut Self::Lanes, count: usize, folded: &mut Self::Partial) {
         if Self::HAS_LANES {
             // SAFETY: the caller's contract.
             unsafe {
-                First::Parts::fold_lanes(&raw mut (*lanes).0, &mut folded.0);
-                Rest::fold_lanes(&raw mut (*lanes).1, &mut folded.1);
+                First::Parts::fold_lanes(&raw mut (*lanes).0, count, &mut folded.0);
+                Rest::fold_lanes(&raw mut (*lanes).1, count, &mut folded.1);
             }
         }
     }

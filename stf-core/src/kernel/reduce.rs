@@ -6,6 +6,7 @@
 //! bits. The lanes are folded pairwise.
 
 use std::mem::MaybeUninit;
+use std::slice;
 
 use stf_macros::{device, intrinsics, kernel};
 
@@ -195,10 +196,11 @@ impl<Op: Reduction<T>, T: Element> Binding for Reduce<Op, T> {
     const HAS_LANES: bool = T::__HAS_FLOATS && size_of::<T>() <= MAX_LANE_BYTES;
 
     #[inline]
-    unsafe fn clear_lanes(lanes: *mut LaneRoom) {
+    unsafe fn clear_lanes(lanes: *mut LaneRoom, count: usize) {
         if Self::HAS_LANES {
             // SAFETY: the caller's contract, and there is room.
-            unsafe { lanes.cast::<[T; LANES]>().write([Op::identity(); LANES]) };
+            let lanes = unsafe { slice::from_raw_parts_mut(lanes.cast(), count) };
+            lanes.fill(MaybeUninit::new(Op::identity()));
         }
     }
 
@@ -222,10 +224,10 @@ impl<Op: Reduction<T>, T: Element> Binding for Reduce<Op, T> {
     }
 
     #[inline]
-    unsafe fn fold_lanes(lanes: *mut LaneRoom, folded: &mut Self::Partial) {
+    unsafe fn fold_lanes(lanes: *mut LaneRoom, count: usize, folded: &mut Self::Partial) {
         if Self::HAS_LANES {
             // SAFETY: the caller's contract.
-            let mut lanes = &mut unsafe { &mut *lanes.cast::<[T; LANES]>() }[..];
+            let mut lanes = unsafe { slice::from_raw_parts_mut(lanes.cast::<T>(), count) };
             while lanes.len() > 1 {
                 let (low, high) = lanes.split_at_mut(lanes.len() / 2);
                 low.iter_mut().zip(high).for_each(|(low, high)| *low = Op::combine(*low, *high));

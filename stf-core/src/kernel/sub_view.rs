@@ -10,7 +10,7 @@ use stf_macros::intrinsics;
 use super::slot::{InView, InViewMut, Slot};
 use super::split::Indexed;
 use super::view::sized;
-use super::window::{Window, is_trusted};
+use super::window::{Window, is_inside};
 use super::{Param, Point, View, ViewIndex, ViewMut, fault};
 use crate::data::{Element, Value};
 use crate::hierarchy::{IntoShape, Shape};
@@ -102,7 +102,7 @@ impl<const N: usize, const M: usize> Placement<N, M> {
     fn locate(self, index: [i64; M], is_proven: bool) -> [i64; N] {
         for axis in 0..M {
             let (index, extent) = (index[axis], self.extents[axis]);
-            if self.is_slice && index as usize >= extent && !is_trusted(is_proven) {
+            if self.is_slice && !is_inside(is_proven, || (index as usize) < extent) {
                 fault::out_of_bounds(index, extent, axis, M);
             }
         }

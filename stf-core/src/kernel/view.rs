@@ -95,6 +95,7 @@ impl<T: Element, const N: usize> Binding for View<T, N> {
     fn describe<'a>(Self { elements, window, held }: &'a Self, leaves: &mut OpenedLeaves<'a>) {
         leaves.add_view(&elements.extents, &window.low, &window.len);
         leaves.has_boundaries |= window.boundaries.is_some();
+        leaves.has_bands |= window.len != elements.extents;
         // SAFETY: that many elements are in memory, and nothing writes them while the task runs.
         unsafe { leaves.add_source(elements.start.cast(), held * size_of::<T>()) };
     }
@@ -105,8 +106,10 @@ impl<T: Element, const N: usize> Binding for View<T, N> {
             view.elements.start = start.cast_mut().cast();
         }
         view.window.is_proven = assumptions.indices == Indices::Proven;
-        if assumptions.indices != Indices::Any {
-            view.window.boundaries = None;
+        match assumptions.indices {
+            Indices::Proven | Indices::WithoutBoundaries => view.window.boundaries = None,
+            Indices::OfWholeArrays => view.window = Window::whole(view.elements.extents, 0, false),
+            Indices::Any => {}
         }
         view
     }

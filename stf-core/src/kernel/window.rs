@@ -69,9 +69,14 @@ impl<const N: usize> Window<N> {
     #[inline(always)]
     #[track_caller]
     pub fn position(self, mut coords: [i64; N], extents: [usize; N]) -> Result<usize, *mut u8> {
+        // One branch around all the checks lets the compiler take it out of a loop.
+        if self.is_proven && !cfg!(debug_assertions) {
+            return Ok(position(Coord::new(coords), extents) - self.skipped);
+        }
         for axis in 0..N {
             let index = coords[axis];
-            if self.has(axis, index, index) || is_trusted(self.is_proven) {
+            if is_inside(cfg!(debug_assertions) && self.is_proven, || self.has(axis, index, index))
+            {
                 continue;
             }
             let Some(boundaries) = self.boundaries else {
@@ -87,12 +92,12 @@ impl<const N: usize> Window<N> {
     }
 }
 
-/// Whether an index that has failed its check may be used all the same. With a constant `true`, the
-/// compiler drops the check. A debug build keeps it, which tests the proof.
+/// Makes the `check` of an index, unless it `is_proven`. A debug build makes it anyway, which tests the
+/// proof.
 #[inline(always)]
-pub(super) fn is_trusted(is_proven: bool) -> bool {
-    debug_assert!(!is_proven, "stf took an index to be in bounds, and it is not");
-    is_proven
+pub(super) fn is_inside(is_proven: bool, check: impl Fn() -> bool) -> bool {
+    debug_assert!(!is_proven || check(), "stf took an index to be in bounds, and it is not");
+    is_proven || check()
 }
 
 /// As `Boundaries::resolve`, for an index outside the window `low..low + len`.

@@ -1,7 +1,8 @@
 //! One call for each point, as loops along the fastest axis.
 //!
 //! The *interior* loop has no bounds checks, and is compiled for each vector width. It runs the points
-//! for which the analysis has proved every index. The *checked* loop runs all others.
+//! for which the analysis has proved every index. The *checked* loop runs all others. Boundaries, halos and
+//! bands make its checks twice as slow, so it has a second copy for tasks without any.
 
 use std::cell::{Cell, UnsafeCell};
 use std::mem::MaybeUninit;
@@ -68,6 +69,7 @@ unsafe fn run_shape<K: Kernel<Thread = Point<N>>, const N: usize>(
     tiling.is_flat = tiling.can_flatten(&leaves);
     let width = if is_checking { Width::Baseline } else { Width::in_use() };
     let sources = &leaves.sources;
+    let has_whole_arrays = halos.is_none() && !leaves.has_bands && !leaves.has_boundaries;
     let total = tiling.pieces().reduce::<K::Params>(runner, |positions| {
         let mut lanes = MaybeUninit::<Lanes<K>>::uninit();
         let mut piece = Piece::<K, N> {
@@ -78,6 +80,7 @@ unsafe fn run_shape<K: Kernel<Thread = Point<N>>, const N: usize>(
             folded: UnsafeCell::new(K::Params::HAS_LANES.then(K::Params::identity)),
             sources,
             width,
+            has_whole_arrays,
             checker,
         };
         tiling.run(positions, &piece);
@@ -109,6 +112,8 @@ struct Piece<'a, K: Kernel, const N: usize> {
     sources: &'a Sources<'a>,
     /// One that the processor has.
     width: Width,
+    /// As in `Indices::OfWholeArrays`.
+    has_whole_arrays: bool,
     checker: Option<&'a Checker>,
 }
 
@@ -132,16 +137,16 @@ impl<K: Kernel<Thread = Point<N>>, const N: usize> PieceCode for Piece<'_, K, N>
         self.opened.set(opened);
     }
 
-    fn clear_lanes(&self) {
+    fn clear_lanes(&self, count: usize) {
         // SAFETY: they are this piece's, and no tile is running.
-        unsafe { K::Params::clear_lanes(self.lanes) };
+        unsafe { K::Params::clear_lanes(self.lanes, count) };
     }
 
-    fn fold_lanes(&self) {
+    fn fold_lanes(&self, count: usize) {
         // SAFETY: as above, and they have been cleared.
         unsafe {
             if let Some(folded) = &mut *self.folded.get() {
-                K::Params::fold_lanes(self.lanes, folded);
+                K::Params::fold_lanes(self.lanes, count, folded);
             }
         }
     }
@@ -164,6 +169,8 @@ impl<K: Kernel<Thread = Point<N>>, const N: usize> Piece<'_, K, N> {
             return unsafe {
                 if const { N > 0 } && is_interior {
                     in_widest::<K, _>(self.width, self.sources, copy!(Indices::Proven, None));
+                } else if self.has_whole_arrays && tile.step == 1 && tile.columns[1].is_empty() {
+                    in_avx2::<K, _>(self.sources, copy!(Indices::OfWholeArrays, None));
                 } else {
                     in_avx2::<K, _>(self.sources, copy!(Indices::Any, None));
                 }
@@ -172,7 +179,7 @@ impl<K: Kernel<Thread = Point<N>>, const N: usize> Piece<'_, K, N> {
         if const { N > 0 && !HAS_WIDE_COPIES && !cfg!(debug_assertions) } && is_interior {
             return in_baseline::<K, _>(self.sources, copy!(Indices::Proven, None));
         }
-        // A debug build has this one copy, which tests the proof; see `is_trusted`.
+        // A debug build has this one copy, which tests the proof; see `is_inside`.
         let indices =
             if cfg!(debug_assertions) && is_interior { Indices::Proven } else { Indices::Any };
         in_baseline::<K, _>(self.sources, copy!(indices, self.checker.filter(|_| HAS_CHECK_MODE)));
@@ -192,14 +199,15 @@ impl<K: Kernel<Thread = Point<N>>, const N: usize> Piece<'_, K, N> {
         let (is_small, mut local) = (size_of::<Partial<K>>() <= 512, MaybeUninit::uninit());
         let partial: *mut Partial<K> = if is_small { local.write(*result) } else { &mut *result };
         let params = K::Params::attach(opened, partial, checker.is_some());
-        let (is_interior, lanes) = (indices == Indices::Proven, self.lanes);
+        // Only the most general copy takes gangs and both sides of a border. The others are plain loops.
+        let (is_plain, lanes) = (indices != Indices::Any, self.lanes);
         let Tile { coords, rows, ref columns, first_column, step } = *tile;
-        let (step, parts) = if is_interior { (1, 1) } else { (step, 2) };
+        let (step, parts) = if is_plain { (1, 1) } else { (step, 2) };
         let columns = [(columns[0].start, columns[0].end), (columns[1].start, columns[1].end)];
         let mut coords: [i64; N] = *coords.first_chunk().expect("a shape has no more axes");
         for _ in 0..rows {
-            // The checked loop is not worth the time that the compiler would spend on it.
-            for part in 0..if is_interior { parts } else { std::hint::black_box(parts) } {
+            // The general copy is not worth the time that the compiler would spend on it.
+            for part in 0..if is_plain { parts } else { std::hint::black_box(parts) } {
                 let (mut column, end) = columns[part % 2];
                 while column < end {
                     // Up to here, the lanes of the columns lie side by side.
@@ -218,7 +226,7 @@ impl<K: Kernel<Thread = Point<N>>, const N: usize> Piece<'_, K, N> {
                             drop(K::run(Point::owned(coords), params));
                             K::Params::end_point(partial, lanes, column - first_lane);
                         }
-                        if !is_interior {
+                        if !is_plain {
                             std::hint::black_box(());
                         }
                         column += step;

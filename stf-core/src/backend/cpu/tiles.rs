@@ -52,11 +52,11 @@ pub(super) trait PieceCode {
     /// From now on, each `View` may read only what `confiner` says. `inspect` is shown the result.
     fn confine(&self, confiner: &mut Confiner<'_>, inspect: &mut dyn FnMut(&OpenedLeaves<'_>));
 
-    /// Sets the lanes of each reduction to its identity.
-    fn clear_lanes(&self);
+    /// Sets that many lanes of each reduction to its identity.
+    fn clear_lanes(&self, count: usize);
 
-    /// Combines the lanes of each reduction into the piece's result.
-    fn fold_lanes(&self);
+    /// Combines that many lanes of each reduction into the piece's result.
+    fn fold_lanes(&self, count: usize);
 }
 
 /// How one task's points are run.
@@ -111,22 +111,27 @@ impl Tiling<'_> {
                 .run(&Tile { coords, rows: 1, columns, first_column, step: 1 }, Loop::Interior);
         }
         if !self.def.has_lanes {
-            return self.run_on_devices(positions, code);
+            return self.run_on_devices(positions, 0, code);
         }
         let (columns, most) = (self.columns(), POINTS_PER_LANE * self.columns().min(LANES));
         let most = if columns <= most { most.next_multiple_of(columns.max(1)) } else { most };
         while !positions.is_empty() {
             let len = positions.len().min(most);
-            code.clear_lanes();
-            self.run_on_devices(positions.start..positions.start + len, code);
-            code.fold_lanes();
+            // Points within one row start at the first lane, so that a few need only a few.
+            let first = positions.start % columns;
+            let (origin, used) = if first + len <= columns { (first, len) } else { (0, columns) };
+            let lanes = used.min(LANES).next_power_of_two();
+            code.clear_lanes(lanes);
+            self.run_on_devices(positions.start..positions.start + len, origin, code);
+            code.fold_lanes(lanes);
             positions.start += len;
         }
     }
 
-    fn run_on_devices(&self, mut positions: Range<usize>, code: &dyn PieceCode) {
+    /// Tiles count their columns from the `origin`, before which none of the points lies.
+    fn run_on_devices(&self, mut positions: Range<usize>, origin: usize, code: &dyn PieceCode) {
         let Some(halos) = self.halos else {
-            return self.run_rows(positions, self.interior.as_ref(), code);
+            return self.run_rows(positions, origin, self.interior.as_ref(), code);
         };
         while !positions.is_empty() {
             let (run, own) = halos.take_run(&self.points, &mut positions);
@@ -134,13 +139,14 @@ impl Tiling<'_> {
             code.confine(&mut halos.confiner(&|_| Some(run)), &mut |leaves| {
                 interior = self.find_interior(leaves);
             });
-            self.run_rows(own, interior.as_ref(), code);
+            self.run_rows(own, origin, interior.as_ref(), code);
         }
     }
 
     fn run_rows(
         &self,
         mut positions: Range<usize>,
+        origin: usize,
         interior: Option<&Interior>,
         code: &dyn PieceCode,
     ) {
@@ -178,11 +184,13 @@ impl Tiling<'_> {
                 }
             }
             positions.start += rows * own.len();
+            let [own, inside] = [own, inside]
+                .map(|it| it.start.saturating_sub(origin)..it.end.saturating_sub(origin));
             let tile = Tile {
                 coords,
                 rows,
                 columns: [own, 0..0],
-                first_column: start[column_axis],
+                first_column: start[column_axis] + origin as i64,
                 step: 1,
             };
             match interior.filter(|_| !inside.is_empty()) {

@@ -198,6 +198,13 @@ macro_rules! covered {
             }
 
             #[inline(always)]
+            fn __reaches(&self, end: usize) -> bool {
+                let $this = self;
+                let window: Window<$rank> = $window;
+                matches!((&window.low[..], &window.len[..]), ([0], &[len]) if end <= len)
+            }
+
+            #[inline(always)]
             fn __spans<const AXES: usize>(&self, axes: [Option<(i64, i64)>; AXES]) -> bool {
                 let $this = self;
                 let mut is_inside = AXES == $rank;
