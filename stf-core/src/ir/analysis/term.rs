@@ -116,7 +116,7 @@ impl Terms {
         let mut varies = Vec::new();
         for (at, mut definition) in self.definitions.iter().copied().enumerate().skip(first) {
             let is_new =
-                !self.known.get(&(definition.formula, definition.ty)).is_some_and(|it| it.0 == at);
+                self.known.get(&(definition.formula, definition.ty)).is_none_or(|it| it.0 != at);
             let operands = definition.formula.operands();
             varies.push(is_new || operands.iter().any(|it| it.0 >= first && varies[it.0 - first]));
         }
