@@ -8,6 +8,8 @@ mod common;
 mod gangs;
 #[path = "kernels/interior.rs"]
 mod interior;
+#[path = "kernels/lockstep.rs"]
+mod lockstep;
 #[path = "kernels/sub_views.rs"]
 mod sub_views;
 

@@ -101,6 +101,7 @@ pub mod __private {
     pub use crate::kernel::fault::assertion;
     pub use crate::kernel::gang::join_gang;
     pub use crate::kernel::levels::*;
+    pub use crate::kernel::lockstep::{Batch, Lane, LockstepLoops, PerLane};
     pub use crate::kernel::operators::*;
     pub use crate::kernel::ranges::{Counted, inclusive, iterate, iterate_covered, span};
     pub use crate::kernel::simd::{Source, Starts};
@@ -116,6 +117,7 @@ pub mod __private {
     pub mod methods {
         #[cfg(feature = "num-complex")]
         pub use crate::kernel::ComplexMath as _;
+        pub use crate::kernel::lockstep::WithoutLockstep as _;
         pub use crate::kernel::split::Indexed as _;
         pub use crate::kernel::{
             IntegerMath as _, LocalArray as _, NumberMath as _, RealMath as _,

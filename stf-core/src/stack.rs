@@ -36,6 +36,10 @@ impl StackSize {
         Self(bytes.saturating_mul(COPIES).saturating_add(BASE_BYTES))
     }
 
+    pub const fn plus(self, bytes: usize) -> Self {
+        Self(self.0.saturating_add(bytes))
+    }
+
     /// Runs `work` on a stack of at least this size, and fails if the system has none to give.
     #[inline]
     pub fn run<R>(self, work: impl FnOnce() -> Result<R>) -> Result<R> {

@@ -8,7 +8,7 @@ use crate::desugar::desugar;
 use crate::lower::{Purpose, lower};
 use crate::paths::private;
 use crate::scope::Scopes;
-use crate::{loops, trace, valid};
+use crate::{lockstep, loops, trace, valid};
 
 /// What surrounds a function.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,6 +24,7 @@ pub struct Traced {
     pub trace: TokenStream,
     /// The body again, for the compiler to infer the witnesses from.
     pub for_inference: Option<Block>,
+    pub lockstep: Option<lockstep::Form>,
 }
 
 /// Checks `body`, and rewrites it to run on the CPU. If it is valid, `split` is given it desugared,
@@ -42,10 +43,12 @@ pub fn translate(
     let obstacle = split(body);
     loops::mark_loops(signature, body);
     let (witnesses, trace) = trace::function(name, signature, body, obstacle);
+    let lockstep =
+        (setting == Setting::Free).then(|| lockstep::Form::of(signature, body)).flatten();
     let mut for_inference = body.clone();
     lower(signature, &mut for_inference, Purpose::Inference);
     lower(signature, body, Purpose::Running);
-    Traced { witnesses, trace, for_inference: Some(for_inference) }
+    Traced { witnesses, trace, for_inference: Some(for_inference), lockstep }
 }
 
 /// Leaves a body that reports `error` and nothing else.
@@ -53,5 +56,10 @@ pub fn fail(signature: &Signature, body: &mut Block, error: &syn::Error) -> Trac
     let (error, names) = (error.to_compile_error(), Scopes::of_parameters(signature).names());
     *body = parse_quote!({ #(let _ = &#names;)* #error });
     let private = private(Span::mixed_site());
-    Traced { witnesses: quote!(), trace: quote!(#private::Tracer::unit), for_inference: None }
+    Traced {
+        witnesses: quote!(),
+        trace: quote!(#private::Tracer::unit),
+        for_inference: None,
+        lockstep: None,
+    }
 }

@@ -66,6 +66,7 @@ fn free_function(function: &mut ItemFn) -> TokenStream {
     let ItemFn { attrs, vis, sig, block } = function;
     let (traced, bodies) = translate(attrs, sig, block, Setting::Free);
     let split = split_twins((attrs, &*vis, sig), bodies, None);
+    let lockstep = traced.lockstep.as_ref().map(|form| form.for_helper(vis, sig));
     let mut twin = Twin::new(attrs, &*vis, sig);
     twin.signature.ident = Ident::new("__device", sig.ident.span());
     let twin = twin.definition(quote!(), traced);
@@ -78,6 +79,7 @@ fn free_function(function: &mut ItemFn) -> TokenStream {
         impl #name {
             #twin
             #split
+            #lockstep
         }
     }
 }

@@ -54,6 +54,7 @@ pub fn expand(Options { must_split }: Options, function: ItemFn) -> Result<Token
     let (core, private) = (core(span), private(span));
     let Signature { ident: name, inputs, asyncness, .. } = &sig;
     let body: Signature = parse_quote_spanned!(span=> #asyncness fn body(#inputs));
+    let lockstep = traced.lockstep.as_ref().map(|form| form.for_kernel());
     let twin = Twin::new(&[], quote!(), &body).definition(quote!(Self::), traced);
     let wait = asyncness.map(|_| quote!(.await));
     let kernel = format_ident!("__kernel_{text}", span = generated(name.span()));
@@ -99,6 +100,7 @@ pub fn expand(Options { must_split }: Options, function: ItemFn) -> Result<Token
             const WAITS: bool = #waits;
             const MUST_SPLIT: bool = #must_split && #waits;
             #forms
+            #lockstep
             #core::__entry_points!();
 
             fn trace() -> #private::Trace {

@@ -13,6 +13,7 @@ mod device;
 mod element;
 mod hierarchy;
 mod kernel;
+mod lockstep;
 mod loops;
 mod lower;
 mod paths;

@@ -18,7 +18,7 @@ use crate::lower::{gains_by_unrolling, is_counted, is_idle};
 use crate::scope::bindings;
 use crate::split::{Walk, contains, targets};
 use crate::syntax::{
-    Place, borrows_mutably, field_base, has_items, have_one_origin, operator, plain_name,
+    Place, borrows_mutably, field_base, has_items, have_one_origin, name_of, operator, plain_name,
     unparenthesised,
 };
 
@@ -248,10 +248,6 @@ impl VisitMut for Marker {
     fn visit_type_mut(&mut self, _: &mut Type) {}
 
     fn visit_path_mut(&mut self, _: &mut syn::Path) {}
-}
-
-fn name_of(expr: &Expr) -> Option<&Ident> {
-    if let Expr::Path(path) = expr { path.path.get_ident() } else { None }
 }
 
 fn declared_in(code: &Expr) -> Vec<Ident> {

@@ -23,6 +23,11 @@ pub fn unparenthesised(expr: &Expr) -> &Expr {
     }
 }
 
+/// The name that `expr` is, if it is one.
+pub fn name_of(expr: &Expr) -> Option<&Ident> {
+    if let Expr::Path(path) = expr { path.path.get_ident() } else { None }
+}
+
 /// `a` of `a.b.c`.
 pub fn field_base(expr: &Expr) -> &Expr {
     match unparenthesised(expr) {
@@ -199,4 +204,11 @@ pub fn borrows_mutably(signature: &syn::Signature) -> bool {
         };
         matches!(&**ty, syn::Type::Reference(it) if it.mutability.is_some())
     })
+}
+
+pub fn result_type(signature: &syn::Signature) -> syn::Type {
+    match &signature.output {
+        syn::ReturnType::Default => syn::parse_quote!(()),
+        syn::ReturnType::Type(_, ty) => syn::Type::clone(ty),
+    }
 }

@@ -9,12 +9,13 @@ use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{
-    Attribute, FnArg, GenericParam, Generics, Ident, ImplItem, ItemImpl, Lifetime, Pat, ReturnType,
-    Signature, Type, parse_quote, parse_quote_spanned,
+    Attribute, FnArg, GenericParam, Generics, Ident, ImplItem, ItemImpl, Lifetime, Pat, Signature,
+    Type, parse_quote, parse_quote_spanned,
 };
 
 use crate::body::Traced;
 use crate::paths::{generated, private};
+use crate::syntax::result_type;
 
 pub fn name(method: &Ident) -> Ident {
     format_ident!("__device_{}", method.unraw(), span = method.span())
@@ -108,9 +109,10 @@ impl<'a> Twin<'a> {
 
     /// `owner` is the path to the original, up to its name.
     pub fn definition(&self, owner: TokenStream, traced: Traced) -> TokenStream {
-        let Traced { witnesses, trace, for_inference } = traced;
+        let Traced { witnesses, trace, for_inference, .. } = traced;
         let (head, call) = (self.head(&self.traced_signature()), self.call(owner));
-        let (private, result, label) = (private(Span::mixed_site()), self.result(), body_label());
+        let (private, result, label) =
+            (private(Span::mixed_site()), result_type(self.original), body_label());
         // Code after `return` has its types inferred, but is neither borrow-checked nor compiled.
         let never_run = for_inference.map(|body| {
             let (patterns, arguments): (Vec<_>, Vec<_>) = self.patterns.iter().cloned().unzip();
@@ -149,15 +151,9 @@ impl<'a> Twin<'a> {
         quote!(#attributes #signature)
     }
 
-    fn result(&self) -> TokenStream {
-        match &self.original.output {
-            ReturnType::Default => quote!(()),
-            ReturnType::Type(_, ty) => ty.to_token_stream(),
-        }
-    }
-
     fn traced_signature(&self) -> Signature {
-        let (private, result) = (private(generated(self.original.ident.span())), self.result());
+        let (private, result) =
+            (private(generated(self.original.ident.span())), result_type(self.original));
         // Recursion makes this type contain itself, and is reported at the function's name.
         let span = generated(self.original.ident.span());
         let output =

@@ -6,6 +6,7 @@ use syn::spanned::Spanned;
 use syn::{Expr, ExprCall, Ident};
 
 use crate::paths::{generated, private};
+use crate::syntax::unparenthesised;
 
 #[derive(Default)]
 pub struct Witnesses(Vec<Ident>);
@@ -41,6 +42,12 @@ pub fn marked(expr: &Expr) -> Option<(&TokenStream, &Expr)> {
     let Expr::Call(call) = expr else { return None };
     let Expr::Verbatim(witness) = &*call.func else { return None };
     Some((witness, &call.args[0]))
+}
+
+/// `expr` without its parentheses and its mark.
+pub fn unmarked(expr: &Expr) -> &Expr {
+    let expr = unparenthesised(expr);
+    marked(expr).map_or(expr, |(_, inner)| inner)
 }
 
 /// Where the user's expression starts.

@@ -1,6 +1,7 @@
 //! The build script: writes random kernels for the tests. `STF_TEST_SEED` gives other ones.
 
 mod control_flow;
+mod counted_loops;
 mod expressions;
 mod indexing;
 mod points;
@@ -20,6 +21,8 @@ fn main() {
     write("expressions.rs", expressions::kernels(Rng::with_seed(seed))).unwrap();
     write("indexing.rs", indexing::kernels(Rng::with_seed(seed))).unwrap();
     write("points.rs", points::kernels(Rng::with_seed(seed), kernels_over_points)).unwrap();
+    let with_loops = counted_loops::kernels(Rng::with_seed(seed), kernels_over_points / 3);
+    write("counted_loops.rs", with_loops).unwrap();
     write("control_flow.rs", control_flow::kernels(Rng::with_seed(seed), count)).unwrap();
     println!("cargo::rerun-if-changed=generate\ncargo::rerun-if-env-changed=STF_TEST_SEED");
 }

@@ -87,39 +87,48 @@ const STATEMENTS: [&str; 31] = [
     "{ let (mut rest, by) = (sum % 4096, I as u64); while rest > 3 && rest != by { rest = rest * 3 / 4; sum += rest; } }",
 ];
 
-fn fill(random: &mut Rng, form: &str, depth: u32) -> String {
+/// The forms for one letter, and how many at their start hold no other statement or index.
+pub type Rule = (char, &'static [&'static str], usize);
+
+const RULES: [Rule; 3] =
+    [('I', &INDICES, 9), ('N', &NUMBERS, NUMBERS.len()), ('S', &STATEMENTS, 10)];
+
+pub fn fill(random: &mut Rng, rules: &[Rule], form: &str, depth: u32) -> String {
     let (mut text, mut symbols) = (String::new(), form.chars().peekable());
     while let Some(symbol) = symbols.next() {
         let is_in_word = text.ends_with(char::is_uppercase)
             || symbols.peek().is_some_and(|next| next.is_uppercase());
-        // The first forms of each list hold no other.
-        let forms = match symbol {
-            'I' if !is_in_word => &INDICES[..if depth == 0 { 9 } else { INDICES.len() }],
-            'N' if !is_in_word => &NUMBERS[..],
-            'S' if !is_in_word => &STATEMENTS[..if depth == 0 { 10 } else { STATEMENTS.len() }],
-            _ => {
-                text.push(symbol);
-                continue;
-            }
+        let Some(&(_, forms, plain)) = rules.iter().find(|it| it.0 == symbol && !is_in_word) else {
+            text.push(symbol);
+            continue;
         };
+        let forms = if depth == 0 { &forms[..plain] } else { forms };
         let (form, depth) = (forms[random.usize(..forms.len())], random.u32(..depth.max(1)));
-        let part = fill(random, form, depth);
-        text += &if symbol == 'S' { part } else { format!("({part})") };
+        let part = fill(random, rules, form, depth);
+        text += &if matches!(symbol, 'I' | 'N') { format!("({part})") } else { part };
     }
     text
 }
 
 pub fn kernels(mut random: Rng, count: usize) -> String {
-    let (mut kernels, mut calls) = (String::new(), String::new());
-    for at in 0..count {
+    let body = |_| {
         let statements = random.usize(1..=3);
-        let body = fill(&mut random, &"S ".repeat(statements), 4);
+        let body = fill(&mut random, &RULES, &"S ".repeat(statements), 4);
+        format!("let (mut moving, mut lent, mut pair) = (x, y, [x, a]); {body}")
+    };
+    with_comparisons((0..count).map(body))
+}
+
+/// A kernel around each body, and the function that tests them.
+pub fn with_comparisons(bodies: impl Iterator<Item = String>) -> String {
+    let (mut kernels, mut calls) = (String::new(), String::new());
+    for (at, body) in bodies.enumerate() {
         kernels += &format!(
             "#[kernel] fn points_{at}(i: Point<2>, numbers: [i64; 3], arrays: Arrays, out: ViewMut<u64, 2>,
                 total: Reduce<op::Add, f32>) {{
                 let ([y, x], [a, b, c], Arrays {{ grid, line, short }}) = (i.coords(), numbers, arrays);
                 let (k, width) = (0_i64, grid.extents()[1] as i64);
-                let (mut sum, mut moving, mut lent, mut pair) = (1_u64, x, y, [x, a]);
+                let mut sum = 1_u64;
                 {body}
                 out[i] = sum;
                 {}

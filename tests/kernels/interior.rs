@@ -49,6 +49,39 @@ fn advance(index: &mut i64) {
     *index += 3;
 }
 
+/// Its fields have three sizes.
+#[device]
+#[derive(Clone, Copy)]
+struct Mixed {
+    is_odd: bool,
+    count: u16,
+    mean: f64,
+}
+
+#[device]
+fn mixed_of(x: i64) -> Mixed {
+    Mixed { is_odd: false, count: x as u16, mean: 0.5 }
+}
+
+#[device]
+impl Mixed {
+    fn absorb(&mut self, value: u64) {
+        self.count += self.is_odd as u16;
+        (self.is_odd, self.mean) = (value % 2 == 1, 0.5 * (self.mean + (value % 999) as f64));
+    }
+}
+
+#[device]
+fn window(view: View<u64, 2>, centre: Coord<2>, reach: i64, mut sum: u64) -> u64 {
+    if reach == 0 {
+        return 7;
+    }
+    for by in -reach..=reach {
+        sum = sum * 3 + view[centre.offset([0, by])];
+    }
+    sum
+}
+
 /// The flow that is tested, and the reference. Each has three devices.
 type Flows = [Flow; 2];
 
@@ -58,6 +91,7 @@ struct Seen {
     borders: usize,
     failures_beside_an_interior: usize,
     without_interior: usize,
+    in_lockstep: usize,
 }
 
 fn is_on_gpus() -> bool {
@@ -127,6 +161,8 @@ fn compare<K: Kernel<Thread = Point<2>>>(
         seen.borders +=
             usize::from(has_interior && found.is_ok() && !explanation.contains("has 0 points"));
         seen.failures_beside_an_interior += usize::from(has_interior && found.is_err());
+        seen.in_lockstep +=
+            usize::from(found.is_ok() && explanation.contains("with the points in lockstep"));
         seen.without_interior += usize::from(!has_interior);
     }
     Ok(())
@@ -142,6 +178,17 @@ fn generated_kernels_agree_with_the_checked_loop() {
         generated::compare_all(count, &flows, &mut seen)?;
         let least = seen.borders.min(seen.failures_beside_an_interior).min(seen.without_interior);
         assert!(least > 0, "{seen:?}");
+        Ok(())
+    });
+}
+
+#[test]
+fn generated_kernels_in_lockstep_agree_with_the_checked_loop() {
+    within_timeout(|| {
+        let flows = [cpu_settings(3, 2).build()?, cpu_settings(3, 1).check(1).build()?];
+        let mut seen = Seen::default();
+        counted_loops::compare_all(usize::MAX, &flows, &mut seen)?;
+        assert!(seen.in_lockstep > 30, "{seen:?}");
         Ok(())
     });
 }
@@ -241,4 +288,11 @@ mod generated {
     use super::*;
 
     include!(concat!(env!("OUT_DIR"), "/points.rs"));
+}
+
+#[allow(unused, clippy::all, reason = "the code is random")]
+mod counted_loops {
+    use super::*;
+
+    include!(concat!(env!("OUT_DIR"), "/counted_loops.rs"));
 }

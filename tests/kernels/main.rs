@@ -18,6 +18,7 @@ mod hierarchies;
 mod interior;
 mod language;
 mod library;
+mod lockstep;
 mod long_sums;
 mod meaning;
 mod order;

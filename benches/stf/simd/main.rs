@@ -3,6 +3,7 @@
 #[path = "../../../examples/lbm/lattice.rs"]
 mod lattice;
 mod lbm;
+mod loops;
 mod maths;
 #[path = "../measure.rs"]
 #[allow(dead_code, reason = "the other benchmarks use the rest")]
@@ -81,6 +82,8 @@ fn main() -> Result<()> {
         "black-scholes" => maths::black_scholes(run),
         "views" => maths::views(run),
         "mandelbrot" => maths::mandelbrot(run),
+        "convolution" if peer == "stf" => loops::convolution(run),
+        "n-body" if peer == "stf" => loops::n_body(run),
         "stencil-loops" | "stencil-helper" => stencils::box_filter(run),
         "periodic" | "clamped" | "halo" | "shared" => stencils::star(run),
         "float-sum" => sums::float_sum(run),

@@ -7,11 +7,10 @@ use std::panic::Location;
 use super::Work;
 use crate::hierarchy::{IntoShape, MAX_RANK, Shape};
 use crate::ir::{Argument, CARRIES_FLOATS, Interior, LoopForm, Obstacle};
-use crate::kernel::{Binding, Hierarchy, Kernel, KernelDef, Leaf, Point, ROW_REDUCTION_FILE};
+use crate::kernel::{
+    Binding, FEWEST_COLUMNS, Hierarchy, Kernel, KernelDef, Leaf, Point, ROW_REDUCTION_FILE,
+};
 use crate::task::{PointBox, with_shape};
-
-/// Rows with fewer points do not fill a vector.
-const FEWEST_COLUMNS: usize = 8;
 
 /// Before a loop in vectors, the compiler compares each pair of its outputs, and it has a limit on pairs.
 const MAX_STORES: usize = 16;
@@ -120,7 +119,7 @@ impl Explanation {
         for &Obstacle { cause, location } in &analysis.scalar_operations {
             add(&mut obstacles, Remark { text: cause.into(), location });
         }
-        let loops = describe_loops(def, points.is_some(), &interior);
+        let loops = describe_loops(def, points.map_or(0, |it| it.axes), &interior);
         let general = match points {
             Some(points) if loops.is_empty() => obstacle_across(def, points, &interior, arguments),
             Some(_) => None,
@@ -169,18 +168,27 @@ impl Explanation {
     }
 }
 
-/// Each with whether it runs in vectors.
-fn describe_loops(def: &KernelDef, has_points: bool, interior: &Interior) -> Vec<(Remark, bool)> {
-    let (mut loops, forms_gangs) =
-        (Vec::new(), has_points && interior.exists() && !interior.may_fail);
+/// Each with whether it runs in vectors. The shape has that many `axes`, and a launch has none.
+fn describe_loops(def: &KernelDef, axes: usize, interior: &Interior) -> Vec<(Remark, bool)> {
+    let (mut loops, can_mix_points) =
+        (Vec::new(), axes > 0 && interior.exists() && !interior.may_fail);
+    let lockstep = def.lockstep.and_then(|()| {
+        let cause = match () {
+            () if !can_mix_points => "that needs a `parallel_for` that cannot fail",
+            () if interior.extents[axes - 1] < FEWEST_COLUMNS => "the last axis is short",
+            () => return Ok(()),
+        };
+        Err(Obstacle { location: None, cause })
+    });
     for summary in &def.analysis.loops {
         let is_fit = def.gang_loops.iter().any(|it| it.location == summary.location);
         let is_reduce = summary.location.file() == ROW_REDUCTION_FILE;
         let (manner, is_vector) = match summary.form {
             LoopForm::Unrolled | LoopForm::Outer => continue,
+            _ if lockstep.is_ok() => ("runs in vectors, with the points in lockstep".into(), true),
             // What is left after the last whole chunk is too little to matter.
             LoopForm::Scalar(CARRIES_FLOATS) if is_reduce => continue,
-            LoopForm::Gang if forms_gangs && is_fit => {
+            LoopForm::Gang if can_mix_points && is_fit => {
                 ("runs in vectors, as a gang of points".into(), true)
             }
             LoopForm::Gang => {
@@ -197,6 +205,15 @@ fn describe_loops(def: &KernelDef, has_points: bool, interior: &Interior) -> Vec
             false => Remark::at(format!("a loop {manner}"), summary.location),
         };
         add(&mut loops, (remark, is_vector));
+    }
+    if let Err(Obstacle { location, cause }) = lockstep
+        && axes > 0
+        && loops.iter().any(|&(_, is_vector)| !is_vector)
+    {
+        loops.push((
+            Remark { text: format!("points are not in lockstep, because {cause}"), location },
+            false,
+        ));
     }
     loops
 }

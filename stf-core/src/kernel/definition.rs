@@ -6,12 +6,15 @@ use std::sync::{PoisonError, RwLock};
 
 use super::Binding;
 use super::gang::GangLoop;
+use super::lockstep::{Batch, Lane, LockstepLoops};
 use super::reduce::MAX_LANE_BYTES;
 use super::split::{Cohort, Optional};
-use super::stack_size::stack_size;
+use super::stack_size::{has_room_for_batches, stack_size};
 use crate::data::Value;
 use crate::hierarchy::LevelSpec;
-use crate::ir::{Analysis, Argument, LoopForm, Program, Trace, Tracer, Type, overwritten_leaves};
+use crate::ir::{
+    Analysis, Argument, LoopForm, Obstacle, Program, Trace, Tracer, Type, overwritten_leaves,
+};
 use crate::stack::StackSize;
 
 /// A function marked [`#[kernel]`](macro@crate::kernel).
@@ -37,6 +40,14 @@ pub unsafe trait Kernel: 'static {
     /// Runs one thread. A kernel that never waits is done when this returns.
     #[doc(hidden)]
     fn run(thread: Self::Thread, params: Self::Params) -> impl Future<Output = ()>;
+
+    /// The loops of `run_lockstep`.
+    #[doc(hidden)]
+    const LOCKSTEP: LockstepLoops = LockstepLoops::NONE;
+
+    /// Runs a batch of points, none of which can fail.
+    #[doc(hidden)]
+    fn run_lockstep(_: Batch, _arguments: impl Fn(Lane) -> (Self::Thread, Self::Params)) {}
 
     /// Whether there is a `run_split`, and a `run_suspending`.
     #[doc(hidden)]
@@ -75,6 +86,8 @@ pub(crate) struct KernelDef {
     pub analysis: Analysis,
     /// The loops at which its points form gangs.
     pub gang_loops: Vec<GangLoop>,
+    /// Whether its points go through its loops in lockstep, or else why not.
+    pub lockstep: Result<(), Obstacle>,
     /// Whether the order of its points can change the bits of a reduction.
     pub reduces_floats: bool,
     /// Whether the element of some reduction is too large for lanes.
@@ -115,6 +128,10 @@ impl KernelDef {
         let is_large = |leaf: &Type| matches!(leaf, Type::Reduce { element, .. } if element.bytes() > MAX_LANE_BYTES);
         let has_large_reduction = parameters[1..].iter().flat_map(Type::leaves).any(is_large);
         let orders_floats = float_bytes.iter().any(|&bytes| bytes > MAX_LANE_BYTES);
+        let lockstep = match has_large_reduction || !has_room_for_batches(&program) {
+            true => Err(Obstacle { location: None, cause: "a point's variables are too large" }),
+            false => analysis.lockstep(|location| K::LOCKSTEP.contains(location)),
+        };
         Self {
             id: TypeId::of::<K>(),
             type_name: type_name::<K>(),
@@ -122,7 +139,8 @@ impl KernelDef {
             waits: K::WAITS,
             can_split: K::SPLIT,
             must_split: K::MUST_SPLIT,
-            stack_size: stack_size::<K::Params>(&program),
+            stack_size: stack_size::<K::Params>(&program, lockstep.is_ok()),
+            lockstep,
             overwritten_leaves: overwritten_leaves(&program).into_iter().collect(),
             gang_loops: if orders_floats { Vec::new() } else { gang_loops(&analysis) },
             reduces_floats: !float_bytes.is_empty(),
@@ -140,7 +158,8 @@ impl KernelDef {
             Argument::View { extents: own @ [_, ..], .. } => own.get(1..) == extents.get(1..),
             _ => true,
         };
-        let has_no_order = !self.reduces_floats && self.gang_loops.is_empty();
+        let has_no_order =
+            !self.reduces_floats && self.gang_loops.is_empty() && self.lockstep.is_err();
         self.analysis.is_pointwise && has_no_order && arguments.iter().all(has_same_rows)
     }
 

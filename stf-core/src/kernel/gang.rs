@@ -22,6 +22,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use corosensei::Yielder;
 
 use super::simd::{HAS_WIDE_COPIES, Sources, Width, enter};
+use super::transposed::Transposed;
 
 /// Several vectors, so that their turns overlap in the processor.
 pub(crate) const MEMBERS: usize = 32;
@@ -121,7 +122,7 @@ impl<'a> Member<'a> {
     }
 }
 
-/// SideBySide as nested pairs, and the same for all members side by side.
+/// Variables as nested pairs, and the same for all members side by side.
 pub trait SideBySide: Copy {
     type Lanes;
 
@@ -146,51 +147,14 @@ impl SideBySide for () {
     unsafe fn set(self, _: *mut (), _: usize) {}
 }
 
-/// One variable of all members. It has the first word of each, then the second word of each, and so
-/// on, so that the fields of a struct make vectors too.
-#[repr(align(64))]
-pub struct Transposed<T>(MaybeUninit<[T; MEMBERS]>);
-
-/// Copies a `T` between places whose words are that many words apart.
-///
-/// # Safety
-///
-/// Each of those words is valid and aligned as a `T` is.
-#[inline(always)]
-unsafe fn copy_words<T>(from: *const u8, from_step: usize, to: *mut u8, to_step: usize) {
-    macro_rules! copy_as {
-        ($word:ty) => {{
-            let (from, to) = (from.cast::<MaybeUninit<$word>>(), to.cast::<MaybeUninit<$word>>());
-            for word in 0..size_of::<T>() / size_of::<$word>() {
-                // SAFETY: the caller's contract.
-                unsafe { to.add(word * to_step).write(from.add(word * from_step).read()) };
-            }
-        }};
-    }
-    match const { word_bytes::<T>() } {
-        1 => copy_as!(u8),
-        2 => copy_as!(u16),
-        4 => copy_as!(u32),
-        _ => copy_as!(u64),
-    }
-}
-
-const fn word_bytes<T>() -> usize {
-    if align_of::<T>() < 8 { align_of::<T>() } else { 8 }
-}
-
 impl<T: Copy, Rest: SideBySide> SideBySide for (T, Rest) {
-    type Lanes = (Transposed<T>, Rest::Lanes);
+    type Lanes = (Transposed<T, MEMBERS>, Rest::Lanes);
 
     #[inline(always)]
     unsafe fn get(lanes: *const Self::Lanes, lane: usize) -> Self {
-        let mut first = MaybeUninit::<T>::uninit();
         // SAFETY: the caller's contract.
         unsafe {
-            let from =
-                (&raw const (*lanes).0.0).cast::<u8>().wrapping_add(lane * word_bytes::<T>());
-            copy_words::<T>(from, MEMBERS, first.as_mut_ptr().cast(), 1);
-            (first.assume_init(), Rest::get(&raw const (*lanes).1, lane))
+            (Transposed::get(&raw const (*lanes).0, lane), Rest::get(&raw const (*lanes).1, lane))
         }
     }
 
@@ -198,8 +162,7 @@ impl<T: Copy, Rest: SideBySide> SideBySide for (T, Rest) {
     unsafe fn set(self, lanes: *mut Self::Lanes, lane: usize) {
         // SAFETY: the caller's contract.
         unsafe {
-            let to = (&raw mut (*lanes).0.0).cast::<u8>().wrapping_add(lane * word_bytes::<T>());
-            copy_words::<T>((&raw const self.0).cast(), 1, to, MEMBERS);
+            Transposed::set(&raw mut (*lanes).0, lane, &self.0);
             self.1.set(&raw mut (*lanes).1, lane);
         }
     }

@@ -15,10 +15,22 @@ use crate::sealed::Sealed;
     message = "a `for` loop in kernel code cannot run over `{Self}`",
     note = "it runs over a range, a local array, a shape or a partition"
 )]
-pub trait Iterable {
-    type Item;
+pub trait Iterable: Copy {
+    type Item: Copy;
 
     fn iterate(self) -> impl Iterator<Item = Self::Item>;
+
+    /// Whether two points can take these in lockstep. They then have equally many items.
+    #[inline(always)]
+    fn is_parallel_to(self, _other: Self) -> bool {
+        false
+    }
+
+    /// Its item in the turn in which `other`, which is itself or parallel to it, has that `item`.
+    #[inline(always)]
+    fn item_beside(self, _other: Self, item: Self::Item) -> Self::Item {
+        item
+    }
 }
 
 /// `start..end`.
@@ -164,6 +176,16 @@ impl<T: Integer> Iterable for Span<T> {
     fn iterate(mut self) -> impl Iterator<Item = T> {
         std::iter::from_fn(move || self.__next())
     }
+
+    #[inline(always)]
+    fn is_parallel_to(self, other: Self) -> bool {
+        self.steps().is_parallel_to(other.steps())
+    }
+
+    #[inline(always)]
+    fn item_beside(self, other: Self, item: T) -> T {
+        self.steps().item_beside(other.steps(), item)
+    }
 }
 
 impl<T: Integer> Iterable for Steps<T> {
@@ -176,6 +198,16 @@ impl<T: Integer> Iterable for Steps<T> {
         let count = if self.is_empty { 0 } else { self.steps.saturating_add(1) };
         let distance = move |steps| self.step.__device_wrapping_mul(T::__convert(steps));
         (0..count).map(move |steps| self.first.__device_wrapping_add(distance(steps)))
+    }
+
+    #[inline(always)]
+    fn is_parallel_to(self, other: Self) -> bool {
+        (self.step == other.step) & (self.steps == other.steps) & (self.is_empty == other.is_empty)
+    }
+
+    #[inline(always)]
+    fn item_beside(self, other: Self, item: T) -> T {
+        self.first.__device_wrapping_add(item.__device_wrapping_sub(other.first))
     }
 }
 
@@ -194,6 +226,14 @@ impl<const N: usize> Iterable for Shape<N> {
     #[inline(always)]
     fn iterate(self) -> impl Iterator<Item = Coord<N>> {
         Part::whole(self).into_iter().map(Coord::new)
+    }
+
+    #[inline(always)]
+    fn is_parallel_to(self, other: Self) -> bool {
+        (0..N).all(|axis| {
+            (self.start()[axis] == other.start()[axis])
+                & (self.extents()[axis] == other.extents()[axis])
+        })
     }
 }
 

@@ -15,6 +15,9 @@ pub(crate) const HAS_CHECK_MODE: bool = cfg!(any(debug_assertions, feature = "ch
 /// Whether loops have copies for the wider vectors of x86. A debug build would gain nothing by them.
 pub(crate) const HAS_WIDE_COPIES: bool = cfg!(all(target_arch = "x86_64", not(debug_assertions)));
 
+/// Rows with fewer points do not fill a vector.
+pub(crate) const FEWEST_COLUMNS: usize = 8;
+
 /// The memory of a `View`.
 pub type Source<'a> = &'a [MaybeUninit<u8>];
 

@@ -1,6 +1,7 @@
 //! How much stack a kernel needs on the CPU.
 
 use super::Binding;
+use super::lockstep::MAX_BATCH;
 use crate::ir::Program;
 use crate::stack::StackSize;
 
@@ -10,10 +11,19 @@ const MAX_ARGUMENT_BYTES: usize = 64 << 10;
 /// The parameters are nested pairs, and a function on such a list copies its tail at each level.
 const LIST_LEVELS: usize = 16;
 
+/// In lockstep, each point of a batch has its own variables.
+const MAX_LOCKSTEP_VALUE_BYTES: usize = 128 << 10;
+
 /// For a kernel with that typed code and the parameters `P`.
-pub(super) fn stack_size<P: Binding>(program: &Program) -> StackSize {
+pub(super) fn stack_size<P: Binding>(program: &Program, runs_in_lockstep: bool) -> StackSize {
     let parameters = size_of::<P>() + size_of::<P::Partial>() + argument_bytes::<P>();
-    StackSize::for_values(program.value_bytes().saturating_add(LIST_LEVELS * parameters))
+    let values = program.value_bytes();
+    let batch = if runs_in_lockstep { MAX_BATCH * (values + size_of::<P::Partial>()) } else { 0 };
+    StackSize::for_values(values.saturating_add(LIST_LEVELS * parameters)).plus(batch)
+}
+
+pub(super) fn has_room_for_batches(program: &Program) -> bool {
+    program.value_bytes() <= MAX_LOCKSTEP_VALUE_BYTES
 }
 
 /// Refuses too many, when the program is built.

@@ -33,6 +33,7 @@ impl<T> Witness<T> {
         Self(PhantomData)
     }
 
+    #[inline(always)]
     pub fn link(self, _: &T) {}
 }
 

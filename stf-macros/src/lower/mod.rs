@@ -16,14 +16,14 @@ use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Block, Expr, Item, ReturnType, Signature, Stmt, Type, parse_quote};
+use syn::{Block, Expr, Item, Signature, Stmt, Type, parse_quote};
 
 pub use self::call::callee;
 pub use self::open_loop::{is_counted, is_idle, turn_counter};
-pub use self::unrolling::gains_by_unrolling;
+pub use self::unrolling::{gains_by_unrolling, integer_literal};
 use crate::paths::{generated, private};
 use crate::scope::Scopes;
-use crate::syntax::{borrows_mutably, unparenthesised};
+use crate::syntax::{borrows_mutably, result_type, unparenthesised};
 use crate::twin::body_label;
 use crate::witness::{marked, returned, span_of};
 
@@ -39,12 +39,7 @@ pub enum Purpose {
 }
 
 pub fn lower(signature: &Signature, body: &mut Block, purpose: Purpose) {
-    let scopes = Scopes::of_parameters(signature);
-    let mut lowering = Lowering::new(purpose, scopes, borrows_mutably(signature));
-    if let ReturnType::Type(_, ty) = &signature.output {
-        lowering.result = Type::clone(ty);
-    }
-    lowering.visit_block_mut(body);
+    Lowering::of(signature, purpose).visit_block_mut(body);
     let private = private(Span::mixed_site());
     body.stmts.insert(0, parse_quote!(#[allow(unused_imports)] use #private::methods::*;));
 }
@@ -62,6 +57,25 @@ pub struct Lowering {
 impl Lowering {
     pub fn new(purpose: Purpose, scopes: Scopes, borrows_mutably: bool) -> Self {
         Self { purpose, scopes, range_loops: Vec::new(), result: parse_quote!(()), borrows_mutably }
+    }
+
+    /// For the start of that function's body.
+    pub fn of(signature: &Signature, purpose: Purpose) -> Self {
+        let scopes = Scopes::of_parameters(signature);
+        Self {
+            result: result_type(signature),
+            ..Self::new(purpose, scopes, borrows_mutably(signature))
+        }
+    }
+
+    pub fn scopes(&mut self) -> &mut Scopes {
+        &mut self.scopes
+    }
+
+    /// What it declares stays in the scopes.
+    pub fn next_statement(&mut self, mut statement: Stmt) -> TokenStream {
+        self.visit_stmt_mut(&mut statement);
+        statement.into_token_stream()
     }
 
     pub fn expression(&mut self, expr: &Expr) -> TokenStream {

@@ -11,7 +11,7 @@ use super::{Lowering, Purpose};
 use crate::loops::Treatment;
 use crate::paths::private;
 use crate::split::{contains, is_pure, targets};
-use crate::syntax::{Place, field_base, operator, unparenthesised};
+use crate::syntax::{Place, field_base, name_of, operator, unparenthesised};
 use crate::witness::marked;
 
 /// The declaration that goes before a loop, and the statement that starts each of its turns. An
@@ -105,10 +105,6 @@ impl<'a> Visit<'a> for Changes<'a> {
     fn visit_pat_ident(&mut self, pattern: &'a PatIdent) {
         self.0.push(&pattern.ident);
     }
-}
-
-fn name_of(expr: &Expr) -> Option<&Ident> {
-    if let Expr::Path(path) = expr { path.path.get_ident() } else { None }
 }
 
 /// Whether it only looks at memory or tries to take a lock, so that it cannot end by itself. It may

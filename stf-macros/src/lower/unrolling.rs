@@ -14,7 +14,7 @@ use crate::loops::Treatment;
 use crate::paths::{generated, private};
 use crate::split::{Walk, contains};
 use crate::syntax::{Place, Step, has_items, is_capitalised, plain_name, unparenthesised};
-use crate::witness::marked;
+use crate::witness::unmarked;
 
 /// The powers of two that `Unrolled` has a method for. A longer loop stays a loop.
 const BATCHES: [u32; 5] = [16, 8, 4, 2, 1];
@@ -54,14 +54,8 @@ pub fn gains_by_unrolling(it: &ExprForLoop, view_arrays: &[Ident]) -> bool {
 /// The number of turns as a constant `i128`, if the bounds are made of literals and constants.
 fn turns(it: &ExprForLoop) -> Option<TokenStream> {
     fn constant(expr: &Expr) -> Option<TokenStream> {
-        let expr = unparenthesised(expr);
-        match marked(expr).map_or(expr, |(_, inner)| inner) {
-            Expr::Verbatim(literal) => {
-                let value = syn::parse2::<LitInt>(literal.clone())
-                    .ok()
-                    .or_else(|| generic_literal(literal))?;
-                Some(value.base10_parse::<i128>().ok()?.into_token_stream())
-            }
+        match unmarked(expr) {
+            Expr::Verbatim(_) => Some(integer_literal(expr)?.into_token_stream()),
             Expr::Path(path) => path
                 .path
                 .get_ident()
@@ -87,6 +81,13 @@ fn turns(it: &ExprForLoop) -> Option<TokenStream> {
     let (start, end) = (constant(range.start.as_ref()?)?, constant(range.end.as_ref()?)?);
     let last = i128::from(matches!(range.limits, RangeLimits::Closed(_)));
     Some(quote!(#end - #start + #last))
+}
+
+/// The value of a desugared integer literal, which may have a sign.
+pub fn integer_literal(expr: &Expr) -> Option<i128> {
+    let Expr::Verbatim(literal) = unmarked(expr) else { return None };
+    let value = syn::parse2::<LitInt>(literal.clone()).ok().or_else(|| generic_literal(literal))?;
+    value.base10_parse().ok()
 }
 
 /// The literal in what `desugar` makes of one in generic code: `integer::<_, { 0 }>()`.

@@ -22,6 +22,7 @@ use syn::{Expr, Ident, Pat, Stmt, parse_quote};
 pub use self::effects::{
     Walk, contains, is_pure, jump_target, own_label, passes_for_pure, spins, targets,
 };
+pub use self::flatten::operands;
 pub use self::forms::{Helper, kernel};
 use crate::syntax::plain_name;
 
@@ -81,7 +82,7 @@ fn typed_name(pattern: &Pat) -> Option<&Ident> {
 }
 
 /// `let pattern = value;`. Printing and parsing `value` would undo its desugaring.
-fn binding(pattern: &impl ToTokens, value: Expr) -> Stmt {
+pub fn binding(pattern: &impl ToTokens, value: Expr) -> Stmt {
     let mut binding: Stmt = parse_quote!(let #pattern = value;);
     if let Stmt::Local(syn::Local { init: Some(init), .. }) = &mut binding {
         *init.expr = value;

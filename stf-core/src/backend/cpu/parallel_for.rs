@@ -12,6 +12,7 @@ use super::pieces::{AcrossPieces, Runner};
 use super::tiles::{Loop, PieceCode, Tile, Tiling};
 use crate::data::DataOf;
 use crate::error::Result;
+use crate::kernel::lockstep::{Batch, MAX_BATCH};
 use crate::kernel::simd::{
     HAS_CHECK_MODE, HAS_WIDE_COPIES, Sources, Starts, Width, in_avx2, in_baseline, in_widest,
 };
@@ -163,6 +164,9 @@ impl<K: Kernel<Thread = Point<N>>, const N: usize> Piece<'_, K, N> {
                 |starts| self.run_points(tile, partial, starts, $indices, $checker)
             };
         }
+        if const { N > 0 && !K::LOCKSTEP.is_empty() } && which == Loop::Lockstep {
+            return self.enter_lockstep(tile, partial);
+        }
         let is_interior = which == Loop::Interior;
         if HAS_WIDE_COPIES && self.width > Width::Baseline {
             // SAFETY: the processor has that width.
@@ -183,6 +187,63 @@ impl<K: Kernel<Thread = Point<N>>, const N: usize> Piece<'_, K, N> {
         let indices =
             if cfg!(debug_assertions) && is_interior { Indices::Proven } else { Indices::Any };
         in_baseline::<K, _>(self.sources, copy!(indices, self.checker.filter(|_| HAS_CHECK_MODE)));
+    }
+
+    #[inline(always)]
+    fn enter_lockstep(&self, tile: &Tile, partial: &mut Partial<K>) {
+        macro_rules! copy {
+            () => {
+                #[inline(always)]
+                |starts| self.run_batches(tile, partial, starts)
+            };
+        }
+        if HAS_WIDE_COPIES {
+            // SAFETY: where there are wide copies, a task has an interior only if the processor has AVX2.
+            unsafe { in_widest::<K, _>(self.width, self.sources, copy!()) }
+        } else {
+            in_baseline::<K, _>(self.sources, copy!());
+        }
+    }
+
+    #[inline(always)]
+    fn run_batches(&self, tile: &Tile, result: &mut Partial<K>, starts: Starts) {
+        let assumptions = &mut Assumptions::new(starts, Indices::Proven);
+        let opened = K::Params::assume(self.opened.get(), assumptions);
+        // Each point has its own partial result, so it gives its lane what it would in `run_points`.
+        let mut partials = MaybeUninit::<[Partial<K>; MAX_BATCH]>::uninit();
+        let partials = partials.as_mut_ptr().cast::<Partial<K>>();
+        let (columns, lanes) = (tile.columns[0].clone(), self.lanes);
+        let mut row: [i64; N] = *tile.coords.first_chunk().expect("a shape has no more axes");
+        for _ in 0..tile.rows {
+            for start in columns.clone().step_by(MAX_BATCH) {
+                let points = MAX_BATCH.min(columns.end - start);
+                let first_column = tile.first_column.wrapping_add(start as i64);
+                // SAFETY: there is room for each point's partial result, and no other piece has the points.
+                unsafe {
+                    (0..points).for_each(|at| partials.add(at).write(K::Params::identity()));
+                    K::run_lockstep(
+                        Batch::new(points),
+                        #[inline(always)]
+                        |lane| {
+                            let mut coords = row;
+                            coords[N - 1] = first_column.wrapping_add(lane.index() as i64);
+                            let partial = partials.add(lane.index());
+                            (Point::owned(coords), K::Params::attach(opened, partial, false))
+                        },
+                    );
+                    for at in 0..points {
+                        K::Params::end_point(partials.add(at), lanes, (start + at) % LANES);
+                        K::Params::start_point(partials.add(at));
+                        K::Params::merge(result, &K::Params::total(&*partials.add(at)));
+                    }
+                }
+            }
+            if N > 1 {
+                row[N - 2] += 1;
+            }
+        }
+        // SAFETY: it is borrowed.
+        unsafe { K::Params::start_point(result) };
     }
 
     #[inline(always)]

@@ -11,7 +11,7 @@ use crate::hierarchy::MAX_RANK;
 use crate::ir::Interior;
 use crate::kernel::gang::MEMBERS;
 use crate::kernel::simd::{HAS_WIDE_COPIES, Width};
-use crate::kernel::{Confiner, KernelDef, LANES, OpenedLeaves};
+use crate::kernel::{Confiner, FEWEST_COLUMNS, KernelDef, LANES, OpenedLeaves};
 use crate::task::PointBox;
 
 /// The border of a tile runs after its interior, which should still be in the cache.
@@ -19,6 +19,9 @@ const MAX_TILE_POINTS: usize = 1 << 14;
 
 /// The operations of a piece that take much longer than it does to start one.
 const LEAST_PIECE_COST: usize = 1 << 17;
+
+/// The points of a piece that make a few vectors in lockstep.
+const LEAST_BATCH: usize = 64;
 
 /// How many points each lane of a reduction takes before the lanes are folded. That keeps long sums
 /// of floats accurate, as in an `Accumulator`.
@@ -40,6 +43,8 @@ pub(super) struct Tile {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Loop {
     Interior,
+    /// The interior loop, through the kernel's lockstep form.
+    Lockstep,
     Checked,
     /// The checked loop, in a coroutine among others that run the same piece.
     Member,
@@ -94,6 +99,7 @@ impl Tiling<'_> {
     /// They depend on the kernel and the shape alone, so that reductions do not depend on the workers.
     pub fn pieces(&self) -> Pieces {
         let least = (LEAST_PIECE_COST / self.def.analysis.cost.max(1)).clamp(1, MAX_TILE_POINTS);
+        let least = if self.def.lockstep.is_ok() { least.max(LEAST_BATCH) } else { least };
         Pieces::of_rows(self.points.len(), least, self.columns())
     }
 
@@ -210,7 +216,9 @@ impl Tiling<'_> {
         };
         let run_inside = |tile: &Tile| {
             let tile = Tile { columns: [inside.clone(), 0..0], ..tile.clone() };
-            if may_fail || !self.run_as_gang(&tile, code) {
+            if !may_fail && self.def.lockstep.is_ok() && inside.len() >= FEWEST_COLUMNS {
+                code.run(&tile, Loop::Lockstep);
+            } else if may_fail || !self.run_as_gang(&tile, code) {
                 code.run(&tile, Loop::Interior);
             }
         };

@@ -133,7 +133,13 @@ impl Walker<'_> {
         };
         self.scalar_operations.extend(cause.map(|cause| Obstacle { location: Some(site), cause }));
         // Submission has checked the points of a `ViewMut`.
-        if name != "own_position" {
+        if name == "own_position" {
+            self.accesses.push(ViewAccess {
+                view: bounds.clone(),
+                coords: Vec::new(),
+                may_write: true,
+            });
+        } else {
             let coords = self.coords(index, index_type, rank);
             let is_uniform = |term: &Term| self.terms.is_uniform(*term);
             if let Some((last, others)) = coords.split_last()

@@ -7,8 +7,9 @@ use super::interval::{IntegerType, Operator};
 use super::term::Term;
 use super::value::Value;
 use super::walk::{Tally, Walker};
+use super::{Analysis, Obstacle};
 use crate::ir::code::Role;
-use crate::ir::{Expr, LoopTreatment, Op, Statement, Type, any_expression, for_each_statement};
+use crate::ir::{LoopTreatment, Op, Statement, Type, any_expression, for_each_statement};
 
 /// About the most operations that the compiler unrolls a loop into.
 const MAX_UNROLLED_COST: usize = 600;
@@ -19,11 +20,16 @@ pub(crate) const SHORT_LOOP_TURNS: usize = 32;
 
 pub(crate) const CARRIES_FLOATS: &str = "it carries a float from turn to turn, in order";
 
+const NOT_INTERCHANGED: &str = "whether a point starts or ends it may depend on data, or it is in a method \
+     or in a function that is called in a loop, with a reference or with generic arguments";
+
 pub(crate) struct LoopSummary {
     pub location: &'static Location<'static>,
     pub form: LoopForm,
     /// The operations of one turn.
     pub cost: usize,
+    /// Why the points of a row would not gain by taking it in lockstep.
+    pub lockstep_obstacle: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,13 +46,47 @@ pub(crate) enum LoopForm {
     Scalar(&'static str),
 }
 
+impl Analysis {
+    /// Whether the kernel gains by its lockstep form, and is right in it. That form has the loops at the
+    /// places that are `is_interchanged`.
+    pub fn lockstep(
+        &self,
+        is_interchanged: impl Fn(&Location<'_>) -> bool,
+    ) -> Result<(), Obstacle> {
+        for summary in &self.loops {
+            let cause = match (is_interchanged(summary.location), summary.form) {
+                (true, _) => summary.lockstep_obstacle,
+                (false, LoopForm::Unrolled) => None,
+                (false, _) => summary.lockstep_obstacle.or(Some(NOT_INTERCHANGED)),
+            };
+            cause.map_or(Ok(()), |cause| {
+                Err(Obstacle { location: Some(summary.location), cause })
+            })?;
+        }
+        let cause = match () {
+            () if self.loops.iter().all(|it| it.form == LoopForm::Unrolled) => "it has no loop",
+            // The form may call a method again, where that looks like `len` or `offset`.
+            () if self.has_method_with_effects => {
+                "a method uses an array that the kernel can write"
+            }
+            () => return Ok(()),
+        };
+        Err(Obstacle { location: None, cause })
+    }
+}
+
 impl Walker<'_> {
     /// The body is followed once, with nothing known of the variables that it assigns.
     pub fn repeat(&mut self, statement: &Statement) {
         let (terms, view_accesses) = (self.terms.definitions.len(), self.accesses.len());
+        let (gathers, mut has_parallel_turns) = (self.gathers.len(), false);
         let (label, body, item, turns) = match statement {
             Statement::For { label, item, over, body, .. } => {
-                let (value, turns) = self.item_of(over);
+                let items = self.evaluate(over);
+                has_parallel_turns = self.terms.agree_on(&items)
+                    || matches!(items, Value::Range(_, start, end)
+                        if self.terms.is_consecutive(start) && self.terms.is_consecutive(end));
+                let (value, turns) = self.item_of(items, &over.ty);
                 (*label, body, Some((*item, value)), turns)
             }
             Statement::Loop { label, body, .. } => (*label, body, None, None),
@@ -69,7 +109,7 @@ impl Walker<'_> {
             self.unknown_check(self.program.sites[*site].location, "a wait", false);
         }
 
-        let (function, Tally { cost, stores, uses_memory, reduces_floats }) =
+        let (function, Tally { cost, stores, uses_memory, reduces_floats, effects, indexed_items }) =
             (self.frame.function, self.tally);
         let source = function.loops[&label];
         let is_innermost = self.loops[loops..].iter().all(|it| it.form == LoopForm::Unrolled);
@@ -99,19 +139,41 @@ impl Walker<'_> {
                 LoopForm::Scalar(self.scalar_operations[accesses].cause)
             }
             () if carries_floats || reduces_floats => LoopForm::Scalar(CARRIES_FLOATS),
-            () => self.obstacle_in(view_accesses, terms).map_or(LoopForm::Vector, LoopForm::Scalar),
+            () => self
+                .obstacle_in(view_accesses, terms, stores > 0)
+                .map_or(LoopForm::Vector, LoopForm::Scalar),
         };
-        self.loops.push(LoopSummary { location: source.location, form, cost });
+        let lockstep_obstacle = match () {
+            () if !has_parallel_turns => Some("its number of turns differs between points"),
+            () if self.gathers.len() > gathers => {
+                Some("neighbouring points use elements that lie apart")
+            }
+            () if indexed_items > 0 => Some("it indexes a local array"),
+            () => self.scalar_operations.get(accesses).map(|it| it.cause),
+        };
+        self.loops.push(LoopSummary { location: source.location, form, cost, lockstep_obstacle });
+        let has_constant_indices = form == LoopForm::Unrolled && indexed_items < SHORT_LOOP_TURNS;
         self.tally = Tally {
             cost: outer.cost.saturating_add(total),
             stores: outer.stores.saturating_add(stores.saturating_mul(turns.unwrap_or(1))),
             uses_memory: outer.uses_memory || uses_memory,
             reduces_floats: outer.reduces_floats || reduces_floats,
+            effects: outer.effects + effects,
+            indexed_items: outer.indexed_items.max(if has_constant_indices {
+                0
+            } else {
+                indexed_items
+            }),
         };
     }
 
     /// Why the accesses from `first_access` on keep a loop scalar, whose terms are those from `first_term` on.
-    fn obstacle_in(&self, first_access: usize, first_term: usize) -> Option<&'static str> {
+    fn obstacle_in(
+        &self,
+        first_access: usize,
+        first_term: usize,
+        stores: bool,
+    ) -> Option<&'static str> {
         let (accesses, varies) =
             (&self.accesses[first_access..], self.terms.varying_since(first_term));
         let varies = |term: &Term| term.0 >= first_term && varies[term.0 - first_term];
@@ -121,7 +183,10 @@ impl Walker<'_> {
         let written = || accesses.iter().filter(|it| it.may_write && it.coords.iter().any(varies));
         let has_two_indices =
             written().any(|a| written().any(|b| a.view == b.view && a.coords != b.coords));
-        has_two_indices.then_some("a turn may use what an earlier one has written")
+        let has_one_element =
+            accesses.iter().any(|it| it.may_write && !it.coords.iter().any(varies));
+        (has_two_indices || (stores && has_one_element))
+            .then_some("a turn may use what an earlier one has written")
     }
 
     fn name_integer(&mut self, variable: usize) {
@@ -132,8 +197,8 @@ impl Walker<'_> {
     }
 
     /// Some item of what a loop runs over, and the most turns, if that is a constant.
-    fn item_of(&mut self, over: &Expr) -> (Value, Option<usize>) {
-        match (self.evaluate(over), &over.ty) {
+    fn item_of(&mut self, items: Value, ty: &Type) -> (Value, Option<usize>) {
+        match (items, ty) {
             (array, Type::Array(_, len)) => (self.terms.part(&array, None), Some(*len)),
             (Value::Range(operator, start, end), _) => {
                 let constant = |term| self.terms.constant_range(term)?.single();

@@ -37,6 +37,8 @@ pub(crate) struct Analysis {
     pub stores: usize,
     /// Whether each point uses only its own element of each array, and not its coordinates.
     pub is_pointwise: bool,
+    /// Whether some method of the user's does more than read `View`s.
+    has_method_with_effects: bool,
 }
 
 /// A place where the kernel can fail.

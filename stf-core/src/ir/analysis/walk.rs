@@ -29,11 +29,12 @@ pub(super) struct Walker<'a> {
     pub gathers: Vec<&'static Location<'static>>,
     pub accesses: Vec<ViewAccess>,
     pub tally: Tally,
+    has_method_with_effects: bool,
     pub frame: Frame<'a>,
     steps: usize,
 }
 
-/// An index into a view, other than a `ViewMut`'s own point.
+/// An index into a view. A `ViewMut`'s own point has no `coords` here.
 pub(super) struct ViewAccess {
     pub view: Value,
     pub coords: Vec<Term>,
@@ -48,6 +49,10 @@ pub(super) struct Tally {
     pub stores: usize,
     pub uses_memory: bool,
     pub reduces_floats: bool,
+    /// How often it uses memory that the kernel can write, or a `Reduce`.
+    pub effects: usize,
+    /// The length of the longest local array that it indexes by anything but a constant.
+    pub indexed_items: usize,
 }
 
 impl Tally {
@@ -101,6 +106,7 @@ impl Analysis {
             gathers: Vec::new(),
             accesses: Vec::new(),
             tally: Tally::default(),
+            has_method_with_effects: false,
             frame: Frame::new(kernel, arguments, Vec::new()),
             steps: 0,
         };
@@ -166,6 +172,7 @@ impl Walker<'_> {
             cost,
             stores: self.tally.stores,
             is_pointwise: is_pointwise(self.program),
+            has_method_with_effects: self.has_method_with_effects,
         }
     }
 
@@ -315,9 +322,17 @@ impl Walker<'_> {
     }
 
     /// The position in a local array that `index` stands for, if that is a constant.
-    fn position(&self, index: &Value) -> Option<usize> {
-        let Value::Integer(term) = index else { return None };
-        self.terms.constant_range(*term)?.single()?.try_into().ok()
+    fn item_position(&mut self, array: &Expr, index: &Value) -> Option<usize> {
+        let position = match index {
+            Value::Integer(term) => self.terms.constant_range(*term).and_then(|it| it.single()),
+            _ => None,
+        };
+        let is_table =
+            array.root().is_none() && array.any(&mut |it| matches!(it.op, Op::Constant(_)));
+        if let (None, Type::Array(_, len), false) = (position, &array.ty, is_table) {
+            self.tally.indexed_items = self.tally.indexed_items.max(*len);
+        }
+        position?.try_into().ok()
     }
 
     fn assign(&mut self, mut place: &Expr, value: &Value) {
@@ -332,7 +347,7 @@ impl Walker<'_> {
                 Op::Field(at) => Some(at),
                 _ => {
                     let index = self.evaluate(&place.operands[1]);
-                    self.position(&index)
+                    self.item_position(&place.operands[0], &index)
                 }
             });
             place = &place.operands[0];
@@ -360,7 +375,8 @@ impl Walker<'_> {
             Op::Item if matches!(expr.operands[0].ty, Type::Array(..)) => {
                 let (terms, is_uniform) =
                     (self.terms.definitions.len(), self.terms.agree_on(&operands[1]));
-                let item = self.terms.part(&operands[0], self.position(&operands[1]));
+                let position = self.item_position(&expr.operands[0], &operands[1]);
+                let item = self.terms.part(&operands[0], position);
                 if !is_uniform {
                     self.terms.mark_varying(terms);
                 }
@@ -371,6 +387,7 @@ impl Walker<'_> {
                 self.tally.add_cost(1 + expr.ty.bytes() / 4);
                 let is_constant =
                     matches!(expr.operands[0].ty, Type::View { kind: ViewKind::View, .. });
+                self.tally.effects += usize::from(!is_constant);
                 Value::unknown(is_constant && self.terms.agree_on(&operands[1]))
             }
             // A term stands for one value, and what a `&mut` refers to can change. Its other values are
@@ -397,6 +414,7 @@ impl Walker<'_> {
     fn call(&mut self, mut function: usize, call: &Expr, mut arguments: Vec<Value>) -> Value {
         let first = call.operands.first().map(|first| &first.op);
         if let Some(Op::Intrinsic { name: "partial", .. }) = first {
+            self.tally.effects += 1;
             // Of a `Reduce`, only the operation is the user's code.
             let reduction = self.program.reductions.iter().find(|it| it.add == function);
             function = reduction.map_or(function, |it| it.combine);
@@ -412,8 +430,11 @@ impl Walker<'_> {
         }
         let function = &self.program.functions[function];
         let frame = Frame::new(function, arguments, self.frame.state.facts.clone());
-        let caller = std::mem::replace(&mut self.frame, frame);
+        let (caller, effects) = (std::mem::replace(&mut self.frame, frame), self.tally.effects);
         self.block(&function.body);
+        let is_method =
+            function.parameters.first().is_some_and(|&it| function.variables[it].name == "self");
+        self.has_method_with_effects |= is_method && self.tally.effects > effects;
         std::mem::replace(&mut self.frame, caller).result
     }
 }
