@@ -101,7 +101,7 @@ pub mod __private {
     pub use crate::kernel::fault::assertion;
     pub use crate::kernel::gang::join_gang;
     pub use crate::kernel::levels::*;
-    pub use crate::kernel::lockstep::{Batch, Lane, LockstepLoops, PerLane};
+    pub use crate::kernel::lockstep::{Batch, Lane, LockstepLoops, PerLane, run_point};
     pub use crate::kernel::operators::*;
     pub use crate::kernel::ranges::{Counted, inclusive, iterate, iterate_covered, span};
     pub use crate::kernel::simd::{Source, Starts};

@@ -31,13 +31,19 @@ const IN_LOCKSTEP: &str = "with the points in lockstep";
 #[kernel]
 fn pairs(i: Point, x: View<f32>, y: ViewMut<f32>, energy: Reduce<op::Add, f32>) {
     let own = x[i];
+    energy.combine(own);
     for other in 0..x.len() {
         if other == i.index() {
             continue;
         }
-        y[i] += own - x[other];
-        energy.combine(own * x[other]);
+        for sign in -1..=1 {
+            if sign == 0 {
+                continue;
+            }
+            y[i] += own - sign as f32 * x[other];
+        }
     }
+    energy.combine(own * y[i]);
 }
 
 #[device]
@@ -152,5 +158,145 @@ fn other_loops_run_point_by_point_and_say_why() {
         compare("a method uses an array", &|x, y, _| with_effect(x, Counter::bundle(y.rw())))?;
         compare("turns differs between points", &|x, y, _| triangular(x, y.rw()))?;
         compare("not in lockstep", &|x, y, _| hidden_constant(x, y.rw()))
+    });
+}
+
+#[device]
+fn total(x: View<f32>) -> f32 {
+    let mut sum = 0.0;
+    for at in 0..x.len() {
+        sum += x[at];
+    }
+    sum
+}
+
+#[device]
+#[derive(Clone, Copy)]
+struct Best(f32);
+
+#[device]
+impl Best {
+    /// It has the name of a method that changes nothing.
+    fn max(&mut self, other: f32) {
+        self.0 = self.0.max(other);
+    }
+}
+
+#[kernel]
+fn borrowed_receivers(i: Point, x: View<f32>, y: ViewMut<f32>) {
+    let mut best = Best(0.0);
+    best.max(total(x));
+    y[i] = best.0;
+}
+
+#[kernel]
+fn raw_names(i: Point, x: View<f32>, y: ViewMut<f32>) {
+    let scale = 1.0;
+    y[i] = scale;
+    let r#scale = x[i];
+    for at in 0..x.len() {
+        y[i] += x[at] * scale;
+    }
+}
+
+/// Nothing but the later code gives `sum` and `hash` their types.
+#[device]
+fn mixed_patterns<T: Real>(x: View<T>, terms: usize) -> (T, u64) {
+    let (mut sum, mut hash, terms) = (0.0, 0xcbf2_9ce4_8422_2325, terms.min(x.len()));
+    for at in 0..terms {
+        (sum, hash) = (x[at] * 0.5 + sum * 0.25, at as u64 ^ hash);
+    }
+    (sum, hash)
+}
+
+const TURNS: usize = 2;
+
+#[device]
+fn hides_its_result_type(x: View<f32>) -> [f32; TURNS] {
+    const TURNS: usize = 100;
+    let mut sum = 0.0;
+    for at in 0..TURNS.min(x.len()) {
+        sum += x[at];
+    }
+    [sum, -sum]
+}
+
+#[kernel]
+fn late_types(i: Point, x: View<f32>, y: ViewMut<f32>) {
+    let (sum, hash) = mixed_patterns(x, 40);
+    let [up, down] = hides_its_result_type(x);
+    y[i] = x[i] * sum + (hash % 7) as f32 + up * down;
+}
+
+#[kernel]
+fn large_variable(i: Point, x: View<f32>, y: ViewMut<f32>) {
+    let (mut table, mut sum) = ([0.0; 2048], 0.0);
+    let own = i.index() % 2048;
+    if x[i] > 1.0 {
+        table[own] = 1.0;
+    }
+    sum += total(x);
+    if x[i] > 2.0 {
+        table[own] += sum;
+    }
+    sum += total(x);
+    y[i] = sum + table[own];
+}
+
+#[test]
+fn variables_keep_their_values_and_types_across_loops() {
+    within_timeout(|| {
+        compare(IN_LOCKSTEP, &|x, y, _| borrowed_receivers(x, y.rw()))?;
+        compare(IN_LOCKSTEP, &|x, y, _| raw_names(x, y.rw()))?;
+        compare(IN_LOCKSTEP, &|x, y, _| late_types(x, y.rw()))?;
+        compare(IN_LOCKSTEP, &|x, y, _| large_variable(x, y.rw()))
+    });
+}
+
+#[device]
+impl Counter {
+    /// It has the name of a method whose items the lockstep form computes again.
+    fn coords(self) -> ViewMut<f32> {
+        self.cells
+    }
+}
+
+#[kernel]
+fn returned_view(i: Point, x: View<f32>, counter: Counter) {
+    let before = counter.coords()[i];
+    counter.cells[i] += total(x);
+    counter.cells[i] -= before;
+}
+
+#[device]
+fn inside(at: usize, x: View<f32>) -> usize {
+    at.min(x.len() - 1)
+}
+
+#[kernel]
+fn destructured_target(i: Point, x: View<f32>, y: Shared<f32>) {
+    let mut sum = 1.0;
+    y[i] = sum;
+    (sum, y[inside(i.index(), x)]) = (1000.0, 2.0);
+    for at in 0..x.len() {
+        sum += x[at];
+    }
+    y[i] = sum;
+}
+
+#[kernel]
+fn second_call_depends_on_data(i: Point, x: View<f32>, y: ViewMut<f32>) {
+    y[i] = total(x);
+    if x[i] > 2.0 {
+        y[i] += total(x);
+    }
+}
+
+#[test]
+fn calls_that_lockstep_cannot_take_keep_their_meaning() {
+    within_timeout(|| {
+        compare("a function's result", &|x, y, _| returned_view(x, Counter::bundle(y.rw())))?;
+        compare("", &|x, y, _| destructured_target(x, y.rw()))?;
+        compare("not in lockstep", &|x, y, _| second_call_depends_on_data(x, y.rw()))
     });
 }

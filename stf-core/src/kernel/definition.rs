@@ -130,7 +130,7 @@ impl KernelDef {
         let orders_floats = float_bytes.iter().any(|&bytes| bytes > MAX_LANE_BYTES);
         let lockstep = match has_large_reduction || !has_room_for_batches(&program) {
             true => Err(Obstacle { location: None, cause: "a point's variables are too large" }),
-            false => analysis.lockstep(|location| K::LOCKSTEP.contains(location)),
+            false => analysis.lockstep(&program, |location| K::LOCKSTEP.count(location)),
         };
         Self {
             id: TypeId::of::<K>(),

@@ -11,12 +11,16 @@ use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
 use std::panic::Location;
 
+use super::Kernel;
 use super::ranges::Iterable;
 use super::transposed::Transposed;
 
 /// The most points of a batch: many beside the cost of starting a loop over them, and few enough for
 /// their variables to stay in the first cache.
 pub(crate) const MAX_BATCH: usize = 256;
+
+/// How many points are compared at once in the search for the end of a run.
+const SEARCH_STEP: usize = 16;
 
 /// The loops that a function's lockstep form takes its points through together.
 pub struct LockstepLoops {
@@ -36,8 +40,9 @@ impl LockstepLoops {
         self.own.is_empty() && at == self.callees.len()
     }
 
-    pub(crate) fn contains(&self, location: &Location<'_>) -> bool {
-        self.own.contains(&location) || self.callees.iter().any(|it| it.contains(location))
+    pub(crate) fn count(&self, location: &Location<'_>) -> usize {
+        let own = self.own.iter().filter(|it| **it == location).count();
+        own + self.callees.iter().map(|it| it.count(location)).sum::<usize>()
     }
 }
 
@@ -61,6 +66,11 @@ pub trait WithoutLockstep {
 }
 
 impl<T> WithoutLockstep for T {}
+
+#[inline(always)]
+pub fn run_point<K: Kernel>((point, params): (K::Thread, K::Params)) {
+    drop(K::run(point, params));
+}
 
 /// The position of a point in its batch, which is below `MAX_BATCH`.
 #[derive(Clone, Copy)]
@@ -91,6 +101,13 @@ impl Batch {
     pub fn each(self, code: impl Fn(Lane)) {
         for lane in self.start..self.end {
             code(Lane(lane));
+        }
+    }
+
+    #[inline(always)]
+    pub fn copy<T>(self, from: &PerLane<T>, to: &PerLane<T>) {
+        for lane in self.start..self.end {
+            to.set(Lane(lane), &from.get(Lane(lane)));
         }
     }
 
@@ -134,17 +151,27 @@ impl Batch {
         are_alike: impl Fn(K, K) -> bool,
         visit: impl Fn(Self, K),
     ) {
-        // Most batches are one run. A loop without an early exit finds that in vectors, or is folded away.
-        let (first, mut is_one_run) = (key(Lane(self.start)), true);
-        for lane in self.start..self.end {
-            is_one_run &= are_alike(first, key(Lane(lane)));
+        // A loop without an early exit runs in vectors, or is folded away.
+        macro_rules! are_all_like {
+            ($first:expr, $lanes:expr) => {{
+                let mut are_like = true;
+                for lane in $lanes {
+                    are_like &= are_alike($first, key(Lane(lane)));
+                }
+                are_like
+            }};
         }
         let mut start = self.start;
         while start < self.end {
-            let (first, mut end) =
-                (key(Lane(start)), if is_one_run { self.end } else { start + 1 });
-            while end < self.end && are_alike(first, key(Lane(end))) {
-                end += 1;
+            let (first, mut end) = (key(Lane(start)), self.end);
+            if start > self.start || !are_all_like!(first, start..end) {
+                end = start + 1;
+                while end + SEARCH_STEP < self.end && are_all_like!(first, end..end + SEARCH_STEP) {
+                    end += SEARCH_STEP;
+                }
+                while end < self.end && are_alike(first, key(Lane(end))) {
+                    end += 1;
+                }
             }
             visit(Self { start, end }, first);
             start = end;
@@ -176,6 +203,13 @@ impl<T> PerLane<T> {
     #[inline(always)]
     pub fn new() -> Self {
         Self(UnsafeCell::new(MaybeUninit::uninit()))
+    }
+
+    /// A view or a point that is kept for each lane hides from the compiler that its indices are proven, and
+    /// how they change. Those are the values of this size that have a niche.
+    #[inline(always)]
+    pub fn suits_lockstep(&self) -> bool {
+        const { size_of::<T>() < 32 || size_of::<Option<T>>() > size_of::<T>() }
     }
 
     #[inline(always)]

@@ -14,11 +14,15 @@ const LIST_LEVELS: usize = 16;
 /// In lockstep, each point of a batch has its own variables.
 const MAX_LOCKSTEP_VALUE_BYTES: usize = 128 << 10;
 
+/// A variable can have a spare, and a debug build copies both as it makes them.
+const LOCKSTEP_COPIES: usize = 4;
+
 /// For a kernel with that typed code and the parameters `P`.
 pub(super) fn stack_size<P: Binding>(program: &Program, runs_in_lockstep: bool) -> StackSize {
     let parameters = size_of::<P>() + size_of::<P::Partial>() + argument_bytes::<P>();
     let values = program.value_bytes();
-    let batch = if runs_in_lockstep { MAX_BATCH * (values + size_of::<P::Partial>()) } else { 0 };
+    let of_a_point = || LOCKSTEP_COPIES * values + size_of::<P::Partial>();
+    let batch = if runs_in_lockstep { MAX_BATCH * of_a_point() } else { 0 };
     StackSize::for_values(values.saturating_add(LIST_LEVELS * parameters)).plus(batch)
 }
 

@@ -10,7 +10,7 @@ use crate::loops::Treatment;
 use crate::lower::integer_literal;
 use crate::scope::bindings;
 use crate::split::{contains, jump_target, own_label};
-use crate::syntax::{Callee, PRIMITIVES, Place, field_base, name_of, unparenthesised};
+use crate::syntax::{Callee, PRIMITIVES, Place, field_base, name_of, operator, unparenthesised};
 use crate::witness::{marked, unmarked};
 
 /// The compiler unrolls a nest of loops with literal bounds if it has no more turns in all.
@@ -126,6 +126,21 @@ impl Visit<'_> for Search<'_> {
     }
 
     fn visit_item(&mut self, _: &syn::Item) {}
+}
+
+/// Whether a condition looks like one that changes at only a few points of a row, as one that compares sums
+/// of coordinates does.
+pub fn makes_long_runs(condition: &Expr) -> bool {
+    !contains(condition, |part| match part {
+        Expr::Binary(it) => {
+            matches!(operator(&it.op).0, "rem" | "div" | "bit_and" | "bit_xor" | "shr")
+        }
+        Expr::MethodCall(call) => {
+            ["is_multiple_of", "count_ones", "trailing_zeros"].iter().any(|it| call.method == it)
+        }
+        Expr::Verbatim(constant) => syn::parse2::<syn::LitFloat>(constant.clone()).is_ok(),
+        _ => false,
+    })
 }
 
 /// Constants are marked, and variables are not.

@@ -2,14 +2,15 @@
 //! own `for` loops, where the compiler can vectorise it. See `stf_core`'s `kernel/lockstep.rs`.
 //!
 //! `cuts` finds the places where a loop over the points has to end, `hoisting` gives a call a statement
-//! of its own, and `emit` writes the form. Whether a kernel uses it is decided later, from its typed code.
+//! of its own, and `emit` and `pieces` write the form. Whether a kernel uses it is decided later, from its
+//! typed code.
 
 mod cuts;
 mod emit;
 mod hoisting;
+mod pieces;
 
 use proc_macro2::{Span, TokenStream};
-use quote::{quote, quote_spanned};
 use syn::{Block, FnArg, PatType, Signature, Type, Visibility};
 
 use self::cuts::Cuts;
@@ -19,10 +20,17 @@ use crate::paths::{nested_pairs, private};
 use crate::syntax::result_type;
 use crate::twin::{head, quiet};
 
+/// Quotes code whose own variables cannot clash with the user's.
+macro_rules! code {
+    ($($tokens:tt)*) => { quote::quote_spanned!(proc_macro2::Span::mixed_site()=> $($tokens)*) };
+}
+use code;
+
 pub struct Form {
     /// A constant `LockstepLoops`.
     loops: TokenStream,
-    /// It takes the parameters of each point from the closure `arguments`, as nested pairs.
+    /// It takes the parameters of each point from the closure `arguments`, as nested pairs. `call`
+    /// runs the function itself on those.
     body: TokenStream,
 }
 
@@ -43,7 +51,7 @@ impl Form {
     /// Items for the implementation of `Kernel`.
     pub fn for_kernel(&self) -> TokenStream {
         let (Self { loops, body }, quiet, private) = (self, quiet(), private(Span::mixed_site()));
-        quote_spanned! {Span::mixed_site()=>
+        code! {
             #quiet
             const LOCKSTEP: #private::LockstepLoops = #loops;
 
@@ -53,7 +61,8 @@ impl Form {
                 batch: #private::Batch,
                 arguments: impl ::core::ops::Fn(#private::Lane) -> (Self::Thread, Self::Params),
             ) {
-                let result = &#private::PerLane::new();
+                let result = &#private::PerLane::<()>::new();
+                let call = #private::run_point::<Self>;
                 #body
             }
         }
@@ -66,14 +75,14 @@ impl Form {
         let types = nested_pairs(parameters(signature).map(|parameter| &parameter.ty));
         let (generics, result) = (&signature.generics, result_type(signature));
         let bounds = &generics.where_clause;
-        quote_spanned! {Span::mixed_site()=>
+        code! {
             #head const __LOCKSTEP: #private::LockstepLoops = #loops;
 
             #[inline(always)]
             #head fn __lockstep #generics(
                 batch: #private::Batch,
                 arguments: impl ::core::ops::Fn(#private::Lane) -> #types,
-                _: impl ::core::ops::Fn(#types) -> #result,
+                call: impl ::core::ops::Fn(#types) -> #result,
                 result: &#private::PerLane<#result>,
             ) #bounds {
                 #body
@@ -84,10 +93,4 @@ impl Form {
 
 fn parameters(signature: &Signature) -> impl DoubleEndedIterator<Item = &PatType> {
     signature.inputs.iter().filter_map(|it| if let FnArg::Typed(it) = it { Some(it) } else { None })
-}
-
-/// The traits whose methods kernel code calls.
-fn imports() -> TokenStream {
-    let private = private(Span::mixed_site());
-    quote!(use #private::methods::*;)
 }

@@ -4,12 +4,19 @@
 
 use proc_macro2::Span;
 use quote::quote;
+use syn::visit::Visit;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Block, Expr, ExprBlock, ExprForLoop, Label, Lifetime, Stmt, parse_quote};
 
+use crate::split::Walk;
+
 /// Leaves the loop as it is if it has a `break` without a label, which a labelled block cannot hold.
 pub fn join_turns(it: &mut ExprForLoop) {
-    let name = Lifetime::new("'rest_of_turn", Span::mixed_site());
+    // A label that hides another gets a warning, and an outer loop holds more loops than an inner one.
+    let mut inner_loops = 0;
+    Walk(|part| inner_loops += usize::from(matches!(part, &Expr::ForLoop(_))))
+        .visit_block(&it.body);
+    let name = Lifetime::new(&format!("'rest_of_turn{inner_loops}"), Span::mixed_site());
     let mut body = it.body.clone();
     let mut jumps = Jumps { label: name.clone(), has_continue: false, has_break: false };
     jumps.visit_block_mut(&mut body);

@@ -8,8 +8,8 @@ use super::term::Term;
 use super::value::Value;
 use super::walk::{Tally, Walker};
 use super::{Analysis, Obstacle};
-use crate::ir::code::Role;
-use crate::ir::{LoopTreatment, Op, Statement, Type, any_expression, for_each_statement};
+use crate::ir::code::{Function, Role};
+use crate::ir::{LoopTreatment, Op, Program, Statement, Type, any_expression, for_each_statement};
 
 /// About the most operations that the compiler unrolls a loop into.
 const MAX_UNROLLED_COST: usize = 600;
@@ -20,8 +20,8 @@ pub(crate) const SHORT_LOOP_TURNS: usize = 32;
 
 pub(crate) const CARRIES_FLOATS: &str = "it carries a float from turn to turn, in order";
 
-const NOT_INTERCHANGED: &str = "whether a point starts or ends it may depend on data, or it is in a method \
-     or in a function that is called in a loop, with a reference or with generic arguments";
+const NOT_INTERCHANGED: &str = "data may decide whether a point starts or ends it, or the code that \
+     leads to it has a method, a call in a loop, a reference or a `let` without a value";
 
 pub(crate) struct LoopSummary {
     pub location: &'static Location<'static>,
@@ -47,27 +47,39 @@ pub(crate) enum LoopForm {
 }
 
 impl Analysis {
-    /// Whether the kernel gains by its lockstep form, and is right in it. That form has the loops at the
-    /// places that are `is_interchanged`.
+    /// Whether the kernel gains by its lockstep form, and is right in it. That form has that many
+    /// `interchanged` loops at each place, since a function can be called several times.
     pub fn lockstep(
         &self,
-        is_interchanged: impl Fn(&Location<'_>) -> bool,
+        program: &Program,
+        interchanged: impl Fn(&Location<'_>) -> usize,
     ) -> Result<(), Obstacle> {
+        let remaining = || self.loops.iter().filter(|it| it.form != LoopForm::Unrolled);
         for summary in &self.loops {
-            let cause = match (is_interchanged(summary.location), summary.form) {
-                (true, _) => summary.lockstep_obstacle,
-                (false, LoopForm::Unrolled) => None,
-                (false, _) => summary.lockstep_obstacle.or(Some(NOT_INTERCHANGED)),
+            let copies = remaining().filter(|it| it.location == summary.location).count();
+            let cause = match interchanged(summary.location) {
+                0 if summary.form == LoopForm::Unrolled => None,
+                count if count >= copies => summary.lockstep_obstacle,
+                _ => summary.lockstep_obstacle.or(Some(NOT_INTERCHANGED)),
             };
             cause.map_or(Ok(()), |cause| {
                 Err(Obstacle { location: Some(summary.location), cause })
             })?;
         }
+        let changes_views = |function: &Function| {
+            function.result.has_views()
+                || function.variables.iter().any(|it| it.role == Role::Mutable && it.ty.has_views())
+        };
         let cause = match () {
-            () if self.loops.iter().all(|it| it.form == LoopForm::Unrolled) => "it has no loop",
+            () if remaining().next().is_none() => "it has no loop",
             // The form may call a method again, where that looks like `len` or `offset`.
             () if self.has_method_with_effects => {
                 "a method uses an array that the kernel can write"
+            }
+            // The form would keep such a view for each point, which is slow. And it may repeat an index into
+            // what a method named `coords` returns.
+            () if program.functions.iter().any(changes_views) => {
+                "a view is in a `mut` variable, or is a function's result"
             }
             () => return Ok(()),
         };
@@ -148,6 +160,7 @@ impl Walker<'_> {
             () if self.gathers.len() > gathers => {
                 Some("neighbouring points use elements that lie apart")
             }
+            () if reduces_floats => Some("each turn combines a float into a `Reduce`"),
             () if indexed_items > 0 => Some("it indexes a local array"),
             () => self.scalar_operations.get(accesses).map(|it| it.cause),
         };
