@@ -39,11 +39,12 @@ $(BUILD)/cholesky_llvm: cholesky.cpp bench.h | $(BUILD)
 $(BUILD)/comm_mpi: comm_mpi.cpp bench.h | $(BUILD)
 	mpicxx $(FLAGS) -DOMPI_SKIP_MPICXX $< -o $@
 # A fused product and sum would draw another image than stf's. The prices have a tolerance.
+# For 32 lanes, ISPC puts one of its own helpers into every object.
 $(BUILD)/simd_%: simd.cpp black_scholes.ispc mandelbrot.ispc loops.ispc bench.h | $(BUILD)
 	ispc -O3 --pic --wno-perf --target=$* black_scholes.ispc -o $@-prices.o
 	ispc -O3 --pic --wno-perf --target=$* --opt=disable-fma mandelbrot.ispc -o $@-image.o
 	ispc -O3 --pic --wno-perf --target=$* loops.ispc -o $@-loops.o
-	g++ $(FLAGS) -fopenmp $< $@-prices.o $@-image.o $@-loops.o -o $@
+	g++ $(FLAGS) -fopenmp $< $@-prices.o $@-image.o $@-loops.o -Wl,--allow-multiple-definition -o $@
 $(BUILD)/core_latency: core_latency.cpp bench.h | $(BUILD)
 	g++ $(FLAGS) -fopenmp $< -o $@
 $(BUILD)/gpu: gpu.cu bench.h | $(BUILD)
