@@ -92,7 +92,9 @@ pub(crate) struct KernelDef {
     pub reduces_floats: bool,
     /// Whether the element of some reduction is too large for lanes.
     pub has_large_reduction: bool,
-    /// As in `Binding::HAS_LANES`.
+    /// As in `Analysis::can_have_interior`.
+    pub can_have_interior: bool,
+    /// Whether its reductions of floats use their lanes. Without an interior there are no vectors to gain.
     pub has_lanes: bool,
     pub waits: bool,
     /// As in `Kernel::SPLIT`.
@@ -145,7 +147,8 @@ impl KernelDef {
             gang_loops: if orders_floats { Vec::new() } else { gang_loops(&analysis) },
             reduces_floats: !float_bytes.is_empty(),
             has_large_reduction,
-            has_lanes: K::Params::HAS_LANES,
+            can_have_interior: analysis.can_have_interior(),
+            has_lanes: K::Params::HAS_LANES && analysis.can_have_interior(),
             analysis,
             program,
         }

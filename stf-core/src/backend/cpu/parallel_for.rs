@@ -82,6 +82,7 @@ unsafe fn run_shape<K: Kernel<Thread = Point<N>>, const N: usize>(
             sources,
             width,
             has_whole_arrays,
+            has_lanes: def.has_lanes,
             checker,
         };
         tiling.run(positions, &piece);
@@ -115,6 +116,8 @@ struct Piece<'a, K: Kernel, const N: usize> {
     width: Width,
     /// As in `Indices::OfWholeArrays`.
     has_whole_arrays: bool,
+    /// As in `KernelDef`.
+    has_lanes: bool,
     checker: Option<&'a Checker>,
 }
 
@@ -262,6 +265,7 @@ impl<K: Kernel<Thread = Point<N>>, const N: usize> Piece<'_, K, N> {
         let params = K::Params::attach(opened, partial, checker.is_some());
         // Only the most general copy takes gangs and both sides of a border. The others are plain loops.
         let (is_plain, lanes) = (indices != Indices::Any, self.lanes);
+        let has_lanes = K::Params::HAS_LANES && (indices == Indices::Proven || self.has_lanes);
         let Tile { coords, rows, ref columns, first_column, step } = *tile;
         let (step, parts) = if is_plain { (1, 1) } else { (step, 2) };
         let columns = [(columns[0].start, columns[0].end), (columns[1].start, columns[1].end)];
@@ -273,7 +277,7 @@ impl<K: Kernel<Thread = Point<N>>, const N: usize> Piece<'_, K, N> {
                 while column < end {
                     // Up to here, the lanes of the columns lie side by side.
                     let first_lane = column - column % LANES;
-                    let stop = if K::Params::HAS_LANES { end.min(first_lane + LANES) } else { end };
+                    let stop = if has_lanes { end.min(first_lane + LANES) } else { end };
                     while column < stop {
                         if N > 0 {
                             coords[N - 1] = first_column.wrapping_add(column as i64);
@@ -283,9 +287,13 @@ impl<K: Kernel<Thread = Point<N>>, const N: usize> Piece<'_, K, N> {
                         }
                         // SAFETY: no other piece has the point, nor any other member its lane.
                         unsafe {
-                            K::Params::start_point(partial);
+                            if has_lanes {
+                                K::Params::start_point(partial);
+                            }
                             drop(K::run(Point::owned(coords), params));
-                            K::Params::end_point(partial, lanes, column - first_lane);
+                            if has_lanes {
+                                K::Params::end_point(partial, lanes, column - first_lane);
+                            }
                         }
                         if !is_plain {
                             std::hint::black_box(());
@@ -302,7 +310,9 @@ impl<K: Kernel<Thread = Point<N>>, const N: usize> Piece<'_, K, N> {
             // SAFETY: it was written above, and `params` is not used again.
             *result = unsafe { partial.read() };
         }
-        // SAFETY: it is borrowed.
-        unsafe { K::Params::start_point(result) };
+        if has_lanes {
+            // SAFETY: it is borrowed.
+            unsafe { K::Params::start_point(result) };
+        }
     }
 }

@@ -81,7 +81,7 @@ impl Tiling<'_> {
     pub fn find_interior(&self, leaves: &OpenedLeaves<'_>) -> Option<Interior> {
         let PointBox { start, extents, .. } = self.points;
         let lacks_vectors = HAS_WIDE_COPIES && Width::detect() == Width::Baseline;
-        (!self.is_checking && !lacks_vectors && self.points.len() > 1)
+        (self.def.can_have_interior && !self.is_checking && !lacks_vectors && self.points.len() > 1)
             .then(|| self.def.analysis.interior((start, extents), &leaves.arguments))
             .filter(Interior::exists)
     }

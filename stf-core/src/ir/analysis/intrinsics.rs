@@ -157,7 +157,11 @@ impl Walker<'_> {
             let conditions = match bounds {
                 Value::View(leaves) => Vec::from_iter(leaves.iter().flat_map(|&leaf| {
                     let indices = coords.iter().map(|&index| self.narrowed(index)).enumerate();
-                    indices.map(move |(axis, index)| Condition::InView { leaf, axis, index })
+                    let terms = &self.terms;
+                    indices.map(move |(axis, index)| match terms.is_unbounded(index) {
+                        true => Condition::UnknownIndex,
+                        false => Condition::InView { leaf, axis, index },
+                    })
                 })),
                 _ => vec![Condition::UnknownIndex; rank.min(1)],
             };

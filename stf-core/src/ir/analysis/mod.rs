@@ -78,6 +78,11 @@ pub(crate) struct Obstacle {
 }
 
 impl Analysis {
+    /// If not, no task of the kernel has one, whatever its arguments.
+    pub fn can_have_interior(&self) -> bool {
+        !self.conditions.contains(&Condition::UnknownIndex)
+    }
+
     /// Whether it is a bounds check, which the interior loop leaves out and so has to have proved.
     pub fn is_of_bounds(&self, check: &Check) -> bool {
         check.conditions.iter().any(|&condition| self.conditions[condition].is_dropped())

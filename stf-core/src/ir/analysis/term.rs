@@ -76,6 +76,17 @@ impl Terms {
         }
     }
 
+    /// Whether nothing but a type of at least 32 bits bounds it, as for an index that is read from an array.
+    pub fn is_unbounded(&self, term: Term) -> bool {
+        match self.definitions[term.0].formula {
+            Formula::Within(range) => range.high - range.low >= u32::MAX.into(),
+            Formula::Cast(inner) => {
+                self.ty(term).values().high >= i32::MAX.into() && self.is_unbounded(inner)
+            }
+            _ => false,
+        }
+    }
+
     pub fn constant(&mut self, value: i128, ty: IntegerType) -> Term {
         self.leaf(Formula::Within(Interval::only(value)), ty)
     }
