@@ -1,4 +1,4 @@
-//! Random kernels with counted loops, for `kernels/interior.rs`. Most can run in lockstep.
+//! Random kernels with counted loops and gangs, for `kernels/interior.rs`. Most can run in lockstep.
 
 use fastrand::Rng;
 
@@ -11,7 +11,7 @@ const RULES: [Rule; 6] = [
     ('R', &RANGES, RANGES.len()),
     ('C', &["N > 0", "x > 20", "x % 7 < 5", "k != 1", "sum % 3 == 0"], 5),
     ('L', &LOOPS, 1),
-    ('S', &STATEMENTS, 9),
+    ('S', &STATEMENTS, 12),
 ];
 
 const RANGES: [&str; 7] = [
@@ -35,7 +35,7 @@ const LOOPS: [&str; 8] = [
     "if C { L } else { S }",
 ];
 
-const STATEMENTS: [&str; 15] = [
+const STATEMENTS: [&str; 18] = [
     "sum = sum * 31 + grid[[y, I]];",
     "sum = sum * 31 + grid[i.offset([k, near])];",
     "sum = sum * 31 + line[[I + 5]];",
@@ -45,6 +45,9 @@ const STATEMENTS: [&str; 15] = [
     "mixed.absorb(sum); sum += mixed.count as u64;",
     "let near = near + 1;",
     "let earlier = sum; sum = earlier * 5;",
+    "let mut left = sum % 500; while left > 1 { left = left * 7 / 8; sum += left + k as u64; }",
+    "for turn in 0..sum % 70 { if (sum + turn) % 41 == 0 { break; } mixed.absorb(turn); sum ^= turn; }",
+    "loop { sum = sum * 5 + 1; if sum % 29 < 2 { break; } }",
     "L",
     "L",
     "if C { S } else { S }",

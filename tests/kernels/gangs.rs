@@ -1,7 +1,7 @@
 //! Loops that differ between points give the results of plain calls when the points form gangs.
 
-use stf_core::ErrorKind;
 use stf_core::prelude::*;
+use stf_core::{ErrorKind, Kernel, Work};
 
 use crate::common::{cpu_settings, everywhere, expect_error, settings, within_timeout};
 use crate::output;
@@ -91,37 +91,94 @@ fn scaling(seed: u64) -> u64 {
     value.to_bits()
 }
 
+/// The range takes 32 bytes and has a flag, and the gangs are inside a loop that runs in lockstep.
+#[kernel]
+fn samples(i: Point<2>, count: u64, out: ViewMut<u64, 2>, total: Reduce<op::BitXor, u64>) {
+    let (seed, mut hash) = ((i.coords()[0] * 331 + i.coords()[1]) as u64, 1_u64);
+    for sample in 0..count {
+        for turn in sample..=hash % 90 + seed % 7 {
+            if hash % 97 == 0 {
+                break;
+            }
+            hash = hash * 31 + turn;
+        }
+        hash ^= seed;
+    }
+    out[i] = hash;
+    total.combine(hash);
+}
+
+fn sampled(seed: u64) -> u64 {
+    (0..3).fold(1, |mut hash: u64, sample| {
+        for turn in sample..=hash % 90 + seed % 7 {
+            if hash.is_multiple_of(97) {
+                break;
+            }
+            hash = hash.wrapping_mul(31).wrapping_add(turn);
+        }
+        hash ^ seed
+    })
+}
+
+type Bind<'a, K> = &'a dyn Fn(&Data<u64, 2>, &Data<u64, 0>) -> Work<K>;
+
+/// The kernel gives each point `function` of its position. `members` is what its gangs have to be made of.
+fn compare<K: Kernel<Thread = Point<2>>>(
+    flow: &Flow,
+    members: &str,
+    function: fn(u64) -> u64,
+    bind: Bind<'_, K>,
+) -> stf_core::Result<()> {
+    let (out, total) = (flow.unwritten([4, 331]), flow.scalar());
+    let explanation = bind(&out, &total).explain(out.shape()).to_string();
+    assert!(explanation.contains(&format!("as a gang of {members}")), "{explanation}");
+    flow.parallel_for(out.shape(), bind(&out, &total).on(flow.all_devices()))?;
+    let expected = Vec::from_iter((0..4 * 331).map(function));
+    assert_eq!(flow.wait(&total)?, expected.iter().fold(0, |all, it| all ^ it));
+    assert_eq!(flow.take(out)?, expected);
+    Ok(())
+}
+
 macro_rules! compare {
-    ($($test:ident: $function:ident;)*) => {$(
+    ($($test:ident: $function:ident, $members:literal;)*) => {$(
         #[test]
         fn $test() {
             #[kernel]
-            fn in_gangs(i: Point<2>, out: ViewMut<u64, 2>, total: Reduce<op::BitXor, u64>) {
-                let result = $function((i.coords()[0] * 331 + i.coords()[1]) as u64);
-                out[i] = result;
-                total.combine(result);
+            fn called(i: Point<2>, out: ViewMut<u64, 2>, total: Reduce<op::BitXor, u64>) {
+                out[i] = $function((i.coords()[0] * 331 + i.coords()[1]) as u64);
+                total.combine(out[i]);
+            }
+
+            /// Lockstep does not follow a call into a `match`.
+            #[kernel]
+            fn matched(i: Point<2>, out: ViewMut<u64, 2>, total: Reduce<op::BitXor, u64>) {
+                out[i] = match i.coords()[0] * 331 + i.coords()[1] {
+                    ..0 => 0,
+                    seed => $function(seed as u64),
+                };
+                total.combine(out[i]);
             }
 
             everywhere(|flow| {
-                let (out, total) = (flow.unwritten([4, 331]), flow.scalar());
-                let work = in_gangs(out.write(), total.write());
-                let explanation = work.explain(out.shape()).to_string();
-                assert!(explanation.contains("as a gang of points"), "{explanation}");
-                flow.parallel_for(out.shape(), work.on(flow.all_devices()))?;
-                let expected = Vec::from_iter((0..4 * 331).map($function));
-                assert_eq!(flow.wait(&total)?, expected.iter().fold(0, |all, it| all ^ it));
-                assert_eq!(flow.take(out)?, expected);
-                Ok(())
+                compare(flow, $members, $function, &|out, total| called(out.write(), total.write()))?;
+                compare(flow, "coroutines", $function, &|out, total| matched(out.write(), total.write()))
             });
         }
     )*};
 }
 compare! {
-    a_while_loop: while_loop;
-    a_for_loop_that_returns: early_return;
-    a_loop_with_a_struct_and_every_jump: jumps;
-    a_loop_that_only_scales: scaling;
-    points_at_different_loops: two_loops;
+    a_while_loop: while_loop, "points";
+    a_for_loop_that_returns: early_return, "points";
+    a_loop_with_a_struct_and_every_jump: jumps, "coroutines";
+    a_loop_that_only_scales: scaling, "points";
+    points_at_different_loops: two_loops, "coroutines";
+}
+
+#[test]
+fn gangs_inside_a_loop_in_lockstep() {
+    everywhere(|flow| {
+        compare(flow, "points", sampled, &|out, total| samples(3, out.write(), total.write()))
+    });
 }
 
 #[kernel]

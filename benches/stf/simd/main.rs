@@ -60,7 +60,7 @@ impl Run<'_> {
     ) {
         let explanation = work.explain(shape);
         let claim = match explanation.runs_in_vectors() {
-            true if explanation.to_string().contains("as a gang") => "gang",
+            true if explanation.to_string().contains("gang of coroutines") => "coroutines",
             true => "vectors",
             false => "scalar",
         };
@@ -81,7 +81,7 @@ fn main() -> Result<()> {
     match workload.as_str() {
         "black-scholes" => maths::black_scholes(run),
         "views" => maths::views(run),
-        "mandelbrot" => maths::mandelbrot(run),
+        "mandelbrot" | "mandelbrot-method" => maths::mandelbrot(run),
         "convolution" if peer == "stf" => loops::convolution(run),
         "n-body" if peer == "stf" => loops::n_body(run),
         "stencil-loops" | "stencil-helper" => stencils::box_filter(run),

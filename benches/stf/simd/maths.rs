@@ -96,12 +96,36 @@ fn escape_times(i: Point<2>, image: ViewMut<u32, 2>) {
     image[i] = turns_to_escape(re, -1.0 + row as f32 * (2.0 / rows as f32));
 }
 
-pub fn mandelbrot(run: &Run<'_>) -> Result<()> {
-    if run.peer != "stf" {
-        return run.unknown();
+#[device]
+#[derive(Clone, Copy)]
+struct Seed(f32, f32);
+
+#[device]
+impl Seed {
+    fn turns_to_escape(self) -> u32 {
+        turns_to_escape(self.0, self.1)
     }
+}
+
+/// Lockstep does not follow a method, so the points meet as coroutines.
+#[kernel]
+fn escape_times_by_method(i: Point<2>, image: ViewMut<u32, 2>) {
+    let ([row, column], [rows, columns]) = (i.coords(), image.extents());
+    let re = -2.0 + column as f32 * (3.0 / columns as f32);
+    image[i] = Seed(re, -1.0 + row as f32 * (2.0 / rows as f32)).turns_to_escape();
+}
+
+pub fn mandelbrot(run: &Run<'_>) -> Result<()> {
     let image = run.flow.unwritten([SIDE; 2]);
-    run.time_kernel(1, image.shape(), escape_times(image.write()))?;
+    match (run.workload, run.peer) {
+        ("mandelbrot-method", "stf") => {
+            run.time_kernel(1, image.shape(), escape_times_by_method(image.write()))?;
+        }
+        (_, "stf" | "function") => {
+            run.time_kernel(1, image.shape(), escape_times(image.write()))?
+        }
+        _ => return run.unknown(),
+    }
     let turns = run.flow.take(image)?;
     ensure!(turns.iter().sum::<u32>() == 72_783_836, "the image is wrong");
     checksum_row(run.workload, checksum(turns.into_iter().map(u64::from)));

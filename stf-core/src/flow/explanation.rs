@@ -185,11 +185,16 @@ fn describe_loops(def: &KernelDef, axes: usize, interior: &Interior) -> Vec<(Rem
         let is_reduce = summary.location.file() == ROW_REDUCTION_FILE;
         let (manner, is_vector) = match summary.form {
             LoopForm::Unrolled | LoopForm::Outer => continue,
+            LoopForm::Gang
+                if lockstep.is_ok() && def.lockstep_loops.at(summary.location).gangs > 0 =>
+            {
+                ("runs in vectors, as a gang of points".into(), true)
+            }
             _ if lockstep.is_ok() => ("runs in vectors, with the points in lockstep".into(), true),
             // What is left after the last whole chunk is too little to matter.
             LoopForm::Scalar(CARRIES_FLOATS) if is_reduce => continue,
             LoopForm::Gang if can_mix_points && is_fit => {
-                ("runs in vectors, as a gang of points".into(), true)
+                ("runs in vectors, as a gang of coroutines".into(), true)
             }
             LoopForm::Gang => {
                 ("is scalar, because gangs need a `parallel_for` that cannot fail".into(), false)

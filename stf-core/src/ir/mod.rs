@@ -20,7 +20,8 @@ mod uniformity;
 mod versioning;
 
 pub(crate) use analysis::{
-    Analysis, Argument, CARRIES_FLOATS, Interior, LoopForm, Obstacle, SHORT_LOOP_TURNS,
+    Analysis, Argument, CARRIES_FLOATS, Interior, LockstepUses, LoopForm, Obstacle,
+    SHORT_LOOP_TURNS,
 };
 pub use code::LoopTreatment;
 pub(crate) use code::{

@@ -162,6 +162,14 @@ impl Type {
         }
     }
 
+    pub(crate) fn has_bools(&self) -> bool {
+        match self {
+            Self::Bool => true,
+            Self::Array(item, _) => item.has_bools(),
+            _ => self.parts().into_iter().any(Self::has_bools),
+        }
+    }
+
     pub(crate) fn has_views(&self) -> bool {
         match self {
             Self::View { .. } | Self::SubView { .. } => true,

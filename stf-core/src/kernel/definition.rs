@@ -84,10 +84,11 @@ pub(crate) struct KernelDef {
     pub parameters: Vec<Type>,
     pub program: Program,
     pub analysis: Analysis,
-    /// The loops at which its points form gangs.
+    /// The loops at which its points can meet as gangs of coroutines.
     pub gang_loops: Vec<GangLoop>,
     /// Whether its points go through its loops in lockstep, or else why not.
     pub lockstep: Result<(), Obstacle>,
+    pub lockstep_loops: LockstepLoops,
     /// Whether the order of its points can change the bits of a reduction.
     pub reduces_floats: bool,
     /// Whether the element of some reduction is too large for lanes.
@@ -132,7 +133,7 @@ impl KernelDef {
         let orders_floats = float_bytes.iter().any(|&bytes| bytes > MAX_LANE_BYTES);
         let lockstep = match has_large_reduction || !has_room_for_batches(&program) {
             true => Err(Obstacle { location: None, cause: "a point's variables are too large" }),
-            false => analysis.lockstep(&program, |location| K::LOCKSTEP.count(location)),
+            false => analysis.lockstep(&program, |location| K::LOCKSTEP.at(location)),
         };
         Self {
             id: TypeId::of::<K>(),
@@ -143,6 +144,7 @@ impl KernelDef {
             must_split: K::MUST_SPLIT,
             stack_size: stack_size::<K::Params>(&program, lockstep.is_ok()),
             lockstep,
+            lockstep_loops: K::LOCKSTEP,
             overwritten_leaves: overwritten_leaves(&program).into_iter().collect(),
             gang_loops: if orders_floats { Vec::new() } else { gang_loops(&analysis) },
             reduces_floats: !float_bytes.is_empty(),

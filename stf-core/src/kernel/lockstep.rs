@@ -12,8 +12,10 @@ use std::mem::MaybeUninit;
 use std::panic::Location;
 
 use super::Kernel;
+use super::gang::{SideBySide, fits_lanes, form_gangs};
 use super::ranges::Iterable;
 use super::transposed::Transposed;
+use crate::ir::LockstepUses;
 
 /// The most points of a batch: many beside the cost of starting a loop over them, and few enough for
 /// their variables to stay in the first cache.
@@ -25,24 +27,31 @@ const SEARCH_STEP: usize = 16;
 /// The loops that a function's lockstep form takes its points through together.
 pub struct LockstepLoops {
     pub own: &'static [&'static Location<'static>],
+    /// The loops that differ between points, before which it forms gangs.
+    pub gangs: &'static [&'static Location<'static>],
     /// Those of the functions to which it passes whole batches.
     pub callees: &'static [&'static Self],
 }
 
 impl LockstepLoops {
-    pub const NONE: Self = Self { own: &[], callees: &[] };
+    pub const NONE: Self = Self { own: &[], gangs: &[], callees: &[] };
 
     pub(crate) const fn is_empty(&self) -> bool {
         let mut at = 0;
         while at < self.callees.len() && self.callees[at].is_empty() {
             at += 1;
         }
-        self.own.is_empty() && at == self.callees.len()
+        self.own.is_empty() && self.gangs.is_empty() && at == self.callees.len()
     }
 
-    pub(crate) fn count(&self, location: &Location<'_>) -> usize {
-        let own = self.own.iter().filter(|it| **it == location).count();
-        own + self.callees.iter().map(|it| it.count(location)).sum::<usize>()
+    pub(crate) fn at(&self, location: &Location<'_>) -> LockstepUses {
+        let count = |all: &[&Location<'_>]| all.iter().filter(|it| **it == location).count();
+        let mut uses = LockstepUses { interchanged: count(self.own), gangs: count(self.gangs) };
+        for inner in self.callees.iter().map(|callee| callee.at(location)) {
+            uses.interchanged += inner.interchanged;
+            uses.gangs += inner.gangs;
+        }
+        uses
     }
 }
 
@@ -141,6 +150,32 @@ impl Batch {
                 }
             },
         );
+    }
+
+    /// Takes most turns of the loop that follows, in gangs, unless the loop is short for all points. The
+    /// other arguments give a point's `(carried, fixed)` variables, take a turn, and keep what has changed.
+    #[inline(always)]
+    pub fn take_turns<C: SideBySide, F: SideBySide>(
+        self,
+        is_long: impl Fn(Lane) -> bool,
+        variables: impl Fn(Lane) -> (C, F),
+        turn: impl Fn(&mut C, F) -> bool + Copy,
+        keep: impl Fn(Lane, C),
+    ) {
+        let mut is_any_long = false;
+        for lane in self.start..self.end {
+            is_any_long |= is_long(Lane(lane));
+        }
+        if const { fits_lanes::<C, F>() } && is_any_long {
+            form_gangs(
+                self.start..self.end,
+                #[inline(always)]
+                |point| variables(Lane(point)),
+                turn,
+                #[inline(always)]
+                |point, carried| keep(Lane(point), carried),
+            );
+        }
     }
 
     /// Cuts it into runs of points whose keys are like the first one's.

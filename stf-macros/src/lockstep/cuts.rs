@@ -2,11 +2,12 @@
 
 use syn::visit::Visit;
 use syn::{
-    Expr, ExprCall, ExprForLoop, Ident, Lifetime, RangeLimits, Signature, Stmt, Type, visit,
+    Expr, ExprCall, ExprForLoop, ExprLoop, ExprWhile, Ident, Lifetime, RangeLimits, Signature,
+    Stmt, Type, visit,
 };
 
 use super::parameters;
-use crate::loops::Treatment;
+use crate::loops::{Treatment, Variables};
 use crate::lower::integer_literal;
 use crate::scope::bindings;
 use crate::split::{contains, jump_target, own_label};
@@ -20,6 +21,8 @@ pub struct Cuts {
     parameters: Vec<Ident>,
     /// Those whose type may be a view, or hold one.
     views: Vec<Ident>,
+    /// Whether one is a `Point`, as in a kernel.
+    has_point: bool,
 }
 
 impl Cuts {
@@ -41,7 +44,8 @@ impl Cuts {
             }
             all.extend(names);
         }
-        Self { parameters: all, views }
+        let is_point = |ty: &Type| matches!(ty, Type::Path(it) if it.path.segments.iter().any(|it| it.ident == "Point"));
+        Self { parameters: all, views, has_point: parameters(signature).any(|it| is_point(&it.ty)) }
     }
 
     /// Whether the statements hold a loop to interchange, or `with_calls` a call that may have one.
@@ -86,8 +90,8 @@ impl Cuts {
             && !contains(&it.clone().into(), indexes_a_local)
     }
 
-    /// The call, if `expr` is one of a free function that is given a view. A loop that uses no array can
-    /// join a gang wherever it is.
+    /// The call, if `expr` is one of a free function that is given a view, or from a function that has the
+    /// point. Following all others would slow down the build, and their loops can still join a gang.
     pub fn as_call<'e>(&self, expr: &'e Expr) -> Option<&'e ExprCall> {
         let Expr::Call(call) = marked(expr)?.1 else { return None };
         let Expr::Path(callee) = unparenthesised(&call.func) else { return None };
@@ -102,7 +106,7 @@ impl Cuts {
         (Callee::of(callee) == Callee::Free
             && callee.path.segments.iter().all(|segment| segment.arguments.is_none())
             && !call.args.iter().any(|it| matches!(unparenthesised(it), Expr::Reference(_)))
-            && call.args.iter().any(is_view))
+            && (self.has_point || call.args.iter().any(is_view)))
         .then_some(call)
     }
 }
@@ -117,6 +121,7 @@ impl Visit<'_> for Search<'_> {
     fn visit_expr(&mut self, expr: &Expr) {
         match expr {
             _ if self.is_found => {}
+            _ if gang_variables(expr).is_some() => self.is_found = true,
             // A loop that stays keeps all that is inside it.
             Expr::ForLoop(it) => self.is_found = self.cuts.is_loop(it),
             Expr::Loop(_) | Expr::While(_) => {}
@@ -126,6 +131,17 @@ impl Visit<'_> for Search<'_> {
     }
 
     fn visit_item(&mut self, _: &syn::Item) {}
+}
+
+/// The variables of a loop that can join a gang.
+pub fn gang_variables(expr: &Expr) -> Option<Variables> {
+    let (Expr::Loop(ExprLoop { attrs, .. })
+    | Expr::While(ExprWhile { attrs, .. })
+    | Expr::ForLoop(ExprForLoop { attrs, .. })) = expr
+    else {
+        return None;
+    };
+    if let Treatment::Gang(variables) = Treatment::of(attrs)? { Some(variables) } else { None }
 }
 
 /// Whether a condition looks like one that changes at only a few points of a row, as one that compares sums

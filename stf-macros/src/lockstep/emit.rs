@@ -1,21 +1,24 @@
 //! Writes a lockstep form. Loops, branches and calls take the whole batch, and what lies between them goes
 //! into pieces.
 
+use std::collections::BTreeSet;
 use std::{mem, slice};
 
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::{
-    Block, Expr, ExprBlock, ExprForLoop, ExprIf, Ident, Item, Label, Local, Pat, Signature, Stmt,
-    Type, parse_quote,
+    Block, Expr, ExprBlock, ExprForLoop, ExprIf, ExprLoop, ExprWhile, Ident, Item, Label, Local,
+    Pat, Signature, Stmt, Type, parse_quote,
 };
 
-use super::cuts::{Cuts, Jumps, makes_long_runs};
+use super::cuts::{Cuts, Jumps, gang_variables, makes_long_runs};
 use super::hoisting::{Hoisting, is_temporary, take_apart};
 use super::pieces::Pieces;
 use super::{Form, code};
+use crate::loops::{Treatment, Variables};
 use crate::lower::{Lowering, Purpose, callee};
 use crate::paths::{nested_pairs, private};
+use crate::split::binding;
 use crate::syntax::{result_type, ungrouped};
 
 /// What a sequence of statements is the rest of.
@@ -37,10 +40,13 @@ pub struct Emitter {
     /// What has been written of the current sequence.
     code: TokenStream,
     temporaries: usize,
+    /// The cells of the ranges of gangs, which suit lockstep whatever their size.
+    ranges: BTreeSet<Ident>,
     /// How many interchanged loops enclose this place.
     depth: usize,
     /// As in `LockstepLoops`.
     loops: Vec<TokenStream>,
+    gangs: Vec<TokenStream>,
     callees: Vec<TokenStream>,
 }
 
@@ -53,20 +59,34 @@ impl Emitter {
             pieces: Pieces::new(signature),
             code: TokenStream::new(),
             temporaries: 0,
+            ranges: BTreeSet::new(),
             depth: 0,
             loops: Vec::new(),
+            gangs: Vec::new(),
             callees: Vec::new(),
         };
         let (constants, statements): (Vec<_>, _) =
             body.stmts.iter().cloned().partition(is_constant);
         emitter.sequence(statements, End::Function)?;
 
-        let Self { code, pieces: Pieces { locals, read_cells, .. }, loops, callees, .. } = emitter;
-        let (private, read_cells) = (private(Span::mixed_site()), read_cells.iter());
-        (!loops.is_empty() || !callees.is_empty()).then(|| Form {
+        let Self {
+            code,
+            pieces: Pieces { locals, read_cells, .. },
+            ranges,
+            loops,
+            gangs,
+            callees,
+            ..
+        } = emitter;
+        let (private, read_cells) = (private(Span::mixed_site()), read_cells.difference(&ranges));
+        [&loops, &gangs, &callees].iter().any(|it| !it.is_empty()).then(|| Form {
             loops: code!({
                 use #private::methods::*;
-                #private::LockstepLoops { own: &[#(#loops),*], callees: &[#(&#callees),*] }
+                #private::LockstepLoops {
+                    own: &[#(#loops),*],
+                    gangs: &[#(#gangs),*],
+                    callees: &[#(&#callees),*],
+                }
             }),
             body: code! {
                 use #private::methods::*;
@@ -96,6 +116,13 @@ impl Emitter {
             if let Some((condition, branches)) = self.as_last_branch(&statements) {
                 return self.branch(&condition, branches, end);
             }
+            if let Stmt::Expr(the_loop, _) = &mut statements[0]
+                && !self.can_repeat(the_loop)
+                && let Some(variables) = gang_variables(the_loop)
+            {
+                self.gang(the_loop, &variables)?;
+                continue;
+            }
             if !Jumps::out_of(&statements[..1]).is_empty() {
                 break;
             }
@@ -107,9 +134,7 @@ impl Emitter {
                 continue;
             }
             match &statements[..] {
-                [Stmt::Expr(Expr::ForLoop(it), _), ..]
-                    if self.cuts.is_loop(it) && self.pieces.is_formula(&it.expr) =>
-                {
+                [Stmt::Expr(the_loop @ Expr::ForLoop(it), _), ..] if self.can_repeat(the_loop) => {
                     self.repeat(it)?;
                 }
                 [Stmt::Expr(_, None)] => break,
@@ -132,6 +157,10 @@ impl Emitter {
             |it: &Stmt| matches!(it, Stmt::Expr(Expr::If(it), _) if makes_long_runs(&it.cond));
         self.cuts.are_in(statements, self.depth == 0)
             || (self.depth > 0 && statements.iter().any(is_branch))
+    }
+
+    fn can_repeat(&self, expr: &Expr) -> bool {
+        matches!(expr, Expr::ForLoop(it) if self.cuts.is_loop(it) && self.pieces.is_formula(&it.expr))
     }
 
     fn can_branch(&self, it: &ExprIf) -> bool {
@@ -235,6 +264,51 @@ impl Emitter {
         self.code.extend(code!(batch.repeat(#over, #[inline(always)] |batch, #turn| { #body });));
         // The analysis knows the loop by the place of its keyword.
         self.loops.push(quote_spanned!(it.for_token.span=> ::core::panic::Location::caller()));
+        Some(())
+    }
+
+    /// Lets gangs take most turns of the loop, which stays for the last ones and loses its mark.
+    fn gang(&mut self, the_loop: &mut Expr, variables: &Variables) -> Option<()> {
+        let (private, mut range) = (private(Span::mixed_site()), None);
+        match the_loop {
+            Expr::Loop(ExprLoop { attrs, .. }) | Expr::While(ExprWhile { attrs, .. }) => {
+                Treatment::take(attrs);
+            }
+            Expr::ForLoop(it) => {
+                Treatment::take(&mut it.attrs);
+                let name = format_ident!("__range{}", self.gangs.len(), span = Span::mixed_site());
+                let items = mem::replace(&mut *it.expr, parse_quote!(#name));
+                self.statement(&binding(&quote!(mut #name), items))?;
+                range = Some(name);
+            }
+            _ => unreachable!("only loops are marked"),
+        }
+        let carried = Vec::from_iter(variables.carried.iter().chain(&range));
+        let names = carried.iter().copied().chain(&variables.fixed);
+        let names: Vec<Expr> = names.map(|name| parse_quote!(#name)).collect();
+        let of_a_lane = self.for_a_lane(&Vec::from_iter(&names), |all| {
+            let [carried, fixed] =
+                <[_; 2]>::from(all.split_at(carried.len())).map(|it| nested_pairs(it.iter()));
+            code!((#carried, #fixed))
+        })?;
+        let is_long = match &range {
+            Some(range) => {
+                let cell = self.pieces.cell_of(range)?;
+                self.ranges.insert(cell.clone());
+                code!(#[inline(always)] |lane| #private::Counted::__is_long(#cell.get(lane)))
+            }
+            None => code!(|_| true),
+        };
+        let cells: Vec<_> =
+            carried.iter().map(|name| self.pieces.cell_of(name)).collect::<Option<_>>()?;
+        let pattern = nested_pairs(carried.iter());
+        let (keyword, turn) = self.lowering.turn(the_loop, variables, range.as_ref());
+        self.code.extend(code! {
+            batch.take_turns(#is_long, #of_a_lane, #turn, #[inline(always)] |lane, #pattern| {
+                #(#cells.set(lane, &#carried);)*
+            });
+        });
+        self.gangs.push(quote_spanned!(keyword=> ::core::panic::Location::caller()));
         Some(())
     }
 

@@ -1,5 +1,6 @@
 //! The lockstep form of a function: it runs for a batch of points, with the loop over those inside its
-//! own `for` loops, where the compiler can vectorise it. See `stf_core`'s `kernel/lockstep.rs`.
+//! own `for` loops, where the compiler can vectorise it. Before a loop that differs between points, it forms
+//! gangs. See `stf_core`'s `kernel/lockstep.rs`.
 //!
 //! `cuts` finds the places where a loop over the points has to end, `hoisting` gives a call a statement
 //! of its own, and `emit` and `pieces` write the form. Whether a kernel uses it is decided later, from its

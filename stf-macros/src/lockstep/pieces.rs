@@ -182,6 +182,10 @@ impl Pieces {
         }
     }
 
+    pub fn cell_of(&self, name: &Ident) -> Option<Ident> {
+        self.variables[self.position(name)?].kind.cell().cloned()
+    }
+
     fn new_cell(&mut self) -> Ident {
         let private = private(Span::mixed_site());
         self.new_local(quote!(&#private::PerLane::new()))

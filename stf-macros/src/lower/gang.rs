@@ -24,6 +24,25 @@ impl Lowering {
         variables: Variables,
         range: Option<&Ident>,
     ) -> TokenStream {
+        let (keyword, turn) = self.turn(the_loop, &variables, range);
+        let (span, quiet) = (Span::mixed_site(), quiet());
+        let carried = nested_pairs(variables.carried.iter().chain(range));
+        let (fixed, private) = (nested_pairs(variables.fixed.iter()), private(span));
+        let is_long =
+            range.map_or(quote!(true), |range| quote!(#private::Counted::__is_long(#range)));
+        // The analysis knows the loop by the place of its keyword.
+        let private = crate::paths::private(keyword);
+        let call = quote_spanned!(keyword=> #private::join_gang(#is_long, #carried, #fixed, #turn));
+        quote_spanned!(span=> #quiet let () = { #carried = #call; };)
+    }
+
+    /// The loop's keyword, and the closure. The `range` of a `for` comes last in what it carries.
+    pub fn turn(
+        &mut self,
+        the_loop: &Expr,
+        variables: &Variables,
+        range: Option<&Ident>,
+    ) -> (Span, TokenStream) {
         let (span, mark) = (Span::mixed_site(), self.scopes.mark());
         let (private, stop) = (private(span), quote!(return false));
         let mut exits = Exits {
@@ -61,9 +80,7 @@ impl Lowering {
         let pattern = nested_pairs(carried.iter().map(|name| quote!(mut #name)));
         let (carried, fixed) =
             (nested_pairs(carried.into_iter()), nested_pairs(variables.fixed.iter()));
-        let is_long =
-            range.map_or(quote!(true), |range| quote!(#private::Counted::__is_long(#range)));
-        let (quiet, label, state) = (quiet(), turn_label(), Ident::new("__state", span));
+        let (label, state) = (turn_label(), Ident::new("__state", span));
         let turn = quote! {
             #[inline(always)]
             |#state, #fixed| {
@@ -73,10 +90,7 @@ impl Lowering {
                 true
             }
         };
-        // The analysis knows the loop by the place of its keyword.
-        let private = crate::paths::private(keyword);
-        let call = quote_spanned!(keyword=> #private::join_gang(#is_long, #carried, #fixed, #turn));
-        quote_spanned!(span=> #quiet let () = { #carried = #call; };)
+        (keyword, turn)
     }
 }
 

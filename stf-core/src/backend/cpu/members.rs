@@ -1,4 +1,4 @@
-//! The coroutines of a gang; see `kernel/gang.rs`.
+//! The coroutines of a gang; see `kernel/gang/coroutines.rs`.
 
 use std::ptr;
 
@@ -7,11 +7,8 @@ use corosensei::{Coroutine, CoroutineResult};
 use smallvec::SmallVec;
 
 use crate::error::Result;
-use crate::kernel::gang::{GangLoop, MEMBERS, Member, Request};
+use crate::kernel::gang::{FEWEST_MEMBERS, GangLoop, MEMBERS, Member, Request};
 use crate::stack::{self, StackSize};
-
-/// With fewer members at a loop, each is faster alone.
-const FEWEST_MEMBERS: usize = 3;
 
 /// Stacks start on page boundaries, so their tops would all share a few sets of the cache. This one
 /// starts that many bytes lower.

@@ -8,7 +8,7 @@ use super::term::Term;
 use super::value::Value;
 use super::walk::{Tally, Walker};
 use super::{Analysis, Obstacle};
-use crate::ir::code::{Function, Role};
+use crate::ir::code::{Function, Role, Variable};
 use crate::ir::{LoopTreatment, Op, Program, Statement, Type, any_expression, for_each_statement};
 
 /// About the most operations that the compiler unrolls a loop into.
@@ -46,20 +46,28 @@ pub(crate) enum LoopForm {
     Scalar(&'static str),
 }
 
+/// How often a kernel's lockstep form takes the loops at one place, in each of two ways. A function can be
+/// called several times.
+pub(crate) struct LockstepUses {
+    pub interchanged: usize,
+    pub gangs: usize,
+}
+
 impl Analysis {
-    /// Whether the kernel gains by its lockstep form, and is right in it. That form has that many
-    /// `interchanged` loops at each place, since a function can be called several times.
+    /// Whether the kernel gains by its lockstep form, and is right in it.
     pub fn lockstep(
         &self,
         program: &Program,
-        interchanged: impl Fn(&Location<'_>) -> usize,
+        uses_at: impl Fn(&Location<'_>) -> LockstepUses,
     ) -> Result<(), Obstacle> {
         let remaining = || self.loops.iter().filter(|it| it.form != LoopForm::Unrolled);
         for summary in &self.loops {
             let copies = remaining().filter(|it| it.location == summary.location).count();
-            let cause = match interchanged(summary.location) {
-                0 if summary.form == LoopForm::Unrolled => None,
-                count if count >= copies => summary.lockstep_obstacle,
+            let LockstepUses { interchanged, gangs } = uses_at(summary.location);
+            let cause = match summary.form {
+                LoopForm::Unrolled if interchanged == 0 => None,
+                LoopForm::Gang if gangs >= copies => None,
+                _ if interchanged >= copies && gangs == 0 => summary.lockstep_obstacle,
                 _ => summary.lockstep_obstacle.or(Some(NOT_INTERCHANGED)),
             };
             cause.map_or(Ok(()), |cause| {
@@ -69,6 +77,12 @@ impl Analysis {
         let changes_views = |function: &Function| {
             function.result.has_views()
                 || function.variables.iter().any(|it| it.role == Role::Mutable && it.ty.has_views())
+        };
+        let has_large_flags = |function: &Function| {
+            let mut own = function.variables.iter().enumerate();
+            own.any(|(at, Variable { ty, .. })| {
+                !function.parameters.contains(&at) && ty.has_bools() && ty.bytes() > 24
+            })
         };
         let cause = match () {
             () if remaining().next().is_none() => "it has no loop",
@@ -80,6 +94,10 @@ impl Analysis {
             // what a method named `coords` returns.
             () if program.functions.iter().any(changes_views) => {
                 "a view is in a `mut` variable, or is a function's result"
+            }
+            // `PerLane::suits_lockstep` takes such a variable for a view.
+            () if program.functions.iter().any(has_large_flags) => {
+                "a variable of over 24 bytes holds a `bool`"
             }
             () => return Ok(()),
         };

@@ -17,7 +17,9 @@ use std::panic::Location;
 
 pub(crate) use self::interior::{Argument, Interior};
 use self::interval::Interval;
-pub(crate) use self::loops::{CARRIES_FLOATS, LoopForm, LoopSummary, SHORT_LOOP_TURNS};
+pub(crate) use self::loops::{
+    CARRIES_FLOATS, LockstepUses, LoopForm, LoopSummary, SHORT_LOOP_TURNS,
+};
 use self::term::{Term, Terms};
 
 /// What the analysis has found in one kernel.

@@ -1,19 +1,9 @@
-//! Taking several points through a loop together, when each needs its own number of turns.
+//! Gangs of coroutines.
 //!
-//! The compiler cannot vectorise across such a loop, and the macro that sees the loop may be in a
-//! helper, far from the kernel's points. So each *member* of a gang runs its own points in a coroutine
-//! (`backend/cpu/members.rs`), and stops before the loop. The members' variables are then put side by
-//! side, and turns are taken for all of them in vectors.
-//!
-//! Only loops that have no effects and cannot fail do this. A turn that would leave the loop is not
-//! kept, which is the mask. The member takes it again in the loop as it was written, so a gang may stop
-//! after any turn, and changes no result.
-
-#![allow(missing_docs, reason = "only generated code names these")]
+//! The macro that sees a loop may be in a helper, far from the kernel's points. So each member runs its own
+//! points in a coroutine (`backend/cpu/members.rs`), and stops before the loop.
 
 use std::cell::Cell;
-use std::hint::black_box;
-use std::mem::MaybeUninit;
 use std::panic::Location;
 use std::ptr;
 use std::sync::atomic::AtomicBool;
@@ -21,17 +11,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use corosensei::Yielder;
 
-use super::simd::{HAS_WIDE_COPIES, Sources, Width, enter};
-use super::transposed::Transposed;
-
-/// Several vectors, so that their turns overlap in the processor.
-pub(crate) const MEMBERS: usize = 32;
-
-/// How many turns a gang takes before it counts the members that go on. It is even.
-const TURNS_PER_ROUND: usize = 8;
-
-/// A loop with more bytes of variables runs alone.
-const MAX_VARIABLE_BYTES: usize = 512;
+use super::MEMBERS;
+use super::turns::{Lanes, SideBySide, TURNS_PER_ROUND, fits_lanes};
+use crate::kernel::simd::{HAS_WIDE_COPIES, Sources, Width, enter};
 
 /// About as many operations as joining a gang takes time for.
 const JOINING_COST: usize = 128;
@@ -122,52 +104,6 @@ impl<'a> Member<'a> {
     }
 }
 
-/// Variables as nested pairs, and the same for all members side by side.
-pub trait SideBySide: Copy {
-    type Lanes;
-
-    /// # Safety
-    ///
-    /// `lane` is below `MEMBERS`, and has been set.
-    unsafe fn get(lanes: *const Self::Lanes, lane: usize) -> Self;
-
-    /// # Safety
-    ///
-    /// `lane` is below `MEMBERS`.
-    unsafe fn set(self, lanes: *mut Self::Lanes, lane: usize);
-}
-
-impl SideBySide for () {
-    type Lanes = ();
-
-    #[inline(always)]
-    unsafe fn get(_: *const (), _: usize) {}
-
-    #[inline(always)]
-    unsafe fn set(self, _: *mut (), _: usize) {}
-}
-
-impl<T: Copy, Rest: SideBySide> SideBySide for (T, Rest) {
-    type Lanes = (Transposed<T, MEMBERS>, Rest::Lanes);
-
-    #[inline(always)]
-    unsafe fn get(lanes: *const Self::Lanes, lane: usize) -> Self {
-        // SAFETY: the caller's contract.
-        unsafe {
-            (Transposed::get(&raw const (*lanes).0, lane), Rest::get(&raw const (*lanes).1, lane))
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn set(self, lanes: *mut Self::Lanes, lane: usize) {
-        // SAFETY: the caller's contract.
-        unsafe {
-            Transposed::set(&raw mut (*lanes).0, lane, &self.0);
-            self.1.set(&raw mut (*lanes).1, lane);
-        }
-    }
-}
-
 /// Takes turns of the loop that follows, if this thread is in a gang, and returns the variables that
 /// they change. If a `turn` leaves the loop, it changes nothing and gives `false`.
 #[inline(always)]
@@ -176,7 +112,7 @@ pub fn join_gang<C: SideBySide, F: SideBySide, T>(is_long: bool, carried: C, fix
 where
     T: Fn(&mut C, F) -> bool + Copy,
 {
-    if const { size_of::<T>() == 0 && size_of::<(C, F)>() <= MAX_VARIABLE_BYTES }
+    if const { size_of::<T>() == 0 && fits_lanes::<C, F>() }
         && is_long
         && HAS_RUN.load(Relaxed)
         && let Some(member) = Member::at(Location::caller())
@@ -229,45 +165,15 @@ where
         #[inline(always)]
         // SAFETY: the caller's contract; every lane is set before it is read.
         move || unsafe {
-            let (mut carried, mut between) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-            let mut fixed = MaybeUninit::uninit();
-            let (carried, between, fixed) =
-                (carried.as_mut_ptr(), between.as_mut_ptr(), fixed.as_mut_ptr());
+            let mut lanes = Lanes::<C, F>::new();
             // Spare lanes repeat the last member, so they too have values that the loop can have.
-            let request = |lane: usize| requests[lane.min(requests.len() - 1)];
             for lane in 0..MEMBERS {
-                let variables = (*request(lane)).variables.cast::<(C, F)>().read();
-                variables.0.set(carried, lane);
-                variables.1.set(fixed, lane);
+                let request = requests[lane.min(requests.len() - 1)];
+                lanes.set(lane, (*request).variables.cast::<(C, F)>().read());
             }
-            let (mut rounds, mut all_rounds, mut goes_on) = ([0_u32; MEMBERS], 0, [0_u32; MEMBERS]);
-            loop {
-                // If the variables were changed in place, the compiler would use masked stores, which
-                // are slow on some processors. It must not unroll this loop and merge the two.
-                for _ in 0..black_box(TURNS_PER_ROUND / 2) {
-                    for lane in 0..MEMBERS {
-                        let mut own = C::get(carried, lane);
-                        turn(&mut own, F::get(fixed, lane));
-                        own.set(between, lane);
-                    }
-                    for (lane, goes_on) in goes_on.iter_mut().enumerate() {
-                        let mut own = C::get(between, lane);
-                        *goes_on = turn(&mut own, F::get(fixed, lane)).into();
-                        own.set(carried, lane);
-                    }
-                }
-                all_rounds += 1;
-                let (mut going_on, members) = (0, requests.len() as u32);
-                for lane in 0..MEMBERS {
-                    rounds[lane] += goes_on[lane];
-                    going_on += goes_on[lane] & u32::from((lane as u32) < members);
-                }
-                if going_on as usize <= few_enough || all_rounds == u32::MAX {
-                    break;
-                }
-            }
+            let (rounds, all_rounds) = lanes.advance(requests.len(), few_enough, turn);
             for (lane, &request) in requests.iter().enumerate() {
-                (*(*request).variables.cast::<(C, F)>()).0 = C::get(carried, lane);
+                (*(*request).variables.cast::<(C, F)>()).0 = lanes.carried(lane);
                 (*request).turns += rounds[lane] as usize * TURNS_PER_ROUND;
                 (*request).is_finished = rounds[lane] < all_rounds;
             }
