@@ -79,7 +79,7 @@ const STATEMENTS: [&str; 31] = [
     "sum += match moving { at if at < 0 || at > 11 => 1, _ if { moving = I; false } => 2, at => short[[at]] };",
     "{ let mut at = I; sum += read_and_move(short, &mut at, N); }",
     "for k in 0..3_i64 { if I == k { continue; } S }",
-    "for k in N..N.min(2) { moving = k; S }",
+    "for k in N.max(-3)..N.min(2) { moving = k; S }",
     "moving = I;",
     "advance(&mut lent);",
     "pair[(I & 1) as usize] = I;",
