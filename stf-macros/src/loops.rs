@@ -126,8 +126,8 @@ impl Marker {
             Expr::Macro(_) => true,
             // The value is dropped, and with it what it tells of the types of the loop's own variables.
             Expr::Break(jump) => jump.expr.as_ref().is_some_and(|value| {
-                let own = declared_in(the_loop);
-                contains(value, |it| name_of(it).is_some_and(|name| own.contains(name)))
+                let unsure = self.without_outer_type(the_loop);
+                contains(value, |it| name_of(it).is_some_and(|name| unsure.contains(name)))
             }),
             _ => name_of(part).is_some_and(|name| name == "self"),
         };
@@ -161,6 +161,21 @@ impl Marker {
             }
         }
         Some(variables)
+    }
+
+    /// The loop's own variables, but for those that get their type from one outside, as in `x = next`.
+    fn without_outer_type(&self, the_loop: &Expr) -> Vec<Ident> {
+        let own = declared_in(the_loop);
+        let is_outer = |name: &Ident| self.declared.iter().any(|it| it.binding.ident == *name);
+        let has_outer_type = |name: &Ident| {
+            let is_kept = |part: &Expr| {
+                matches!(part, Expr::Assign(it) if name_of(&it.right) == Some(name)
+                    && name_of(&it.left).is_some_and(|kept| !own.contains(kept)))
+            };
+            let is_unique = !is_outer(name) && own.iter().filter(|it| *it == name).count() == 1;
+            is_unique && contains(the_loop, is_kept)
+        };
+        own.iter().filter(|name| !has_outer_type(name)).cloned().collect()
     }
 
     fn is_unrolled(&self, expr: &Expr) -> bool {

@@ -91,6 +91,19 @@ fn scaling(seed: u64) -> u64 {
     value.to_bits()
 }
 
+#[device]
+fn newton(seed: u64) -> u64 {
+    let (square, mut guess) = (seed as f32 + 2.0, 1e9);
+    let root: f32 = loop {
+        let next = 0.5 * (guess + square / guess);
+        if next >= guess {
+            break next;
+        }
+        guess = next;
+    };
+    root.to_bits() as u64
+}
+
 /// The range takes 32 bytes and has a flag, and the gangs are inside a loop that runs in lockstep.
 #[kernel]
 fn samples(i: Point<2>, count: u64, out: ViewMut<u64, 2>, total: Reduce<op::BitXor, u64>) {
@@ -131,7 +144,9 @@ fn compare<K: Kernel<Thread = Point<2>>>(
 ) -> stf_core::Result<()> {
     let (out, total) = (flow.unwritten([4, 331]), flow.scalar());
     let explanation = bind(&out, &total).explain(out.shape()).to_string();
-    assert!(explanation.contains(&format!("as a gang of {members}")), "{explanation}");
+    let mut loops = explanation.lines().filter(|line| line.contains("a loop")).peekable();
+    let is_gang = |line: &str| line.contains(&format!("as a gang of {members}"));
+    assert!(loops.peek().is_some() && loops.all(is_gang), "{explanation}");
     flow.parallel_for(out.shape(), bind(&out, &total).on(flow.all_devices()))?;
     let expected = Vec::from_iter((0..4 * 331).map(function));
     assert_eq!(flow.wait(&total)?, expected.iter().fold(0, |all, it| all ^ it));
@@ -171,6 +186,7 @@ compare! {
     a_for_loop_that_returns: early_return, "points";
     a_loop_with_a_struct_and_every_jump: jumps, "coroutines";
     a_loop_that_only_scales: scaling, "points";
+    a_loop_that_breaks_with_its_own_variable: newton, "points";
     points_at_different_loops: two_loops, "coroutines";
 }
 
@@ -178,6 +194,43 @@ compare! {
 fn gangs_inside_a_loop_in_lockstep() {
     everywhere(|flow| {
         compare(flow, "points", sampled, &|out, total| samples(3, out.write(), total.write()))
+    });
+}
+
+#[kernel]
+fn nested_calls(i: Point<2>, out: ViewMut<u64, 2>, total: Reduce<op::BitXor, u64>) {
+    out[i] = scaling(1 + while_loop((i.coords()[0] * 331 + i.coords()[1]) as u64));
+    total.combine(out[i]);
+}
+
+#[test]
+fn gangs_in_a_call_that_is_the_argument_of_another() {
+    everywhere(|flow| {
+        let expected = |seed| scaling(1 + while_loop(seed));
+        compare(flow, "points", expected, &|out, total| nested_calls(out.write(), total.write()))
+    });
+}
+
+/// Only the `break` says that `step` is an `f32`, which a gang's copy of the turn would not know.
+#[kernel]
+fn typed_by_the_break(i: Point, out: ViewMut<f64>) {
+    let mut sum = 0.0;
+    let _: f32 = loop {
+        let step = 0.1;
+        sum += step as f64;
+        if sum > i.index() as f64 {
+            break step;
+        }
+    };
+    out[i] = sum;
+}
+
+#[test]
+fn a_variable_keeps_the_type_that_its_break_gives_it() {
+    everywhere(|flow| {
+        let sums = output(flow, 64, |out| flow.parallel_for(64, typed_by_the_break(out.write())))?;
+        assert_eq!(sums[63], 630.0 * f64::from(0.1_f32));
+        Ok(())
     });
 }
 

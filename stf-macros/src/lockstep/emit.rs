@@ -116,7 +116,7 @@ impl Emitter {
             if let Some((condition, branches)) = self.as_last_branch(&statements) {
                 return self.branch(&condition, branches, end);
             }
-            if let Stmt::Expr(the_loop, _) = &mut statements[0]
+            if let Some(the_loop) = first_evaluated(&mut statements[0])
                 && !self.can_repeat(the_loop)
                 && let Some(variables) = gang_variables(the_loop)
             {
@@ -314,8 +314,7 @@ impl Emitter {
 
     /// Takes one call out of the statement and passes the batch to it, if there is one.
     fn hoist_a_call(&mut self, statement: &mut Stmt) -> Option<bool> {
-        let mut changed = statement.clone();
-        let value = match &mut changed {
+        let value = match statement {
             Stmt::Local(local) if self.depth == 0 => &mut *local.init.as_mut()?.expr,
             Stmt::Expr(value, _) if self.depth == 0 => value,
             _ => return Some(false),
@@ -323,11 +322,11 @@ impl Emitter {
         let is_formula = &|expr: &Expr| is_temporary(expr) || self.pieces.is_formula(expr);
         let (cuts, temporaries) = (&self.cuts, self.temporaries);
         let mut hoisting = Hoisting { cuts, is_formula, temporaries, statements: Vec::new() };
-        if !hoisting.first_call(value) {
+        if !hoisting.try_first_call(value) {
             return Some(false);
         }
         let Hoisting { temporaries, mut statements, .. } = hoisting;
-        (*statement, self.temporaries) = (changed, temporaries);
+        self.temporaries = temporaries;
         let Stmt::Local(Local { pat, init, .. }) = statements.pop()? else { return None };
         statements.iter().try_for_each(|operand| self.statement(operand))?;
         self.call(&pat, *init?.expr).map(|()| true)
@@ -362,6 +361,16 @@ fn branches(it: &ExprIf) -> [Vec<Stmt>; 2] {
         chained => vec![Stmt::Expr(chained.clone(), None)],
     });
     [it.then_branch.stmts.clone(), no]
+}
+
+/// The value of a `let` or an assignment, or else the whole expression.
+fn first_evaluated(statement: &mut Stmt) -> Option<&mut Expr> {
+    match statement {
+        Stmt::Local(local) => Some(&mut local.init.as_mut()?.expr),
+        Stmt::Expr(Expr::Assign(assignment), _) => Some(&mut assignment.right),
+        Stmt::Expr(whole, _) => Some(whole),
+        _ => None,
+    }
 }
 
 fn is_constant(statement: &Stmt) -> bool {

@@ -23,11 +23,28 @@ pub struct Hoisting<'a> {
 }
 
 impl Hoisting<'_> {
-    /// Hoists the first call that is sure to be evaluated, and tells whether there is one.
-    pub fn first_call(&mut self, expr: &mut Expr) -> bool {
+    /// Hoists the first call that is sure to be evaluated, and tells whether there is one. If not, it
+    /// changes nothing.
+    pub fn try_first_call(&mut self, expr: &mut Expr) -> bool {
+        let (mut changed, statements) = (expr.clone(), self.statements.len());
+        let is_found = self.first_call(&mut changed);
+        if is_found {
+            *expr = changed;
+        } else {
+            self.statements.truncate(statements);
+        }
+        is_found
+    }
+
+    fn first_call(&mut self, expr: &mut Expr) -> bool {
         if self.cuts.as_call(expr).is_some() {
             let Expr::Call(mark) = expr else { unreachable!("a call is marked") };
-            operands(&mut mark.args[0]).into_iter().for_each(|it| self.evaluate_now(it.0));
+            for (argument, _) in operands(&mut mark.args[0]) {
+                if self.try_first_call(argument) {
+                    return true;
+                }
+                self.evaluate_now(argument);
+            }
             self.bind(expr);
             return true;
         }

@@ -35,13 +35,14 @@ unsafe impl Stack for Staggered {
     }
 }
 
-/// Calls `points` with the number of each member, in a gang. Nothing has run if this fails.
+/// Calls `points` with the number of each member, in a gang, and returns how many of their operations
+/// were done in vectors. Nothing has run if this fails.
 pub(super) fn run_gang(
     stack_size: StackSize,
     loops: &[GangLoop],
     points: &dyn Fn(usize),
-) -> Result<()> {
-    let mut members = SmallVec::<[Coroutine<(), *mut Request, (), Staggered>; MEMBERS]>::new();
+) -> Result<usize> {
+    let mut members = SmallVec::<[Coroutine<(), *mut Request, usize, Staggered>; MEMBERS]>::new();
     for member in 0..MEMBERS {
         let stack = Staggered(stack_size.take()?, member * 9 % 64 * 64);
         let body = move |yielder: &_, ()| Member::run(yielder, loops, || points(member));
@@ -50,13 +51,14 @@ pub(super) fn run_gang(
     }
     // Null for a member that can go on.
     let mut requests = [ptr::null_mut::<Request>(); MEMBERS];
+    let mut shared_cost = 0_usize;
     loop {
         for (member, request) in members.iter_mut().zip(&mut requests) {
-            if request.is_null()
-                && !member.done()
-                && let CoroutineResult::Yield(waiting) = member.resume(())
-            {
-                *request = waiting;
+            if request.is_null() && !member.done() {
+                match member.resume(()) {
+                    CoroutineResult::Yield(waiting) => *request = waiting,
+                    CoroutineResult::Return(cost) => shared_cost = shared_cost.saturating_add(cost),
+                }
             }
         }
         // SAFETY: each request is on the stack of a member that waits.
@@ -65,7 +67,7 @@ pub(super) fn run_gang(
         }
     }
     members.into_iter().for_each(|member| stack::give_back(member.into_stack().0));
-    Ok(())
+    Ok(shared_cost)
 }
 
 /// Advances the members at one loop, which is that of the majority if there is one, and clears the

@@ -65,7 +65,9 @@ unsafe fn run_shape<K: Kernel<Thread = Point<N>>, const N: usize>(
     let opened = unsafe { AcrossPieces::new(K::Params::open(bound, data, checker)) };
     let mut leaves = OpenedLeaves::default();
     K::Params::describe(&opened, &mut leaves);
-    let mut tiling = Tiling { def, points, halos, is_checking, interior: None, is_flat: false };
+    let (interior, is_flat, tiles_until_trial) = Default::default();
+    let mut tiling =
+        Tiling { def, points, halos, is_checking, interior, is_flat, tiles_until_trial };
     tiling.interior = halos.is_none().then(|| tiling.find_interior(&leaves)).flatten();
     tiling.is_flat = tiling.can_flatten(&leaves);
     let width = if is_checking { Width::Baseline } else { Width::in_use() };

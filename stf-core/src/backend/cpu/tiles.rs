@@ -9,9 +9,10 @@ use super::members::run_gang;
 use super::pieces::Pieces;
 use crate::hierarchy::MAX_RANK;
 use crate::ir::Interior;
-use crate::kernel::gang::MEMBERS;
+use crate::kernel::gang::{JOINING_COST, MEMBERS};
 use crate::kernel::simd::{HAS_WIDE_COPIES, Width};
 use crate::kernel::{Confiner, FEWEST_COLUMNS, KernelDef, LANES, OpenedLeaves};
+use crate::sync::{AtomicUsize, Ordering};
 use crate::task::PointBox;
 
 /// The border of a tile runs after its interior, which should still be in the cache.
@@ -26,6 +27,9 @@ const LEAST_BATCH: usize = 64;
 /// How many points each lane of a reduction takes before the lanes are folded. That keeps long sums
 /// of floats accurate, as in an `Accumulator`.
 const POINTS_PER_LANE: usize = 64;
+
+/// How many tiles run without coroutines after one whose loops were too short for those to pay.
+const TILES_BETWEEN_TRIALS: usize = 15;
 
 /// Points that differ only in their last two coordinates: the row and the column.
 #[derive(Clone)]
@@ -74,6 +78,8 @@ pub(super) struct Tiling<'a> {
     pub interior: Option<Interior>,
     /// Whether a row can run on into the next; see `can_flatten`.
     pub is_flat: bool,
+    /// How many more tiles run without coroutines. Workers may race for it, since it changes no result.
+    pub tiles_until_trial: AtomicUsize,
 }
 
 impl Tiling<'_> {
@@ -240,13 +246,22 @@ impl Tiling<'_> {
     /// Returns `false` if it has not run the tile, whose points cannot fail.
     fn run_as_gang(&self, tile: &Tile, code: &dyn PieceCode) -> bool {
         let Range { start, end } = tile.columns[0];
+        if self.def.gang_loops.is_empty() || end - start < MEMBERS / 4 {
+            return false;
+        }
+        if let Some(left) = self.tiles_until_trial.load(Ordering::Relaxed).checked_sub(1) {
+            self.tiles_until_trial.store(left, Ordering::Relaxed);
+            return false;
+        }
         let run_member = |member| {
             let columns = [end.min(start + member)..end, 0..0];
             code.run(&Tile { columns, step: MEMBERS, ..tile.clone() }, Loop::Member);
         };
         // If there is no memory for the members' stacks, the points run one by one.
-        !self.def.gang_loops.is_empty()
-            && end - start >= MEMBERS / 4
-            && run_gang(self.def.stack_size, &self.def.gang_loops, &run_member).is_ok()
+        let shared_cost = run_gang(self.def.stack_size, &self.def.gang_loops, &run_member);
+        if shared_cost.as_ref().is_ok_and(|cost| cost / JOINING_COST < tile.rows * (end - start)) {
+            self.tiles_until_trial.store(TILES_BETWEEN_TRIALS, Ordering::Relaxed);
+        }
+        shared_cost.is_ok()
     }
 }

@@ -163,7 +163,10 @@ impl Walker<'_> {
             () if is_open || leaves_early(label, body) => LoopForm::Scalar(match () {
                 () if uses_memory => "it ends on a condition, and uses an array",
                 () if may_fail => "it ends on a condition, and holds a check",
-                () => "it ends on a condition, and only counts, or uses `self` or a `&mut`",
+                () => {
+                    "it ends on a condition, and only counts, uses `self` or a `&mut`, or breaks \
+                     with a variable that it declares"
+                }
             }),
             () if self.scalar_operations.len() > accesses => {
                 LoopForm::Scalar(self.scalar_operations[accesses].cause)

@@ -16,7 +16,7 @@ use super::turns::{Lanes, SideBySide, TURNS_PER_ROUND, fits_lanes};
 use crate::kernel::simd::{HAS_WIDE_COPIES, Sources, Width, enter};
 
 /// About as many operations as joining a gang takes time for.
-const JOINING_COST: usize = 128;
+pub(crate) const JOINING_COST: usize = 128;
 
 /// Until a gang has run in this process, a loop need not look for one.
 static HAS_RUN: AtomicBool = AtomicBool::new(false);
@@ -38,11 +38,14 @@ pub(crate) struct Member<'a> {
     yielder: &'a Yielder<(), *mut Request>,
     loops: &'a [GangLoop],
     latest_loop: Cell<*const Location<'static>>,
-    /// How many turns of that loop make a gang pay.
+    /// The operations of one turn of that loop, and how many turns make a gang pay.
+    turn_cost: Cell<usize>,
     brief_turns: Cell<usize>,
     /// Whether its latest loop was over too soon for a gang to pay. Neighbouring points are often
     /// alike, so it then starts the next one alone.
     was_brief: Cell<bool>,
+    /// The operations that gangs have done for it.
+    shared_cost: Cell<usize>,
 }
 
 /// A member's wait before a loop. It is on the member's stack.
@@ -57,12 +60,13 @@ pub(crate) struct Request {
 }
 
 impl<'a> Member<'a> {
-    /// Runs `points` as a member, in the coroutine of `yielder`.
+    /// Runs `points` as a member, in the coroutine of `yielder`. Returns how many of their operations
+    /// were done in a gang.
     pub fn run(
         yielder: &'a Yielder<(), *mut Request>,
         loops: &'a [GangLoop],
         points: impl FnOnce(),
-    ) {
+    ) -> usize {
         struct Leave;
 
         impl Drop for Leave {
@@ -74,11 +78,13 @@ impl<'a> Member<'a> {
         if !HAS_RUN.load(Relaxed) {
             HAS_RUN.store(true, Relaxed);
         }
-        let (latest_loop, brief_turns, was_brief) = Default::default();
-        let (member, _leave) =
-            (Self { yielder, loops, latest_loop, brief_turns, was_brief }, Leave);
+        let (latest_loop, turn_cost, brief_turns, was_brief, shared_cost) = Default::default();
+        let member =
+            Self { yielder, loops, latest_loop, turn_cost, brief_turns, was_brief, shared_cost };
+        let _leave = Leave;
         MEMBER.set((&raw const member).cast());
         points();
+        member.shared_cost.get()
     }
 
     /// The running member, if the loop at `location` is fit for its gang. It is never inlined, since
@@ -90,6 +96,7 @@ impl<'a> Member<'a> {
         if !ptr::eq(member.latest_loop.get(), location) {
             let the_loop = member.loops.iter().find(|it| it.location == location)?;
             member.latest_loop.set(location);
+            member.turn_cost.set(the_loop.cost);
             member.brief_turns.set(JOINING_COST / the_loop.cost.max(1));
         }
         Some(member)
@@ -149,6 +156,8 @@ where
     };
     member.wait(&raw mut request);
     member.was_brief.set(request.turns < brief_turns);
+    let cost = request.turns.saturating_mul(member.turn_cost.get());
+    member.shared_cost.update(|earlier| earlier.saturating_add(cost));
     shared.0
 }
 
