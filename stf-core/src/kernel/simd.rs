@@ -5,6 +5,7 @@
 
 #![allow(missing_docs, reason = "only generated code names these")]
 
+use std::hint::black_box;
 use std::mem::MaybeUninit;
 
 use super::Kernel;
@@ -108,6 +109,31 @@ impl Width {
     #[inline]
     pub fn in_use() -> Self {
         if HAS_WIDE_COPIES { Self::detect() } else { Self::Baseline }
+    }
+}
+
+/// Makes the compiler interleave several vectors in a loop, so that long chains of dependent operations
+/// overlap. LLVM does that for a large loop only if it has a reduction, so this is one that costs almost nothing.
+pub(crate) struct Interleaving {
+    parity: bool,
+    toggle: bool,
+}
+
+impl Interleaving {
+    #[inline(always)]
+    pub fn begin() -> Self {
+        Self { parity: false, toggle: black_box(true) }
+    }
+
+    #[inline(always)]
+    pub fn turn(&mut self) {
+        self.parity ^= self.toggle;
+    }
+
+    /// Without this call, it has no effect.
+    #[inline(always)]
+    pub fn end(self) {
+        black_box(self.parity);
     }
 }
 

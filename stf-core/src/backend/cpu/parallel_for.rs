@@ -14,7 +14,8 @@ use crate::data::DataOf;
 use crate::error::Result;
 use crate::kernel::lockstep::{Batch, MAX_BATCH};
 use crate::kernel::simd::{
-    HAS_CHECK_MODE, HAS_WIDE_COPIES, Sources, Starts, Width, in_avx2, in_baseline, in_widest,
+    HAS_CHECK_MODE, HAS_WIDE_COPIES, Interleaving, Sources, Starts, Width, in_avx2, in_baseline,
+    in_widest,
 };
 use crate::kernel::{
     Assumptions, Binding, Bound, Checker, Confiner, Indices, Kernel, KernelDef, LANES,
@@ -272,6 +273,7 @@ impl<K: Kernel<Thread = Point<N>>, const N: usize> Piece<'_, K, N> {
         let (step, parts) = if is_plain { (1, 1) } else { (step, 2) };
         let columns = [(columns[0].start, columns[0].end), (columns[1].start, columns[1].end)];
         let mut coords: [i64; N] = *coords.first_chunk().expect("a shape has no more axes");
+        let mut interleaving = Interleaving::begin();
         for _ in 0..rows {
             // The general copy is not worth the time that the compiler would spend on it.
             for part in 0..if is_plain { parts } else { std::hint::black_box(parts) } {
@@ -300,6 +302,7 @@ impl<K: Kernel<Thread = Point<N>>, const N: usize> Piece<'_, K, N> {
                         if !is_plain {
                             std::hint::black_box(());
                         }
+                        interleaving.turn();
                         column += step;
                     }
                 }
@@ -307,6 +310,10 @@ impl<K: Kernel<Thread = Point<N>>, const N: usize> Piece<'_, K, N> {
             if N > 1 {
                 coords[N - 2] += 1;
             }
+        }
+        // A loop over lanes is too short to gain by it.
+        if indices == Indices::Proven && !has_lanes {
+            interleaving.end();
         }
         if is_small {
             // SAFETY: it was written above, and `params` is not used again.
