@@ -7,7 +7,7 @@ use std::sync::{PoisonError, RwLock};
 use super::Binding;
 use super::gang::GangLoop;
 use super::lockstep::{Batch, Lane, LockstepLoops};
-use super::reduce::MAX_LANE_BYTES;
+use super::reduce::{MAX_LANE_BYTES, lane_count};
 use super::split::{Cohort, Optional};
 use super::stack_size::{has_room_for_batches, stack_size};
 use crate::data::Value;
@@ -97,6 +97,7 @@ pub(crate) struct KernelDef {
     pub can_have_interior: bool,
     /// Whether its reductions of floats use their lanes. Without an interior there are no vectors to gain.
     pub has_lanes: bool,
+    pub lane_count: usize,
     pub waits: bool,
     /// As in `Kernel::SPLIT`.
     pub can_split: (bool, bool),
@@ -150,6 +151,7 @@ impl KernelDef {
             reduces_floats: !float_bytes.is_empty(),
             has_large_reduction,
             can_have_interior: analysis.can_have_interior(),
+            lane_count: lane_count::<K::Params>(),
             has_lanes: K::Params::HAS_LANES && analysis.can_have_interior(),
             analysis,
             program,

@@ -69,7 +69,7 @@ pub use opened::{Assumptions, OpenedLeaves};
 pub use param::{Binding, Fold, Leaf, Param};
 pub(crate) use param::{Bound, Leaves, has_boundaries};
 pub use point::{Coord, Offset, OwnPoint, Point, ViewIndex};
-pub(crate) use reduce::LANES;
+pub(crate) use reduce::{LANES_IN_REGISTERS, lane_count};
 pub use reduce::{Reduce, Reduction};
 pub(crate) use remote::RemoteFault;
 pub use remote::{Group, HostRemote, HostTeam, Is, Remote, Team};

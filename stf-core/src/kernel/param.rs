@@ -119,7 +119,7 @@ pub trait Binding: Copy + 'static {
 
     const HAS_LANES: bool = false;
 
-    /// Sets the first `count` lanes to the identity. That is a power of two, up to `LANES`.
+    /// Sets the first `count` lanes to the identity. That is a power of two, up to `lane_count`.
     ///
     /// # Safety
     ///

@@ -2,7 +2,7 @@
 //!
 //! The compiler may not reorder the additions of floats, so one running sum would keep a loop out of
 //! vectors. In a `parallel_for` such a reduction has *lanes* instead: each point combines into the lane
-//! of its column, modulo `LANES`. That is a plain loop over an array at any vector width, with the same
+//! of its column, modulo their number. That is a plain loop over an array at any vector width, with the same
 //! bits. The lanes are folded pairwise.
 
 use std::mem::MaybeUninit;
@@ -18,17 +18,28 @@ use crate::data::{DataOf, Element, Value};
 use crate::ir::{ReductionCode, Type};
 use crate::unwind;
 
-/// A power of two, and enough for the loop over them to cost little beside its work.
-pub(crate) const LANES: usize = 256;
+/// Enough for the loop over them to cost little beside its work.
+const MAX_LANES: usize = 256;
+
+/// Few enough to stay in registers, if each is one number.
+pub(crate) const LANES_IN_REGISTERS: usize = 64;
+
+/// How many lanes the reductions of a kernel with these parameters have. It is a power of two, and a
+/// multiple of a gang's size, so that no two members share a lane.
+pub(crate) const fn lane_count<P: Binding>() -> usize {
+    let is_one_number =
+        size_of::<P::Total>() == align_of::<P::Total>() && size_of::<P::Total>() <= 8;
+    if is_one_number { LANES_IN_REGISTERS } else { MAX_LANES }
+}
 
 /// Larger elements have one running result. Most are arrays, which make vectors by themselves.
 pub(super) const MAX_LANE_BYTES: usize = 32;
 
-/// Room for `LANES` elements.
+/// Room for `MAX_LANES` elements.
 #[repr(align(64))]
 pub struct LaneRoom(
     #[expect(dead_code, reason = "it is used through pointers")]
-    MaybeUninit<[u8; LANES * MAX_LANE_BYTES]>,
+    MaybeUninit<[u8; MAX_LANES * MAX_LANE_BYTES]>,
 );
 
 /// An associative operation on `T`. See [`op`](crate::op) for the usual ones.
@@ -116,6 +127,16 @@ impl<Op: Reduction<T>, T: Element> Reduce<Op, T> {
         };
         stack_size.run(work).unwrap_or_else(|error| unwind::raise(error));
     }
+}
+
+/// Their number is a power of two.
+#[inline(always)]
+fn fold_pairwise<Op: Reduction<T>, T: Element>(lanes: &mut [T]) -> T {
+    for step in (0..lanes.len().ilog2()).rev() {
+        let (low, high) = lanes.split_at_mut(1 << step);
+        low.iter_mut().zip(high).for_each(|(low, high)| *low = Op::combine(*low, *high));
+    }
+    lanes[0]
 }
 
 /// It never runs, and stands for the code of `Op` when a stack is sized.
@@ -227,13 +248,12 @@ impl<Op: Reduction<T>, T: Element> Binding for Reduce<Op, T> {
     unsafe fn fold_lanes(lanes: *mut LaneRoom, count: usize, folded: &mut Self::Partial) {
         if Self::HAS_LANES {
             // SAFETY: the caller's contract.
-            let mut lanes = unsafe { slice::from_raw_parts_mut(lanes.cast::<T>(), count) };
-            while lanes.len() > 1 {
-                let (low, high) = lanes.split_at_mut(lanes.len() / 2);
-                low.iter_mut().zip(high).for_each(|(low, high)| *low = Op::combine(*low, *high));
-                lanes = low;
-            }
-            folded.combine(lanes[0]);
+            let lanes = unsafe { slice::from_raw_parts_mut(lanes.cast::<T>(), count) };
+            // With a constant length, the compiler unrolls the steps and keeps them in registers.
+            folded.combine(match lanes.as_array::<LANES_IN_REGISTERS>() {
+                Some(&(mut all)) => fold_pairwise::<Op, T>(&mut all),
+                None => fold_pairwise::<Op, T>(lanes),
+            });
         }
     }
 

@@ -7,7 +7,7 @@ use corosensei::{Coroutine, CoroutineResult};
 use smallvec::SmallVec;
 
 use crate::error::Result;
-use crate::kernel::gang::{FEWEST_MEMBERS, GangLoop, MEMBERS, Member, Request};
+use crate::kernel::gang::{FEWEST_MEMBERS, GangLoop, MEMBERS, Member, Request, RunningGang};
 use crate::stack::{self, StackSize};
 
 /// Stacks start on page boundaries, so their tops would all share a few sets of the cache. This one
@@ -51,7 +51,7 @@ pub(super) fn run_gang(
     }
     // Null for a member that can go on.
     let mut requests = [ptr::null_mut::<Request>(); MEMBERS];
-    let mut shared_cost = 0_usize;
+    let (_running, mut shared_cost) = (RunningGang::begin(), 0_usize);
     loop {
         for (member, request) in members.iter_mut().zip(&mut requests) {
             if request.is_null() && !member.done() {

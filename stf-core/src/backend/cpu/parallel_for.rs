@@ -18,8 +18,8 @@ use crate::kernel::simd::{
     in_widest,
 };
 use crate::kernel::{
-    Assumptions, Binding, Bound, Checker, Confiner, Indices, Kernel, KernelDef, LANES,
-    OpenedLeaves, Point,
+    Assumptions, Binding, Bound, Checker, Confiner, Indices, Kernel, KernelDef, LANES_IN_REGISTERS,
+    OpenedLeaves, Point, lane_count,
 };
 use crate::task::{CodeSlot, Op, PointBox};
 
@@ -160,6 +160,8 @@ impl<K: Kernel<Thread = Point<N>>, const N: usize> PieceCode for Piece<'_, K, N>
 }
 
 impl<K: Kernel<Thread = Point<N>>, const N: usize> Piece<'_, K, N> {
+    const LANES: usize = lane_count::<K::Params>();
+
     /// Chooses the copy of the loop. The constants keep those that a build cannot use from being
     /// compiled.
     #[inline(never)]
@@ -238,7 +240,7 @@ impl<K: Kernel<Thread = Point<N>>, const N: usize> Piece<'_, K, N> {
                         },
                     );
                     for at in 0..points {
-                        K::Params::end_point(partials.add(at), lanes, (start + at) % LANES);
+                        K::Params::end_point(partials.add(at), lanes, (start + at) % Self::LANES);
                         K::Params::start_point(partials.add(at));
                         K::Params::merge(result, &K::Params::total(&*partials.add(at)));
                     }
@@ -268,37 +270,56 @@ impl<K: Kernel<Thread = Point<N>>, const N: usize> Piece<'_, K, N> {
         let params = K::Params::attach(opened, partial, checker.is_some());
         // Only the most general copy takes gangs and both sides of a border. The others are plain loops.
         let (is_plain, lanes) = (indices != Indices::Any, self.lanes);
-        let has_lanes = K::Params::HAS_LANES && (indices == Indices::Proven || self.has_lanes);
+        let is_proven = indices == Indices::Proven;
+        let has_lanes = K::Params::HAS_LANES && (is_proven || self.has_lanes);
         let Tile { coords, rows, ref columns, first_column, step } = *tile;
         let (step, parts) = if is_plain { (1, 1) } else { (step, 2) };
         let columns = [(columns[0].start, columns[0].end), (columns[1].start, columns[1].end)];
         let mut coords: [i64; N] = *coords.first_chunk().expect("a shape has no more axes");
+        let run_point = {
+            #[inline(always)]
+            |mut coords: [i64; N], column: usize, lane: usize| {
+                if N > 0 {
+                    coords[N - 1] = first_column.wrapping_add(column as i64);
+                }
+                if let Some(checker) = checker {
+                    checker.enter_point();
+                }
+                // SAFETY: no other piece has the point, nor any other member its lane.
+                unsafe {
+                    if has_lanes {
+                        K::Params::start_point(partial);
+                    }
+                    drop(K::run(Point::owned(coords), params));
+                    if has_lanes {
+                        K::Params::end_point(partial, lanes, lane);
+                    }
+                }
+            }
+        };
         let mut interleaving = Interleaving::begin();
         for _ in 0..rows {
             // The general copy is not worth the time that the compiler would spend on it.
             for part in 0..if is_plain { parts } else { std::hint::black_box(parts) } {
                 let (mut column, end) = columns[part % 2];
                 while column < end {
+                    // In a loop of constant length the lanes can stay in registers.
+                    if const { K::Params::HAS_LANES && Self::LANES == LANES_IN_REGISTERS }
+                        && is_proven
+                        && column % Self::LANES == 0
+                    {
+                        for _ in 0..(end - column) / Self::LANES {
+                            for lane in 0..Self::LANES {
+                                run_point(coords, column + lane, lane);
+                            }
+                            column += Self::LANES;
+                        }
+                    }
                     // Up to here, the lanes of the columns lie side by side.
-                    let first_lane = column - column % LANES;
-                    let stop = if has_lanes { end.min(first_lane + LANES) } else { end };
+                    let first_lane = column - column % Self::LANES;
+                    let stop = if has_lanes { end.min(first_lane + Self::LANES) } else { end };
                     while column < stop {
-                        if N > 0 {
-                            coords[N - 1] = first_column.wrapping_add(column as i64);
-                        }
-                        if let Some(checker) = checker {
-                            checker.enter_point();
-                        }
-                        // SAFETY: no other piece has the point, nor any other member its lane.
-                        unsafe {
-                            if has_lanes {
-                                K::Params::start_point(partial);
-                            }
-                            drop(K::run(Point::owned(coords), params));
-                            if has_lanes {
-                                K::Params::end_point(partial, lanes, column - first_lane);
-                            }
-                        }
+                        run_point(coords, column, column - first_lane);
                         if !is_plain {
                             std::hint::black_box(());
                         }
@@ -311,8 +332,8 @@ impl<K: Kernel<Thread = Point<N>>, const N: usize> Piece<'_, K, N> {
                 coords[N - 2] += 1;
             }
         }
-        // A loop over lanes is too short to gain by it.
-        if indices == Indices::Proven && !has_lanes {
+        // It leaves more points over at the end of a loop, so it pays only where loops are sure to be long.
+        if N == 1 && is_proven && !has_lanes {
             interleaving.end();
         }
         if is_small {

@@ -11,7 +11,7 @@ use crate::hierarchy::MAX_RANK;
 use crate::ir::Interior;
 use crate::kernel::gang::{JOINING_COST, MEMBERS};
 use crate::kernel::simd::{HAS_WIDE_COPIES, Width};
-use crate::kernel::{Confiner, FEWEST_COLUMNS, KernelDef, LANES, OpenedLeaves};
+use crate::kernel::{Confiner, FEWEST_COLUMNS, KernelDef, OpenedLeaves};
 use crate::sync::{AtomicUsize, Ordering};
 use crate::task::PointBox;
 
@@ -26,7 +26,7 @@ const LEAST_BATCH: usize = 64;
 
 /// How many points each lane of a reduction takes before the lanes are folded. That keeps long sums
 /// of floats accurate, as in an `Accumulator`.
-const POINTS_PER_LANE: usize = 64;
+const POINTS_PER_LANE: usize = 128;
 
 /// How many tiles run without coroutines after one whose loops were too short for those to pay.
 const TILES_BETWEEN_TRIALS: usize = 15;
@@ -125,14 +125,15 @@ impl Tiling<'_> {
         if !self.def.has_lanes {
             return self.run_on_devices(positions, 0, code);
         }
-        let (columns, most) = (self.columns(), POINTS_PER_LANE * self.columns().min(LANES));
+        let (columns, lane_count) = (self.columns(), self.def.lane_count);
+        let most = POINTS_PER_LANE * columns.min(lane_count);
         let most = if columns <= most { most.next_multiple_of(columns.max(1)) } else { most };
         while !positions.is_empty() {
             let len = positions.len().min(most);
             // Points within one row start at the first lane, so that a few need only a few.
             let first = positions.start % columns;
             let (origin, used) = if first + len <= columns { (first, len) } else { (0, columns) };
-            let lanes = used.min(LANES).next_power_of_two();
+            let lanes = used.min(lane_count).next_power_of_two();
             code.clear_lanes(lanes);
             self.run_on_devices(positions.start..positions.start + len, origin, code);
             code.fold_lanes(lanes);

@@ -6,7 +6,7 @@
 use std::cell::Cell;
 use std::panic::Location;
 use std::ptr;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use corosensei::Yielder;
@@ -18,12 +18,28 @@ use crate::kernel::simd::{HAS_WIDE_COPIES, Sources, Width, enter};
 /// About as many operations as joining a gang takes time for.
 pub(crate) const JOINING_COST: usize = 128;
 
-/// Until a gang has run in this process, a loop need not look for one.
-static HAS_RUN: AtomicBool = AtomicBool::new(false);
+/// While there is none in this process, a loop need not look for its own.
+static RUNNING_GANGS: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
     /// The member that is running, or null.
     static MEMBER: Cell<*const Member<'static>> = const { Cell::new(ptr::null()) };
+}
+
+/// Loops look for their gang only while one of these exists.
+pub(crate) struct RunningGang(());
+
+impl RunningGang {
+    pub fn begin() -> Self {
+        RUNNING_GANGS.fetch_add(1, Relaxed);
+        Self(())
+    }
+}
+
+impl Drop for RunningGang {
+    fn drop(&mut self) {
+        RUNNING_GANGS.fetch_sub(1, Relaxed);
+    }
 }
 
 /// A loop that the analysis has found fit for a gang.
@@ -75,9 +91,6 @@ impl<'a> Member<'a> {
             }
         }
 
-        if !HAS_RUN.load(Relaxed) {
-            HAS_RUN.store(true, Relaxed);
-        }
         let (latest_loop, turn_cost, brief_turns, was_brief, shared_cost) = Default::default();
         let member =
             Self { yielder, loops, latest_loop, turn_cost, brief_turns, was_brief, shared_cost };
@@ -121,7 +134,7 @@ where
 {
     if const { size_of::<T>() == 0 && fits_lanes::<C, F>() }
         && is_long
-        && HAS_RUN.load(Relaxed)
+        && RUNNING_GANGS.load(Relaxed) > 0
         && let Some(member) = Member::at(Location::caller())
     {
         // SAFETY: the member is running.

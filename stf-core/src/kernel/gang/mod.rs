@@ -17,7 +17,7 @@ mod turns;
 
 pub(super) use self::batches::form_gangs;
 pub use self::coroutines::join_gang;
-pub(crate) use self::coroutines::{GangLoop, JOINING_COST, Member, Request};
+pub(crate) use self::coroutines::{GangLoop, JOINING_COST, Member, Request, RunningGang};
 pub use self::turns::SideBySide;
 pub(super) use self::turns::fits_lanes;
 
