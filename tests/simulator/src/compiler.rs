@@ -63,10 +63,11 @@ impl Program {
             }
         };
         keep("cu", &self.source);
-        for architecture in ["sm_80", "sm_90"] {
+        let sm_80_effort = crate::setting("SIM_SM_80", 1);
+        for architecture in (sm_80_effort > 0).then_some("sm_80").into_iter().chain(["sm_90"]) {
             let target = format!("--gpu-architecture={architecture}");
             let others = options.iter().copied().filter(|it| !it.starts_with("--gpu-architecture"));
-            let hurries = architecture == "sm_80" && crate::setting("SIM_OPTIMISE", 0) == 0;
+            let hurries = architecture == "sm_80" && sm_80_effort == 1;
             let haste = ["--Ofast-compile=max", "--minimal"].into_iter().filter(|_| hurries);
             // NVRTC keeps its cache through private functions of the driver, which this one lacks.
             let own = [&target, "--ptxas-options=-v", "--no-cache"];

@@ -7,7 +7,7 @@
 //! |---|---|---|
 //! | `SIM_NVRTC` | the real NVRTC, which also compiles every kernel | required |
 //! | `SIM_REPORTS` | a folder for each kernel's source and the compiler's reports | none |
-//! | `SIM_OPTIMISE` | with 1, NVRTC optimises fully for sm_80 too, and not only for sm_90 | 0 |
+//! | `SIM_SM_80` | whether NVRTC compiles for sm_80 besides sm_90: 0 not at all, 1 in haste, 2 fully | 1 |
 //! | `SIM_SEED` | the order of streams, blocks and threads | 0 |
 //! | `SIM_GPUS`, `SIM_MEMORY` | how many GPUs, and the bytes of each | 5, 1 GiB |
 //! | `SIM_ARCHITECTURE` | of each GPU, as in `sm_90` | 90 |
