@@ -52,17 +52,18 @@ fn many_tasks(count: usize) -> Result<()> {
     Ok(())
 }
 
+/// The peak follows how far the workers ever fall behind, which differs between runs. So the limit is
+/// fixed, at twice what the most tasks in flight take.
 #[test]
 #[ignore = "long: `scripts/test-all stress`"]
-fn a_hundred_million_tasks_take_the_memory_of_a_million() {
+fn a_hundred_million_tasks_take_a_few_megabytes() {
     alone(|| {
-        let (few, outcome) = peak_of(|| many_tasks(1_000_000));
         leaves_nothing(
-            || outcome,
+            || many_tasks(1_000_000),
             || {
-                let (many, outcome) = peak_of(|| many_tasks(100_000_000));
-                println!("peaks of {} KiB and {} KiB", few >> 10, many >> 10);
-                assert!(many < 2 * few);
+                let (peak, outcome) = peak_of(|| many_tasks(100_000_000));
+                println!("a peak of {} KiB", peak >> 10);
+                assert!(peak < 6 << 20);
                 outcome
             },
         )
