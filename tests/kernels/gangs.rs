@@ -264,7 +264,7 @@ fn sum_in_lanes(i: Point, small: Reduce<op::Add, f32>) {
 }
 
 #[test]
-fn sums_of_floats_have_the_bits_of_check_mode() {
+fn sums_of_floats_have_the_bits_of_the_checked_loop() {
     within_timeout(|| {
         let sums = |flow: Flow| -> stf_core::Result<_> {
             let (small, large, alone) = (flow.scalar(), flow.scalar(), flow.scalar());
