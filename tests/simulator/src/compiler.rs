@@ -45,6 +45,9 @@ const FLAGS: &str = "-std=c++17 -O1 -shared -fPIC -fno-exceptions -fno-strict-al
     -fsanitize=signed-integer-overflow,shift,integer-divide-by-zero,float-cast-overflow \
     -fsanitize=bounds,return -fsanitize-undefined-trap-on-error -Werror=narrowing -Werror=overflow";
 
+/// Kernels need nothing of libstdc++, and the linker would spend a third of the time on reading it.
+const LIBRARIES: [&str; 5] = ["-nodefaultlibs", "-lm", "-lc", "-lgcc", "-Wl,--no-undefined"];
+
 #[derive(Default)]
 struct Program {
     name: String,
@@ -165,6 +168,7 @@ fn with_gcc(source: &str) -> Result<Vec<u8>, String> {
             Command::new("g++")
                 .args(FLAGS.split_whitespace())
                 .arg(input)
+                .args(LIBRARIES)
                 .arg("-o")
                 .arg(&output)
                 .output()
