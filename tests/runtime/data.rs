@@ -142,3 +142,26 @@ fn handles_outlive_their_flow() {
         Ok(())
     });
 }
+
+/// A task keeps small values in its record, larger ones in an annex, and the largest in a box.
+#[test]
+fn closures_and_results_keep_their_alignment_at_any_size() {
+    #[derive(Clone, Copy)]
+    #[repr(align(32))]
+    struct Aligned<const N: usize>([usize; N]);
+
+    fn passes_through<const N: usize>(flow: &stf_core::Flow) -> stf_core::Result<()> {
+        let sent = Aligned::<N>(std::array::from_fn(|at| at));
+        let task = flow.task(&flow.value(0), move |_| (sent, (&raw const sent).is_aligned()))?;
+        let (received, was_aligned) = task.wait()?;
+        assert_eq!((received.0, was_aligned), (sent.0, true));
+        Ok(())
+    }
+
+    within_timeout(|| {
+        let flow = settings(1, 2).build()?;
+        passes_through::<1>(&flow)?;
+        passes_through::<32>(&flow)?;
+        passes_through::<256>(&flow)
+    });
+}

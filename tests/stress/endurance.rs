@@ -53,17 +53,17 @@ fn many_tasks(count: usize) -> Result<()> {
 }
 
 /// The peak follows how far the workers ever fall behind, which differs between runs. So the limit is
-/// fixed, at twice what the most tasks in flight take.
+/// fixed, at about twice what the most tasks in flight take.
 #[test]
 #[ignore = "long: `scripts/test-all stress`"]
-fn a_hundred_million_tasks_take_a_few_megabytes() {
+fn a_hundred_million_tasks_take_under_two_megabytes() {
     alone(|| {
         leaves_nothing(
             || many_tasks(1_000_000),
             || {
                 let (peak, outcome) = peak_of(|| many_tasks(100_000_000));
                 println!("a peak of {} KiB", peak >> 10);
-                assert!(peak < 6 << 20);
+                assert!(peak < 2 << 20);
                 outcome
             },
         )

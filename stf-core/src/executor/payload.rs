@@ -16,8 +16,9 @@ pub(super) struct Payload {
     annex: Option<Box<MaybeUninit<Annex>>>,
 }
 
+/// Values are moved in and out, so the room need not be aligned for them.
 const fn fits<T, Room>() -> bool {
-    size_of::<T>() <= size_of::<Room>() && align_of::<T>() <= align_of::<Room>()
+    size_of::<T>() <= size_of::<Room>()
 }
 
 impl Payload {
@@ -35,10 +36,10 @@ impl Payload {
 
     #[inline]
     pub fn put<T>(&mut self, value: T) {
-        // SAFETY: the room is large and aligned enough for what is written.
+        // SAFETY: the room is large enough for what is written, and `inline` is aligned for a `Box`.
         unsafe {
             match self.room::<T>() {
-                Some(room) => room.write(value),
+                Some(room) => room.write_unaligned(value),
                 None => self.inline.as_mut_ptr().cast::<Box<T>>().write(Box::new(value)),
             }
         }
@@ -48,7 +49,7 @@ impl Payload {
     ///
     /// As for `take`.
     pub unsafe fn peek<T>(&self) -> &T {
-        const { assert!(fits::<T, Inline>()) };
+        const { assert!(fits::<T, Inline>() && align_of::<T>() <= align_of::<Inline>()) };
         // SAFETY: the caller's contract.
         unsafe { &*self.inline.as_ptr().cast() }
     }
@@ -61,7 +62,7 @@ impl Payload {
         // SAFETY: the caller's contract.
         unsafe {
             match self.room::<T>() {
-                Some(room) => room.read(),
+                Some(room) => room.read_unaligned(),
                 None => *self.inline.as_ptr().cast::<Box<T>>().read(),
             }
         }
