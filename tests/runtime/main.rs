@@ -30,5 +30,6 @@ mod regions;
 mod returned_errors;
 mod scheduling;
 mod stalls;
+mod swaps;
 mod timeline;
 mod write_analysis;

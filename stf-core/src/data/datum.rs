@@ -1,6 +1,6 @@
 //! The storage behind a handle.
 
-use std::alloc::{self, Layout as Allocation};
+use std::alloc::Layout as Allocation;
 use std::any::Any;
 use std::borrow::Cow;
 use std::cell::UnsafeCell;
@@ -14,7 +14,7 @@ use std::{fmt, slice};
 use super::coverage::{Coverage, unit_of};
 use super::member::{Member, TreeLink};
 use super::poison::Poison;
-use super::{Directory, Element, Extents, Layout, Mode, Naming, Owner};
+use super::{Directory, Element, Extents, Layout, Memory, Mode, Naming, Owner};
 use crate::error::{Error, ErrorKind, Result, bail};
 use crate::hierarchy::MAX_RANK;
 use crate::sync::Mutex;
@@ -46,6 +46,21 @@ pub(crate) trait Replicas: Any + Send + Sync {
     ///
     /// It is the turn of a task with that access.
     unsafe fn bring_home(&self, mode: Mode) -> Result<()>;
+
+    /// Exchanges these with the replicas of `other`, and calls `on_host` to do the same for the host's
+    /// copies. Returns `false`, having done nothing, if either is in memory that the program has lent.
+    ///
+    /// # Safety
+    ///
+    /// It is the turn of a task that writes both, and they have the same extents and elements.
+    unsafe fn swap(&self, other: &Datum, on_host: &dyn Fn()) -> bool;
+
+    /// Frees them, for a datum whose contents are not read again. The host's copy counts as valid.
+    ///
+    /// # Safety
+    ///
+    /// It is the turn of a task that writes the datum, which is not borrowed.
+    unsafe fn discard(&self);
 
     /// Leaves the contents in the memory that the program has lent, and does not touch that again.
     ///
@@ -100,26 +115,6 @@ pub struct Datum {
 unsafe impl Send for Datum {}
 // SAFETY: as above.
 unsafe impl Sync for Datum {}
-
-struct Memory {
-    /// Null until the first task that writes the datum.
-    start: *mut u8,
-    /// How it was allocated, unless it is borrowed.
-    owned: Option<Allocation>,
-}
-
-impl Memory {
-    const NONE: Self = Self { start: ptr::null_mut(), owned: None };
-}
-
-impl Drop for Memory {
-    fn drop(&mut self) {
-        if let Some(layout) = self.owned.filter(|layout| layout.size() > 0) {
-            // SAFETY: `start` came from the global allocator with this layout.
-            unsafe { alloc::dealloc(self.start, layout) };
-        }
-    }
-}
 
 impl Datum {
     pub(crate) fn unallocated<T: Element, const N: usize>(extents: impl Extents<N>) -> Self {
@@ -362,16 +357,21 @@ impl Datum {
             return Ok(());
         }
         let layout = self.allocation()?;
-        let start = match layout.size() {
-            0 => ptr::without_provenance_mut(layout.align()),
-            // SAFETY: the size is not zero.
-            _ => unsafe { alloc::alloc_zeroed(layout) },
-        };
-        if start.is_null() {
+        let Some(zeroed) = Memory::zeroed(layout) else {
             bail!(Resources, "cannot allocate {} bytes for {self}", layout.size());
-        }
-        *memory = Memory { start, owned: Some(layout) };
+        };
+        *memory = zeroed;
         Ok(())
+    }
+
+    /// Gives the datum other memory, and returns what it had.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::allocate`]. It is not borrowed, and `new` is `NONE` or holds its elements.
+    pub(crate) unsafe fn replace_memory(&self, new: Memory) -> Memory {
+        // SAFETY: a writer runs alone.
+        unsafe { self.memory.get().replace(new) }
     }
 
     /// # Safety

@@ -14,6 +14,7 @@ mod host;
 mod host_view;
 mod layout;
 mod member;
+mod memory;
 mod name;
 mod object;
 mod overlap;
@@ -23,6 +24,7 @@ mod region;
 mod region_index;
 mod region_tree;
 mod route;
+mod swap;
 
 pub(crate) use access::{Access, Mode};
 pub use access::{
@@ -42,6 +44,7 @@ pub use host::{Accesses, Dims, HostDims, Loan};
 pub use host_view::{HostView, HostViewMut};
 pub use layout::{ColumnMajor, Extents, Layout};
 pub(crate) use member::Private;
+pub(crate) use memory::Memory;
 pub(crate) use name::Naming;
 pub use object::Object;
 pub(crate) use overlap::refuse_overlaps;

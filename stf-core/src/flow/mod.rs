@@ -23,6 +23,7 @@ mod self_check;
 mod setting;
 mod spawner;
 mod supply;
+mod swap;
 mod system_report;
 mod task_options;
 mod thread_scope;

@@ -93,6 +93,10 @@ impl<Id: Copy + PartialEq> Tracker<Id> {
         }
     }
 
+    pub fn swap_gpus(&mut self, one: &Datum, other: &Datum) {
+        self.note_gpus([(one, self.last_gpu(other.id)), (other, self.last_gpu(one.id))]);
+    }
+
     pub fn last_gpu(&self, id: DatumId) -> Option<usize> {
         self.rows[id.row].gpu.map(|gpu| gpu as usize)
     }

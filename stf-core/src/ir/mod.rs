@@ -9,7 +9,7 @@
 mod analysis;
 mod code;
 mod cost;
-mod footprint;
+mod frames;
 mod overwrites;
 mod ranges;
 mod simplify;
@@ -20,8 +20,8 @@ mod uniformity;
 mod versioning;
 
 pub(crate) use analysis::{
-    Analysis, Argument, CARRIES_FLOATS, Interior, LockstepUses, LoopForm, Obstacle,
-    SHORT_LOOP_TURNS,
+    Analysis, Argument, Beyond, CARRIES_FLOATS, Footprint, Footprints, Interior, LockstepUses,
+    LoopForm, Obstacle, Offsets, SHORT_LOOP_TURNS,
 };
 pub use code::LoopTreatment;
 pub(crate) use code::{

@@ -4,6 +4,7 @@ use std::fmt;
 
 use crate::data::{Data, Element};
 use crate::hierarchy::MAX_RANK;
+use crate::ir::Beyond;
 
 /// The largest element that can be a constant boundary. Every `View` argument has room for one.
 pub(crate) const MAX_CONSTANT_BYTES: usize = 40;
@@ -130,6 +131,16 @@ impl Boundaries {
     #[inline]
     pub(crate) fn are_none(&self) -> bool {
         self.axes == Self::NONE.axes
+    }
+
+    pub(crate) fn beyond(&self, axis: usize) -> Beyond {
+        match self.axes[axis] {
+            CONSTANT => Beyond::Constant,
+            code if code == Boundary::Periodic as u8 => Beyond::Periodic,
+            code if code == Boundary::Clamped as u8 => Beyond::Clamped,
+            code if code == Boundary::Mirrored as u8 => Beyond::Mirrored,
+            _ => Beyond::Fails,
+        }
     }
 
     /// The index that stands for one outside `0..extent`, or `None` for the constant. On an axis that

@@ -10,6 +10,7 @@ use super::entries::{Entries, Entry, Visit};
 use crate::data::{Access, AccessList, Datum, Mode, Owner};
 use crate::error::{Result, TaskLabel, bail};
 use crate::graph::{Item, Kind, Name, Recorder, Turns, Use, Uses, followed_by};
+use crate::task::Op;
 
 /// Counting those of nested plans, and two for each section or loop.
 const MAX_ENTRIES: usize = 1 << 22;
@@ -99,7 +100,12 @@ impl CapturedGraph {
             .iter()
             .map(|it| Use { slot: self.slot(it.datum), mode: mode(it.mode) })
             .collect();
-        uses.iter().for_each(|&it| self.note(it, task.only_gpu()));
+        if let (Op::Swap, &[one, other]) = (&task.op, &uses[..]) {
+            let gpus = [other, one].map(|it| self.last_gpu(it.slot as usize));
+            uses.iter().zip(gpus).for_each(|(&it, gpu)| self.note(it, gpu));
+        } else {
+            uses.iter().for_each(|&it| self.note(it, task.only_gpu()));
+        }
         self.push(Entry::Task(Box::new(task), uses), 1);
         self.tasks += 1;
     }

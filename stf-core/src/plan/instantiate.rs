@@ -53,7 +53,10 @@ pub(crate) fn instantiate(
 }
 
 fn staged(work: Work, label: TaskLabel, uses: Uses, tasks: Range<usize>) -> (Stage, Source) {
-    (Stage { work, uses }, Source { label, origin: Origin::User, tasks, joined: None })
+    (
+        Stage { work, uses },
+        Source { label, origin: Origin::User, is_swap: false, tasks, joined: None },
+    )
 }
 
 impl Instantiation<'_> {
@@ -126,7 +129,14 @@ impl Instantiation<'_> {
                 }
                 let (stage, source) = staged(work, label, uses, tasks);
                 self.add(
-                    (stage, Source { origin: task.origin, ..source }),
+                    (
+                        stage,
+                        Source {
+                            origin: task.origin,
+                            is_swap: matches!(task.op, Op::Swap),
+                            ..source
+                        },
+                    ),
                     task.run_options(self.gpus.is_some()),
                 )
             }

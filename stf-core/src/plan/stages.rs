@@ -56,6 +56,8 @@ const _: () = assert!(size_of::<Stage>() == 64);
 pub(super) struct Source {
     pub label: TaskLabel,
     pub origin: Origin,
+    /// A dry run makes swaps, since they decide where the data is.
+    pub is_swap: bool,
     /// For joined tasks, only those of the first item.
     pub tasks: Range<usize>,
     pub joined: Option<Box<Joined>>,
@@ -239,6 +241,10 @@ impl StageTable {
                 unsafe { datum.bring_home(*mode).map(|()| datum.pretend_to_allocate()) }
             };
             match stage.work {
+                Work::Host(ref body, _) if self.source(stage).is_swap => {
+                    // SAFETY: as above.
+                    _ = self.attempt(stage, workers, |all| unsafe { body.call(workers, all) })
+                }
                 Work::Host(..) => {
                     _ = self.attempt(stage, workers, |all| all.iter().try_for_each(bring))
                 }

@@ -127,7 +127,10 @@ impl Runtime {
         let has_gpus = self.gpus.is_some();
         // In a cluster the stage before does this, where every rank sees the task.
         if has_gpus && self.ranks.is_none() {
-            tracker.note_gpus(accesses.iter().map(|it| (it.datum, task.only_gpu())));
+            match task.op {
+                Op::Swap => tracker.swap_gpus(accesses[0].datum, accesses[1].datum),
+                _ => tracker.note_gpus(accesses.iter().map(|it| (it.datum, task.only_gpu()))),
+            }
         }
         match task.op {
             Op::Freeze(_) => tracker.freeze(accesses[0]),

@@ -14,7 +14,7 @@ use crate::kernel::{Binding, BlockStrategy, Bound, Indexing, Kernel, KernelDef, 
 pub(crate) struct KernelCall<'a> {
     pub def: &'static KernelDef,
     pub values: Lent<'a, dyn Values>,
-    /// The footprint of each of the task's first accesses.
+    /// How the kernel may index each of the task's first accesses.
     pub indexing: Lent<'a, [Indexing]>,
 }
 
@@ -74,7 +74,7 @@ impl<'a> KernelCall<'a> {
         KernelCall { def: self.def, values, indexing: self.indexing.to_owned(|it| it.into()) }
     }
 
-    /// Each access with its footprint.
+    /// Each access with its `Indexing`.
     pub fn indexed<'d>(
         &self,
         accesses: &[Access<'d>],

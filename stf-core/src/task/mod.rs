@@ -6,6 +6,7 @@
 //! `TaskDesc<'static>`.
 
 mod body;
+mod footprints;
 mod kernel;
 mod lent;
 mod place;
@@ -66,6 +67,8 @@ pub(crate) enum Op<'a> {
     Threads,
     /// Copies from the first access to the second.
     Copy(Arc<Route>),
+    /// Exchanges the contents of its two arrays, wherever they are.
+    Swap,
     /// Only has its data brought to its place.
     Prefetch,
     /// Only takes its turn.
@@ -261,6 +264,7 @@ impl<'a> TaskDesc<'a> {
             Op::Message(peer) => Op::Message(*peer),
             Op::MessageEnd(signal) => Op::MessageEnd(Arc::clone(signal)),
             Op::Freeze(address) => Op::Freeze(Arc::clone(address)),
+            Op::Swap => Op::Swap,
             Op::Take => Op::Take,
         };
         let body = match &self.body {

@@ -22,7 +22,7 @@ use super::Backend;
 use crate::comm::Network;
 use crate::data::{Access, Mode, Route};
 use crate::error::Result;
-use crate::executor::Pool;
+use crate::executor::{Pool, Preparation};
 use crate::hierarchy::{self, Partitioner, Shape, Split};
 use crate::kernel::{BlockStrategy, KernelDef};
 use crate::task::{Body, HostFn, Mapping, Moment, Op, Origin, RankBand, TaskDesc};
@@ -76,6 +76,13 @@ impl Backend for Cpu {
             // A kernel is lowered anew each time, so that its op can be edited. Other bodies stay.
             _ if !matches!(task.body, Body::None) => {}
             Op::Copy(route) => task.body = Body::Shared(copy_along(Arc::clone(route))),
+            Op::Swap => {
+                task.options.preparation = Preparation::Never;
+                task.body = Body::Shared(HostFn::new(|workers, accesses| {
+                    // SAFETY: it is the turn of a task that writes both, and `Flow::swap` has compared them.
+                    unsafe { accesses[0].datum.swap(accesses[1].datum, workers.is_dry()) }
+                }));
+            }
             Op::Timestamp(moment) => {
                 let moment = Arc::clone(moment);
                 task.body = Body::Shared(HostFn::new(move |_, _| {

@@ -90,6 +90,15 @@ impl Interval {
         Self::new(self.low.max(other.low), self.high.min(other.high))
     }
 
+    pub fn minus(self, other: Self) -> Self {
+        Self { low: self.low - other.high, high: self.high - other.low }
+    }
+
+    /// The smallest interval that contains both.
+    pub fn hull(self, other: Self) -> Self {
+        Self { low: self.low.min(other.low), high: self.high.max(other.high) }
+    }
+
     /// All results of `operator` on values of the type `ty`, or `None` if they are not known.
     pub fn apply(self, operator: Operator, other: Self, ty: IntegerType) -> Option<Self> {
         let (a, b) = (self, other);

@@ -159,11 +159,11 @@ impl Walker<'_> {
                     let indices = coords.iter().map(|&index| self.narrowed(index)).enumerate();
                     let terms = &self.terms;
                     indices.map(move |(axis, index)| match terms.is_unbounded(index) {
-                        true => Condition::UnknownIndex,
+                        true => Condition::UnknownIndex { leaf_axis: Some((leaf, axis)) },
                         false => Condition::InView { leaf, axis, index },
                     })
                 })),
-                _ => vec![Condition::UnknownIndex; rank.min(1)],
+                _ => vec![Condition::INTO_ANY_VIEW; rank.min(1)],
             };
             self.check(site, "an index", self.terms.agree_on(index), conditions);
         }
@@ -180,7 +180,7 @@ impl Walker<'_> {
         rank: usize,
     ) -> Option<Value> {
         let Value::SubView(sub) = sub else {
-            self.check(site, "an index", false, vec![Condition::UnknownIndex]);
+            self.check(site, "an index", false, vec![Condition::INTO_ANY_VIEW]);
             return None;
         };
         let (coords, mut located) = (self.coords(index, ty, rank), sub.origin.clone());

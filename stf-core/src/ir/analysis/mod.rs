@@ -3,18 +3,22 @@
 //! It turns each index into a *term*: a formula in the point's coordinates, the scalar arguments and
 //! the arrays' extents. When a task runs, those are known, and the terms give its *interior*: the box
 //! of points whose accesses are all in bounds. The CPU runs these points without checks, so the
-//! analysis is part of memory safety. Whatever it does not understand can have any value of its type.
+//! analysis is part of memory safety. They also give each view's *footprint*: how far from itself a point
+//! reads. Whatever the analysis does not understand can have any value of its type.
 
+mod footprint;
 mod interior;
 mod interval;
 mod intrinsics;
 mod loops;
+mod solver;
 mod term;
 mod value;
 mod walk;
 
 use std::panic::Location;
 
+pub(crate) use self::footprint::{Beyond, Footprint, Footprints, Offsets};
 pub(crate) use self::interior::{Argument, Interior};
 use self::interval::Interval;
 pub(crate) use self::loops::{
@@ -65,8 +69,8 @@ enum Condition {
     InSlice { index: Term, len: Term },
     /// The first is at most the second. The interior loop keeps such a check.
     Ordered(Term, Term),
-    /// Nothing is known of an index into a view.
-    UnknownIndex,
+    /// Nothing is known of an index into that axis of that leaf; or, with `None`, into which view.
+    UnknownIndex { leaf_axis: Option<(usize, usize)> },
     /// Nothing is known of a check that the interior loop keeps.
     Unknown,
 }
@@ -82,7 +86,7 @@ pub(crate) struct Obstacle {
 impl Analysis {
     /// If not, no task of the kernel has one, whatever its arguments.
     pub fn can_have_interior(&self) -> bool {
-        !self.conditions.contains(&Condition::UnknownIndex)
+        !self.conditions.iter().any(|it| matches!(it, Condition::UnknownIndex { .. }))
     }
 
     /// Whether it is a bounds check, which the interior loop leaves out and so has to have proved.
@@ -92,6 +96,8 @@ impl Analysis {
 }
 
 impl Condition {
+    const INTO_ANY_VIEW: Self = Self::UnknownIndex { leaf_axis: None };
+
     /// Whether the interior loop leaves out its check.
     fn is_dropped(self) -> bool {
         !matches!(self, Self::Ordered(..) | Self::Unknown)
@@ -103,7 +109,7 @@ impl Condition {
             Self::InSlice { index: first, len: second } | Self::Ordered(first, second) => {
                 vec![first, second]
             }
-            Self::OffsetInView { .. } | Self::UnknownIndex | Self::Unknown => Vec::new(),
+            Self::OffsetInView { .. } | Self::UnknownIndex { .. } | Self::Unknown => Vec::new(),
         }
     }
 }

@@ -424,7 +424,7 @@ impl Walker<'_> {
         }
         if self.steps > MAX_STEPS {
             let location = self.program.sites.first().map_or(Location::caller(), |it| it.location);
-            let conditions = vec![Condition::UnknownIndex, Condition::Unknown];
+            let conditions = vec![Condition::INTO_ANY_VIEW, Condition::Unknown];
             self.check(location, "code that is too long to analyse", false, conditions);
             return Value::Unknown;
         }

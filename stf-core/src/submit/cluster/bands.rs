@@ -40,9 +40,12 @@ fn spread_rows(call: &KernelCall<'_>, points: &PointBox, accesses: &[Access]) ->
 }
 
 impl Runtime {
-    /// For a kernel in a cluster, settles whether it runs on bands, and what each rank gets of its data.
+    /// For a kernel or a swap in a cluster, settles whether it runs on bands, and what each rank gets of its data.
     pub(in crate::submit) fn find_shares(&self, task: &mut TaskDesc<'_>, accesses: &[Access]) {
         let Some(ranks) = &self.ranks else { return };
+        if matches!(task.op, Op::Swap) && accesses.iter().all(|it| is_spread(it.datum)) {
+            task.details_mut().shares = vec![ArgShare::Band { halo: 0 }; 2];
+        }
         let is_free = task.ranks == RankConstraint::Any
             && task.details.as_ref().is_none_or(|details| details.data_places.is_empty());
         let mut is_banded = false;
@@ -135,12 +138,15 @@ impl Round<'_> {
         if self.capture.is_some() { unsafe { self.free(parcel.datum()) } } else { Ok(()) }
     }
 
-    /// Returns this rank's band, fit for the access.
-    pub(super) fn bring_band(
-        &mut self,
-        Access { datum, mode }: Access,
-        halo: usize,
-    ) -> Result<Arc<Owner>> {
+    /// Gives the bands of spread arrays the same margin, so that they can exchange their memory.
+    pub(super) fn match_margins(&self, accesses: &[Access]) -> Result<()> {
+        let margins = accesses.iter().filter_map(|it| it.datum.directory().bands.as_ref()?.margin);
+        let widest = margins.max().unwrap_or(0);
+        accesses.iter().try_for_each(|it| self.widen_band(it.datum, widest))
+    }
+
+    /// Makes sure that this rank has a band with room for that `halo`.
+    fn widen_band(&self, datum: &Datum, halo: usize) -> Result<()> {
         let (deal, own) = (self.deal(datum), self.ranks.own);
         let Directory { validity, band, .. } = &mut *datum.directory();
         let bands = validity.bands.as_mut().expect("the task has been checked");
@@ -153,6 +159,18 @@ impl Round<'_> {
             }
             (*band, bands.margin, bands.halo) = (Some(wider), Some(margin), 0);
         }
+        Ok(())
+    }
+
+    /// Returns this rank's band, fit for the access.
+    pub(super) fn bring_band(
+        &mut self,
+        Access { datum, mode }: Access,
+        halo: usize,
+    ) -> Result<Arc<Owner>> {
+        self.widen_band(datum, halo)?;
+        let Directory { validity, band, .. } = &mut *datum.directory();
+        let bands = validity.bands.as_mut().expect("the task has been checked");
         let owner = band.clone().expect("it has just been made");
         let band = owner.datum();
         if mode == Mode::Write && bands.are_valid {

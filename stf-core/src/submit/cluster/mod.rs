@@ -243,6 +243,9 @@ impl Round<'_> {
         let shares = (0..accesses.len())
             .map(|at| if runs_on == RunsOn::Each { task.share(at) } else { ArgShare::Whole });
         let shares = SmallVec::<[_; 8]>::from_iter(shares);
+        if matches!((&task.op, &shares[..]), (Op::Swap, [ArgShare::Band { .. }, _])) {
+            self.match_margins(accesses)?;
+        }
         // What this rank uses in place of the data with those numbers.
         let mut stand_ins = Vec::new();
         for (at, (&access, &share)) in accesses.iter().zip(&shares).enumerate() {

@@ -46,7 +46,7 @@ impl Target<'_> {
         self.data_places.iter().rfind(|(placed, _)| placed.datum() == datum).map(|it| it.1.first)
     }
 
-    /// Each access with its footprint.
+    /// Each access with its `Indexing`.
     pub(super) fn indexed(&self) -> impl Iterator<Item = (Access<'_>, Indexing)> {
         self.call.indexed(self.accesses)
     }

@@ -47,6 +47,11 @@ impl Evictables {
         caches.insert(Arc::as_ptr(&cache).addr(), Arc::downgrade(&cache));
     }
 
+    /// Nothing is evicted until the result is dropped.
+    pub(super) fn hold_off(&self) -> RwLockReadGuard<'_, ()> {
+        self.issuing.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn ticket(&self) -> u64 {
         self.tickets.fetch_add(1, Ordering::Relaxed) + 1
     }
@@ -59,7 +64,7 @@ impl Engine {
         accesses: &[Access],
         mut acquire: impl FnMut(u64) -> Result<R>,
     ) -> Result<(EvictionGuard<'_>, R)> {
-        let shared = self.evictables.issuing.read().unwrap_or_else(PoisonError::into_inner);
+        let shared = self.evictables.hold_off();
         let ticket = self.evictables.ticket();
         let guard = EvictionGuard { ticket, _shared: Some(shared), _exclusive: None };
         match acquire(ticket) {

@@ -9,6 +9,7 @@ mod lending;
 mod transfer;
 
 use std::any::Any;
+use std::mem;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -319,6 +320,26 @@ impl Replicas for InstanceTable {
             state.invalidate_instances();
         }
         Ok(())
+    }
+
+    unsafe fn swap(&self, other: &Datum, on_host: &dyn Fn()) -> bool {
+        let tables = [self, Self::of(other, &self.engine)];
+        let _not_evicted = self.engine.evictables.hold_off();
+        if tables.iter().any(|it| it.state.lock().instances.iter().any(|it| it.is_lent)) {
+            return false;
+        }
+        let own = mem::take(&mut *self.state.lock());
+        let theirs = mem::replace(&mut *tables[1].state.lock(), own);
+        *self.state.lock() = theirs;
+        on_host();
+        true
+    }
+
+    unsafe fn discard(&self) {
+        let _not_evicted = self.engine.evictables.hold_off();
+        let state = &mut *self.state.lock();
+        self.release(state, |_| true);
+        *state = State { is_on_host: true, last_id: state.last_id, ..State::default() };
     }
 
     unsafe fn end_loan(&self) -> Result<()> {

@@ -15,7 +15,7 @@ const HANDLE_BYTES: usize = 256;
 const ROOM_SHARE_BYTES: usize = 2 << 10;
 
 #[derive(Clone, Copy, Default)]
-struct Footprint {
+struct Frame {
     bytes: usize,
     /// The size of its future, if it waits. Each caller copies that as a whole.
     future_bytes: Option<usize>,
@@ -24,17 +24,17 @@ struct Footprint {
 impl Program {
     /// The estimate for its most demanding function, and for the code of its reductions.
     pub fn value_bytes(&self) -> usize {
-        let mut known: Vec<Footprint> = Vec::new();
+        let mut known: Vec<Frame> = Vec::new();
         for function in &self.functions {
             let future_bytes = function.suspends.then_some(0);
-            let own = Footprint { bytes: 0, future_bytes };
+            let own = Frame { bytes: 0, future_bytes };
             let mut counter = Counter { program: self, callees: &known, own };
             counter.block(&function.body);
-            let Footprint { bytes, future_bytes } = counter.own;
+            let Frame { bytes, future_bytes } = counter.own;
             let least = if future_bytes.is_some() { ROOM_SHARE_BYTES } else { 0 };
             let sizes = function.variables.iter().map(|variable| size(&variable.ty).max(least));
             let variables = sizes.fold(0, usize::saturating_add);
-            known.push(Footprint {
+            known.push(Frame {
                 bytes: bytes.saturating_add(variables),
                 future_bytes: future_bytes.map(|callees| callees.saturating_add(variables)),
             });
@@ -47,8 +47,8 @@ impl Program {
 
 struct Counter<'a> {
     program: &'a Program,
-    callees: &'a [Footprint],
-    own: Footprint,
+    callees: &'a [Frame],
+    own: Frame,
 }
 
 impl Counter<'_> {
@@ -72,7 +72,7 @@ impl Counter<'_> {
     fn operands(&mut self, value: &Expr) {
         match value.op {
             Op::Call(function) => {
-                let Footprint { bytes, future_bytes } = self.callees[function];
+                let Frame { bytes, future_bytes } = self.callees[function];
                 self.add(bytes);
                 if let Some(bytes) = future_bytes {
                     self.add(bytes);
