@@ -29,7 +29,7 @@ END {
   for (k = 1; k <= keys; k++) {
     split(order[k], part, FS)
     ours = part[1] FS (part[2] ~ /-rerun$/ ? "stf-replay" : "stf")
-    if ((part[2] !~ /^stf/ || part[2] == "stf-one-thread") && (ours in count))
+    if ((part[2] !~ /^stf/ || part[2] ~ /^stf-(one-thread|eager|unoptimised)$/) && (ours in count))
       print ours, "ratio-to-" part[2], sprintf("%.3g", median(ours) / median(order[k])), "x"
     if (part[2] == "stf-check")
       print order[k], "ratio-to-stf", sprintf("%.3g", median(order[k]) / median(ours)), "x"

@@ -71,6 +71,7 @@ pub use crate::kernel::{
     Rank, Real, Reduce, Reduction, Remote, RowsMut, Scalar, Scratch, Shared, SplitsInto, SubView,
     SubViewMut, Team, Threads, View, ViewIndex, ViewMut, Warp, erf, erfc, op, with_vectors,
 };
+pub use crate::plan::PlanExplanation;
 pub use crate::spawn::{
     Child, DeviceThread, Portable, Spawn, Spawnable, ThreadCondvar, ThreadMutex,
 };

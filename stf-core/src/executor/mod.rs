@@ -4,6 +4,7 @@
 //! threads. Worker index 0 is for a submitter that waits, and for the reserve thread when none does.
 
 mod blocking;
+mod caches;
 mod commute;
 mod domains;
 mod failures;
@@ -33,6 +34,7 @@ use std::time::Duration;
 use crossbeam_utils::CachePadded;
 
 use self::blocking::Blocking;
+pub(crate) use self::caches::Caches;
 use self::commute::CommuteLocks;
 pub(crate) use self::domains::{Affinity, Domains};
 pub(crate) use self::failures::Failures;

@@ -41,6 +41,11 @@ impl Workers<'_> {
         self.pool.is_checking
     }
 
+    /// The flow's timeline, if it keeps one.
+    pub fn journal(&self) -> Option<&Journal> {
+        self.pool.journal.as_deref()
+    }
+
     /// Whether the flow is a dry run.
     pub fn is_dry(&self) -> bool {
         self.pool.is_dry

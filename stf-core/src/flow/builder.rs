@@ -10,7 +10,8 @@ use crate::Policy;
 use crate::backend::cpu::Cpu;
 use crate::comm::{Endpoint, Network};
 use crate::error::Result;
-use crate::executor::{Domains, Pool, PoolConfig};
+use crate::executor::{Caches, Domains, Pool, PoolConfig};
+use crate::plan::Tuning;
 use crate::submit::cluster::Ranks;
 use crate::submit::{Parts, Placer, SharedPolicy, Sink, Speeds, WORKER_FLOPS};
 use crate::task::DeviceKind;
@@ -37,6 +38,9 @@ pub struct Builder {
     workers: Option<usize>,
     helping: bool,
     splitting: bool,
+    optimise: Option<bool>,
+    caches: Option<Caches>,
+    joins_all: bool,
     record_graph: bool,
     record_timeline: bool,
     check: Option<u64>,
@@ -53,6 +57,9 @@ impl Default for Builder {
             workers: None,
             helping: true,
             splitting: true,
+            optimise: None,
+            caches: None,
+            joins_all: false,
             record_graph: false,
             record_timeline: false,
             check: None,
@@ -101,6 +108,12 @@ impl Builder {
         Self { splitting, ..self }
     }
 
+    /// Whether plans are optimised, as in `STF_OPTIMISE`. They are by default, except in check mode. If
+    /// not, each task runs by itself and each array keeps its memory. The results are the same.
+    pub fn optimise(self, optimise: bool) -> Self {
+        Self { optimise: Some(optimise), ..self }
+    }
+
     /// Whether to keep every task and edge for [`Flow::graph`]. This takes memory for each task.
     pub fn record_graph(self, record_graph: bool) -> Self {
         Self { record_graph, ..self }
@@ -140,7 +153,14 @@ impl Builder {
     #[doc(hidden)]
     #[cfg(feature = "replay-everything")]
     pub fn __replay_everything(self) -> Self {
-        Self { sink: Sink::batch, ..self }
+        Self { sink: Sink::batch, ..self.__tiny_strips(256, 1 << 20) }
+    }
+
+    /// For stf's own tests: plans join all that they can, as if the caches had these sizes.
+    #[doc(hidden)]
+    #[cfg(feature = "replay-everything")]
+    pub fn __tiny_strips(self, own: usize, last: usize) -> Self {
+        Self { caches: Some(Caches { own, last, sharers: 1 }), joins_all: true, ..self }
     }
 
     /// Starts the flow's workers.
@@ -166,6 +186,15 @@ impl Builder {
             None => cores.unwrap_or_else(all_cores).min(MAX_WORKERS),
         };
         let workers = if check.is_some() { 1 } else { workers };
+        let optimise = self.optimise.map(|it| u8::from(it).to_string());
+        let optimise = Setting::find(optimise, "optimise", "STF_OPTIMISE")
+            .map_or(Ok(true), |it| it.switch())?;
+        // Check mode watches each task by itself.
+        let tuning = (optimise && check.is_none()).then(|| Tuning {
+            workers,
+            caches: self.caches.unwrap_or_else(Caches::detect),
+            joins_all: self.joins_all,
+        });
         let pictures = Pictures::from_environment(endpoint.as_ref().map(|it| it.rank))?;
         let is_timed = self.record_timeline || pictures.need_timeline();
         let journal = is_timed.then(|| Arc::new(Journal::new(workers)));
@@ -215,6 +244,7 @@ impl Builder {
             sink: if endpoint.is_none() { (self.sink)() } else { Sink::Execute },
             ranks: endpoint.map(|endpoint| Ranks::new(endpoint, needs_kernels)),
             records_graph: self.record_graph || pictures.need_graph(),
+            tuning,
         };
         let flow = Flow::from_parts(parts, pictures);
         flow.runtime.start_watchdog(patience).map(|()| flow)

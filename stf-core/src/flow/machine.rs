@@ -8,7 +8,8 @@ use crate::backend::cpu::Cpu;
 use crate::backend::{GpuModel, REGISTERED, Settings};
 use crate::comm::Network;
 use crate::error::{Result, bail};
-use crate::executor::Pool;
+use crate::executor::{Caches, Pool};
+use crate::plan::Tuning;
 use crate::submit::cluster::{MAX_RANKS, RankShare, Ranks};
 use crate::submit::{
     DryRun, Parts, Placer, Policy, Schedule, SharedPolicy, Sink, Speeds, WORKER_FLOPS,
@@ -44,13 +45,23 @@ pub struct Machine {
     cpus: usize,
     workers: usize,
     worker_flops: u64,
+    caches: Caches,
+    optimise: bool,
     policy: Option<SharedPolicy>,
 }
 
 impl Machine {
     /// One CPU device with that many workers.
     pub fn cpu(workers: usize) -> Self {
-        Self { gpus: Vec::new(), cpus: 1, workers, worker_flops: WORKER_FLOPS, policy: None }
+        Self {
+            gpus: Vec::new(),
+            cpus: 1,
+            workers,
+            worker_flops: WORKER_FLOPS,
+            caches: Caches::USUAL,
+            optimise: true,
+            policy: None,
+        }
     }
 
     /// That many GPUs of one model, 16 workers, and no CPU device.
@@ -82,6 +93,17 @@ impl Machine {
     /// The floating-point operations of each worker in a second, 30 billion by default.
     pub fn worker_flops(self, worker_flops: u64) -> Self {
         Self { worker_flops, ..self }
+    }
+
+    /// The bytes of cache that each worker has to itself, and that all of them share. By default those
+    /// are 1 MiB, and 32 MiB for each 16 workers. The strips of plans follow them.
+    pub fn caches(self, own: usize, shared: usize) -> Self {
+        Self { caches: Caches { own, last: shared, sharers: usize::MAX }, ..self }
+    }
+
+    /// As in [`Builder::optimise`](crate::Builder::optimise).
+    pub fn optimise(self, optimise: bool) -> Self {
+        Self { optimise, ..self }
     }
 
     /// As in [`Builder::placement`](crate::Builder::placement).
@@ -159,6 +181,11 @@ impl Machine {
             sink: Sink::Estimate(Box::new(DryRun::new(speeds))),
             records_graph: ranks.is_none(),
             ranks,
+            tuning: self.optimise.then_some(Tuning {
+                workers,
+                caches: self.caches,
+                joins_all: false,
+            }),
         };
         Ok(Flow::from_parts(parts, Pictures::default()))
     }

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::setting::Setting;
 use super::{Flow, Runtime};
 use crate::error::{Result, bail};
 use crate::graph::Graph;
@@ -46,10 +47,7 @@ impl Pictures {
     /// The files are made now, so that a bad path does not cost a whole run.
     pub fn from_environment(rank: Option<usize>) -> Result<Self> {
         static FLOWS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
-        let summary = match env::var_os("STF_SUMMARY").unwrap_or_default() {
-            text if text.is_empty() || text == "0" || text == "1" => text == "1",
-            text => bail!(Config, "STF_SUMMARY is {text:?}: expected 1 or 0"),
-        };
+        let summary = Setting::find(None, "", "STF_SUMMARY").map_or(Ok(false), |it| it.switch())?;
         Ok(Self {
             dot: create("STF_DOT", &FLOWS[0], rank)?,
             trace: create("STF_TRACE", &FLOWS[1], rank)?,

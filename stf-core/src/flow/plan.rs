@@ -9,7 +9,7 @@ use crate::data::{Data, Datum, Element, Logical};
 use crate::error::{Error, ErrorKind, Result, TaskLabel, bail};
 use crate::graph::{Contents, Graph, Recorder, Turns};
 use crate::kernel::Integer;
-use crate::plan::{BoundGraph, CapturedGraph};
+use crate::plan::{BoundGraph, CapturedGraph, PlanExplanation};
 
 /// Tasks that [`Flow::record`] has recorded, for [`Flow::run`]. Clones are cheap.
 ///
@@ -96,7 +96,14 @@ impl Plan {
     pub fn graph(&self) -> Graph {
         let mut recorder = Recorder::default();
         self.bound.graph().describe(&mut recorder, None, self.bound.data());
+        recorder.graph.set_groups(0, &self.bound.groups(&self.runtime.target));
         recorder.graph.reduced()
+    }
+
+    /// Tells which of its tasks run together, what becomes of its temporaries, and why other tasks stay
+    /// apart. Nothing runs.
+    pub fn explain(&self) -> PlanExplanation {
+        self.bound.explain(&self.runtime.target)
     }
 
     /// A plan of `graph`, to which this one is added as a loop if that has any `turns`.

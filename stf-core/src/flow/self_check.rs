@@ -113,6 +113,7 @@ fn flow_on(backend: &'static Registration, ordinal: usize) -> Result<Flow> {
     let config = PoolConfig { workers: 1, helping: true, domains: None, patience: PATIENCE };
     let pool = Pool::start(config, None, None)?;
     let parts = Parts {
+        tuning: None,
         cpu: Cpu::new(&pool, true, Network::Alone(PATIENCE)),
         pool,
         gpus: Some(gpus),

@@ -146,6 +146,15 @@ impl Setting {
         })
     }
 
+    pub fn switch(&self) -> Result<bool> {
+        let Self { source, text } = self;
+        match text.trim() {
+            "0" => Ok(false),
+            "1" => Ok(true),
+            _ => bail!(Config, "{source} is {text:?}: expected 1 or 0"),
+        }
+    }
+
     pub fn check_seed(&self) -> Result<Option<u64>> {
         let Self { source, text } = self;
         match text.trim().parse() {

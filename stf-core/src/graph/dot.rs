@@ -36,7 +36,8 @@ enum Member {
 
 impl Graph {
     /// The graph as DOT. Sections are boxes, each place has a colour, and each edge is labelled
-    /// with the data that caused it. Tasks show their times if the flow has recorded a timeline.
+    /// with the data that caused it. The tasks of a plan's [group](crate::Plan::explain) have its number
+    /// and a thick border. Tasks show their times if the flow has recorded a timeline.
     pub fn to_dot(&self) -> String {
         fmt::from_fn(|f| self.write_dot(f)).to_string()
     }
@@ -107,7 +108,9 @@ fn write_task<'a>(
         }
     };
     let time = task.time.map(|time| format!(", {time:.1?}")).unwrap_or_default();
-    let (label, tip) = (format!("{}\n{place}{time}", task.name), task.action.to_string());
+    let group = task.group.map(|number| format!("\ngroup {number}")).unwrap_or_default();
+    let border = if task.group.is_some() { ", penwidth = 3" } else { "" };
+    let (label, tip) = (format!("{}\n{place}{time}{group}", task.name), task.action.to_string());
     let (label, tip) = (Label(&label), Label(&tip));
-    writeln!(f, "{} [label = {label}, tooltip = {tip}, fillcolor = \"{colour}\"]", at + 1)
+    writeln!(f, "{} [label = {label}, tooltip = {tip}, fillcolor = \"{colour}\"{border}]", at + 1)
 }

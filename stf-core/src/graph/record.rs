@@ -73,6 +73,8 @@ pub(super) struct Recorded {
     /// What a dry run has decided.
     pub notes: Vec<String>,
     pub time: Option<Duration>,
+    /// The number of its group in its plan, from 1. Only DOT shows it.
+    pub group: Option<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -145,6 +147,15 @@ impl Graph {
 
     pub(crate) fn add_note(&mut self, task: usize, note: String) {
         self.tasks[NodeIndex::new(task)].notes.push(note);
+    }
+
+    /// For a plan whose tasks are numbered from `first` on here.
+    pub(crate) fn set_groups(&mut self, first: usize, groups: &[Vec<usize>]) {
+        for (tasks, number) in groups.iter().zip(1..) {
+            tasks
+                .iter()
+                .for_each(|task| self.tasks[NodeIndex::new(first + task)].group = Some(number));
+        }
     }
 
     pub(crate) fn set_times(&mut self, times: impl IntoIterator<Item = Option<Duration>>) {

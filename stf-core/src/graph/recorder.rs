@@ -133,6 +133,7 @@ impl Recorder {
             accesses: named,
             notes,
             time,
+            group: None,
         });
         causes.sort();
         causes.dedup();

@@ -5,9 +5,9 @@ use std::ptr::NonNull;
 use super::check::{Checker, Watched};
 use super::opened::{Assumptions, Indices, OpenedLeaves};
 use super::slot::{InAtomic, InShared, InView, InViewMut, Memory, Slot};
-use super::window::{Confiner, Window, skipped_elements};
+use super::window::{Confiner, Window};
 use super::{Binding, Boundaries, Leaf, OwnPoint, Param, ViewIndex};
-use crate::data::{DataOf, Element, Value};
+use crate::data::{DataOf, Element, ElementRange, Value};
 use crate::hierarchy::Shape;
 use crate::ir::{Type, ViewKind};
 
@@ -16,6 +16,8 @@ use crate::ir::{Type, ViewKind};
 pub struct Elements<T, const N: usize> {
     pub(super) start: *mut T,
     pub(super) extents: [usize; N],
+    /// How many are in memory, from `start` on.
+    pub(super) held: usize,
     pub(super) watched: Option<NonNull<Watched>>,
 }
 
@@ -36,11 +38,21 @@ impl<T: Element, const N: usize> Elements<T, N> {
         // SAFETY: the position is in bounds. Only a `View` has a constant, which is a `T`.
         unsafe {
             let (address, watched) = match window.position(coords, self.extents) {
-                Ok(position) => (self.start.add(position), self.watched),
+                Ok(position) => (self.address(position), self.watched),
                 Err(constant) => (constant.cast(), None),
             };
             Slot::new(address, memory, watched)
         }
+    }
+
+    /// # Safety
+    ///
+    /// The element is in memory. A debug build tests that, and so the footprint that it was chosen by.
+    #[inline(always)]
+    unsafe fn address(self, position: usize) -> *mut T {
+        debug_assert!(position < self.held, "stf took an element to be unused, and it is not");
+        // SAFETY: the caller's contract.
+        unsafe { self.start.add(position) }
     }
 
     #[inline(always)]
@@ -55,8 +67,6 @@ impl<T: Element, const N: usize> Elements<T, N> {
 pub struct View<T, const N: usize = 1> {
     pub(super) elements: Elements<T, N>,
     window: Window<N>,
-    /// How many elements are in memory.
-    held: usize,
 }
 
 #[doc(hidden)]
@@ -78,12 +88,12 @@ impl<T: Element, const N: usize> Binding for View<T, N> {
         data: &mut DataOf<'_>,
         checker: Option<&Checker>,
     ) -> Self {
-        let datum = data.take();
-        let watched = checker.and_then(|it| it.watch::<T>(datum, false, false));
         // SAFETY: the task is running, and its argument had this type.
-        let start = unsafe { datum.start() };
-        let elements = Elements { start, extents: datum.whole_extents(), watched };
-        Self { elements, window: Window::of(datum, boundaries), held: datum.len() }
+        let (datum, ElementRange { start, skipped, len }) = unsafe { data.take_array() };
+        let watched = checker.and_then(|it| it.watch::<T>(datum, false, false));
+        let elements =
+            Elements { start: start.cast(), extents: datum.whole_extents(), held: len, watched };
+        Self { elements, window: Window::of(datum, skipped, boundaries) }
     }
 
     #[inline]
@@ -92,12 +102,12 @@ impl<T: Element, const N: usize> Binding for View<T, N> {
     }
 
     #[inline]
-    fn describe<'a>(Self { elements, window, held }: &'a Self, leaves: &mut OpenedLeaves<'a>) {
+    fn describe<'a>(Self { elements, window }: &'a Self, leaves: &mut OpenedLeaves<'a>) {
         leaves.add_view(&elements.extents, &window.low, &window.len);
         leaves.has_boundaries |= window.boundaries.is_some();
         leaves.has_bands |= window.len != elements.extents;
-        // SAFETY: that many elements are in memory, and nothing writes them while the task runs.
-        unsafe { leaves.add_source(elements.start.cast(), held * size_of::<T>()) };
+        // SAFETY: that many elements are in memory, and nothing writes them while the view is in use.
+        unsafe { leaves.add_source(elements.start.cast(), elements.held * size_of::<T>()) };
     }
 
     #[inline(always)]
@@ -108,7 +118,9 @@ impl<T: Element, const N: usize> Binding for View<T, N> {
         view.window.is_proven = assumptions.indices == Indices::Proven;
         match assumptions.indices {
             Indices::Proven | Indices::WithoutBoundaries => view.window.boundaries = None,
-            Indices::OfWholeArrays => view.window = Window::whole(view.elements.extents, 0, false),
+            Indices::OfWholeArrays => {
+                view.window = Window::whole(view.elements.extents, view.window.skipped, false)
+            }
             Indices::Any => {}
         }
         view
@@ -152,13 +164,13 @@ macro_rules! written_views {
 
             #[inline]
             unsafe fn open((): &(), data: &mut DataOf<'_>, checker: Option<&Checker>) -> Self {
-                let datum = data.take();
+                // SAFETY: the task is running, and its argument had this type.
+                let (datum, ElementRange { start, skipped, len }) = unsafe { data.take_array() };
                 let may_race = matches!(ViewKind::$view, ViewKind::Shared);
                 let watched = checker.and_then(|it| it.watch::<T>(datum, true, may_race));
-                // SAFETY: the task is running, and its argument had this type.
-                let (start, extents) = (unsafe { datum.start() }, datum.whole_extents());
-                let elements = Elements { start, extents, watched };
-                Self { elements, skipped: skipped_elements(datum), is_proven: false }
+                let extents = datum.whole_extents();
+                let elements = Elements { start: start.cast(), extents, held: len, watched };
+                Self { elements, skipped, is_proven: false }
             }
 
             #[inline]
@@ -293,10 +305,14 @@ impl<T: Element, const N: usize> ViewMut<T, N> {
     #[inline(always)]
     #[track_caller]
     pub fn __at(self, index: impl OwnPoint<N>) -> Slot<T, InViewMut> {
-        let Elements { start, extents, watched } = self.elements;
+        let elements @ Elements { extents, watched, .. } = self.elements;
         // SAFETY: no other thread has this point, and a rank is given only points of its own band.
         unsafe {
-            Slot::new(start.add(index.own_position(extents) - self.skipped), InViewMut, watched)
+            Slot::new(
+                elements.address(index.own_position(extents) - self.skipped),
+                InViewMut,
+                watched,
+            )
         }
     }
 

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::Task;
 use super::entries::{Entries, Entry, Visit};
+use super::temporaries::Temporaries;
 use crate::data::{Access, AccessList, Datum, Mode, Owner};
 use crate::error::{Result, TaskLabel, bail};
 use crate::graph::{Item, Kind, Name, Recorder, Turns, Use, Uses, followed_by};
@@ -38,6 +39,7 @@ pub(crate) struct CapturedGraph {
     size: usize,
     pub tasks: usize,
     loop_depth: usize,
+    pub(super) temporaries: Temporaries,
 }
 
 impl CapturedGraph {
@@ -45,6 +47,11 @@ impl CapturedGraph {
     pub fn find(&self, datum: &Datum) -> Option<usize> {
         let slot = *self.slots.get(&datum.id.serial)? as usize;
         (self.data[slot].datum() == datum).then_some(slot)
+    }
+
+    /// By slot.
+    pub fn recorded_data(&self) -> Vec<Arc<Datum>> {
+        self.data.iter().map(|owner| owner.datum().share()).collect()
     }
 
     /// How its tasks use the datum, if any does.
@@ -137,6 +144,7 @@ impl CapturedGraph {
             let mode = turns.map_or(mode, |turns| turns.mode(mode));
             self.note(Use { slot: slots[slot as usize], mode }, other.last_gpu(slot as usize));
         }
+        self.temporaries.append(&other.temporaries, &slots, self.tasks);
         self.push(Entry::Open(label, turns), 1);
         self.push(Entry::Nested(Arc::clone(&other.entries), slots), other.size);
         self.push(Entry::Close, 1);

@@ -1,19 +1,18 @@
 //! Which tasks a GPU's back end joins into one graph of its own.
 //!
-//! Each GPU has an open group, which its next kernel joins. A group closes when a task outside it
-//! has to follow it, so the order of closing is one in which the groups can run.
+//! Each GPU has an open graph, which its next kernel joins. A graph closes when a task outside it
+//! has to follow it, so the order of closing is one in which the graphs can run.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use super::unit::Items;
 use super::{CapturedGraph, Task};
 use crate::backend::Backend;
 use crate::data::Mode;
 use crate::graph::{Item, Kind, Use, Users, summarise};
 use crate::task::Body;
 
-pub(super) type Items<'a> = Vec<Item<&'a Task>>;
-
-pub(super) enum Unit<'a> {
+pub(super) enum Part<'a> {
     Alone(Item<&'a Task>),
     /// For that GPU.
     Graph(usize, Items<'a>),
@@ -39,10 +38,10 @@ fn may_leave_data_alone(items: &[Item<&Task>]) -> bool {
     summarise(items.iter().map(|item| &item.uses[..])).iter().any(|it| it.mode == Mode::MayWrite)
 }
 
-fn close(device: usize, mut items: Items<'_>) -> Unit<'_> {
+fn close(device: usize, mut items: Items<'_>) -> Part<'_> {
     match items[..] {
-        [Item { kind: Kind::Task(_), .. }] => Unit::Alone(items.remove(0)),
-        _ => Unit::Graph(device, items),
+        [Item { kind: Kind::Task(_), .. }] => Part::Alone(items.remove(0)),
+        _ => Part::Graph(device, items),
     }
 }
 
@@ -60,29 +59,29 @@ pub(super) fn has_room(graph: &CapturedGraph, gpus: &dyn Backend) -> Vec<bool> {
     bytes.into_iter().enumerate().map(|(gpu, bytes)| bytes <= gpus.room_on(gpu) / 2).collect()
 }
 
-pub(super) fn fuse<'a>(items: Items<'a>, gpus: &dyn Backend, has_room: &[bool]) -> Vec<Unit<'a>> {
-    // A group is known by its GPU and its first item.
+pub(super) fn fuse<'a>(items: Items<'a>, gpus: &dyn Backend, has_room: &[bool]) -> Vec<Part<'a>> {
+    // A graph is known by its GPU and its first item.
     let mut open = BTreeMap::<usize, (usize, Items<'_>)>::new();
     let mut users = HashMap::<u32, Users<(Option<usize>, usize)>>::new();
-    let mut units = Vec::new();
+    let mut parts = Vec::new();
     for (at, item) in items.into_iter().enumerate() {
         let device = device_of(&item, gpus, false).filter(|&device| has_room[device]);
-        let group = device.map_or(at, |device| open.entry(device).or_insert((at, Vec::new())).0);
+        let graph = device.map_or(at, |device| open.entry(device).or_insert((at, Vec::new())).0);
         for &Use { slot, mode } in &item.uses {
             let users = users.entry(slot).or_default();
             for &(other, first) in users.predecessors(mode) {
                 let is_open = |other: &usize| open.get(other).is_some_and(|it| it.0 == first);
                 if let Some(other) = other.filter(|_| other != device).filter(is_open) {
-                    units.extend(open.remove(&other).map(|(_, items)| close(other, items)));
+                    parts.extend(open.remove(&other).map(|(_, items)| close(other, items)));
                 }
             }
-            users.add((device, group), mode);
+            users.add((device, graph), mode);
         }
         match device.and_then(|device| open.get_mut(&device)) {
             Some((_, items)) => items.push(item),
-            None => units.push(Unit::Alone(item)),
+            None => parts.push(Part::Alone(item)),
         }
     }
-    units.extend(open.into_iter().map(|(device, (_, items))| close(device, items)));
-    units
+    parts.extend(open.into_iter().map(|(device, (_, items))| close(device, items)));
+    parts
 }

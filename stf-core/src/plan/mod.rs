@@ -1,26 +1,40 @@
 //! Plans: tasks that are captured once, and run again and again with their edges worked out.
 //!
 //! A `CapturedGraph` is the record, whose tasks name their data by slot, and `rebinding` says which
-//! datum is in each slot. On the first run, `fusion` joins tasks for the back end, and `instantiate`
-//! lays the result out as stages and edges. `stages` runs each when the executor comes to it.
+//! datum is in each slot. `temporaries` finds the arrays that need no memory between runs. On the first run,
+//! the `optimiser` joins tasks: for a GPU in `fusion`, and for the CPU in `strips`. `instantiate` lays the
+//! result out as stages and edges, and `stages` runs each when the executor comes to it.
 
 mod captured;
 mod entries;
+mod estimate;
+mod explanation;
 mod fusion;
+mod group_stage;
 mod instantiate;
 mod log;
+mod optimiser;
 mod rebinding;
+mod recycling;
 mod stages;
+mod strips;
+mod temporaries;
+mod tuning;
+mod unit;
 
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
 pub(crate) use self::captured::{CapturedGraph, resolve};
+pub(crate) use self::estimate::Estimated;
+pub use self::explanation::PlanExplanation;
 pub(crate) use self::instantiate::instantiate;
 pub(crate) use self::log::RunLog;
 use self::rebinding::{BoundData, Relatives, Table};
+pub(crate) use self::recycling::Recycler;
+pub(crate) use self::stages::Run;
 use self::stages::StageTable;
-pub(crate) use self::stages::{Estimated, Run};
+pub(crate) use self::tuning::Tuning;
 use crate::backend::Backend;
 use crate::data::{Access, AccessList, Datum, Mode, Owner};
 use crate::error::{Result, TaskLabel};
@@ -30,6 +44,13 @@ use crate::task::TaskDesc;
 
 /// A task that a plan has captured. It has been lowered, and its body is shared.
 pub(crate) type Task = TaskDesc<'static>;
+
+/// What a flow's plans are instantiated for.
+pub(crate) struct Target {
+    pub gpus: Option<Arc<dyn Backend>>,
+    /// `None` if the optimiser is off.
+    pub tuning: Option<Tuning>,
+}
 
 /// A captured graph with data in its slots. Clones are cheap.
 #[derive(Clone)]
@@ -117,9 +138,9 @@ impl BoundGraph {
         outer.append(self.graph(), self.data(), label, turns)
     }
 
-    /// `gpus` is always the same.
-    pub fn instance(&self, gpus: Option<&Arc<dyn Backend>>) -> &Arc<Instance> {
-        self.shared.instance.get_or_init(|| Arc::new(instantiate(self.graph(), &self.name, gpus)))
+    /// `target` is always the same.
+    pub fn instance(&self, target: &Target) -> &Arc<Instance> {
+        self.shared.instance.get_or_init(|| Arc::new(instantiate(self.graph(), &self.name, target)))
     }
 }
 
@@ -127,6 +148,8 @@ impl BoundGraph {
 pub(crate) struct Instance {
     stages: Arc<StageTable>,
     graph: Arc<ExecutableGraph>,
+    /// The tasks of each group.
+    pub groups: Vec<Vec<usize>>,
 }
 
 impl Instance {

@@ -8,6 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::RunLog;
 use super::captured::resolve;
+use super::group_stage::GroupStage;
+use super::recycling::{Birth, Recycler, Temporary};
 use crate::backend::Backend;
 use crate::data::{Access, Datum, Mode};
 use crate::error::{Error, Result, TaskLabel};
@@ -24,6 +26,11 @@ const TURNS_BETWEEN_LOOKS: u64 = 64;
 pub(super) enum Work {
     Host(HostFn, Preparation),
     Device(Arc<dyn DeviceTask>),
+    Group(Box<GroupStage>),
+    /// Gives memory to the temporaries that the next stage is the first to write.
+    Births(Box<[Birth]>),
+    /// Notes that the stage before has used these, and frees those that no other will.
+    EndOfUse(Box<[Arc<Temporary>]>),
     Head(Box<LoopEnd>),
     Tail(Box<LoopEnd>),
     Start,
@@ -31,15 +38,25 @@ pub(super) enum Work {
 }
 
 pub(super) struct LoopEnd {
-    turns: Turns,
+    pub turns: Turns,
+    /// How many turns one pass through the body makes.
+    stride: u64,
     other_end: usize,
     /// The tail counts the turns.
     done: AtomicU64,
 }
 
 impl LoopEnd {
-    pub fn new(turns: Turns, other_end: u32) -> Box<Self> {
-        Box::new(Self { turns, other_end: other_end as usize, done: AtomicU64::new(0) })
+    /// For a tail, how many turns the pass that is under way makes.
+    pub fn turns_of_pass(&self) -> u64 {
+        match self.turns {
+            Turns::Count(count) => self.stride.min(count - self.done.load(Relaxed)),
+            Turns::While { .. } => 1,
+        }
+    }
+
+    pub fn new(turns: Turns, stride: u64, other_end: u32) -> Box<Self> {
+        Box::new(Self { turns, stride, other_end: other_end as usize, done: AtomicU64::new(0) })
     }
 }
 
@@ -95,16 +112,11 @@ impl Run {
     }
 }
 
-/// A stage that a dry run has been through.
-pub(crate) struct Estimated<'a> {
-    /// More than one if they have been joined.
-    pub tasks: Vec<usize>,
-    pub accesses: &'a [Access<'a>],
-}
-
 pub(super) struct StageTable {
-    stages: Box<[Stage]>,
-    sources: Box<[Source]>,
+    pub stages: Box<[Stage]>,
+    pub sources: Box<[Source]>,
+    /// What the groups have used for their strip buffers.
+    pub sweep_memory: Recycler,
     gpus: Option<Arc<dyn Backend>>,
     /// Set before the first stage, and cleared by the last.
     run: UnsafeCell<Option<Run>>,
@@ -115,7 +127,8 @@ unsafe impl Sync for StageTable {}
 
 impl StageTable {
     pub fn new(stages: Vec<Stage>, sources: Vec<Source>, gpus: Option<Arc<dyn Backend>>) -> Self {
-        Self { stages: stages.into(), sources: sources.into(), gpus, run: UnsafeCell::new(None) }
+        let (sweep_memory, run) = Default::default();
+        Self { stages: stages.into(), sources: sources.into(), sweep_memory, gpus, run }
     }
 
     fn source(&self, stage: &Stage) -> &Source {
@@ -131,12 +144,12 @@ impl StageTable {
     }
 
     #[inline]
-    fn current(&self) -> &Run {
+    pub fn current(&self) -> &Run {
         // SAFETY: stages are looked at only during a run.
         unsafe { &*self.run.get() }.as_ref().expect("a run has begun")
     }
 
-    fn role(&self, stage: &Stage) -> Role {
+    pub fn role(&self, stage: &Stage) -> Role {
         let Source { tasks, origin, .. } = self.source(stage);
         let position = self.current().position.map(|first| Position(first + tasks.start as u32));
         if *origin == Origin::Runtime { Role::Runtime } else { Role::Task(position) }
@@ -144,7 +157,7 @@ impl StageTable {
 
     /// Runs `work` as a task: it cannot unwind, and its failure poisons what the stage writes.
     #[inline]
-    fn attempt<R>(
+    pub fn attempt<R>(
         &self,
         stage: &Stage,
         workers: &Workers<'_>,
@@ -174,7 +187,7 @@ impl StageTable {
     /// # Safety
     ///
     /// It is the stage's turn.
-    unsafe fn issue(&self, stage: &Stage, body: &dyn DeviceTask, workers: &Workers<'_>) {
+    pub unsafe fn issue(&self, stage: &Stage, body: &dyn DeviceTask, workers: &Workers<'_>) {
         let gpus = self.gpus.as_ref().expect("only a flow with GPUs captures tasks for them");
         let (source, &Run { ref log, serial_shift, .. }) = (self.source(stage), self.current());
         let (label, role) = (&*source.label.shifted(serial_shift), self.role(stage));
@@ -186,6 +199,15 @@ impl StageTable {
         if issued.is_some() && source.is_logged() {
             log.expect(source.tasks.start, completion);
         }
+    }
+
+    /// The first failure that is known among the tasks of a loop, given its head or its tail.
+    pub fn failure_in(&self, end: &Stage, workers: &Workers<'_>) -> Option<Error> {
+        let may_have_failed = self.gpus.is_some() || workers.failures().any();
+        may_have_failed
+            .then(|| self.current().log.errors(&self.source(end).tasks))?
+            .into_iter()
+            .next()
     }
 
     /// Whether a loop that has `done` that many turns makes another.
@@ -205,8 +227,9 @@ impl StageTable {
         if self.gpus.is_some() && !matches!(turns, Turns::Count(count) if !is_due(count)) {
             log.settle(&self.source(stage).tasks);
         }
-        let may_have_failed = done > 0 && (self.gpus.is_some() || workers.failures().any());
-        if may_have_failed && let Some(error) = log.errors(&self.source(stage).tasks).first() {
+        if done > 0
+            && let Some(error) = self.failure_in(stage, workers)
+        {
             // The turns that are left out would have written all this.
             for written in stage.uses.iter().filter(|it| it.mode.writes()) {
                 data[written.slot as usize].set_poison(Some(error.root_cause().clone()));
@@ -228,43 +251,6 @@ impl StageTable {
             Ok(holds)
         };
         self.attempt(stage, workers, test).unwrap_or(false)
-    }
-
-    /// # Safety
-    ///
-    /// A run has begun, and the flow is a dry run.
-    pub unsafe fn estimate(&self, workers: &Workers<'_>, mut note: impl FnMut(Estimated<'_>)) {
-        let data = &self.current().data;
-        for stage in &self.stages {
-            let bring = |Access { datum, mode }: &Access| {
-                // SAFETY: stages go one at a time, and nothing touches the memory.
-                unsafe { datum.bring_home(*mode).map(|()| datum.pretend_to_allocate()) }
-            };
-            match stage.work {
-                Work::Host(ref body, _) if self.source(stage).is_swap => {
-                    // SAFETY: as above.
-                    _ = self.attempt(stage, workers, |all| unsafe { body.call(workers, all) })
-                }
-                Work::Host(..) => {
-                    _ = self.attempt(stage, workers, |all| all.iter().try_for_each(bring))
-                }
-                // SAFETY: as above.
-                Work::Device(ref body) => unsafe { self.issue(stage, &**body, workers) },
-                Work::Head(ref end) | Work::Tail(ref end) => {
-                    let Turns::While { slot, .. } = end.turns else { continue };
-                    let access = Access { datum: &data[slot as usize], mode: Mode::Read };
-                    self.attempt(stage, workers, |_| bring(&access));
-                }
-                _ => continue,
-            }
-            let Source { tasks, joined, .. } = self.source(stage);
-            let tasks = match (joined, &stage.work) {
-                (Some(joined), _) => joined.tasks.clone(),
-                (_, Work::Tail(_)) => Vec::from_iter(tasks.clone().last()),
-                _ => Vec::from_iter(tasks.clone().next()),
-            };
-            note(Estimated { tasks, accesses: &resolve(&stage.uses, data).0 });
-        }
     }
 }
 
@@ -320,12 +306,23 @@ impl Stages for StageTable {
                     });
                 }
                 Work::Device(body) => self.issue(stage, &**body, workers),
+                Work::Group(group) => self.run_group(stage, group, workers),
+                Work::Births(births) => {
+                    let data = &self.current().data;
+                    births
+                        .iter()
+                        .for_each(|it| it.begin(&data[it.temporary.slot as usize], workers));
+                }
+                Work::EndOfUse(temporaries) => {
+                    let data = &self.current().data;
+                    temporaries.iter().for_each(|it| _ = it.end_use(&data[it.slot as usize]));
+                }
                 Work::Head(head) if !self.goes_on(stage, workers, head.turns, 0) => {
                     return head.other_end;
                 }
                 Work::Tail(tail) => {
-                    let &LoopEnd { turns, other_end: head, ref done } = &**tail;
-                    let count = done.load(Relaxed) + 1;
+                    let &LoopEnd { turns, other_end: head, ref done, .. } = &**tail;
+                    let count = done.load(Relaxed) + tail.turns_of_pass();
                     let goes_on = self.goes_on(stage, workers, turns, count);
                     done.store(if goes_on { count } else { 0 }, Relaxed);
                     return if goes_on { head } else { at };
@@ -352,6 +349,7 @@ impl Stages for StageTable {
         let stage = &self.stages[at];
         let role = match &stage.work {
             Work::Host(..) => self.role(stage),
+            Work::Group(_) => Role::Group,
             Work::Device(_) => Role::Runtime,
             _ => return None,
         };

@@ -64,7 +64,7 @@ impl Batch {
         let (graph, started) = std::mem::take(&mut *pending);
         if graph.tasks > 0 || Arc::strong_count(&started) > 1 {
             let (plan, label) = (runtime.new_plan(graph), TaskLabel::here("plan"));
-            plan.instance(runtime.gpus.as_ref());
+            plan.instance(&runtime.target);
             let state = runtime.lock_with_room();
             let run = runtime.execute_plan(state, &plan, &label, &plan.accesses(), true);
             _ = started.set(run.into_run());

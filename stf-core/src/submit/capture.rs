@@ -68,6 +68,12 @@ impl Recording<'_> {
         let runtime = std::mem::ManuallyDrop::new(self).0;
         let Draft { mut graph, trees, filled, .. } = runtime.captures.pop();
         trees.finish(runtime, &mut graph, &TaskLabel::here("record"))?;
+        // In a cluster the ranks' directories decide which data has memory.
+        if runtime.target.tuning.is_some() && runtime.ranks.is_none() {
+            graph.find_temporaries(&runtime.recycler, |datum| {
+                runtime.with_tracker(|tracker| tracker.contents(datum.id)) == Contents::Unwritten
+            });
+        }
         let plan = runtime.new_plan(graph);
         let is_changed = |Access { datum, mode }: &&Access| {
             mode.reads() && mode.writes() && filled.contains(&datum.whole().id.serial)

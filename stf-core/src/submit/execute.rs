@@ -165,11 +165,14 @@ impl Runtime {
             state.tracker.note_gpus(plan.last_gpus());
         }
         let mut run = Run::new(Arc::clone(plan.data()), allocates);
+        let instance = plan.instance(&self.target);
         if let Some(recorder) = &mut state.recorder {
-            run.position = Some(recorder.tasks() as u32);
+            let first = recorder.tasks();
+            run.position = Some(first as u32);
             plan.graph().describe(recorder, Some(&plan.name), plan.data());
+            recorder.graph.set_groups(first, &instance.groups);
         }
-        self.start_run(state, plan.instance(self.gpus.as_ref()), label, accesses, run, || ())
+        self.start_run(state, instance, label, accesses, run, || ())
     }
 
     /// A run is two tasks. One follows the earlier users of its data, calls `on_start`, and starts the

@@ -102,7 +102,7 @@ impl Runtime {
         plan.check_overlaps()?;
         if self.is_direct() {
             // The first run takes long to instantiate, so that is not left until the lock is held.
-            plan.instance(self.gpus.as_ref());
+            plan.instance(&self.target);
         }
         self.dispatch(Submission::Plan(plan, label), &plan.accesses()).map(Submitted::into_handle)
     }

@@ -18,6 +18,7 @@ use crate::data::Datum;
 use crate::error::{Error, Result};
 use crate::executor::{Awaited, Pool, Waiting};
 use crate::graph::{Graph, Recorder, Tracker};
+use crate::plan::{Recycler, Target, Tuning};
 use crate::sync::{BriefMutex, Mutex, thread};
 use crate::task::Place;
 
@@ -31,6 +32,9 @@ pub(crate) struct Runtime {
     /// Host tasks take the private copies in turn.
     pub(super) private_turn: AtomicUsize,
     pub captures: Captures,
+    pub target: Target,
+    /// The memory that the temporaries of plans pass on.
+    pub(super) recycler: Arc<Recycler>,
     /// This flow's place in a cluster; `None` for a single rank.
     pub ranks: Option<Ranks>,
     pub(super) sink: Sink,
@@ -59,11 +63,13 @@ pub(crate) struct Parts {
     pub ranks: Option<Ranks>,
     pub sink: Sink,
     pub records_graph: bool,
+    /// `None` if plans are not optimised.
+    pub tuning: Option<Tuning>,
 }
 
 impl Runtime {
     pub fn new(
-        Parts { pool, cpu, gpus, places, placer, ranks, sink, records_graph }: Parts,
+        Parts { pool, cpu, gpus, places, placer, ranks, sink, records_graph, tuning }: Parts,
     ) -> Arc<Self> {
         static FLOWS: AtomicUsize = AtomicUsize::new(1);
         let state = State {
@@ -75,6 +81,8 @@ impl Runtime {
         Arc::new(Self {
             pool,
             cpu,
+            target: Target { gpus: gpus.clone(), tuning },
+            recycler: Arc::default(),
             gpus,
             places,
             placer,

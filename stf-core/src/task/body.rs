@@ -59,6 +59,8 @@ pub(crate) enum CodeSlot<'a> {
     /// Into the executor's record of a task, for one run.
     Record(&'a mut Record),
     Shared(&'a mut Option<HostFn>),
+    /// Takes a `parallel_for` in the form that runs a strip at a time. The CPU's back end knows its type.
+    Strips(&'a mut dyn Any),
 }
 
 impl CodeSlot<'_> {
@@ -67,6 +69,7 @@ impl CodeSlot<'_> {
         match self {
             Self::Record(record) => record.set_body(code),
             Self::Shared(slot) => *slot = Some(HostFn::new(code)),
+            Self::Strips(_) => unreachable!("only a `parallel_for` runs in strips"),
         }
     }
 }

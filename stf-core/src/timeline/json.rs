@@ -55,6 +55,7 @@ impl Timeline {
                 Role::Runtime => "runtime",
                 Role::Task(_) => "task",
                 Role::Share => "share",
+                Role::Group => "group",
                 Role::Copy => "copy",
             };
             let (name, start, length) =

@@ -33,6 +33,8 @@ pub(crate) enum Role {
     Task(Option<Position>),
     /// A share of a task that is timed on another track.
     Share,
+    /// Tasks of a plan that run in strips together. Each counts its share of the time.
+    Group,
     Copy,
 }
 
@@ -110,8 +112,19 @@ impl Journal {
     }
 
     pub fn add(&self, track: Track, activity: Activity, start: Duration, length: Duration) {
-        let Timeline { spans, omitted, totals, times, .. } = &mut *self.timeline.lock();
+        self.count(&activity, length);
+        let Timeline { spans, omitted, .. } = &mut *self.timeline.lock();
+        if spans.len() < MAX_SPANS {
+            spans.push(Span { track, activity, start, length });
+        } else {
+            *omitted += 1;
+        }
+    }
+
+    /// Adds to the totals of a task, without a span.
+    pub fn count(&self, activity: &Activity, length: Duration) {
         if let Role::Task(position) = activity.role {
+            let Timeline { totals, times, .. } = &mut *self.timeline.lock();
             let total = totals.entry(activity.name.clone()).or_default();
             (total.runs, total.time) = (total.runs + 1, total.time + length);
             total.longest = total.longest.max(length);
@@ -119,11 +132,6 @@ impl Journal {
                 times.resize(times.len().max(position + 1), None);
                 *times[position].get_or_insert_default() += length;
             }
-        }
-        if spans.len() < MAX_SPANS {
-            spans.push(Span { track, activity, start, length });
-        } else {
-            *omitted += 1;
         }
     }
 

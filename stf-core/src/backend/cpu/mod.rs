@@ -9,6 +9,7 @@ mod members;
 mod parallel_for;
 mod pieces;
 mod spinners;
+mod strips;
 mod tiles;
 
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use self::halos::Halos;
 pub(crate) use self::launch::launch_entry;
 use self::mappings::Mappings;
 pub(crate) use self::parallel_for::parallel_for_entry;
+pub(crate) use self::strips::{StripKernel, StripRun, reduction_piece};
 use super::Backend;
 use crate::comm::Network;
 use crate::data::{Access, Mode, Route};

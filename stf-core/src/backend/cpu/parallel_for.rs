@@ -4,11 +4,14 @@
 //! for which the analysis has proved every index. The *checked* loop runs all others. Boundaries, halos and
 //! bands make its checks twice as slow, so it has a second copy for tasks without any.
 
+use std::alloc::Layout;
 use std::cell::{Cell, UnsafeCell};
 use std::mem::MaybeUninit;
+use std::ops::Range;
 
 use super::Halos;
-use super::pieces::{AcrossPieces, Runner};
+use super::pieces::{AcrossPieces, Runner, merge_in_order};
+use super::strips::{StripCode, StripKernel, StripPiece};
 use super::tiles::{Loop, PieceCode, Tile, Tiling};
 use crate::data::DataOf;
 use crate::error::Result;
@@ -25,6 +28,7 @@ use crate::task::{CodeSlot, Op, PointBox};
 
 type Opened<K> = <<K as Kernel>::Params as Binding>::Opened;
 type Partial<K> = <<K as Kernel>::Params as Binding>::Partial;
+type Total<K> = <<K as Kernel>::Params as Binding>::Total;
 type Lanes<K> = <<K as Kernel>::Params as Binding>::Lanes;
 
 /// The `CpuEntry` of a `parallel_for`.
@@ -34,6 +38,9 @@ pub(crate) fn parallel_for_entry<K: Kernel<Thread = Point<N>>, const N: usize>(
     slot: CodeSlot<'_>,
 ) {
     const { assert!(!K::WAITS, "a `parallel_for` kernel cannot wait") };
+    if let CodeSlot::Strips(slot) = slot {
+        return StripKernel::put(slot, Box::new(Strips::<K, N>(bound)));
+    }
     let Op::ParallelFor(call, points) = op else { unreachable!("the entry is of this op") };
     let halos = points.cpu_split.and_then(|it| Halos::new(&call.indexing, Some(it)));
     let (shape, def) = (points.own().shape::<N>(), call.def);
@@ -66,34 +73,9 @@ unsafe fn run_shape<K: Kernel<Thread = Point<N>>, const N: usize>(
     let opened = unsafe { AcrossPieces::new(K::Params::open(bound, data, checker)) };
     let mut leaves = OpenedLeaves::default();
     K::Params::describe(&opened, &mut leaves);
-    let (interior, is_flat, tiles_until_trial) = Default::default();
-    let mut tiling =
-        Tiling { def, points, halos, is_checking, interior, is_flat, tiles_until_trial };
-    tiling.interior = halos.is_none().then(|| tiling.find_interior(&leaves)).flatten();
-    tiling.is_flat = tiling.can_flatten(&leaves);
-    let width = if is_checking { Width::Baseline } else { Width::in_use() };
-    let sources = &leaves.sources;
-    let has_whole_arrays = halos.is_none() && !leaves.has_bands && !leaves.has_boundaries;
+    let tiling = Tiling::new(def, points, halos, is_checking, &leaves);
     let total = tiling.pieces().reduce::<K::Params>(runner, |positions| {
-        let mut lanes = MaybeUninit::<Lanes<K>>::uninit();
-        let mut piece = Piece::<K, N> {
-            whole: &opened,
-            opened: Cell::new(*opened),
-            partial: UnsafeCell::new(K::Params::identity()),
-            lanes: lanes.as_mut_ptr(),
-            folded: UnsafeCell::new(K::Params::HAS_LANES.then(K::Params::identity)),
-            sources,
-            width,
-            has_whole_arrays,
-            has_lanes: def.has_lanes,
-            checker,
-        };
-        tiling.run(positions, &piece);
-        let total = K::Params::total(piece.partial.get_mut());
-        Ok(piece.folded.get_mut().as_mut().map_or(total, |folded| {
-            K::Params::merge(folded, &total);
-            K::Params::total(folded)
-        }))
+        Ok(run_piece::<K, N>(&tiling, positions, &opened, &leaves, checker))
     });
     let total = match checker {
         Some(checker) => checker.conclude(total)?,
@@ -102,6 +84,70 @@ unsafe fn run_shape<K: Kernel<Thread = Point<N>>, const N: usize>(
     // SAFETY: every piece is done.
     unsafe { K::Params::commit(*opened, total) };
     Ok(())
+}
+
+/// Runs points that no other piece has, of a task as `run_shape` describes it.
+#[inline(never)]
+fn run_piece<K: Kernel<Thread = Point<N>>, const N: usize>(
+    tiling: &Tiling<'_>,
+    positions: Range<usize>,
+    opened: &Opened<K>,
+    leaves: &OpenedLeaves<'_>,
+    checker: Option<&Checker>,
+) -> Total<K> {
+    let mut lanes = MaybeUninit::<Lanes<K>>::uninit();
+    let mut piece = Piece::<K, N> {
+        whole: opened,
+        opened: Cell::new(*opened),
+        partial: UnsafeCell::new(K::Params::identity()),
+        lanes: lanes.as_mut_ptr(),
+        folded: UnsafeCell::new(K::Params::HAS_LANES.then(K::Params::identity)),
+        sources: &leaves.sources,
+        width: if tiling.is_checking { Width::Baseline } else { Width::in_use() },
+        has_whole_arrays: tiling.halos.is_none() && !leaves.has_bands && !leaves.has_boundaries,
+        has_lanes: tiling.def.has_lanes,
+        checker,
+    };
+    tiling.run(positions, &piece);
+    let total = K::Params::total(piece.partial.get_mut());
+    piece.folded.get_mut().as_mut().map_or(total, |folded| {
+        K::Params::merge(folded, &total);
+        K::Params::total(folded)
+    })
+}
+
+struct Strips<K: Kernel, const N: usize>(Bound<K>);
+
+impl<K: Kernel<Thread = Point<N>>, const N: usize> StripCode for Strips<K, N> {
+    fn total_layout(&self) -> Layout {
+        Layout::new::<Total<K>>()
+    }
+
+    unsafe fn run(&self, piece: &StripPiece<'_, '_>, data: &mut DataOf<'_>, total: *mut u8) {
+        // SAFETY: the caller's contract.
+        let (opened, mut leaves) =
+            (unsafe { K::Params::open(&self.0, data, None) }, OpenedLeaves::default());
+        K::Params::describe(&opened, &mut leaves);
+        let own = run_piece::<K, N>(
+            piece.tiling(&leaves),
+            piece.positions.clone(),
+            &opened,
+            &leaves,
+            None,
+        );
+        // SAFETY: the caller's contract.
+        unsafe { total.cast::<Total<K>>().write(own) };
+    }
+
+    unsafe fn commit(&self, data: &mut DataOf<'_>, totals: *const u8, count: usize) {
+        if const { size_of::<Total<K>>() > 0 } {
+            // SAFETY: the caller's contract.
+            unsafe {
+                let total = merge_in_order::<K::Params>(totals.cast(), count);
+                K::Params::commit(K::Params::open(&self.0, data, None), total);
+            }
+        }
+    }
 }
 
 /// It is given only tiles that no other piece has, of a task as `run_shape` describes it.

@@ -26,7 +26,8 @@ pub(super) struct Runner<'a> {
 #[derive(Clone, Copy)]
 pub(super) struct Pieces {
     items: usize,
-    length: usize,
+    /// That of each but the last.
+    pub length: usize,
 }
 
 impl Pieces {
@@ -51,7 +52,7 @@ impl Pieces {
         Self { items, length: length.next_multiple_of(unit) }
     }
 
-    fn count(self) -> usize {
+    pub fn count(self) -> usize {
         self.items.div_ceil(self.length)
     }
 
@@ -129,13 +130,21 @@ impl Pieces {
                 partial.map(|partial| unsafe { partials.add(index).write(partial) })
             })
         })?;
-        let mut all = P::identity();
-        for index in 0..count {
-            // SAFETY: no piece has failed, so each has written its result.
-            P::merge(&mut all, unsafe { &*partials.add(index) });
-        }
-        Ok(P::total(&all))
+        // SAFETY: no piece has failed, so each has written its result.
+        Ok(unsafe { merge_in_order::<P>(*partials, count) })
     }
+}
+
+/// # Safety
+///
+/// `totals` points at that many results of pieces.
+pub(super) unsafe fn merge_in_order<P: Binding>(totals: *const P::Total, count: usize) -> P::Total {
+    let mut all = P::identity();
+    for index in 0..count {
+        // SAFETY: the caller's contract.
+        P::merge(&mut all, unsafe { &*totals.add(index) });
+    }
+    P::total(&all)
 }
 
 /// Lets the pieces of one task share something that holds raw pointers.

@@ -75,16 +75,38 @@ pub(super) struct Tiling<'a> {
     pub halos: Option<&'a Halos>,
     pub is_checking: bool,
     /// With `halos`, each device has its own instead.
-    pub interior: Option<Interior>,
+    interior: Option<Interior>,
     /// Whether a row can run on into the next; see `can_flatten`.
-    pub is_flat: bool,
+    is_flat: bool,
     /// How many more tiles run without coroutines. Workers may race for it, since it changes no result.
-    pub tiles_until_trial: AtomicUsize,
+    tiles_until_trial: AtomicUsize,
 }
 
-impl Tiling<'_> {
+/// They depend on the kernel and the shape alone, so that reductions do not depend on the workers.
+pub(super) fn pieces_of(def: &KernelDef, points: &PointBox) -> Pieces {
+    let least = (LEAST_PIECE_COST / def.analysis.cost.max(1)).clamp(1, MAX_TILE_POINTS);
+    let least = if def.lockstep.is_ok() { least.max(LEAST_BATCH) } else { least };
+    Pieces::of_rows(points.len(), least, points.extents[points.axes.saturating_sub(1)])
+}
+
+impl<'a> Tiling<'a> {
+    pub fn new(
+        def: &'static KernelDef,
+        points: PointBox,
+        halos: Option<&'a Halos>,
+        is_checking: bool,
+        leaves: &OpenedLeaves<'_>,
+    ) -> Self {
+        let (interior, is_flat, tiles_until_trial) = Default::default();
+        let mut tiling =
+            Self { def, points, halos, is_checking, interior, is_flat, tiles_until_trial };
+        tiling.interior = halos.is_none().then(|| tiling.find_interior(leaves)).flatten();
+        tiling.is_flat = tiling.can_flatten(leaves);
+        tiling
+    }
+
     /// `None` if the task has no use for one.
-    pub fn find_interior(&self, leaves: &OpenedLeaves<'_>) -> Option<Interior> {
+    fn find_interior(&self, leaves: &OpenedLeaves<'_>) -> Option<Interior> {
         let PointBox { start, extents, .. } = self.points;
         let lacks_vectors = HAS_WIDE_COPIES && Width::detect() == Width::Baseline;
         (self.def.can_have_interior && !self.is_checking && !lacks_vectors && self.points.len() > 1)
@@ -95,18 +117,15 @@ impl Tiling<'_> {
     /// Whether the task can take its points as one long row, which fills vectors however short its rows
     /// are. The interior loop then gets columns past the end of a row, which stand for the next rows'
     /// elements. A debug build would take those for a wrong proof.
-    pub fn can_flatten(&self, leaves: &OpenedLeaves<'_>) -> bool {
+    fn can_flatten(&self, leaves: &OpenedLeaves<'_>) -> bool {
         let is_whole = self.interior.as_ref().is_some_and(|it| it.extents == self.points.extents);
         !cfg!(debug_assertions)
             && is_whole
             && self.def.can_flatten(&self.points.extents[..self.points.axes], &leaves.arguments)
     }
 
-    /// They depend on the kernel and the shape alone, so that reductions do not depend on the workers.
     pub fn pieces(&self) -> Pieces {
-        let least = (LEAST_PIECE_COST / self.def.analysis.cost.max(1)).clamp(1, MAX_TILE_POINTS);
-        let least = if self.def.lockstep.is_ok() { least.max(LEAST_BATCH) } else { least };
-        Pieces::of_rows(self.points.len(), least, self.columns())
+        pieces_of(self.def, &self.points)
     }
 
     fn columns(&self) -> usize {

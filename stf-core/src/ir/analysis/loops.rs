@@ -28,6 +28,8 @@ pub(crate) struct LoopSummary {
     pub form: LoopForm,
     /// The operations of one turn.
     pub cost: usize,
+    /// Whether it ends on a condition, so that nothing bounds its turns.
+    pub is_open: bool,
     /// Why the points of a row would not gain by taking it in lockstep.
     pub lockstep_obstacle: Option<&'static str>,
 }
@@ -185,7 +187,13 @@ impl Walker<'_> {
             () if indexed_items > 0 => Some("it indexes a local array"),
             () => self.scalar_operations.get(accesses).map(|it| it.cause),
         };
-        self.loops.push(LoopSummary { location: source.location, form, cost, lockstep_obstacle });
+        self.loops.push(LoopSummary {
+            location: source.location,
+            form,
+            cost,
+            is_open,
+            lockstep_obstacle,
+        });
         let has_constant_indices = form == LoopForm::Unrolled && indexed_items < SHORT_LOOP_TURNS;
         self.tally = Tally {
             cost: outer.cost.saturating_add(total),

@@ -221,7 +221,7 @@ covered! {
     [const N: usize] Shared<T, N>, N, InShared, |view| view.elements, view.window(), InShared;
     [const N: usize] Atomic<T, N>, N, InAtomic, |view| view.elements, view.window(), InAtomic;
     [] Scratch<T>, 1, InScratch,
-        |it| Elements { start: it.start, extents: [it.len], watched: it.watched },
+        |it| Elements { start: it.start, extents: [it.len], held: it.len, watched: it.watched },
         Window::whole([it.len], 0, false), it.memory;
 }
 

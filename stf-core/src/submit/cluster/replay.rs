@@ -224,7 +224,7 @@ impl Stretch {
         let Capture { graph, key } = round.capture.take().expect("it has just been set");
         let mut graph = graph.into_inner();
         let instance =
-            (graph.tasks > 0).then(|| Arc::new(instantiate(&graph, &name, runtime.gpus.as_ref())));
+            (graph.tasks > 0).then(|| Arc::new(instantiate(&graph, &name, &runtime.target)));
         let token = round.local(Datum::token());
         let turn = Use { slot: graph.slot(token.datum()), mode: Mode::Overwrite };
         let mut slots = Vec::from_iter(graph.data.iter().cloned().map(Slot::Own));

@@ -87,7 +87,11 @@ impl DryRun {
                 tracker.note_gpus(plan.last_gpus());
             })
         })?;
-        runtime.with_recorder(|recorder| plan.graph().describe(recorder, None, plan.data()));
+        let instance = plan.instance(&runtime.target);
+        runtime.with_recorder(|recorder| {
+            plan.graph().describe(recorder, None, plan.data());
+            recorder.graph.set_groups(notes.costs.len(), &instance.groups);
+        });
 
         let (first, all) = (notes.costs.len(), Vec::from_iter(plan.graph().each_task()));
         notes.costs.extend(all.iter().map(|(task, uses, runs)| {
@@ -104,7 +108,11 @@ impl DryRun {
         list_loops(&plan.graph().items(), first, &mut notes.units);
         let run = Run::new(Arc::clone(plan.data()), true);
         let log = Arc::clone(&run.log);
-        let note = |Estimated { tasks, accesses }: Estimated<'_>| {
+        let note = |estimated: Estimated<'_>| {
+            let (tasks, accesses) = match estimated {
+                Estimated::Stage { tasks, accesses } => (tasks, accesses),
+                Estimated::Freed(datum) => return self.note_freed(datum),
+            };
             // SAFETY: nothing runs.
             let on_host = accesses.iter().filter(|it| unsafe { it.datum.is_allocated() });
             on_host.for_each(|it| self.note_on_host(it.datum));
@@ -149,9 +157,7 @@ impl DryRun {
             }
         };
         // SAFETY: the lock keeps other submissions out, and the flow is a dry run.
-        unsafe {
-            plan.instance(runtime.gpus.as_ref()).estimate(run, &runtime.pool.workers(), note)
-        };
+        unsafe { instance.estimate(run, &runtime.pool.workers(), note) };
         log.errors(&(0..usize::MAX))
             .into_iter()
             .map(Error::seen)

@@ -1,0 +1,232 @@
+//! What the optimiser does with a plan, in words.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::fmt::{self, Write};
+use std::sync::Arc;
+
+use super::optimiser::{Cause, Passes, Remark};
+use super::strips::{Group, Sweep};
+use super::unit::{Unit, groups};
+use super::{BoundGraph, Target};
+use crate::data::Datum;
+use crate::graph::{Bytes, Kind, Quoted, Recorder};
+
+/// What the optimiser does with a [`Plan`](crate::Plan), and why it leaves tasks apart. Print it, or ask
+/// it in a test.
+///
+/// The text names tasks and data as [`Plan::graph`](crate::Plan::graph) does. It depends only on the plan,
+/// the workers and the caches, so in a [dry run](crate::Machine::dry_run) it is the same everywhere.
+#[derive(Clone, Debug)]
+pub struct PlanExplanation {
+    text: String,
+    groups: Vec<Vec<usize>>,
+    bytes_saved: u64,
+}
+
+impl PlanExplanation {
+    /// The tasks of each group, numbered from 0 as in [`Graph::task_names`](crate::Graph::task_names).
+    pub fn groups(&self) -> &[Vec<usize>] {
+        &self.groups
+    }
+
+    /// About how many bytes fewer the groups move to and from memory than their tasks would alone. Each
+    /// group counts once, for as many turns of a loop as it joins.
+    pub fn bytes_saved(&self) -> u64 {
+        self.bytes_saved
+    }
+}
+
+impl fmt::Display for PlanExplanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+struct Writer<'a> {
+    explanation: PlanExplanation,
+    /// It has the names.
+    recorder: Recorder,
+    /// By slot.
+    data: &'a [Arc<Datum>],
+}
+
+impl BoundGraph {
+    pub fn explain(&self, target: &Target) -> PlanExplanation {
+        let (graph, mut recorder) = (self.graph(), Recorder::default());
+        graph.describe(&mut recorder, None, self.data());
+        let explanation =
+            PlanExplanation { text: String::new(), groups: Vec::new(), bytes_saved: 0 };
+        let mut writer = Writer { explanation, recorder, data: self.data() };
+        writer.line(format_args!("{}: {}", Quoted(&self.name), Count(graph.tasks as u64, "task")));
+
+        let recorded = graph.recorded_data();
+        let mut passes = Passes::new(graph, &recorded, target);
+        let Some(optimiser) = &mut passes.optimiser else {
+            writer.line("the optimiser is off");
+            return writer.explanation;
+        };
+        let workers = optimiser.tuning.workers;
+        optimiser.remarks = Some(RefCell::default());
+        let units = passes.apply(graph.items());
+        let mut in_buffers = BTreeSet::new();
+        for group in groups(&units) {
+            writer.group(group, Sweep::new(group, &recorded, workers).buffer_bytes());
+            in_buffers.extend(group.schedule.temporaries().map(|it| (it.slot, it.tasks.start)));
+        }
+        let least = passes.optimiser.as_ref().map_or(0, |it| it.tuning.least_array());
+        let lifetimes =
+            graph.temporaries.all().filter(|it| !in_buffers.contains(&(it.slot, it.tasks.start)));
+        let recycled =
+            lifetimes.map(|it| it.slot).filter(|&it| recorded[it as usize].bytes() >= least);
+        writer.list("share memory by their lifetimes", recycled.collect());
+        for (&slot, cause) in &graph.temporaries.kept {
+            let name = writer.name(slot);
+            writer.line(format_args!("{name} keeps its memory: {cause}"));
+        }
+        let remarks = passes.optimiser.and_then(|it| it.remarks).unwrap_or_default();
+        writer.remarks(remarks.into_inner());
+        writer.explanation
+    }
+
+    /// The tasks of each group.
+    pub fn groups(&self, target: &Target) -> Vec<Vec<usize>> {
+        let data = self.graph().recorded_data();
+        let units: Vec<Unit<'_>> =
+            Passes::new(self.graph(), &data, target).apply(self.graph().items());
+        groups(&units).into_iter().map(Group::tasks).collect()
+    }
+}
+
+/// A number of things, with their noun.
+struct Count(u64, &'static str);
+
+impl fmt::Display for Count {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}{}", self.0, self.1, if self.0 == 1 { "" } else { "s" })
+    }
+}
+
+fn bytes(count: u128) -> Bytes {
+    Bytes(count.try_into().unwrap_or(u64::MAX))
+}
+
+impl Writer<'_> {
+    fn line(&mut self, line: impl fmt::Display) {
+        _ = writeln!(self.explanation.text, "{line}");
+    }
+
+    fn task(&self, task: usize) -> String {
+        self.recorder.graph.id(task).to_owned()
+    }
+
+    fn name(&mut self, slot: u32) -> String {
+        self.recorder.name_of(&self.data[slot as usize]).to_string()
+    }
+
+    fn list(&mut self, heading: impl fmt::Display, slots: BTreeSet<u32>) {
+        if !slots.is_empty() {
+            let names = Vec::from_iter(slots.into_iter().map(|slot| self.name(slot)));
+            self.line(format_args!("{heading}: {}", names.join(", ")));
+        }
+    }
+
+    fn group(&mut self, group @ Group { items, schedule }: &Group<'_>, buffer_bytes: usize) {
+        self.explanation.groups.push(group.tasks());
+        let keys = |count: i64| {
+            Count(count as u64, ["point", "row", "plane", "volume"][schedule.key_axes()])
+        };
+        let turns = if schedule.turns > 1 {
+            format!(", {} turns at a time", schedule.turns)
+        } else {
+            String::new()
+        };
+        let (number, strip, bands) = (
+            self.explanation.groups.len(),
+            keys(schedule.strip),
+            Count(schedule.bands as u64, "band"),
+        );
+        let place = items
+            .iter()
+            .find_map(|it| if let Kind::Task(task) = it.kind { task.place } else { None });
+        let place = place.expect("a group has a kernel");
+        self.line(format_args!("group {number} on {place}: strips of {strip} in {bands}{turns}"));
+        let mut lags = schedule.lags().peekable();
+        for (at, item) in items.iter().enumerate() {
+            let task = self.task(item.tasks.start);
+            match lags.next_if(|it| it.0 == at) {
+                Some((_, lag @ 1..)) => self.line(format_args!("    {task}, {} behind", keys(lag))),
+                _ => self.line(format_args!("    {task}")),
+            }
+        }
+        let heading = format!(
+            "    in strip buffers, {} for each worker",
+            Bytes(buffer_bytes.next_multiple_of(1024) as u64)
+        );
+        self.list(heading, schedule.temporaries().map(|it| it.slot).collect());
+        let traffic = schedule.traffic();
+        self.line(format_args!(
+            "    moves {} in place of {}",
+            bytes(traffic.together),
+            bytes(traffic.alone)
+        ));
+        let saved = bytes(traffic.alone.saturating_sub(traffic.together)).0;
+        self.explanation.bytes_saved = self.explanation.bytes_saved.saturating_add(saved);
+    }
+
+    /// One for each loop, and for each task its first with a neighbour, or else its first.
+    fn remarks(&mut self, mut remarks: Vec<Remark>) {
+        remarks.sort_by_key(|it| (it.task, !it.is_of_loop, it.neighbour.is_none()));
+        remarks.dedup_by_key(|it| (it.task, it.is_of_loop));
+        for Remark { task, is_of_loop, neighbour, cause } in remarks {
+            let (task, cause) = (self.task(task), self.cause(cause));
+            match neighbour.map(|it| self.task(it)) {
+                _ if is_of_loop => self.line(format_args!(
+                    "the turns of the loop with {task} are not joined: {cause}"
+                )),
+                Some(other) => {
+                    self.line(format_args!("{task} is not joined with {other}: {cause}"))
+                }
+                None => self.line(format_args!("{task} runs alone: {cause}")),
+            }
+        }
+    }
+
+    fn cause(&mut self, cause: Cause) -> String {
+        match cause {
+            Cause::IsNoParallelFor => "only a `parallel_for` can be joined".into(),
+            Cause::IsLoop => "it is a loop".into(),
+            Cause::IsOnGpu => {
+                "it is on several GPUs, or its GPU has too little memory for a graph".into()
+            }
+            Cause::IsOnRanks => "the ranks of a cluster share it".into(),
+            Cause::IsElsewhere => "they are on different NUMA domains".into(),
+            Cause::HasOnePoint => "it has at most one point".into(),
+            Cause::WritesAnywhere => "it has a `Shared` or an `Atomic`".into(),
+            Cause::HasOpenLoop => "it has a loop that ends on a condition".into(),
+            Cause::IsArithmetic => "it is bound by arithmetic".into(),
+            Cause::FitsCache => "the data fits the cache".into(),
+            Cause::SavesLittle => "a group would move almost as many bytes".into(),
+            Cause::HasNoNeighbour => "no neighbour with the same arrays can be joined".into(),
+            Cause::IsFar(slot) => {
+                format!("{} is written, and used far from the points", self.name(slot))
+            }
+            Cause::Reduces(slot) => {
+                format!("{} is reduced, and used otherwise too", self.name(slot))
+            }
+            Cause::WritesAfterFailure(slot) => {
+                format!(
+                    "a task that can fail writes {}, and a later one writes only some of it",
+                    self.name(slot)
+                )
+            }
+            Cause::IsAwaited(task) => format!("{} has to come between", self.task(task)),
+            Cause::FillsCache => "the rows in use would not fit the cache".into(),
+            Cause::HasFewRows => "there are too few rows for how far the kernels reach".into(),
+            Cause::IsTooLarge => "the shapes lie too far apart".into(),
+            Cause::IsFull => "a group has at most 128 tasks".into(),
+            Cause::HasOutsider(task) => format!("{} cannot be in a group", self.task(task)),
+            Cause::TestsEachTurn => "it tests a condition after each".into(),
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! What the optimiser knows of a task that can be in a group.
+
+use std::array;
+
+use smallvec::SmallVec;
+
+use crate::backend::cpu::reduction_piece;
+use crate::data::{Datum, Mode};
+use crate::executor::Affinity;
+use crate::graph::{Item, Kind, Use};
+use crate::ir::{Footprint, Offsets, Type, ViewKind};
+use crate::kernel::{KernelDef, Leaf};
+use crate::plan::optimiser::{Cause, Optimiser};
+use crate::plan::temporaries::{Block, Lifetime};
+use crate::plan::{Task, resolve};
+use crate::task::{Body, Op};
+
+/// A kernel with more operations for each byte that it moves does not wait for memory.
+const MAX_OPERATIONS_PER_BYTE: usize = 64;
+
+/// No memory holds more elements. Below this, keys and skews cannot overflow.
+pub(super) const MAX_KEYS: u64 = 1 << 44;
+
+pub(super) struct Member<'a> {
+    /// `None` for a swap.
+    pub kernel: Option<MemberKernel>,
+    /// One for each access.
+    pub operands: SmallVec<[Operand<'a>; 4]>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct MemberKernel {
+    pub points: Block,
+    pub axes: usize,
+    pub may_fail: bool,
+    /// If it has reductions, it runs only whole pieces of this many points.
+    pub piece: Option<usize>,
+    pub affinity: Affinity,
+}
+
+pub(super) struct Operand<'a> {
+    pub slot: u32,
+    pub mode: Mode,
+    pub datum: &'a Datum,
+    pub locality: Locality,
+    pub lifetime: Option<&'a Lifetime>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Locality {
+    /// Only the first axis may wrap.
+    Near(Footprint),
+    /// Along the first axis, a point may use much of the array.
+    Far,
+    Reduction,
+}
+
+impl<'a> Member<'a> {
+    pub fn new(item: &Item<&Task>, optimiser: &Optimiser<'a>) -> Result<Self, Cause> {
+        let Kind::Task(task) = item.kind else { return Err(Cause::IsLoop) };
+        let (data, tuning) = (optimiser.data, optimiser.tuning);
+        let operand = |Use { slot, mode }, locality| {
+            let lifetime = optimiser.temporaries.lifetime(slot, item.tasks.start);
+            Operand { slot, mode, datum: &data[slot as usize], locality, lifetime }
+        };
+        let is_small =
+            item.uses.iter().all(|it| data[it.slot as usize].bytes() < tuning.least_array());
+        let (call, points) = match &task.op {
+            _ if matches!(task.body, Body::Device(_)) => return Err(Cause::IsOnGpu),
+            Op::ParallelFor(..) | Op::Swap if is_small => return Err(Cause::FitsCache),
+            Op::ParallelFor(call, points) => (call, points),
+            Op::Swap => {
+                let operands = item.uses.iter().map(|&it| operand(it, Locality::Far)).collect();
+                return Ok(Self { kernel: None, operands });
+            }
+            _ => return Err(Cause::IsNoParallelFor),
+        };
+        if points.band.is_some() || item.uses.iter().any(|it| it.mode == Mode::Remote) {
+            return Err(Cause::IsOnRanks);
+        }
+        if points.len() <= 1 {
+            return Err(Cause::HasOnePoint);
+        }
+        refuse_unfit(call.def)?;
+
+        let accesses = resolve(&item.uses, data);
+        let footprints = call.footprints(points, &accesses);
+        let locality = |(footprint, datum): (&Footprint, &Datum)| {
+            let rows = datum.extents::<1>()[0].max(points.extents[0]);
+            let is_near = footprint[0].reach() <= tuning.most_reach(rows) as u64;
+            if !is_near || datum.axes().is_empty() || datum.len() == 0 {
+                return Locality::Far;
+            }
+            Locality::Near(array::from_fn(|axis| match footprint[axis] {
+                Offsets { wraps: true, .. } if axis > 0 => {
+                    Offsets::anywhere(points.start[axis], points.extents[axis], datum.axes()[axis])
+                }
+                offsets => offsets,
+            }))
+        };
+        let localities =
+            footprints.each.iter().zip(accesses.iter().map(|it| it.datum)).map(locality);
+        let mut operands = SmallVec::<[_; 4]>::from_iter(
+            item.uses.iter().zip(localities).map(|(&it, locality)| operand(it, locality)),
+        );
+        call.for_each_data_leaf(|leaf, _, access| {
+            if let Leaf::Reduction { .. } = leaf {
+                operands[access].locality = Locality::Reduction;
+            }
+        });
+        let bytes: usize = operands.iter().map(|it| it.datum.element_bytes()).sum();
+        // A loop whose turns an argument gives has no known cost. Most such loops go through a stencil or a row.
+        let cost = Some(call.def.analysis.cost).filter(|&it| it < usize::MAX && !tuning.joins_all);
+        if cost.is_some_and(|it| it > MAX_OPERATIONS_PER_BYTE * bytes) {
+            return Err(Cause::IsArithmetic);
+        }
+        let kernel = MemberKernel {
+            points: Block::from_parts(points.start, points.extents),
+            axes: points.axes,
+            // CPU devices enforce the halos that a task declares.
+            may_fail: footprints.may_fail
+                || (points.cpu_split.is_some() && call.halos().iter().any(Option::is_some)),
+            piece: reduction_piece(call, points),
+            affinity: task.options.affinity,
+        };
+        Ok(Self { kernel: Some(kernel), operands })
+    }
+}
+
+/// Strips change the order of the points, and give each worker a fixed share of them.
+fn refuse_unfit(def: &KernelDef) -> Result<(), Cause> {
+    let is_shared =
+        |ty: &Type| matches!(ty, Type::View { kind: ViewKind::Shared | ViewKind::Atomic, .. });
+    if def.parameters.iter().flat_map(Type::leaves).any(is_shared) {
+        Err(Cause::WritesAnywhere)
+    } else if def.analysis.loops.iter().any(|it| it.is_open) {
+        Err(Cause::HasOpenLoop)
+    } else if !def.gang_loops.is_empty() {
+        Err(Cause::IsArithmetic)
+    } else {
+        Ok(())
+    }
+}
+
+/// Which slot's memory each slot has, after the swaps so far.
+#[derive(Default)]
+pub(super) struct Swaps(SmallVec<[(u32, u32); 4]>);
+
+impl Swaps {
+    pub fn home(&self, slot: u32) -> u32 {
+        self.0.iter().find(|it| it.0 == slot).map_or(slot, |it| it.1)
+    }
+
+    pub fn add(&mut self, swap: &Member<'_>) {
+        let [one, other] = [0, 1].map(|at| swap.operands[at].slot);
+        let swapped = [(one, self.home(other)), (other, self.home(one))];
+        self.0.retain(|it| it.0 != one && it.0 != other);
+        self.0.extend(swapped);
+    }
+}

@@ -1,0 +1,25 @@
+//! Running a *group* of `parallel_for`s on the CPU strip by strip, so that each finds in the cache what
+//! the one before has left. Every kernel stays the loop that rustc has compiled, and runs each point once.
+//!
+//! | Module | Does |
+//! |---|---|
+//! | `member` | tells whether a task can be in a group, and how near its points it uses each array |
+//! | `grouping` | finds the groups among a plan's tasks and loops |
+//! | `conflicts` | ends a group before a task that needs all of an earlier one to have run |
+//! | `frame` | puts all points and elements of a group in one order |
+//! | `schedule` | skews the members against each other, and cuts that order into bands |
+//! | `sweep` | runs a schedule |
+//! | `buffers` | holds the few rows of a temporary that are in use |
+//! | `faults` | stops what depends on a member that has failed |
+
+mod buffers;
+mod conflicts;
+mod faults;
+mod frame;
+mod grouping;
+mod member;
+mod schedule;
+mod sweep;
+
+pub(super) use self::grouping::{Group, find_groups, join_turns};
+pub(super) use self::sweep::{Outcome, Sweep};
