@@ -1,6 +1,7 @@
 //! Pipelines of small kernels: as a plan, as a plan without the optimiser, and eagerly.
 
 mod chain;
+mod components;
 #[path = "../../../examples/fdtd/fields.rs"]
 mod fields;
 #[path = "../measure.rs"]
@@ -90,6 +91,7 @@ fn main() -> Result<()> {
         "heat" => workloads::heat(run, [256, 1024, 4096][size]),
         "chain" => workloads::chain(run, [1 << 14, 1 << 18, 1 << 24][size]),
         "fdtd" => workloads::fdtd(run, [32, 64, 192][size]),
+        "fdtd-components" => workloads::fdtd_components(run, [32, 64, 192][size]),
         "shallow-water" => workloads::shallow_water(run, [96, 384, 2048][size]),
         "optimising" => workloads::optimising(run),
         _ => bail!("unknown workload \"{workload}\""),

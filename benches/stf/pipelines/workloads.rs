@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use stf_core::prelude::*;
 
 use super::step::{Intermediates, Water};
-use super::{Run, chain, fields, measure, response};
+use super::{Run, chain, components, fields, measure, response};
 
 /// The same as in `peers/bench.h`: a fixed pseudo-random byte for each index.
 fn noise<T: From<u8>>(indices: std::ops::Range<usize>) -> Vec<T> {
@@ -71,6 +71,17 @@ pub fn fdtd(run: &Run<'_>, side: usize) -> Result<()> {
     let drift = fields.energy()?.iter().sum::<f64>() / initial - 1.0;
     ensure!(drift.abs() < 1e-9, "fdtd: the energy has drifted by {drift:e}");
     run.checksum(&[&fields.e, &fields.h])
+}
+
+pub fn fdtd_components(run: &Run<'_>, side: usize) -> Result<()> {
+    let len = side.pow(3);
+    let component = |at: usize| run.flow.array([side; 3], noise(at * len..(at + 1) * len));
+    let fields = [
+        [component(0)?, component(1)?, component(2)?],
+        [component(3)?, component(4)?, component(5)?],
+    ];
+    run.time(8, || (), |()| components::step(&run.flow, &fields))?;
+    run.checksum(&Vec::from_iter(fields.as_flattened()))
 }
 
 pub fn shallow_water(run: &Run<'_>, side: usize) -> Result<()> {

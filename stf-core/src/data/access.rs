@@ -3,7 +3,6 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
-use std::slice;
 
 use smallvec::SmallVec;
 
@@ -112,61 +111,18 @@ impl<'a> AccessList<'a> {
     }
 }
 
-/// Consecutive elements of an array, and where in memory they are.
-#[derive(Clone, Copy)]
-pub(crate) struct ElementRange {
-    pub start: *mut u8,
-    /// How many elements of the array come before them.
-    pub skipped: usize,
-    pub len: usize,
-}
-
-impl ElementRange {
-    /// All that the datum holds, which for a rank's band is some rows of its array.
-    ///
-    /// # Safety
-    ///
-    /// As for `Datum::start`.
-    #[inline]
-    pub unsafe fn of(datum: &Datum) -> Self {
-        let skipped = datum.band().map_or(0, |rows| rows.start * datum.row_len());
-        // SAFETY: the caller's contract.
-        Self { start: unsafe { datum.start() }, skipped, len: datum.len() }
-    }
-}
-
 /// The data of a task's accesses, which its arguments take one by one.
-pub struct DataOf<'a> {
-    accesses: slice::Iter<'a, Access<'a>>,
-    /// For a strip of a kernel, the part of each datum that it may use.
-    ranges: slice::Iter<'a, ElementRange>,
-}
+pub struct DataOf<'a>(std::slice::Iter<'a, Access<'a>>);
 
 impl<'a> DataOf<'a> {
     #[inline]
     pub(crate) fn new(accesses: &'a [Access<'a>]) -> Self {
-        Self::in_ranges(accesses, &[])
-    }
-
-    #[inline]
-    pub(crate) fn in_ranges(accesses: &'a [Access<'a>], ranges: &'a [ElementRange]) -> Self {
-        Self { accesses: accesses.iter(), ranges: ranges.iter() }
+        Self(accesses.iter())
     }
 
     #[inline]
     pub(crate) fn take(&mut self) -> &'a Datum {
-        self.ranges.next();
-        self.accesses.next().expect("there is an access for each argument").datum
-    }
-
-    /// # Safety
-    ///
-    /// As for `Datum::start`.
-    #[inline]
-    pub(crate) unsafe fn take_array(&mut self) -> (&'a Datum, ElementRange) {
-        let (range, datum) = (self.ranges.as_slice().first(), self.take());
-        // SAFETY: the caller's contract.
-        (datum, range.copied().unwrap_or_else(|| unsafe { ElementRange::of(datum) }))
+        self.0.next().expect("there is an access for each argument").datum
     }
 }
 

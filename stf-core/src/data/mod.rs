@@ -26,7 +26,7 @@ mod region_tree;
 mod route;
 mod swap;
 
-pub(crate) use access::{Access, ElementRange, Mode};
+pub(crate) use access::{Access, Mode};
 pub use access::{
     AccessList, Accumulate, Commute, DataOf, Halo, Overwrite, ReadWrite, RemoteAccess, WriteOnly,
 };

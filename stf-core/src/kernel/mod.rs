@@ -66,6 +66,7 @@ pub use math::{IntegerMath, NumberMath, RealMath, erf, erfc};
 pub use number::{Integer, Number, Real, Scalar};
 pub(crate) use opened::Indices;
 pub use opened::{Assumptions, OpenedLeaves};
+pub(crate) use opened::{ElementRange, Relocation};
 pub use param::{Binding, Fold, Leaf, Param};
 pub(crate) use param::{Bound, Leaves, has_boundaries};
 pub use point::{Coord, Offset, OwnPoint, Point, ViewIndex};

@@ -1,6 +1,6 @@
 //! The arguments of a running task, as the CPU's loops are told of them.
 
-use std::slice;
+use std::{ptr, slice};
 
 use smallvec::SmallVec;
 
@@ -45,6 +45,55 @@ impl<'a> OpenedLeaves<'a> {
             *source = unsafe { slice::from_raw_parts(start.cast(), bytes) };
             self.source_count += 1;
         }
+    }
+}
+
+/// Consecutive elements of an array, and where in memory they are.
+#[derive(Clone, Copy)]
+pub(crate) struct ElementRange {
+    /// It is not null.
+    pub start: *mut u8,
+    /// How many elements of the array come before them.
+    pub skipped: usize,
+    pub len: usize,
+}
+
+/// Where the views of a kernel find their elements during one strip.
+pub struct Relocation<'a> {
+    /// For each view of any kind. Those that it lacks have no element in memory.
+    ranges: slice::Iter<'a, ElementRange>,
+    pub(crate) sources: Sources<'a>,
+    source_count: usize,
+}
+
+impl<'a> Relocation<'a> {
+    /// # Safety
+    ///
+    /// Each range is in memory, and nothing writes that of a `View` during `'a`.
+    #[inline(always)]
+    pub(crate) unsafe fn new(ranges: &'a [ElementRange]) -> Self {
+        Self { ranges: ranges.iter(), sources: Sources::default(), source_count: 0 }
+    }
+
+    #[inline(always)]
+    pub(super) fn take(&mut self) -> ElementRange {
+        self.ranges.next().copied().unwrap_or(ElementRange {
+            start: ptr::dangling_mut(),
+            skipped: 0,
+            len: 0,
+        })
+    }
+
+    /// For a `View` whose elements have that many `bytes`.
+    #[inline(always)]
+    pub(super) fn take_source(&mut self, bytes: usize) -> ElementRange {
+        let range = self.take();
+        if let Some(source) = self.sources.get_mut(self.source_count) {
+            // SAFETY: the contract of `new`.
+            *source = unsafe { slice::from_raw_parts(range.start.cast(), range.len * bytes) };
+            self.source_count += 1;
+        }
+        range
     }
 }
 

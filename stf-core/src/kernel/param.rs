@@ -5,7 +5,7 @@ use std::mem::offset_of;
 use bytemuck::NoUninit;
 
 use super::window::Confiner;
-use super::{Assumptions, Boundaries, Checker, OpenedLeaves};
+use super::{Assumptions, Boundaries, Checker, OpenedLeaves, Relocation};
 use crate::data::{DataOf, Element, Value};
 use crate::error::{Error, ErrorKind};
 use crate::ir::Type;
@@ -90,6 +90,10 @@ pub trait Binding: Copy + 'static {
         data: &mut DataOf<'_>,
         checker: Option<&Checker>,
     ) -> Self::Opened;
+
+    /// Points each view at the part of its array that one strip uses.
+    #[inline(always)]
+    fn relocate(_opened: &mut Self::Opened, _relocation: &mut Relocation<'_>) {}
 
     /// Narrows what each `View` may read.
     #[inline(always)]
@@ -292,6 +296,12 @@ impl<First: Param, Rest: Binding> Binding for (First, Rest) {
     ) -> Self::Opened {
         // SAFETY: the caller's contract.
         unsafe { (First::Parts::open(first, data, checker), Rest::open(rest, data, checker)) }
+    }
+
+    #[inline(always)]
+    fn relocate((first, rest): &mut Self::Opened, relocation: &mut Relocation<'_>) {
+        First::Parts::relocate(first, relocation);
+        Rest::relocate(rest, relocation);
     }
 
     #[inline]

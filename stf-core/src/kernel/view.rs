@@ -3,11 +3,11 @@
 use std::ptr::NonNull;
 
 use super::check::{Checker, Watched};
-use super::opened::{Assumptions, Indices, OpenedLeaves};
+use super::opened::{Assumptions, ElementRange, Indices, OpenedLeaves, Relocation};
 use super::slot::{InAtomic, InShared, InView, InViewMut, Memory, Slot};
-use super::window::{Confiner, Window};
+use super::window::{Confiner, Window, skipped_elements};
 use super::{Binding, Boundaries, Leaf, OwnPoint, Param, ViewIndex};
-use crate::data::{DataOf, Element, ElementRange, Value};
+use crate::data::{DataOf, Element, Value};
 use crate::hierarchy::Shape;
 use crate::ir::{Type, ViewKind};
 
@@ -55,6 +55,13 @@ impl<T: Element, const N: usize> Elements<T, N> {
         unsafe { self.start.add(position) }
     }
 
+    /// Returns how many elements come before those that are now in memory.
+    #[inline(always)]
+    fn move_to(&mut self, ElementRange { start, skipped, len }: ElementRange) -> usize {
+        (self.start, self.held) = (start.cast(), len);
+        skipped
+    }
+
     #[inline(always)]
     fn attached(self, may_watch: bool) -> Self {
         Self { watched: if may_watch { self.watched } else { None }, ..self }
@@ -88,12 +95,18 @@ impl<T: Element, const N: usize> Binding for View<T, N> {
         data: &mut DataOf<'_>,
         checker: Option<&Checker>,
     ) -> Self {
-        // SAFETY: the task is running, and its argument had this type.
-        let (datum, ElementRange { start, skipped, len }) = unsafe { data.take_array() };
+        let datum = data.take();
         let watched = checker.and_then(|it| it.watch::<T>(datum, false, false));
+        // SAFETY: the task is running, and its argument had this type.
+        let start = unsafe { datum.start() };
         let elements =
-            Elements { start: start.cast(), extents: datum.whole_extents(), held: len, watched };
-        Self { elements, window: Window::of(datum, skipped, boundaries) }
+            Elements { start, extents: datum.whole_extents(), held: datum.len(), watched };
+        Self { elements, window: Window::of(datum, boundaries) }
+    }
+
+    #[inline(always)]
+    fn relocate(view: &mut Self, relocation: &mut Relocation<'_>) {
+        view.window.skipped = view.elements.move_to(relocation.take_source(size_of::<T>()));
     }
 
     #[inline]
@@ -164,13 +177,18 @@ macro_rules! written_views {
 
             #[inline]
             unsafe fn open((): &(), data: &mut DataOf<'_>, checker: Option<&Checker>) -> Self {
-                // SAFETY: the task is running, and its argument had this type.
-                let (datum, ElementRange { start, skipped, len }) = unsafe { data.take_array() };
+                let datum = data.take();
                 let may_race = matches!(ViewKind::$view, ViewKind::Shared);
                 let watched = checker.and_then(|it| it.watch::<T>(datum, true, may_race));
-                let extents = datum.whole_extents();
-                let elements = Elements { start: start.cast(), extents, held: len, watched };
-                Self { elements, skipped, is_proven: false }
+                // SAFETY: the task is running, and its argument had this type.
+                let (start, extents) = (unsafe { datum.start() }, datum.whole_extents());
+                let elements = Elements { start, extents, held: datum.len(), watched };
+                Self { elements, skipped: skipped_elements(datum), is_proven: false }
+            }
+
+            #[inline(always)]
+            fn relocate(view: &mut Self, relocation: &mut Relocation<'_>) {
+                view.skipped = view.elements.move_to(relocation.take());
             }
 
             #[inline]

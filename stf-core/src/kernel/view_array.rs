@@ -2,7 +2,7 @@
 
 use std::array;
 
-use super::opened::{Assumptions, OpenedLeaves};
+use super::opened::{Assumptions, OpenedLeaves, Relocation};
 use super::window::Confiner;
 use super::{Atomic, Binding, Checker, Leaf, Param, Shared, View, ViewMut};
 use crate::data::{DataOf, Element};
@@ -23,6 +23,11 @@ impl<V: Binding<Opened = V, Partial = ()>, const LEN: usize> Binding for ViewArr
     ) -> [V; LEN] {
         // SAFETY: the caller's contract.
         array::from_fn(|at| unsafe { V::open(&bound[at], data, checker) })
+    }
+
+    #[inline]
+    fn relocate(views: &mut [V; LEN], relocation: &mut Relocation<'_>) {
+        views.iter_mut().for_each(|view| V::relocate(view, relocation));
     }
 
     #[inline]

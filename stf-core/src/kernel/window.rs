@@ -23,6 +23,12 @@ pub(super) struct Window<const N: usize> {
     pub is_proven: bool,
 }
 
+/// How many elements of `datum`'s array come before those that are in memory.
+#[inline]
+pub(super) fn skipped_elements(datum: &Datum) -> usize {
+    datum.band().map_or(0, |rows| rows.start * datum.row_len())
+}
+
 impl<const N: usize> Window<N> {
     #[inline(always)]
     pub fn whole(extents: [usize; N], skipped: usize, is_proven: bool) -> Self {
@@ -30,8 +36,8 @@ impl<const N: usize> Window<N> {
     }
 
     #[inline]
-    pub fn of(datum: &Datum, skipped: usize, boundaries: &Boundaries) -> Self {
-        let mut window = Self::whole(datum.extents(), skipped, false);
+    pub fn of(datum: &Datum, boundaries: &Boundaries) -> Self {
+        let mut window = Self::whole(datum.extents(), skipped_elements(datum), false);
         if let Some((rows, low)) = datum.band().zip(window.low.first_mut()) {
             *low = rows.start;
         }

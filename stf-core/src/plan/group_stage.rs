@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::captured::resolve;
 use super::recycling::free;
 use super::stages::{Stage, StageTable, Work};
-use super::strips::{Outcome, Sweep};
+use super::strips::{Sweep, SweepRun};
 use crate::data::Access;
 use crate::error::{Error, Result};
 use crate::executor::{Stages, Workers, prepare};
@@ -46,22 +46,24 @@ impl StageTable {
             group.in_buffers.iter().for_each(|&slot| drop(free(&data[slot as usize])));
             let started = Instant::now();
             // With a poisoned input, or no memory, only the members alone can tell which of them fail.
-            let outcome = prepare(&resolve(&stage.uses, data), workers).ok();
-            let mut outcome =
-                outcome.and_then(|()| group.sweep.run(turns, data, &self.sweep_memory, workers));
+            let is_ready = prepare(&resolve(&stage.uses, data), workers).is_ok();
+            let swept = is_ready
+                .then(|| group.sweep.run(turns, data, &self.sweep_memory, workers))
+                .flatten();
+            let mut steps = 0..;
             let time = started.elapsed();
             for _ in (0..turns).take_while(|_| !has_failed()) {
                 for at in group.members.clone() {
-                    match (&self.stages[at].work, &mut outcome) {
-                        (Work::Host(..), Some(outcome)) if !self.sources[at].is_swap => {
-                            self.end_member(at, outcome, time, workers);
+                    match (&self.stages[at].work, &swept) {
+                        (Work::Host(..), Some(swept)) if !self.sources[at].is_swap => {
+                            self.end_member(at, (swept, steps.next().unwrap_or(0)), time, workers);
                         }
                         (Work::Host(..), _) | (_, None) => _ = self.run(at, workers),
                         _ => {}
                     }
                 }
             }
-            outcome.into_iter().for_each(|it| it.recycle(&self.sweep_memory));
+            swept.into_iter().for_each(|it| it.recycle(&self.sweep_memory));
         }
     }
 
@@ -73,22 +75,22 @@ impl StageTable {
     unsafe fn end_member(
         &self,
         at: usize,
-        outcome: &mut Outcome<'_>,
+        (swept, step): (&SweepRun<'_>, usize),
         time: Duration,
         workers: &Workers<'_>,
     ) {
-        let (stage, step) = (&self.stages[at], outcome.next_step());
+        let stage = &self.stages[at];
         self.attempt(stage, workers, |accesses| {
             if workers.failures().any() {
                 pass_on_poison(accesses)?;
             }
             // SAFETY: the caller's contract, and no input is poisoned.
-            unsafe { outcome.commit(step, accesses) }
+            unsafe { swept.commit(step) }
         });
         if let Some(journal) = workers.journal() {
             let activity =
                 Activity { name: self.sources[at].label.name.clone(), role: self.role(stage) };
-            journal.count(&activity, time.mul_f64(outcome.share_of_time(step)));
+            journal.count(&activity, time.mul_f64(swept.share_of_time(step)));
         }
     }
 }

@@ -3,7 +3,7 @@
 use crate::executor::Caches;
 
 /// Fewer points do not repay the call of a kernel.
-const LEAST_STRIP_POINTS: usize = 1024;
+const LEAST_STRIP_POINTS: usize = 2048;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Tuning {
@@ -11,10 +11,6 @@ pub(crate) struct Tuning {
     pub caches: Caches,
     /// For stf's own tests: whatever can be joined is, whether that pays or not.
     pub joins_all: bool,
-}
-
-fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |it| it.parse().unwrap())
 }
 
 impl Tuning {
@@ -25,7 +21,7 @@ impl Tuning {
 
     /// A group with fewer bytes of data stays in the workers' caches anyway.
     pub fn least_data(&self) -> usize {
-        self.caches.own.saturating_mul(knob("K_DATA", 4) * self.workers)
+        self.caches.own.saturating_mul(2 * self.workers)
     }
 
     /// How far along an axis with that many `rows` a point may reach, and still count as near.
@@ -35,12 +31,12 @@ impl Tuning {
 
     /// The most that one key stands for of any array.
     pub fn key_bytes(&self) -> usize {
-        self.caches.own / knob("K_KEY", 16)
+        self.caches.own / 16
     }
 
     /// What a worker may keep in use besides its strip. The rest of its share is for what only passes through.
     pub fn window_bytes(&self) -> usize {
-        self.caches.share(self.workers) / knob("K_WINDOW", 4)
+        self.caches.share(self.workers) / 4
     }
 
     /// The wedges must leave room for this many bands. With fewer, they would be much of the work.
@@ -50,7 +46,7 @@ impl Tuning {
 
     /// The keys of a strip, if each has that many `bytes` of all arrays and that many `points`.
     pub fn strip(&self, bytes: usize, points: usize, keys: usize) -> usize {
-        let fitting = self.caches.own / knob("K_STRIP", 4) / bytes;
+        let fitting = self.caches.own / bytes;
         match self.joins_all {
             true => fitting.max(keys / 64).max(1),
             // A power of two keeps vectors whole, and agrees with the pieces of most reductions.
@@ -64,7 +60,7 @@ impl Tuning {
         let each = keys
             / self.workers
             / (width + strip)
-            / if self.joins_all { 2 } else { knob("K_BAND", 16) };
+            / if self.joins_all { 2 } else { 16 };
         self.workers * each.clamp(1, 16)
     }
 }

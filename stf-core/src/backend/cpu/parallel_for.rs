@@ -11,7 +11,7 @@ use std::ops::Range;
 
 use super::Halos;
 use super::pieces::{AcrossPieces, Runner, merge_in_order};
-use super::strips::{StripCode, StripKernel, StripPiece};
+use super::strips::{OpenedCode, StripCode, StripKernel};
 use super::tiles::{Loop, PieceCode, Tile, Tiling};
 use crate::data::DataOf;
 use crate::error::Result;
@@ -21,8 +21,8 @@ use crate::kernel::simd::{
     in_widest,
 };
 use crate::kernel::{
-    Assumptions, Binding, Bound, Checker, Confiner, Indices, Kernel, KernelDef, LANES_IN_REGISTERS,
-    OpenedLeaves, Point, lane_count,
+    Assumptions, Binding, Bound, Checker, Confiner, ElementRange, Indices, Kernel, KernelDef,
+    LANES_IN_REGISTERS, OpenedLeaves, Point, Relocation, lane_count,
 };
 use crate::task::{CodeSlot, Op, PointBox};
 
@@ -75,7 +75,7 @@ unsafe fn run_shape<K: Kernel<Thread = Point<N>>, const N: usize>(
     K::Params::describe(&opened, &mut leaves);
     let tiling = Tiling::new(def, points, halos, is_checking, &leaves);
     let total = tiling.pieces().reduce::<K::Params>(runner, |positions| {
-        Ok(run_piece::<K, N>(&tiling, positions, &opened, &leaves, checker))
+        Ok(run_piece::<K, N>(&tiling, positions, &opened, &leaves.sources, checker))
     });
     let total = match checker {
         Some(checker) => checker.conclude(total)?,
@@ -92,7 +92,7 @@ fn run_piece<K: Kernel<Thread = Point<N>>, const N: usize>(
     tiling: &Tiling<'_>,
     positions: Range<usize>,
     opened: &Opened<K>,
-    leaves: &OpenedLeaves<'_>,
+    sources: &Sources<'_>,
     checker: Option<&Checker>,
 ) -> Total<K> {
     let mut lanes = MaybeUninit::<Lanes<K>>::uninit();
@@ -102,9 +102,9 @@ fn run_piece<K: Kernel<Thread = Point<N>>, const N: usize>(
         partial: UnsafeCell::new(K::Params::identity()),
         lanes: lanes.as_mut_ptr(),
         folded: UnsafeCell::new(K::Params::HAS_LANES.then(K::Params::identity)),
-        sources: &leaves.sources,
-        width: if tiling.is_checking { Width::Baseline } else { Width::in_use() },
-        has_whole_arrays: tiling.halos.is_none() && !leaves.has_bands && !leaves.has_boundaries,
+        sources,
+        width: tiling.width,
+        has_whole_arrays: tiling.has_whole_arrays,
         has_lanes: tiling.def.has_lanes,
         checker,
     };
@@ -123,29 +123,55 @@ impl<K: Kernel<Thread = Point<N>>, const N: usize> StripCode for Strips<K, N> {
         Layout::new::<Total<K>>()
     }
 
-    unsafe fn run(&self, piece: &StripPiece<'_, '_>, data: &mut DataOf<'_>, total: *mut u8) {
-        // SAFETY: the caller's contract.
-        let (opened, mut leaves) =
-            (unsafe { K::Params::open(&self.0, data, None) }, OpenedLeaves::default());
+    unsafe fn open(
+        &self,
+        data: &mut DataOf<'_>,
+        inspect: &mut dyn FnMut(&OpenedLeaves<'_>),
+    ) -> Box<dyn OpenedCode + '_> {
+        // SAFETY: the caller's contract, and each strip is given elements that no other writes.
+        let opened = unsafe {
+            let mut opened = K::Params::open(&self.0, data, None);
+            K::Params::relocate(&mut opened, &mut Relocation::new(&[]));
+            AcrossPieces::new(opened)
+        };
+        let mut leaves = OpenedLeaves::default();
         K::Params::describe(&opened, &mut leaves);
-        let own = run_piece::<K, N>(
-            piece.tiling(&leaves),
-            piece.positions.clone(),
-            &opened,
-            &leaves,
-            None,
-        );
+        inspect(&leaves);
+        drop(leaves);
+        Box::new(OpenedStrips::<K, N>(opened))
+    }
+}
+
+struct OpenedStrips<K: Kernel, const N: usize>(AcrossPieces<Opened<K>>);
+
+impl<K: Kernel<Thread = Point<N>>, const N: usize> OpenedCode for OpenedStrips<K, N> {
+    unsafe fn run(
+        &self,
+        tiling: &Tiling<'_>,
+        positions: Range<usize>,
+        ranges: &[ElementRange],
+        total: *mut u8,
+    ) {
         // SAFETY: the caller's contract.
-        unsafe { total.cast::<Total<K>>().write(own) };
+        unsafe {
+            let (mut opened, mut relocation) = (*self.0, Relocation::new(ranges));
+            K::Params::relocate(&mut opened, &mut relocation);
+            total.cast::<Total<K>>().write(run_piece::<K, N>(
+                tiling,
+                positions,
+                &opened,
+                &relocation.sources,
+                None,
+            ));
+        }
     }
 
-    unsafe fn commit(&self, data: &mut DataOf<'_>, totals: *const u8, count: usize) {
+    unsafe fn commit(&self, totals: *const u8, count: usize) {
         if const { size_of::<Total<K>>() > 0 } {
             // SAFETY: the caller's contract.
             unsafe {
-                let total = merge_in_order::<K::Params>(totals.cast(), count);
-                K::Params::commit(K::Params::open(&self.0, data, None), total);
-            }
+                K::Params::commit(*self.0, merge_in_order::<K::Params>(totals.cast(), count))
+            };
         }
     }
 }

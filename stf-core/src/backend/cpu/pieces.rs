@@ -56,7 +56,7 @@ impl Pieces {
         self.items.div_ceil(self.length)
     }
 
-    fn items_of(self, pieces: Range<usize>) -> Range<usize> {
+    pub fn items_of(self, pieces: Range<usize>) -> Range<usize> {
         pieces.start * self.length..self.items.min(pieces.end * self.length)
     }
 

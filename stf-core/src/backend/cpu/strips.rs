@@ -6,30 +6,51 @@
 use std::alloc::Layout;
 use std::any::Any;
 use std::ops::Range;
-use std::sync::OnceLock;
 
 use super::Halos;
 use super::pieces::Pieces;
 use super::tiles::{Tiling, pieces_of};
-use crate::data::{Access, DataOf, ElementRange};
-use crate::kernel::{KernelDef, Leaf, OpenedLeaves};
+use crate::data::{Access, DataOf};
+use crate::kernel::{ElementRange, KernelDef, Leaf, OpenedLeaves};
 use crate::stack::StackSize;
 use crate::task::{CodeSlot, KernelCall, Op, PointBox};
 
-/// The part that depends on the kernel's types.
+/// The part of a `StripKernel` that depends on the kernel's types.
 pub(super) trait StripCode: Send + Sync {
     /// That of the reductions' results for one piece.
     fn total_layout(&self) -> Layout;
 
+    /// Also shows the leaves to `inspect`, with no element in memory.
+    ///
+    /// # Safety
+    ///
+    /// As for `StripRun::new`.
+    unsafe fn open(
+        &self,
+        data: &mut DataOf<'_>,
+        inspect: &mut dyn FnMut(&OpenedLeaves<'_>),
+    ) -> Box<dyn OpenedCode + '_>;
+}
+
+/// The same for a `StripRun`.
+pub(super) trait OpenedCode: Sync {
+    /// Runs one piece.
+    ///
     /// # Safety
     ///
     /// As for `StripRun::run`, and `total` has room for one result.
-    unsafe fn run(&self, piece: &StripPiece<'_, '_>, data: &mut DataOf<'_>, total: *mut u8);
+    unsafe fn run(
+        &self,
+        tiling: &Tiling<'_>,
+        positions: Range<usize>,
+        ranges: &[ElementRange],
+        total: *mut u8,
+    );
 
     /// # Safety
     ///
-    /// As for `StripKernel::commit`, with that many `totals`.
-    unsafe fn commit(&self, data: &mut DataOf<'_>, totals: *const u8, count: usize);
+    /// As for `StripRun::commit`, with that many `totals`.
+    unsafe fn commit(&self, totals: *const u8, count: usize);
 }
 
 pub(crate) struct StripKernel {
@@ -80,70 +101,62 @@ impl StripKernel {
         let bytes = self.total.size() * self.pieces.count();
         Layout::from_size_align(bytes, self.total.align()).expect("there are few pieces")
     }
-
-    /// Stores the reductions' results in their scalars.
-    ///
-    /// # Safety
-    ///
-    /// It is the task's turn with `accesses`, on a stack of its size. A run with these `totals` has been
-    /// through all points.
-    pub unsafe fn commit(&self, accesses: &[Access], totals: *const u8) {
-        // SAFETY: the caller's contract.
-        unsafe { self.code.commit(&mut DataOf::new(accesses), totals, self.pieces.count()) }
-    }
 }
 
 /// One run of a kernel, which several workers may share.
 pub(crate) struct StripRun<'a> {
     kernel: &'a StripKernel,
-    /// It depends on scalars that are data, so the first strip makes it.
-    tiling: OnceLock<Tiling<'a>>,
+    code: Box<dyn OpenedCode + 'a>,
+    tiling: Tiling<'a>,
+    totals: *mut u8,
 }
 
-pub(super) struct StripPiece<'r, 'a> {
-    run: &'r StripRun<'a>,
-    pub positions: Range<usize>,
-}
-
-impl<'a> StripPiece<'_, 'a> {
-    pub fn tiling(&self, leaves: &OpenedLeaves<'_>) -> &Tiling<'a> {
-        let StripKernel { def, points, halos, .. } = self.run.kernel;
-        self.run.tiling.get_or_init(|| Tiling::new(def, *points, halos.as_deref(), false, leaves))
-    }
-}
+// SAFETY: each piece writes its own total.
+unsafe impl Sync for StripRun<'_> {}
 
 impl<'a> StripRun<'a> {
-    pub fn new(kernel: &'a StripKernel) -> Self {
-        Self { kernel, tiling: OnceLock::new() }
+    /// # Safety
+    ///
+    /// The stack has the kernel's size, and the data has the types and extents that it was submitted with.
+    /// The scalars among it have their memory, and those that it reads have their values. `totals` has
+    /// the kernel's `totals_layout`, and is the run's own.
+    pub unsafe fn new(kernel: &'a StripKernel, accesses: &[Access], totals: *mut u8) -> Self {
+        let (StripKernel { def, points, halos, code, .. }, mut tiling) = (kernel, None);
+        let inspect = &mut |leaves: &OpenedLeaves<'_>| {
+            tiling = Some(Tiling::new(def, *points, halos.as_deref(), false, leaves))
+        };
+        // SAFETY: the caller's contract.
+        let code = unsafe { code.open(&mut DataOf::new(accesses), inspect) };
+        Self { kernel, code, tiling: tiling.expect("the leaves have been inspected"), totals }
     }
 
     /// Runs the points at these positions in row-major order, and unwinds if one fails.
     ///
     /// # Safety
     ///
-    /// The stack has the kernel's size, and the data has the types and extents that it was submitted
-    /// with. No other call has these positions, which are whole pieces if there are reductions. Each range
-    /// holds all that they use of its array, and nothing that conflicts with them uses it meanwhile.
-    /// `totals` has the kernel's `totals_layout`.
-    pub unsafe fn run(
-        &self,
-        positions: Range<usize>,
-        accesses: &[Access],
-        ranges: &[ElementRange],
-        totals: *mut u8,
-    ) {
-        let StripKernel { pieces, total, code, .. } = self.kernel;
-        let length = if total.size() > 0 { pieces.length } else { usize::MAX };
-        for start in positions.clone().step_by(length) {
-            let piece = StripPiece {
-                run: self,
-                positions: start..positions.end.min(start.saturating_add(length)),
-            };
-            // SAFETY: the caller's contract.
-            unsafe {
-                let total = totals.add(start / length * total.size());
-                code.run(&piece, &mut DataOf::in_ranges(accesses, ranges), total);
-            }
+    /// The stack has the kernel's size. No other call has these positions, which are whole pieces if there
+    /// are reductions. For each view of any kind, the `ranges` hold all that they use of it, and nothing that
+    /// conflicts with them uses that meanwhile.
+    #[inline]
+    pub unsafe fn run(&self, positions: Range<usize>, ranges: &[ElementRange]) {
+        let Self { kernel: StripKernel { pieces, total, .. }, code, tiling, totals } = self;
+        // SAFETY: the caller's contract.
+        let run = |positions, total| unsafe { code.run(tiling, positions, ranges, total) };
+        if total.size() == 0 {
+            return run(positions, *totals);
         }
+        for piece in positions.start / pieces.length..positions.end.div_ceil(pieces.length) {
+            run(pieces.items_of(piece..piece + 1), totals.wrapping_add(piece * total.size()));
+        }
+    }
+
+    /// Stores the reductions' results in their scalars.
+    ///
+    /// # Safety
+    ///
+    /// All points have run. The stack has the kernel's size, and nothing else uses the scalars meanwhile.
+    pub unsafe fn commit(&self) {
+        // SAFETY: the caller's contract.
+        unsafe { self.code.commit(self.totals, self.kernel.pieces.count()) }
     }
 }

@@ -72,8 +72,12 @@ pub(super) trait PieceCode {
 pub(super) struct Tiling<'a> {
     pub def: &'static KernelDef,
     pub points: PointBox,
-    pub halos: Option<&'a Halos>,
-    pub is_checking: bool,
+    halos: Option<&'a Halos>,
+    is_checking: bool,
+    /// One that the processor has.
+    pub width: Width,
+    /// As in `Indices::OfWholeArrays`.
+    pub has_whole_arrays: bool,
     /// With `halos`, each device has its own instead.
     interior: Option<Interior>,
     /// Whether a row can run on into the next; see `can_flatten`.
@@ -98,8 +102,19 @@ impl<'a> Tiling<'a> {
         leaves: &OpenedLeaves<'_>,
     ) -> Self {
         let (interior, is_flat, tiles_until_trial) = Default::default();
-        let mut tiling =
-            Self { def, points, halos, is_checking, interior, is_flat, tiles_until_trial };
+        let width = if is_checking { Width::Baseline } else { Width::in_use() };
+        let has_whole_arrays = halos.is_none() && !leaves.has_bands && !leaves.has_boundaries;
+        let mut tiling = Self {
+            def,
+            points,
+            halos,
+            is_checking,
+            width,
+            has_whole_arrays,
+            interior,
+            is_flat,
+            tiles_until_trial,
+        };
         tiling.interior = halos.is_none().then(|| tiling.find_interior(leaves)).flatten();
         tiling.is_flat = tiling.can_flatten(leaves);
         tiling
@@ -135,9 +150,8 @@ impl<'a> Tiling<'a> {
     /// Runs the points at these positions in row-major order.
     pub fn run(&self, mut positions: Range<usize>, code: &dyn PieceCode) {
         if self.is_flat {
-            let coords = self.points.point_at(positions.start);
-            let (columns, first_column) =
-                ([0..positions.len(), 0..0], coords[self.points.axes - 1]);
+            let coords = self.points.start;
+            let (columns, first_column) = ([positions, 0..0], coords[self.points.axes - 1]);
             return code
                 .run(&Tile { coords, rows: 1, columns, first_column, step: 1 }, Loop::Interior);
         }

@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::schedule::Step;
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::sync::Mutex;
 
 pub(super) struct Faults<'a> {
@@ -49,8 +49,8 @@ impl<'a> Faults<'a> {
         }
     }
 
-    /// By step. One that has read the results of a failed step may have an error that does not count.
-    pub fn into_errors(self) -> Vec<Option<Error>> {
-        self.errors.into_inner()
+    /// A step that has read the results of a failed one may have an error that does not count.
+    pub fn outcome(&self, step: usize) -> Result<()> {
+        self.errors.lock()[step].clone().map_or(Ok(()), Err)
     }
 }

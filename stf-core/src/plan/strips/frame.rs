@@ -1,22 +1,39 @@
 //! One order for all the points and elements of a group.
 //!
 //! A *key* is a row-major position in the first few axes of a box around them all. So any range of keys is a
-//! range of each kernel's points and of each array's memory, and a footprint is a range of distances between keys. The
-//! frame takes as few axes as will make what one key stands for small: usually a row.
+//! range of each kernel's points and of each array's memory, and a footprint is a range of distances between
+//! keys. The frame takes as few axes as will make what one key stands for small: usually a row.
 
 use std::array;
 
-use super::member::MAX_KEYS;
 use crate::hierarchy::MAX_RANK;
 use crate::ir::Footprint;
 use crate::plan::temporaries::Block;
 
+/// No memory holds more elements. Below this, keys and lags cannot overflow.
+const MAX_KEYS: u64 = 1 << 44;
+
 pub(super) type Key = i64;
 
+#[derive(Clone, Copy)]
 pub(super) struct Frame {
     pub axes: usize,
     origin: [i64; MAX_RANK],
     strides: [Key; MAX_RANK],
+}
+
+/// A kernel's points or an array's elements, which are known by their positions in row-major order.
+#[derive(Clone, Copy)]
+pub(super) struct Keyed {
+    frame: Frame,
+    /// Counted from the frame's origin.
+    start: [i64; MAX_RANK],
+    extents: [usize; MAX_RANK],
+    /// How many have one index along each axis, and the same along those before.
+    slabs: [usize; MAX_RANK],
+    /// How many have one key.
+    pub per_key: usize,
+    pub len: usize,
 }
 
 /// The least and the greatest of an element's key less that of a point that uses it.
@@ -28,20 +45,26 @@ pub(super) struct Distances {
     pub wraps: bool,
 }
 
+fn slabs(block: &Block) -> [usize; MAX_RANK] {
+    array::from_fn(|axis| {
+        block.extents()[axis + 1..].iter().copied().fold(1, usize::saturating_mul)
+    })
+}
+
 impl Frame {
     /// For blocks that are not empty, each with the bytes of an element. One key stands for at most
     /// `key_bytes` of each, or for one element. `None` if there would be too many keys.
     pub fn new(blocks: impl Iterator<Item = (Block, usize)>, key_bytes: usize) -> Option<Self> {
-        let (mut axes, mut origin, mut end) = (1, [0; MAX_RANK], [1; MAX_RANK]);
-        for (block, bytes) in blocks {
+        let (mut axes, mut origin, mut end, mut last) = (1, [0; MAX_RANK], [1; MAX_RANK], None);
+        // Most are like the one before.
+        for (block, bytes) in blocks.filter(|&it| last.replace(it) != Some(it)) {
             let (start, extents) = (block.start(), block.extents());
             for axis in 0..MAX_RANK {
                 origin[axis] = start[axis].min(origin[axis]);
                 end[axis] = start[axis].checked_add_unsigned(extents[axis] as u64)?.max(end[axis]);
             }
-            while slab(&block, axes) > 1 && slab(&block, axes).saturating_mul(bytes) > key_bytes {
-                axes += 1;
-            }
+            let is_large = |slab: &&usize| **slab > 1 && slab.saturating_mul(bytes) > key_bytes;
+            axes = axes.max(1 + slabs(&block).iter().filter(is_large).count());
         }
         let (mut strides, mut keys) = ([0; MAX_RANK], 1_u64);
         for axis in (0..axes).rev() {
@@ -52,9 +75,11 @@ impl Frame {
         Some(Self { axes, origin, strides })
     }
 
-    /// How many points or elements of `block` have one key.
-    pub fn slab(&self, block: &Block) -> usize {
-        slab(block, self.axes)
+    pub fn keyed(self, block: &Block) -> Keyed {
+        let start = array::from_fn(|axis| block.start()[axis].wrapping_sub(self.origin[axis]));
+        let (extents, slabs) = (block.extents(), slabs(block));
+        let len = slabs[0].saturating_mul(extents[0]);
+        Keyed { frame: self, start, extents, slabs, per_key: slabs[self.axes - 1], len }
     }
 
     /// The first key with that index along the first axis.
@@ -62,60 +87,64 @@ impl Frame {
         (row - self.origin[0]) * self.strides[0]
     }
 
-    /// That of the point of `block` at `position`, which is less than its length.
-    #[inline]
-    pub fn key_at(&self, block: &Block, position: usize) -> Key {
-        let (start, extents) = (block.start(), block.extents());
-        let (mut rest, mut key) = (position / self.slab(block), 0);
-        for axis in (1..self.axes).rev() {
-            key += (start[axis] + (rest % extents[axis]) as i64 - self.origin[axis])
-                * self.strides[axis];
+    pub fn distances(&self, footprint: &Footprint) -> Distances {
+        let along = || footprint.iter().zip(self.strides).take(self.axes);
+        Distances {
+            low: along().map(|(offsets, stride)| offsets.low * stride).sum(),
+            high: along().map(|(offsets, stride)| offsets.high * stride).sum(),
+            wraps: footprint[0].wraps,
+        }
+    }
+}
+
+impl Keyed {
+    /// That of the one at `position`, which is less than `len`.
+    #[inline(always)]
+    pub fn key_at(&self, position: usize) -> Key {
+        let Self { frame: Frame { axes, strides, .. }, start, extents, per_key, .. } = self;
+        let (mut rest, mut key) = (if *per_key == 1 { position } else { position / per_key }, 0);
+        for axis in (1..*axes).rev() {
+            key += (start[axis] + (rest % extents[axis]) as i64) * strides[axis];
             rest /= extents[axis];
         }
-        key + self.key_of_row(start[0] + rest as i64)
+        key + (start[0] + rest as i64) * strides[0]
     }
 
-    /// How many points of `block` have a key below `key`, which can be any number.
-    #[inline]
-    pub fn count_before(&self, block: &Block, key: Key) -> usize {
-        let (start, extents) = (block.start(), block.extents());
+    /// How many have a key below `key`, which can be any number.
+    #[inline(always)]
+    pub fn count_before(&self, key: Key) -> usize {
+        match self.frame.axes {
+            1 => ((key - self.start[0]).max(0) as usize).min(self.extents[0]) * self.per_key,
+            _ => self.count_in_axes(key),
+        }
+    }
+
+    fn count_in_axes(&self, key: Key) -> usize {
+        let Self { frame: Frame { axes, strides, .. }, start, extents, slabs, .. } = self;
         let (mut rest, mut count) = (key.max(0), 0);
-        for axis in 0..self.axes {
-            let stride = self.strides[axis];
-            let (along, next) =
-                if stride == 1 { (rest, 0) } else { (rest / stride, rest % stride) };
-            let Ok(index) = usize::try_from(along + self.origin[axis] - start[axis]) else { break };
-            count += index.min(extents[axis]) * slab(block, axis + 1);
+        for axis in 0..*axes {
+            let Ok(index) = usize::try_from(rest / strides[axis] - start[axis]) else { break };
+            count += index.min(extents[axis]) * slabs[axis];
             if index >= extents[axis] {
                 break;
             }
-            rest = next;
+            rest %= strides[axis];
         }
         count
     }
 
-    pub fn distances(&self, footprint: &Footprint) -> Distances {
-        let ends: [Key; 2] = array::from_fn(|end| {
-            let along =
-                |axis: usize| [footprint[axis].low, footprint[axis].high][end] * self.strides[axis];
-            (0..self.axes).map(along).sum()
-        });
-        Distances { low: ends[0], high: ends[1], wraps: footprint[0].wraps }
+    /// The first key past its last index along the first axis.
+    pub fn end_of_rows(&self) -> Key {
+        (self.start[0] + self.extents[0] as i64) * self.frame.strides[0]
     }
 
-    /// An upper bound on the keys from one point of `block` to the one that is `points` further.
-    pub fn span(&self, block: &Block, points: usize) -> Key {
-        let (slabs, extents) = (points.div_ceil(self.slab(block)), block.extents());
-        let gaps = (1..self.axes).map(|axis| {
-            let gap = self.strides[axis - 1] - extents[axis] as Key * self.strides[axis];
-            slabs.div_ceil(extents[axis..self.axes].iter().product()) as Key * gap
+    /// An upper bound on the keys from any one of them to the one that is `count` further.
+    pub fn span(&self, count: usize) -> Key {
+        let Self { frame: Frame { axes, strides, .. }, extents, slabs, per_key, .. } = *self;
+        let gaps = (1..axes).map(|axis| {
+            let gap = strides[axis - 1] - extents[axis] as Key * strides[axis];
+            count.div_ceil(slabs[axis - 1]) as Key * gap
         });
-        slabs as Key + gaps.sum::<Key>()
+        count.div_ceil(per_key) as Key + gaps.sum::<Key>()
     }
-}
-
-/// How many points of `block` agree in their first `axes`.
-#[inline]
-fn slab(block: &Block, axes: usize) -> usize {
-    block.extents()[axes..].iter().fold(1, |all, &it| all.saturating_mul(it))
 }

@@ -18,9 +18,6 @@ use crate::task::{Body, Op};
 /// A kernel with more operations for each byte that it moves does not wait for memory.
 const MAX_OPERATIONS_PER_BYTE: usize = 64;
 
-/// No memory holds more elements. Below this, keys and skews cannot overflow.
-pub(super) const MAX_KEYS: u64 = 1 << 44;
-
 pub(super) struct Member<'a> {
     /// `None` for a swap.
     pub kernel: Option<MemberKernel>,
@@ -43,6 +40,7 @@ pub(super) struct Operand<'a> {
     pub mode: Mode,
     pub datum: &'a Datum,
     pub locality: Locality,
+    pub is_view: bool,
     pub lifetime: Option<&'a Lifetime>,
 }
 
@@ -61,7 +59,7 @@ impl<'a> Member<'a> {
         let (data, tuning) = (optimiser.data, optimiser.tuning);
         let operand = |Use { slot, mode }, locality| {
             let lifetime = optimiser.temporaries.lifetime(slot, item.tasks.start);
-            Operand { slot, mode, datum: &data[slot as usize], locality, lifetime }
+            Operand { slot, mode, datum: &data[slot as usize], locality, is_view: false, lifetime }
         };
         let is_small =
             item.uses.iter().all(|it| data[it.slot as usize].bytes() < tuning.least_array());
@@ -104,6 +102,7 @@ impl<'a> Member<'a> {
             item.uses.iter().zip(localities).map(|(&it, locality)| operand(it, locality)),
         );
         call.for_each_data_leaf(|leaf, _, access| {
+            operands[access].is_view = matches!(leaf, Leaf::Array(_));
             if let Leaf::Reduction { .. } = leaf {
                 operands[access].locality = Locality::Reduction;
             }

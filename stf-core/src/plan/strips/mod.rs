@@ -8,10 +8,12 @@
 //! | `conflicts` | ends a group before a task that needs all of an earlier one to have run |
 //! | `frame` | puts all points and elements of a group in one order |
 //! | `schedule` | skews the members against each other, and cuts that order into bands |
-//! | `sweep` | runs a schedule |
+//! | `sweep` | runs a schedule on the workers |
+//! | `band` | runs one band of it |
 //! | `buffers` | holds the few rows of a temporary that are in use |
 //! | `faults` | stops what depends on a member that has failed |
 
+mod band;
 mod buffers;
 mod conflicts;
 mod faults;
@@ -22,4 +24,4 @@ mod schedule;
 mod sweep;
 
 pub(super) use self::grouping::{Group, find_groups, join_turns};
-pub(super) use self::sweep::{Outcome, Sweep};
+pub(super) use self::sweep::{Sweep, SweepRun};

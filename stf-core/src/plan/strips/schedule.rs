@@ -21,20 +21,23 @@ use std::ops::Range;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::frame::{Distances, Frame, Key};
+use super::frame::{Distances, Frame, Key, Keyed};
 use super::member::{Locality, Member, MemberKernel, Operand, Swaps};
 use crate::data::{Datum, Mode};
 use crate::plan::optimiser::{Cause, Tuning};
 use crate::plan::temporaries::{Block, Lifetime};
 
 /// Stands for the outer seams of a group that has none.
-const FAR_AWAY: Key = 1 << 60;
+pub(super) const FAR_AWAY: Key = 1 << 60;
 
 /// A kernel in one turn.
 pub(super) struct Step {
     pub member: usize,
     pub turn: usize,
-    pub kernel: MemberKernel,
+    pub points: Keyed,
+    /// As in `MemberKernel`.
+    piece: Option<usize>,
+    axes: usize,
     pub lag: Key,
     pub lead: Key,
     /// One for each access.
@@ -47,6 +50,7 @@ pub(super) struct Step {
 pub(super) struct StepUse {
     pub array: usize,
     pub mode: Mode,
+    is_view: bool,
     /// `None` if the step gets all of the array, which no other step then conflicts with.
     pub distances: Option<Distances>,
 }
@@ -55,7 +59,7 @@ pub(super) struct StepUse {
 pub(super) struct Array {
     /// The slot that has the memory when the sweep starts.
     pub slot: u32,
-    pub elements: Block,
+    pub elements: Keyed,
     pub element_bytes: usize,
     /// Set if it lives in strip buffers.
     pub lifetime: Option<Lifetime>,
@@ -70,6 +74,40 @@ pub(super) struct Array {
     last_writer: Option<usize>,
     /// No user gets nearer to the sweep than this.
     pub front: Key,
+    /// For a temporary, an earlier one whose strip buffer it takes over in each strip.
+    pub predecessor: Option<usize>,
+}
+
+impl Array {
+    pub fn key_bytes(&self) -> usize {
+        self.elements.per_key.saturating_mul(self.element_bytes)
+    }
+
+    /// How many of its keys one strip leaves in use for the next.
+    pub fn kept_keys(&self) -> Key {
+        (self.used.behind - self.front).max(0)
+    }
+}
+
+impl Step {
+    /// The uses that are views of any kind, and not scalars or tokens.
+    #[inline]
+    pub fn views(&self) -> impl Iterator<Item = &StepUse> {
+        self.uses.iter().filter(|it| it.is_view)
+    }
+
+    /// How many of its points have run once the sweep has come to `key`.
+    #[inline]
+    pub fn done_at(&self, key: Key) -> usize {
+        let count = self.points.count_before(key - self.lag);
+        self.piece.filter(|_| count < self.points.len).map_or(count, |piece| count - count % piece)
+    }
+
+    /// The position of its first point in the band that starts at `seam`.
+    pub fn first_after(&self, seam: Key) -> usize {
+        let count = self.points.count_before(seam + self.lead);
+        count.next_multiple_of(self.piece.unwrap_or(1)).min(self.points.len)
+    }
 }
 
 /// How far behind the sweep an array is still in use, and how far past a seam the wedge uses it.
@@ -145,9 +183,11 @@ impl Schedule {
             Frame::new(kernels().map(|it| (it.points, 1)).chain(arrays), tuning.key_bytes());
         let frame =
             frame.ok_or(Misfit { member: members.len() / 2, turn: 0, cause: Cause::IsTooLarge })?;
-        let first = kernels().map(|it| frame.key_at(&it.points, 0)).min().unwrap_or(0);
-        let last =
-            kernels().map(|it| frame.key_at(&it.points, it.points.len() - 1)).max().unwrap_or(0);
+        let first = kernels().map(|it| frame.keyed(&it.points).key_at(0)).min().unwrap_or(0);
+        let last = kernels()
+            .map(|it| frame.keyed(&it.points).key_at(it.points.len() - 1))
+            .max()
+            .unwrap_or(0);
         let (steps, arrays, margins) = Default::default();
         let keys = first..last + 1;
         let schedule =
@@ -181,32 +221,26 @@ impl Schedule {
         self.keys.end - self.keys.start
     }
 
-    /// How many of a step's points have run once the sweep has come to `key`.
-    #[inline]
-    pub(super) fn done_at(&self, step: &Step, key: Key) -> usize {
-        let MemberKernel { points, piece, .. } = &step.kernel;
-        let count = self.frame.count_before(points, key - step.lag);
-        piece.filter(|_| count < points.len()).map_or(count, |piece| count - count % piece)
-    }
-
-    /// The position of a step's first point in the band that starts at `seam`.
-    pub(super) fn first_after(&self, step: &Step, seam: Key) -> usize {
-        let MemberKernel { points, piece, .. } = &step.kernel;
-        let count = self.frame.count_before(points, seam + step.lead);
-        count.next_multiple_of(piece.unwrap_or(1)).min(points.len())
+    /// The elements of an array that the points with these `keys` are given.
+    #[inline(always)]
+    pub(super) fn elements_used(&self, view: &StepUse, keys: &Range<Key>) -> Range<usize> {
+        let Array { elements, is_written, .. } = &self.arrays[view.array];
+        let Some(Distances { low, high, wraps }) = view.distances.filter(|_| *is_written) else {
+            return 0..elements.len;
+        };
+        let (start, end) = (keys.start + low, keys.end + high);
+        match wraps && (start < self.frame.key_of_row(0) || end > elements.end_of_rows()) {
+            true => 0..elements.len,
+            false => elements.count_before(start)..elements.count_before(end),
+        }
     }
 
     /// The elements of an array that the wedge at a seam may use.
     pub(super) fn around_seam(&self, array: &Array, band: usize) -> Range<usize> {
         let (seam, Margins { behind, past }) = (self.seam(band), array.used);
-        let before = |key| self.frame.count_before(&array.elements, key);
+        let before = |key| array.elements.count_before(key);
         let start = if band == 0 { 0 } else { before(seam - behind) };
-        start..if band == self.bands { array.elements.len() } else { before(seam + past) }
-    }
-
-    /// The bytes of an array that have one key.
-    pub(super) fn key_bytes(&self, array: &Array) -> usize {
-        self.frame.slab(&array.elements).saturating_mul(array.element_bytes)
+        start..if band == self.bands { array.elements.len } else { before(seam + past) }
     }
 
     /// The lifetimes that it keeps in strip buffers.
@@ -223,28 +257,24 @@ impl Schedule {
 
     /// How many axes the points with one key have: 1 if they are a row.
     pub fn key_axes(&self) -> usize {
-        self.steps
-            .iter()
-            .map(|it| it.kernel.axes.saturating_sub(self.frame.axes))
-            .max()
-            .unwrap_or(0)
+        self.steps.iter().map(|it| it.axes.saturating_sub(self.frame.axes)).max().unwrap_or(0)
     }
 
     /// How many points of its widest kernel have one key.
     fn key_points(&self) -> usize {
-        self.steps.iter().map(|it| self.frame.slab(&it.kernel.points)).max().unwrap_or(1)
+        self.steps.iter().map(|it| it.points.per_key).max().unwrap_or(1)
     }
 
     pub fn traffic(&self) -> Traffic {
         let (mut alone, mut touched) = (0, vec![0; self.arrays.len()]);
         let mut is_read = vec![None; self.arrays.len()];
-        for Step { kernel: MemberKernel { points, .. }, uses, .. } in &self.steps {
-            let keys = points.len() / self.frame.slab(points);
+        for Step { points, uses, .. } in &self.steps {
+            let keys = points.len / points.per_key;
             for (&StepUse { array, mode, .. }, _) in
                 uses.iter().filter_map(|it| Some((it, it.distances?)))
             {
                 let Array { elements, element_bytes, .. } = &self.arrays[array];
-                let count = keys.saturating_mul(self.frame.slab(elements)).min(elements.len());
+                let count = keys.saturating_mul(elements.per_key).min(elements.len);
                 let bytes = count as u128 * *element_bytes as u128;
                 alone += bytes * (u128::from(mode.reads()) + u128::from(mode.writes()));
                 touched[array] = bytes.max(touched[array]);
@@ -281,6 +311,26 @@ fn elements_of(datum: &Datum) -> Block {
     Block::from_parts([0; _], datum.extents())
 }
 
+/// A temporary that keeps nothing from one strip to the next needs its buffer only from its first step to its
+/// last. Handing that on keeps what a strip uses in the first level of cache.
+fn share_buffers(arrays: &mut [Array]) {
+    // For each buffer, the array that has it last.
+    let mut holders = Vec::<usize>::new();
+    for at in 0..arrays.len() {
+        let array = &arrays[at];
+        if array.lifetime.is_none() || array.kept_keys() > 0 {
+            continue;
+        }
+        let form = |it: &Array| (it.key_bytes(), it.elements.len.saturating_mul(it.element_bytes));
+        let is_free = |&it: &usize| {
+            form(&arrays[it]) == form(array)
+                && arrays[it].users.last().is_some_and(|last| last.0 < array.users[0].0)
+        };
+        arrays[at].predecessor = holders.iter().rposition(is_free).map(|it| holders.remove(it));
+        holders.push(at);
+    }
+}
+
 /// Leaves out each use that is not near its points, which so keeps its temporary in memory.
 fn count_users(members: &[Member<'_>]) -> HashMap<(u32, usize), usize> {
     let mut users = HashMap::default();
@@ -304,12 +354,12 @@ impl Builder<'_> {
             |it: &&Lifetime| self.users.get(&(it.slot, it.tasks.start)) == Some(&it.users);
         let (slot, lifetime) =
             (self.swaps.home(operand.slot), operand.lifetime.filter(is_confined));
-        let arrays = &mut self.schedule.arrays;
+        let Schedule { frame, arrays, .. } = &mut self.schedule;
         *self.positions.entry((slot, lifetime.map(|it| (it.tasks.start, turn)))).or_insert_with(
             || {
                 arrays.push(Array {
                     slot,
-                    elements: elements_of(operand.datum),
+                    elements: frame.keyed(&elements_of(operand.datum)),
                     element_bytes: operand.datum.element_bytes(),
                     lifetime: lifetime.cloned(),
                     is_written: false,
@@ -319,6 +369,7 @@ impl Builder<'_> {
                     written: Margins::NONE,
                     last_writer: None,
                     front: FAR_AWAY,
+                    predecessor: None,
                 });
                 arrays.len() - 1
             },
@@ -335,11 +386,16 @@ impl Builder<'_> {
                 Locality::Near(footprint) => Some(self.schedule.frame.distances(footprint)),
                 _ => None,
             };
-            StepUse { array: self.array_of(operand, turn), mode: operand.mode, distances }
+            StepUse {
+                array: self.array_of(operand, turn),
+                mode: operand.mode,
+                is_view: operand.is_view,
+                distances,
+            }
         }));
         let Schedule { frame, steps, arrays, margins, .. } = &mut self.schedule;
         let (mut skew, mut producers) = (Margins::default(), SmallVec::new());
-        for &StepUse { array, mode, distances } in &uses {
+        for &StepUse { array, mode, distances, .. } in &uses {
             let array = &arrays[array];
             producers
                 .extend(array.last_writer.filter(|&it| mode.reads() && steps[it].turn == turn));
@@ -352,12 +408,23 @@ impl Builder<'_> {
             skew.widen(Margins { behind: earlier.behind + high, past: earlier.past - low });
         }
         // A step that runs whole pieces can be up to one piece short of where its lag would have it.
-        let slack = kernel.piece.map_or(0, |piece| frame.span(&kernel.points, piece));
+        let (MemberKernel { piece, axes, .. }, points) = (kernel, frame.keyed(&kernel.points));
+        let slack = piece.map_or(0, |piece| points.span(piece));
         let (lag, lead, step) = (skew.behind, skew.past, steps.len());
         margins.widen(Margins { behind: lag + slack, past: lead + slack });
-        steps.push(Step { member: at, turn, kernel, lag, lead, uses: uses.clone(), producers });
+        steps.push(Step {
+            member: at,
+            turn,
+            points,
+            piece,
+            axes,
+            lag,
+            lead,
+            uses: uses.clone(),
+            producers,
+        });
 
-        for StepUse { array: position, mode, distances } in uses {
+        for StepUse { array: position, mode, distances, .. } in uses {
             let before = self.bytes_of(position);
             let array = &mut self.schedule.arrays[position];
             array.last_writer = mode.writes().then_some(step).or(array.last_writer);
@@ -379,9 +446,8 @@ impl Builder<'_> {
         let array = &self.schedule.arrays[position];
         let seam = if array.lifetime.is_some() { array.used.width() } else { 0 };
         // What one kernel alone reads again and again is no concern of the group's.
-        let window =
-            if array.users.len() > 1 { (array.used.behind - array.front).max(0) } else { 0 };
-        [window, seam].map(|keys| (keys as usize).saturating_mul(self.schedule.key_bytes(array)))
+        let window = if array.users.len() > 1 { array.kept_keys() } else { 0 };
+        [window, seam].map(|keys| (keys as usize).saturating_mul(array.key_bytes()))
     }
 
     fn note_growth(&mut self, position: usize, before: [usize; 2]) {
@@ -394,7 +460,7 @@ impl Builder<'_> {
             margins.widen(array.used);
         }
         if array.is_written && array.wraps {
-            let period = frame.key_of_row(array.elements.extents()[0] as i64);
+            let period = array.elements.end_of_rows();
             *keys = frame.key_of_row(0)..if *wraps { keys.end.min(period) } else { period };
             *wraps = true;
         }
@@ -415,10 +481,15 @@ impl Builder<'_> {
 
     fn finish(self) -> Schedule {
         let Self { mut schedule, tuning, .. } = self;
+        share_buffers(&mut schedule.arrays);
         let is_of_first_turn =
             |it: &&Array| it.users.first().is_some_and(|it| schedule.steps[it.0].turn == 0);
-        let key_bytes =
-            schedule.arrays.iter().filter(is_of_first_turn).map(|it| schedule.key_bytes(it));
+        let key_bytes = schedule
+            .arrays
+            .iter()
+            .filter(is_of_first_turn)
+            .filter(|it| it.predecessor.is_none())
+            .map(Array::key_bytes);
         let (length, width) = (schedule.length() as usize, schedule.margins.width() as usize);
         let strip =
             tuning.strip(key_bytes.fold(1, usize::saturating_add), schedule.key_points(), length);
