@@ -72,11 +72,10 @@ impl BoundGraph {
         let mut in_buffers = BTreeSet::new();
         for group in groups(&units) {
             writer.group(group, Sweep::new(group, &recorded, workers).buffer_bytes());
-            in_buffers.extend(group.schedule.temporaries().map(|it| (it.slot, it.tasks.start)));
+            in_buffers.extend(group.schedule.temporaries.iter().copied());
         }
         let least = passes.optimiser.as_ref().map_or(0, |it| it.tuning.least_array());
-        let lifetimes =
-            graph.temporaries.all().filter(|it| !in_buffers.contains(&(it.slot, it.tasks.start)));
+        let lifetimes = graph.temporaries.all().filter(|it| !in_buffers.contains(&it.id()));
         let recycled =
             lifetimes.map(|it| it.slot).filter(|&it| recorded[it as usize].bytes() >= least);
         writer.list("share memory by their lifetimes", recycled.collect());
@@ -163,7 +162,7 @@ impl Writer<'_> {
             "    in strip buffers, {} for each worker",
             Bytes(buffer_bytes.next_multiple_of(1024) as u64)
         );
-        self.list(heading, schedule.temporaries().map(|it| it.slot).collect());
+        self.list(heading, schedule.temporaries.iter().map(|it| it.0).collect());
         let traffic = schedule.traffic();
         self.line(format_args!(
             "    moves {} in place of {}",

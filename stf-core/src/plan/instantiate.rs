@@ -1,6 +1,6 @@
 //! From a plan's units to stages and the edges among them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -88,7 +88,7 @@ fn is_within(lifetime: &Lifetime, tasks: &Range<usize>) -> bool {
 fn holds(unit: &Unit<'_>, lifetime: &Lifetime) -> bool {
     match unit {
         Unit::Loop(it) => is_within(lifetime, &it.tasks),
-        Unit::Group(it) => it.schedule.temporaries().any(|it| it.is(lifetime)),
+        Unit::Group(it) => it.schedule.temporaries.contains(&lifetime.id()),
         Unit::Task(_) | Unit::Graph(..) => false,
     }
 }
@@ -152,9 +152,8 @@ impl Instantiation<'_> {
                     .iter()
                     .filter_map(|it| temporaries.lifetime(it.slot, item.tasks.start));
                 for lifetime in lifetimes.filter(|it| wanted(it) && !holds(unit, it)) {
-                    let (_, users, is_on_host) = found
-                        .entry((lifetime.slot, lifetime.tasks.start))
-                        .or_insert((lifetime, Vec::new(), false));
+                    let (_, users, is_on_host) =
+                        found.entry(lifetime.id()).or_insert((lifetime, Vec::new(), false));
                     users.extend((users.last() != Some(&at)).then_some(at));
                     *is_on_host |= !matches!(task.body, Body::Device(_));
                 }
@@ -254,16 +253,16 @@ impl Instantiation<'_> {
             self.optimiser.expect("it has made the group");
         let sweep = Sweep::new(&group, data, tuning.workers);
         let Group { items, schedule } = group;
-        let is_in_buffers = |lifetime: &Lifetime| schedule.temporaries().any(|it| it.is(lifetime));
-        let is_in_memory = |slot| {
-            let mut users = items.iter().filter(|item| item.uses.iter().any(|it| it.slot == slot));
-            users.any(|item| {
-                !temporaries.lifetime(slot, item.tasks.start).is_some_and(is_in_buffers)
-            })
-        };
-        let in_buffers = Vec::from_iter(
-            schedule.temporaries().map(|it| it.slot).filter(|&it| !is_in_memory(it)),
-        );
+        let is_in_buffers = |lifetime: &Lifetime| schedule.temporaries.contains(&lifetime.id());
+        // A temporary can have one lifetime in the buffers, and another that outlasts the group.
+        let mut in_buffers = BTreeSet::from_iter(schedule.temporaries.iter().map(|it| it.0));
+        for (item, slot) in
+            items.iter().flat_map(|item| item.uses.iter().map(move |it| (item, it.slot)))
+        {
+            if !temporaries.lifetime(slot, item.tasks.start).is_some_and(is_in_buffers) {
+                in_buffers.remove(&slot);
+            }
+        }
         uses.retain(|it| !in_buffers.contains(&it.slot));
 
         let (label, tasks) = (items[0].label.clone(), items[0].tasks.clone());
@@ -291,7 +290,8 @@ impl Instantiation<'_> {
         }
         self.options[own as usize] =
             kernels.into_iter().max_by_key(|it| it.priority).unwrap_or_default();
-        let group = GroupStage { sweep, members, in_buffers, tail: None };
+        let group =
+            GroupStage { sweep, members, in_buffers: Vec::from_iter(in_buffers), tail: None };
         self.stages[own as usize].work = Work::Group(Box::new(group));
         own
     }

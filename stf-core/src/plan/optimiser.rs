@@ -1,7 +1,10 @@
 //! The passes over a plan's items, and why they leave tasks apart.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::Arc;
+
+use foldhash::HashSet;
 
 use super::fusion::{Part, fuse, has_room};
 use super::strips::{Group, find_groups, join_turns};
@@ -12,6 +15,7 @@ use super::{CapturedGraph, Target, Task};
 use crate::backend::Backend;
 use crate::data::Datum;
 use crate::graph::{Item, Kind, Turns};
+use crate::ir::Footprint;
 
 /// Why a task is not in a group, or not in that of its neighbour. Data is known by its slot, and a task by its number.
 #[derive(Clone, Copy, PartialEq)]
@@ -62,6 +66,8 @@ pub(super) struct Optimiser<'a> {
     pub data: &'a [Arc<Datum>],
     pub temporaries: &'a Temporaries,
     pub tuning: &'a Tuning,
+    /// A large plan has few different ones.
+    footprints: RefCell<HashSet<Rc<Footprint>>>,
     /// Only an explanation has them.
     pub remarks: Option<RefCell<Vec<Remark>>>,
 }
@@ -75,6 +81,15 @@ pub(super) struct Passes<'a> {
 }
 
 impl Optimiser<'_> {
+    pub fn shared(&self, footprint: Footprint) -> Rc<Footprint> {
+        let mut known = self.footprints.borrow_mut();
+        known.get(&footprint).cloned().unwrap_or_else(|| {
+            let new = Rc::new(footprint);
+            known.insert(Rc::clone(&new));
+            new
+        })
+    }
+
     pub fn remark(&self, item: &Item<&Task>, neighbour: Option<&Item<&Task>>, cause: Cause) {
         if let Some(remarks) = &self.remarks {
             let (task, neighbour) = (item.tasks.start, neighbour.map(|it| it.tasks.start));
@@ -95,6 +110,7 @@ impl<'a> Passes<'a> {
                 data,
                 temporaries,
                 tuning,
+                footprints: RefCell::default(),
                 remarks: None,
             }),
         }

@@ -6,6 +6,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use super::recycling::{Lease, Recycler};
 use super::{CapturedGraph, Task, resolve};
 use crate::data::{Datum, Mode};
@@ -30,9 +32,12 @@ pub(crate) struct Lifetime {
     pub(super) lease: Arc<Lease>,
 }
 
+/// A lifetime's slot and its first task.
+pub(super) type LifetimeId = (u32, usize);
+
 impl Lifetime {
-    pub fn is(&self, other: &Self) -> bool {
-        (self.slot, self.tasks.start) == (other.slot, other.tasks.start)
+    pub(super) fn id(&self) -> LifetimeId {
+        (self.slot, self.tasks.start)
     }
 }
 
@@ -40,7 +45,7 @@ impl Lifetime {
 #[derive(Default)]
 pub(crate) struct Temporaries {
     /// By slot, and in order.
-    lifetimes: BTreeMap<u32, Vec<Lifetime>>,
+    lifetimes: HashMap<u32, Vec<Lifetime>>,
     /// Those that are no temporaries after all, each with the cause.
     pub kept: BTreeMap<u32, &'static str>,
 }

@@ -57,10 +57,7 @@ impl Tuning {
     /// How many bands to cut that many `keys` into. Each wedge takes `width` of them.
     pub fn bands(&self, keys: usize, width: usize, strip: usize) -> usize {
         // Workers that are held up, or have dearer points, leave bands to the others.
-        let each = keys
-            / self.workers
-            / (width + strip)
-            / if self.joins_all { 2 } else { 16 };
+        let each = keys / self.workers / (width + strip) / if self.joins_all { 2 } else { 16 };
         self.workers * each.clamp(1, 16)
     }
 }

@@ -23,7 +23,7 @@ pub(crate) enum Beyond {
 }
 
 /// The least and the greatest of an element's index less the point's coordinate, along one axis.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Offsets {
     pub low: i64,
     pub high: i64,

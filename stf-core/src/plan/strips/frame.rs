@@ -25,7 +25,9 @@ pub(super) struct Frame {
 /// A kernel's points or an array's elements, which are known by their positions in row-major order.
 #[derive(Clone, Copy)]
 pub(super) struct Keyed {
-    frame: Frame,
+    /// As in the frame.
+    axes: usize,
+    strides: [Key; MAX_RANK],
     /// Counted from the frame's origin.
     start: [i64; MAX_RANK],
     extents: [usize; MAX_RANK],
@@ -79,7 +81,15 @@ impl Frame {
         let start = array::from_fn(|axis| block.start()[axis].wrapping_sub(self.origin[axis]));
         let (extents, slabs) = (block.extents(), slabs(block));
         let len = slabs[0].saturating_mul(extents[0]);
-        Keyed { frame: self, start, extents, slabs, per_key: slabs[self.axes - 1], len }
+        Keyed {
+            axes: self.axes,
+            strides: self.strides,
+            start,
+            extents,
+            slabs,
+            per_key: slabs[self.axes - 1],
+            len,
+        }
     }
 
     /// The first key with that index along the first axis.
@@ -101,7 +111,7 @@ impl Keyed {
     /// That of the one at `position`, which is less than `len`.
     #[inline(always)]
     pub fn key_at(&self, position: usize) -> Key {
-        let Self { frame: Frame { axes, strides, .. }, start, extents, per_key, .. } = self;
+        let Self { axes, strides, start, extents, per_key, .. } = self;
         let (mut rest, mut key) = (if *per_key == 1 { position } else { position / per_key }, 0);
         for axis in (1..*axes).rev() {
             key += (start[axis] + (rest % extents[axis]) as i64) * strides[axis];
@@ -113,14 +123,14 @@ impl Keyed {
     /// How many have a key below `key`, which can be any number.
     #[inline(always)]
     pub fn count_before(&self, key: Key) -> usize {
-        match self.frame.axes {
+        match self.axes {
             1 => ((key - self.start[0]).max(0) as usize).min(self.extents[0]) * self.per_key,
             _ => self.count_in_axes(key),
         }
     }
 
     fn count_in_axes(&self, key: Key) -> usize {
-        let Self { frame: Frame { axes, strides, .. }, start, extents, slabs, .. } = self;
+        let Self { axes, strides, start, extents, slabs, .. } = self;
         let (mut rest, mut count) = (key.max(0), 0);
         for axis in 0..*axes {
             let Ok(index) = usize::try_from(rest / strides[axis] - start[axis]) else { break };
@@ -135,12 +145,12 @@ impl Keyed {
 
     /// The first key past its last index along the first axis.
     pub fn end_of_rows(&self) -> Key {
-        (self.start[0] + self.extents[0] as i64) * self.frame.strides[0]
+        (self.start[0] + self.extents[0] as i64) * self.strides[0]
     }
 
     /// An upper bound on the keys from any one of them to the one that is `count` further.
     pub fn span(&self, count: usize) -> Key {
-        let Self { frame: Frame { axes, strides, .. }, extents, slabs, per_key, .. } = *self;
+        let Self { axes, strides, extents, slabs, per_key, .. } = *self;
         let gaps = (1..axes).map(|axis| {
             let gap = strides[axis - 1] - extents[axis] as Key * strides[axis];
             count.div_ceil(slabs[axis - 1]) as Key * gap

@@ -37,14 +37,14 @@ impl Group<'_> {
 /// What becomes of some units, which are known by their positions.
 enum Fate {
     Alone(usize),
-    Joined(Vec<usize>, Schedule),
+    Joined(Vec<usize>, Arc<Schedule>),
 }
 
 struct Search<'s, 'a> {
     units: &'s [Unit<'a>],
     optimiser: &'s Optimiser<'a>,
     /// By unit. A member is taken out when its component is closed.
-    members: Vec<Option<Member<'a>>>,
+    members: Vec<Option<Box<Member<'a>>>>,
     /// For each member, another of its component, or itself if it stands for that.
     parents: Vec<usize>,
     /// The members of each open component, by the one that stands for it.
@@ -61,17 +61,15 @@ pub(in crate::plan) fn find_groups<'a>(
 ) -> Vec<Unit<'a>> {
     let member = |unit: &Unit<'_>| {
         let Unit::Task(item) = unit else { return None };
-        Member::new(item, optimiser).inspect_err(|&cause| optimiser.remark(item, None, cause)).ok()
+        Member::new(item, optimiser)
+            .inspect_err(|&cause| optimiser.remark(item, None, cause))
+            .ok()
+            .map(Box::new)
     };
-    let mut members = Vec::new();
-    for (at, member) in units.iter().map(member).enumerate().filter(|it| it.1.is_some()) {
-        members.resize_with(at, || None);
-        members.push(member);
-    }
-    if members.is_empty() {
+    let members = Vec::from_iter(units.iter().map(member));
+    if members.iter().all(Option::is_none) {
         return units;
     }
-    members.resize_with(units.len(), || None);
     let (parents, (open, closers, fates)) = ((0..units.len()).collect(), Default::default());
     let fates = Search { units: &units, optimiser, members, parents, open, closers, fates }.run();
     if fates.len() == units.len() {
@@ -83,7 +81,7 @@ pub(in crate::plan) fn find_groups<'a>(
         Fate::Alone(at) => take(at),
         Fate::Joined(members, schedule) => {
             let items = members.into_iter().filter_map(|at| take(at).into_task()).collect();
-            Unit::Group(Group { items, schedule: Arc::new(schedule) })
+            Unit::Group(Group { items, schedule })
         }
     };
     fates.into_iter().map(unit).collect()
@@ -156,15 +154,18 @@ impl<'a> Search<'_, 'a> {
         let Some(mut positions) = self.open.remove(&root) else { return };
         self.closers.insert(root, closer);
         positions.sort_unstable();
-        let members = Vec::from_iter(positions.iter().filter_map(|&at| self.members[at].take()));
-        let mut start = 0;
-        while start < members.len() {
-            let Prefix { len, schedule, end } = longest_group(&members[start..], self.optimiser);
+        // Only the next few are taken out, so that a large component is not copied.
+        let (mut start, mut members) = (0, Vec::new());
+        while start < positions.len() {
+            let next = positions.iter().take(start + MAX_MEMBERS + 1).skip(start + members.len());
+            members.extend(next.filter_map(|&at| self.members[at].take()).map(|it| *it));
+            let Prefix { len, schedule, end } = longest_group(&members, self.optimiser);
+            members.drain(..len);
             let own = &positions[start..start + len];
             match schedule {
-                Ok(schedule) => self.fates.push(Fate::Joined(own.to_vec(), schedule)),
+                Ok(schedule) => self.fates.push(Fate::Joined(own.to_vec(), Arc::new(schedule))),
                 Err(cause) => {
-                    let cause = cause.or((members.len() == 1).then_some(Cause::HasNoNeighbour));
+                    let cause = cause.or((positions.len() == 1).then_some(Cause::HasNoNeighbour));
                     own.iter().zip(cause.iter().cycle()).for_each(|(&at, &cause)| {
                         self.optimiser.remark(self.item(at), None, cause)
                     });
@@ -226,9 +227,7 @@ fn best_cut(members: &[Member<'_>], most: usize) -> usize {
     let (mut users_left, mut best) = (HashMap::<_, usize>::default(), (usize::MAX, most));
     for (len, Member { operands, .. }) in (1..=most).zip(members) {
         let lifetimes = operands.iter().filter_map(|it| it.lifetime);
-        for (key, users) in
-            BTreeSet::from_iter(lifetimes.map(|it| ((it.slot, it.tasks.start), it.users)))
-        {
+        for (key, users) in BTreeSet::from_iter(lifetimes.map(|it| (it.id(), it.users))) {
             let left = users_left.remove(&key).unwrap_or(users) - 1;
             users_left.extend((left > 0).then_some((key, left)));
         }

@@ -1,6 +1,7 @@
 //! What the optimiser knows of a task that can be in a group.
 
 use std::array;
+use std::rc::Rc;
 
 use smallvec::SmallVec;
 
@@ -44,10 +45,10 @@ pub(super) struct Operand<'a> {
     pub lifetime: Option<&'a Lifetime>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(PartialEq)]
 pub(super) enum Locality {
     /// Only the first axis may wrap.
-    Near(Footprint),
+    Near(Rc<Footprint>),
     /// Along the first axis, a point may use much of the array.
     Far,
     Reduction,
@@ -89,12 +90,12 @@ impl<'a> Member<'a> {
             if !is_near || datum.axes().is_empty() || datum.len() == 0 {
                 return Locality::Far;
             }
-            Locality::Near(array::from_fn(|axis| match footprint[axis] {
+            Locality::Near(optimiser.shared(array::from_fn(|axis| match footprint[axis] {
                 Offsets { wraps: true, .. } if axis > 0 => {
                     Offsets::anywhere(points.start[axis], points.extents[axis], datum.axes()[axis])
                 }
                 offsets => offsets,
-            }))
+            })))
         };
         let localities =
             footprints.each.iter().zip(accesses.iter().map(|it| it.datum)).map(locality);

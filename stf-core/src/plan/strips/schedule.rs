@@ -16,6 +16,7 @@
 //!
 //! If a view wraps around the first axis, its two ends are a seam as well.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use foldhash::HashMap;
@@ -25,7 +26,7 @@ use super::frame::{Distances, Frame, Key, Keyed};
 use super::member::{Locality, Member, MemberKernel, Operand, Swaps};
 use crate::data::{Datum, Mode};
 use crate::plan::optimiser::{Cause, Tuning};
-use crate::plan::temporaries::{Block, Lifetime};
+use crate::plan::temporaries::{Block, Lifetime, LifetimeId};
 
 /// Stands for the outer seams of a group that has none.
 pub(super) const FAR_AWAY: Key = 1 << 60;
@@ -135,6 +136,8 @@ pub(in crate::plan) struct Schedule {
     pub(super) steps: Vec<Step>,
     pub(super) arrays: Vec<Array>,
     pub turns: usize,
+    /// Those in strip buffers.
+    pub temporaries: BTreeSet<LifetimeId>,
     /// Those that the bands cover.
     keys: Range<Key>,
     /// Whether the two ends of `keys` are seams.
@@ -159,8 +162,8 @@ struct Builder<'a> {
     swaps: Swaps,
     /// By the slot, and for a temporary in buffers the first task of its lifetime and the turn.
     positions: HashMap<(u32, Option<(usize, usize)>), usize>,
-    /// How many users the members have of each lifetime, by its slot and its first task.
-    users: HashMap<(u32, usize), usize>,
+    /// How many users the members have of each lifetime.
+    users: HashMap<LifetimeId, usize>,
     /// What a worker keeps in its cache besides one strip, and what a seam keeps of temporaries.
     window_bytes: usize,
     seam_bytes: usize,
@@ -188,10 +191,22 @@ impl Schedule {
             .map(|it| frame.keyed(&it.points).key_at(it.points.len() - 1))
             .max()
             .unwrap_or(0);
-        let (steps, arrays, margins) = Default::default();
+        let (temporaries, margins) = Default::default();
+        let (steps, arrays) =
+            (Vec::with_capacity(turns * members.len()), Vec::with_capacity(members.len()));
         let keys = first..last + 1;
-        let schedule =
-            Self { frame, steps, arrays, turns, keys, wraps: false, margins, bands: 1, strip: 1 };
+        let schedule = Self {
+            frame,
+            steps,
+            arrays,
+            turns,
+            temporaries,
+            keys,
+            wraps: false,
+            margins,
+            bands: 1,
+            strip: 1,
+        };
         let (swaps, positions, users) =
             (Swaps::default(), HashMap::default(), count_users(members));
         let mut builder =
@@ -241,13 +256,6 @@ impl Schedule {
         let before = |key| array.elements.count_before(key);
         let start = if band == 0 { 0 } else { before(seam - behind) };
         start..if band == self.bands { array.elements.len } else { before(seam + past) }
-    }
-
-    /// The lifetimes that it keeps in strip buffers.
-    pub fn temporaries(&self) -> impl Iterator<Item = &Lifetime> {
-        let is_of_first_turn =
-            |it: &&Array| it.users.first().is_some_and(|it| self.steps[it.0].turn == 0);
-        self.arrays.iter().filter(is_of_first_turn).filter_map(|it| it.lifetime.as_ref())
     }
 
     /// For each member that is a kernel, its number and its lag in the first turn.
@@ -332,7 +340,7 @@ fn share_buffers(arrays: &mut [Array]) {
 }
 
 /// Leaves out each use that is not near its points, which so keeps its temporary in memory.
-fn count_users(members: &[Member<'_>]) -> HashMap<(u32, usize), usize> {
+fn count_users(members: &[Member<'_>]) -> HashMap<LifetimeId, usize> {
     let mut users = HashMap::default();
     for Member { operands, .. } in members {
         for (at, operand) in operands.iter().enumerate() {
@@ -341,7 +349,7 @@ fn count_users(members: &[Member<'_>]) -> HashMap<(u32, usize), usize> {
                 operands.iter().all(|it| it.slot != operand.slot || it.locality != Locality::Far)
             };
             if let Some(lifetime) = operand.lifetime.filter(|_| !is_repeated && is_near()) {
-                *users.entry((operand.slot, lifetime.tasks.start)).or_default() += 1;
+                *users.entry(lifetime.id()).or_default() += 1;
             }
         }
     }
@@ -350,8 +358,7 @@ fn count_users(members: &[Member<'_>]) -> HashMap<(u32, usize), usize> {
 
 impl Builder<'_> {
     fn array_of(&mut self, operand: &Operand<'_>, turn: usize) -> usize {
-        let is_confined =
-            |it: &&Lifetime| self.users.get(&(it.slot, it.tasks.start)) == Some(&it.users);
+        let is_confined = |it: &&Lifetime| self.users.get(&it.id()) == Some(&it.users);
         let (slot, lifetime) =
             (self.swaps.home(operand.slot), operand.lifetime.filter(is_confined));
         let Schedule { frame, arrays, .. } = &mut self.schedule;
@@ -482,6 +489,12 @@ impl Builder<'_> {
     fn finish(self) -> Schedule {
         let Self { mut schedule, tuning, .. } = self;
         share_buffers(&mut schedule.arrays);
+        schedule.temporaries = schedule
+            .arrays
+            .iter()
+            .filter_map(|it| it.lifetime.as_ref())
+            .map(Lifetime::id)
+            .collect();
         let is_of_first_turn =
             |it: &&Array| it.users.first().is_some_and(|it| schedule.steps[it.0].turn == 0);
         let key_bytes = schedule
