@@ -159,8 +159,8 @@ fn neighbours_exchange_only_their_edges_and_only_after_a_write() {
         let traffic = share.traffic();
         assert_eq!([traffic.messages_sent(), traffic.messages_received()], [neighbours; 2]);
         assert_eq!(traffic.bytes_sent(), neighbours * 8192);
-        // Two bands with their margins, and a row on its way.
-        assert_eq!(share.peak_memory(), (2 * (1024 + neighbours) + 1) * 8192);
+        // Two bands with their margins, and a row on its way from each neighbour.
+        assert_eq!(share.peak_memory(), (2 * (1024 + neighbours) + neighbours) * 8192);
     }
 }
 

@@ -8,11 +8,13 @@ mod common;
 mod disagreement;
 mod failures;
 mod gates;
+mod halos;
 mod kernels;
 mod one_sided;
 #[cfg(feature = "mpi")]
 mod processes;
 mod random_flows;
+mod random_halos;
 mod replay;
 mod returned_errors;
 mod same_everywhere;

@@ -70,6 +70,7 @@ impl Step {
             }
             4 => flow.parallel_for(y.shape(), stir(salt, x, y.rw())),
             5 => flow.parallel_for(y.shape(), stir(salt, x.halo(0), y.rw())),
+            6 => flow.parallel_for(1..y.len() - 1, smear(x, y.rw(), total.rw())),
             _ => flow.parallel_for(1..y.len() - 1, smear(x.halo(1), y.rw(), total.rw())),
         }
         .map(drop)

@@ -3,6 +3,7 @@
 #[path = "../common.rs"]
 mod common;
 mod devices;
+mod halos;
 mod links;
 mod memory;
 mod plans;

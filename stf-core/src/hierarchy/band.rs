@@ -46,6 +46,17 @@ impl Band {
         Self::single(self.axis, start.clamp(0, end) as usize..(start + len).clamp(0, end) as usize)
     }
 
+    /// As `within`, for an axis that goes on from each end at the other.
+    pub fn within_ring(self, extent: usize, halo: usize) -> Self {
+        let own = self.within(extent, 0);
+        match self.period {
+            0 if own.len == 0 => own,
+            0 => Self { period: extent, ..own }.within(extent, halo),
+            period if extent.is_multiple_of(period) => self.within(extent, halo),
+            _ => Self::single(self.axis, 0..extent),
+        }
+    }
+
     /// For what `within` has returned: the number of runs.
     pub fn count(self, extent: usize) -> usize {
         match self.period {

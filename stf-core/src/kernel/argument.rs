@@ -53,7 +53,7 @@ pub(crate) enum Indexing {
     OwnColumns,
     /// A `View` that reads those of its device, and that many more on either side.
     Halo(u32),
-    /// Any other `View`.
+    /// Any other `View`. Its halo is inferred.
     View,
     Anywhere,
 }
@@ -66,6 +66,10 @@ impl Indexing {
             Self::Halo(width) => Some(width as usize),
             Self::View | Self::OwnColumns | Self::Anywhere => None,
         }
+    }
+
+    pub fn is_view(self) -> bool {
+        matches!(self, Self::Halo(_) | Self::View)
     }
 
     fn of_view(halo: Option<usize>) -> Self {

@@ -133,6 +133,10 @@ impl Boundaries {
         self.axes == Self::NONE.axes
     }
 
+    pub(crate) fn has_constant(&self) -> bool {
+        self.axes.contains(&CONSTANT)
+    }
+
     pub(crate) fn beyond(&self, axis: usize) -> Beyond {
         match self.axes[axis] {
             CONSTANT => Beyond::Constant,

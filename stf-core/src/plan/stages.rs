@@ -83,7 +83,7 @@ pub(super) struct Source {
 impl Source {
     /// Whether the run's handle reports the stage's failure.
     fn is_logged(&self) -> bool {
-        matches!(self.origin, Origin::User | Origin::Coherence)
+        matches!(self.origin, Origin::User | Origin::Coherence | Origin::Slab(_))
     }
 }
 
@@ -152,7 +152,7 @@ impl StageTable {
     pub fn role(&self, stage: &Stage) -> Role {
         let Source { tasks, origin, .. } = self.source(stage);
         let position = self.current().position.map(|first| Position(first + tasks.start as u32));
-        if *origin == Origin::Runtime { Role::Runtime } else { Role::Task(position) }
+        origin.role(position)
     }
 
     /// Runs `work` as a task: it cannot unwind, and its failure poisons what the stage writes.

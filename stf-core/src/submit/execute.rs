@@ -137,15 +137,16 @@ impl Runtime {
             Op::Take => tracker.set_contents(accesses[0].datum.id, Contents::Taken),
             _ => {}
         }
-        let is_shown = task.origin != Origin::Runtime;
         let mut options = task.run_options(has_gpus);
         if options.preparation == Preparation::Rarely
             && (allocates || has_gpus || self.pool.is_checking || self.ranks.is_some())
         {
             options.preparation = Preparation::Always;
         }
-        options.role = if is_shown { Role::Task(None) } else { Role::Runtime };
-        if let (true, Some(recorder)) = (is_shown, recorder) {
+        options.role = task.origin.role(None);
+        if let (Origin::User | Origin::Coherence | Origin::Rank, Some(recorder)) =
+            (task.origin, recorder)
+        {
             options.role = Role::Task(Some(Position(recorder.tasks() as u32)));
             recorder.record(task.label.name.clone(), task.action(), accesses);
         }

@@ -7,6 +7,7 @@
 
 mod body;
 mod footprints;
+mod halos;
 mod kernel;
 mod lent;
 mod place;
@@ -19,6 +20,7 @@ use std::time::{Duration, Instant};
 pub(crate) use self::body::{
     Body, Closure, CodeSlot, Completion, DeviceTask, HostFn, Issue, StackClosure, ValueSlot,
 };
+pub(crate) use self::halos::{GPU_INSIDE_COST, InferredHalos, Slabs};
 pub(crate) use self::kernel::{KernelCall, Launch, Mapping, PointBox, RankBand, Typed, with_shape};
 pub(crate) use self::lent::Lent;
 pub(crate) use self::place::DeviceKind;
@@ -27,7 +29,7 @@ use crate::data::{Owner, Route};
 use crate::error::{Result, TaskLabel};
 use crate::executor::{Options, Preparation, Signal};
 use crate::kernel::Fold;
-use crate::timeline::Meter;
+use crate::timeline::{Meter, Position, Role};
 
 pub(crate) struct TaskDesc<'a> {
     pub label: TaskLabel,
@@ -50,8 +52,23 @@ pub(crate) enum Origin {
     /// One rank, to get its share of the data: a message, a copy of rows, or a step of a reduction.
     /// Its failure reaches handles only as poison.
     Rank,
+    /// One rank, for the inside or an edge of a user's kernel on bands. It has that role in timelines.
+    /// Graphs have the whole kernel instead.
+    Slab(Role),
     /// The flow, for a wait or to free memory. Graphs leave these out.
     Runtime,
+}
+
+impl Origin {
+    /// That of its tasks in a timeline, given the task's `position` in the recorded graph.
+    #[inline]
+    pub fn role(self, position: Option<Position>) -> Role {
+        match self {
+            Self::User | Self::Coherence | Self::Rank => Role::Task(position),
+            Self::Slab(role) => role,
+            Self::Runtime => Role::Runtime,
+        }
+    }
 }
 
 /// What a task does. A plan keeps one for each task, so large parts are kept apart.
@@ -141,6 +158,8 @@ pub(crate) struct Details {
     pub value: Option<ValueSlot>,
     /// For a kernel in a cluster, what each rank gets of each access; or none, if all get the whole.
     pub shares: Vec<ArgShare>,
+    /// For a kernel on bands that has a `View`.
+    pub halos: Option<Arc<InferredHalos>>,
     /// For a recorded closure that may keep state, the rank of its first run.
     pub anchor: Option<Arc<OnceLock<usize>>>,
 }
@@ -151,6 +170,10 @@ pub(crate) enum ArgShare {
     Whole,
     /// Its band, and that many rows on either side.
     Band {
+        halo: usize,
+    },
+    /// For an inferred halo: as `Band` if the datum is spread when the task runs, and else as `Whole`.
+    BandIfSpread {
         halo: usize,
     },
     /// A partial result.

@@ -10,66 +10,18 @@ use super::Round;
 use crate::data::{Access, Bands, Copies, Datum, Directory, Mode, Owner, Route, RowDeal};
 use crate::error::Result;
 use crate::graph::Contents;
-use crate::kernel::Leaf;
-use crate::submit::Runtime;
-use crate::task::{ArgShare, KernelCall, Op, Origin, PointBox, RankBand, RankConstraint, TaskDesc};
+use crate::task::{Op, Origin};
 
 /// A band starts with room for the usual halo, which saves a copy.
 const LEAST_MARGIN: usize = 1;
 
-fn is_spread(datum: &Datum) -> bool {
-    datum.directory().bands.is_some()
-}
-
-/// The rows of a kernel's spread arrays, if each rank can run the points of its band, on its bands
-/// and on what it only reads.
-fn spread_rows(call: &KernelCall<'_>, points: &PointBox, accesses: &[Access]) -> Option<usize> {
-    let mut rows = None;
-    for (Access { datum, mode }, indexing) in call.indexed(accesses) {
-        let fits = match (indexing.halo(), datum.axes().first()) {
-            (Some(_), Some(&own)) if is_spread(datum) => *rows.get_or_insert(own) == own,
-            (Some(_), first) => !mode.writes() && first.is_some(),
-            (None, _) => {
-                matches!(mode, Mode::Read | Mode::Reduce | Mode::ReduceOnto) || datum.is_token()
-            }
-        };
-        fits.then_some(())?;
-    }
-    let first = usize::try_from(points.start[0]).ok().filter(|_| points.axes > 0)?;
-    rows.filter(|&rows| first + points.extents[0] <= rows && points.partitioner.is_none())
-}
-
-impl Runtime {
-    /// For a kernel or a swap in a cluster, settles whether it runs on bands, and what each rank gets of its data.
-    pub(in crate::submit) fn find_shares(&self, task: &mut TaskDesc<'_>, accesses: &[Access]) {
-        let Some(ranks) = &self.ranks else { return };
-        if matches!(task.op, Op::Swap) && accesses.iter().all(|it| is_spread(it.datum)) {
-            task.details_mut().shares = vec![ArgShare::Band { halo: 0 }; 2];
-        }
-        let is_free = task.ranks == RankConstraint::Any
-            && task.details.as_ref().is_none_or(|details| details.data_places.is_empty());
-        let mut is_banded = false;
-        if let (Op::ParallelFor(call, points), true) = (&mut task.op, is_free) {
-            let band =
-                |rows| RankBand { deal: RowDeal { rows, ranks: ranks.count }, rank: ranks.own };
-            points.to_mut().band = spread_rows(call, points, accesses).map(band);
-            is_banded = points.band.is_some();
-        }
-        let (Some(call), mut shares) = (task.kernel(), Vec::new()) else { return };
-        call.for_each_data_leaf(|leaf, _, at| {
-            let datum = accesses[at].datum;
-            shares.push(match (leaf, call.indexing[at].halo()) {
-                (Leaf::Reduction { fold, .. }, _) if !datum.whole().is_symmetric => {
-                    ArgShare::Fold(fold)
-                }
-                (_, Some(halo)) if is_banded && is_spread(datum) => ArgShare::Band { halo },
-                _ => ArgShare::Whole,
-            });
-        });
-        if shares.iter().any(|it| !matches!(it, ArgShare::Whole)) {
-            task.details_mut().shares = shares;
-        }
-    }
+/// Rows of a halo that are on their way from another rank.
+pub(super) struct Arrival {
+    rows: Range<usize>,
+    parcel: Arc<Owner>,
+    band: Arc<Owner>,
+    /// Where the band is.
+    gpu: Option<usize>,
 }
 
 fn common(one: Range<usize>, other: Range<usize>) -> Range<usize> {
@@ -123,11 +75,17 @@ impl Round<'_> {
         (key, from): (u64, usize),
         rows: Range<usize>,
         target: (&Datum, Access),
-        gpu: Option<usize>,
     ) -> Result<()> {
         let (whole, target) = target;
         let parcel = self.for_rows(whole, rows.clone());
         self.receive(key, from, parcel.datum())?;
+        self.copy_rows(rows, parcel.datum(), target, None)?;
+        self.discard(parcel)
+    }
+
+    /// Copies the rows into their band, once they have arrived.
+    pub(super) fn unpack(&self, Arrival { rows, parcel, band, gpu }: Arrival) -> Result<()> {
+        let target = Access { datum: band.datum(), mode: Mode::ReadWrite };
         self.copy_rows(rows, parcel.datum(), target, gpu)?;
         self.discard(parcel)
     }
@@ -162,11 +120,12 @@ impl Round<'_> {
         Ok(())
     }
 
-    /// Returns this rank's band, fit for the access.
+    /// Returns this rank's band, which is fit for the access once the new `arrivals` have been unpacked.
     pub(super) fn bring_band(
         &mut self,
         Access { datum, mode }: Access,
         halo: usize,
+        arrivals: &mut Vec<Arrival>,
     ) -> Result<Arc<Owner>> {
         self.widen_band(datum, halo)?;
         let Directory { validity, band, .. } = &mut *datum.directory();
@@ -183,7 +142,7 @@ impl Round<'_> {
             (bands.are_valid, bands.halo) = (true, 0);
         }
         if bands.halo < halo {
-            self.exchange_halo(datum, band, halo, bands.gpu)?;
+            self.exchange_halo(datum, &owner, halo, bands.gpu, arrivals)?;
             bands.halo = halo;
         }
         Ok(owner)
@@ -198,7 +157,7 @@ impl Round<'_> {
             }
         }
         match copies.home().filter(|_| !copies.includes(own)) {
-            Some(home) => self.receive_rows((key, home), rows, (whole, target), None),
+            Some(home) => self.receive_rows((key, home), rows, (whole, target)),
             None => self.copy_rows(rows, whole, target, None),
         }
     }
@@ -206,25 +165,24 @@ impl Round<'_> {
     fn exchange_halo(
         &mut self,
         whole: &Datum,
-        band: &Datum,
+        band: &Arc<Owner>,
         halo: usize,
         gpu: Option<usize>,
+        arrivals: &mut Vec<Arrival>,
     ) -> Result<()> {
         let (key, deal, own) = (self.next_exchange(), self.deal(whole), self.ranks.own);
         let neighbours = || deal.holders(deal.rows_of(own, halo)).filter(|&rank| rank != own);
         for to in neighbours() {
             let rows = common(deal.rows_of(own, 0), deal.rows_of(to, halo));
-            self.send_rows((key, to), rows, (whole, band), gpu)?;
+            self.send_rows((key, to), rows, (whole, band.datum()), gpu)?;
         }
-        neighbours().try_for_each(|from| {
+        for from in neighbours() {
             let rows = common(deal.rows_of(from, 0), deal.rows_of(own, halo));
-            self.receive_rows(
-                (key, from),
-                rows,
-                (whole, Access { datum: band, mode: Mode::ReadWrite }),
-                gpu,
-            )
-        })
+            let parcel = self.for_rows(whole, rows.clone());
+            self.receive(key, from, parcel.datum())?;
+            arrivals.push(Arrival { rows, parcel, band: Arc::clone(band), gpu });
+        }
+        Ok(())
     }
 
     /// Puts the whole together on one rank.
@@ -242,7 +200,6 @@ impl Round<'_> {
                     (key, from),
                     deal.rows_of(from, 0),
                     (whole, target(Mode::ReadWrite)),
-                    None,
                 )?;
             }
         } else {

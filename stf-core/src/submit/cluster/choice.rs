@@ -1,5 +1,6 @@
 //! On which ranks a task runs.
 
+use super::shares::is_on_bands;
 use crate::data::{Access, Datum, Mode};
 use crate::error::{Result, bail};
 use crate::task::{ArgShare, Origin, RankConstraint, TaskDesc};
@@ -13,7 +14,7 @@ pub(super) enum RunsOn {
     Each,
 }
 
-fn is_symmetric(access: &Access) -> bool {
+pub(super) fn is_symmetric(access: &Access) -> bool {
     access.datum.whole().is_symmetric
 }
 
@@ -45,10 +46,9 @@ impl RunsOn {
 
     /// Whether each rank runs the task on its own symmetric data, or on its own band.
     pub fn is_each(task: &TaskDesc<'_>, accesses: &[Access]) -> bool {
-        let is_banded = |at| matches!(task.share(at), ArgShare::Band { .. });
         !matches!(task.ranks, RankConstraint::One(_))
             && (accesses.iter().any(|it| is_symmetric(it) || it.mode == Mode::Remote)
-                || (0..accesses.len()).any(is_banded))
+                || is_on_bands(task, accesses))
     }
 
     /// Fails if the task cannot run with its data where that is now.

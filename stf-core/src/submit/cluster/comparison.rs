@@ -4,13 +4,14 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use super::Round;
 use super::choice::RunsOn;
+use super::shares::is_on_bands;
 use crate::comm::{Entry, mix, mix_bytes, mix_text};
 use crate::data::{Access, Datum, Mode};
 use crate::error::Result;
 use crate::graph::Contents;
 use crate::kernel::Leaf;
 use crate::submit::Runtime;
-use crate::task::{ArgShare, Op, Origin, TaskDesc};
+use crate::task::{Op, Origin, TaskDesc};
 
 const ADVICE: &str = "give the data the same values on all ranks, have one rank supply them with \
                       `Flow::data_from`, or make it with `Flow::symmetric`";
@@ -39,8 +40,7 @@ pub(super) fn describe(
         return (entry, 0);
     };
     let mut hash = mix_text(0, call.def.type_name);
-    let is_band = |at| matches!(task.share(at), ArgShare::Band { .. });
-    let is_banded = runs_on == RunsOn::Each && (0..accesses.len()).any(is_band);
+    let is_banded = runs_on == RunsOn::Each && is_on_bands(task, accesses);
     // Each rank runs such a kernel on its own symmetric data, over as much of that as it likes.
     if runs_on == RunsOn::Each && !is_banded {
         return (entry, hash);

@@ -103,16 +103,16 @@ impl Joint {
         Self { runtime, label, parts, outcome: Ok(()), value, stage: Stage::Unpolled }
     }
 
-    pub fn with(mut self, part: Option<Handle>) -> Self {
-        self.add(part);
+    pub fn with(mut self, parts: impl IntoIterator<Item = Handle>) -> Self {
+        self.add(parts);
         self
     }
 
-    pub(super) fn add(&mut self, part: Option<Handle>) {
+    pub(super) fn add(&mut self, parts: impl IntoIterator<Item = Handle>) {
         while let Some(finished) = self.parts.pop_front_if(|it| it.is_finished()) {
             self.note(finished.outcome());
         }
-        self.parts.extend(part);
+        self.parts.extend(parts);
     }
 
     pub(super) fn note(&mut self, mut outcome: Result<()>) {

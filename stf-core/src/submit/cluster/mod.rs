@@ -1,9 +1,9 @@
 //! One flow on several ranks.
 //!
-//! Every rank submits every task, and works out alike where it runs (`choice`) and which ranks hold
+//! Every rank submits every task, and works out alike where it runs (`choice`, `shares`) and which ranks hold
 //! its data (`movement`, `bands`). Each then puts only its own share into its graph: the task if it
 //! runs here, and a task for each message that it sends or receives (`messages`). So the usual rule
-//! orders messages and computation, and lets them overlap. The audit finds ranks that do not do the
+//! orders messages and computation, and lets them overlap (`slabs`). The audit finds ranks that do not do the
 //! same (`comparison`).
 
 mod bands;
@@ -15,6 +15,8 @@ mod messages;
 mod movement;
 mod plans;
 mod replay;
+mod shares;
+mod slabs;
 mod traffic;
 
 use std::cell::RefCell;
@@ -110,6 +112,9 @@ pub(crate) struct Round<'a> {
     capture: Option<Capture>,
 }
 
+/// What this rank has submitted for one task: nothing, the task, or its slabs.
+type OwnTasks = SmallVec<[Submitted; 1]>;
+
 struct Capture {
     graph: RefCell<CapturedGraph>,
     /// The `key` of the round in which the plan is running.
@@ -169,14 +174,14 @@ impl Runtime {
             runs_on.rank().map(|rank| private_copies(accesses, || rank)).unwrap_or_default();
         let mut accesses = AccessList::copy_of(accesses);
         copies.iter().for_each(|(at, copy)| accesses.0[*at].datum = copy.datum());
-        let own = self.after_copies(Submission::Task(task), &accesses, |submission| {
+        let mut own = self.after_copies(Submission::Task(task), &accesses, |submission| {
             let Submission::Task(task) = submission else { unreachable!("it has been passed in") };
             self.carry_out(task, &accesses, runs_on)
         })?;
         if is_held {
-            return Ok(own.expect("it runs on all ranks"));
+            return Ok(own.pop().expect("it runs on all ranks"));
         }
-        let own = own.map(Submitted::into_handle);
+        let own = own.into_iter().map(Submitted::into_handle);
         Ok(Submitted::indirect(Joint::new(self, &self.numbered(&label), value).with(own)))
     }
 
@@ -209,18 +214,22 @@ impl Runtime {
         task: &mut TaskDesc<'_>,
         accesses: &[Access],
         runs_on: RunsOn,
-    ) -> Result<Option<Handle>> {
+    ) -> Result<SmallVec<[Handle; 1]>> {
         task.share_body(false);
-        Ok(self.carry_out(task, accesses, runs_on)?.map(Submitted::into_handle))
+        Ok(self
+            .carry_out(task, accesses, runs_on)?
+            .into_iter()
+            .map(Submitted::into_handle)
+            .collect())
     }
 
-    /// Returns the task if it runs here. The `coherence` lock is held.
+    /// The `coherence` lock is held.
     fn carry_out(
         self: &Arc<Self>,
         task: &mut TaskDesc<'_>,
         accesses: &[Access],
         runs_on: RunsOn,
-    ) -> Result<Option<Submitted>> {
+    ) -> Result<OwnTasks> {
         self.with_tracker(|tracker| tracker.check(accesses))?;
         let (entry, details) =
             comparison::describe(task, accesses, runs_on, self.endpoint().is_some());
@@ -239,18 +248,22 @@ impl Round<'_> {
         task: &mut TaskDesc<'_>,
         accesses: &[Access],
         runs_on: RunsOn,
-    ) -> Result<Option<Submitted>> {
-        let shares = (0..accesses.len())
-            .map(|at| if runs_on == RunsOn::Each { task.share(at) } else { ArgShare::Whole });
+    ) -> Result<OwnTasks> {
+        self.runtime.leave_bands_if_rebound(task, accesses)?;
+        let shares = accesses.iter().enumerate().map(|(at, access)| match runs_on {
+            RunsOn::Each => task.share(at).settled(access.datum),
+            _ => ArgShare::Whole,
+        });
         let shares = SmallVec::<[_; 8]>::from_iter(shares);
         if matches!((&task.op, &shares[..]), (Op::Swap, [ArgShare::Band { .. }, _])) {
             self.match_margins(accesses)?;
         }
         // What this rank uses in place of the data with those numbers.
         let mut stand_ins = Vec::new();
+        let mut arrivals = Vec::new();
         for (at, (&access, &share)) in accesses.iter().zip(&shares).enumerate() {
             match share {
-                ArgShare::Whole => self.bring(access, runs_on)?,
+                ArgShare::Whole | ArgShare::BandIfSpread { .. } => self.bring(access, runs_on)?,
                 ArgShare::Band { .. } => {
                     // A wider band would replace one that the task has been given already.
                     let halo = |(other, share): (&Access, &ArgShare)| match *share {
@@ -258,7 +271,7 @@ impl Round<'_> {
                         _ => 0,
                     };
                     let widest = accesses.iter().zip(&shares).map(halo).max().unwrap_or(0);
-                    stand_ins.push((at, self.bring_band(access, widest)?));
+                    stand_ins.push((at, self.bring_band(access, widest, &mut arrivals)?));
                 }
                 ArgShare::Fold(fold) => stand_ins.push((at, self.begin_fold(access, fold)?)),
             }
@@ -289,10 +302,13 @@ impl Round<'_> {
             tracker.promise(accesses);
             tracker.note_gpus(accesses.iter().map(|it| (it.datum, gpu)));
         });
-        let submitted = runs_here.then(|| self.sink(task, &own)).transpose()?;
+        let submitted = match runs_here {
+            true => self.sink_with_halos(task, &own, &shares, arrivals)?,
+            false => OwnTasks::new(),
+        };
         for (&access, share) in accesses.iter().zip(&shares) {
             match share {
-                ArgShare::Whole => self.note_use(access, runs_on),
+                ArgShare::Whole | ArgShare::BandIfSpread { .. } => self.note_use(access, runs_on),
                 ArgShare::Band { .. } => self.note_band_use(access, gpu)?,
                 ArgShare::Fold(_) => self.note_use(access, RunsOn::One(0)),
             }

@@ -4,6 +4,8 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::Joint;
 use super::choice::RunsOn;
 use super::replay::{Start, Stretch};
@@ -175,7 +177,7 @@ impl Runtime {
         label: &TaskLabel,
         condition: &Datum,
         goes_on: Arc<Mutex<bool>>,
-    ) -> Result<Option<Handle>> {
+    ) -> Result<SmallVec<[Handle; 1]>> {
         let body = HostFn::new(move |_, accesses| {
             // SAFETY: it is the turn of a task that reads it. In a cluster every task is prepared, so
             // this does not run on what `abandon` has left.

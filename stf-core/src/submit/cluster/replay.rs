@@ -204,7 +204,7 @@ impl Stretch {
             round.runtime.with_tracker(|tracker| tracker.check(accesses))?;
             round.label = task.label.clone();
             let own = round.do_own_share(task, accesses, runs_on);
-            round.end(own).map(|own| joint.add(own.map(Submitted::into_handle)))
+            round.end(own).map(|own| joint.add(own.into_iter().map(Submitted::into_handle)))
         })
     }
 

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::backend::cuda::memory::{Engine, InstanceRef, InstanceTable, Request, TaskCompletion};
 use crate::backend::cuda::streams::{Completion, ServiceStream, StreamId, SyncPoint, SyncPoints};
-use crate::data::{Access, Datum, Mode};
+use crate::data::{Access, Datum, Holding, Mode};
 use crate::error::Result;
 
 #[derive(Clone, Copy)]
@@ -24,6 +24,8 @@ pub(crate) struct Acquired {
     pub scratch_bytes: Option<usize>,
     /// What the task has to follow.
     pub after: SyncPoints,
+    /// The copies of halos, which only the edges have to follow as well.
+    pub halos: SyncPoints,
     /// One for each access.
     pub instances: SmallVec<[InstanceRef; 6]>,
 }
@@ -46,20 +48,40 @@ impl TaskData<'_> {
         self.accesses.iter().map(producer).collect()
     }
 
-    /// With no `requests`, the device needs all of each datum. Outputs are allocated last, since
-    /// that is best done on the task's own stream, whose choice depends on the inputs.
+    /// With no `requests`, the device needs all of each datum.
     pub fn acquire(
         self,
         device: usize,
         requests: &[Request],
         ticket: u64,
-        Acquired { stream, scratch_bytes, after, instances }: &mut Acquired,
+        acquired: &mut Acquired,
+    ) -> Result<()> {
+        self.acquire_with_halos(device, requests, &[], ticket, acquired)
+    }
+
+    /// `inside_reads` are those of `SlabLaunches`, or none. Outputs are allocated last, since that is best
+    /// done on the task's own stream, whose choice depends on the inputs.
+    pub(super) fn acquire_with_halos(
+        self,
+        device: usize,
+        requests: &[Request],
+        inside_reads: &[Option<Holding>],
+        ticket: u64,
+        Acquired { stream, scratch_bytes, after, halos, instances }: &mut Acquired,
     ) -> Result<()> {
         let request = |at| requests.get(at).copied().unwrap_or(Request::whole(device));
         after.clear();
+        halos.clear();
         instances.clear();
         for (at, Access { datum, mode }) in self.accesses.iter().enumerate() {
-            instances.push(self.table(datum).acquire(request(at), *mode, ticket, after)?);
+            let (table, earlier) = (self.table(datum), after.len());
+            instances.push(table.acquire(request(at), *mode, ticket, after)?);
+            if let Some(&Some(part)) = inside_reads.get(at)
+                && let Some(written) = table.owned_since(&instances[at], part)
+            {
+                halos.extend(after.drain(earlier..));
+                after.push(written);
+            }
         }
         let mut state = self.engine.lock()?;
         *stream = state.choose_stream(device, self.accesses, after)?;

@@ -104,9 +104,15 @@ impl LaunchPlan {
         }
     }
 
+    /// For the words from `encode`: puts other points in place of those of the part.
+    pub(super) fn set_domain(&self, all: &mut [u64], domain: &[u64]) {
+        let end = all.len() - self.arguments.words.len();
+        all[end - domain.len()..end].copy_from_slice(domain);
+    }
+
     /// For a task on bands, the window by which it finds its rows in `datum`.
     fn band_window(&self, access: usize, datum: &Datum) -> [u64; WINDOW_WORDS] {
-        let Some(rows) = &self.rows[access] else {
+        let Some(rows) = self.rows[access].clone().or_else(|| datum.band()) else {
             return Holding::WHOLE.window(Holding::WHOLE, datum);
         };
         let held = datum.band().unwrap_or(0..datum.axes()[0]);

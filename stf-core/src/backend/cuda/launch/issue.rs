@@ -6,6 +6,8 @@ use smallvec::SmallVec;
 
 use super::acquire::Producers;
 use super::clear::Clears;
+use super::kernels::LoadedKernel;
+use super::plan::BoxLaunch;
 use super::{Acquired, LaunchPlan, TaskData, TaskHeader, Words};
 use crate::backend::cuda::codegen::Reporter;
 use crate::backend::cuda::driver::{
@@ -13,8 +15,8 @@ use crate::backend::cuda::driver::{
 };
 use crate::backend::cuda::memory::{Engine, InstanceTable, TaskCompletion};
 use crate::backend::cuda::streams::{
-    Decision, Issued, IssuedTask, ReportSlots, SYSTEM_BARRIER_BYTES, State, SyncPoints, Work,
-    compute_streams, device_of, stream_name,
+    Decision, Issued, IssuedTask, ReportSlots, SYSTEM_BARRIER_BYTES, State, StreamId, Streams,
+    SyncPoint, SyncPoints, Work, compute_streams, device_of, stream_name,
 };
 use crate::data::{Access, Mode};
 use crate::error::{Result, TaskLabel};
@@ -52,6 +54,38 @@ impl LaunchPlan {
         let threads = self.partial_count.clamp(1, 1024).next_multiple_of(WARP_LANES);
         Some((self.parts[0].loaded.second?, Dimensions::one_block(threads)))
     }
+
+    /// # Safety
+    ///
+    /// As for `enqueue`, with the `words` of the part that the slab is of.
+    unsafe fn enqueue_slab(
+        &self,
+        streams: &mut Streams,
+        stream: StreamId,
+        slab: &BoxLaunch,
+        mut words: Words,
+    ) -> Result<()> {
+        self.set_domain(&mut words, &slab.words);
+        // SAFETY: the caller's contract, and the slab's points are among the part's.
+        unsafe { enqueue(streams, stream, slab.loaded, slab.dimensions, &words) }
+    }
+}
+
+/// # Safety
+///
+/// The `words` are laid out as the kernel expects, and the stream follows all that it conflicts with.
+#[inline]
+unsafe fn enqueue(
+    streams: &mut Streams,
+    stream: StreamId,
+    kernel: &LoadedKernel,
+    dimensions: Dimensions,
+    words: &[u64],
+) -> Result<()> {
+    // SAFETY: the caller's contract.
+    unsafe { streams[stream].launch(kernel.run, dimensions, words) }?;
+    streams.note(|| Decision::Launch { stream: stream_name(stream), grid: dimensions.to_string() });
+    Ok(())
 }
 
 impl Engine {
@@ -97,7 +131,14 @@ impl Job<'_> {
         parts.resize_with(plan.parts.len(), Acquired::default);
         let (_guard, ()) = engine.with_memory(accesses, |ticket| {
             for (part, acquired) in plan.parts.iter().zip(&mut parts) {
-                data.acquire(part.device, &part.requests, ticket, acquired)?;
+                let inside_reads = part.slabs.as_ref().map_or(&[][..], |it| &it.inside_reads);
+                data.acquire_with_halos(
+                    part.device,
+                    &part.requests,
+                    inside_reads,
+                    ticket,
+                    acquired,
+                )?;
                 if acquired.scratch_bytes < Some(plan.workspace_bytes) {
                     engine.grow_workspace(acquired.stream, CONTROL_BYTES, plan.workspace_bytes)?;
                 }
@@ -204,14 +245,34 @@ impl Job<'_> {
         }
         // No event comes between the launches: in a hardware queue that two streams share, it
         // would hold back a part that an earlier one is waiting for.
-        for ((part, Acquired { stream, .. }), words) in
-            plan.parts.iter().zip(&*parts).zip(arguments)
-        {
-            // SAFETY: the caller's contract.
-            unsafe { streams[*stream].launch(part.loaded.run, part.dimensions, words) }?;
+        let mut edges = SmallVec::<[_; 4]>::new();
+        for ((part, acquired), words) in plan.parts.iter().zip(&mut *parts).zip(arguments) {
+            let Acquired { stream, halos, instances, .. } = acquired;
+            let is_on_its_way = |copy: &SyncPoint| !streams.is_past(*stream, *copy);
+            let Some(slabs) = part.slabs.as_ref().filter(|_| halos.iter().any(is_on_its_way))
+            else {
+                // SAFETY: the caller's contract, and the stream is past any halos.
+                unsafe { enqueue(streams, *stream, part.loaded, part.dimensions, words) }?;
+                *has_launched = true;
+                continue;
+            };
+            // A window without the halos is one run, even if they wrap around, and so is quicker to index.
+            let mut narrowed = words.clone();
+            plan.set_windows(&mut narrowed, |at| {
+                let seen = slabs.inside_reads[at].unwrap_or(instances[at].wanted);
+                instances[at].held.window(seen, self.accesses[at].datum)
+            });
+            // SAFETY: the caller's contract, and the inside reads no halo.
+            unsafe { plan.enqueue_slab(streams, *stream, &slabs.inside, narrowed) }?;
             *has_launched = true;
-            let lane = || stream_name(*stream);
-            streams.note(|| Decision::Launch { stream: lane(), grid: part.dimensions.to_string() });
+            edges.push((*stream, halos, &slabs.edges, words));
+        }
+        for (stream, halos, edges, words) in edges {
+            streams.follow(stream, halos)?;
+            for edge in edges {
+                // SAFETY: the caller's contract, and the stream has just followed the halos.
+                unsafe { plan.enqueue_slab(streams, stream, edge, words.clone()) }?;
+            }
         }
         if cooperative.is_some() {
             end_group_on(parts.iter().map(|it| &streams[it.stream]))?;

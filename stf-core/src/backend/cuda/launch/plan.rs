@@ -12,11 +12,11 @@ use super::planner::Planner;
 use crate::backend::cuda::codegen::Reporter;
 use crate::backend::cuda::driver::{Dimensions, Link};
 use crate::backend::cuda::memory::{Engine, Request};
-use crate::data::{Access, Datum, Owner};
+use crate::data::{Access, Datum, Holding, Owner};
 use crate::error::{Result, bail};
 use crate::hierarchy::{Geometry, Split};
 use crate::kernel::Indexing;
-use crate::task::{KernelCall, Place, PointBox, RankBand, with_shape};
+use crate::task::{InferredHalos, KernelCall, Place, PointBox, RankBand, with_shape};
 use crate::timeline::Meter;
 
 /// The size of a block for `parallel_for`, and for automatic widths.
@@ -62,7 +62,7 @@ pub(crate) struct LaunchPlan {
     pub(super) partial_count: usize,
     pub(crate) workspace_bytes: usize,
     pub(super) arguments: Arguments,
-    /// For a task on bands, the rows that it may use of each access.
+    /// For a task on bands, the rows that it may use of each access, unless those are all that it is given.
     pub(super) rows: Vec<Option<Range<usize>>>,
     /// The weakest link from another device to the home device, if the kernel uses that one's memory.
     pub(super) weakest_link: Link,
@@ -82,6 +82,23 @@ pub(crate) struct Part {
     pub first_partial: usize,
     /// One for each access; or none, if this device needs all of each and is the only one.
     pub requests: Vec<Request>,
+    /// The launches that stand for this one while its halos are on their way, if that gains.
+    pub(super) slabs: Option<Box<SlabLaunches>>,
+}
+
+/// One launch of a `parallel_for`, over a box of points.
+pub(super) struct BoxLaunch {
+    pub loaded: &'static LoadedKernel,
+    pub dimensions: Dimensions,
+    /// A `Domain`.
+    pub words: SmallVec<[u64; 18]>,
+}
+
+pub(super) struct SlabLaunches {
+    pub inside: BoxLaunch,
+    pub edges: Vec<BoxLaunch>,
+    /// For each access that has a halo, all that the inside reads of it.
+    pub inside_reads: Vec<Option<Holding>>,
 }
 
 /// Where a scratch buffer is, with its offset there.
@@ -138,18 +155,21 @@ impl LaunchPlan {
             fit &= indices.all(|it| is_inside(&it.offset) && is_in_halo(&it.offset));
         });
         planner.variant.known_indices_fit = fit;
-        let mut plan = planner.points((points.start, points.extents), points.axes, split)?;
+        let halos =
+            (split.parts > 1).then(|| InferredHalos::new(call, points, accesses, split.axis()));
+        let halos = halos.flatten();
+        let mut plan = planner.points(target, points, split, halos.as_ref())?;
         if let Some(RankBand { deal, rank }) = target.band {
             plan.rows =
                 call.indexing.iter().map(|it| Some(deal.rows_of(rank, it.halo()?))).collect();
         }
-        plan.spread(target, |_| Some(split)).map(|()| plan)
+        plan.spread(target, |_| Some(split), halos.as_ref()).map(|()| plan)
     }
 
     pub fn for_threads(target: &Target<'_>, widths: &[usize]) -> Result<(Box<Self>, Geometry)> {
         let planner = Planner::new(target, translated(target.call.def))?;
         let (mut plan, geometry) = planner.threads(target.call.def.levels(), widths)?;
-        plan.spread(target, |extents| Split::of_launch(&geometry, extents))?;
+        plan.spread(target, |extents| Split::of_launch(&geometry, extents), None)?;
         Ok((plan, geometry))
     }
 

@@ -6,17 +6,18 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::kernels::{LoadedKernel, Translated};
-use super::plan::{BLOCK_THREADS, LaunchPlan, Part, ScratchPlace, Target};
+use super::plan::{BLOCK_THREADS, BoxLaunch, LaunchPlan, Part, ScratchPlace, SlabLaunches, Target};
 use super::tiling::Tiling;
 use crate::backend::cuda::codegen::{Reporter, Translation, Variant};
 use crate::backend::cuda::driver::{Dimensions, Gpu, Link};
 use crate::backend::cuda::memory::Engine;
-use crate::data::Access;
+use crate::data::{Access, Holding};
 use crate::error::{ErrorKind, Result, bail};
 use crate::hierarchy::{
-    self, Geometry, LevelSpec, MAX_LEVELS, MAX_RANK, Machine, Reach, Split, WARP_LANES,
+    self, Band, Geometry, LevelSpec, MAX_LEVELS, Machine, Reach, Split, WARP_LANES,
 };
 use crate::kernel::{Indexing, has_boundaries};
+use crate::task::{GPU_INSIDE_COST, InferredHalos, PointBox, Slabs};
 
 /// Past this many blocks, those that are resident stride through the work. A task that faults then
 /// ends at once, however large it is.
@@ -35,6 +36,18 @@ fn refuse_blocking_launches() -> Result<()> {
         bail!(Config, "a barrier across devices cannot be passed under CUDA_LAUNCH_BLOCKING=1");
     }
     Ok(())
+}
+
+/// One device's share of a `parallel_for`.
+struct Share {
+    device: usize,
+    /// If the band has several runs, they count as lying side by side.
+    points: PointBox,
+    band: Band,
+    /// How many coordinates of the band come before the shape.
+    skipped: usize,
+    /// How many points the earlier devices have.
+    position: usize,
 }
 
 pub(super) struct Planner<'a> {
@@ -106,7 +119,15 @@ impl<'a> Planner<'a> {
         self.plan.partial_count += grid.map(|it| it as usize).iter().product::<usize>()
             * (block[0] * block[1]).div_ceil(32) as usize;
         let requests = Vec::new();
-        self.plan.parts.push(Part { device, loaded, dimensions, words, first_partial, requests });
+        self.plan.parts.push(Part {
+            device,
+            loaded,
+            dimensions,
+            words,
+            first_partial,
+            requests,
+            slabs: None,
+        });
     }
 
     /// The partial results come last in the workspace, with room for the last warps' own.
@@ -118,48 +139,90 @@ impl<'a> Planner<'a> {
         self.plan
     }
 
+    /// `halos` are given if the points are dealt out among several devices.
     pub fn points(
         mut self,
-        (start, extents): ([i64; MAX_RANK], [usize; MAX_RANK]),
-        rank: usize,
+        target: &Target<'_>,
+        points: &PointBox,
         split: Split,
+        halos: Option<&InferredHalos>,
     ) -> Result<Box<LaunchPlan>> {
         let axis = split.axis();
         let mut position = 0;
         for (at, device) in self.devices.clone().take(split.parts).enumerate() {
-            let (mut start, mut extents, mut band) = (start, extents, split.part(at));
-            let skipped = band.below(start[axis]);
+            let (mut own, mut band) = (*points, split.part(at));
+            let start = points.start[axis];
+            let skipped = band.below(start);
             if split.parts > 1 {
-                extents[axis] = band.below(start[axis] + extents[axis] as i64) - skipped;
-                start[axis] =
-                    if band.period > 0 { band.start } else { band.start.max(start[axis]) };
+                own.extents[axis] = band.below(start + points.extents[axis] as i64) - skipped;
+                own.start[axis] = if band.period > 0 { band.start } else { band.start.max(start) };
             } else {
                 band.period = 0;
             }
-            let count = if extents.contains(&0) { 0 } else { extents.iter().product() };
-            let tiling = Tiling::new(self.translation, &start[..rank], &extents[..rank]);
-            let [wide, high] = tiling.blocks.map(|blocks| blocks.max(1));
-            self.variant.strides |= wide.saturating_mul(high) > MOST_BLOCKS;
-            let loaded = self.load(device)?;
-            let grid = if self.variant.strides {
-                let most =
-                    loaded.resident_blocks(BLOCK_THREADS, 0)? / self.epoch_sharers.unwrap_or(1);
-                let wide = wide.min(most).max(1);
-                [wide, high.min(most / wide).clamp(1, MAX_GRID_SIDE), 1]
-            } else {
-                let deep = high.div_ceil(MAX_GRID_SIDE);
-                [wide, high.div_ceil(deep), deep]
-            };
-            let grid = grid.map(|it| it as u32);
-            let block = [tiling.block[0] as u32, tiling.block[1] as u32, 1];
-            let walk = usize::from(tiling.walks_down) | tiling.idle_columns << 32;
-            let rest = [position, tiling.strips, walk, axis, band.len, band.period, skipped];
-            let words = start.map(|it| it as usize).into_iter().chain(extents).chain(rest);
-            let dimensions = Dimensions { grid, block, shared_bytes: 0, is_cooperative: false };
-            self.add_part(loaded, dimensions, words.map(|word| word as u64).collect());
-            position += count;
+            let share = Share { device, points: own, band, skipped, position };
+            let BoxLaunch { loaded, dimensions, words } = self.cover(&share, &own)?;
+            self.add_part(loaded, dimensions, words);
+            if let Some(halos) = halos {
+                self.plan.parts[at].slabs = self.cover_slabs(target, &share, halos)?;
+            }
+            position += own.len();
         }
         Ok(self.finish())
+    }
+
+    /// The launch for `points`, which are those of the `share` or a slab of them.
+    fn cover(&mut self, share: &Share, points: &PointBox) -> Result<BoxLaunch> {
+        let (&PointBox { axes, start, extents, .. }, band) = (points, share.band);
+        let tiling = Tiling::new(self.translation, &start[..axes], &extents[..axes]);
+        let [wide, high] = tiling.blocks.map(|blocks| blocks.max(1));
+        self.variant.strides |= wide.saturating_mul(high) > MOST_BLOCKS;
+        let loaded = self.load(share.device)?;
+        let grid = if self.variant.strides {
+            let most = loaded.resident_blocks(BLOCK_THREADS, 0)? / self.epoch_sharers.unwrap_or(1);
+            let wide = wide.min(most).max(1);
+            [wide, high.min(most / wide).clamp(1, MAX_GRID_SIDE), 1]
+        } else {
+            let deep = high.div_ceil(MAX_GRID_SIDE);
+            [wide, high.div_ceil(deep), deep]
+        };
+        let grid = grid.map(|it| it as u32);
+        let block = [tiling.block[0] as u32, tiling.block[1] as u32, 1];
+        let walk = usize::from(tiling.walks_down) | tiling.idle_columns << 32;
+        let earlier_rows = start[0].abs_diff(share.points.start[0]) as usize;
+        let position = share.position + earlier_rows * (points.len() / extents[0].max(1));
+        let rest = [position, tiling.strips, walk, band.axis, band.len, band.period, share.skipped];
+        let words = start.map(|it| it as usize).into_iter().chain(extents).chain(rest);
+        let dimensions = Dimensions { grid, block, shared_bytes: 0, is_cooperative: false };
+        Ok(BoxLaunch { loaded, dimensions, words: words.map(|word| word as u64).collect() })
+    }
+
+    /// `None` if the share is best launched whole.
+    fn cover_slabs(
+        &mut self,
+        target: &Target<'_>,
+        share: &Share,
+        halos: &InferredHalos,
+    ) -> Result<Option<Box<SlabLaunches>>> {
+        // The fault of the first point is reported, and only slabs of whole rows keep the points' order.
+        if (halos.may_fail && share.band.axis > 0) || !target.data_places.is_empty() {
+            return Ok(None);
+        }
+        let has_halo = |at: &usize| match target.call.indexing[*at] {
+            Indexing::Halo(_) => true,
+            _ => halos.of(*at).is_some(),
+        };
+        let accesses = || 0..target.call.indexing.len();
+        let slabs =
+            halos.slabs(&share.points, share.band, accesses().filter(has_halo), GPU_INSIDE_COST);
+        let Some(Slabs { inside, edges }) = slabs else { return Ok(None) };
+        let inside_read = |at: usize| {
+            Some(Holding::of(share.band.within(halos.of(at)?.extent, 0), target.accesses[at].datum))
+        };
+        Ok(Some(Box::new(SlabLaunches {
+            inside: self.cover(share, &inside)?,
+            edges: edges.iter().map(|edge| self.cover(share, edge)).collect::<Result<_>>()?,
+            inside_reads: accesses().map(inside_read).collect(),
+        })))
     }
 
     pub fn threads(

@@ -8,6 +8,7 @@ use crate::data::{Access, Holding};
 use crate::error::{Result, bail};
 use crate::hierarchy::Split;
 use crate::kernel::Indexing;
+use crate::task::InferredHalos;
 
 impl LaunchPlan {
     /// `split` tells how an array with those extents is dealt out, if that is known.
@@ -15,6 +16,7 @@ impl LaunchPlan {
         &mut self,
         target: &Target<'_>,
         split: impl Fn(&[usize]) -> Option<Split>,
+        halos: Option<&InferredHalos>,
     ) -> Result<()> {
         let home = self.parts[0].device;
         let is_spread = self.parts.len() > 1;
@@ -27,7 +29,7 @@ impl LaunchPlan {
         let needed =
             if self.reporter.kernel.uses_atomics { Link::Atomics } else { Link::LoadsAndStores };
         for (at, part) in self.parts.iter_mut().enumerate() {
-            for (Access { datum, mode }, indexing) in target.indexed() {
+            for (access, (Access { datum, mode }, indexing)) in target.indexed().enumerate() {
                 let split = split(datum.axes()).filter(|_| is_spread);
                 let extent = |split: Split| datum.axes()[split.axis()];
                 let band = match indexing {
@@ -39,7 +41,11 @@ impl LaunchPlan {
                     Indexing::Halo(halo) => {
                         split.map(|it| it.part(at).within(extent(it), halo as usize))
                     }
-                    Indexing::View | Indexing::OwnColumns | Indexing::Anywhere => None,
+                    Indexing::View => {
+                        let halo = halos.and_then(|it| it.of(access));
+                        split.zip(halo).map(|(split, halo)| halo.around(split.part(at)))
+                    }
+                    Indexing::OwnColumns | Indexing::Anywhere => None,
                 };
                 let (device, holding) = match (target.data_place(datum), band) {
                     (Some(device), _) => (device, Holding::WHOLE),

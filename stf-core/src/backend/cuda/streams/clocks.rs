@@ -98,7 +98,7 @@ impl Streams {
     }
 
     /// Whether what comes next on `stream` follows `point` already.
-    fn is_past(&self, stream: StreamId, point: SyncPoint) -> bool {
+    pub fn is_past(&self, stream: StreamId, point: SyncPoint) -> bool {
         self.all[stream].clock[point.stream] >= point.tick || self.is_complete(point)
     }
 

@@ -35,6 +35,7 @@ impl Program {
         let arrays = accesses.iter().take_while(|access| !access.datum.is_token()).count();
         plan.bind(leaves, &accesses[..arrays]);
         plan.parts.push(Part {
+            slabs: None,
             device,
             loaded,
             dimensions: Dimensions::ONE_WARP,

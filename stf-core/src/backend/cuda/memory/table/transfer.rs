@@ -2,10 +2,10 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Instance, InstanceTable, Request, State};
+use super::{Instance, InstanceRef, InstanceTable, Request, State};
 use crate::backend::cuda::driver::{Relay, ServiceKernels, Stream, link};
 use crate::backend::cuda::memory::engine::Transfer;
-use crate::backend::cuda::streams::{ServiceStream, SyncPoints};
+use crate::backend::cuda::streams::{ServiceStream, SyncPoint, SyncPoints};
 use crate::data::{Datum, Holding, Route};
 use crate::error::Result;
 use crate::sync::MutexGuard;
@@ -42,6 +42,13 @@ impl InstanceTable {
         }
         state.instances[at].shared = Some(request.holding);
         Ok(at)
+    }
+
+    /// When the datum's last writer left `part` in the `given` instance, if it did. A reader of only that
+    /// part need not follow the copies that have come since, as they change none of its elements.
+    pub fn owned_since(&self, given: &InstanceRef, part: Holding) -> Option<SyncPoint> {
+        let (owned, written) = self.state.lock().find(given.id).owned?;
+        owned.covers(part).then_some(written)
     }
 
     fn upload(&self, instance: &mut Instance, wanted: Holding) -> Result<()> {
