@@ -303,7 +303,7 @@ impl Round<'_> {
             tracker.note_gpus(accesses.iter().map(|it| (it.datum, gpu)));
         });
         let submitted = match runs_here {
-            true => self.sink_with_halos(task, &own, &shares, arrivals)?,
+            true => self.sink_with_halos(task, [accesses, &own], &shares, arrivals)?,
             false => OwnTasks::new(),
         };
         for (&access, share) in accesses.iter().zip(&shares) {
