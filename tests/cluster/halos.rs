@@ -74,17 +74,59 @@ fn a_rank_receives_only_the_rows_that_it_reads() {
 }
 
 #[test]
+fn only_the_rows_that_wrap_around_go_to_the_other_end() {
+    let program = |flow: &Flow| {
+        let [x, y] = spread(flow, [400, 50])?;
+        flow.parallel_for(y.shape(), sum_rows(2, x.periodic(), y.rw()))
+    };
+    for rank in 0..4 {
+        let traffic = Machine::cpu(1).dry_run_rank(rank, 4, program).unwrap().traffic();
+        assert_eq!([traffic.bytes_sent(), traffic.bytes_received()], [2 * 2 * 50 * 8; 2]);
+    }
+}
+
+#[test]
+fn indices_of_many_forms_find_their_rows() {
+    /// Each array is read in another way, and the last one anywhere.
+    #[kernel]
+    fn read_each(i: Point, by: usize, x: [View<u64, 2>; 6], y: RowsMut<u64, 2>) {
+        let (row, last, y) = (i.index(), x[0].extents()[0] - 1, y.row(i));
+        y[0] = x[0][[row.saturating_sub(by), 0]] + x[0][[(row + 1).min(last), 1]];
+        y[1] = if row > 0 && row < last { x[1][[row - 1, 0]] * x[1][[row + 1, 2]] } else { 0 };
+        y[2] = x[2].row(i).reduce::<op::Add>();
+        for near in row.saturating_sub(3)..(row + 2).min(last) {
+            y[3] += x[3].column([1])[near];
+        }
+        y[4] = x[4].slice([row..row + 5, 0..2])[[4, 1]];
+        y[5] = x[5][[last - row, 0]];
+    }
+    let program = |flow: &Flow| {
+        let x = [(); 6].map(|()| flow.unwritten([60, 6]));
+        for (salt, array) in (1..).zip(&x) {
+            flow.spread(array)?;
+            let values = flow.array([60, 6], (0..360).map(|at| at * at + salt).collect())?;
+            flow.parallel_for([60, 6], sum_rows(0, &values, array.write()))?;
+        }
+        let [y] = spread(flow, [60, 6])?;
+        flow.parallel_for(60, read_each(2, x.each_ref().map(|it| it.constant(0)), y.rw()))?;
+        Ok(y)
+    };
+    let expected = cpu_settings(1, 1).build().and_then(|flow| flow.take(program(&flow)?)).unwrap();
+    on_clusters(move |flow| flow.take(program(flow)?).map(|found| assert_eq!(found, expected)));
+    let traffic = Machine::cpu(1).dry_run_rank(1, 3, program).unwrap().traffic();
+    assert_eq!(traffic.bytes_received(), (2 * (2 + 1 + 3 + 4) + 60) * 6 * 8);
+}
+
+#[test]
 fn a_rank_receives_all_rows_if_it_may_read_any() {
     let stored_reach = rows_received(|flow, x, y| {
         flow.parallel_for(y.shape(), sum_rows(&flow.value(1), x.clamped(), y.rw()))
     });
-    let wrapping =
-        rows_received(|f, x, y| f.parallel_for(y.shape(), sum_rows(1, x.periodic(), y.rw())));
     let dealt_differently = rows_received(|flow, x, _| {
         let [y] = spread(flow, [200, 50])?;
         flow.parallel_for(y.shape(), sum_rows(0, x, y.rw()))
     });
-    assert_eq!([stored_reach, wrapping, dealt_differently], [400; 3]);
+    assert_eq!([stored_reach, dealt_differently], [400; 2]);
 }
 
 #[test]

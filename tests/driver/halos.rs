@@ -102,6 +102,29 @@ fn an_inferred_halo_gives_the_schedule_of_a_declared_one() {
     assert_eq!(inferred, declared.replace(" with halo 2", ""));
 }
 
+#[test]
+fn kernels_whose_parts_differ_by_a_row_fetch_a_constant_array_once() {
+    #[kernel]
+    fn add_all(i: Point<2>, x: View<u64, 2>, total: Reduce<op::Add, u64>) {
+        total.combine(x[i]);
+    }
+    let program = |flow: &Flow| {
+        let (x, total) = (flow.array([400; 2], vec![1; 160_000])?, flow.value(0));
+        let both = || {
+            [x.shape(), Shape::new([3..400, 0..400])].into_iter().try_for_each(|shape| {
+                flow.parallel_for(shape, add_all(&x, total.rw()).on(flow.all_devices())).map(drop)
+            })
+        };
+        both().and_then(|()| flow.section("steady", both)).map(|()| total)
+    };
+    let schedule = Machine::h100s(4).dry_run(program).unwrap();
+    assert!(schedule.transfers().iter().all(|it| !it.task().starts_with("steady")), "{schedule}");
+    alone(move || {
+        let flow = settings(3, 2).build()?;
+        flow.wait(&program(&flow)?).map(|total| assert_eq!(total, 2 * (400 + 397) * 400))
+    });
+}
+
 /// The launches of each GPU in the steady step, and its waits for any stream of copies.
 fn launches_and_waits(schedule: &Schedule) -> [Vec<&'static str>; 4] {
     let text = schedule.to_string();

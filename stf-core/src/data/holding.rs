@@ -61,6 +61,18 @@ impl Holding {
         self
     }
 
+    /// Both together if they are one run, and else this.
+    pub fn extended(self, other: Self, datum: &Datum) -> Self {
+        let (Some(own), Some(other)) = (self.0, other.0) else { return self };
+        let end = |band: Band| band.start + band.len as i64;
+        let are_runs = own.axis == other.axis && own.period == 0 && other.period == 0;
+        if !are_runs || own.start.max(other.start) > end(own).min(end(other)) {
+            return self;
+        }
+        let both = own.start.min(other.start) as usize..end(own).max(end(other)) as usize;
+        Self::of(Band::single(own.axis, both), datum)
+    }
+
     /// The `Window` of `prelude/memory.cuh` by which a kernel finds `seen`, which this covers.
     pub fn window(self, seen: Self, datum: &Datum) -> [u64; 7] {
         let Some(Band { axis, start, len, period }) = seen.0 else {

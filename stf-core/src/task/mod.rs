@@ -239,6 +239,11 @@ impl<'a> TaskDesc<'a> {
             .unwrap_or(ArgShare::Whole)
     }
 
+    /// As in `Details`.
+    pub fn halos(&self) -> Option<&InferredHalos> {
+        self.details.as_ref()?.halos.as_deref()
+    }
+
     pub fn kernel(&self) -> Option<&KernelCall<'a>> {
         match &self.op {
             Op::ParallelFor(call, _) | Op::Launch(call, _) => Some(call),

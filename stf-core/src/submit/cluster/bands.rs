@@ -15,25 +15,28 @@ use crate::task::{Op, Origin};
 /// A band starts with room for the usual halo, which saves a copy.
 const LEAST_MARGIN: usize = 1;
 
-/// Rows of a halo that are on their way from another rank.
-pub(super) struct Arrival {
-    rows: Range<usize>,
-    parcel: Arc<Owner>,
-    band: Arc<Owner>,
-    /// Where the band is.
-    gpu: Option<usize>,
+/// A copy of a halo's rows, which is submitted after the tasks that need not wait for them.
+pub(super) struct RowCopy {
+    pub rows: Range<usize>,
+    pub source: Arc<Owner>,
+    /// Whether the source is a parcel, which nothing else reads.
+    pub is_from_parcel: bool,
+    pub target: Arc<Owner>,
+    /// That of the target.
+    pub mode: Mode,
+    pub gpu: Option<usize>,
 }
 
-fn common(one: Range<usize>, other: Range<usize>) -> Range<usize> {
+pub(super) fn common(one: Range<usize>, other: Range<usize>) -> Range<usize> {
     one.start.max(other.start)..one.end.min(other.end)
 }
 
 impl Round<'_> {
-    fn deal(&self, whole: &Datum) -> RowDeal {
+    pub(super) fn deal(&self, whole: &Datum) -> RowDeal {
         RowDeal { rows: whole.axes()[0], ranks: self.ranks.count }
     }
 
-    fn for_rows(&self, whole: &Datum, rows: Range<usize>) -> Arc<Owner> {
+    pub(super) fn for_rows(&self, whole: &Datum, rows: Range<usize>) -> Arc<Owner> {
         self.local_rows(whole, rows.clone(), &format!(".rows[{rows:?}]"))
     }
 
@@ -56,7 +59,7 @@ impl Round<'_> {
         self.submit(task, &[Access { datum: source, mode: Mode::Read }, target])
     }
 
-    fn send_rows(
+    pub(super) fn send_rows(
         &self,
         (key, to): (u64, usize),
         rows: Range<usize>,
@@ -70,28 +73,35 @@ impl Round<'_> {
         self.discard(parcel)
     }
 
-    fn receive_rows(
+    pub(super) fn receive_parcel(
         &self,
         (key, from): (u64, usize),
+        whole: &Datum,
         rows: Range<usize>,
-        target: (&Datum, Access),
+    ) -> Result<Arc<Owner>> {
+        let parcel = self.for_rows(whole, rows);
+        self.receive(key, from, parcel.datum()).map(|()| parcel)
+    }
+
+    fn receive_rows(
+        &self,
+        message: (u64, usize),
+        rows: Range<usize>,
+        (whole, target): (&Datum, Access),
     ) -> Result<()> {
-        let (whole, target) = target;
-        let parcel = self.for_rows(whole, rows.clone());
-        self.receive(key, from, parcel.datum())?;
+        let parcel = self.receive_parcel(message, whole, rows.clone())?;
         self.copy_rows(rows, parcel.datum(), target, None)?;
         self.discard(parcel)
     }
 
-    /// Copies the rows into their band, once they have arrived.
-    pub(super) fn unpack(&self, Arrival { rows, parcel, band, gpu }: Arrival) -> Result<()> {
-        let target = Access { datum: band.datum(), mode: Mode::ReadWrite };
-        self.copy_rows(rows, parcel.datum(), target, gpu)?;
-        self.discard(parcel)
+    pub(super) fn submit_copy(&self, copy: RowCopy) -> Result<()> {
+        let RowCopy { rows, source, is_from_parcel, target, mode, gpu } = copy;
+        self.copy_rows(rows, source.datum(), Access { datum: target.datum(), mode }, gpu)?;
+        if is_from_parcel { self.discard(source) } else { Ok(()) }
     }
 
-    /// Frees a parcel after its last task. Dropping it does that, unless a captured share holds it.
-    fn discard(&self, parcel: Arc<Owner>) -> Result<()> {
+    /// Frees a parcel, or a room for wrapped rows, after its last task. Dropping it does that, unless a captured share holds it.
+    pub(super) fn discard(&self, parcel: Arc<Owner>) -> Result<()> {
         // SAFETY: the parcel is not borrowed, and each run of the share writes it first.
         if self.capture.is_some() { unsafe { self.free(parcel.datum()) } } else { Ok(()) }
     }
@@ -120,12 +130,12 @@ impl Round<'_> {
         Ok(())
     }
 
-    /// Returns this rank's band, which is fit for the access once the new `arrivals` have been unpacked.
+    /// Returns this rank's band, which is fit for the access once the `copies` that this adds are submitted.
     pub(super) fn bring_band(
         &mut self,
         Access { datum, mode }: Access,
         halo: usize,
-        arrivals: &mut Vec<Arrival>,
+        copies: &mut Vec<RowCopy>,
     ) -> Result<Arc<Owner>> {
         self.widen_band(datum, halo)?;
         let Directory { validity, band, .. } = &mut *datum.directory();
@@ -142,7 +152,7 @@ impl Round<'_> {
             (bands.are_valid, bands.halo) = (true, 0);
         }
         if bands.halo < halo {
-            self.exchange_halo(datum, &owner, halo, bands.gpu, arrivals)?;
+            self.exchange_halo(datum, &owner, halo, bands.gpu, copies)?;
             bands.halo = halo;
         }
         Ok(owner)
@@ -168,7 +178,7 @@ impl Round<'_> {
         band: &Arc<Owner>,
         halo: usize,
         gpu: Option<usize>,
-        arrivals: &mut Vec<Arrival>,
+        copies: &mut Vec<RowCopy>,
     ) -> Result<()> {
         let (key, deal, own) = (self.next_exchange(), self.deal(whole), self.ranks.own);
         let neighbours = || deal.holders(deal.rows_of(own, halo)).filter(|&rank| rank != own);
@@ -178,9 +188,9 @@ impl Round<'_> {
         }
         for from in neighbours() {
             let rows = common(deal.rows_of(from, 0), deal.rows_of(own, halo));
-            let parcel = self.for_rows(whole, rows.clone());
-            self.receive(key, from, parcel.datum())?;
-            arrivals.push(Arrival { rows, parcel, band: Arc::clone(band), gpu });
+            let source = self.receive_parcel((key, from), whole, rows.clone())?;
+            let (target, mode) = (Arc::clone(band), Mode::ReadWrite);
+            copies.push(RowCopy { rows, source, is_from_parcel: true, target, mode, gpu });
         }
         Ok(())
     }

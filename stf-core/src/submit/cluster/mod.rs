@@ -1,7 +1,7 @@
 //! One flow on several ranks.
 //!
 //! Every rank submits every task, and works out alike where it runs (`choice`, `shares`) and which ranks hold
-//! its data (`movement`, `bands`). Each then puts only its own share into its graph: the task if it
+//! its data (`movement`, `bands`, `wrapping`). Each then puts only its own share into its graph: the task if it
 //! runs here, and a task for each message that it sends or receives (`messages`). So the usual rule
 //! orders messages and computation, and lets them overlap (`slabs`). The audit finds ranks that do not do the
 //! same (`comparison`).
@@ -18,6 +18,7 @@ mod replay;
 mod shares;
 mod slabs;
 mod traffic;
+mod wrapping;
 
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -31,6 +32,7 @@ use smallvec::SmallVec;
 
 use self::choice::RunsOn;
 use self::joint::Joint;
+use self::slabs::HalosInTransit;
 pub use self::traffic::{RankShare, Traffic};
 use super::handle::{Rest, Submitted};
 use super::placement::private_copies;
@@ -260,18 +262,26 @@ impl Round<'_> {
         }
         // What this rank uses in place of the data with those numbers.
         let mut stand_ins = Vec::new();
-        let mut arrivals = Vec::new();
+        let mut halos = HalosInTransit::default();
         for (at, (&access, &share)) in accesses.iter().zip(&shares).enumerate() {
             match share {
                 ArgShare::Whole | ArgShare::BandIfSpread { .. } => self.bring(access, runs_on)?,
-                ArgShare::Band { .. } => {
+                ArgShare::Band { halo: width } => {
                     // A wider band would replace one that the task has been given already.
                     let halo = |(other, share): (&Access, &ArgShare)| match *share {
                         ArgShare::Band { halo } if other.datum == access.datum => halo,
                         _ => 0,
                     };
                     let widest = accesses.iter().zip(&shares).map(halo).max().unwrap_or(0);
-                    stand_ins.push((at, self.bring_band(access, widest, &mut arrivals)?));
+                    let band = self.bring_band(access, widest, &mut halos.copies)?;
+                    if task.halos().and_then(|it| it.of(at)).is_some_and(|it| it.wraps()) {
+                        halos.wrapped.extend(self.exchange_ends(
+                            at,
+                            (access.datum, &band),
+                            width,
+                        )?);
+                    }
+                    stand_ins.push((at, band));
                 }
                 ArgShare::Fold(fold) => stand_ins.push((at, self.begin_fold(access, fold)?)),
             }
@@ -303,7 +313,7 @@ impl Round<'_> {
             tracker.note_gpus(accesses.iter().map(|it| (it.datum, gpu)));
         });
         let submitted = match runs_here {
-            true => self.sink_with_halos(task, [accesses, &own], &shares, arrivals)?,
+            true => self.sink_with_halos(task, [accesses, &own], &shares, halos)?,
             false => OwnTasks::new(),
         };
         for (&access, share) in accesses.iter().zip(&shares) {

@@ -57,7 +57,7 @@ impl OnBands {
         }
         let halos = infer().filter(|it| !it.may_fail)?;
         let mut banded = spread().filter_map(|at| halos.of(at));
-        let rows = banded.find(|it| !it.wraps() && end <= it.extent)?.extent;
+        let rows = banded.find(|it| end <= it.extent)?.extent;
         Some(Self { rows, halos: Some(halos) })
     }
 
@@ -65,8 +65,7 @@ impl OnBands {
         if let Some(halo) = indexing.halo() {
             return is_spread(datum).then_some(ArgShare::Band { halo });
         }
-        // A band is one run of rows, so it has no room for those from the other end.
-        let halo = self.halos.as_ref()?.of(access).filter(|it| !it.wraps())?;
+        let halo = self.halos.as_ref()?.of(access)?;
         (halo.extent == self.rows).then(|| ArgShare::BandIfSpread { halo: halo.width() })
     }
 }

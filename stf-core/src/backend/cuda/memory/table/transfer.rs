@@ -40,7 +40,9 @@ impl InstanceTable {
         } else {
             self.gather(state, at, request.holding, &sources)?;
         }
-        state.instances[at].shared = Some(request.holding);
+        // Earlier copies stay valid, or kernels whose parts differ by a row would fetch them in turn.
+        let (shared, new) = (&mut state.instances[at].shared, request.holding);
+        *shared = Some(shared.map_or(new, |earlier| new.extended(earlier, self.datum())));
         Ok(at)
     }
 
