@@ -236,6 +236,25 @@ fn poison_that_arrives_in_a_halo_fails_a_kernel_that_runs_in_slabs() {
 }
 
 #[test]
+fn a_kernel_in_slabs_reports_unwritten_data_once() {
+    alone_and_on_clusters(|flow| {
+        let ([y], x, goes_on) = (spread(flow, LARGE)?, flow.unwritten(LARGE), flow.value(0_u32));
+        flow.spread(&x)?;
+        let writer = flow.record(|| {
+            flow.parallel_for(LARGE, fill(1, x.write()))?;
+            flow.task(goes_on.write(), |it| *it = 0)
+        })?;
+        flow.run(&writer.repeat_while(&goes_on)?)?;
+        flow.parallel_for(LARGE, sum_rows(1, x.clamped(), y.write()))?;
+        let error = expect_error(flow.wait_all(), ErrorKind::Unwritten, &["`sum_rows`"]);
+        assert!(error.others().is_empty(), "{error}");
+        flow.parallel_for(LARGE, sum_rows(1, x.clamped(), y.write()))?;
+        assert!(flow.wait(&y).is_err_and(|it| it.root_cause().kind() == ErrorKind::Unwritten));
+        flow.wait_all()
+    });
+}
+
+#[test]
 fn a_kernel_in_slabs_is_one_task_in_the_graph_and_the_traffic() {
     let recorded = |columns: usize| {
         let cluster = cluster(2).settings(|_| settings(1, 2).record_graph(true));

@@ -1,6 +1,7 @@
 //! Stencils whose halos are inferred, with random reaches, boundaries, shapes and partitioners, against
 //! the same on vectors.
 
+use std::env;
 use std::ops::Range;
 
 use fastrand::Rng;
@@ -142,8 +143,8 @@ fn check_hash(flow: &Flow, x: &Data<u64, 2>, model: &Model, boundary: Boundary) 
 fn random_stencils(flow: &Flow, seed: u64) -> Result<()> {
     let mut random = Rng::with_seed(seed);
     // A GPU runs only the first of these sizes in slabs.
-    let extents = match seed % 4 {
-        0 => [random.usize(120..140), random.usize(120..140)],
+    let extents = match seed % if flow.ranks() > 1 { 4 } else { 2 } {
+        0 => [random.usize(130..150), random.usize(130..150)],
         _ => [random.usize(1..50), random.usize(1..40)],
     };
     let mut models = Vec::from_iter((0..ARRAYS).map(|_| {
@@ -191,7 +192,9 @@ fn random_stencils_on_ranks_give_the_sequential_result() {
 
 #[test]
 fn random_stencils_on_several_devices_give_the_sequential_result() {
-    for seed in seeds(18).filter(|_| !is_under_mpirun()) {
+    // CPU devices share their memory, so they have little to test.
+    let count = if env::var_os("STF_TEST_GPUS").is_some() { 36 } else { 3 };
+    for seed in seeds(count).filter(|_| !is_under_mpirun()) {
         let _alone = ALONE.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
         eagerly(settings(2 + seed as usize % 3, 2), move |flow| random_stencils(flow, seed));
     }

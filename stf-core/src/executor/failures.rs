@@ -44,6 +44,13 @@ impl Failures {
         // Data that a loop has left unwritten is nobody's failure until a task of the program's reads it.
         let is_first_reader = error.root_cause().is_left_unwritten() && !task.is_copy;
         let error = if is_first_reader { error.root_cause().clone() } else { error }.in_task(task);
+        // The slabs of a kernel on bands each find such data, and are one task.
+        if is_first_reader
+            && task.serial.is_some()
+            && let Some(earlier) = self.errors.lock().iter().rfind(|it| it.is_of_same_task(&error))
+        {
+            return earlier.clone();
+        }
         if error.kind() != ErrorKind::Poisoned {
             self.add(error.clone());
         }
