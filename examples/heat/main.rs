@@ -30,18 +30,19 @@ fn diffuse(i: Point<2>, old: View<f64, 2>, new: ViewMut<f64, 2>) {
 }
 
 /// The edge stays at 0, so a step writes only the inside.
-fn step(flow: &Flow, [old, new]: &mut [Data<f64, 2>; 2]) -> stf_core::Result<()> {
-    flow.parallel_for(new.shape().inner(1), diffuse(old.halo(1), new.rw()).on(flow.all_devices()))?;
-    std::mem::swap(old, new);
+fn step(flow: &Flow, plates: &mut [Data<f64, 2>; 2]) -> stf_core::Result<()> {
+    let [old, new] = &*plates;
+    flow.parallel_for(new.shape().inner(1), diffuse(old, new.rw()).on(flow.all_devices()))?;
+    plates.reverse();
     Ok(())
 }
 
 /// The waves after some steps, each of which shrinks each wave by its own factor.
 #[derive(Bundle, Clone, Copy)]
 struct Waves {
+    /// These include the waves' heights.
     down: View<[f64; 3]>,
     across: View<[f64; 3]>,
-    heights: [f64; 3],
 }
 
 #[device]
@@ -50,7 +51,7 @@ impl Waves {
         let [row, column] = i.coords();
         let mut sum = 0.0;
         for wave in 0..3 {
-            sum += self.heights[wave] * self.down[[row]][wave] * self.across[[column]][wave];
+            sum += self.down[[row]][wave] * self.across[[column]][wave];
         }
         sum
     }
@@ -62,11 +63,14 @@ fn exact(flow: &Flow, size: usize, steps: u32) -> Bundled<Waves> {
         let loss = periods.iter().map(|it| (it * angle / 2.0).sin().powi(2)).sum::<f64>();
         height * (1.0 - 4.0 * RATE * loss).powf(steps.into())
     });
-    let [down, across] = [(0, "down"), (1, "across")].map(|(axis, name)| {
-        let sines = |at| WAVES.map(|(periods, _)| (periods[axis] * angle * at as f64).sin());
-        flow.data((0..size - 1).map(sines).chain([[0.0; 3]]).collect()).named(name)
-    });
-    Waves::bundle(&down, &across, heights)
+    let [down, across] =
+        [(0, heights, "down"), (1, [1.0; 3], "across")].map(|(axis, heights, name)| {
+            let sine =
+                |wave: usize, at| heights[wave] * (WAVES[wave].0[axis] * angle * at as f64).sin();
+            let sines = |at| [0, 1, 2].map(|wave| sine(wave, at));
+            flow.data((0..size - 1).map(sines).chain([[0.0; 3]]).collect()).named(name)
+        });
+    Waves::bundle(&down, &across)
 }
 
 #[kernel]
@@ -109,7 +113,7 @@ fn simulate(flow: &Flow, size: usize, steps: u32) -> stf_core::Result<Results> {
     let mut plates = plates(flow, size)?;
     (0..steps).try_for_each(|_| step(flow, &mut plates))?;
     let ([plate, _], error, checksum) = (plates, flow.scalar(), flow.scalar());
-    let work = inspect(exact(flow, size, steps), plate.halo(0), error.write(), checksum.write());
+    let work = inspect(exact(flow, size, steps), &plate, error.write(), checksum.write());
     flow.parallel_for(plate.shape(), work.on(flow.all_devices()))?;
     Ok(Results { plate, error, checksum })
 }

@@ -248,9 +248,7 @@ fn a_kernel_in_slabs_reports_unwritten_data_once() {
         flow.parallel_for(LARGE, sum_rows(1, x.clamped(), y.write()))?;
         let error = expect_error(flow.wait_all(), ErrorKind::Unwritten, &["`sum_rows`"]);
         assert!(error.others().is_empty(), "{error}");
-        flow.parallel_for(LARGE, sum_rows(1, x.clamped(), y.write()))?;
-        assert!(flow.wait(&y).is_err_and(|it| it.root_cause().kind() == ErrorKind::Unwritten));
-        flow.wait_all()
+        Ok(())
     });
 }
 

@@ -187,8 +187,11 @@ impl<T: Element, const N: usize> Data<T, N> {
         Commute(self.clone())
     }
 
-    /// A read for a kernel's [`View`](crate::View). On several devices, each gets only its own part
-    /// and `width` elements on either side of it, and reading any other element is an error.
+    /// A read for a kernel's [`View`](crate::View) that declares its halo. Each device or rank gets only
+    /// its own part and `width` elements on either side of it, and reading any other element is an error.
+    ///
+    /// A `parallel_for` infers the halo of a plain `&data`. Declare one for a `launch`, for an index that
+    /// comes from data, or to keep a kernel that only reduces on [bands](crate::Flow::spread).
     pub fn halo(&self, width: usize) -> Halo<'_, Self> {
         Halo(self, width)
     }

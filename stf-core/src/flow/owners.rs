@@ -107,8 +107,8 @@ impl Flow {
     /// Deals the rows of `data` out in one band for each rank.
     ///
     /// A [`parallel_for`](Self::parallel_for) then runs on all ranks, each for the points of its band,
-    /// if its `ViewMut`s are all spread and it writes nothing else but reductions. It reads spread data
-    /// as `data.halo(width)`, for which neighbours exchange rows. Any other task gets the whole array.
+    /// if its `ViewMut`s are all spread and it writes nothing else but reductions. Neighbours exchange
+    /// the rows that it reads beyond their bands. Any other task gets the whole array.
     #[track_caller]
     pub fn spread<T: Element, const N: usize>(&self, data: &Data<T, N>) -> Result<()> {
         let datum = data.owner().datum();

@@ -104,7 +104,8 @@ impl<T: Element, const N: usize> Bounded<'_, T, N> {
         self
     }
 
-    /// As [`Data::halo`]. If an axis is periodic, each device gets the whole array all the same.
+    /// As [`Data::halo`]. It is ignored if an axis is periodic: a `parallel_for` then infers the halo,
+    /// and in a `launch` each device gets the whole array.
     pub fn halo(self, width: usize) -> Self {
         let wraps = self.boundaries.axes.contains(&(Boundary::Periodic as u8));
         Self { halo: (!wraps).then_some(width), ..self }
