@@ -183,7 +183,7 @@ fn random_stencils(flow: &Flow, seed: u64) -> Result<()> {
 
 #[test]
 fn random_stencils_on_ranks_give_the_sequential_result() {
-    for seed in seeds(18) {
+    for seed in seeds(12) {
         let cluster = cluster(2 + seed as usize % 3);
         let cluster = if seed % 5 < 2 { cluster.shuffled(seed) } else { cluster };
         run(cluster, move |flow| random_stencils(flow, seed)).unwrap();

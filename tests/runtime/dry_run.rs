@@ -177,7 +177,7 @@ fn a_gpu_that_wants_a_whole_array_keeps_the_part_that_it_wrote() -> Result<()> {
         let (x, y) = (flow.unwritten(3 * MIB).named("x"), flow.unwritten(3 * MIB));
         flow.parallel_for(x.shape(), fill(1_u8, x.write()).on(flow.all_devices()))?;
         flow.parallel_for(y.shape(), fill(1_u8, y.write()).on(flow.all_devices()))?;
-        flow.parallel_for(y.shape(), axpy(2, &x, y.rw()).on(flow.all_devices()))
+        flow.parallel_for(y.shape(), axpy(2, x.halo(x.len()), y.rw()).on(flow.all_devices()))
     })?;
     let linked = schedule.transfers().iter().filter(|it| it.from() != it.to());
     assert_eq!(linked.map(|it| it.bytes()).sum::<usize>(), 3 * 2 * MIB);
