@@ -25,6 +25,11 @@ fn sum_all(i: Point<2>, x: View<u64, 2>, total: Reduce<op::Add, u64>) {
     total.combine(x[i]);
 }
 
+#[kernel]
+fn fill_from(i: Point<2>, source: View<u64>, x: ViewMut<u64, 2>) {
+    x[i] = source[0];
+}
+
 /// A band of it is large enough to run in slabs, on a GPU too.
 const LARGE: [usize; 2] = [160, 128];
 
@@ -164,7 +169,7 @@ fn a_plan_can_be_rebound_to_data_that_is_or_is_not_spread() {
     on_clusters(|flow| {
         let ([y, banded], total) = (spread(flow, LARGE)?, flow.scalar());
         let whole = flow.unwritten(LARGE);
-        flow.parallel_for(LARGE, fill(5, whole.write()).on_rank(1))?;
+        flow.parallel_for(LARGE, fill_from(&flow.data(vec![5]), whole.write()).on_rank(1))?;
         let len = y.len() as u64;
         for recorded in [&banded, &whole] {
             let plan = flow.record(|| {
@@ -274,10 +279,6 @@ fn a_kernel_in_slabs_is_one_task_in_the_graph_and_the_traffic() {
 /// inside, but has a lower priority, so with one worker it runs only when all else is waiting.
 #[test]
 fn the_inside_runs_before_the_neighbour_has_written_the_halo() {
-    #[kernel]
-    fn fill_from(i: Point<2>, source: View<u64>, x: ViewMut<u64, 2>) {
-        x[i] = source[0];
-    }
     /// A rank replays its share from the fourth run of a plan on.
     const STEPS: u64 = 8;
 

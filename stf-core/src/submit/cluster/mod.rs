@@ -1,10 +1,10 @@
 //! One flow on several ranks.
 //!
-//! Every rank submits every task, and works out alike where it runs (`choice`, `shares`) and which ranks hold
-//! its data (`movement`, `bands`, `wrapping`). Each then puts only its own share into its graph: the task if it
-//! runs here, and a task for each message that it sends or receives (`messages`). So the usual rule
-//! orders messages and computation, and lets them overlap (`slabs`). The audit finds ranks that do not do the
-//! same (`comparison`).
+//! Every rank submits every task, and works out alike where it runs (`choice`, `shares`) and which
+//! ranks hold its data (`movement`, `bands`, `wrapping`). Each then puts only its own share into its
+//! graph: the task if it runs here, and a task for each message that it sends or receives (`messages`).
+//! So the usual rule orders messages and computation, and lets them overlap (`slabs`). The audit finds
+//! ranks that do not do the same (`comparison`).
 
 mod bands;
 mod choice;
@@ -218,11 +218,8 @@ impl Runtime {
         runs_on: RunsOn,
     ) -> Result<SmallVec<[Handle; 1]>> {
         task.share_body(false);
-        Ok(self
-            .carry_out(task, accesses, runs_on)?
-            .into_iter()
-            .map(Submitted::into_handle)
-            .collect())
+        let own = self.carry_out(task, accesses, runs_on)?;
+        Ok(own.into_iter().map(Submitted::into_handle).collect())
     }
 
     /// The `coherence` lock is held.
@@ -275,11 +272,8 @@ impl Round<'_> {
                     let widest = accesses.iter().zip(&shares).map(halo).max().unwrap_or(0);
                     let band = self.bring_band(access, widest, &mut halos.copies)?;
                     if task.halos().and_then(|it| it.of(at)).is_some_and(|it| it.wraps()) {
-                        halos.wrapped.extend(self.exchange_ends(
-                            at,
-                            (access.datum, &band),
-                            width,
-                        )?);
+                        let wrapped = self.exchange_ends(at, (access.datum, &band), width)?;
+                        halos.wrapped.extend(wrapped);
                     }
                     stand_ins.push((at, band));
                 }

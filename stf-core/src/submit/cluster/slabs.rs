@@ -51,21 +51,20 @@ impl Round<'_> {
 
         if let Some(Slabs { inside, edges }) = slabs {
             // The recorded graph has the whole task, after the copies.
-            let position =
-                self.runtime.with_recorder(|it| Position((it.tasks() + copies.len()) as u32));
-            submitted.push(
-                self.sink(&mut self.slab(task, accesses, inside, Role::Task(position))?, own)?,
-            );
+            let position = self.runtime.with_recorder(|it| (it.tasks() + copies.len()) as u32);
+            let mut inside =
+                self.slab(task, accesses, inside, Role::Task(position.map(Position)))?;
+            submitted.push(self.sink(&mut inside, own)?);
             copies.into_iter().try_for_each(|copy| self.submit_copy(copy))?;
-            self.runtime
-                .with_recorder(|it| it.record(task.label.name.clone(), task.action(), &with_halos));
+            let name = &task.label.name;
+            self.runtime.with_recorder(|it| it.record(name.clone(), task.action(), &with_halos));
+
             // An edge keeps what the inside has written, and its poison too.
             let written = with_halos.0.iter_mut().filter(|it| it.mode.writes());
             written.for_each(|it| it.mode = Mode::ReadWrite);
             for edge in edges {
-                submitted.push(
-                    self.sink(&mut self.slab(task, accesses, edge, Role::Share)?, &with_halos)?,
-                );
+                let mut edge = self.slab(task, accesses, edge, Role::Share)?;
+                submitted.push(self.sink(&mut edge, &with_halos)?);
             }
         } else {
             copies.into_iter().try_for_each(|copy| self.submit_copy(copy))?;
