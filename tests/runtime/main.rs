@@ -23,6 +23,7 @@ mod queue_memory;
 mod queues;
 mod random_combinations;
 mod random_graphs;
+mod random_pipelines;
 mod random_plans;
 mod random_regions;
 mod rebinding;
