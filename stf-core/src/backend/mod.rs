@@ -5,6 +5,7 @@
 pub(crate) mod cpu;
 mod cuda;
 mod decisions;
+mod joining;
 mod model;
 
 use std::ffi::c_void;
@@ -13,12 +14,12 @@ use std::time::Duration;
 
 pub use self::cuda::{Cuda, CudaArg, CudaKernel, CudaLaunch};
 pub(crate) use self::decisions::{Decision, MemoryUse};
+pub(crate) use self::joining::{Fused, Fusion, Guest, Joining};
 pub use self::model::GpuModel;
 use crate::comm::{Network, Uuid};
 use crate::data::{Access, Datum, Route};
 use crate::error::{Error, Result, TaskLabel};
 use crate::executor::Failures;
-use crate::graph::{Item, Name, Use};
 use crate::ir::Type;
 use crate::kernel::{KernelDef, Leaves};
 use crate::spawn::{Feed, Limits};
@@ -78,9 +79,14 @@ pub(crate) trait Backend: Send + Sync {
         None
     }
 
-    /// Makes one task of a plan's tasks and loops on `device`. `uses` sum up theirs.
-    fn join(&self, _: Name, _device: usize, _: JoinedItems, _uses: &[Use]) -> Arc<dyn DeviceTask> {
+    /// Makes one task of a plan's tasks and loops on one device.
+    fn join(&self, _: Joining<'_>) -> Arc<dyn DeviceTask> {
         unreachable!("`can_join` has allowed none")
+    }
+
+    /// Compiles one kernel for tasks that can be joined. Returns it as in `Fused`.
+    fn fuse(&self, _: &Fusion<'_>) -> Result<(Arc<dyn DeviceTask>, Vec<usize>)> {
+        crate::error::bail!(Mapping, "this kind of device fuses no kernels")
     }
 
     // Memory.
@@ -139,8 +145,6 @@ pub(crate) trait Backend: Send + Sync {
         Vec::new()
     }
 }
-
-pub(crate) type JoinedItems = Vec<Item<Arc<dyn DeviceTask>>>;
 
 /// Device memory that code outside the flow uses, on a stream of its own.
 #[derive(Clone, Copy)]

@@ -41,6 +41,7 @@ pub struct Builder {
     optimise: Option<bool>,
     caches: Option<Caches>,
     joins_all: bool,
+    fuses_kernels: bool,
     record_graph: bool,
     record_timeline: bool,
     check: Option<u64>,
@@ -60,6 +61,7 @@ impl Default for Builder {
             optimise: None,
             caches: None,
             joins_all: false,
+            fuses_kernels: true,
             record_graph: false,
             record_timeline: false,
             check: None,
@@ -153,7 +155,7 @@ impl Builder {
     #[doc(hidden)]
     #[cfg(feature = "replay-everything")]
     pub fn __replay_everything(self) -> Self {
-        Self { sink: Sink::batch, ..self.__tiny_strips(256, 1 << 20) }
+        Self { sink: Sink::batch, fuses_kernels: false, ..self.__tiny_strips(256, 1 << 20) }
     }
 
     /// For stf's own tests: plans join all that they can, as if the caches had these sizes.
@@ -194,6 +196,7 @@ impl Builder {
             workers,
             caches: self.caches.unwrap_or_else(Caches::detect),
             joins_all: self.joins_all,
+            fuses_kernels: self.fuses_kernels,
         });
         let pictures = Pictures::from_environment(endpoint.as_ref().map(|it| it.rank))?;
         let is_timed = self.record_timeline || pictures.need_timeline();

@@ -185,6 +185,7 @@ impl Machine {
                 workers,
                 caches: self.caches,
                 joins_all: false,
+                fuses_kernels: true,
             }),
         };
         Ok(Flow::from_parts(parts, Pictures::default()))

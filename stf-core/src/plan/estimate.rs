@@ -2,6 +2,7 @@
 
 use super::captured::resolve;
 use super::stages::{Source, StageTable, Work};
+use crate::backend::Fused;
 use crate::data::{Access, Datum, Mode};
 use crate::executor::Workers;
 use crate::graph::Turns;
@@ -9,7 +10,7 @@ use crate::graph::Turns;
 /// What a dry run has come to.
 pub(crate) enum Estimated<'a> {
     /// A stage, which has more than one task if they have been joined.
-    Stage { tasks: Vec<usize>, accesses: &'a [Access<'a>] },
+    Stage { tasks: Vec<usize>, fused: &'a [Fused], accesses: &'a [Access<'a>] },
     /// The end of a temporary's lifetime.
     Freed(&'a Datum),
 }
@@ -77,7 +78,8 @@ impl StageTable {
                 (_, Work::Tail(_)) => Vec::from_iter(tasks.clone().last()),
                 _ => Vec::from_iter(tasks.clone().next()),
             };
-            note(Estimated::Stage { tasks, accesses: &resolve(&stage.uses, data).0 });
+            let fused = joined.as_ref().map_or(&[][..], |it| &it.fused);
+            note(Estimated::Stage { tasks, fused, accesses: &resolve(&stage.uses, data).0 });
         }
     }
 }

@@ -5,12 +5,15 @@ use std::collections::BTreeSet;
 use std::fmt::{self, Write};
 use std::sync::Arc;
 
+use super::fusion::FusedKernel;
 use super::optimiser::{Cause, Passes, Remark};
 use super::strips::{Group, Sweep};
-use super::unit::{Unit, groups};
+use super::temporaries::Lifetime;
+use super::unit::{AnyGroup, GpuGraph, Unit, groups};
 use super::{BoundGraph, Target};
 use crate::data::Datum;
 use crate::graph::{Bytes, Kind, Quoted, Recorder};
+use crate::timeline::Memory;
 
 /// What the optimiser does with a [`Plan`](crate::Plan), and why it leaves tasks apart. Print it, or ask
 /// it in a test.
@@ -71,8 +74,26 @@ impl BoundGraph {
         let units = passes.apply(graph.items());
         let mut in_buffers = BTreeSet::new();
         for group in groups(&units) {
-            writer.group(group, Sweep::new(group, &recorded, workers).buffer_bytes());
-            in_buffers.extend(group.schedule.temporaries.iter().copied());
+            writer.explanation.groups.push(group.tasks());
+            match group {
+                AnyGroup::Strips(group) => {
+                    writer.strips(group, Sweep::new(group, &recorded, workers).buffer_bytes());
+                    in_buffers.extend(group.schedule.temporaries.iter().copied());
+                }
+                AnyGroup::Kernel(graph, kernel) => {
+                    writer.kernel(graph, kernel);
+                    let uses = kernel.tasks.iter().flat_map(|&task| {
+                        kernel.in_registers.iter().map(move |&slot| (slot, task))
+                    });
+                    let lifetimes = uses
+                        .filter_map(|(slot, task)| self.graph().temporaries.lifetime(slot, task));
+                    in_buffers.extend(
+                        lifetimes
+                            .filter(|it| kernel.tasks.contains(&it.tasks.start))
+                            .map(Lifetime::id),
+                    );
+                }
+            }
         }
         let least = passes.optimiser.as_ref().map_or(0, |it| it.tuning.least_array());
         let lifetimes = graph.temporaries.all().filter(|it| !in_buffers.contains(&it.id()));
@@ -93,7 +114,7 @@ impl BoundGraph {
         let data = self.graph().recorded_data();
         let units: Vec<Unit<'_>> =
             Passes::new(self.graph(), &data, target).apply(self.graph().items());
-        groups(&units).into_iter().map(Group::tasks).collect()
+        groups(&units).into_iter().map(AnyGroup::tasks).collect()
     }
 }
 
@@ -130,8 +151,7 @@ impl Writer<'_> {
         }
     }
 
-    fn group(&mut self, group @ Group { items, schedule }: &Group<'_>, buffer_bytes: usize) {
-        self.explanation.groups.push(group.tasks());
+    fn strips(&mut self, Group { items, schedule }: &Group<'_>, buffer_bytes: usize) {
         let keys = |count: i64| {
             Count(count as u64, ["point", "row", "plane", "volume"][schedule.key_axes()])
         };
@@ -164,12 +184,26 @@ impl Writer<'_> {
         );
         self.list(heading, schedule.temporaries.iter().map(|it| it.0).collect());
         let traffic = schedule.traffic();
-        self.line(format_args!(
-            "    moves {} in place of {}",
-            bytes(traffic.together),
-            bytes(traffic.alone)
-        ));
-        let saved = bytes(traffic.alone.saturating_sub(traffic.together)).0;
+        self.traffic([traffic.together, traffic.alone]);
+    }
+
+    fn kernel(
+        &mut self,
+        graph: &GpuGraph<'_>,
+        FusedKernel { tasks, in_registers, traffic }: &FusedKernel,
+    ) {
+        let (number, place) = (self.explanation.groups.len(), Memory(Some(graph.device)));
+        self.line(format_args!("group {number} on {place}: one kernel"));
+        for &task in tasks {
+            self.line(format_args!("    {}", self.task(task)));
+        }
+        self.list("    in registers", in_registers.clone());
+        self.traffic(*traffic);
+    }
+
+    fn traffic(&mut self, [together, alone]: [u128; 2]) {
+        self.line(format_args!("    moves {} in place of {}", bytes(together), bytes(alone)));
+        let saved = bytes(alone.saturating_sub(together)).0;
         self.explanation.bytes_saved = self.explanation.bytes_saved.saturating_add(saved);
     }
 
@@ -195,9 +229,19 @@ impl Writer<'_> {
         match cause {
             Cause::IsNoParallelFor => "only a `parallel_for` can be joined".into(),
             Cause::IsLoop => "it is a loop".into(),
-            Cause::IsOnGpu => {
-                "it is on several GPUs, or its GPU has too little memory for a graph".into()
+            Cause::IsAloneOnGpu => {
+                "it is in no graph, for want of a neighbour on its GPU or of memory".into()
             }
+            Cause::IsOnGpus => "several GPUs share it".into(),
+            Cause::MayFail => "it is on a GPU, and can fail".into(),
+            Cause::OwnsMore => {
+                "it is on a GPU, and has a token, or a row or a column for each point".into()
+            }
+            Cause::HasOtherShape => "their shapes differ".into(),
+            Cause::IsNotPointWise(slot) => {
+                format!("{} is written, and used at other points too", self.name(slot))
+            }
+            Cause::ReducesToo => "a kernel has the reductions of only one task".into(),
             Cause::IsOnRanks => "the ranks of a cluster share it".into(),
             Cause::IsElsewhere => "they are on different NUMA domains".into(),
             Cause::HasOnePoint => "it has at most one point".into(),
@@ -223,7 +267,7 @@ impl Writer<'_> {
             Cause::FillsCache => "the rows in use would not fit the cache".into(),
             Cause::HasFewRows => "there are too few rows for how far the kernels reach".into(),
             Cause::IsTooLarge => "the shapes lie too far apart".into(),
-            Cause::IsFull => "a group has at most 128 tasks".into(),
+            Cause::IsFull(most) => format!("a group has at most {most} tasks"),
             Cause::HasOutsider(task) => format!("{} cannot be in a group", self.task(task)),
             Cause::TestsEachTurn => "it tests a condition after each".into(),
         }

@@ -1,87 +1,137 @@
-//! Which tasks a GPU's back end joins into one graph of its own.
+//! Which neighbours in a GPU's graph become one kernel.
 //!
-//! Each GPU has an open graph, which its next kernel joins. A graph closes when a task outside it
-//! has to follow it, so the order of closing is one in which the graphs can run.
+//! They have the same points, and each array that one of them writes is used by all only at the point's own
+//! element. So a thread can run them one after another, and keep those elements in registers. None of them can
+//! fail, so there is no error to tell apart. A stencil stays apart from what it reads, since its threads
+//! would have to compute their neighbours' elements too.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::unit::Items;
-use super::{CapturedGraph, Task};
-use crate::backend::Backend;
+use super::Task;
+use super::member::{Locality, Member};
+use super::optimiser::{Cause, Optimiser};
 use crate::data::Mode;
-use crate::graph::{Item, Kind, Use, Users, summarise};
-use crate::task::Body;
+use crate::graph::{Item, Kind};
+use crate::ir::Footprint;
 
-pub(super) enum Part<'a> {
-    Alone(Item<&'a Task>),
-    /// For that GPU.
-    Graph(usize, Items<'a>),
+/// More would take too many registers, and too long to compile.
+const MAX_TASKS: usize = 16;
+
+pub(super) struct FusedKernel {
+    /// They follow each other among the graph's items.
+    pub tasks: Vec<usize>,
+    /// The slots of the temporaries that only it uses meanwhile.
+    pub in_registers: BTreeSet<u32>,
+    /// The bytes that it moves, and that its tasks would alone.
+    pub traffic: [u128; 2],
 }
 
-/// The one GPU that the whole item runs on, if it can be part of a graph.
-fn device_of(item: &Item<&Task>, gpus: &dyn Backend, is_in_loop: bool) -> Option<usize> {
-    match &item.kind {
-        // A kernel with remote accesses waits for other ranks, so it is launched alone.
-        _ if item.uses.iter().any(|it| it.mode == Mode::Remote) => None,
-        Kind::Task(Task { body: Body::Device(body), .. }) => gpus.can_join(&**body, is_in_loop),
-        Kind::Loop(_, body) if !may_leave_data_alone(body) => {
-            let mut devices = body.iter().map(|item| device_of(item, gpus, true));
-            devices.next()?.filter(|&first| devices.all(|device| device == Some(first)))
-        }
-        _ => None,
-    }
-}
-
-/// Whether a `while` among `items` is the first to write some datum. A graph cannot tell, over the
-/// turns of a loop around them, whether that datum is still poisoned or unwritten.
-fn may_leave_data_alone(items: &[Item<&Task>]) -> bool {
-    summarise(items.iter().map(|item| &item.uses[..])).iter().any(|it| it.mode == Mode::MayWrite)
-}
-
-fn close(device: usize, mut items: Items<'_>) -> Part<'_> {
-    match items[..] {
-        [Item { kind: Kind::Task(_), .. }] => Part::Alone(items.remove(0)),
-        _ => Part::Graph(device, items),
-    }
-}
-
-/// Whether each GPU has room for all that the graph uses there. A graph needs its data at once.
-pub(super) fn has_room(graph: &CapturedGraph, gpus: &dyn Backend) -> Vec<bool> {
-    let mut bytes = vec![0_usize; gpus.models().len()];
-    let mut counted = HashSet::new();
-    for (task, uses, _) in graph.each_task() {
-        let Some(gpu) = task.only_gpu() else { continue };
-        for it in uses.iter().filter(|it| counted.insert((gpu, it.slot))) {
-            bytes[gpu] = bytes[gpu].saturating_add(graph.data[it.slot as usize].datum().bytes());
-        }
-    }
-    // The rest is for scratch memory, and for what is frozen or borrowed there.
-    bytes.into_iter().enumerate().map(|(gpu, bytes)| bytes <= gpus.room_on(gpu) / 2).collect()
-}
-
-pub(super) fn fuse<'a>(items: Items<'a>, gpus: &dyn Backend, has_room: &[bool]) -> Vec<Part<'a>> {
-    // A graph is known by its GPU and its first item.
-    let mut open = BTreeMap::<usize, (usize, Items<'_>)>::new();
-    let mut users = HashMap::<u32, Users<(Option<usize>, usize)>>::new();
-    let mut parts = Vec::new();
-    for (at, item) in items.into_iter().enumerate() {
-        let device = device_of(&item, gpus, false).filter(|&device| has_room[device]);
-        let graph = device.map_or(at, |device| open.entry(device).or_insert((at, Vec::new())).0);
-        for &Use { slot, mode } in &item.uses {
-            let users = users.entry(slot).or_default();
-            for &(other, first) in users.predecessors(mode) {
-                let is_open = |other: &usize| open.get(other).is_some_and(|it| it.0 == first);
-                if let Some(other) = other.filter(|_| other != device).filter(is_open) {
-                    parts.extend(open.remove(&other).map(|(_, items)| close(other, items)));
-                }
+/// The kernels among the items of a graph, at all depths.
+pub(super) fn fuse<'a>(items: &[Item<&'a Task>], optimiser: &Optimiser<'a>) -> Vec<FusedKernel> {
+    let (mut kernels, mut open) = (Vec::new(), Vec::<(&Item<&Task>, Member<'_>)>::new());
+    for item in items {
+        let member = match &item.kind {
+            Kind::Task(_) => Member::on_gpu(item, optimiser)
+                .inspect_err(|&cause| optimiser.remark(item, None, cause))
+                .ok(),
+            Kind::Loop(_, body) => {
+                kernels.extend(fuse(body, optimiser));
+                None
             }
-            users.add((device, graph), mode);
+        };
+        let conflict = member.as_ref().and_then(|member| conflict(&open, member));
+        if let Some((cause, (last, _))) = conflict.zip(open.last()) {
+            optimiser.remark(item, Some(last), cause);
         }
-        match device.and_then(|device| open.get_mut(&device)) {
-            Some((_, items)) => items.push(item),
-            None => parts.push(Part::Alone(item)),
+        if member.is_none() || conflict.is_some() {
+            kernels.extend(close(std::mem::take(&mut open), optimiser));
+        }
+        open.extend(member.map(|member| (item, member)));
+    }
+    kernels.extend(close(open, optimiser));
+    kernels
+}
+
+fn conflict(open: &[(&Item<&Task>, Member<'_>)], member: &Member<'_>) -> Option<Cause> {
+    let (first, own) = (open.first()?.1.kernel?, member.kernel?);
+    if (first.points, first.axes) != (own.points, own.axes) {
+        return Some(Cause::HasOtherShape);
+    }
+    if open.len() == MAX_TASKS {
+        return Some(Cause::IsFull(MAX_TASKS));
+    }
+    let earlier = || open.iter().flat_map(|it| &it.1.operands);
+    let reduces = |locality: &Locality| *locality == Locality::Reduction;
+    if earlier().any(|it| reduces(&it.locality))
+        && member.operands.iter().any(|it| reduces(&it.locality))
+    {
+        return Some(Cause::ReducesToo);
+    }
+    let is_own = |locality: &Locality| matches!(locality, Locality::Near(it) if **it == Footprint::default());
+    member.operands.iter().find_map(|later| {
+        let mut shared = earlier()
+            .filter(|it| it.slot == later.slot && (it.mode.writes() || later.mode.writes()));
+        shared.find_map(|it| match () {
+            () if reduces(&it.locality) || reduces(&later.locality) => {
+                Some(Cause::Reduces(it.slot))
+            }
+            () if !is_own(&it.locality) || !is_own(&later.locality) => {
+                Some(Cause::IsNotPointWise(it.slot))
+            }
+            // If an input is poisoned, it would have to start from zeros in the middle of the kernel.
+            () if it.mode.writes() && later.mode == Mode::Write => {
+                Some(Cause::WritesAfterFailure(it.slot))
+            }
+            () => None,
+        })
+    })
+}
+
+fn close(
+    members: Vec<(&Item<&Task>, Member<'_>)>,
+    optimiser: &Optimiser<'_>,
+) -> Option<FusedKernel> {
+    let points = members.first()?.1.kernel?.points.len();
+    // For each slot, the members that use it and how, and what the points use of it.
+    let mut arrays = BTreeMap::<u32, (Vec<_>, u128)>::new();
+    for (item, member) in &members {
+        for operand in &member.operands {
+            let bytes =
+                points.min(operand.datum.len()) as u128 * operand.datum.element_bytes() as u128;
+            arrays
+                .entry(operand.slot)
+                .or_insert((Vec::new(), bytes))
+                .0
+                .push((item.tasks.start, operand));
         }
     }
-    parts.extend(open.into_iter().map(|(device, (_, items))| close(device, items)));
-    parts
+    if arrays.values().all(|(users, _)| users[0].0 == users[users.len() - 1].0) {
+        members.iter().for_each(|(item, _)| optimiser.remark(item, None, Cause::HasNoNeighbour));
+        return None;
+    }
+    let (mut in_registers, mut traffic) = (BTreeSet::new(), [0; 2]);
+    for (slot, (users, bytes)) in arrays {
+        let lifetimes = users.chunk_by(|one, next| {
+            one.1.lifetime.map(|it| it.id()) == next.1.lifetime.map(|it| it.id())
+        });
+        let mut counted = lifetimes.map(|users| {
+            (users[0].1.lifetime, users.chunk_by(|one, next| one.0 == next.0).count())
+        });
+        if counted.all(|(lifetime, users)| lifetime.is_some_and(|it| it.users == users)) {
+            in_registers.insert(slot);
+        } else {
+            traffic[0] += bytes
+                * (u128::from(users[0].1.mode.reads())
+                    + u128::from(users.iter().any(|it| it.1.mode.writes())));
+        }
+        traffic[1] += users
+            .iter()
+            .map(|it| bytes * (u128::from(it.1.mode.reads()) + u128::from(it.1.mode.writes())))
+            .sum::<u128>();
+    }
+    Some(FusedKernel {
+        tasks: members.iter().map(|it| it.0.tasks.start).collect(),
+        in_registers,
+        traffic,
+    })
 }

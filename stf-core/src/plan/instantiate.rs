@@ -6,13 +6,15 @@ use std::sync::Arc;
 
 use super::group_stage::GroupStage;
 use super::optimiser::{Optimiser, Passes};
+use super::overlay::{LEAST_GPU_BYTES, overlay};
 use super::recycling::{Birth, Temporary};
 use super::stages::{Joined, LoopEnd, Source, Stage, StageTable, Work};
 use super::strips::{Group, Sweep};
 use super::temporaries::Lifetime;
-use super::unit::{Items, Loop, Unit, groups};
-use super::{CapturedGraph, Instance, Target, Task};
-use crate::backend::Backend;
+use super::unit::{AnyGroup, GpuGraph, Loop, Unit, for_each_task, groups};
+use super::{CapturedGraph, Instance, Target, Task, resolve};
+use crate::backend::{Backend, Fused, Fusion, Guest, Joining};
+use crate::data::Mode;
 use crate::error::TaskLabel;
 use crate::executor::{ExecutableGraph, Options, Preparation, Signal};
 use crate::graph::{Item, Kind, Name, Uses, predecessors};
@@ -55,7 +57,7 @@ pub(crate) fn instantiate(graph: &CapturedGraph, name: &Name, target: &Target) -
         gpus: target.gpus.as_deref(),
         optimiser: passes.optimiser.as_ref(),
         temporaries: BTreeMap::new(),
-        groups: groups(&units).into_iter().map(Group::tasks).collect(),
+        groups: groups(&units).into_iter().map(AnyGroup::tasks).collect(),
     };
     let first = instantiation.add(bare(Work::Start), Options::default());
     let ends = instantiation.sequence(units, 0..graph.tasks, first);
@@ -159,6 +161,14 @@ impl Instantiation<'_> {
                 }
             });
         }
+        // A graph that is given new memory has to be updated, so that is done only where another can use the old.
+        let Optimiser { data, tuning, .. } = self.optimiser.expect("it has found them");
+        found.retain(|id, (.., is_on_host)| {
+            *is_on_host || tuning.joins_all || data[id.0 as usize].bytes() >= LEAST_GPU_BYTES
+        });
+        let gpu_births = BTreeSet::from_iter(found.values().filter(|it| !it.2).map(|it| it.1[0]));
+        found.retain(|_, (.., is_on_host)| *is_on_host || gpu_births.len() > 1);
+
         let mut turnovers = BTreeMap::<usize, Turnover>::new();
         for (lifetime, users, is_on_host) in found.into_values() {
             let temporary =
@@ -215,7 +225,7 @@ impl Instantiation<'_> {
                 self.add((stage, source), task.run_options(self.gpus.is_some()))
             }
             Unit::Loop(it) => self.repeat(*it),
-            Unit::Graph(device, items) => self.graph(device, items, uses),
+            Unit::Graph(graph) => self.graph(*graph, uses),
             Unit::Group(group) => self.group(group, uses),
         }
     }
@@ -235,13 +245,56 @@ impl Instantiation<'_> {
         tail
     }
 
-    fn graph(&mut self, device: usize, items: Items<'_>, uses: Uses) -> u32 {
+    fn graph(&mut self, GpuGraph { device, items, kernels }: GpuGraph<'_>, mut uses: Uses) -> u32 {
         let (label, tasks) = (items[0].label.clone(), items[0].tasks.clone());
-        let mut joined = Joined { name: self.name.clone(), tasks: Vec::new() };
-        list_tasks(&items, &mut joined.tasks);
-        let gpus = self.gpus.expect("only their tasks are fused");
+        let gpus = self.gpus.expect("only their tasks are joined");
+        let mut members = BTreeMap::new();
+        let mut joined = Joined { name: self.name.clone(), tasks: Vec::new(), fused: Vec::new() };
+        for_each_task(&items, &mut |item, task| {
+            joined.tasks.push(item.tasks.start);
+            members.extend(
+                (!kernels.is_empty()).then(|| (item.tasks.start, (task, item.uses.clone()))),
+            );
+        });
+        let mut guests = Vec::new();
+        if let Some(optimiser @ Optimiser { data, .. }) = self.optimiser {
+            let mut compiled = Vec::new();
+            for kernel in &kernels {
+                let tasks = kernel
+                    .tasks
+                    .iter()
+                    .map(|it| (members[it].0, resolve(&members[it].1, data)))
+                    .collect();
+                let temporaries =
+                    kernel.in_registers.iter().map(|&slot| &*data[slot as usize]).collect();
+                // Each task has been compiled by itself, so one that cannot be fused still runs.
+                if let Ok((body, accesses)) = gpus.fuse(&Fusion { tasks, temporaries }) {
+                    joined.fused.push(Fused { tasks: kernel.tasks.clone(), body, accesses });
+                    compiled.push(kernel);
+                }
+            }
+            let overlay = overlay(&items, &compiled, optimiser);
+            uses.retain(|it| !overlay.contains_key(&it.slot));
+            // No task reads what a block of memory held before.
+            let hosts = BTreeSet::from_iter(overlay.values().flatten());
+            uses.iter_mut()
+                .filter(|it| hosts.contains(&it.slot))
+                .for_each(|it| it.mode = Mode::Overwrite);
+            guests.extend(overlay.iter().map(|(&slot, &host)| Guest {
+                slot,
+                datum: Arc::clone(&data[slot as usize]),
+                host,
+            }));
+        }
         let items = items.into_iter().map(|item| item.map(device_body)).collect();
-        let body = gpus.join(self.name.clone(), device, items, &uses);
+        let body = gpus.join(Joining {
+            name: self.name.clone(),
+            device,
+            items,
+            uses: &uses,
+            fused: &joined.fused,
+            guests,
+        });
         let mut stage = staged(Work::Device(body), label, uses, tasks);
         stage.1.joined = Some(Box::new(joined));
         self.add(stage, Options::default().for_issuing())
@@ -300,13 +353,4 @@ impl Instantiation<'_> {
 fn device_body(task: &Task) -> Arc<dyn DeviceTask> {
     let Body::Device(body) = &task.body else { unreachable!("only tasks for a GPU are fused") };
     Arc::clone(body)
-}
-
-fn list_tasks(items: &[Item<&Task>], tasks: &mut Vec<usize>) {
-    for item in items {
-        match &item.kind {
-            Kind::Task(_) => tasks.push(item.tasks.start),
-            Kind::Loop(_, body) => list_tasks(body, tasks),
-        }
-    }
 }

@@ -2,18 +2,21 @@
 //!
 //! A `CapturedGraph` is the record, whose tasks name their data by slot, and `rebinding` says which
 //! datum is in each slot. `temporaries` finds the arrays that need no memory between runs. On the first run,
-//! the `optimiser` joins tasks: for a GPU in `fusion`, and for the CPU in `strips`. `instantiate` lays the
-//! result out as stages and edges, and `stages` runs each when the executor comes to it.
+//! the `optimiser` joins tasks into units: for the CPU in `strips`, and for a GPU in `graphs` and `fusion`.
+//! `instantiate` lays those out as stages and edges, and `stages` runs each when the executor comes to it.
 
 mod captured;
 mod entries;
 mod estimate;
 mod explanation;
 mod fusion;
+mod graphs;
 mod group_stage;
 mod instantiate;
 mod log;
+mod member;
 mod optimiser;
+mod overlay;
 mod rebinding;
 mod recycling;
 mod stages;

@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::fusion::{Part, fuse, has_room};
+use super::fusion::fuse;
+use super::graphs::{Part, find_graphs, has_room};
 use super::strips::{Group, find_groups, join_turns};
 use super::temporaries::Temporaries;
 pub(super) use super::tuning::Tuning;
-use super::unit::{Items, Loop, Unit};
+use super::unit::{GpuGraph, Items, Loop, Unit};
 use super::{CapturedGraph, Target, Task};
 use crate::backend::Backend;
 use crate::data::Datum;
@@ -22,7 +23,8 @@ use crate::ir::Footprint;
 pub(super) enum Cause {
     IsNoParallelFor,
     IsLoop,
-    IsOnGpu,
+    IsAloneOnGpu,
+    IsOnGpus,
     IsOnRanks,
     IsElsewhere,
     HasOnePoint,
@@ -39,7 +41,13 @@ pub(super) enum Cause {
     FillsCache,
     HasFewRows,
     IsTooLarge,
-    IsFull,
+    /// With that many tasks.
+    IsFull(usize),
+    MayFail,
+    OwnsMore,
+    HasOtherShape,
+    IsNotPointWise(u32),
+    ReducesToo,
     /// For a loop: that task cannot be in a group.
     HasOutsider(usize),
     TestsEachTurn,
@@ -105,7 +113,9 @@ impl<'a> Passes<'a> {
         let (gpus, temporaries) = (target.gpus.as_deref(), &graph.temporaries);
         Self {
             gpus,
-            has_room: gpus.map(|gpus| has_room(graph, gpus)).unwrap_or_default(),
+            has_room: gpus
+                .map(|gpus| has_room(graph, gpus, target.tuning.is_some()))
+                .unwrap_or_default(),
             optimiser: target.tuning.as_ref().map(|tuning| Optimiser {
                 data,
                 temporaries,
@@ -120,10 +130,14 @@ impl<'a> Passes<'a> {
     pub fn apply(&self, items: Items<'a>) -> Vec<Unit<'a>> {
         let unit = |part| match part {
             Part::Alone(item) => self.unit(item),
-            Part::Graph(device, items) => Unit::Graph(device, items),
+            Part::Graph(device, items) => {
+                let optimiser = self.optimiser.as_ref().filter(|it| it.tuning.fuses_kernels);
+                let kernels = optimiser.map(|it| fuse(&items, it)).unwrap_or_default();
+                Unit::Graph(Box::new(GpuGraph { device, items, kernels }))
+            }
         };
         let units = match self.gpus {
-            Some(gpus) => fuse(items, gpus, &self.has_room).into_iter().map(unit).collect(),
+            Some(gpus) => find_graphs(items, gpus, &self.has_room).into_iter().map(unit).collect(),
             None => items.into_iter().map(|item| self.unit(item)).collect(),
         };
         match &self.optimiser {

@@ -10,7 +10,7 @@ use super::RunLog;
 use super::captured::resolve;
 use super::group_stage::GroupStage;
 use super::recycling::{Birth, Recycler, Temporary};
-use crate::backend::Backend;
+use crate::backend::{Backend, Fused};
 use crate::data::{Access, Datum, Mode};
 use crate::error::{Error, Result, TaskLabel};
 use crate::executor::{LOOKAHEAD, Preparation, Stages, Workers, fail, prepare};
@@ -92,6 +92,7 @@ pub(super) struct Joined {
     /// That of their plan.
     pub name: Name,
     pub tasks: Vec<usize>,
+    pub fused: Vec<Fused>,
 }
 
 pub(crate) struct Run {

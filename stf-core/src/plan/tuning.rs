@@ -11,6 +11,8 @@ pub(crate) struct Tuning {
     pub caches: Caches,
     /// For stf's own tests: whatever can be joined is, whether that pays or not.
     pub joins_all: bool,
+    /// Only tests that replay everything leave kernels on a GPU apart, to save compiling each combination.
+    pub fuses_kernels: bool,
 }
 
 impl Tuning {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::Task;
+use super::fusion::FusedKernel;
 use super::strips::Group;
 use crate::error::TaskLabel;
 use crate::graph::{Item, Kind, Turns, Uses, summarise};
@@ -12,10 +13,16 @@ pub(super) type Items<'a> = Vec<Item<&'a Task>>;
 pub(super) enum Unit<'a> {
     Task(Item<&'a Task>),
     Loop(Box<Loop<'a>>),
-    /// Tasks and loops that are one graph on that GPU.
-    Graph(usize, Items<'a>),
+    Graph(Box<GpuGraph<'a>>),
     /// Tasks that run in strips on the CPU.
     Group(Group<'a>),
+}
+
+/// Tasks and loops that are one graph on a GPU.
+pub(super) struct GpuGraph<'a> {
+    pub device: usize,
+    pub items: Items<'a>,
+    pub kernels: Vec<FusedKernel>,
 }
 
 pub(super) struct Loop<'a> {
@@ -28,21 +35,28 @@ pub(super) struct Loop<'a> {
 }
 
 impl<'a> Unit<'a> {
+    /// A loop has units instead.
+    fn items(&self) -> &[Item<&'a Task>] {
+        match self {
+            Self::Task(item) => std::slice::from_ref(item),
+            Self::Loop(_) => &[],
+            Self::Graph(graph) => &graph.items,
+            Self::Group(group) => &group.items,
+        }
+    }
+
     pub fn uses(&self) -> Uses {
         match self {
             Self::Task(item) => item.uses.clone(),
             Self::Loop(it) => it.uses.clone(),
-            Self::Graph(_, items) | Self::Group(Group { items, .. }) => {
-                summarise(items.iter().map(|item| &item.uses[..]))
-            }
+            _ => summarise(self.items().iter().map(|item| &item.uses[..])),
         }
     }
 
     pub fn first_task(&self) -> usize {
         match self {
-            Self::Task(item) => item.tasks.start,
             Self::Loop(it) => it.tasks.start,
-            Self::Graph(_, items) | Self::Group(Group { items, .. }) => items[0].tasks.start,
+            _ => self.items()[0].tasks.start,
         }
     }
 
@@ -53,14 +67,16 @@ impl<'a> Unit<'a> {
     /// Visits the tasks at all depths.
     pub fn for_each_task(&self, visit: &mut impl FnMut(&Item<&'a Task>, &'a Task)) {
         match self {
-            Self::Task(item) => for_each_task(std::slice::from_ref(item), visit),
             Self::Loop(it) => it.body.iter().for_each(|unit| unit.for_each_task(visit)),
-            Self::Graph(_, items) | Self::Group(Group { items, .. }) => for_each_task(items, visit),
+            _ => for_each_task(self.items(), visit),
         }
     }
 }
 
-fn for_each_task<'a>(items: &[Item<&'a Task>], visit: &mut impl FnMut(&Item<&'a Task>, &'a Task)) {
+pub(super) fn for_each_task<'a>(
+    items: &[Item<&'a Task>],
+    visit: &mut impl FnMut(&Item<&'a Task>, &'a Task),
+) {
     for item in items {
         match &item.kind {
             Kind::Task(task) => visit(item, task),
@@ -69,16 +85,35 @@ fn for_each_task<'a>(items: &[Item<&'a Task>], visit: &mut impl FnMut(&Item<&'a 
     }
 }
 
-/// The groups at all depths, in the order of their first tasks.
-pub(super) fn groups<'u, 'a>(units: &'u [Unit<'a>]) -> Vec<&'u Group<'a>> {
+/// Tasks that the optimiser has joined.
+#[derive(Clone, Copy)]
+pub(super) enum AnyGroup<'u, 'a> {
+    Strips(&'u Group<'a>),
+    Kernel(&'u GpuGraph<'a>, &'u FusedKernel),
+}
+
+impl AnyGroup<'_, '_> {
+    pub fn tasks(self) -> Vec<usize> {
+        match self {
+            Self::Strips(group) => group.items.iter().map(|it| it.tasks.start).collect(),
+            Self::Kernel(_, kernel) => kernel.tasks.clone(),
+        }
+    }
+}
+
+/// The groups of both kinds at all depths, in the order of their first tasks.
+pub(super) fn groups<'u, 'a>(units: &'u [Unit<'a>]) -> Vec<AnyGroup<'u, 'a>> {
     let mut all = Vec::new();
     for unit in units {
         match unit {
-            Unit::Group(group) => all.push(group),
+            Unit::Task(_) => {}
             Unit::Loop(it) => all.extend(groups(&it.body)),
-            _ => {}
+            Unit::Graph(graph) => {
+                all.extend(graph.kernels.iter().map(|it| AnyGroup::Kernel(graph, it)))
+            }
+            Unit::Group(group) => all.push(AnyGroup::Strips(group)),
         }
     }
-    all.sort_by_key(|it| it.items[0].tasks.start);
+    all.sort_by_cached_key(|it| it.tasks()[0]);
     all
 }

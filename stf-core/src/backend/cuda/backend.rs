@@ -5,20 +5,20 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::driver::{copies_needed, count_gpus, gpu_uuids};
-use super::graphs::Graph;
+use super::graphs::{FusedLaunch, Graph, Layout};
 use super::launch::{
     self, Cuda, EpochJob, Job, LaunchPlan, Library, LibraryBody, Target, run_threads,
 };
 use super::memory::{Engine, TaskCompletion};
 use super::survey::{pass_record, survey};
 use crate::backend::{
-    Backend, Decision, ForeignUse, GpuModel, JoinedItems, Registration, Settings, ThreadsCall,
+    Backend, Decision, ForeignUse, Fused, Fusion, GpuModel, Joining, Registration, Settings,
+    ThreadsCall,
 };
 use crate::comm::Network;
 use crate::data::{Access, Datum, Mode, Route};
 use crate::error::{Result, TaskLabel, bail};
 use crate::executor::{Failures, Preparation, prepare};
-use crate::graph::{Name, Use};
 use crate::spawn::Feed;
 use crate::task::{
     Body, Completion, DeviceKind, DeviceTask, HostFn, Issue, Mapping, Moment, Op, TaskDesc,
@@ -195,13 +195,26 @@ impl Backend for CudaBackend {
 
     fn join(
         &self,
-        name: Name,
-        device: usize,
-        items: JoinedItems,
-        uses: &[Use],
+        Joining { name, device, items, uses, fused, guests }: Joining<'_>,
     ) -> Arc<dyn DeviceTask> {
-        let kernels = items.into_iter().map(|item| item.map(|task| downcast(task)));
-        Arc::new(Graph::new(name, device, kernels.collect(), uses))
+        let items = items.into_iter().map(|item| item.map(|task| downcast(task))).collect();
+        let fused = fused.iter().map(|Fused { tasks, body, accesses }| {
+            (
+                tasks[0],
+                FusedLaunch {
+                    tasks: tasks.len(),
+                    plan: downcast(Arc::clone(body) as _),
+                    accesses: accesses.clone(),
+                },
+            )
+        });
+        Arc::new(Graph::new(name, device, Layout::new(items, uses, fused.collect(), guests)))
+    }
+
+    fn fuse(&self, fusion: &Fusion<'_>) -> Result<(Arc<dyn DeviceTask>, Vec<usize>)> {
+        let (first, accesses) = &fusion.tasks[0];
+        let (plan, accesses) = LaunchPlan::for_fusion(&self.target(first, accesses), fusion)?;
+        Ok((Arc::<LaunchPlan>::from(plan), accesses))
     }
 
     fn capacity(&self, device: usize) -> usize {

@@ -77,13 +77,17 @@ impl<'a> Band<'a> {
         ranges.clear();
         for view in step.views() {
             let elements = run.schedule.elements_used(view, &keys);
-            ranges.push(match &mut buffers[view.array] {
+            if let Some(buffer) = &mut buffers[view.array] {
                 // SAFETY: the buffers are this band's.
-                Some(buffer) => unsafe {
-                    buffer.hold(elements, |step| cursors.get(step).map_or(FAR_AWAY, |it| it.key))
-                },
-                None => run.in_memory(view.array, elements),
-            });
+                unsafe {
+                    buffer.hold(&elements, |step| cursors.get(step).map_or(FAR_AWAY, |it| it.key))
+                };
+            }
+            ranges.push(run.in_memory(view.array, elements));
+        }
+        // A buffer can slide for a step's second view of it, so no address is taken before all have.
+        for (view, range) in step.views().zip(&mut *ranges) {
+            buffers[view.array].iter().for_each(|buffer| range.start = buffer.start_of(range));
         }
         // SAFETY: the caller's contract. The ranges follow the kernel's footprints, and it writes only in the band.
         unsafe {

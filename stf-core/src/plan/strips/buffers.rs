@@ -144,26 +144,23 @@ impl<'a> StripBuffer<'a> {
     ///
     /// Nothing else uses the buffer's memory meanwhile.
     #[inline]
-    pub unsafe fn hold(
-        &mut self,
-        elements: Range<usize>,
-        next_key: impl Fn(usize) -> Key,
-    ) -> ElementRange {
-        if elements.is_empty() {
-            return ElementRange { start: self.start, skipped: elements.start, len: 0 };
-        }
-        if elements.end > self.held.end {
+    pub unsafe fn hold(&mut self, elements: &Range<usize>, next_key: impl Fn(usize) -> Key) {
+        if !elements.is_empty() && elements.end > self.held.end {
             let needed = self.array.users.iter().map(|&(step, low)| next_key(step) + low);
             let first_needed = self.array.elements.count_before(needed.fold(Key::MAX, Key::min));
             // SAFETY: the caller's contract.
-            unsafe { self.extend(first_needed, &elements) };
+            unsafe { self.extend(first_needed, elements) };
         }
-        assert!(self.held.start <= elements.start, "a strip buffer keeps what is still needed");
-        ElementRange {
-            start: self.address(elements.start),
-            skipped: elements.start,
-            len: elements.len(),
+    }
+
+    /// Where the elements of `range` are, which it has been told to hold.
+    #[inline]
+    pub fn start_of(&self, range: &ElementRange) -> *mut u8 {
+        if range.len == 0 {
+            return self.start;
         }
+        assert!(self.held.start <= range.skipped, "a strip buffer keeps what is still needed");
+        self.address(range.skipped)
     }
 
     /// # Safety
@@ -205,7 +202,7 @@ impl<'a> StripBuffer<'a> {
     ///
     /// # Safety
     ///
-    /// They are from `hold`, and lie in the buffer's band.
+    /// The buffer holds them, and they lie in its band.
     #[inline]
     pub unsafe fn save(&self, written: &ElementRange) {
         let bytes = self.array.element_bytes;

@@ -1,10 +1,11 @@
 //! Whether a task can run in strips with those before it, whatever the caches.
 
 use foldhash::HashMap;
+use smallvec::SmallVec;
 
-use super::member::{Locality, Member, Swaps};
 use crate::data::Mode;
 use crate::executor::Affinity;
+use crate::plan::member::{Locality, Member};
 use crate::plan::optimiser::Cause;
 
 /// How the members so far use one array.
@@ -71,5 +72,22 @@ impl Conflicts {
 
     fn summary(&self, slot: u32) -> Option<Summary> {
         self.arrays.get(&self.swaps.home(slot)).copied()
+    }
+}
+
+/// Which slot's memory each slot has, after the swaps so far.
+#[derive(Default)]
+pub(super) struct Swaps(SmallVec<[(u32, u32); 4]>);
+
+impl Swaps {
+    pub fn home(&self, slot: u32) -> u32 {
+        self.0.iter().find(|it| it.0 == slot).map_or(slot, |it| it.1)
+    }
+
+    pub fn add(&mut self, swap: &Member<'_>) {
+        let [one, other] = [0, 1].map(|at| swap.operands[at].slot);
+        let swapped = [(one, self.home(other)), (other, self.home(one))];
+        self.0.retain(|it| it.0 != one && it.0 != other);
+        self.0.extend(swapped);
     }
 }

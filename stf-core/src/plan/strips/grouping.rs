@@ -11,10 +11,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::conflicts::Conflicts;
-use super::member::{Locality, Member};
 use super::schedule::{Misfit, Schedule};
 use crate::graph::{Item, Use, Users};
 use crate::plan::Task;
+use crate::plan::member::{Locality, Member};
 use crate::plan::optimiser::{Cause, Optimiser};
 use crate::plan::unit::{Items, Unit};
 
@@ -26,12 +26,6 @@ const MAX_TURNS: usize = 32;
 pub(in crate::plan) struct Group<'a> {
     pub items: Items<'a>,
     pub schedule: Arc<Schedule>,
-}
-
-impl Group<'_> {
-    pub fn tasks(&self) -> Vec<usize> {
-        self.items.iter().map(|it| it.tasks.start).collect()
-    }
 }
 
 /// What becomes of some units, which are known by their positions.
@@ -61,7 +55,7 @@ pub(in crate::plan) fn find_groups<'a>(
 ) -> Vec<Unit<'a>> {
     let member = |unit: &Unit<'_>| {
         let Unit::Task(item) = unit else { return None };
-        Member::new(item, optimiser)
+        Member::on_cpu(item, optimiser)
             .inspect_err(|&cause| optimiser.remark(item, None, cause))
             .ok()
             .map(Box::new)
@@ -201,7 +195,7 @@ fn longest_group(members: &[Member<'_>], optimiser: &Optimiser<'_>) -> Prefix {
         match first_members.find_map(|(at, it)| Some((at, conflicts.add(it).err()?))) {
             Some((at, cause)) => (at, Some(cause)),
             None if members.len() > MAX_MEMBERS => {
-                (best_cut(members, MAX_MEMBERS), Some(Cause::IsFull))
+                (best_cut(members, MAX_MEMBERS), Some(Cause::IsFull(MAX_MEMBERS)))
             }
             None => (members.len(), None),
         };
@@ -256,10 +250,11 @@ pub(in crate::plan) fn join_turns<'a>(
     optimiser: &Optimiser<'a>,
 ) -> Result<Schedule, Cause> {
     if body.len() > MAX_MEMBERS {
-        return Err(Cause::IsFull);
+        return Err(Cause::IsFull(MAX_MEMBERS));
     }
-    let members =
-        body.iter().map(|item| Member::new(item, optimiser).map_err(|cause| cause.of_member(item)));
+    let members = body
+        .iter()
+        .map(|item| Member::on_cpu(item, optimiser).map_err(|cause| cause.of_member(item)));
     let members = members.collect::<Result<Vec<_>, _>>()?;
     if members.iter().all(|it| it.kernel.is_none()) {
         return Err(Cause::IsNoParallelFor);

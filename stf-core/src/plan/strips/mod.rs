@@ -3,7 +3,6 @@
 //!
 //! | Module | Does |
 //! |---|---|
-//! | `member` | tells whether a task can be in a group, and how near its points it uses each array |
 //! | `grouping` | finds the groups among a plan's tasks and loops |
 //! | `conflicts` | ends a group before a task that needs all of an earlier one to have run |
 //! | `frame` | puts all points and elements of a group in one order |
@@ -19,7 +18,6 @@ mod conflicts;
 mod faults;
 mod frame;
 mod grouping;
-mod member;
 mod schedule;
 mod sweep;
 

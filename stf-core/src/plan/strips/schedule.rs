@@ -22,9 +22,10 @@ use std::ops::Range;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
+use super::conflicts::Swaps;
 use super::frame::{Distances, Frame, Key, Keyed};
-use super::member::{Locality, Member, MemberKernel, Operand, Swaps};
 use crate::data::{Datum, Mode};
+use crate::plan::member::{Locality, Member, MemberKernel, Operand};
 use crate::plan::optimiser::{Cause, Tuning};
 use crate::plan::temporaries::{Block, Lifetime, LifetimeId};
 

@@ -267,7 +267,7 @@ impl SweepRun<'_> {
         }
     }
 
-    /// Where some elements are of an array that is no temporary.
+    /// Where some elements of an array are, if it is no temporary.
     #[inline]
     pub(super) fn in_memory(&self, array: usize, elements: Range<usize>) -> ElementRange {
         let start = self.wholes[array]

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 pub use self::schedule::{Schedule, Transfer};
 use super::{Runtime, Speeds, Submission};
-use crate::backend::{Decision, MemoryUse};
+use crate::backend::{Decision, Fused, MemoryUse};
 use crate::data::{Access, Datum, Owner};
 use crate::error::{Error, Result};
 use crate::graph::{Bytes, Graph, Item, Kind, Resource};
@@ -47,6 +47,10 @@ fn list_loops<B>(items: &[Item<B>], first: usize, units: &mut Vec<Range<usize>>)
 fn name(runtime: &Runtime, datum: u64) -> String {
     let name = runtime.with_recorder(|recorder| recorder.name_by_serial(datum)).flatten();
     name.map_or_else(|| format!("data{datum}"), |name| name.to_string())
+}
+
+fn task_id(runtime: &Runtime, task: usize) -> String {
+    runtime.with_recorder(|it| it.graph.id(task).to_owned()).unwrap_or_default()
 }
 
 impl DryRun {
@@ -109,8 +113,8 @@ impl DryRun {
         let run = Run::new(Arc::clone(plan.data()), true);
         let log = Arc::clone(&run.log);
         let note = |estimated: Estimated<'_>| {
-            let (tasks, accesses) = match estimated {
-                Estimated::Stage { tasks, accesses } => (tasks, accesses),
+            let (tasks, fused, accesses) = match estimated {
+                Estimated::Stage { tasks, fused, accesses } => (tasks, fused, accesses),
                 Estimated::Freed(datum) => return self.note_freed(datum),
             };
             // SAFETY: nothing runs.
@@ -145,13 +149,24 @@ impl DryRun {
                         notes.lines.push((first + tasks[0], format!("{stream} runs {grid}")));
                     }
                     Decision::Graph { stream } => {
-                        notes.lines.extend(tasks.iter().filter_map(|&task| {
-                            let Body::Device(launch) = &all[task].0.body else { return None };
-                            Some((
-                                first + task,
-                                format!("{stream} runs {} in a graph", launch.grid()?),
-                            ))
-                        }))
+                        let kernels = HashMap::<_, _>::from_iter(
+                            fused
+                                .iter()
+                                .flat_map(|it| it.tasks.iter().map(move |&task| (task, it))),
+                        );
+                        for &task in &tasks {
+                            let line = match (kernels.get(&task), &all[task].0.body) {
+                                (Some(kernel), _) if kernel.tasks[0] != task => Some(format!(
+                                    "runs in the kernel of {}",
+                                    task_id(runtime, first + kernel.tasks[0])
+                                )),
+                                (Some(Fused { body, .. }), _) | (None, Body::Device(body)) => body
+                                    .grid()
+                                    .map(|grid| format!("{stream} runs {grid} in a graph")),
+                                _ => None,
+                            };
+                            notes.lines.extend(line.map(|line| (first + task, line)));
+                        }
                     }
                 }
             }
@@ -189,7 +204,7 @@ impl DryRun {
         (from, to): (Memory, Memory),
     ) {
         notes.costs[task].1 += bytes as f64 * self.speeds.seconds_per_byte(from, to);
-        let id = runtime.with_recorder(|it| it.graph.id(task).to_owned()).unwrap_or_default();
+        let id = task_id(runtime, task);
         let data = name(runtime, datum);
         notes
             .lines

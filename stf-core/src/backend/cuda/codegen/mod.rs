@@ -61,6 +61,8 @@ pub(crate) struct Translation {
     text: String,
     pub(super) is_hierarchy: bool,
     is_remote: bool,
+    /// Whether a view may stand for a variable; see `ir/fusion.rs`.
+    pub(super) is_fused: bool,
     /// The words that each leaf of the parameters takes among the arguments.
     pub(super) leaves: Vec<usize>,
     /// The size of all reductions' partial results together, or 0.
@@ -106,6 +108,7 @@ impl Translation {
             name: names::identifier(name_of(first)),
             text: String::new(),
             is_hierarchy: !levels.is_empty(),
+            is_fused: false,
             is_remote: leaves.iter().any(|leaf| matches!(leaf, Type::Remote(_))),
             leaves: leaves.iter().copied().map(leaf_words).collect(),
             partial_bytes: partials.sum(),
@@ -158,6 +161,7 @@ impl Translation {
             ("several_devices", several_devices),
             ("known_indices_fit", known_indices_fit),
             ("has_boundaries", has_boundaries),
+            ("is_fused", self.is_fused),
             ("strides", strides),
             ("meets", self.meets()),
             ("is_uniform", self.is_uniform),

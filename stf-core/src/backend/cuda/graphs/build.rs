@@ -1,17 +1,20 @@
 //! Making the driver's graph from a layout, and pointing it at other data.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
 use smallvec::SmallVec;
 
-use super::layout::{Kernels, Layout, WORKSPACES, flatten, plans};
+use super::layout::{FusedLaunch, Kernels, Layout, WORKSPACES, flatten, plans};
 use crate::backend::cuda::codegen::Report;
 use crate::backend::cuda::driver::{
     Cursor, Dimensions, ExecutableGraph, Gpu, KernelNode, Launch, Relay, ServiceKernels,
 };
 use crate::backend::cuda::launch::{BARRIER_BYTES, LaunchPlan, TaskHeader, Words};
 use crate::backend::cuda::streams::Workspace;
-use crate::data::{Access, Mode};
+use crate::data::{Access, Datum, Mode};
 use crate::error::Result;
-use crate::graph::{Kind, Turns, Use, Uses, predecessors, summarise};
+use crate::graph::{Item, Kind, Turns, Use, Uses, predecessors, summarise};
 
 /// The stamp of an input that has failed outside the graph. An item's is its record's number + 2.
 pub(super) const OUTSIDE: u64 = 1;
@@ -19,7 +22,7 @@ pub(super) const OUTSIDE: u64 = 1;
 /// The same for partial poison. Only `wipe` in `service.cuh` tells the two apart.
 pub(super) const OUTSIDE_IN_PART: u64 = OUTSIDE | 1 << 63;
 
-/// The offsets of a loop's flags in its `Record` of `service.cuh`.
+/// The offsets of a loop's flags in its `Record` of `service.cuh`. A fused task has `READS_POISON` too.
 const HAS_FAILED: u64 = 0;
 const PASSES_POISON: u64 = 8;
 const READS_POISON: u64 = 16;
@@ -75,7 +78,9 @@ impl Instantiated {
             accesses,
             addresses,
             may_fail,
-            writers: vec![if may_fail { OUTSIDE } else { 0 }; layout.data],
+            writers: (0..layout.data)
+                .map(|at| if may_fail && at < accesses.len() { OUTSIDE } else { 0 })
+                .collect(),
             records: 0,
             workspaces: 0,
             loops: 0,
@@ -109,7 +114,7 @@ impl Instantiated {
     }
 }
 
-impl Builder<'_> {
+impl<'a> Builder<'a> {
     fn stamp(&self, slot: u32) -> u64 {
         self.memory + self.layout.stamp(slot as usize)
     }
@@ -129,15 +134,24 @@ impl Builder<'_> {
 
     /// Fills an empty body, and leaves the cursor after the nodes that nothing follows.
     fn sequence(&mut self, at: &mut Cursor<'_>, items: &Kernels) -> Result<()> {
-        // Tasks take turns with a workspace or the barriers as if those were data.
+        let (layout, mut rest, mut nodes) = (self.layout, items, Vec::new());
+        while let Some(first) = rest.first() {
+            let fused = layout
+                .fused
+                .get(&first.tasks.start)
+                .filter(|_| matches!(first.kind, Kind::Task(_)));
+            nodes.extend(
+                rest.split_off(..fused.map_or(1, |it| it.tasks)).map(|items| (items, fused)),
+            );
+        }
+        // Tasks take turns with a workspace, the barriers or shared memory as if those were data.
         let (mut uses, mut workspaces) = (Vec::<Uses>::new(), Vec::new());
-        for item in items {
-            let inside = || plans(std::slice::from_ref(item));
-            let needs_workspace = inside().any(|it| it.workspace_bytes > 0);
-            let needs_barriers = inside().any(LaunchPlan::is_cooperative);
+        for &(items, _) in &nodes {
+            let needs_workspace = plans(items).any(|it| it.workspace_bytes > 0);
+            let needs_barriers = plans(items).any(LaunchPlan::is_cooperative);
             self.workspaces += u64::from(needs_workspace);
             let own = self.workspaces % WORKSPACES;
-            let is_needed = |resource: &u64| match item.kind {
+            let is_needed = |resource: &u64| match items[0].kind {
                 _ if *resource == WORKSPACES => needs_barriers,
                 Kind::Task(_) => needs_workspace && *resource == own,
                 Kind::Loop(..) => needs_workspace,
@@ -145,40 +159,130 @@ impl Builder<'_> {
             let resources = (0..=WORKSPACES).filter(is_needed);
             let resources =
                 resources.map(|it| Use { slot: u32::MAX - it as u32, mode: Mode::Overwrite });
-            uses.push(item.uses.iter().copied().chain(resources).collect());
+            let in_memory = |it: &Use| Use {
+                slot: layout.memory_of(it.slot as usize).map_or(it.slot, |at| at as u32),
+                ..*it
+            };
+            let all = Uses::from_iter(
+                items.iter().flat_map(|it| &it.uses).map(in_memory).chain(resources),
+            );
+            uses.push(summarise([&all[..]]));
             workspaces.push(own);
         }
         let mut ends = Vec::new();
-        let mut is_followed = vec![false; items.len()];
+        let mut is_followed = vec![false; nodes.len()];
         let earlier = predecessors(uses.iter().map(|uses| &uses[..]));
-        for ((item, earlier), workspace) in items.iter().zip(earlier).zip(workspaces) {
+        for (((items, fused), earlier), workspace) in nodes.into_iter().zip(earlier).zip(workspaces)
+        {
             earlier.iter().for_each(|&it| is_followed[it as usize] = true);
             at.after = earlier.iter().map(|&it| ends[it as usize]).collect();
-            let serial = self.records as u64 + 2;
-            self.records += 1;
-
-            let may_be_poisoned = |it: &Use| it.mode.reads() && self.writers[it.slot as usize] != 0;
-            let has_suspect_input = item.uses.iter().any(may_be_poisoned);
-            let may_fail = match &item.kind {
-                Kind::Task(plan) => {
-                    self.task(at, plan, &item.uses, serial, workspace)?;
-                    plan.may_fail || has_suspect_input
-                }
-                Kind::Loop(turns, items) => {
-                    self.repeat(at, *turns, items, &item.uses, serial)?;
-                    self.may_fail
-                }
-            };
-            ends.push(at.after[0]);
-            for written in item.uses.iter().filter(|it| it.mode.writes()) {
-                self.writers[written.slot as usize] = if may_fail { serial } else { 0 };
+            match fused {
+                Some(launch) => self.fused(at, launch, items, workspace)?,
+                None => self.item(at, &items[0], workspace)?,
             }
+            ends.push(at.after[0]);
         }
         at.after = ends.into_iter().zip(is_followed).filter(|it| !it.1).map(|it| it.0).collect();
         Ok(())
     }
 
-    fn task(
+    /// Gives the next item its serial number.
+    fn next_serial(&mut self) -> u64 {
+        self.records += 1;
+        self.records as u64 + 1
+    }
+
+    fn is_suspect(&self, it: &Use) -> bool {
+        it.mode.reads() && self.writers[it.slot as usize] != 0
+    }
+
+    /// `stamp` is 0 for an item that cannot fail.
+    fn note_writes(&mut self, uses: &[Use], stamp: u64) {
+        uses.iter()
+            .filter(|it| it.mode.writes())
+            .for_each(|it| self.writers[it.slot as usize] = stamp);
+    }
+
+    fn item(
+        &mut self,
+        at: &mut Cursor<'_>,
+        item: &Item<Arc<LaunchPlan>>,
+        workspace: u64,
+    ) -> Result<()> {
+        let serial = self.next_serial();
+        let may_fail = match &item.kind {
+            Kind::Task(plan) => {
+                self.wipe(at, &item.uses)?;
+                self.kernel(at, plan, &item.uses, serial, workspace)?;
+                plan.may_fail || item.uses.iter().any(|it| self.is_suspect(it))
+            }
+            Kind::Loop(turns, items) => {
+                self.repeat(at, *turns, items, &item.uses, serial)?;
+                self.may_fail
+            }
+        };
+        self.note_writes(&item.uses, if may_fail { serial } else { 0 });
+        Ok(())
+    }
+
+    /// A fused kernel runs even on poisoned inputs, where it can do no harm. Relays then stamp what the
+    /// tasks alone would have, so its other results stay good.
+    fn fused(
+        &mut self,
+        at: &mut Cursor<'_>,
+        launch: &FusedLaunch,
+        items: &Kernels,
+        workspace: u64,
+    ) -> Result<()> {
+        let all = Uses::from_iter(items.iter().flat_map(|it| it.uses.iter().copied()));
+        // A task that writes some of an array which an earlier one has only read starts from zeros too.
+        self.wipe(at, &all)?;
+        // For each datum that is written, its last writer and the stamps from outside that would poison it.
+        let mut written = BTreeMap::<u32, (u64, BTreeSet<(u32, u64)>)>::new();
+        let mut serial = 0;
+        for item in items {
+            serial = self.next_serial();
+            let mut causes = BTreeSet::new();
+            for it in item.uses.iter().filter(|it| self.is_suspect(it)) {
+                match written.get(&it.slot) {
+                    Some((_, earlier)) => causes.extend(earlier),
+                    None => _ = causes.insert((it.slot, self.writers[it.slot as usize])),
+                }
+            }
+            self.note_writes(&item.uses, if causes.is_empty() { 0 } else { serial });
+            written.extend(
+                item.uses
+                    .iter()
+                    .filter(|it| it.mode.writes())
+                    .map(|it| (it.slot, (serial, causes.clone()))),
+            );
+        }
+        let uses = Uses::from_iter(
+            launch.accesses.iter().map(|&it| Use { mode: Mode::Overwrite, ..all[it] }),
+        );
+        self.kernel(at, &launch.plan, &uses, serial, workspace)?;
+
+        // An array that is updated in place has one word for both stamps, so they go through a flag.
+        let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
+        for (slot, (serial, causes)) in written.into_iter().filter(|it| !it.1.1.is_empty()) {
+            let flag = self.record(serial) + READS_POISON;
+            inputs.extend(causes.into_iter().map(|(slot, failed)| Relay {
+                from: self.stamp(slot),
+                failed,
+                to: flag,
+                stamp: 1,
+            }));
+            outputs.push(Relay { from: flag, failed: 1, to: self.stamp(slot), stamp: serial });
+        }
+        self.relay(at, &inputs)?;
+        self.relay(at, &outputs)
+    }
+
+    fn datum(&self, position: usize) -> &'a Datum {
+        self.layout.guest(position).map_or_else(|| self.accesses[position].datum, |it| &it.datum)
+    }
+
+    fn kernel(
         &mut self,
         at: &mut Cursor<'_>,
         plan: &LaunchPlan,
@@ -186,7 +290,6 @@ impl Builder<'_> {
         serial: u64,
         workspace: u64,
     ) -> Result<()> {
-        self.wipe(at, uses)?;
         let record = self.record(serial);
         // A task with no wide barrier touches only the end of its `Control`.
         let mut control = record + size_of::<Report>() as u64 - BARRIER_BYTES as u64;
@@ -202,11 +305,14 @@ impl Builder<'_> {
             [self.stamp(slot), producer, mode.writes().into()]
         };
         let part = &plan.parts[0];
-        let position = |at: usize| uses[at].slot as usize;
+        let memory = |at: usize| self.layout.memory_of(uses[at].slot as usize);
         let mut words = Words::new();
-        let data = |at| (self.accesses[position(at)].datum, self.addresses[position(at)]);
+        let data = |at: usize| {
+            (self.datum(uses[at].slot as usize), memory(at).map_or(0, |it| self.addresses[it]))
+        };
         plan.encode(part, header, stamp, data, &mut words);
-        let places: Places = plan.address_words().map(|(back, at)| (back, position(at))).collect();
+        let places: Places =
+            plan.address_words().filter_map(|(back, at)| Some((back, memory(at)?))).collect();
         let run = (part.loaded.run, part.dimensions);
         for (function, dimensions) in [run].into_iter().chain(plan.finish()) {
             self.launch(
@@ -225,13 +331,13 @@ impl Builder<'_> {
     /// Clears what each `write()` among `uses` would keep of a failed task's results.
     fn wipe(&mut self, at: &mut Cursor<'_>, uses: &[Use]) -> Result<()> {
         for &Use { slot, mode } in uses {
-            let datum = slot as usize;
-            let failed = self.writers[datum];
-            if mode == Mode::Write && failed != 0 {
-                let bytes = self.accesses[datum].datum.bytes();
+            let (failed, memory) =
+                (self.writers[slot as usize], self.layout.memory_of(slot as usize));
+            if let (Mode::Write, 1.., Some(memory)) = (mode, failed, memory) {
+                let bytes = self.datum(slot as usize).bytes();
                 let wipe =
-                    self.service.wipe(self.stamp(slot), failed, bytes, self.addresses[datum]);
-                self.launch(at, wipe, Places::from_slice(&[(1, datum)]))?;
+                    self.service.wipe(self.stamp(slot), failed, bytes, self.addresses[memory]);
+                self.launch(at, wipe, Places::from_slice(&[(1, memory)]))?;
             }
         }
         Ok(())

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use crate::backend::Guest;
 use crate::backend::cuda::driver::RECORD_BYTES;
 use crate::backend::cuda::launch::{CONTROL_BYTES, LaunchPlan};
 use crate::graph::{Item, Kind, Turns, Use};
@@ -14,9 +15,13 @@ pub(super) type Kernels = [Item<Arc<LaunchPlan>>];
 
 /// A graph's own memory holds a `Control` for cooperative kernels, a word that stays 0, a stamp for each
 /// datum, a record for each item, and the workspaces.
-pub(super) struct Layout {
-    /// Their slots are positions among the graph's accesses.
+pub(crate) struct Layout {
+    /// Their slots are positions among the graph's accesses, and past those among its guests.
     pub items: Box<Kernels>,
+    /// By their first tasks.
+    pub fused: HashMap<usize, FusedLaunch>,
+    /// Their hosts are positions too.
+    pub guests: Vec<Guest>,
     /// The numbers of data, and of items at all depths.
     pub data: usize,
     pub records: usize,
@@ -25,6 +30,13 @@ pub(super) struct Layout {
     /// Whether a task can fail though its inputs are good.
     pub may_fail: bool,
     workspace_bytes: u64,
+}
+
+/// One launch for that many `tasks`; see `Fused`.
+pub(crate) struct FusedLaunch {
+    pub tasks: usize,
+    pub plan: Arc<LaunchPlan>,
+    pub accesses: Vec<usize>,
 }
 
 /// The items at all depths, each before those inside it.
@@ -60,17 +72,46 @@ fn renumber(items: &mut Kernels, positions: &HashMap<u32, u32>) {
 }
 
 impl Layout {
-    pub fn new(mut items: Box<Kernels>, uses: &[Use]) -> Self {
-        renumber(&mut items, &uses.iter().map(|it| it.slot).zip(0..).collect());
+    /// As in `Joining`.
+    pub fn new(
+        mut items: Box<Kernels>,
+        uses: &[Use],
+        fused: HashMap<usize, FusedLaunch>,
+        mut guests: Vec<Guest>,
+    ) -> Self {
+        let slots = uses.iter().map(|it| it.slot).chain(guests.iter().map(|it| it.slot));
+        let positions = HashMap::from_iter(slots.zip(0..));
+        renumber(&mut items, &positions);
+        guests.iter_mut().for_each(|it| it.host = it.host.map(|slot| positions[&slot]));
         let workspace_bytes = plans(&items).map(|it| it.workspace_bytes).max().unwrap_or(0);
         let is_cooperative = plans(&items).any(LaunchPlan::is_cooperative);
         let may_fail = plans(&items).any(|it| it.may_fail);
         let has_loops = items.iter().any(|it| matches!(it.kind, Kind::Loop(..)));
         // More than any GPU has, and small enough to reckon with.
         let workspace_bytes = workspace_bytes.min(1 << 56).next_multiple_of(256) as u64;
-        let data = uses.len();
+        let data = positions.len();
         let records = flatten(&items).len();
-        Self { items, data, records, is_cooperative, has_loops, may_fail, workspace_bytes }
+        Self {
+            items,
+            fused,
+            guests,
+            data,
+            records,
+            is_cooperative,
+            has_loops,
+            may_fail,
+            workspace_bytes,
+        }
+    }
+
+    /// The guest at that position among the data, if it is one.
+    pub fn guest(&self, position: usize) -> Option<&Guest> {
+        self.guests.get((position + self.guests.len()).checked_sub(self.data)?)
+    }
+
+    /// The position of the access whose memory holds that datum, unless it is only in registers.
+    pub fn memory_of(&self, position: usize) -> Option<usize> {
+        self.guest(position).map_or(Some(position), |it| it.host.map(|host| host as usize))
     }
 
     /// The offset of the word that stays 0. The methods below give offsets too.

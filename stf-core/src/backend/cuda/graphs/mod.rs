@@ -16,16 +16,18 @@ use std::sync::Arc;
 
 use self::attribution::{IssuedGraph, Operand};
 use self::build::{Instantiated, OUTSIDE, OUTSIDE_IN_PART};
-use self::layout::{Layout, WORKSPACES};
+use self::layout::WORKSPACES;
+pub(crate) use self::layout::{FusedLaunch, Layout};
 use super::driver::{
     MOST_FAULTS, Relay, ServiceKernels, end_group_on, follow_last_group, launch_lock,
 };
-use super::launch::{Acquired, Job, LaunchPlan, TaskData};
+use super::launch::{Acquired, Job, TaskData};
 use super::memory::{Cache, Engine, TaskCompletion};
 use super::streams::{Decision, Issued, State, SyncPoint, Work, stream_name};
+use crate::backend::Guest;
 use crate::data::{Access, Mode};
 use crate::error::{Error, Result};
-use crate::graph::{Item, Name, Use};
+use crate::graph::Name;
 use crate::sync::Mutex;
 use crate::timeline::{Activity, Role};
 
@@ -61,10 +63,8 @@ impl Drop for Resources {
 }
 
 impl Graph {
-    /// `uses` sum up those of the items.
-    pub fn new(name: Name, device: usize, items: Vec<Item<Arc<LaunchPlan>>>, uses: &[Use]) -> Self {
-        let layout = Arc::new(Layout::new(items.into(), uses));
-        Self { name, device, layout, resources: Arc::default() }
+    pub fn new(name: Name, device: usize, layout: Layout) -> Self {
+        Self { name, device, layout: Arc::new(layout), resources: Arc::default() }
     }
 
     /// # Safety
@@ -93,7 +93,14 @@ impl Graph {
             input: input(access),
             output: access.mode.writes().then(|| TaskCompletion::new(engine)),
         };
-        let operands: Vec<_> = accesses.iter().map(operand).collect();
+        let guest = |it: &Guest| Operand {
+            name: it.datum.naming(),
+            keeps_contents: false,
+            input: Ok(None),
+            output: None,
+        };
+        let operands: Vec<_> =
+            accesses.iter().map(operand).chain(layout.guests.iter().map(guest)).collect();
         let may_fail = layout.may_fail || operands.iter().any(|it| it.failure_stamp().is_some());
         let mut acquired = Acquired::default();
         let (_guard, ()) = engine.with_memory(accesses, |ticket| {
@@ -106,7 +113,7 @@ impl Graph {
         acquired.after.push(*last_use);
 
         let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
-        for (at, operand) in operands.iter().enumerate() {
+        for (at, operand) in operands[..accesses.len()].iter().enumerate() {
             let (outer, inner) = (acquired.instances[at].stamp, *memory + layout.stamp(at));
             // The word that stays 0 stands in for the stamp of an input that is known to be poisoned.
             let from = if operand.input.is_ok() { outer } else { *memory + layout.zero() };

@@ -8,7 +8,7 @@ use crate::backend::cuda::codegen::{Translation, Variant};
 use crate::backend::cuda::driver::{Function, Gpu, Memo, Module};
 use crate::backend::cuda::memory::Engine;
 use crate::error::Result;
-use crate::ir::{Callee, Tracer, Type};
+use crate::ir::{Callee, Program, Tracer, Type, Wiring};
 use crate::kernel::KernelDef;
 use crate::sync::Mutex;
 
@@ -46,6 +46,29 @@ pub(super) fn translated(def: &KernelDef) -> &'static Translated {
     let translation = Translation::new(def.program.clone(), &def.parameters);
     let new = || &*Box::leak(Box::new(Translated { translation, slots: Mutex::default() }));
     KERNELS.lock().entry(def.id).or_insert_with(new)
+}
+
+/// One kernel that calls these. If one has reductions, it deals out its points as that one's translation does.
+pub(super) fn translated_fusion(
+    defs: Vec<&KernelDef>,
+    wiring: &Wiring,
+    reduction: Option<&Translation>,
+) -> &'static Translated {
+    type Key = (Vec<TypeId>, Wiring);
+    static FUSIONS: LazyLock<Mutex<BTreeMap<Key, &'static Translated>>> =
+        LazyLock::new(Mutex::default);
+    let key = (defs.iter().map(|def| def.id).collect(), wiring.clone());
+    FUSIONS.lock().entry(key).or_insert_with(|| {
+        let kernels = Vec::from_iter(defs.iter().map(|def| (&def.program, &def.parameters[..])));
+        let (program, parameters) = Program::fused(&kernels, wiring);
+        let mut translation = Translation::new(program, &parameters);
+        translation.is_fused = true;
+        if let Some(alone) = reduction {
+            (translation.points_per_thread, translation.is_stencil) =
+                (alone.points_per_thread, alone.is_stencil);
+        }
+        Box::leak(Box::new(Translated { translation, slots: Mutex::default() }))
+    })
 }
 
 /// For a scope with that data, to which the host has fed `roots`.

@@ -4,6 +4,7 @@ mod acquire;
 mod arguments;
 mod clear;
 mod epoch;
+mod fused;
 mod issue;
 mod kernels;
 mod lease;

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::arguments::Arguments;
 use super::kernels::{LoadedKernel, translated};
 use super::planner::Planner;
-use crate::backend::cuda::codegen::Reporter;
+use crate::backend::cuda::codegen::{Reporter, Variant};
 use crate::backend::cuda::driver::{Dimensions, Link};
 use crate::backend::cuda::memory::{Engine, Request};
 use crate::data::{Access, Datum, Holding, Owner};
@@ -56,6 +56,7 @@ pub(crate) struct LaunchPlan {
     pub(crate) reporter: Reporter,
     /// Whether it can fail for another reason than a poisoned input.
     pub(crate) may_fail: bool,
+    pub(super) variant: Variant,
     /// The first is on the *home* device, which holds what the task writes, unless that is dealt out.
     pub(crate) parts: SmallVec<[Part; 1]>,
     pub(super) scratch: Vec<ScratchPlace>,
@@ -122,6 +123,7 @@ impl LaunchPlan {
         Ok(Box::new(Self {
             reporter,
             may_fail: true,
+            variant: Variant::default(),
             parts: SmallVec::new(),
             scratch: Vec::new(),
             partial_count: 0,

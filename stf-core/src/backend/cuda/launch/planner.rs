@@ -135,6 +135,7 @@ impl<'a> Planner<'a> {
         let partials =
             (self.plan.partial_count + WARP_LANES).saturating_mul(self.translation.partial_bytes);
         self.plan.workspace_bytes = self.plan.workspace_bytes.saturating_add(partials);
+        self.plan.variant = self.variant;
         self.plan.may_fail = self.translation.may_fail || !self.variant.known_indices_fit;
         self.plan
     }

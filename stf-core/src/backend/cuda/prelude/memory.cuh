@@ -25,6 +25,24 @@ template <class T, u64 N> struct View {
     u64 constant[can_be_constant<T> ? (sizeof(T) + 7) / 8 : 1];
 };
 
+// In a fused kernel, a view can stand for a variable that holds the point's own element. Every view
+// there is made by one of the next two functions, so the compiler knows which kind it is.
+constexpr u64 IN_VARIABLE = ~1ull;
+
+template <class T, u64 N> STF_INLINE View<T, N> in_variable(View<T, N> view, T* variable) {
+    return view.items = variable, view.window.axis = IN_VARIABLE, view;
+}
+
+template <class T, u64 N> STF_INLINE View<T, N> in_memory(View<T, N> view) {
+    return view.window.axis = 0, view;
+}
+
+STF_INLINE bool is_variable(const Window* window) {
+    return config::is_fused && window && window->axis == IN_VARIABLE;
+}
+
+template <class T, u64 N> STF_INLINE T zeros_like(const View<T, N>&) { return {}; }
+
 // An address, or an offset into shared memory. Through a pointer, the compiler would lose track of
 // which memory it is when buffers are swapped in a loop.
 template <class T> struct ScratchItems {
@@ -109,7 +127,7 @@ STF_INLINE u64 row_major(const Thread& thread, u32 site, const Array<u64, N>& ex
         }
         position = position * extent + at;
     }
-    return position;
+    return is_variable(window) ? 0 : position;
 }
 
 template <class Index>
@@ -172,17 +190,21 @@ template <class T> STF_INLINE T load_read_only(const T& place) {
     return bit_cast<T>(pieces);
 }
 
-// The element of a `View` at a position. If that may be the constant, it is a value and no place.
+// Whether an element of a `View` may be the constant or a variable, and so not in global memory.
+constexpr bool has_other_elements = config::has_boundaries || config::is_fused;
+
+// The element of a `View` at a position. If that may not be in memory, it is a value and no place.
 template <class T, u64 N> STF_INLINE decltype(auto) item(const View<T, N>& view, u64 position) {
-    if constexpr (config::has_boundaries && can_be_constant<T>)
-        return position == OUTSIDE ? bit_cast<T>(view.constant)
-                                   : load_read_only(view.items[position]);
+    if constexpr (has_other_elements && can_be_constant<T>)
+        return config::has_boundaries && position == OUTSIDE ? bit_cast<T>(view.constant)
+               : is_variable(&view.window)                   ? T(*view.items)
+                                                             : load_read_only(view.items[position]);
     else return view.items[position];
 }
 
 // Of what `item` has given, or a part of that.
 template <class T> STF_INLINE T load_constant(const T& place) {
-    if constexpr (config::has_boundaries) return place;
+    if constexpr (has_other_elements) return place;
     else return load_read_only(place);
 }
 

@@ -5,15 +5,15 @@ use std::rc::Rc;
 
 use smallvec::SmallVec;
 
+use super::optimiser::{Cause, Optimiser};
+use super::temporaries::{Block, Lifetime};
+use super::{Task, resolve};
 use crate::backend::cpu::reduction_piece;
 use crate::data::{Datum, Mode};
 use crate::executor::Affinity;
 use crate::graph::{Item, Kind, Use};
 use crate::ir::{Footprint, Offsets, Type, ViewKind};
 use crate::kernel::{KernelDef, Leaf};
-use crate::plan::optimiser::{Cause, Optimiser};
-use crate::plan::temporaries::{Block, Lifetime};
-use crate::plan::{Task, resolve};
 use crate::task::{Body, Op};
 
 /// A kernel with more operations for each byte that it moves does not wait for memory.
@@ -54,26 +54,66 @@ pub(super) enum Locality {
     Reduction,
 }
 
+impl<'a> Operand<'a> {
+    fn new(
+        item: &Item<&Task>,
+        Use { slot, mode }: Use,
+        locality: Locality,
+        optimiser: &Optimiser<'a>,
+    ) -> Self {
+        let lifetime = optimiser.temporaries.lifetime(slot, item.tasks.start);
+        Self {
+            slot,
+            mode,
+            datum: &optimiser.data[slot as usize],
+            locality,
+            is_view: false,
+            lifetime,
+        }
+    }
+}
+
 impl<'a> Member<'a> {
-    pub fn new(item: &Item<&Task>, optimiser: &Optimiser<'a>) -> Result<Self, Cause> {
+    /// For strips on the CPU.
+    pub fn on_cpu(item: &Item<&Task>, optimiser: &Optimiser<'a>) -> Result<Self, Cause> {
         let Kind::Task(task) = item.kind else { return Err(Cause::IsLoop) };
-        let (data, tuning) = (optimiser.data, optimiser.tuning);
-        let operand = |Use { slot, mode }, locality| {
-            let lifetime = optimiser.temporaries.lifetime(slot, item.tasks.start);
-            Operand { slot, mode, datum: &data[slot as usize], locality, is_view: false, lifetime }
-        };
         let is_small =
-            item.uses.iter().all(|it| data[it.slot as usize].bytes() < tuning.least_array());
-        let (call, points) = match &task.op {
-            _ if matches!(task.body, Body::Device(_)) => return Err(Cause::IsOnGpu),
-            Op::ParallelFor(..) | Op::Swap if is_small => return Err(Cause::FitsCache),
-            Op::ParallelFor(call, points) => (call, points),
-            Op::Swap => {
-                let operands = item.uses.iter().map(|&it| operand(it, Locality::Far)).collect();
-                return Ok(Self { kernel: None, operands });
+            |it: &Use| optimiser.data[it.slot as usize].bytes() < optimiser.tuning.least_array();
+        match (&task.op, &task.body) {
+            (Op::ParallelFor(..), Body::Device(_)) if task.only_gpu().is_some() => {
+                Err(Cause::IsAloneOnGpu)
             }
-            _ => return Err(Cause::IsNoParallelFor),
+            (Op::ParallelFor(..), Body::Device(_)) => Err(Cause::IsOnGpus),
+            (Op::ParallelFor(..) | Op::Swap, _) if item.uses.iter().all(is_small) => {
+                Err(Cause::FitsCache)
+            }
+            (Op::Swap, _) => {
+                let operands =
+                    item.uses.iter().map(|&it| Operand::new(item, it, Locality::Far, optimiser));
+                Ok(Self { kernel: None, operands: operands.collect() })
+            }
+            _ => Self::of_kernel(item, optimiser),
+        }
+    }
+
+    /// For a fused kernel, of a task in a GPU's graph.
+    pub fn on_gpu(item: &Item<&Task>, optimiser: &Optimiser<'a>) -> Result<Self, Cause> {
+        let member = Self::of_kernel(item, optimiser)?;
+        let Some(MemberKernel { may_fail: false, axes, .. }) = member.kernel else {
+            return Err(Cause::MayFail);
         };
+        // A point has one element of each array that it writes.
+        let is_unfit = |it: &Operand<'_>| {
+            it.datum.is_token() || (it.is_view && it.mode.writes() && it.datum.axes().len() != axes)
+        };
+        if member.operands.iter().any(is_unfit) { Err(Cause::OwnsMore) } else { Ok(member) }
+    }
+
+    fn of_kernel(item: &Item<&Task>, optimiser: &Optimiser<'a>) -> Result<Self, Cause> {
+        let Kind::Task(task @ Task { op: Op::ParallelFor(call, points), .. }) = item.kind else {
+            return Err(Cause::IsNoParallelFor);
+        };
+        let Optimiser { data, tuning, .. } = *optimiser;
         if points.band.is_some() || item.uses.iter().any(|it| it.mode == Mode::Remote) {
             return Err(Cause::IsOnRanks);
         }
@@ -100,7 +140,10 @@ impl<'a> Member<'a> {
         let localities =
             footprints.each.iter().zip(accesses.iter().map(|it| it.datum)).map(locality);
         let mut operands = SmallVec::<[_; 4]>::from_iter(
-            item.uses.iter().zip(localities).map(|(&it, locality)| operand(it, locality)),
+            item.uses
+                .iter()
+                .zip(localities)
+                .map(|(&it, locality)| Operand::new(item, it, locality, optimiser)),
         );
         call.for_each_data_leaf(|leaf, _, access| {
             operands[access].is_view = matches!(leaf, Leaf::Array(_));
@@ -127,7 +170,7 @@ impl<'a> Member<'a> {
     }
 }
 
-/// Strips change the order of the points, and give each worker a fixed share of them.
+/// A group changes the order of the points, and runs some after a failure has left their inputs undefined.
 fn refuse_unfit(def: &KernelDef) -> Result<(), Cause> {
     let is_shared =
         |ty: &Type| matches!(ty, Type::View { kind: ViewKind::Shared | ViewKind::Atomic, .. });
@@ -139,22 +182,5 @@ fn refuse_unfit(def: &KernelDef) -> Result<(), Cause> {
         Err(Cause::IsArithmetic)
     } else {
         Ok(())
-    }
-}
-
-/// Which slot's memory each slot has, after the swaps so far.
-#[derive(Default)]
-pub(super) struct Swaps(SmallVec<[(u32, u32); 4]>);
-
-impl Swaps {
-    pub fn home(&self, slot: u32) -> u32 {
-        self.0.iter().find(|it| it.0 == slot).map_or(slot, |it| it.1)
-    }
-
-    pub fn add(&mut self, swap: &Member<'_>) {
-        let [one, other] = [0, 1].map(|at| swap.operands[at].slot);
-        let swapped = [(one, self.home(other)), (other, self.home(one))];
-        self.0.retain(|it| it.0 != one && it.0 != other);
-        self.0.extend(swapped);
     }
 }
