@@ -12,6 +12,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::{fmt, slice};
 
 use super::coverage::{Coverage, unit_of};
+use super::frame::Form;
 use super::member::{Member, TreeLink};
 use super::poison::Poison;
 use super::{Directory, Element, Extents, Layout, Memory, Mode, Naming, Owner};
@@ -157,10 +158,10 @@ impl Datum {
         Self { is_object: true, object, ..Self::token() }
     }
 
-    /// Unallocated, with the elements and the rank of `other`.
-    pub(super) fn like(other: &Self, extents: [usize; MAX_RANK], layout: Layout) -> Self {
+    /// Unallocated, with the elements of `other`.
+    pub(super) fn like(other: &Self, Form { rank, extents }: Form, layout: Layout) -> Self {
         // Libraries are faster on whole cache lines, and a member never becomes a `Vec`.
-        let (rank, element) = (other.rank, other.element.align_to(64).unwrap_or(other.element));
+        let element = other.element.align_to(64).unwrap_or(other.element);
         Self { rank, extents, element, layout, unit: other.unit, ..Self::unallocated::<u8, 0>([]) }
     }
 
@@ -169,7 +170,7 @@ impl Datum {
         let mut extents = other.extents;
         extents[0] = rows.len();
         let band = (other.rank > 0).then_some((rows.start, other.whole_extents::<1>()[0]));
-        Self { band, ..Self::like(other, extents, Layout::RowMajor) }
+        Self { band, ..Self::like(other, Form { rank: other.rank, extents }, Layout::RowMajor) }
     }
 
     /// The caller has checked that `extents` describe exactly `values`.

@@ -7,8 +7,11 @@ use std::any::{Any, TypeId};
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
-use super::cut::Cut;
+use super::cut::{Cut, Span};
+use super::frame::Frame;
 use super::{Datum, Layout, Owner, RegionTree, Route};
+use crate::error::{Result, bail};
+use crate::hierarchy::MAX_RANK;
 use crate::sync::Mutex;
 
 #[allow(clippy::large_enum_variant, reason = "it is boxed, and most are members")]
@@ -46,12 +49,12 @@ pub(crate) struct Private {
 impl Member {
     /// From the whole to the member.
     pub fn route(&self) -> Route {
-        self.cut.route(&self.whole)
+        self.cut.route(self.whole.element_bytes())
     }
 
     /// Whether it has the elements of the whole, in their order.
     pub fn mirrors_whole(&self) -> bool {
-        self.cut == Cut::whole(&self.whole)
+        self.cut == self.whole.cut()
     }
 
     /// Whether writing one changes what the other should hold.
@@ -88,7 +91,12 @@ impl Datum {
     }
 
     pub(super) fn cut(&self) -> Cut {
-        self.member().map_or_else(|| Cut::whole(self), |member| member.cut)
+        self.member().map_or_else(|| Cut::all(Frame::of(self)), |member| member.cut)
+    }
+
+    /// A box of the whole that has all its elements. Only a reshape has fewer than the box.
+    pub(super) fn bounds(&self) -> [Span; MAX_RANK] {
+        self.cut().bounds(&Frame::of(self.whole()))
     }
 
     /// Whether they are different data that stand for some of the same elements.
@@ -98,19 +106,29 @@ impl Datum {
             && self.member().zip(other.member()).is_none_or(|(a, b)| a.conflicts_with(b))
     }
 
-    /// The same elements in that layout.
+    /// The same elements in that layout. The datum is column-major, or `layout` is row-major.
     #[cold]
     pub(crate) fn in_layout(&self, layout: Layout) -> Arc<Owner> {
-        let cut = Cut { layout: layout.at_rank(self.axes().len()), ..self.cut() };
+        let mut cut = self.cut();
+        cut.layout = layout.at_rank(self.axes().len());
         self.relative(cut, self.member().and_then(|member| member.private.clone()))
     }
 
     /// What is to `new` as this is to `old`, if all its elements are in `old`. Those two have the
     /// same extents.
-    pub(crate) fn moved(&self, old: &Self, new: &Self) -> Option<Arc<Owner>> {
-        let cut =
-            self.cut().moved(&old.cut(), &new.cut()).filter(|_| self.whole() == old.whole())?;
-        Some(new.relative(cut, self.member().and_then(|member| member.private.clone())))
+    pub(crate) fn moved(&self, old: &Self, new: &Self) -> Result<Option<Arc<Owner>>> {
+        if self.whole() != old.whole() {
+            return Ok(None);
+        }
+        let private = self.member().and_then(|member| member.private.clone());
+        match self.cut().moved(&old.cut(), &new.cut(), &Frame::of(new.whole())) {
+            None if self.len() > 0 && old.cut().contains(&self.cut()) => bail!(
+                Shape,
+                "cannot rebind {old} to {new}: the plan also uses {self}, and across a reshape \
+                 the same region of {new} cannot be cut"
+            ),
+            cut => Ok(cut.map(|cut| new.relative(cut, private))),
+        }
     }
 
     /// Whether the two are cut out of their wholes alike.
@@ -125,7 +143,7 @@ impl Datum {
     /// A handle to this datum is alive.
     pub(super) fn relative(&self, cut: Cut, private: Option<Private>) -> Arc<Owner> {
         let whole = self.whole();
-        if private.is_none() && cut == Cut::whole(whole) {
+        if private.is_none() && cut == whole.cut() {
             return whole.owner();
         }
         let TreeLink::Whole(Whole { known, .. }) =
@@ -136,9 +154,9 @@ impl Datum {
         let key = (cut, private.as_ref().map(|it| (it.operation, it.slot)));
         let mut known = known.lock();
         let storage = known.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let datum = Datum::like(whole, cut.extents(), cut.layout);
+            let datum = Datum::like(whole, cut.form(), cut.layout);
             let suffix = private.as_ref().map(|it| format!(".private{}", it.slot));
-            datum.name_after(whole, &(cut.suffix(whole) + &suffix.unwrap_or_default()));
+            datum.name_after(whole, &(cut.suffix(&Frame::of(whole)) + &suffix.unwrap_or_default()));
             let member = Member { whole: whole.share(), cut, private };
             datum.tree.get_or_init(|| Box::new(TreeLink::Member(member)));
             let storage = whole.owner().adopt_member(datum);

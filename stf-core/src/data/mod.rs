@@ -7,6 +7,7 @@ mod datum;
 mod directory;
 mod element;
 mod flat;
+mod frame;
 mod gpu_view;
 mod handle;
 mod holding;

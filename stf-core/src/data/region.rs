@@ -4,9 +4,10 @@ use std::array;
 use std::ops::Index;
 
 use super::cut::{Cut, Span};
-use super::{Data, Element, Layout, Logical};
+use super::frame::{Form, Frame};
+use super::{Data, Datum, Element, Layout, Logical};
 use crate::error::{Result, bail};
-use crate::hierarchy::{IntoShape, Shape};
+use crate::hierarchy::{IntoShape, MAX_RANK, Shape};
 
 const MAX_TILES: usize = 1 << 22;
 
@@ -59,12 +60,39 @@ impl<T: Element, const N: usize> Data<T, N> {
 
     /// The same elements with the axes reversed.
     pub fn transposed(&self) -> Result<Self> {
-        self.cut_by(|cut| cut.transpose(N))
+        self.cut_by(Cut::transpose)
     }
 
     /// The same elements in that layout. Other regions have the layout of what they are cut from.
     pub fn in_layout(&self, layout: Layout) -> Result<Self> {
         self.cut_by(|cut| cut.layout = layout.at_rank(N))
+    }
+
+    /// The same elements in row-major order, as a row-major array with other `extents`.
+    ///
+    /// Where the data is contiguous in that order, the result uses its memory. Otherwise it is a
+    /// copy, which can be cut only into stretches that are also boxes of the data.
+    ///
+    /// ```
+    /// # use stf_core::prelude::*;
+    /// # let flow = Flow::new()?;
+    /// let x = flow.data(vec![1, 2, 3, 4, 5, 6]);
+    /// flow.task(x.reshape([2, 3])?.rw(), |mut a| a[[1, 0]] = 40)?;
+    /// assert_eq!(flow.wait(&x)?, [1, 2, 3, 40, 5, 6]);
+    /// # Ok::<(), stf_core::Error>(())
+    /// ```
+    pub fn reshape<const M: usize>(&self, extents: [usize; M]) -> Result<Data<T, M>> {
+        const { assert!(M <= MAX_RANK, "data has at most 4 axes") };
+        let (datum, form) = (self.owner().datum(), Form::new(&extents));
+        datum.allocation()?;
+        if form.len() != datum.len() || extents.iter().any(|&it| it > i64::MAX as usize) {
+            let (axes, len) = (datum.axes(), datum.len());
+            bail!(
+                Shape,
+                "cannot reshape {datum} to {extents:?}: its extents {axes:?} have {len} elements"
+            );
+        }
+        Ok(Data::region(datum, datum.cut().reshape(&Frame::of(datum.whole()), form)))
     }
 
     /// Slices of those `extents` that cover the array. The last along an axis may be smaller.
@@ -95,11 +123,21 @@ impl<T: Element, const N: usize> Data<T, N> {
         let datum = self.owner().datum();
         // Past this, no position in the whole overflows.
         datum.allocation()?;
-        let mut cut = datum.cut();
-        change(&mut cut);
-        let mut region = Self::new(datum.relative(cut, None));
+        let Some(cut) = datum.cut().changed(&Frame::of(datum.whole()), change) else {
+            bail!(
+                Shape,
+                "cannot cut that region from {datum}, which is a reshape of data that is not \
+                 contiguous: cut the data first, or copy it into an array of its own"
+            );
+        };
+        Ok(Self::region(datum, cut))
+    }
+
+    /// `cut` is from the whole of `relative`, and has rank `N`.
+    fn region(relative: &Datum, cut: Cut) -> Self {
+        let mut region = Self::new(relative.relative(cut, None));
         region.is_alias = region.owner().datum().member().is_none();
-        Ok(region)
+        region
     }
 }
 

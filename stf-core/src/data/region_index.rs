@@ -3,14 +3,15 @@
 //! Regions with the same steps and about the same reach along each axis form a *class*. Within a
 //! class they are sorted by where they start: first by its remainder after division by the step,
 //! which tells interleaved regions apart, and then by its *cell*, in a grid as coarse as the reach.
-//! In those coordinates the regions that can meet a given one lie in a small box.
+//! In those coordinates the regions that can meet a given one lie in a small box. A reshape is
+//! filed under a box of the array that contains it.
 
 use std::array;
 use std::collections::BTreeMap;
 use std::ops::{Deref, RangeInclusive};
 
 use super::Datum;
-use super::cut::{Cut, Span};
+use super::cut::Span;
 use crate::hierarchy::MAX_RANK;
 
 /// For each axis, the step and the logarithm of a bound on the reach.
@@ -31,10 +32,11 @@ impl<D> Default for RegionIndex<D> {
     }
 }
 
-fn classify(cut: &Cut) -> (Class, Place) {
-    let class = cut.spans.map(|it| (it.step, (it.end() - it.start).next_power_of_two().ilog2()));
+fn classify(datum: &Datum) -> (Class, Place) {
+    let spans = datum.bounds();
+    let class = spans.map(|it| (it.step, (it.end() - it.start).next_power_of_two().ilog2()));
     let place = array::from_fn(|at| {
-        let (start, (step, size)) = (cut.spans[at % MAX_RANK].start, class[at % MAX_RANK]);
+        let (start, (step, size)) = (spans[at % MAX_RANK].start, class[at % MAX_RANK]);
         if at < MAX_RANK { start % step } else { start >> size }
     });
     (class, place)
@@ -72,12 +74,12 @@ fn next_inside(place: Place, bounds: &[RangeInclusive<usize>; 2 * MAX_RANK]) -> 
 
 impl<D: Deref<Target = Datum> + Clone> RegionIndex<D> {
     pub fn insert(&mut self, datum: D) {
-        let (class, place) = classify(&datum.cut());
+        let (class, place) = classify(&datum);
         self.classes.entry(class).or_default().insert((place, datum.id.serial), datum);
     }
 
     pub fn remove(&mut self, datum: &Datum) {
-        let (class, place) = classify(&datum.cut());
+        let (class, place) = classify(datum);
         let Some(members) = self.classes.get_mut(&class) else { return };
         members.remove(&(place, datum.id.serial));
         if members.is_empty() {
@@ -87,10 +89,10 @@ impl<D: Deref<Target = Datum> + Clone> RegionIndex<D> {
 
     /// Those that share elements with `datum`, which can be one of them.
     pub fn meeting(&self, datum: &Datum) -> Vec<D> {
-        let (cut, mut found) = (datum.cut(), Vec::new());
+        let (cut, spans, mut found) = (datum.cut(), datum.bounds(), Vec::new());
         for (class, members) in self.classes.iter().filter(|_| datum.len() > 0) {
             let bounds = array::from_fn(|at| {
-                let (span, (step, size)) = (cut.spans[at % MAX_RANK], class[at % MAX_RANK]);
+                let (span, (step, size)) = (spans[at % MAX_RANK], class[at % MAX_RANK]);
                 if at < MAX_RANK { remainders(span, step) } else { cells(span, size) }
             });
             let mut rest = members.range((bounds.each_ref().map(|it| *it.start()), 0)..);

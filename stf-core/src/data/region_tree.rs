@@ -69,7 +69,7 @@ fn member(datum: &Datum) -> &Member {
 
 /// Regions from the top, and then private copies.
 fn merging_order(datum: &Datum) -> impl Ord + use<> {
-    (member(datum).private.is_some(), member(datum).cut.spans[0].start, datum.id.serial)
+    (member(datum).private.is_some(), datum.bounds()[0].start, datum.id.serial)
 }
 
 /// For modified members, of which no two regions overlap.

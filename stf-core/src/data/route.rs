@@ -62,9 +62,10 @@ impl Route {
     }
 
     /// Where each run starts.
-    pub fn runs(&self) -> impl ExactSizeIterator<Item = [usize; 2]> {
-        (0..self.bytes() / self.width.max(1)).map(|mut run| {
-            self.loops.iter().rev().fold(self.starts, |[from, to], &Stride { count, steps }| {
+    pub fn runs(&self) -> impl ExactSizeIterator<Item = [usize; 2]> + use<> {
+        let Self { starts, width, loops } = self.clone();
+        (0..self.bytes() / width.max(1)).map(move |mut run| {
+            loops.iter().rev().fold(starts, |[from, to], &Stride { count, steps }| {
                 let turn = run % count;
                 run /= count;
                 [from + turn * steps[0], to + turn * steps[1]]

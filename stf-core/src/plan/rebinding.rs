@@ -136,7 +136,7 @@ impl BoundData {
     ) -> Result<Self> {
         let (mut slots, mut moved, mut left) = (Vec::new(), Vec::new(), Vec::new());
         for (slot, datum) in near.iter().filter_map(|it| Some((graph.find(it)?, &**it))) {
-            match datum.moved(old, new) {
+            match datum.moved(old, new)? {
                 Some(owner) => {
                     slots.push((slot, Slot { owner, source_len: old.len() }));
                     moved.push(datum);
