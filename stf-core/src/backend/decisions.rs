@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use crate::timeline::Memory;
 
-/// Streams are given by name, and data by serial number. A copy's `size` is that of its whole datum.
+/// Streams are given by name, and data by serial number. A copy's `size` is the memory that its whole
+/// datum takes there.
 pub(crate) enum Decision {
     Copy { datum: u64, from: Memory, to: Memory, bytes: usize, size: usize },
     Evict { datum: u64, device: usize, kind: &'static str },

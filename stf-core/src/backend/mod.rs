@@ -17,7 +17,7 @@ pub(crate) use self::decisions::{Decision, MemoryUse};
 pub(crate) use self::joining::{Fused, Fusion, Guest, Joining};
 pub use self::model::GpuModel;
 use crate::comm::{Network, Uuid};
-use crate::data::{Access, Datum, Route};
+use crate::data::{Access, Aliasing, Datum, Mode, Route};
 use crate::error::{Error, Result, TaskLabel};
 use crate::executor::Failures;
 use crate::ir::Type;
@@ -106,6 +106,33 @@ pub(crate) trait Backend: Send + Sync {
         false
     }
 
+    /// Makes a contiguous region an alias of its whole's copy on a device; see `data/aliasing.rs`. Tells
+    /// whether it could. If not, the contents of both are as they were.
+    ///
+    /// # Safety
+    ///
+    /// It is the turn of a task that has declared the whole, and has the region to itself. If the request
+    /// brings the whole, no region of that is being written.
+    unsafe fn alias(&self, _region: &Datum, _: AliasRequest) -> bool {
+        false
+    }
+
+    /// Issues the merge of such a region on the device where its elements are in place, or else on the
+    /// one where it has been `placed`. Returns `false` if the merge is for the host to make.
+    ///
+    /// # Safety
+    ///
+    /// It is the turn of a task that reads the region and writes its whole, which the route is for.
+    unsafe fn merge(
+        &self,
+        _: &TaskLabel,
+        _: &[Access],
+        _: &Arc<Route>,
+        _placed: Option<usize>,
+    ) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Makes the program's own `memory` the only copy of a new datum.
     ///
     /// # Safety
@@ -144,6 +171,16 @@ pub(crate) trait Backend: Send + Sync {
     fn peak_bytes(&self) -> Vec<usize> {
         Vec::new()
     }
+}
+
+/// Where and how a region is to become an alias.
+#[derive(Clone, Copy)]
+pub(crate) struct AliasRequest {
+    pub aliasing: Aliasing,
+    /// `None` for any that has the whole.
+    pub device: Option<usize>,
+    /// If the whole is not valid there, `Read` brings it, and `Overwrite` only gives it room.
+    pub whole: Option<Mode>,
 }
 
 /// Device memory that code outside the flow uses, on a stream of its own.

@@ -31,13 +31,16 @@ pub(crate) enum Mode {
     Commute,
     /// Reading and writing symmetric data on any rank.
     Remote,
+    /// Takes a writer's turn, and leaves the contents as they are.
+    Order,
 }
 
 impl Mode {
     /// Whether the task needs good contents, and so cannot run on unwritten or poisoned data.
     #[inline]
     pub fn reads(self) -> bool {
-        !matches!(self, Self::Write | Self::Overwrite | Self::Patch | Self::Reduce | Self::MayWrite)
+        use Mode::{MayWrite, Order, Overwrite, Patch, Reduce, Write};
+        !matches!(self, Write | Overwrite | Patch | Reduce | MayWrite | Order)
     }
 
     /// Whether the result builds on the old contents, so that poison can keep the task from running.
@@ -53,12 +56,18 @@ impl Mode {
 
     /// Whether the old contents, if there are any, have to be where the task runs.
     pub fn fetches(self) -> bool {
-        !matches!(self, Self::Overwrite | Self::Reduce)
+        !matches!(self, Self::Overwrite | Self::Reduce | Self::Order)
     }
 
     #[inline]
     pub fn writes(self) -> bool {
         self != Self::Read
+    }
+
+    /// Whether the datum counts as written afterwards.
+    #[inline]
+    pub fn fills(self) -> bool {
+        !matches!(self, Self::Read | Self::Order)
     }
 }
 
@@ -74,6 +83,7 @@ impl fmt::Display for Mode {
             Self::MayWrite => "may-write",
             Self::Commute => "commute",
             Self::Remote => "remote",
+            Self::Order => "order",
         })
     }
 }

@@ -35,6 +35,16 @@ pub(crate) trait Replicas: Any + Send + Sync {
     /// Whether `bring_home` would return at once.
     fn is_home(&self, mode: Mode) -> bool;
 
+    /// Whether the host's copy is valid, even if the outcome of its writer has yet to be seen.
+    fn is_on_host(&self) -> bool;
+
+    /// Waits for the last writer, and counts the host's copy as valid without fetching it.
+    ///
+    /// # Safety
+    ///
+    /// It is the turn of a task that has the datum to itself, and then gives it memory with its contents.
+    unsafe fn validate_host(&self);
+
     /// For a token: whether the GPUs have passed its tasks. This asks them.
     fn is_idle(&self) -> bool;
 
@@ -180,7 +190,7 @@ impl Datum {
     ) -> Self {
         let mut values = ManuallyDrop::new(values);
         let owned = Allocation::array::<T>(values.capacity()).ok();
-        let memory = Memory { start: values.as_mut_ptr().cast(), owned };
+        let memory = Memory::new(values.as_mut_ptr().cast(), owned);
         Self { memory: UnsafeCell::new(memory), ..Self::unallocated::<T, N>(extents) }
     }
 
@@ -191,7 +201,7 @@ impl Datum {
         extents: impl Extents<N>,
         start: *mut T,
     ) -> Self {
-        let memory = Memory { start: start.cast(), owned: None };
+        let memory = Memory::new(start.cast(), None);
         Self {
             memory: UnsafeCell::new(memory),
             is_borrowed: true,
@@ -365,6 +375,14 @@ impl Datum {
         Ok(())
     }
 
+    /// # Safety
+    ///
+    /// Nothing gives the datum other memory while the result is in use.
+    pub(super) unsafe fn memory(&self) -> &Memory {
+        // SAFETY: the caller's contract.
+        unsafe { &*self.memory.get() }
+    }
+
     /// Gives the datum other memory, and returns what it had.
     ///
     /// # Safety
@@ -441,7 +459,7 @@ impl Datum {
         unsafe { slice::from_raw_parts_mut(self.start(), self.bytes()) }
     }
 
-    /// Moves the elements out, or copies them if they are borrowed.
+    /// Moves the elements out, or copies them if their memory is borrowed or has aliases.
     ///
     /// # Safety
     ///
@@ -449,7 +467,7 @@ impl Datum {
     pub(crate) unsafe fn take<T: Element>(&self) -> Result<Vec<T>> {
         // SAFETY: the task runs alone.
         let memory = unsafe { &mut *self.memory.get() };
-        let Some(layout) = memory.owned.take_if(|_| !self.is_borrowed) else {
+        let Some(layout) = (!self.is_borrowed).then(|| memory.disown()).flatten() else {
             // SAFETY: the caller's contract.
             return unsafe { self.copy_out() };
         };

@@ -19,6 +19,9 @@ pub(crate) trait Registry: Send + Sync {
     /// Takes in a region or a private copy.
     fn adopt_member(self: Arc<Self>, datum: Datum) -> Arc<Owner>;
 
+    /// Whether contiguous regions may use the memory of their whole.
+    fn allows_aliases(&self) -> bool;
+
     /// The program has just named `datum`.
     fn note_name(&self, datum: &Datum);
 }
@@ -57,9 +60,9 @@ impl Owner {
     }
 
     /// This owns the whole.
-    pub(super) fn adopt_member(&self, datum: Datum) -> Arc<Self> {
+    pub(super) fn registry(&self) -> Arc<dyn Registry> {
         let Hold::Storage(registry) = &self.hold else { unreachable!("it is no member") };
-        Arc::clone(registry).adopt_member(datum)
+        Arc::clone(registry)
     }
 
     #[inline]

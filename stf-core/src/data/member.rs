@@ -1,7 +1,8 @@
 //! How regions and private copies are related to their whole.
 //!
 //! Each is a dense datum of its own, so every kind of task, device and plan can use it as it is.
-//! The flow copies between it and the whole when a task needs that; see `region_tree.rs`.
+//! The flow copies between it and the whole when a task needs that; see `region_tree.rs`. A contiguous
+//! region can do without the copies; see `aliasing.rs`.
 
 use std::any::{Any, TypeId};
 use std::collections::HashMap;
@@ -9,7 +10,7 @@ use std::sync::{Arc, Weak};
 
 use super::cut::{Cut, Span};
 use super::frame::Frame;
-use super::{Datum, Layout, Owner, RegionTree, Route};
+use super::{Datum, Layout, Memory, Owner, RegionTree, Route};
 use crate::error::{Result, bail};
 use crate::hierarchy::MAX_RANK;
 use crate::sync::Mutex;
@@ -25,6 +26,8 @@ pub(crate) struct Whole {
     /// Asking for one region twice gives one datum, which keeps its dependencies.
     known: Mutex<HashMap<Key, Weak<Owner>>>,
     tree: Mutex<RegionTree>,
+    /// The program's own memory, while a borrowed whole has left that to its aliases.
+    pub(super) borrowed: Mutex<Option<Memory>>,
 }
 
 type Key = (Cut, Option<(TypeId, usize)>);
@@ -33,14 +36,17 @@ pub(crate) struct Member {
     pub whole: Arc<Datum>,
     pub(super) cut: Cut,
     pub private: Option<Private>,
+    /// Where its bytes start in the whole, if it can be an alias.
+    pub(super) offset: Option<usize>,
 }
 
 /// A copy that starts from an operation's identity, and is combined into the whole.
 #[derive(Clone)]
 pub(crate) struct Private {
     pub operation: TypeId,
-    /// Combines the first bytes into the second along a route, on the host.
-    pub combine: fn(&Route, &[u8], &mut [u8]),
+    /// Combines the first datum into the second along a route, on the host. It has the contract of
+    /// `Datum::copy_from`.
+    pub combine: unsafe fn(&Route, &Datum, &Datum),
     /// How the flow clears it, and combines it on a GPU.
     pub code: Arc<dyn Any + Send + Sync>,
     pub slot: usize,
@@ -82,12 +88,16 @@ impl Datum {
         self.len() < self.whole().len()
     }
 
+    pub(super) fn as_whole(&self) -> Option<&Whole> {
+        match &**self.tree.get()? {
+            TreeLink::Whole(whole) => Some(whole),
+            TreeLink::Member(_) => None,
+        }
+    }
+
     /// The tree of the datum's whole, if that has ever had a member.
     pub(crate) fn region_tree(&self) -> Option<&Mutex<RegionTree>> {
-        match &**self.tree.get()? {
-            TreeLink::Whole(whole) => Some(&whole.tree),
-            TreeLink::Member(member) => member.whole.region_tree(),
-        }
+        Some(&self.whole().as_whole()?.tree)
     }
 
     pub(super) fn cut(&self) -> Cut {
@@ -157,9 +167,12 @@ impl Datum {
             let datum = Datum::like(whole, cut.form(), cut.layout);
             let suffix = private.as_ref().map(|it| format!(".private{}", it.slot));
             datum.name_after(whole, &(cut.suffix(&Frame::of(whole)) + &suffix.unwrap_or_default()));
-            let member = Member { whole: whole.share(), cut, private };
+            let registry = whole.owner().registry();
+            let can_alias = private.is_none() && datum.len() > 0 && registry.allows_aliases();
+            let offset = cut.run().filter(|_| can_alias).map(|it| it.start * whole.element_bytes());
+            let member = Member { whole: whole.share(), cut, private, offset };
             datum.tree.get_or_init(|| Box::new(TreeLink::Member(member)));
-            let storage = whole.owner().adopt_member(datum);
+            let storage = registry.adopt_member(datum);
             if known.len() == known.capacity() {
                 known.retain(|_, member| member.strong_count() > 0);
                 let kept = known.len();

@@ -1,6 +1,7 @@
 //! Logical data: its elements, its storage, its regions, and the handles and accesses to it.
 
 mod access;
+mod aliasing;
 mod coverage;
 mod cut;
 mod datum;
@@ -10,6 +11,7 @@ mod flat;
 mod frame;
 mod gpu_view;
 mod handle;
+mod hazards;
 mod holding;
 mod host;
 mod host_view;
@@ -31,6 +33,7 @@ pub(crate) use access::{Access, Mode};
 pub use access::{
     AccessList, Accumulate, Commute, DataOf, Halo, Overwrite, ReadWrite, RemoteAccess, WriteOnly,
 };
+pub(crate) use aliasing::{Aliasing, copy_on_host};
 pub(crate) use coverage::{Written, unit_of};
 pub use datum::Datum;
 pub(crate) use datum::{DatumId, Replicas};
@@ -51,8 +54,8 @@ pub use object::Object;
 pub(crate) use overlap::refuse_overlaps;
 pub use pointer::DatumPtr;
 pub(crate) use pointer::Released;
-pub(crate) use poison::salvage;
+pub(crate) use poison::{prepare_on_host, salvage};
 pub use region::Tiles;
 pub(crate) use region_index::RegionIndex;
-pub(crate) use region_tree::{CoherenceCopy, CopySink, RegionTree};
+pub(crate) use region_tree::{CoherenceCopy, CoherenceTask, CopySink, RegionTree};
 pub(crate) use route::{Route, Stride};

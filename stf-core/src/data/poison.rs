@@ -50,10 +50,14 @@ impl Datum {
     pub(crate) unsafe fn prepare_to_write(&self) -> Result<()> {
         let poison = self.poison.lock().take();
         if let Some(Poison { is_partial, .. }) = poison {
-            // SAFETY: a writer runs alone.
-            if !is_partial && unsafe { self.is_allocated() } {
-                // SAFETY: as above.
-                unsafe { self.as_bytes_mut() }.fill(0);
+            // SAFETY: a writer runs alone, and the datum is allocated below.
+            unsafe {
+                if !is_partial {
+                    self.leave_memory_to_aliases();
+                }
+                if !is_partial && self.is_allocated() {
+                    self.as_bytes_mut().fill(0);
+                }
             }
             self.coverage.set_whole();
         }
@@ -73,6 +77,28 @@ impl Datum {
             && !unsafe { self.is_allocated() }
             && self.poison().is_none()
     }
+}
+
+/// Makes the data fit for a body on the host, or fails if an input is poisoned.
+///
+/// # Safety
+///
+/// It is the turn of a task with those accesses.
+#[inline]
+pub(crate) unsafe fn prepare_on_host(accesses: &[Access]) -> Result<()> {
+    // SAFETY: the caller's contract.
+    accesses.iter().try_for_each(|it| unsafe { it.datum.bring_home(it.mode) })?;
+    for Access { datum, mode } in accesses.iter().filter(|access| access.mode.depends_on_contents())
+    {
+        if let Some(root) = datum.poison().filter(|root| mode.fails_for(root)) {
+            return Err(Error::poisoned(datum, root));
+        }
+    }
+    for access in accesses.iter().filter(|access| !access.mode.reads()) {
+        // SAFETY: the task writes the datum.
+        unsafe { access.datum.prepare_to_write()? };
+    }
+    Ok(())
 }
 
 /// For one of the flow's own copies that poison has kept from running: makes it on the host all the
@@ -109,13 +135,14 @@ pub(crate) unsafe fn salvage(accesses: &[Access]) -> Result<bool> {
     // SAFETY: the task writes the target and reads the source, which has contents unless it is lost.
     unsafe {
         target.prepare_to_write()?;
-        let to = target.as_bytes_mut();
+        assert!(route.fits([source.bytes(), target.bytes()]), "a copy stays inside its data");
         match private {
             _ if is_source_lost || (private.is_some() && is_target_lost) => {
-                route.for_each_run(|_, at| to[at..][..route.width].fill(0));
+                route
+                    .for_each_run(|_, at| target.start::<u8>().add(at).write_bytes(0, route.width));
             }
-            Some(private) => (private.combine)(&route, source.as_bytes(), to),
-            None => route.copy(source.as_bytes(), to),
+            Some(private) => (private.combine)(&route, source, target),
+            None => target.copy_from(source, &route),
         }
     }
     Ok(true)

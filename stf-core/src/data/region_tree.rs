@@ -4,12 +4,17 @@
 //! A member is *invalid*, *shared* (it agrees with the whole), or *modified* (ahead of the whole). A
 //! private copy is shared if it holds the identity. Nothing that conflicts with a modified member is
 //! valid.
+//!
+//! A contiguous region may be in its whole's memory; see `aliasing.rs`. So it is *claimed* when it becomes
+//! modified, and *detached* when it becomes invalid, which orders its writers and its readers with
+//! those of all that overlaps it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::hazards::Hazards;
 use super::member::Member;
-use super::{Access, Datum, Mode, Owner, RegionIndex};
+use super::{Access, Aliasing, Datum, Mode, Owner, RegionIndex};
 use crate::error::Result;
 
 /// A copy between a member and its whole, which the flow submits as a task.
@@ -28,9 +33,39 @@ impl<'a> CoherenceCopy<'a> {
     }
 }
 
-/// Takes the coherence copies: the running flow, or a plan that is being recorded.
+/// What the flow submits for the members of one whole.
+#[derive(Clone, Copy)]
+pub(crate) enum CoherenceTask<'a> {
+    Copy(CoherenceCopy<'a>),
+    /// Comes before a region that can be an alias becomes modified.
+    Claim(&'a Datum, Aliasing),
+    /// Comes after the users of such `regions`, which become invalid, and before the next writer of
+    /// the whole and the next task of the `follower`.
+    Detach {
+        regions: &'a [Arc<Datum>],
+        follower: Option<&'a Datum>,
+    },
+    /// Comes between the earlier and the later tasks of the `whole` and of those `regions`.
+    Fence {
+        whole: &'a Datum,
+        regions: &'a [Arc<Datum>],
+    },
+}
+
+impl<'a> CoherenceTask<'a> {
+    pub fn whole(self) -> &'a Datum {
+        match self {
+            Self::Copy(copy) => copy.member().whole(),
+            Self::Claim(region, _) => region.whole(),
+            Self::Detach { regions, .. } => regions[0].whole(),
+            Self::Fence { whole, .. } => whole,
+        }
+    }
+}
+
+/// Takes the coherence tasks: the running flow, or a plan that is being recorded.
 pub(crate) trait CopySink {
-    fn submit(&mut self, copy: CoherenceCopy) -> Result<()>;
+    fn submit(&mut self, task: CoherenceTask) -> Result<()>;
 
     /// Fails if the whole does not allow this access to a member.
     fn check_whole(&mut self, _: Access) -> Result<()> {
@@ -61,6 +96,8 @@ pub(crate) struct RegionTree {
     modified: BTreeSet<u64>,
     /// How many members were left by the last `forget_unused`.
     kept: usize,
+    /// Those since the last task that has taken a writer's turn on the whole.
+    hazards: Hazards,
 }
 
 fn member(datum: &Datum) -> &Member {
@@ -92,7 +129,7 @@ impl RegionTree {
             if mode.writes() {
                 self.check_invalidation_of_all(sink)?;
             }
-            return self.merge_all(sink);
+            return self.merge_all(sink).map(|()| self.hazards.add_whole());
         }
         if self.is_ready_for(access) {
             return Ok(());
@@ -115,10 +152,14 @@ impl RegionTree {
             conflicts.iter().try_for_each(|other| self.merge(other, Mode::Patch, sink))?;
         }
         if mode.fetches() && self.is_invalid(datum) {
-            self.forget_unused();
+            self.forget_unused(sink)?;
             if sink.must_fill(access)? {
-                sink.submit(CoherenceCopy::Fill(datum))?;
+                sink.submit(CoherenceTask::Copy(CoherenceCopy::Fill(datum)))?;
                 self.insert(datum, false);
+                if !datum.can_alias() && member(datum).private.is_none() {
+                    // A copy on a GPU reads all of the whole, to bring it there.
+                    self.hazards.add_whole();
+                }
             }
         }
         Ok(())
@@ -133,23 +174,53 @@ impl RegionTree {
         self.members.values().try_for_each(|member| sink.check_invalidation(member.datum()))
     }
 
-    /// Makes invalid what a prepared access will invalidate. That is harmless if its task is refused.
-    pub fn invalidate(&mut self, Access { datum, mode }: Access) {
-        if !mode.writes() {
-            return;
+    /// Makes invalid what a prepared access will invalidate, except the members whose contents its
+    /// submission `needs`, as a plan can. That is harmless if the submission is refused.
+    pub fn invalidate(
+        &mut self,
+        Access { datum, mode }: Access,
+        needs: impl Fn(&Datum) -> bool,
+        sink: &mut dyn CopySink,
+    ) -> Result<()> {
+        if !mode.writes() || self.is_modified(datum) {
+            return Ok(());
         }
-        if datum.member().is_none() {
-            *self = Self::default();
-        } else if !self.is_modified(datum) {
-            self.conflicts(datum).iter().for_each(|other| self.remove(other));
+        let mut invalid = match datum.member() {
+            None => Vec::from_iter(self.members.values().map(|it| it.datum().share())),
+            Some(_) => self.conflicts(datum),
+        };
+        invalid.retain(|other| !needs(other));
+        self.remove_all(invalid, Some(datum).filter(|it| it.can_alias()), sink)?;
+        self.kept = self.kept.min(self.members.len());
+        Ok(())
+    }
+
+    /// The last step for an access, after all of its submission have been through `invalidate`.
+    pub fn claim(&mut self, Access { datum, mode }: Access, sink: &mut dyn CopySink) -> Result<()> {
+        if !mode.writes() || !datum.can_alias() || self.is_modified(datum) {
+            return Ok(());
         }
+        // A claim can give the region other memory, so it must not be frozen.
+        sink.check_invalidation(datum)?;
+        let whole = datum.whole();
+        if self.hazards.threaten(datum) {
+            sink.submit(CoherenceTask::Fence { whole, regions: &[] })?;
+            self.hazards = Hazards::default();
+        }
+        // What a plan fetches is valid when it starts, though its tree does not list it yet.
+        let is_valid = !self.is_invalid(datum) || (mode.fetches() && !sink.is_unwritten(whole));
+        sink.submit(CoherenceTask::Claim(
+            datum,
+            if is_valid { Aliasing::Keep } else { Aliasing::Blank },
+        ))
     }
 
     /// For a task that has been accepted. If it also `uses_whole`, it has changed neither, or it is
     /// a plan, which leaves them in agreement. This drops nothing.
     pub fn enter(&mut self, Access { datum, mode }: Access, uses_whole: bool) {
-        if datum.member().is_some() {
-            self.insert(datum, mode.writes() && !uses_whole);
+        match datum.member() {
+            Some(_) => self.insert(datum, mode.writes() && !uses_whole),
+            None => self.hazards.add_whole(),
         }
     }
 
@@ -173,7 +244,8 @@ impl RegionTree {
     }
 
     fn merge(&mut self, datum: &Datum, mode: Mode, sink: &mut dyn CopySink) -> Result<()> {
-        sink.submit(CoherenceCopy::Merge { member: datum, mode })?;
+        sink.submit(CoherenceTask::Copy(CoherenceCopy::Merge { member: datum, mode }))?;
+        self.hazards = Hazards::default();
         self.modified.remove(&datum.id.serial);
         if member(datum).private.is_some() {
             self.remove(datum);
@@ -187,6 +259,23 @@ impl RegionTree {
             datum.storage()
         });
         self.modified.extend(is_modified.then_some(datum.id.serial));
+    }
+
+    /// Makes `members` invalid, of which none is modified. Later tasks of the `follower` come after
+    /// their readers.
+    fn remove_all(
+        &mut self,
+        members: Vec<Arc<Datum>>,
+        follower: Option<&Datum>,
+        sink: &mut dyn CopySink,
+    ) -> Result<()> {
+        let regions = Vec::from_iter(members.iter().filter(|it| it.can_alias()).cloned());
+        if !regions.is_empty() {
+            sink.submit(CoherenceTask::Detach { regions: &regions, follower })?;
+        }
+        regions.iter().for_each(|region| self.hazards.add_detached(region, follower));
+        members.iter().for_each(|member| self.remove(member));
+        Ok(())
     }
 
     /// Makes a member invalid, which frees it if it has no handle.
@@ -205,12 +294,13 @@ impl RegionTree {
     }
 
     /// Frees the shared members that have no handle, once there are many.
-    fn forget_unused(&mut self) {
+    fn forget_unused(&mut self, sink: &mut dyn CopySink) -> Result<()> {
         if self.members.len() > 2 * self.kept + 8 {
             let unused = self.members.values().filter(|member| Arc::strong_count(member) == 1);
             let unused = unused.map(|member| member.datum()).filter(|&it| !self.is_modified(it));
-            Vec::from_iter(unused.map(Datum::share)).iter().for_each(|datum| self.remove(datum));
+            self.remove_all(Vec::from_iter(unused.map(Datum::share)), None, sink)?;
             self.kept = self.members.len();
         }
+        Ok(())
     }
 }

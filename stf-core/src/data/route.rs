@@ -89,11 +89,27 @@ impl Route {
         }
     }
 
+    /// Whether it stays inside a source and a target with those `sizes`.
+    pub fn fits(&self, sizes: [usize; 2]) -> bool {
+        let reach = |at: usize| self.loops.iter().map(move |it| (it.count - 1) * it.steps[at]);
+        (0..2).all(|at| self.starts[at] + reach(at).sum::<usize>() + self.width <= sizes[at])
+    }
+
     pub fn copy(&self, source: &[u8], target: &mut [u8]) {
+        assert!(self.fits([source.len(), target.len()]), "a copy stays inside its data");
+        // SAFETY: the runs lie inside the two slices, which cannot overlap.
+        unsafe { self.copy_raw(source.as_ptr(), target.as_mut_ptr()) }
+    }
+
+    /// # Safety
+    ///
+    /// Its runs can be read from `source` and written to `target`, and those of the two do not overlap.
+    pub unsafe fn copy_raw(&self, source: *const u8, target: *mut u8) {
         macro_rules! runs_of {
             ($width:expr) => {
-                self.for_each_run(|from, to| {
-                    target[to..][..$width].copy_from_slice(&source[from..][..$width]);
+                // SAFETY: the caller's contract.
+                self.for_each_run(|from, to| unsafe {
+                    source.add(from).copy_to_nonoverlapping(target.add(to), $width);
                 })
             };
         }

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::payload::Payload;
 use super::{Affinity, Failures, Workers};
-use crate::data::{Access, DatumPtr, Mode, salvage};
+use crate::data::{Access, DatumPtr, Mode, prepare_on_host, salvage};
 use crate::error::{Error, ErrorKind, Result, TaskLabel};
 use crate::sync::{AtomicBool, Ordering};
 use crate::timeline::{Activity, Role};
@@ -271,17 +271,7 @@ impl Record {
 /// It is the turn of a task with those accesses.
 pub(crate) unsafe fn prepare(accesses: &[Access], workers: &Workers<'_>) -> Result<()> {
     // SAFETY: the caller's contract.
-    accesses.iter().try_for_each(|it| unsafe { it.datum.bring_home(it.mode) })?;
-    for Access { datum, mode } in accesses.iter().filter(|access| access.mode.depends_on_contents())
-    {
-        if let Some(root) = datum.poison().filter(|root| mode.fails_for(root)) {
-            return Err(Error::poisoned(datum, root));
-        }
-    }
-    for access in accesses.iter().filter(|access| !access.mode.reads()) {
-        // SAFETY: the task writes the datum.
-        unsafe { access.datum.prepare_to_write()? };
-    }
+    unsafe { prepare_on_host(accesses) }?;
     if workers.is_checking() {
         accesses.iter().for_each(|access| access.datum.coverage.begin_task(access.mode));
     }

@@ -2,6 +2,7 @@
 
 use std::any::TypeId;
 use std::marker::PhantomData;
+use std::slice;
 use std::sync::Arc;
 
 use stf_macros::kernel;
@@ -38,21 +39,28 @@ impl<T: Element, const N: usize> Data<T, N> {
             },
             kernel: kernel_for::<Op, T, N>,
         };
-        let combine = |route: &Route, source: &[u8], target: &mut [u8]| {
-            Reduce::<Op, T>::with_room(|| combine_along::<Op, T>(route, source, target))
-        };
+        let combine = combine_along::<Op, T>;
         let operation = TypeId::of::<Op>();
         let private = Private { operation, combine, code: Arc::new(code), slot: 0 };
         Accumulate(Self::new(self.owner().datum().private_copy(private)), PhantomData)
     }
 }
 
-fn combine_along<Op: Reduction<T>, T: Element>(route: &Route, source: &[u8], target: &mut [u8]) {
-    route.for_each_run(|from, to| {
-        let source: &[T] = bytemuck::cast_slice(&source[from..][..route.width]);
-        let target: &mut [T] = bytemuck::cast_slice_mut(&mut target[to..][..route.width]);
+/// See `Private::combine`. Other regions of the target may be in use, so it is borrowed run by run.
+unsafe fn combine_along<Op: Reduction<T>, T: Element>(
+    route: &Route,
+    source: &Datum,
+    target: &Datum,
+) {
+    assert!(route.fits([source.bytes(), target.bytes()]), "a copy stays inside its data");
+    let len = route.width / size_of::<T>();
+    // SAFETY: the task reads the one and writes those runs of the other. Both hold `T`s.
+    let combine_run = |from, to| unsafe {
+        let source = slice::from_raw_parts(source.start::<T>().byte_add(from), len);
+        let target = slice::from_raw_parts_mut(target.start::<T>().byte_add(to), len);
         target.iter_mut().zip(source).for_each(|(old, new)| *old = Op::combine(*old, *new));
-    });
+    };
+    Reduce::<Op, T>::with_room(|| route.for_each_run(combine_run));
 }
 
 #[kernel]

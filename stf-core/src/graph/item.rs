@@ -78,6 +78,8 @@ impl<B> Item<B> {
 /// How tasks in a row use one datum, given the summary of any `earlier` ones and the `next` use.
 pub(crate) fn followed_by(earlier: Option<Mode>, next: Mode) -> Mode {
     match (earlier, next) {
+        (Some(Mode::Order), Mode::Read) => Mode::ReadWrite,
+        (Some(Mode::Order), _) => followed_by(None, next),
         (None, Mode::Reduce) => Mode::Overwrite,
         (None, Mode::ReduceOnto) => Mode::ReadWrite,
         (None, _) => next,

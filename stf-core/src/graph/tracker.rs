@@ -139,7 +139,7 @@ impl<Id: Copy + PartialEq> Tracker<Id> {
 
     /// For a task that has passed [`Self::check`], and is certain to be entered as part of a plan.
     pub fn promise(&mut self, accesses: &[Access]) {
-        for Access { datum, .. } in accesses.iter().filter(|access| access.mode.writes()) {
+        for Access { datum, .. } in accesses.iter().filter(|access| access.mode.fills()) {
             self.set_contents(datum.id, Contents::Written);
         }
     }
@@ -157,7 +157,7 @@ impl<Id: Copy + PartialEq> Tracker<Id> {
             if check == self.checks && (written || mode.writes()) {
                 bail!(Overlap, "arguments overlap: {datum} is passed twice, and written");
             }
-            if RUNS_NOW && row.contents != Contents::Written {
+            if RUNS_NOW && row.contents != Contents::Written && *mode != Mode::Order {
                 check_contents(access, row.contents)?;
                 first_write |= row.contents == Contents::Unwritten;
             }
@@ -180,7 +180,7 @@ impl<Id: Copy + PartialEq> Tracker<Id> {
                 follow(earlier);
             }
             row.users.forget_finished(*mode, &is_finished);
-            if mode.writes() && row.contents == Contents::Unwritten {
+            if row.contents == Contents::Unwritten && mode.fills() {
                 row.contents = Contents::Written;
             }
             row.users.add(task, *mode);

@@ -113,8 +113,14 @@ impl CapturedGraph {
         } else {
             uses.iter().for_each(|&it| self.note(it, task.only_gpu()));
         }
+        self.tasks += usize::from(!task.is_hidden());
         self.push(Entry::Task(Box::new(task), uses), 1);
-        self.tasks += 1;
+    }
+
+    /// Whether it has no entry, not even a hidden task.
+    #[cfg(feature = "replay-everything")]
+    pub fn is_empty(&self) -> bool {
+        self.size == 0
     }
 
     pub fn open_section(&mut self, label: TaskLabel) {
@@ -158,9 +164,10 @@ impl CapturedGraph {
         for visit in self.entries.walk() {
             match visit {
                 Visit::Task(captured, uses) => {
-                    let (label, tasks) = (captured.label.clone(), task..task + 1);
+                    let next = task + usize::from(!captured.is_hidden());
+                    let (label, tasks) = (captured.label.clone(), task..next);
                     items.push(Item { label, uses, tasks, kind: Kind::Task(captured) });
-                    task += 1;
+                    task = next;
                 }
                 Visit::Open(label, turns) => {
                     enclosing.push(turns.map(|turns| (label, turns, items.len(), task)));
@@ -181,6 +188,7 @@ impl CapturedGraph {
         name.inspect(|&name| recorder.open(name.clone(), None));
         for visit in self.entries.walk() {
             match visit {
+                Visit::Task(task, _) if task.is_hidden() => {}
                 Visit::Task(task, uses) => {
                     recorder.record(task.label.name.clone(), task.action(), &resolve(&uses, data));
                 }
@@ -199,12 +207,13 @@ impl CapturedGraph {
         name.inspect(|_| recorder.close());
     }
 
-    /// Each task with its uses, and how often its loops run it. A `while` counts once.
+    /// Each task that is not hidden, with its uses, and how often its loops run it. A `while` counts once.
     pub fn each_task(&self) -> impl Iterator<Item = (&Task, Uses, f64)> {
         let mut factors = vec![1.0];
         self.entries.walk().filter_map(move |visit| {
             let factor = factors.last().copied().unwrap_or(1.0);
             match visit {
+                Visit::Task(task, _) if task.is_hidden() => {}
                 Visit::Task(task, uses) => return Some((task, uses, factor)),
                 Visit::Open(_, Some(Turns::Count(count))) => factors.push(factor * count as f64),
                 Visit::Open(..) => factors.push(factor),

@@ -37,9 +37,9 @@ impl StageTable {
                 true => unsafe { datum.bring_home(*mode).map(|()| datum.pretend_to_allocate()) },
                 false => Ok(()),
             };
-            let Source { tasks, joined, is_swap, .. } = &self.sources[at];
+            let Source { tasks, joined, runs_dry, .. } = &self.sources[at];
             match &stage.work {
-                Work::Host(body, _) if *is_swap => {
+                Work::Host(body, _) if *runs_dry => {
                     // SAFETY: as above.
                     self.attempt(stage, workers, |all| unsafe { body.call(workers, all) });
                 }
@@ -78,6 +78,9 @@ impl StageTable {
                 (_, Work::Tail(_)) => Vec::from_iter(tasks.clone().last()),
                 _ => Vec::from_iter(tasks.clone().next()),
             };
+            if tasks.is_empty() {
+                continue;
+            }
             let fused = joined.as_ref().map_or(&[][..], |it| &it.fused);
             note(Estimated::Stage { tasks, fused, accesses: &resolve(&stage.uses, data).0 });
         }

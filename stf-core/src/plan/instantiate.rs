@@ -74,7 +74,7 @@ pub(crate) fn instantiate(graph: &CapturedGraph, name: &Name, target: &Target) -
 fn staged(work: Work, label: TaskLabel, uses: Uses, tasks: Range<usize>) -> (Stage, Source) {
     (
         Stage { work, uses },
-        Source { label, origin: Origin::User, is_swap: false, tasks, joined: None },
+        Source { label, origin: Origin::User, runs_dry: false, tasks, joined: None },
     )
 }
 
@@ -221,7 +221,7 @@ impl Instantiation<'_> {
                 }
                 let (stage, source) = staged(work, label, uses, tasks);
                 let source =
-                    Source { origin: task.origin, is_swap: matches!(task.op, Op::Swap), ..source };
+                    Source { origin: task.origin, runs_dry: matches!(task.op, Op::Swap | Op::Alias), ..source };
                 self.add((stage, source), task.run_options(self.gpus.is_some()))
             }
             Unit::Loop(it) => self.repeat(*it),
@@ -335,7 +335,7 @@ impl Instantiation<'_> {
         let members = own as usize + 1..self.stages.len();
         // The group has the place of its kernels, and the highest of their priorities.
         let mut kernels = Vec::new();
-        for at in members.clone().filter(|&at| !self.sources[at].is_swap) {
+        for at in members.clone().filter(|&at| !self.sources[at].runs_dry) {
             if let Work::Host(_, preparation) = &mut self.stages[at].work {
                 *preparation = Preparation::Always;
                 kernels.push(self.options[at]);

@@ -73,8 +73,8 @@ const _: () = assert!(size_of::<Stage>() == 64);
 pub(super) struct Source {
     pub label: TaskLabel,
     pub origin: Origin,
-    /// A dry run makes swaps, since they decide where the data is.
-    pub is_swap: bool,
+    /// A dry run makes swaps and aliases, since they decide where the data is.
+    pub runs_dry: bool,
     /// For joined tasks, only those of the first item.
     pub tasks: Range<usize>,
     pub joined: Option<Box<Joined>>,

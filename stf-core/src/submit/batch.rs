@@ -62,7 +62,7 @@ impl Batch {
     pub(super) fn flush(&self, runtime: &Arc<Runtime>) {
         let mut pending = self.0.lock();
         let (graph, started) = std::mem::take(&mut *pending);
-        if graph.tasks > 0 || Arc::strong_count(&started) > 1 {
+        if !graph.is_empty() || Arc::strong_count(&started) > 1 {
             let (plan, label) = (runtime.new_plan(graph), TaskLabel::here("plan"));
             plan.instance(&runtime.target);
             let state = runtime.lock_with_room();

@@ -6,12 +6,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use smallvec::SmallVec;
 
+use super::aliasing::{Demand, Site};
 use super::handle::Submitted;
 use super::{Runtime, Submission};
 use crate::data::{
-    Access, CoherenceCopy, CopySink, Datum, Mode, Owner, RegionTree, refuse_overlaps,
+    Access, CoherenceTask, CopySink, Datum, Mode, Owner, RegionTree, refuse_overlaps,
 };
 use crate::error::{ErrorKind, Result, TaskLabel};
 use crate::executor::Affinity;
@@ -22,24 +24,30 @@ use crate::sync::Mutex;
 /// What the copies take from the task that needs them.
 #[derive(Clone, Copy)]
 pub(super) struct Consumer<'a> {
-    pub label: &'a TaskLabel,
+    label: &'a TaskLabel,
     /// So that a region is first touched where it is used.
     pub affinity: Affinity,
     /// Its GPU, if it runs on one.
     gpu: Option<usize>,
     /// The wholes that it uses there.
     wholes: &'a [&'a Datum],
+    pub demand: &'a dyn Fn(&Datum) -> Demand,
 }
 
 impl<'a> Consumer<'a> {
     /// For copies that no task of the program's has asked for.
     fn none(label: &'a TaskLabel) -> Self {
-        Self { label, affinity: Affinity::default(), gpu: None, wholes: &[] }
+        let demand = &|_: &Datum| Demand::at(Site::Host);
+        Self { label, affinity: Affinity::default(), gpu: None, wholes: &[], demand }
+    }
+
+    pub fn label_for(&self, name: &'static str) -> TaskLabel {
+        TaskLabel { name: name.into(), is_copy: true, ..*self.label }
     }
 
     /// A copy runs where the consumer needs the whole, or else where that was `last` used.
-    fn gpu_for(&self, whole: &Datum, last: impl FnOnce() -> Option<usize>) -> Option<usize> {
-        if self.wholes.contains(&whole) { self.gpu } else { last() }
+    pub fn gpu_for(&self, whole: &Datum, last: Option<usize>) -> Option<usize> {
+        if self.wholes.contains(&whole) { self.gpu } else { last }
     }
 }
 
@@ -73,18 +81,46 @@ impl<'a> InTrees<'a> {
         with_sink: impl FnOnce(Consumer<'_>, &dyn Fn(&mut dyn CopySink) -> Result<()>) -> Result<()>,
     ) -> Result<()> {
         let wholes = SmallVec::<[_; 4]>::from_iter(self.wholes());
-        let consumer = match submission {
+        // A plan can use many members along with their whole. A task only reads them all then.
+        let mut in_plan = HashMap::default();
+        let (site, consumer) = match submission {
             Submission::Task(task) => {
                 let (affinity, gpu) = (task.options.affinity, task.only_gpu());
-                Consumer { label: &task.label, affinity, gpu, wholes: &wholes }
+                let consumer =
+                    Consumer { affinity, gpu, wholes: &wholes, ..Consumer::none(&task.label) };
+                (Site::of(task.place), consumer)
             }
-            Submission::Plan(_, label) => Consumer::none(label),
+            Submission::Plan(plan, label) => {
+                let data = plan.accesses().0.into_iter().zip(plan.last_gpus());
+                for (Access { datum, mode }, (_, gpu)) in data.filter(|it| it.0.datum.is_in_tree())
+                {
+                    in_plan.insert(datum.id.serial, (mode, gpu.map_or(Site::Host, Site::Gpu)));
+                }
+                (Site::Host, Consumer::none(label))
+            }
         };
-        with_sink(consumer, &|sink| {
-            self.0.iter().try_for_each(|(access, tree)| tree.lock().prepare(*access, sink))
-        })?;
-        self.0.iter().for_each(|(access, tree)| tree.lock().invalidate(*access));
-        Ok(())
+        let use_of = |datum: &Datum| match submission {
+            Submission::Task(_) => wholes.contains(&datum).then_some((Mode::Read, site)),
+            Submission::Plan(..) => in_plan.get(&datum.id.serial).copied(),
+        };
+        let demand = |region: &Datum| {
+            let (own, whole) = (use_of(region), use_of(region.whole()));
+            let site = own.map_or(site, |it| it.1);
+            let is_optional =
+                |it: Option<(Mode, Site)>| it.is_some_and(|it| it.0 == Mode::MayWrite);
+            Demand {
+                site,
+                whole: whole.filter(|it| it.1 == site).map(|it| it.0),
+                may_leave_unwritten: is_optional(whole) || (is_optional(own) && !region.is_part()),
+            }
+        };
+        let needs = |member: &Datum| use_of(member).is_some_and(|it| it.0.fetches());
+        with_sink(Consumer { demand: &demand, ..consumer }, &|sink| {
+            let all = || self.0.iter().map(|(access, tree)| (*access, tree.lock()));
+            all().try_for_each(|(access, mut tree)| tree.prepare(access, sink))?;
+            all().try_for_each(|(access, mut tree)| tree.invalidate(access, needs, sink))?;
+            all().try_for_each(|(access, mut tree)| tree.claim(access, sink))
+        })
     }
 
     /// For a submission that has been accepted.
@@ -105,11 +141,14 @@ impl Submitting<'_> {
 }
 
 impl CopySink for Submitting<'_> {
-    fn submit(&mut self, copy: CoherenceCopy<'_>) -> Result<()> {
+    fn submit(&mut self, task: CoherenceTask<'_>) -> Result<()> {
         let Self(runtime, consumer) = *self;
-        let whole = copy.member().whole();
-        let gpu = consumer.gpu_for(whole, || runtime.last_gpu(whole));
-        let (mut task, accesses) = runtime.task_for(copy, gpu, consumer)?;
+        let (mut task, accesses) = runtime.task_for(
+            task,
+            consumer,
+            |it| runtime.last_gpu(it),
+            |it| self.is_unwritten(it),
+        )?;
         match runtime.ranks {
             Some(_) => runtime.distribute_copy(&mut task, &accesses),
             None => runtime.sink(Submission::Task(&mut task), &accesses).map(Submitted::detach),
@@ -186,7 +225,12 @@ impl Runtime {
         let data = || data.iter().map(|owner| owner.datum());
         for datum in data() {
             let Some(mut tree) = datum.region_tree().map(Mutex::lock) else { continue };
-            if let Err(error) = tree.merge_all(&mut Submitting(self, Consumer::none(&label))) {
+            let sink = &mut Submitting(self, Consumer::none(&label));
+            let merged = tree.merge_all(sink);
+            // The scope waits for the whole's tasks, which then follow those of its aliases.
+            let detached =
+                tree.invalidate(Access { datum, mode: Mode::Overwrite }, |_| false, sink);
+            if let Err(error) = merged.and(detached) {
                 datum.set_poison(Some(error));
             }
             *tree = RegionTree::default();
@@ -214,14 +258,20 @@ pub(super) struct DraftTrees(BTreeMap<u64, Mutex<RegionTree>>);
 struct Capturing<'a>(&'a Runtime, Consumer<'a>, &'a mut CapturedGraph);
 
 impl CopySink for Capturing<'_> {
-    fn submit(&mut self, copy: CoherenceCopy<'_>) -> Result<()> {
+    fn submit(&mut self, task: CoherenceTask<'_>) -> Result<()> {
         let Self(runtime, consumer, graph) = self;
-        let whole = copy.member().whole();
-        let gpu = consumer.gpu_for(whole, || match graph.mode(whole).and(graph.find(whole)) {
+        // What a plan writes is claimed when it starts. That holds until it first uses the whole, and
+        // a plan that never does can be rebound to any other data.
+        if matches!(task, CoherenceTask::Claim(..) | CoherenceTask::Fence { .. })
+            && graph.mode(task.whole()).is_none()
+        {
+            return Ok(());
+        }
+        let last_gpu = |datum: &Datum| match graph.mode(datum).and(graph.find(datum)) {
             Some(slot) => graph.last_gpu(slot),
-            None => runtime.last_gpu(whole),
-        });
-        let (task, accesses) = runtime.task_for(copy, gpu, *consumer)?;
+            None => runtime.last_gpu(datum),
+        };
+        let (task, accesses) = runtime.task_for(task, *consumer, last_gpu, |_| false)?;
         graph.require_room(1).map(|()| graph.add(task, &accesses))
     }
 
@@ -269,11 +319,24 @@ impl DraftTrees {
             if graph.mode(members[0].whole()).is_some()
                 || members.iter().any(|it| tree.is_invalid(it))
             {
-                let sink = &mut Capturing(runtime, Consumer::none(label), graph);
+                let site = |it: &Datum| Some(Site::Gpu(graph.last_gpu(graph.find(it)?)?));
+                let sites = HashMap::from_iter(members.iter().map(|it| (it.id.serial, site(it))));
+                let demand = |it: &Datum| Demand::at(sites[&it.id.serial].unwrap_or(Site::Host));
+                let consumer = Consumer { demand: &demand, ..Consumer::none(label) };
+                let sink = &mut Capturing(runtime, consumer, graph);
                 tree.merge_all(sink)?;
                 members
                     .iter()
                     .try_for_each(|datum| tree.prepare(Access { datum, mode: Mode::Read }, sink))?;
+                // The next turn of a loop writes its first regions with no claim before them.
+                let written = members.iter().filter(|it| it.can_alias() && sink.2.writes(it));
+                let regions = Vec::from_iter(written.cloned());
+                if !regions.is_empty() {
+                    sink.submit(CoherenceTask::Fence {
+                        whole: members[0].whole(),
+                        regions: &regions,
+                    })?;
+                }
             }
         }
         Ok(())

@@ -12,6 +12,7 @@
 //! While its thread records a plan, a lowered task goes to `capture` in place of the last three. A
 //! plan's run joins the pipeline after `lower`.
 
+mod aliasing;
 #[cfg(feature = "replay-everything")]
 mod batch;
 mod capture;

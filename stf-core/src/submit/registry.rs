@@ -50,6 +50,9 @@ impl Runtime {
             // SAFETY: its tasks have finished, and no more are admitted.
             if let Some(Err(error)) = datum.replicas().map(|it| unsafe { it.end_loan() }) {
                 datum.set_poison(Some(error));
+            } else if self.dry_run().is_none() {
+                // SAFETY: as above, and its regions were detached before those.
+                unsafe { datum.return_to_borrowed_memory() };
             }
         }
     }
@@ -73,6 +76,11 @@ impl Registry for Runtime {
     fn adopt_member(self: Arc<Self>, datum: Datum) -> Arc<Owner> {
         self.state.lock().has_regions = true;
         self.adopt_as(Series::Derived, datum, Contents::Unwritten)
+    }
+
+    /// A rank frees and receives each datum by itself.
+    fn allows_aliases(&self) -> bool {
+        self.ranks.is_none()
     }
 
     fn note_name(&self, datum: &Datum) {

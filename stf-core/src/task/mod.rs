@@ -55,7 +55,7 @@ pub(crate) enum Origin {
     /// One rank, for the inside or an edge of a user's kernel on bands. It has that role in timelines.
     /// Graphs have the whole kernel instead.
     Slab(Role),
-    /// The flow, for a wait or to free memory. Graphs leave these out.
+    /// The flow, for a wait, to free memory, or to order the users of an alias. Graphs leave these out.
     Runtime,
 }
 
@@ -84,6 +84,9 @@ pub(crate) enum Op<'a> {
     Threads,
     /// Copies from the first access to the second.
     Copy(Arc<Route>),
+    /// Lets contiguous regions use the memory of their whole; see `submit/aliasing.rs`. It runs on a worker,
+    /// and its place only says where the whole is taken to be.
+    Alias,
     /// Exchanges the contents of its two arrays, wherever they are.
     Swap,
     /// Only has its data brought to its place.
@@ -254,8 +257,15 @@ impl<'a> TaskDesc<'a> {
     /// The GPU that the lowered task is issued to, if that is just one.
     #[inline]
     pub fn only_gpu(&self) -> Option<usize> {
-        let Body::Device(body) = &self.body else { return None };
+        let Body::Device(body) = &self.body else {
+            return self.place.filter(|_| matches!(self.op, Op::Alias)).map(|place| place.first);
+        };
         Some(body.devices()).filter(|gpus| gpus.len() == 1).map(|gpus| gpus.start)
+    }
+
+    /// Whether a plan leaves the task out of its graph, and of the numbering of its tasks.
+    pub fn is_hidden(&self) -> bool {
+        matches!(self.op, Op::Alias) && self.origin == Origin::Runtime
     }
 
     /// How the executor is to run the task, in a flow that `has_gpus` or not.
@@ -292,6 +302,7 @@ impl<'a> TaskDesc<'a> {
             Op::Message(peer) => Op::Message(*peer),
             Op::MessageEnd(signal) => Op::MessageEnd(Arc::clone(signal)),
             Op::Freeze(address) => Op::Freeze(Arc::clone(address)),
+            Op::Alias => Op::Alias,
             Op::Swap => Op::Swap,
             Op::Take => Op::Take,
         };

@@ -16,7 +16,7 @@ impl TaskDesc<'_> {
                 },
             },
             _ if self.origin != Origin::User => Action::Copy { place: place() },
-            Op::Copy(_) | Op::Prefetch => Action::Copy { place: place() },
+            Op::Copy(_) | Op::Alias | Op::Prefetch => Action::Copy { place: place() },
             Op::Marker | Op::Timestamp(_) | Op::Gate => Action::Marker { place: place() },
             Op::Host | Op::MessageEnd(_) | Op::Freeze(_) | Op::Swap | Op::Take => Action::Host,
             Op::Native(_) => Action::Library { place: place() },

@@ -111,7 +111,7 @@ fn copy_along(route: Arc<Route>) -> HostFn {
     HostFn::new(move |workers, accesses| {
         let (source, target) = (accesses[0].datum, accesses[1].datum);
         // SAFETY: it is the turn of a task that reads the one and writes the other.
-        unsafe { route.copy(source.as_bytes(), target.as_bytes_mut()) };
+        unsafe { target.copy_from(source, &route) };
         if workers.is_checking() {
             target.copy_coverage(source, &route);
         }

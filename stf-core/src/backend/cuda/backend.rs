@@ -7,12 +7,12 @@ use std::sync::Arc;
 use super::driver::{copies_needed, count_gpus, gpu_uuids};
 use super::graphs::{FusedLaunch, Graph, Layout};
 use super::launch::{
-    self, Cuda, EpochJob, Job, LaunchPlan, Library, LibraryBody, Target, run_threads,
+    self, Cuda, EpochJob, Job, LaunchPlan, Library, LibraryBody, RegionCopy, Target, run_threads,
 };
 use super::memory::{Engine, TaskCompletion};
 use super::survey::{pass_record, survey};
 use crate::backend::{
-    Backend, Decision, ForeignUse, Fused, Fusion, GpuModel, Joining, Registration, Settings,
+    AliasRequest, Backend, Decision, ForeignUse, Fused, Fusion, GpuModel, Joining, Registration, Settings,
     ThreadsCall,
 };
 use crate::comm::Network;
@@ -21,9 +21,9 @@ use crate::error::{Result, TaskLabel, bail};
 use crate::executor::{Failures, Preparation, prepare};
 use crate::spawn::Feed;
 use crate::task::{
-    Body, Completion, DeviceKind, DeviceTask, HostFn, Issue, Mapping, Moment, Op, TaskDesc,
+    Body, Completion, DeviceKind, DeviceTask, HostFn, Issue, Mapping, Moment, Op, Origin, TaskDesc,
 };
-use crate::timeline::Memory;
+use crate::timeline::{Memory, Role};
 
 /// A copy that would take more calls of the driver is made on the host.
 const MOST_COPIES: usize = 256;
@@ -130,6 +130,10 @@ impl Backend for CudaBackend {
                 Some(code) => Arc::clone(code),
                 None => bail!(Mapping, "its body is for another kind of GPU"),
             },
+            Op::Copy(route) if task.origin == Origin::Coherence => {
+                task.body = Body::Device(Arc::new(RegionCopy { device, route: Arc::clone(route) }));
+                return Ok(());
+            }
             Op::Copy(route) => {
                 let route = Arc::clone(route);
                 // SAFETY: the route is for the task's first two accesses.
@@ -229,6 +233,24 @@ impl Backend for CudaBackend {
         copies_needed(route) <= MOST_COPIES
     }
 
+    unsafe fn alias(&self, region: &Datum, request: AliasRequest) -> bool {
+        // SAFETY: the caller's contract. After an error the data is used as if there were no alias,
+        // which meets a failure that lasts again.
+        unsafe { self.engine.alias(region, request) }.unwrap_or(false)
+    }
+
+    unsafe fn merge(
+        &self,
+        label: &TaskLabel,
+        accesses: &[Access],
+        route: &Arc<Route>,
+        placed: Option<usize>,
+    ) -> Result<bool> {
+        let completion = TaskCompletion::new(&self.engine);
+        // SAFETY: the caller's contract.
+        unsafe { Job { label, role: Role::Share, accesses, completion }.merge(route, placed) }
+    }
+
     unsafe fn borrow(
         &self,
         datum: &Datum,
@@ -297,6 +319,17 @@ impl DeviceTask for Library {
     unsafe fn issue(&self, issue: Issue<'_>) -> Result<()> {
         // SAFETY: the caller's contract.
         unsafe { job_of(issue).call(self) }
+    }
+}
+
+impl DeviceTask for RegionCopy {
+    fn devices(&self) -> Range<usize> {
+        self.device..self.device + 1
+    }
+
+    unsafe fn issue(&self, issue: Issue<'_>) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { job_of(issue).copy_region(self) }
     }
 }
 

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::graph::{Bytes, Graph, Item, Kind, Resource};
 use crate::plan::{CapturedGraph, Estimated, Run, resolve};
 use crate::sync::Mutex;
-use crate::task::Body;
+use crate::task::{Body, Op};
 use crate::timeline::Memory;
 
 pub(crate) struct DryRun {
@@ -104,6 +104,7 @@ impl DryRun {
                 _ if task.kernel().is_some() => Resource::Workers,
                 _ => Resource::Worker,
             };
+            let uses = if matches!(task.op, Op::Alias) { &[] } else { &uses[..] };
             let seconds =
                 self.speeds.task_seconds(&resource, task.flops(), &resolve(uses, plan.data()).0);
             (resource, 0.0, runs * seconds)
@@ -119,7 +120,14 @@ impl DryRun {
             };
             // SAFETY: nothing runs.
             let on_host = accesses.iter().filter(|it| unsafe { it.datum.is_allocated() });
-            on_host.for_each(|it| self.note_on_host(it.datum));
+            for Access { datum, .. } in on_host {
+                // SAFETY: as above.
+                self.note_on_host(if unsafe { datum.is_host_alias() } {
+                    datum.whole()
+                } else {
+                    datum
+                });
+            }
             let mut first_users = HashMap::new();
             for &task in &tasks {
                 for datum in all[task].1.iter().map(|it| &plan.data()[it.slot as usize]) {

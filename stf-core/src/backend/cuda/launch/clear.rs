@@ -68,8 +68,11 @@ impl Clears {
     /// It is the turn of the task, and `first` is what it has acquired on its first device.
     pub unsafe fn launch(&self, streams: &mut Streams, first: &mut Acquired) -> Result<()> {
         for &Clear { access, failed, bytes, kernels } in &self.0 {
+            let InstanceRef { stamp, address, cleared_for, .. } = first.instances[access];
+            if cleared_for == Some(failed) {
+                continue;
+            }
             streams.follow(first.stream, &mut first.after)?;
-            let InstanceRef { stamp, address, .. } = first.instances[access];
 
             // SAFETY: only a task on one device has clears, so the instance holds all of the datum.
             unsafe { kernels.wipe(stamp, failed, bytes, address).enqueue(&streams[first.stream]) }?;

@@ -22,6 +22,6 @@ pub(crate) use self::issue::Job;
 pub(super) use self::issue::{BARRIER_BYTES, CONTROL_BYTES};
 pub(crate) use self::kernels::source;
 pub use self::library::{Cuda, CudaArg, CudaKernel, CudaLaunch};
-pub(crate) use self::library::{Library, LibraryBody};
+pub(crate) use self::library::{Library, LibraryBody, RegionCopy};
 pub(crate) use self::plan::{LaunchPlan, Target};
 pub(crate) use self::scope::run_threads;

@@ -129,8 +129,10 @@ impl Engine {
         let Transfer { datum, bytes, .. } = transfer;
         let (from, to) = (Memory(from), Memory(to));
         self.journal.iter().for_each(|journal| journal.count_copy(from, to, bytes));
-        let copy =
-            || Decision::Copy { datum: datum.id.serial, from, to, bytes, size: datum.bytes() };
+        // SAFETY: a download has the host's copy to itself.
+        let size =
+            if to.0.is_none() && unsafe { datum.is_host_alias() } { 0 } else { datum.bytes() };
+        let copy = || Decision::Copy { datum: datum.id.serial, from, to, bytes, size };
         _ = self.lock().map(|mut state| state.streams.note(copy));
     }
 

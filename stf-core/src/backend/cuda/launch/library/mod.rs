@@ -2,12 +2,14 @@
 
 mod context;
 mod kernel;
+mod regions;
 
 use std::slice;
 use std::sync::Arc;
 
 pub use self::context::Cuda;
 pub use self::kernel::{CudaArg, CudaKernel, CudaLaunch};
+pub(crate) use self::regions::RegionCopy;
 use super::acquire::{Acquired, Producers, TaskData};
 use super::clear::Clears;
 use super::issue::Job;
@@ -33,7 +35,22 @@ impl Job<'_> {
     /// # Safety
     ///
     /// It is the turn of a task with the accesses, which are like those that the body expects.
-    pub unsafe fn call(&self, &Library { device, ref body, ref meter }: &Library) -> Result<()> {
+    pub unsafe fn call(&self, library: &Library) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { self.call_if(library, || true) }.map(drop)
+    }
+
+    /// Like `call`, unless the task no longer `goes_ahead`. That is asked whenever the data is about to be
+    /// acquired, since eviction can change the answer. Tells whether the task has been issued.
+    ///
+    /// # Safety
+    ///
+    /// As for `call`.
+    unsafe fn call_if(
+        &self,
+        &Library { device, ref body, ref meter }: &Library,
+        goes_ahead: impl Fn() -> bool,
+    ) -> Result<bool> {
         let data @ TaskData { engine, accesses } = self.data();
         let gpu = engine.devices[device].gpu;
         let has_regions = || accesses.iter().any(|it| it.datum.member().is_some());
@@ -52,8 +69,12 @@ impl Job<'_> {
             Clears::for_writes(data, device..device + 1)?
         };
         let mut acquired = Acquired::default();
-        let acquire = |ticket| data.acquire(device, &[], ticket, &mut acquired);
-        let (guard, ()) = engine.with_memory_alone(accesses, acquire)?;
+        let acquire = |ticket| {
+            goes_ahead().then(|| data.acquire(device, &[], ticket, &mut acquired)).transpose()
+        };
+        let (guard, Some(())) = engine.with_memory_alone(accesses, acquire)? else {
+            return Ok(false);
+        };
         let stream = acquired.stream;
         let relays = self.relays(&acquired, &producers);
         let load = || engine.allocate_in_driver(device, || ServiceKernels::of(gpu));
@@ -87,7 +108,7 @@ impl Job<'_> {
         stopwatch.stop(started, streams, stream, &|| (self.activity(self.role), meter.clone()));
         streams.note(|| Decision::Launch { stream: stream_name(stream), grid: "its body".into() });
         self.put_in_flight(state, slice::from_ref(&acquired), reports, producers, None);
-        Ok(())
+        Ok(true)
     }
 
     /// The body cannot be skipped, but later kernels can. So there are two steps after it: a failed

@@ -83,7 +83,28 @@ impl Engine {
         let exclusive = self.evictables.issuing.write().unwrap_or_else(PoisonError::into_inner);
         let ticket = self.evictables.ticket();
         let guard = EvictionGuard { ticket, _shared: None, _exclusive: Some(exclusive) };
-        self.evicting(&guard, accesses, || acquire(ticket)).map(|acquired| (guard, acquired))
+        let mut acquired = self.evicting(&guard, accesses, || acquire(ticket));
+        if acquired.as_ref().is_err_and(|error| error.kind() == ErrorKind::Resources)
+            && self.evict_aliases(accesses)?
+        {
+            acquired = self.evicting(&guard, accesses, || acquire(ticket));
+        }
+        acquired.map(|acquired| (guard, acquired))
+    }
+
+    /// An alias keeps all of its whole on the device, which a task may have no room for. Tells whether
+    /// those data had any. No task is being issued.
+    fn evict_aliases(&self, accesses: &[Access]) -> Result<bool> {
+        let mut has_evicted = false;
+        for table in accesses.iter().filter_map(|it| InstanceTable::existing(it.datum)) {
+            let is_movable = |it: &&Instance| it.is_alias() && it.is_evictable();
+            let state = table.state.lock();
+            let aliases = Vec::from_iter(state.instances.iter().filter(is_movable).map(|it| it.id));
+            drop(state);
+            has_evicted |= !aliases.is_empty();
+            aliases.into_iter().try_for_each(|id| table.evict(id).map(drop))?;
+        }
+        Ok(has_evicted)
     }
 
     /// Repeats `attempt` for as long as evicting makes room for it. `guard` is from `with_memory_alone`.
@@ -113,7 +134,7 @@ impl Engine {
         let mut victims = Vec::new();
         for table in &all {
             let state = table.state.lock();
-            let is_movable = |it: &&Instance| it.pins == 0 && !it.is_lent && it.ticket != ticket;
+            let is_movable = |it: &&Instance| it.is_evictable() && it.ticket != ticket;
             for it in state.instances.iter().filter(|it| it.device == device).filter(is_movable) {
                 // The datum has an instance, so it is not retired.
                 let datum = table.datum();
@@ -138,14 +159,27 @@ impl Engine {
     }
 }
 
+impl Instance {
+    /// A whole goes after its aliases, since until then that would free nothing.
+    fn is_evictable(&self) -> bool {
+        self.pins == 0 && !self.is_foreign && !self.has_aliases()
+    }
+}
+
 impl InstanceTable {
-    /// Writes the instance back if it is modified, and returns the bytes freed. No task is being issued.
+    /// Writes the instance back if it is modified, and returns the bytes that are free, or can be freed
+    /// now. No task is being issued.
     fn evict(&self, id: u64) -> Result<usize> {
         let alone = self.fetching.lock();
         let state = self.state.lock();
         let Some(instance) = state.instances.iter().find(|it| it.id == id) else { return Ok(0) };
         let priority = state.priority(instance);
-        let Instance { device, held, .. } = *instance;
+        let device = instance.device;
+        let bytes = match &instance.block {
+            Some(part) if part.others() > 1 => 0,
+            Some(part) => part.block_bytes(),
+            None => instance.held.bytes(self.datum()),
+        };
         drop(state);
         if priority == Priority::Modified {
             // SAFETY: no task is being issued.
@@ -155,6 +189,6 @@ impl InstanceTable {
         let datum = self.datum().id.serial;
         let kind = ["stale", "shared", "modified"][priority as usize];
         self.engine.lock()?.streams.note(|| Decision::Evict { datum, device, kind });
-        Ok(held.bytes(self.datum()))
+        Ok(bytes)
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::block::{BlockPart, add_point};
 use super::{Request, Storage};
 use crate::backend::cuda::streams::{Completion, SyncPoint};
 use crate::data::{Datum, Holding, Mode};
@@ -25,8 +26,14 @@ pub(super) struct Instance {
     pub address: u64,
     /// The address of its stamp (see `prelude/task.cuh`), and then of room for those of others.
     pub stamp: u64,
-    /// Whether the elements are in the program's own memory, and only the stamps in the flow's.
+    /// Whether only the stamps were allocated for it. The elements are the program's, or a whole's.
     pub is_lent: bool,
+    /// Whether the elements are in the program's own memory.
+    pub is_foreign: bool,
+    /// Set if it is an alias, or has had one.
+    pub block: Option<BlockPart>,
+    /// The stamp of a writer after whose failure the elements have been cleared already.
+    pub cleared_for: Option<u64>,
     /// The part that the datum's last writer left here, and when. It is valid.
     pub owned: Option<(Holding, SyncPoint)>,
     /// The part that has been copied here since the last write. It is valid too.
@@ -50,9 +57,23 @@ impl Instance {
         self.owned.is_none() && self.shared.is_none()
     }
 
+    pub fn is_alias(&self) -> bool {
+        self.block.as_ref().is_some_and(BlockPart::is_alias)
+    }
+
+    pub fn has_aliases(&self) -> bool {
+        self.block.as_ref().is_some_and(|part| !part.is_alias() && part.others() > 0)
+    }
+
+    /// What `Engine::allocate` has returned for it.
+    pub fn allocation(&self) -> u64 {
+        if self.is_lent { self.stamp } else { self.address }
+    }
+
     /// What a writer must follow.
     pub fn uses(&self) -> impl Iterator<Item = SyncPoint> {
-        self.reads.iter().copied().chain([self.written])
+        let others = self.block.iter().flat_map(BlockPart::uses);
+        self.reads.iter().copied().chain([self.written]).chain(others)
     }
 
     pub fn set_owned(&mut self, part: Holding, written: SyncPoint) {
@@ -61,10 +82,8 @@ impl Instance {
     }
 
     pub fn add_read(&mut self, point: SyncPoint) {
-        match self.reads.iter_mut().find(|read| read.stream == point.stream) {
-            Some(read) => *read = point.max(*read),
-            None => self.reads.push(point),
-        }
+        add_point(&mut self.reads, point);
+        self.block.iter().for_each(|part| part.add_read(point));
     }
 }
 
@@ -96,9 +115,11 @@ impl State {
     pub fn choose(&self, request: Request, mode: Mode) -> Option<usize> {
         let Request { device, holding: wanted, storage } = request;
         let all = self.instances.iter().enumerate().filter(|(_, it)| match storage {
+            Storage::Lent => it.is_foreign,
+            // Filling it would overwrite what its aliases hold.
+            _ if mode.fetches() && it.has_aliases() && !it.has(wanted) => false,
             Storage::Any => true,
-            Storage::Pool => !it.is_lent,
-            Storage::Lent => it.is_lent,
+            Storage::Pool => !it.is_foreign,
         });
         let fitting = all.filter(|(_, it)| it.device == device && it.held.covers(wanted));
         let merit = |it: &Instance| (mode.fetches() && it.has(wanted), it.is_lent, it.ticket);

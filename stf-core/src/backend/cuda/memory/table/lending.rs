@@ -46,6 +46,7 @@ impl Engine {
         let state = &mut *table.state.lock();
         state.is_on_host = false;
         state.has_all_owned = true;
+        state.instances[at].is_foreign = true;
         state.instances[at].set_owned(Holding::WHOLE, written);
         Ok(())
     }
@@ -90,7 +91,7 @@ impl InstanceTable {
     ///
     /// As for `Replicas::end_loan`.
     pub(super) unsafe fn give_back(&self) -> Result<()> {
-        let lent = || self.state.lock().instances.iter().find(|it| it.is_lent).cloned();
+        let lent = || self.state.lock().instances.iter().find(|it| it.is_foreign).cloned();
         let Some(Instance { device, .. }) = lent() else {
             // SAFETY: the caller's contract.
             return unsafe { self.fetch(&self.fetching.lock()) };

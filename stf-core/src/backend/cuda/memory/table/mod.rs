@@ -3,6 +3,8 @@
 //! The task graph orders the calls for one datum: readers may come together, and a writer is alone.
 //! Only eviction is outside that order, and it runs while no task is being issued.
 
+mod aliasing;
+mod block;
 mod eviction;
 mod instance;
 mod lending;
@@ -54,12 +56,20 @@ pub(crate) struct InstanceRef {
     pub stamp: u64,
     pub held: Holding,
     pub wanted: Holding,
+    /// The stamp of a writer after whose failure the elements have been cleared already.
+    pub cleared_for: Option<u64>,
 }
 
 impl InstanceRef {
     /// Stands for an instance that has yet to be allocated.
-    const MISSING: Self =
-        Self { id: 0, address: 0, stamp: 0, held: Holding::WHOLE, wanted: Holding::WHOLE };
+    const MISSING: Self = Self {
+        id: 0,
+        address: 0,
+        stamp: 0,
+        held: Holding::WHOLE,
+        wanted: Holding::WHOLE,
+        cleared_for: None,
+    };
 
     pub fn is_missing(&self) -> bool {
         self.id == 0
@@ -78,8 +88,8 @@ pub(crate) struct InstanceTable {
 impl Instance {
     fn give(&mut self, wanted: Holding, ticket: u64) -> InstanceRef {
         self.ticket = ticket;
-        let Self { id, address, stamp, held, .. } = *self;
-        InstanceRef { id, address, stamp, held, wanted }
+        let Self { id, address, stamp, held, cleared_for, .. } = *self;
+        InstanceRef { id, address, stamp, held, wanted, cleared_for }
     }
 }
 
@@ -103,6 +113,10 @@ impl InstanceTable {
             table
         });
         table.downcast_ref().expect("no other back end keeps data")
+    }
+
+    fn existing(datum: &Datum) -> Option<&Self> {
+        (datum.replicas()? as &dyn Any).downcast_ref()
     }
 
     /// For a reader: fails if the datum is known to be poisoned, and else gives its producer if
@@ -163,8 +177,8 @@ impl InstanceTable {
 
     /// Whether any device has a valid instance of a datum, which may be of any flow.
     pub fn is_on_a_device(datum: &Datum) -> bool {
-        let table = datum.replicas().and_then(|it| (it as &dyn Any).downcast_ref::<Self>());
-        table.is_some_and(|it| !it.state.lock().instances.iter().all(Instance::is_invalid))
+        Self::existing(datum)
+            .is_some_and(|it| !it.state.lock().instances.iter().all(Instance::is_invalid))
     }
 
     /// Starts the copies that a task needs, and adds the points that it must come `after`. If the task
@@ -235,11 +249,19 @@ impl InstanceTable {
             let is_superseded = |it: &Instance| it.device == device && held.covers(it.held);
             self.release(state, |it| it.id != id && !it.is_lent && is_superseded(it));
         }
+        self.release_invalid_aliases(state);
         self.datum().set_poison(None);
     }
 
+    /// For a whole whose merge has just been issued, and has changed nothing that the host's copy lacks.
+    pub fn keep_on_host(&self) {
+        let _alone = self.fetching.lock();
+        // SAFETY: only a fetch changes the memory, under that lock. One that has failed leaves none.
+        self.state.lock().is_on_host = unsafe { self.datum().is_allocated() };
+    }
+
     /// Allocates an instance and returns its position. If the elements are in memory that the program
-    /// has `lent`, only the stamps are allocated.
+    /// or a whole has `lent`, only the stamps are allocated.
     fn add_instance(
         &self,
         state: &mut State,
@@ -261,6 +283,9 @@ impl InstanceTable {
             address: lent.unwrap_or(start),
             stamp: start + elements as u64,
             is_lent: lent.is_some(),
+            is_foreign: false,
+            block: None,
+            cleared_for: None,
             owned: None,
             shared: None,
             written,
@@ -277,10 +302,18 @@ impl InstanceTable {
             let instance = state.instances.remove(at);
             state.has_all_owned &= instance.owned.is_none();
             let mut uses = SyncPoints::from_iter(instance.uses());
-            let start = if instance.is_lent { instance.stamp } else { instance.address };
-            // SAFETY: each task that was given it has noted its use.
-            unsafe { self.engine.free(instance.device, start, &mut uses) };
+            let (device, allocation) = (instance.device, instance.allocation());
+            // The block of a whole's instance has taken over its allocation.
+            if instance.block.is_none() || instance.is_alias() {
+                // SAFETY: each task that was given it has noted its use.
+                unsafe { self.engine.free(device, allocation, &mut uses) };
+            }
+            instance.block.into_iter().for_each(|part| part.leave(&uses));
         }
+    }
+
+    fn release_invalid_aliases(&self, state: &mut State) {
+        self.release(state, |it| it.is_alias() && it.is_invalid());
     }
 
     fn earlier_users(&self, mode: Mode) -> SyncPoints {
@@ -295,6 +328,16 @@ impl Replicas for InstanceTable {
         let state = self.state.lock();
         let is_valid = state.producer.is_none() && (state.is_on_host || self.datum().is_token());
         has_no_users && (is_valid || !mode.fetches())
+    }
+
+    fn is_on_host(&self) -> bool {
+        self.state.lock().is_on_host
+    }
+
+    unsafe fn validate_host(&self) {
+        let alone = self.fetching.lock();
+        self.settle_writer(&alone);
+        self.state.lock().is_on_host = true;
     }
 
     fn is_idle(&self) -> bool {
@@ -318,6 +361,7 @@ impl Replicas for InstanceTable {
             state.is_on_host = true;
             state.producer = None;
             state.invalidate_instances();
+            self.release_invalid_aliases(&mut state);
         }
         Ok(())
     }

@@ -197,6 +197,7 @@ impl InstanceTable {
         drop(state);
         // SAFETY: the host's copy is invalid, so nothing uses it until this has finished.
         unsafe {
+            datum.leave_memory_to_aliases();
             match self.engine.devices[0].staging {
                 Some(_) => datum.allocate()?,
                 None => datum.pretend_to_allocate(),
