@@ -83,6 +83,18 @@ fn temporaries_do_not_pile_up(flow: &Flow) -> Result<()> {
     Ok(())
 }
 
+fn contiguous_regions_take_no_memory_of_their_own(flow: &Flow) -> Result<()> {
+    let a = flow.unwritten::<u8, 2>([8, MIB]);
+    for turn in 0..3 {
+        for (_, band) in a.tiles([3, MIB])?.iter() {
+            flow.task(band.overwrite(), move |mut band| band[[1, 0]] = turn)?;
+        }
+        flow.task(a.reshape([8 * MIB])?.slice(MIB..7 * MIB)?.rw(), |middle| middle[0] += 1)?;
+        assert_eq!(flow.task(a.rw(), |a| a[[1, 0]])?.wait()?, turn + 1);
+    }
+    flow.take(a).map(drop)
+}
+
 fn endless_readers_take_bounded_memory(flow: &Flow) -> Result<()> {
     let x = flow.value(0);
     (0..1_000_000).try_for_each(|_| flow.task(&x, |_| ()).map(drop))
@@ -176,7 +188,11 @@ fn memory_is_returned() {
     common::eagerly(common::cpu_settings(1, 2), |flow| {
         data_is_freed_after_its_last_task(flow)?;
         a_queue_allocates_and_releases_in_its_turn(flow)?;
-        for scenario in [temporaries_do_not_pile_up, endless_readers_take_bounded_memory] {
+        for scenario in [
+            temporaries_do_not_pile_up,
+            contiguous_regions_take_no_memory_of_their_own,
+            endless_readers_take_bounded_memory,
+        ] {
             PEAK.store(0, SeqCst);
             scenario(flow)?;
             flow.wait_all()?;

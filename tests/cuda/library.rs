@@ -215,6 +215,34 @@ fn a_buffer_of_the_callers_follows_its_stream_and_gets_the_results() {
 
 #[test]
 #[ignore = "needs a GPU, or `scripts/test-all cuda`"]
+fn regions_of_a_buffer_of_the_callers_are_written_in_place() {
+    on(settings(2, 2), |flow| {
+        let (own, mut address) = (OwnStream::new(flow)?, 0);
+        // SAFETY: the call writes the address.
+        check(unsafe { sys::cuMemAllocAsync(&mut address, 6, own.0) });
+        own.fill(address as *mut u8, 5, 6);
+        flow.scope(|scope| {
+            // SAFETY: the buffer has that size, and only the stream has used it.
+            let x = unsafe {
+                scope.borrow_from_gpu(flow.device(0)?, [6], address as *mut u8, own.raw())
+            }?;
+            let pairs = x.tiles([2])?;
+            let check_address = Task::cuda_only(pairs[1].rw(), move |_, pair| {
+                assert_eq!(pair.as_mut_ptr().addr() as u64, address + 2);
+                Ok(())
+            });
+            flow.submit(check_address)?.wait()?;
+            flow.parallel_for(2, axpy(1, &pairs[0], pairs[1].rw()))?;
+            flow.parallel_for(2, axpy(2, &pairs[1], pairs[2].rw()).on(flow.device(1)?))?;
+            flow.task(x.slice(0..1)?.rw(), |first| first[0] = 1).map(drop)
+        })?;
+        assert_eq!(own.read(address as *const u8, 6), [1, 5, 10, 10, 25, 25]);
+        Ok(())
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU, or `scripts/test-all cuda`"]
 fn kernels_on_other_gpus_can_use_a_buffer_of_the_callers() {
     #[kernel]
     fn add_mirrored(i: Point, x: Shared<u8>) {

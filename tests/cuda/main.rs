@@ -13,6 +13,7 @@ mod library;
 mod mixing;
 #[allow(unsafe_code, reason = "it launches a kernel")]
 mod queues;
+mod regions;
 mod resources;
 mod source;
 mod tiling;

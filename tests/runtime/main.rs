@@ -28,6 +28,8 @@ mod random_plans;
 mod random_regions;
 mod rebinding;
 mod regions;
+mod regions_in_place;
+mod reshaped_regions;
 mod returned_errors;
 mod scheduling;
 mod stalls;

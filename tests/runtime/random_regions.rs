@@ -1,4 +1,4 @@
-//! Random programs over regions, with commutative updates, halos, plans and too little memory, give
+//! Random programs over regions, with reshapes, swaps, commutative updates, halos, plans and too little memory, give
 //! the result of running their tasks in order.
 
 use fastrand::Rng;
@@ -65,7 +65,8 @@ impl Recipe {
 }
 
 struct Step {
-    recipe: Recipe,
+    /// `None` for a swap.
+    recipe: Option<Recipe>,
     from: Region,
     to: Region,
 }
@@ -96,6 +97,13 @@ impl Program<'_> {
     fn submit(&mut self) -> Result<Option<Step>> {
         let (from, to, place) = (self.pick(), self.pick(), self.place());
         let (flow, rng) = (self.flow, &mut self.rng);
+        if rng.u8(..8) == 0
+            && let Some(from) = from.shaped_like(&to, rng)
+            && !from.data.overlaps(&to.data)
+        {
+            flow.swap(&from.data, &to.data)?;
+            return Ok(Some(Step { recipe: None, from, to }));
+        }
         let (mode, fails) = (rng.usize(..4), self.may_fail && rng.u8(..40) == 0);
         let recipe = Recipe {
             kept: [0, 31, 1, 1][mode],
@@ -137,10 +145,13 @@ impl Program<'_> {
             assert_eq!(submitted.unwrap_err().kind(), ErrorKind::Overlap);
             return Ok(None);
         }
-        submitted.map(|_| Some(Step { recipe, from, to }))
+        submitted.map(|_| Some(Step { recipe: Some(recipe), from, to }))
     }
 
     fn follow(&mut self, Step { recipe, from, to }: &Step) {
+        let Some(recipe) = recipe else {
+            return from.cells.iter().zip(&to.cells).for_each(|(&a, &b)| self.model.swap(a, b));
+        };
         let values = |region: &Region| {
             region.cells.iter().map(|&it| self.model[it]).collect::<Option<Vec<_>>>()
         };

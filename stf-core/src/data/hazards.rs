@@ -12,10 +12,11 @@ use super::{Datum, RegionIndex};
 /// More regions than this are not told apart, so that the list takes bounded memory.
 const MOST_REGIONS: usize = 4096;
 
+/// By default any element may be being read, since a whole can have had tasks before it had regions.
 #[derive(Default)]
 pub(super) struct Hazards {
-    /// Whether any element may be being read.
-    is_anywhere: bool,
+    /// Whether there are none but those that are listed.
+    is_listed: bool,
     /// The aliases that have been detached, and may have readers still.
     detached: RegionIndex<Arc<Datum>>,
     /// For each of those, the region whose tasks follow its readers anyway. Both go by serial number.
@@ -23,12 +24,17 @@ pub(super) struct Hazards {
 }
 
 impl Hazards {
+    /// After a task that has taken a writer's turn on the whole.
+    pub fn clear(&mut self) {
+        *self = Self { is_listed: true, ..Self::default() };
+    }
+
     pub fn add_whole(&mut self) {
-        *self = Self { is_anywhere: true, ..Self::default() };
+        *self = Self::default();
     }
 
     pub fn add_detached(&mut self, region: &Datum, follower: Option<&Datum>) {
-        if self.is_anywhere || self.followers.len() >= MOST_REGIONS {
+        if !self.is_listed || self.followers.len() >= MOST_REGIONS {
             return self.add_whole();
         }
         self.detached.insert(region.share());
@@ -40,6 +46,6 @@ impl Hazards {
         let is_followed = |other: &Arc<Datum>| {
             **other == *region || self.followers[&other.id.serial] == Some(region.id.serial)
         };
-        self.is_anywhere || !self.detached.meeting(region).iter().all(is_followed)
+        !self.is_listed || !self.detached.meeting(region).iter().all(is_followed)
     }
 }

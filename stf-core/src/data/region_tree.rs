@@ -185,6 +185,8 @@ impl RegionTree {
         if !mode.writes() || self.is_modified(datum) {
             return Ok(());
         }
+        // A fence that came after the next step would hold up all regions for the readers of these.
+        self.fence_for(datum, sink)?;
         let mut invalid = match datum.member() {
             None => Vec::from_iter(self.members.values().map(|it| it.datum().share())),
             Some(_) => self.conflicts(datum),
@@ -202,17 +204,23 @@ impl RegionTree {
         }
         // A claim can give the region other memory, so it must not be frozen.
         sink.check_invalidation(datum)?;
-        let whole = datum.whole();
-        if self.hazards.threaten(datum) {
-            sink.submit(CoherenceTask::Fence { whole, regions: &[] })?;
-            self.hazards = Hazards::default();
-        }
+        self.fence_for(datum, sink)?;
         // What a plan fetches is valid when it starts, though its tree does not list it yet.
-        let is_valid = !self.is_invalid(datum) || (mode.fetches() && !sink.is_unwritten(whole));
+        let is_valid =
+            !self.is_invalid(datum) || (mode.fetches() && !sink.is_unwritten(datum.whole()));
         sink.submit(CoherenceTask::Claim(
             datum,
             if is_valid { Aliasing::Keep } else { Aliasing::Blank },
         ))
+    }
+
+    /// Comes before `datum` is written.
+    fn fence_for(&mut self, datum: &Datum, sink: &mut dyn CopySink) -> Result<()> {
+        if datum.can_alias() && self.hazards.threaten(datum) {
+            sink.submit(CoherenceTask::Fence { whole: datum.whole(), regions: &[] })?;
+            self.hazards.clear();
+        }
+        Ok(())
     }
 
     /// For a task that has been accepted. If it also `uses_whole`, it has changed neither, or it is
@@ -245,7 +253,7 @@ impl RegionTree {
 
     fn merge(&mut self, datum: &Datum, mode: Mode, sink: &mut dyn CopySink) -> Result<()> {
         sink.submit(CoherenceTask::Copy(CoherenceCopy::Merge { member: datum, mode }))?;
-        self.hazards = Hazards::default();
+        self.hazards.clear();
         self.modified.remove(&datum.id.serial);
         if member(datum).private.is_some() {
             self.remove(datum);

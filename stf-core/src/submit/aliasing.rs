@@ -43,8 +43,8 @@ impl Site {
 #[derive(Clone, Copy)]
 pub(super) struct Demand {
     pub site: Site,
-    /// How it uses the whole, if it does so at the same site.
-    pub whole: Option<Mode>,
+    /// How and where it uses the whole, if it does.
+    pub whole: Option<(Mode, Site)>,
     /// Whether it is a loop that may leave the whole unwritten, which allocating that would hide.
     pub may_leave_unwritten: bool,
 }
@@ -222,7 +222,8 @@ unsafe fn is_good_on_host(whole: &Datum) -> bool {
 /// It is the turn of a task that reads the whole and overwrites the region.
 unsafe fn split(region: &Datum, demand: Demand, gpus: &Gpus, workers: &Workers<'_>) -> Result<()> {
     let whole = region.whole();
-    let brings_whole = !region.is_part() || demand.whole.is_some_and(Mode::fetches);
+    let brings_whole = !region.is_part()
+        || demand.whole.is_some_and(|(mode, site)| mode.fetches() && site == demand.site);
     let anywhere = AliasRequest { aliasing: Aliasing::Fill, device: None, whole: None };
     // SAFETY: the caller's contract. A whole that is brought has no modified region.
     unsafe {
@@ -285,7 +286,8 @@ unsafe fn claim_blank(
     workers: &Workers<'_>,
 ) {
     let whole = region.whole();
-    let replaces_whole = !region.is_part() || demand.whole == Some(Mode::Overwrite);
+    let replaces_whole =
+        demand.whole.map_or(!region.is_part(), |it| it == (Mode::Overwrite, demand.site));
     let room = (replaces_whole && !demand.may_leave_unwritten).then_some(Mode::Overwrite);
     // SAFETY: the caller's contract.
     unsafe {

@@ -110,7 +110,7 @@ impl<'a> InTrees<'a> {
                 |it: Option<(Mode, Site)>| it.is_some_and(|it| it.0 == Mode::MayWrite);
             Demand {
                 site,
-                whole: whole.filter(|it| it.1 == site).map(|it| it.0),
+                whole,
                 may_leave_unwritten: is_optional(whole) || (is_optional(own) && !region.is_part()),
             }
         };

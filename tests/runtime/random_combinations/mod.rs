@@ -1,5 +1,5 @@
 //! Random programs that mix the features give the result of running their tasks in order: partial
-//! writes, regions, plans and their loops, rebinding, queues, gates, commutative updates, spawned
+//! writes, regions, reshapes, swaps, plans and their loops, rebinding, queues, gates, commutative updates, spawned
 //! threads, freezing and failures, from one thread, from several, from async code and on ranks.
 
 mod model;

@@ -97,6 +97,11 @@ impl Model {
                 self.has_failed |= blend.recipe.fails_at >= 0;
             }
             Operation::Copy { from, to, .. } => self.finish(to, self.read(from)),
+            Operation::Swap { from, to } => {
+                let [first, second] = [from, to].map(|region| self.of(region));
+                self.finish(from, Some(second));
+                self.finish(to, Some(first));
+            }
             Operation::Fill { to, value, .. } => {
                 self.finish(to, Some(vec![Cell::Known(*value); to.cells.len()]))
             }
@@ -141,7 +146,9 @@ pub fn rebind(operations: &mut [Operation], old: &Region, new: &Region) {
     };
     for operation in operations {
         match operation {
-            Operation::Blend(Blend { from, to, .. }) | Operation::Copy { from, to, .. } => {
+            Operation::Blend(Blend { from, to, .. })
+            | Operation::Copy { from, to, .. }
+            | Operation::Swap { from, to } => {
                 follow(from);
                 follow(to);
             }

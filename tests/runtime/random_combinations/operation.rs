@@ -63,6 +63,10 @@ pub enum Operation {
         to: Region,
         queue: usize,
     },
+    Swap {
+        from: Region,
+        to: Region,
+    },
     Fill {
         to: Region,
         value: u64,
@@ -195,6 +199,7 @@ impl Target<'_> {
             Operation::Copy { from, to, queue } => {
                 self.queues[*queue].copy(&from.data, &to.data).map(drop)
             }
+            Operation::Swap { from, to } => flow.swap(&from.data, &to.data).map(drop),
             Operation::Fill { to, value, queue } => {
                 self.queues[*queue].fill(&to.data, *value).map(drop)
             }

@@ -244,7 +244,11 @@ impl<'a> Program<'a> {
         let (salt, queue) = (self.rng.u64(..), self.rng.usize(..3));
         let access = self.choose(&[Write, Write, Write, Overwrite, ReadWrite, Commute, Accumulate]);
         match self.rng.u8(..if depth < 2 { 20 } else { 16 }) {
-            0 if from.extents() == to.extents() => Operation::Copy { from, to, queue },
+            0 if from.extents() == to.extents()
+                && from.data.in_layout(to.data.layout()).is_ok() =>
+            {
+                Operation::Copy { from, to, queue }
+            }
             1 => Operation::Fill { to, value: salt, queue },
             2 | 3 => Operation::Sum { from, access },
             4 => Operation::Threads { to, salt, access: self.choose(&[Write, ReadWrite]) },
@@ -252,6 +256,10 @@ impl<'a> Program<'a> {
                 at: self.rng.usize(..8),
                 amount: salt % 1000,
                 access: self.choose(&[Write, ReadWrite, Commute, Accumulate]),
+            },
+            6 | 7 => match from.shaped_like(&to, &mut self.rng) {
+                Some(from) => Operation::Swap { from, to },
+                None => Operation::Blend(self.blend(from, to, access)),
             },
             16 | 17 => Operation::Repeat(self.rng.u64(..3), self.operations(depth + 1)),
             18 | 19 => Operation::While(self.rng.u32(..3), self.operations(depth + 1)),
