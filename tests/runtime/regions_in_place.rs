@@ -57,6 +57,16 @@ fn tiles_that_overwrite_an_unwritten_array_write_into_it() {
 }
 
 #[test]
+fn a_tile_of_an_unwritten_array_that_cannot_be_allocated_has_memory_of_its_own() {
+    everywhere(|flow| {
+        let tile = flow.unwritten([1 << 60]).slice(5..7)?;
+        flow.task(tile.write(), |tile| tile[1] = 1_u8)?;
+        assert_eq!(flow.wait(&tile)?, [0, 1]);
+        Ok(())
+    });
+}
+
+#[test]
 fn borrowed_and_frozen_regions_are_in_place_too() {
     on(cpu_settings(1, 2), |flow| {
         let (mut values, constants) = ([0; 8], [7; 8]);
@@ -139,6 +149,29 @@ fn a_writer_follows_the_readers_of_its_elements_through_any_other_datum() {
                 }
             }
             assert_eq!(flow.wait(&sum)? as usize, case[0].len(), "{case:?}, {arrangement}");
+        }
+        Ok(())
+    });
+}
+
+/// The simulated driver runs streams as far out of order as it may.
+#[test]
+fn kernels_follow_the_readers_of_their_elements_on_other_streams() {
+    on(settings(1, 2), |flow| {
+        for (read, written) in [(0..8, 2..4), (2..4, 0..8), (1..5, 3..7)] {
+            let x = flow.unwritten([8]);
+            let (read, written) = (x.slice(read)?, x.slice(written)?);
+            let sums = [0; 8].map(|_| flow.data(vec![0; read.len()]));
+            for sum in &sums {
+                flow.parallel_for(8, fill(1, x.write()))?;
+                flow.parallel_for(read.len(), axpy(1, &read, sum.rw()))?;
+                flow.parallel_for(read.len(), axpy(1, &read, sum.rw()))?;
+                flow.parallel_for(written.len(), fill(100, written.write()))?;
+            }
+            flow.wait(&x)?;
+            for sum in &sums {
+                assert_eq!(flow.wait(sum)?, vec![2; read.len()]);
+            }
         }
         Ok(())
     });
@@ -309,4 +342,27 @@ fn tiles_do_not_take_their_array_to_a_gpu() {
     let schedule = schedule.unwrap();
     assert_eq!(transfers(&schedule), [("host", "cuda0", MIB)], "{schedule}");
     assert_eq!(peaks(&schedule), [4, 2], "{schedule}");
+}
+
+#[test]
+fn a_copy_does_not_upload_an_array_in_which_a_host_task_may_be_writing() {
+    let program = |flow: &Flow| {
+        let x = flow.data(vec![1_u32; 8]);
+        // The plan's copies are placed on the GPU, which the array has left when it runs.
+        flow.parallel_for(8, increment(x.rw()))?;
+        let plan = flow.record(|| {
+            flow.task(x.slice(0..4)?.rw(), |head| head[0] = 5)?;
+            flow.task(x.slice(5..8)?.step_by([2])?.rw(), |odd| odd[1] = 7)?;
+            flow.task(x.slice(6..8)?.rw(), |tail| tail[0] += tail[1])
+        })?;
+        flow.task(x.rw(), |x| x[1] = 0)?;
+        flow.run(&plan).map(|_| x)
+    };
+    let schedule = Machine::h100s(1).dry_run(program).unwrap();
+    assert!(schedule.to_string().contains("merge: copy on cuda0"), "{schedule}");
+    assert_eq!(transfers(&schedule), [("host", "cuda0", 32), ("cuda0", "host", 32)], "{schedule}");
+    on(settings(1, 2), move |flow| {
+        assert_eq!(flow.wait(&program(flow)?)?, [5, 0, 2, 2, 2, 2, 9, 7]);
+        Ok(())
+    });
 }

@@ -116,7 +116,7 @@ impl Datum {
             && self.member().zip(other.member()).is_none_or(|(a, b)| a.conflicts_with(b))
     }
 
-    /// The same elements in that layout. The datum is column-major, or `layout` is row-major.
+    /// The same elements in that layout. That is row-major if the datum is a reshape.
     #[cold]
     pub(crate) fn in_layout(&self, layout: Layout) -> Arc<Owner> {
         let mut cut = self.cut();

@@ -15,8 +15,9 @@ const MAX_TILES: usize = 1 << 22;
 /// have written to the whole or to regions that overlap it. Tasks on regions that do not overlap
 /// run side by side.
 ///
-/// A region has dense memory of its own. The flow fills it when it is first read, and copies it
-/// back when something that overlaps it is next used.
+/// A contiguous region uses the memory of its array, except in a cluster. Any other has dense memory
+/// of its own: the flow fills that when it is first read, and copies it back when something that
+/// overlaps it is next used.
 impl<T: Element, const N: usize> Data<T, N> {
     /// The elements in a box, as in `x.slice(10..20)` or `a.slice([0..4, 2..6])`.
     ///

@@ -1,4 +1,5 @@
-//! Acquiring a task's regions, private copies or their whole: submitting the copies that it needs first.
+//! Acquiring a task's regions, private copies or their whole: submitting the copies that it needs first,
+//! and the tasks that order it with the other users of the same memory.
 //!
 //! A plan holds the copies among its own tasks, and is recorded so that it ends as it began: with
 //! all its data in agreement. From outside it is one task, whose data is acquired like any other's.
@@ -81,7 +82,6 @@ impl<'a> InTrees<'a> {
         with_sink: impl FnOnce(Consumer<'_>, &dyn Fn(&mut dyn CopySink) -> Result<()>) -> Result<()>,
     ) -> Result<()> {
         let wholes = SmallVec::<[_; 4]>::from_iter(self.wholes());
-        // A plan can use many members along with their whole. A task only reads them all then.
         let mut in_plan = HashMap::default();
         let (site, consumer) = match submission {
             Submission::Task(task) => {
@@ -99,6 +99,7 @@ impl<'a> InTrees<'a> {
                 (Site::Host, Consumer::none(label))
             }
         };
+        // A task that names a whole beside its members only reads them all.
         let use_of = |datum: &Datum| match submission {
             Submission::Task(_) => wholes.contains(&datum).then_some((Mode::Read, site)),
             Submission::Plan(..) => in_plan.get(&datum.id.serial).copied(),

@@ -234,8 +234,8 @@ impl Backend for CudaBackend {
     }
 
     unsafe fn alias(&self, region: &Datum, request: AliasRequest) -> bool {
-        // SAFETY: the caller's contract. After an error the data is used as if there were no alias,
-        // which meets a failure that lasts again.
+        // SAFETY: the caller's contract. After an error the region is used without an alias, and
+        // if the cause lasts, the task that needs the region reports it.
         unsafe { self.engine.alias(region, request) }.unwrap_or(false)
     }
 

@@ -46,7 +46,7 @@ impl Job<'_> {
         // SAFETY: the caller's contract.
         unsafe {
             let is_in_place_on_host = region.is_in_place_on_host();
-            // Merging on the host costs nothing then, and here it keeps the whole's copy of use.
+            // Such a merge is free on the host. A copy here pays only if it keeps the whole valid here.
             let is_worthwhile = || !is_in_place_on_host || theirs.is_complete_on(device);
             let may_copy =
                 || placed == Some(device) && is_worthwhile() && self.can_bring_data(device);
