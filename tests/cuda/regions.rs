@@ -56,9 +56,11 @@ fn a_tile_leaves_its_array_when_its_task_has_no_room_beside_that() {
         flow.parallel_for(len, fill(1, x.write()))?;
         let tiles = x.tiles([len / 8])?;
         flow.parallel_for(len / 8, fill(2, tiles[0].rw()))?;
-        flow.parallel_for(len / 8, axpy(1, &other, tiles[1].rw()))?;
-        let expected = (0..len).map(|at| [2, 11, 1][(at / (len / 8)).min(2)]);
-        assert!(flow.take(x)?.into_iter().eq(expected));
+        flow.parallel_for(len / 8, axpy(1, &tiles[0], other.rw()))?;
+        let counting =
+            |first, rest| (0..len).map(move |at| if at < len / 8 { first } else { rest });
+        assert!(flow.take(x)?.into_iter().eq(counting(2, 1)));
+        assert!(flow.take(other)?.into_iter().eq(counting(12, 10)));
         Ok(())
     });
 }
@@ -75,7 +77,9 @@ fn borrowed_memory_gets_the_results_when_a_download_has_had_to_go_elsewhere() {
             flow.task(x.slice(0..2)?.rw(), |head| head[0] = 3)?;
             // The array is valid only on the GPU after this merge, while its head is modified on the host.
             assert_eq!(flow.wait(&x.slice(3..5)?)?, [1, 2]);
-            flow.task(x.slice(1..3)?.rw(), |pair| pair[1] += pair[0])?;
+            // A part's private copy is combined on the host, which takes a download of the array.
+            flow.task(x.slice(2..3)?.accumulate::<op::Add>(), |one| one[0] += 1)?;
+            assert_eq!(flow.wait(&x.slice(2..4)?)?, [2, 1]);
             flow.task(x.rw(), |x| x[7] += x[0])?;
             Ok(())
         })?;

@@ -235,7 +235,7 @@ fn a_tile_survives_the_failure_of_its_array_s_last_writer() {
         let failed = flow.parallel_for(8, store_and_fail(y.rw()))?;
         flow.parallel_for(4, fill(1, tiles[0].write()))?;
         flow.parallel_for(1, increment(y.slice(4..6)?.write()))?;
-        let skipped = flow.parallel_for(2, increment(y.slice(6..8)?.rw()))?;
+        let skipped = flow.parallel_for(1, increment(y.slice(6..7)?.rw()))?;
         flow.parallel_for(1, increment(y.write()))?;
         assert_eq!(flow.wait(&y)?, [2, 1, 1, 1, 1, 0, 0, 0]);
         expect_error(failed.wait(), ErrorKind::Assertion, &["injected"]);

@@ -11,7 +11,7 @@ use super::temporaries::Temporaries;
 use crate::data::{Access, AccessList, Datum, Mode, Owner};
 use crate::error::{Result, TaskLabel, bail};
 use crate::graph::{Item, Kind, Name, Recorder, Turns, Use, Uses, followed_by};
-use crate::task::Op;
+use crate::task::{Op, Origin, Place};
 
 /// Counting those of nested plans, and two for each section or loop.
 const MAX_ENTRIES: usize = 1 << 22;
@@ -24,6 +24,8 @@ struct Summary {
     mode: Option<Mode>,
     /// Where its last task runs, if that is one GPU.
     gpu: Option<usize>,
+    /// The place of the first of the program's own tasks that uses it, if one does.
+    first_place: Option<Option<Place>>,
 }
 
 #[derive(Default)]
@@ -72,6 +74,11 @@ impl CapturedGraph {
         self.summaries[slot].gpu
     }
 
+    /// Where the program's own tasks first use the slot, if they do. The host is `Some(None)`.
+    pub fn first_place(&self, slot: usize) -> Option<Option<Place>> {
+        self.summaries[slot].first_place
+    }
+
     /// A handle to the datum is alive.
     pub fn slot(&mut self, datum: &Datum) -> u32 {
         *self.slots.entry(datum.id.serial).or_insert_with(|| {
@@ -97,7 +104,7 @@ impl CapturedGraph {
 
     fn note(&mut self, Use { slot, mode }: Use, gpu: Option<usize>) {
         let summary = &mut self.summaries[slot as usize];
-        *summary = Summary { mode: Some(followed_by(summary.mode, mode)), gpu };
+        *summary = Summary { mode: Some(followed_by(summary.mode, mode)), gpu, ..*summary };
     }
 
     pub fn add(&mut self, task: Task, accesses: &[Access]) {
@@ -112,6 +119,9 @@ impl CapturedGraph {
             uses.iter().zip(gpus).for_each(|(&it, gpu)| self.note(it, gpu));
         } else {
             uses.iter().for_each(|&it| self.note(it, task.only_gpu()));
+        }
+        for it in uses.iter().filter(|_| task.origin == Origin::User) {
+            self.summaries[it.slot as usize].first_place.get_or_insert(task.place);
         }
         self.tasks += usize::from(!task.is_hidden());
         self.push(Entry::Task(Box::new(task), uses), 1);
@@ -149,6 +159,8 @@ impl CapturedGraph {
         for Use { slot, mode } in other.uses() {
             let mode = turns.map_or(mode, |turns| turns.mode(mode));
             self.note(Use { slot: slots[slot as usize], mode }, other.last_gpu(slot as usize));
+            let first = &mut self.summaries[slots[slot as usize] as usize].first_place;
+            *first = first.or(other.first_place(slot as usize));
         }
         self.temporaries.append(&other.temporaries, &slots, self.tasks);
         self.push(Entry::Open(label, turns), 1);

@@ -15,45 +15,12 @@ use std::sync::Arc;
 
 use super::Runtime;
 use super::coherence::Consumer;
+use super::demand::{Demand, Site};
 use crate::backend::{AliasRequest, Backend};
 use crate::data::{Access, AccessList, Aliasing, Datum, Mode, copy_on_host};
 use crate::error::{Error, Result, TaskLabel};
 use crate::executor::{Preparation, Workers};
-use crate::task::{HostFn, Op, Origin, Place, TaskDesc};
-
-/// The memory in which a task uses a datum.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Site {
-    Host,
-    Gpu(usize),
-    SeveralGpus,
-}
-
-impl Site {
-    pub fn of(place: Option<Place>) -> Self {
-        match place.filter(|place| place.is_gpu()) {
-            None => Self::Host,
-            Some(place) if place.devices() == 1 => Self::Gpu(place.first),
-            Some(_) => Self::SeveralGpus,
-        }
-    }
-}
-
-/// How the task or plan that is being submitted uses a region.
-#[derive(Clone, Copy)]
-pub(super) struct Demand {
-    pub site: Site,
-    /// How and where it uses the whole, if it does.
-    pub whole: Option<(Mode, Site)>,
-    /// Whether it is a loop that may leave the whole unwritten, which allocating that would hide.
-    pub may_leave_unwritten: bool,
-}
-
-impl Demand {
-    pub fn at(site: Site) -> Self {
-        Self { site, whole: None, may_leave_unwritten: false }
-    }
-}
+use crate::task::{HostFn, Op, Origin, TaskDesc};
 
 type Gpus = Option<Arc<dyn Backend>>;
 

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::aliasing::{Demand, Site};
+use super::demand::{Demand, Site, Usage};
 use super::handle::Submitted;
 use super::{Runtime, Submission};
 use crate::data::{
@@ -82,40 +82,15 @@ impl<'a> InTrees<'a> {
         with_sink: impl FnOnce(Consumer<'_>, &dyn Fn(&mut dyn CopySink) -> Result<()>) -> Result<()>,
     ) -> Result<()> {
         let wholes = SmallVec::<[_; 4]>::from_iter(self.wholes());
-        let mut in_plan = HashMap::default();
-        let (site, consumer) = match submission {
+        let consumer = match submission {
             Submission::Task(task) => {
                 let (affinity, gpu) = (task.options.affinity, task.only_gpu());
-                let consumer =
-                    Consumer { affinity, gpu, wholes: &wholes, ..Consumer::none(&task.label) };
-                (Site::of(task.place), consumer)
+                Consumer { affinity, gpu, wholes: &wholes, ..Consumer::none(&task.label) }
             }
-            Submission::Plan(plan, label) => {
-                let data = plan.accesses().0.into_iter().zip(plan.last_gpus());
-                for (Access { datum, mode }, (_, gpu)) in data.filter(|it| it.0.datum.is_in_tree())
-                {
-                    in_plan.insert(datum.id.serial, (mode, gpu.map_or(Site::Host, Site::Gpu)));
-                }
-                (Site::Host, Consumer::none(label))
-            }
+            Submission::Plan(_, label) => Consumer::none(label),
         };
-        // A task that names a whole beside its members only reads them all.
-        let use_of = |datum: &Datum| match submission {
-            Submission::Task(_) => wholes.contains(&datum).then_some((Mode::Read, site)),
-            Submission::Plan(..) => in_plan.get(&datum.id.serial).copied(),
-        };
-        let demand = |region: &Datum| {
-            let (own, whole) = (use_of(region), use_of(region.whole()));
-            let site = own.map_or(site, |it| it.1);
-            let is_optional =
-                |it: Option<(Mode, Site)>| it.is_some_and(|it| it.0 == Mode::MayWrite);
-            Demand {
-                site,
-                whole,
-                may_leave_unwritten: is_optional(whole) || (is_optional(own) && !region.is_part()),
-            }
-        };
-        let needs = |member: &Datum| use_of(member).is_some_and(|it| it.0.fetches());
+        let usage = Usage::of(submission, &wholes);
+        let (demand, needs) = (|it: &Datum| usage.demand(it), |it: &Datum| usage.needs(it));
         with_sink(Consumer { demand: &demand, ..consumer }, &|sink| {
             let all = || self.0.iter().map(|(access, tree)| (*access, tree.lock()));
             all().try_for_each(|(access, mut tree)| tree.prepare(access, sink))?;
@@ -320,9 +295,9 @@ impl DraftTrees {
             if graph.mode(members[0].whole()).is_some()
                 || members.iter().any(|it| tree.is_invalid(it))
             {
-                let site = |it: &Datum| Some(Site::Gpu(graph.last_gpu(graph.find(it)?)?));
-                let sites = HashMap::from_iter(members.iter().map(|it| (it.id.serial, site(it))));
-                let demand = |it: &Datum| Demand::at(sites[&it.id.serial].unwrap_or(Site::Host));
+                let place = |it: &Datum| graph.first_place(graph.find(it)?).flatten();
+                let places = HashMap::from_iter(members.iter().map(|it| (it.id.serial, place(it))));
+                let demand = |it: &Datum| Demand::at(Site::of(places[&it.id.serial]));
                 let consumer = Consumer { demand: &demand, ..Consumer::none(label) };
                 let sink = &mut Capturing(runtime, consumer, graph);
                 tree.merge_all(sink)?;

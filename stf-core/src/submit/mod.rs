@@ -19,6 +19,7 @@ mod capture;
 pub(crate) mod cluster;
 mod coherence;
 mod copies;
+mod demand;
 mod dry_run;
 mod execute;
 mod handle;
