@@ -1,6 +1,7 @@
 //! A datum's memory on the host.
 
 use std::alloc::{self, Layout as Allocation};
+use std::sync::atomic::{Ordering, fence};
 use std::sync::{Arc, OnceLock};
 use std::{mem, ptr};
 
@@ -66,7 +67,10 @@ impl Memory {
 
     /// For memory that is no alias itself: whether it has one.
     pub(super) fn is_aliased(&self) -> bool {
-        self.block.get().is_some_and(|block| Arc::strong_count(block) > 1)
+        let is_aliased = self.block.get().is_some_and(|block| Arc::strong_count(block) > 1);
+        // Dropping the last alias releases its uses, which the caller's writes have to follow.
+        fence(Ordering::Acquire);
+        is_aliased
     }
 
     /// Leaves it to the caller to free the allocation, if that is this memory's alone.
