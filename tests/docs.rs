@@ -19,6 +19,7 @@ pages! {
     devices "docs/devices.md"
     interop "docs/interop.md"
     plans "docs/plans.md"
+    optimiser "docs/optimiser.md"
     queues "docs/queues.md"
     threads "docs/threads.md"
     distributed "docs/distributed.md"

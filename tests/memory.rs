@@ -83,6 +83,20 @@ fn temporaries_do_not_pile_up(flow: &Flow) -> Result<()> {
     Ok(())
 }
 
+fn a_plan_s_temporaries_share_memory(flow: &Flow) -> Result<()> {
+    let total = flow.value(0_usize);
+    let plan = flow.record(|| {
+        (0..8).try_for_each(|_| {
+            let temporary = flow.unwritten::<u8, 1>([4 * MIB]);
+            flow.task((&total, temporary.overwrite()), |(_, temporary)| temporary.fill(1))?;
+            flow.task((total.rw(), &temporary), |(total, it)| *total += it.len()).map(drop)
+        })
+    })?;
+    flow.run(&plan.repeat(2)?)?;
+    assert_eq!(flow.wait(&total)?, 64 * MIB);
+    Ok(())
+}
+
 fn contiguous_regions_take_no_memory_of_their_own(flow: &Flow) -> Result<()> {
     let a = flow.unwritten::<u8, 2>([8, MIB]);
     for turn in 0..3 {
@@ -190,6 +204,7 @@ fn memory_is_returned() {
         a_queue_allocates_and_releases_in_its_turn(flow)?;
         for scenario in [
             temporaries_do_not_pile_up,
+            a_plan_s_temporaries_share_memory,
             contiguous_regions_take_no_memory_of_their_own,
             endless_readers_take_bounded_memory,
         ] {

@@ -7,6 +7,8 @@
 #include <cub/device/device_radix_sort.cuh>
 #include <cub/device/device_reduce.cuh>
 #include <cub/device/device_scan.cuh>
+#include <thrust/iterator/counting_iterator.h>
+#include <thrust/iterator/transform_iterator.h>
 #include <type_traits>
 
 #include "bench.h"
@@ -98,6 +100,15 @@ __global__ void matmul(float* __restrict__ out, const float* __restrict__ a, con
   }
   out[row * side + column] = sum;
 }
+
+// One term of the sum that ends the chain of pipelines/chain.rs.
+struct ChainTerm {
+  const double *x, *y;
+  __host__ __device__ double operator()(size_t i) const {
+    double distance = fabs(0.25 * (0.5 * x[i] - 3 + y[i]) - 40);
+    return fabs(2 * (distance * x[i]) + 1 + y[i]);
+  }
+};
 
 __global__ void increment(u64* x) { x[threadIdx.x] += 1; }
 
@@ -230,6 +241,13 @@ int main(int argc, char** argv) {
     double *x = input(0, 2 * length), *total = zeros<double>(1);
     run_cub((u64*)total, 1, [&](void* workspace, size_t& bytes) {
       return cub::DeviceReduce::Sum(workspace, bytes, x, total, 2 * length, stream);
+    });
+  } else if (workload == "fused-chain") {
+    auto terms = thrust::make_transform_iterator(thrust::counting_iterator<size_t>(0),
+                                                 ChainTerm{input(0, length), input(1, length)});
+    double* total = zeros<double>(1);
+    run_cub((u64*)total, 1, [&](void* workspace, size_t& bytes) {
+      return cub::DeviceReduce::Sum(workspace, bytes, terms, total, length, stream);
     });
   } else if (workload == "scan") {
     u32 *x = input<u32>(0, length), *sums = zeros<u32>(length);

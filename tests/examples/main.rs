@@ -8,6 +8,7 @@ mod control;
 mod cuda;
 mod diagnostics;
 mod doctor;
+mod pipelines;
 mod program;
 mod ranks;
 
@@ -59,6 +60,8 @@ fn each_example_has_help() {
         "cholesky",
         "heat",
         "fdtd",
+        "harris",
+        "shallow_water",
         "lbm",
         "pagerank",
         "queues",
@@ -86,6 +89,7 @@ fn a_bad_variable_is_named() {
         ("STF_CHECK", "yes"),
         ("STF_CHECK", "-1"),
         ("STF_SUMMARY", "2"),
+        ("STF_OPTIMISE", "off"),
         ("STF_PATIENCE", "0"),
         ("STF_MEMORY_CAP", "0"),
         ("STF_MEMORY_CAP", "1.5G"),

@@ -13,6 +13,7 @@ mod graph;
 mod interop;
 mod loops_of_no_turns;
 mod modelled_region;
+mod optimiser;
 mod panicking_drops;
 mod parallel_tasks;
 mod partial_writes;

@@ -59,7 +59,8 @@ fn arrays_exchange_their_memory() {
         let addresses = values.each_ref().map(|it| it.as_ptr());
         let [one, other] = values.map(|it| flow.data(it));
         flow.swap(&one, &other)?;
-        assert_eq!([flow.take(other)?.as_ptr(), flow.take(one)?.as_ptr()], addresses);
+        let taken = [flow.take(other)?, flow.take(one)?];
+        assert_eq!(taken.each_ref().map(|it| it.as_ptr()), addresses);
         Ok(())
     });
 }

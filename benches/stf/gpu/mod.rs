@@ -2,6 +2,8 @@
 //! an area.
 
 mod blocks;
+#[path = "../pipelines/chain.rs"]
+mod chain;
 mod library;
 mod overheads;
 mod points;
@@ -77,6 +79,7 @@ pub fn run(flow: &Flow, workload: &str, shrink: u32) -> Result<()> {
         "stencil3" => bench.stencil3(),
         "sum" => bench.sum(),
         "sum-f32" => bench.sum_f32(),
+        "fused-chain" => bench.fused_chain(),
         "csr" => bench.csr(),
         "block-reduce" => bench.block_reduce(),
         "warp-reduce" => bench.warp_reduce(),

@@ -4,7 +4,7 @@ use anyhow::Result;
 use stf_core::prelude::*;
 use stf_kernels::{Csr, csr_product, reduce};
 
-use super::{Bench, input};
+use super::{Bench, chain, input};
 use crate::kernels::{jacobi, noise, triad};
 
 #[kernel]
@@ -71,6 +71,17 @@ impl Bench<'_> {
             self.flow.parallel_for(x.shape(), reduce::<op::Add, T, 1>(&x, total.write()))
         })?;
         self.verify(self.flow.take(total)?, [expected])
+    }
+
+    /// The `chain` of the pipelines, as a plan. Its terms are multiples of a quarter, so their sum is exact.
+    pub fn fused_chain(&self) -> Result<()> {
+        let Self { flow, len, .. } = *self;
+        let (inputs, total) = ([0, 1].map(|which| flow.data(input(which, len))), flow.scalar());
+        let plan =
+            flow.record(|| chain::submit(flow, &inputs, &chain::intermediates(flow, len), &total))?;
+        self.time(|| flow.run(&plan))?;
+        let expected = (0..len).map(|i| chain::of_pair(value(i), value(len + i))).sum();
+        self.verify(flow.wait(&total).map(|it| vec![it])?, [expected])
     }
 
     /// A row has 8 to 23 entries, within 256 columns of the diagonal.

@@ -23,12 +23,7 @@ fn magnitude(i: Point, x: View<f64>, out: ViewMut<f64>) {
     out[i] = x[i].abs();
 }
 
-/// The whole chain, as one would fuse it by hand.
-#[kernel]
-pub fn fused(i: Point, x: View<f64>, y: View<f64>, total: Reduce<op::Add, f64>) {
-    total.combine(of_pair(x[i], y[i]));
-}
-
+/// What the eight kernels make of one element of each input.
 #[device]
 pub fn of_pair(x: f64, y: f64) -> f64 {
     let distance = (0.25 * ((0.5 * x + -3.0) + y) + -40.0).abs();

@@ -18,6 +18,12 @@ fn noise<T: From<u8>>(indices: std::ops::Range<usize>) -> Vec<T> {
     indices.map(|index| byte(index).into()).collect()
 }
 
+/// The whole chain, as one would fuse it by hand.
+#[kernel]
+fn fused(i: Point, x: View<f64>, y: View<f64>, total: Reduce<op::Add, f64>) {
+    total.combine(chain::of_pair(x[i], y[i]));
+}
+
 #[kernel]
 fn diffuse(i: Point<2>, old: View<f64, 2>, new: ViewMut<f64, 2>) {
     let down = old[i.offset([-1, 0])] + old[i.offset([1, 0])];
@@ -54,9 +60,9 @@ pub fn chain(run: &Run<'_>, len: usize) -> Result<()> {
         1,
         || chain::intermediates(flow, len),
         |between| match run.peer {
-            "by-hand" => flow
-                .parallel_for(len, chain::fused(&inputs[0], &inputs[1], total.write()))
-                .map(drop),
+            "by-hand" => {
+                flow.parallel_for(len, fused(&inputs[0], &inputs[1], total.write())).map(drop)
+            }
             _ => chain::submit(flow, &inputs, between, &total),
         },
     )?;

@@ -263,12 +263,16 @@ impl Writer<'_> {
                     self.name(slot)
                 )
             }
-            Cause::IsAwaited(task) => format!("{} has to come between", self.task(task)),
+            Cause::IsAwaited(Some(task)) => format!("{} has to come between", self.task(task)),
+            Cause::IsAwaited(None) => "one has to wait for the users of a region's memory".into(),
             Cause::FillsCache => "the rows in use would not fit the cache".into(),
             Cause::HasFewRows => "there are too few rows for how far the kernels reach".into(),
             Cause::IsTooLarge => "the shapes lie too far apart".into(),
             Cause::IsFull(most) => format!("a group has at most {most} tasks"),
-            Cause::HasOutsider(task) => format!("{} cannot be in a group", self.task(task)),
+            Cause::HasOutsider(Some(task)) => format!("{} cannot be in a group", self.task(task)),
+            Cause::HasOutsider(None) => {
+                "a turn has to wait for the users of a region's memory".into()
+            }
             Cause::TestsEachTurn => "it tests a condition after each".into(),
         }
     }

@@ -220,8 +220,11 @@ impl Instantiation<'_> {
                     self.signals.push((self.stages.len() as u32, Arc::clone(signal)));
                 }
                 let (stage, source) = staged(work, label, uses, tasks);
-                let source =
-                    Source { origin: task.origin, runs_dry: matches!(task.op, Op::Swap | Op::Alias), ..source };
+                let source = Source {
+                    origin: task.origin,
+                    runs_dry: matches!(task.op, Op::Swap | Op::Alias),
+                    ..source
+                };
                 self.add((stage, source), task.run_options(self.gpus.is_some()))
             }
             Unit::Loop(it) => self.repeat(*it),

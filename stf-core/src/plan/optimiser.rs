@@ -18,7 +18,8 @@ use crate::data::Datum;
 use crate::graph::{Item, Kind, Turns};
 use crate::ir::Footprint;
 
-/// Why a task is not in a group, or not in that of its neighbour. Data is known by its slot, and a task by its number.
+/// Why a task is not in a group, or not in that of its neighbour. Data is known by its slot, and a task by its
+/// number, which a hidden task lacks.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Cause {
     IsNoParallelFor,
@@ -37,7 +38,7 @@ pub(super) enum Cause {
     IsFar(u32),
     Reduces(u32),
     WritesAfterFailure(u32),
-    IsAwaited(usize),
+    IsAwaited(Option<usize>),
     FillsCache,
     HasFewRows,
     IsTooLarge,
@@ -49,14 +50,14 @@ pub(super) enum Cause {
     IsNotPointWise(u32),
     ReducesToo,
     /// For a loop: that task cannot be in a group.
-    HasOutsider(usize),
+    HasOutsider(Option<usize>),
     TestsEachTurn,
 }
 
 impl Cause {
     /// The same for the loop that has `item` in its body.
     pub fn of_member(self, item: &Item<&Task>) -> Self {
-        if self == Self::FitsCache { self } else { Self::HasOutsider(item.tasks.start) }
+        if self == Self::FitsCache { self } else { Self::HasOutsider(item.tasks.clone().next()) }
     }
 }
 
@@ -99,7 +100,7 @@ impl Optimiser<'_> {
     }
 
     pub fn remark(&self, item: &Item<&Task>, neighbour: Option<&Item<&Task>>, cause: Cause) {
-        if let Some(remarks) = &self.remarks {
+        if let Some(remarks) = self.remarks.as_ref().filter(|_| !item.tasks.is_empty()) {
             let (task, neighbour) = (item.tasks.start, neighbour.map(|it| it.tasks.start));
             let is_of_loop = matches!(item.kind, Kind::Loop(..));
             remarks.borrow_mut().push(Remark { task, is_of_loop, neighbour, cause });

@@ -53,10 +53,11 @@ impl<'a> Unit<'a> {
         }
     }
 
-    pub fn first_task(&self) -> usize {
+    /// `None` for a hidden task.
+    pub fn first_task(&self) -> Option<usize> {
         match self {
-            Self::Loop(it) => it.tasks.start,
-            _ => self.items()[0].tasks.start,
+            Self::Loop(it) => it.tasks.clone().next(),
+            _ => self.items()[0].tasks.clone().next(),
         }
     }
 

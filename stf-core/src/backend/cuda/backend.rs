@@ -12,8 +12,8 @@ use super::launch::{
 use super::memory::{Engine, TaskCompletion};
 use super::survey::{pass_record, survey};
 use crate::backend::{
-    AliasRequest, Backend, Decision, ForeignUse, Fused, Fusion, GpuModel, Joining, Registration, Settings,
-    ThreadsCall,
+    AliasRequest, Backend, Decision, ForeignUse, Fused, Fusion, GpuModel, Joining, Registration,
+    Settings, ThreadsCall,
 };
 use crate::comm::Network;
 use crate::data::{Access, Datum, Mode, Route};
