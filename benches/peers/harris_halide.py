@@ -8,6 +8,7 @@ import statistics
 import sys
 import time
 from pathlib import Path
+from typing import TypeAlias
 
 import halide as hl
 import numpy as np
@@ -19,7 +20,7 @@ THREADS = os.environ.get("THREADS", "2")
 AUTOSCHEDULERS = ["Adams2019", "Mullapudi2016"]
 AROUND = [(down, across) for down in (-1, 0, 1) for across in (-1, 0, 1)]
 
-Image = NDArray[np.float32]
+Image: TypeAlias = NDArray[np.float32]
 
 
 class Harris:
