@@ -38,9 +38,10 @@ fn a_graph_is_made_once_and_updated_in_place() {
             "cuGraphLaunch",
         ];
         let run = |plan: &Plan| counting(calls, || flow.run(plan)?.wait());
-        assert_eq!(run(&plan)?, [1, 50, 0, 1]);
+        // The tasks are fused into four kernels.
+        assert_eq!(run(&plan)?, [1, 3, 0, 1]);
         assert_eq!(run(&plan)?, [0, 0, 0, 1]);
-        assert_eq!(run(&plan.with(&x, &other)?)?, [0, 0, 50, 1]);
+        assert_eq!(run(&plan.with(&x, &other)?)?, [0, 0, 4, 1]);
         assert_eq!(flow.wait(&y)?, [500; 100]);
         flow.wait_all()?;
         let destroyed = count("cuGraphExecDestroy");

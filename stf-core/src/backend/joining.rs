@@ -11,19 +11,19 @@ pub(crate) struct Joining<'a> {
     pub name: Name,
     pub device: usize,
     pub items: Vec<Item<Arc<dyn DeviceTask>>>,
-    /// They sum up those of the items, but for the guests, and are the accesses of the result.
+    /// They sum up those of the items, but for the overlaid ones, and are the accesses of the result.
     pub uses: &'a [Use],
     pub fused: &'a [Fused],
-    pub guests: Vec<Guest>,
+    pub overlaid: Vec<Overlaid>,
 }
 
 /// A temporary that has no memory of its own.
-pub(crate) struct Guest {
+pub(crate) struct Overlaid {
     pub slot: u32,
     pub datum: Arc<Datum>,
     /// The slot whose memory it has, or `None` if it is only ever in registers. Those that share one memory
     /// are not in use at the same time, in the order of the items.
-    pub host: Option<u32>,
+    pub owner: Option<u32>,
 }
 
 /// `parallel_for`s over the same points, of which none can fail and at most one has reductions. They use

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 pub use self::cuda::{Cuda, CudaArg, CudaKernel, CudaLaunch};
 pub(crate) use self::decisions::{Decision, MemoryUse};
-pub(crate) use self::joining::{Fused, Fusion, Guest, Joining};
+pub(crate) use self::joining::{Fused, Fusion, Joining, Overlaid};
 pub use self::model::GpuModel;
 use crate::comm::{Network, Uuid};
 use crate::data::{Access, Aliasing, Datum, Mode, Route};

@@ -14,7 +14,7 @@ use super::{
 
 /// How the leaves of a fused kernel reach the kernels that it calls. With those, it is all that the code depends on.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Wiring {
+pub(crate) struct Bindings {
     /// For each call, which leaf each of its own is.
     pub calls: Vec<Vec<usize>>,
     /// For each leaf, the element that it is a view of, if any.
@@ -33,9 +33,9 @@ pub(crate) struct HeldElement {
 impl Program {
     /// `kernels` are those of a `parallel_for`, each with its parameters. They use a held element only at their
     /// own point. Returns the parameters of the result too.
-    pub fn fused(kernels: &[(&Self, &[Type])], wiring: &Wiring) -> (Self, Vec<Type>) {
-        let mut parameters = vec![kernels[0].1[0].clone(); 1 + wiring.leaves.len()];
-        for ((_, own), call) in kernels.iter().zip(&wiring.calls) {
+    pub fn fused(kernels: &[(&Self, &[Type])], bindings: &Bindings) -> (Self, Vec<Type>) {
+        let mut parameters = vec![kernels[0].1[0].clone(); 1 + bindings.leaves.len()];
+        for ((_, own), call) in kernels.iter().zip(&bindings.calls) {
             let leaves = own[1..].iter().flat_map(Type::leaves);
             leaves.zip(call).for_each(|(ty, &leaf)| parameters[1 + leaf] = ty.clone());
         }
@@ -43,11 +43,11 @@ impl Program {
             sites: vec![Site { kind: SiteKind::Check, location: Location::caller() }],
             ..Self::default()
         };
-        let mut builder = Builder { wiring, variables: Vec::new(), body: Vec::new() };
+        let mut builder = Builder { bindings, variables: Vec::new(), body: Vec::new() };
         parameters.iter().for_each(|ty| builder.declare("leaf", ty.clone(), Role::Immutable));
-        (0..wiring.elements.len()).for_each(|element| builder.load(element));
+        (0..bindings.elements.len()).for_each(|element| builder.load(element));
         let mut included = Vec::<(&Self, usize)>::new();
-        for (&(kernel, own), call) in kernels.iter().zip(&wiring.calls) {
+        for (&(kernel, own), call) in kernels.iter().zip(&bindings.calls) {
             let known = included.iter().find(|it| std::ptr::eq(it.0, kernel)).map(|it| it.1);
             let first = known.unwrap_or_else(|| program.include(kernel));
             included.push((kernel, first));
@@ -59,7 +59,7 @@ impl Program {
             }));
             builder.call(first + kernel.kernel, own, call);
         }
-        (0..wiring.elements.len()).for_each(|element| builder.store(element));
+        (0..bindings.elements.len()).for_each(|element| builder.store(element));
 
         program.kernel = program.functions.len();
         program.functions.push(Function {
@@ -108,7 +108,7 @@ fn renumbered(value: &Expr, functions: usize, sites: usize) -> Expr {
 
 /// The fused kernel's own function. Its variables are the point, the leaves, and then the elements.
 struct Builder<'a> {
-    wiring: &'a Wiring,
+    bindings: &'a Bindings,
     variables: Vec<Variable>,
     body: Vec<Statement>,
 }
@@ -123,13 +123,13 @@ impl Builder<'_> {
     }
 
     fn held(&self, element: usize) -> Expr {
-        self.variable(1 + self.wiring.leaves.len() + element)
+        self.variable(1 + self.bindings.leaves.len() + element)
     }
 
     /// The element's place in its array. The host has checked the point, so its site is never reported.
     fn in_memory(&self, element: usize) -> Expr {
         let leaf = self
-            .wiring
+            .bindings
             .leaves
             .iter()
             .position(|&it| it == Some(element))
@@ -148,12 +148,12 @@ impl Builder<'_> {
         let place = self.in_memory(element);
         self.declare("element", place.ty.clone(), Role::Mutable);
         let zeros = Expr::apply("zeros_like", vec![place.operands[0].clone()], place.ty.clone());
-        let value = if self.wiring.elements[element].is_loaded { place } else { zeros };
+        let value = if self.bindings.elements[element].is_loaded { place } else { zeros };
         self.body.push(Statement::Let(self.variables.len() - 1, Some(value)));
     }
 
     fn store(&mut self, element: usize) {
-        if self.wiring.elements[element].is_stored {
+        if self.bindings.elements[element].is_stored {
             self.body.push(Statement::Assign(self.in_memory(element), self.held(element)));
         }
     }
@@ -175,7 +175,7 @@ impl Builder<'_> {
             return Expr::new(Op::Aggregate, parts, ty.clone());
         }
         let leaf = leaves.next().expect("there is one for each");
-        match (self.variable(1 + leaf), self.wiring.leaves[leaf]) {
+        match (self.variable(1 + leaf), self.bindings.leaves[leaf]) {
             (view, Some(element)) => {
                 let held = self.held(element);
                 let address = Expr::new(

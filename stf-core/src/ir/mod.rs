@@ -30,7 +30,7 @@ pub(crate) use code::{
     Spawned, Statement, Variable, Version, any_expression, for_each_mut, for_each_statement,
 };
 pub(crate) use cost::{Costs, constant_turns};
-pub(crate) use fusion::{HeldElement, Wiring};
+pub(crate) use fusion::{Bindings, HeldElement};
 pub(crate) use overwrites::overwritten_leaves;
 pub(crate) use spinning::Spinning;
 pub use trace::{Borrow, Operand, Receiver, Trace, Tracer};

@@ -37,9 +37,9 @@ impl StageTable {
                 true => unsafe { datum.bring_home(*mode).map(|()| datum.pretend_to_allocate()) },
                 false => Ok(()),
             };
-            let Source { tasks, joined, runs_dry, .. } = &self.sources[at];
+            let Source { tasks, joined, moves_memory, .. } = &self.sources[at];
             match &stage.work {
-                Work::Host(body, _) if *runs_dry => {
+                Work::Host(body, _) if *moves_memory => {
                     // SAFETY: as above.
                     self.attempt(stage, workers, |all| unsafe { body.call(workers, all) });
                 }
@@ -57,9 +57,9 @@ impl StageTable {
                     (members, in_buffers) = (group.members.clone(), &group.in_buffers);
                     continue;
                 }
-                Work::Births(births) => {
+                Work::LifetimeStarts(starts) => {
                     // SAFETY: as above.
-                    births.iter().for_each(|it| unsafe {
+                    starts.iter().for_each(|it| unsafe {
                         it.begin(&data[it.temporary.slot as usize], workers)
                     });
                     continue;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::fusion::FusedKernel;
 use super::optimiser::{Cause, Passes, Remark};
+use super::overlay::LEAST_GPU_BYTES;
 use super::strips::{Group, Sweep};
 use super::temporaries::Lifetime;
 use super::unit::{AnyGroup, GpuGraph, Unit, groups};
@@ -96,6 +97,7 @@ impl BoundGraph {
             }
         }
         let least = passes.optimiser.as_ref().map_or(0, |it| it.tuning.least_array());
+        let least = if target.gpus.is_some() { least.max(LEAST_GPU_BYTES) } else { least };
         let lifetimes = graph.temporaries.all().filter(|it| !in_buffers.contains(&it.id()));
         let recycled =
             lifetimes.map(|it| it.slot).filter(|&it| recorded[it as usize].bytes() >= least);
@@ -234,6 +236,9 @@ impl Writer<'_> {
             }
             Cause::IsOnGpus => "several GPUs share it".into(),
             Cause::MayFail => "it is on a GPU, and can fail".into(),
+            Cause::HasLoopOfUnknownLength => {
+                "it is on a GPU, and has a loop of unknown length".into()
+            }
             Cause::OwnsMore => {
                 "it is on a GPU, and has a token, or a row or a column for each point".into()
             }

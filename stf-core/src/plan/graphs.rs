@@ -3,10 +3,9 @@
 //! Each GPU has an open graph, which its next kernel joins. A graph closes when a task outside it
 //! has to follow it, so the order of closing is one in which the graphs can run.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::overlay::LEAST_GPU_BYTES;
-use super::temporaries::Lifetime;
 use super::unit::Items;
 use super::{CapturedGraph, Task};
 use crate::backend::Backend;
@@ -47,37 +46,56 @@ fn close(device: usize, mut items: Items<'_>) -> Part<'_> {
     }
 }
 
+/// The tasks that use one slot.
+#[derive(Default)]
+struct Span {
+    first: usize,
+    last: usize,
+    gpus: BTreeSet<usize>,
+    /// Whether it is a temporary that can share memory, and only GPUs use it.
+    can_share: bool,
+}
+
 /// Whether each GPU has room for all that the plan uses there, since a graph needs its data at once. If
 /// temporaries `share` memory, only those count that are in use together.
 pub(super) fn has_room(graph: &CapturedGraph, gpus: &dyn Backend, share: bool) -> Vec<bool> {
-    let mut bytes = vec![0_usize; gpus.models().len()];
-    // For each GPU, what its temporaries take now, and the most that they have taken.
-    let mut passing = vec![[0_usize; 2]; bytes.len()];
-    let mut counted = HashSet::new();
+    let mut spans = BTreeMap::<u32, Span>::new();
     for ((task, uses, _), number) in graph.each_task().zip(0..) {
-        let Some(gpu) = task.only_gpu() else { continue };
-        let ([now, most], mut ended) = (&mut passing[gpu], 0_usize);
-        for slot in BTreeSet::from_iter(uses.iter().map(|it| it.slot)) {
-            let size = graph.data[slot as usize].datum().bytes();
-            match graph
-                .temporaries
-                .lifetime(slot, number)
-                .filter(|it| share && it.zeros_outside.is_none() && size >= LEAST_GPU_BYTES)
-            {
-                Some(Lifetime { tasks, .. }) => {
-                    *now = now.saturating_add(if tasks.start == number { size } else { 0 });
-                    ended = ended.saturating_add(if tasks.end == number + 1 { size } else { 0 });
-                }
-                None if counted.insert((gpu, slot)) => bytes[gpu] = bytes[gpu].saturating_add(size),
-                None => {}
+        for &Use { slot, .. } in &uses {
+            let span = spans.entry(slot).or_insert(Span {
+                first: number,
+                can_share: share,
+                ..Span::default()
+            });
+            let lifetime = graph.temporaries.lifetime(slot, number);
+            span.last = number;
+            span.gpus.extend(task.only_gpu());
+            span.can_share &=
+                task.only_gpu().is_some() && lifetime.is_some_and(|it| it.zeros_outside.is_none());
+        }
+    }
+    let has_room = |gpu| {
+        // What the temporaries take grows before a task, and falls after it.
+        let (mut lasting, mut changes) = (0, Vec::new());
+        for (&slot, span) in spans.iter().filter(|it| it.1.gpus.contains(&gpu)) {
+            let bytes = graph.data[slot as usize].datum().bytes();
+            if span.can_share && span.gpus.len() == 1 && bytes >= LEAST_GPU_BYTES {
+                changes.extend([(span.first, bytes as i128), (span.last + 1, -(bytes as i128))]);
+            } else {
+                lasting += bytes as i128;
             }
         }
-        (*most, *now) = (*now.max(most), now.saturating_sub(ended));
-    }
-    let bytes =
-        bytes.into_iter().zip(passing).map(|(lasting, [_, most])| lasting.saturating_add(most));
-    // The rest is for scratch memory, and for what is frozen or borrowed there.
-    bytes.enumerate().map(|(gpu, bytes)| bytes <= gpus.room_on(gpu) / 2).collect()
+        changes.sort_unstable();
+        let levels = changes.iter().scan(0, |level, change| {
+            *level += change.1;
+            Some(*level)
+        });
+        // Beside its own temporaries, a graph holds those that it gets from other graphs or leaves to them.
+        let needed = lasting + 2 * levels.max().unwrap_or(0);
+        // The rest is for scratch memory, and for what is frozen or borrowed there.
+        needed <= gpus.room_on(gpu) as i128 / 2
+    };
+    (0..gpus.models().len()).map(has_room).collect()
 }
 
 pub(super) fn find_graphs<'a>(

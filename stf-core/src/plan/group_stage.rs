@@ -55,7 +55,7 @@ impl StageTable {
             for _ in (0..turns).take_while(|_| !has_failed()) {
                 for at in group.members.clone() {
                     match (&self.stages[at].work, &swept) {
-                        (Work::Host(..), Some(swept)) if !self.sources[at].runs_dry => {
+                        (Work::Host(..), Some(swept)) if !self.sources[at].moves_memory => {
                             self.end_member(at, (swept, steps.next().unwrap_or(0)), time, workers);
                         }
                         (Work::Host(..), _) | (_, None) => _ = self.run(at, workers),

@@ -77,8 +77,10 @@ impl<'a> Member<'a> {
     /// For strips on the CPU.
     pub fn on_cpu(item: &Item<&Task>, optimiser: &Optimiser<'a>) -> Result<Self, Cause> {
         let Kind::Task(task) = item.kind else { return Err(Cause::IsLoop) };
-        let is_small =
-            |it: &Use| optimiser.data[it.slot as usize].bytes() < optimiser.tuning.least_array();
+        let is_small = |it: &Use| {
+            let datum = &optimiser.data[it.slot as usize];
+            datum.axes().is_empty() || datum.bytes() < optimiser.tuning.least_array()
+        };
         match (&task.op, &task.body) {
             (Op::ParallelFor(..), Body::Device(_)) if task.only_gpu().is_some() => {
                 Err(Cause::IsAloneOnGpu)
@@ -102,6 +104,12 @@ impl<'a> Member<'a> {
         let Some(MemberKernel { may_fail: false, axes, .. }) = member.kernel else {
             return Err(Cause::MayFail);
         };
+        // A fused kernel also runs on poisoned inputs, from which a loop could take any number of turns.
+        if let Kind::Task(Task { op: Op::ParallelFor(call, _), .. }) = item.kind
+            && call.def.analysis.cost == usize::MAX
+        {
+            return Err(Cause::HasLoopOfUnknownLength);
+        }
         // A point has one element of each array that it writes.
         let is_unfit = |it: &Operand<'_>| {
             it.datum.is_token() || (it.is_view && it.mode.writes() && it.datum.axes().len() != axes)

@@ -42,9 +42,10 @@ pub(super) enum Cause {
     FillsCache,
     HasFewRows,
     IsTooLarge,
-    /// With that many tasks.
+    /// The group has reached this number of tasks.
     IsFull(usize),
     MayFail,
+    HasLoopOfUnknownLength,
     OwnsMore,
     HasOtherShape,
     IsNotPointWise(u32),
@@ -55,7 +56,7 @@ pub(super) enum Cause {
 }
 
 impl Cause {
-    /// The same for the loop that has `item` in its body.
+    /// Turns the cause for which `item` is in no group into that for the loop around it.
     pub fn of_member(self, item: &Item<&Task>) -> Self {
         if self == Self::FitsCache { self } else { Self::HasOutsider(item.tasks.clone().next()) }
     }

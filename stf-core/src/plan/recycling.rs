@@ -64,7 +64,7 @@ pub(super) struct Temporary {
 }
 
 /// The start of a lifetime.
-pub(super) struct Birth {
+pub(super) struct LifetimeStart {
     pub temporary: Arc<Temporary>,
     /// How many stages use it.
     pub users: usize,
@@ -73,7 +73,7 @@ pub(super) struct Birth {
     pub zeros_outside: Option<Block>,
 }
 
-impl Birth {
+impl LifetimeStart {
     /// # Safety
     ///
     /// It is the turn of the stage that first writes the temporary, which is `datum`.
@@ -109,7 +109,7 @@ impl Temporary {
     ///
     /// # Safety
     ///
-    /// A stage that a `Birth` has counted has finished, and its successors have not started.
+    /// A stage that a `LifetimeStart` has counted has finished, and its successors have not started.
     pub unsafe fn end_use(&self, datum: &Datum) -> bool {
         let is_last = self.users.fetch_sub(1, AcqRel) == 1;
         if is_last {

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::RunLog;
 use super::captured::resolve;
 use super::group_stage::GroupStage;
-use super::recycling::{Birth, Recycler, Temporary};
+use super::recycling::{LifetimeStart, Recycler, Temporary};
 use crate::backend::{Backend, Fused};
 use crate::data::{Access, Datum, Mode};
 use crate::error::{Error, Result, TaskLabel};
@@ -28,7 +28,7 @@ pub(super) enum Work {
     Device(Arc<dyn DeviceTask>),
     Group(Box<GroupStage>),
     /// Gives memory to the temporaries that the next stage is the first to write.
-    Births(Box<[Birth]>),
+    LifetimeStarts(Box<[LifetimeStart]>),
     /// Notes that the stage before has used these, and frees those that no other will.
     EndOfUse(Box<[Arc<Temporary>]>),
     Head(Box<LoopEnd>),
@@ -73,8 +73,8 @@ const _: () = assert!(size_of::<Stage>() == 64);
 pub(super) struct Source {
     pub label: TaskLabel,
     pub origin: Origin,
-    /// A dry run makes swaps and aliases, since they decide where the data is.
-    pub runs_dry: bool,
+    /// Whether it is a swap or the task of an alias. Those decide where the data is, so a dry run makes them too.
+    pub moves_memory: bool,
     /// For joined tasks, only those of the first item.
     pub tasks: Range<usize>,
     pub joined: Option<Box<Joined>>,
@@ -308,9 +308,9 @@ impl Stages for StageTable {
                 }
                 Work::Device(body) => self.issue(stage, &**body, workers),
                 Work::Group(group) => self.run_group(stage, group, workers),
-                Work::Births(births) => {
+                Work::LifetimeStarts(starts) => {
                     let data = &self.current().data;
-                    births
+                    starts
                         .iter()
                         .for_each(|it| it.begin(&data[it.temporary.slot as usize], workers));
                 }

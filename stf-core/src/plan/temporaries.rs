@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use smallvec::SmallVec;
 
 use super::recycling::{Lease, Recycler};
 use super::{CapturedGraph, Task, resolve};
@@ -32,6 +32,9 @@ pub(crate) struct Lifetime {
     pub(super) lease: Arc<Lease>,
 }
 
+/// Those of one slot, in order.
+type Lifetimes = SmallVec<[Lifetime; 1]>;
+
 /// A lifetime's slot and its first task.
 pub(super) type LifetimeId = (u32, usize);
 
@@ -44,8 +47,8 @@ impl Lifetime {
 /// The arrays that a plan writes, and that have no handle.
 #[derive(Default)]
 pub(crate) struct Temporaries {
-    /// By slot, and in order.
-    lifetimes: HashMap<u32, Vec<Lifetime>>,
+    /// By slot, up to the last that holds a temporary.
+    lifetimes: Vec<Lifetimes>,
     /// Those that are no temporaries after all, each with the cause.
     pub kept: BTreeMap<u32, &'static str>,
 }
@@ -56,13 +59,18 @@ impl Temporaries {
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Lifetime> {
-        self.lifetimes.values().flatten()
+        self.lifetimes.iter().flatten()
     }
 
     /// The lifetime in which that task uses the slot, if it holds a temporary.
     pub fn lifetime(&self, slot: u32, task: usize) -> Option<&Lifetime> {
-        let all = self.lifetimes.get(&slot)?;
+        let all = self.lifetimes.get(slot as usize)?;
         all.get(all.partition_point(|it| it.tasks.end <= task))
+    }
+
+    fn of_slot(&mut self, slot: u32) -> &mut Lifetimes {
+        self.lifetimes.resize_with(self.lifetimes.len().max(slot as usize + 1), Lifetimes::new);
+        &mut self.lifetimes[slot as usize]
     }
 
     /// Adds those of a plan that is nested from the task `first` on, with these `slots`.
@@ -70,11 +78,7 @@ impl Temporaries {
         for lifetime in nested.all() {
             let slot = slots[lifetime.slot as usize];
             let tasks = first + lifetime.tasks.start..first + lifetime.tasks.end;
-            self.lifetimes.entry(slot).or_default().push(Lifetime {
-                slot,
-                tasks,
-                ..lifetime.clone()
-            });
+            self.of_slot(slot).push(Lifetime { slot, tasks, ..lifetime.clone() });
         }
         self.kept.extend(nested.kept.iter().map(|(&slot, &cause)| (slots[slot as usize], cause)));
     }
@@ -104,25 +108,28 @@ impl CapturedGraph {
                 && !(datum.is_token() || datum.is_borrowed || datum.is_symmetric)
                 && !datum.axes().is_empty()
                 && datum.member().is_none()
-                && !self.temporaries.lifetimes.contains_key(&slot)
+                && self.temporaries.lifetimes.get(slot as usize).is_none_or(|it| it.is_empty())
         };
         let written = self.uses().filter(|it| it.mode.writes()).map(|it| it.slot);
-        let mut usages = BTreeMap::from_iter(written.filter(is_unnamed).map(|it| (it, Vec::new())));
-        if usages.is_empty() {
+        let unnamed = Vec::from_iter(written.filter(is_unnamed));
+        if unnamed.is_empty() {
             return;
         }
+        let mut usages = Vec::from_iter(self.data.iter().map(|_| None));
+        unnamed.iter().for_each(|&slot| usages[slot as usize] = Some(Vec::new()));
         let (items, lease) = (self.items(), Lease::new(recycler));
         list_usages(&items, (0..usize::MAX, 0..usize::MAX), &mut usages);
         let data = self.recorded_data();
-        let found = Vec::from_iter(usages.into_iter().map(|(slot, usages)| {
+        let found = Vec::from_iter((0..).zip(usages).filter_map(|(slot, usages)| {
+            let usages = usages?;
             let array = Array { slot, data: &data, usages: &usages };
-            (slot, array.lifetimes(&lease, is_unwritten(array.datum())))
+            Some((slot, array.lifetimes(&lease, is_unwritten(array.datum()))))
         }));
         for (slot, found) in found {
             match found {
                 Ok(lifetimes) => {
                     self.temporaries.kept.remove(&slot);
-                    self.temporaries.lifetimes.insert(slot, lifetimes);
+                    *self.temporaries.of_slot(slot) = lifetimes;
                 }
                 Err(cause) => _ = self.temporaries.kept.insert(slot, cause),
             }
@@ -130,17 +137,18 @@ impl CapturedGraph {
     }
 }
 
+/// Fills in the `usages` of each slot that has a list.
 fn list_usages<'a>(
     items: &'a [Item<&'a Task>],
     (in_loop, in_while): (Range<usize>, Range<usize>),
-    usages: &mut BTreeMap<u32, Vec<Usage<'a>>>,
+    usages: &mut [Option<Vec<Usage<'a>>>],
 ) {
     for item in items {
         match &item.kind {
             Kind::Task(task) => {
                 for (access, it) in item.uses.iter().enumerate() {
                     let (in_loop, in_while) = (in_loop.clone(), in_while.clone());
-                    if let Some(usages) = usages.get_mut(&it.slot) {
+                    if let Some(usages) = &mut usages[it.slot as usize] {
                         usages.push(Usage { item, task, access, in_loop, in_while });
                     }
                 }
@@ -177,18 +185,14 @@ impl Array<'_> {
         ends.into_iter().flatten().all(|it| tasks.contains(&it.item.tasks.start))
     }
 
-    fn lifetimes(
-        &self,
-        lease: &Arc<Lease>,
-        is_unwritten: bool,
-    ) -> Result<Vec<Lifetime>, &'static str> {
+    fn lifetimes(&self, lease: &Arc<Lease>, is_unwritten: bool) -> Result<Lifetimes, &'static str> {
         if self.datum().is_in_tree() {
             return Err("it has regions");
         }
         if self.usages.iter().any(|it| matches!(it.task.op, Op::Swap)) {
             return Err("it is swapped");
         }
-        let set = Vec::from_iter(
+        let set = SmallVec::<[_; 2]>::from_iter(
             self.usages.iter().map_while(|it| self.surely_set(it)).take(MOST_BLOCKS),
         );
         let Some(&first) = set.first() else {

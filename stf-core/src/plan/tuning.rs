@@ -18,7 +18,7 @@ pub(crate) struct Tuning {
 impl Tuning {
     /// The bytes of the smallest array for which a task is worth looking at, or memory is recycled.
     pub fn least_array(&self) -> usize {
-        if self.joins_all { 1 } else { self.caches.own / 4 }
+        self.caches.own / 4
     }
 
     /// A group with fewer bytes of data stays in the workers' caches anyway.

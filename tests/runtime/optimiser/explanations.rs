@@ -117,6 +117,21 @@ fn strips_follow_the_caches_and_the_setting() {
     assert_snapshot!(texts.join("\n"));
 }
 
+/// Together these take more than the GPU has, and a graph would need them all at once.
+#[test]
+fn temporaries_that_the_host_fills_do_not_crowd_a_gpu() {
+    let (_, schedule) = dry_run(Machine::h100s(1), 1 << 30, |flow, x| {
+        flow.record(|| {
+            (0..30).try_for_each(|_| {
+                let chunk = flow.unwritten(x.shape());
+                flow.task(chunk.overwrite(), |_| ())?;
+                flow.parallel_for(x.shape(), axpy(2, &chunk, x.rw())).map(drop)
+            })
+        })
+    });
+    assert_eq!(peak(&schedule, "cuda0") / MIB, 2 * 4096);
+}
+
 #[test]
 fn temporaries_share_memory_by_their_lifetimes() {
     let steps = |flow: &Flow, x: &Line| {

@@ -4,7 +4,7 @@ mod explanations;
 
 use stf_core::prelude::*;
 use stf_core::{Builder, ErrorKind, Plan, Result};
-use stf_kernels::reduce;
+use stf_kernels::{fill, reduce};
 
 use crate::common::{cpu_settings, eagerly, expect_error, settings};
 
@@ -100,6 +100,25 @@ fn a_kernel_can_have_two_views_of_one_temporary() {
             Ok(())
         });
     }
+}
+
+/// It is too small for its memory to be recycled.
+#[test]
+fn a_temporary_can_be_in_strip_buffers_and_later_in_memory() {
+    eagerly(cpu_settings(1, 2).__tiny_strips(4096, 1 << 20), |flow| {
+        let (x, out, total) = (counting(flow, LEN), counting(flow, LEN), flow.value(0));
+        let plan = flow.record(|| {
+            let small = flow.unwritten([100]);
+            flow.parallel_for(100, add_one(&x, small.write()))?;
+            flow.parallel_for(100, add_one(&small, out.rw()))?;
+            flow.parallel_for(100, fill(2, small.write()))?;
+            flow.parallel_for(100, reduce::<op::Add, _, _>(&small, total.rw()))
+        })?;
+        assert_eq!(plan.explain().groups(), [[0, 1]]);
+        (0..3).try_for_each(|_| flow.run(&plan)?.wait())?;
+        assert_eq!((flow.wait(&total)?, flow.wait(&out)?[99]), (600, 101));
+        Ok(())
+    });
 }
 
 #[test]

@@ -199,7 +199,7 @@ impl Backend for CudaBackend {
 
     fn join(
         &self,
-        Joining { name, device, items, uses, fused, guests }: Joining<'_>,
+        Joining { name, device, items, uses, fused, overlaid }: Joining<'_>,
     ) -> Arc<dyn DeviceTask> {
         let items = items.into_iter().map(|item| item.map(|task| downcast(task))).collect();
         let fused = fused.iter().map(|Fused { tasks, body, accesses }| {
@@ -212,7 +212,7 @@ impl Backend for CudaBackend {
                 },
             )
         });
-        Arc::new(Graph::new(name, device, Layout::new(items, uses, fused.collect(), guests)))
+        Arc::new(Graph::new(name, device, Layout::new(items, uses, fused.collect(), overlaid)))
     }
 
     fn fuse(&self, fusion: &Fusion<'_>) -> Result<(Arc<dyn DeviceTask>, Vec<usize>)> {

@@ -22,7 +22,7 @@ pub(super) struct Band<'a> {
 struct Cursor {
     /// The positions that have yet to run.
     left: Range<usize>,
-    /// That of the first of them.
+    /// The key of the next position.
     key: Key,
 }
 

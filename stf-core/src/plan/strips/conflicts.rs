@@ -48,7 +48,7 @@ impl Conflicts {
             if is_far && (earlier.is_written || operand.mode.writes()) {
                 return Err(Cause::IsFar(operand.slot));
             }
-            // It would have to start from zeros, long after its first strips have run.
+            // After a failure, a `write()` starts from zeros. But its first strips may have run before the failure.
             if earlier.is_suspect && operand.mode == Mode::Write {
                 return Err(Cause::WritesAfterFailure(operand.slot));
             }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::conflicts::Conflicts;
-use super::schedule::{Misfit, Schedule};
+use super::schedule::{Overflow, Schedule};
 use crate::graph::{Item, Use, Users};
 use crate::plan::Task;
 use crate::plan::member::{Locality, Member};
@@ -29,7 +29,7 @@ pub(in crate::plan) struct Group<'a> {
 }
 
 /// What becomes of some units, which are known by their positions.
-enum Fate {
+enum Outcome {
     Alone(usize),
     Joined(Vec<usize>, Arc<Schedule>),
 }
@@ -45,7 +45,7 @@ struct Search<'s, 'a> {
     open: HashMap<usize, Vec<usize>>,
     /// The unit that has closed each component.
     closers: HashMap<usize, usize>,
-    fates: Vec<Fate>,
+    outcomes: Vec<Outcome>,
 }
 
 /// Returns the units in an order in which they can run, with groups in place of their members.
@@ -64,25 +64,26 @@ pub(in crate::plan) fn find_groups<'a>(
     if members.iter().all(Option::is_none) {
         return units;
     }
-    let (parents, (open, closers, fates)) = ((0..units.len()).collect(), Default::default());
-    let fates = Search { units: &units, optimiser, members, parents, open, closers, fates }.run();
-    if fates.len() == units.len() {
+    let (parents, (open, closers, outcomes)) = ((0..units.len()).collect(), Default::default());
+    let outcomes =
+        Search { units: &units, optimiser, members, parents, open, closers, outcomes }.run();
+    if outcomes.len() == units.len() {
         return units;
     }
     let mut units = Vec::from_iter(units.into_iter().map(Some));
-    let mut take = |at: usize| units[at].take().expect("each has one fate");
-    let unit = |fate| match fate {
-        Fate::Alone(at) => take(at),
-        Fate::Joined(members, schedule) => {
+    let mut take = |at: usize| units[at].take().expect("each has one outcome");
+    let unit = |outcome| match outcome {
+        Outcome::Alone(at) => take(at),
+        Outcome::Joined(members, schedule) => {
             let items = members.into_iter().filter_map(|at| take(at).into_task()).collect();
             Unit::Group(Group { items, schedule })
         }
     };
-    fates.into_iter().map(unit).collect()
+    outcomes.into_iter().map(unit).collect()
 }
 
 impl<'a> Search<'_, 'a> {
-    fn run(mut self) -> Vec<Fate> {
+    fn run(mut self) -> Vec<Outcome> {
         let mut users = HashMap::<u32, Users<usize>>::default();
         // The last member to read each array near its points. Members that do so can share the reading.
         let mut readers = HashMap::<u32, usize>::default();
@@ -95,7 +96,7 @@ impl<'a> Search<'_, 'a> {
             }
             let Some(member) = &self.members[at] else {
                 neighbours.into_iter().for_each(|it| self.close(it, at));
-                self.fates.push(Fate::Alone(at));
+                self.outcomes.push(Outcome::Alone(at));
                 continue;
             };
             let least = self.optimiser.tuning.least_array();
@@ -108,7 +109,7 @@ impl<'a> Search<'_, 'a> {
         for root in BTreeSet::from_iter(self.open.keys().copied()) {
             self.close(root, self.units.len());
         }
-        self.fates
+        self.outcomes
     }
 
     fn root(&mut self, mut member: usize) -> usize {
@@ -157,13 +158,15 @@ impl<'a> Search<'_, 'a> {
             members.drain(..len);
             let own = &positions[start..start + len];
             match schedule {
-                Ok(schedule) => self.fates.push(Fate::Joined(own.to_vec(), Arc::new(schedule))),
+                Ok(schedule) => {
+                    self.outcomes.push(Outcome::Joined(own.to_vec(), Arc::new(schedule)))
+                }
                 Err(cause) => {
                     let cause = cause.or((positions.len() == 1).then_some(Cause::HasNoNeighbour));
                     own.iter().zip(cause.iter().cycle()).for_each(|(&at, &cause)| {
                         self.optimiser.remark(self.item(at), None, cause)
                     });
-                    self.fates.extend(own.iter().copied().map(Fate::Alone));
+                    self.outcomes.extend(own.iter().copied().map(Outcome::Alone));
                 }
             }
             start += len;
@@ -208,7 +211,7 @@ fn longest_group(members: &[Member<'_>], optimiser: &Optimiser<'_>) -> Prefix {
                     end,
                 };
             }
-            Err(Misfit { member, cause, .. }) => {
+            Err(Overflow { member, cause, .. }) => {
                 (len, end) = (best_cut(members, member.max(1)), Some(cause))
             }
         }
@@ -269,8 +272,8 @@ pub(in crate::plan) fn join_turns<'a>(
         turns = count.div_ceil(count.div_ceil(turns as u64)) as usize;
         match Schedule::new(&members, turns, optimiser.tuning) {
             Ok(schedule) => return if_it_pays(schedule, optimiser),
-            Err(Misfit { turn: fitting @ 2.., .. }) => turns = fitting,
-            Err(Misfit { cause, .. }) => return Err(cause),
+            Err(Overflow { turn: fitting @ 2.., .. }) => turns = fitting,
+            Err(Overflow { cause, .. }) => return Err(cause),
         }
     }
 }

@@ -20,6 +20,7 @@ mod frame;
 mod grouping;
 mod schedule;
 mod sweep;
+mod traffic;
 
 pub(super) use self::grouping::{Group, find_groups, join_turns};
 pub(super) use self::sweep::{Sweep, SweepRun};

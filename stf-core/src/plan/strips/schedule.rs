@@ -151,7 +151,7 @@ pub(in crate::plan) struct Schedule {
 }
 
 /// The first step that does not fit a schedule.
-pub(super) struct Misfit {
+pub(super) struct Overflow {
     pub member: usize,
     pub turn: usize,
     pub cause: Cause,
@@ -176,7 +176,7 @@ impl Schedule {
         members: &[Member<'_>],
         turns: usize,
         tuning: &Tuning,
-    ) -> Result<Self, Misfit> {
+    ) -> Result<Self, Overflow> {
         let kernels = || members.iter().filter_map(|it| it.kernel);
         let near = members
             .iter()
@@ -185,8 +185,11 @@ impl Schedule {
         let arrays = near.map(|it| (elements_of(it.datum), it.datum.element_bytes()));
         let frame =
             Frame::new(kernels().map(|it| (it.points, 1)).chain(arrays), tuning.key_bytes());
-        let frame =
-            frame.ok_or(Misfit { member: members.len() / 2, turn: 0, cause: Cause::IsTooLarge })?;
+        let frame = frame.ok_or(Overflow {
+            member: members.len() / 2,
+            turn: 0,
+            cause: Cause::IsTooLarge,
+        })?;
         let first = kernels().map(|it| frame.keyed(&it.points).key_at(0)).min().unwrap_or(0);
         let last = kernels()
             .map(|it| frame.keyed(&it.points).key_at(it.points.len() - 1))
@@ -214,7 +217,7 @@ impl Schedule {
             Builder { schedule, tuning, swaps, positions, users, window_bytes: 0, seam_bytes: 0 };
         for turn in 0..turns {
             for (at, member) in members.iter().enumerate() {
-                builder.add(member, at, turn).map_err(|cause| Misfit {
+                builder.add(member, at, turn).map_err(|cause| Overflow {
                     member: at,
                     turn,
                     cause,
@@ -273,47 +276,6 @@ impl Schedule {
     fn key_points(&self) -> usize {
         self.steps.iter().map(|it| it.points.per_key).max().unwrap_or(1)
     }
-
-    pub fn traffic(&self) -> Traffic {
-        let (mut alone, mut touched) = (0, vec![0; self.arrays.len()]);
-        let mut is_read = vec![None; self.arrays.len()];
-        for Step { points, uses, .. } in &self.steps {
-            let keys = points.len / points.per_key;
-            for (&StepUse { array, mode, .. }, _) in
-                uses.iter().filter_map(|it| Some((it, it.distances?)))
-            {
-                let Array { elements, element_bytes, .. } = &self.arrays[array];
-                let count = keys.saturating_mul(elements.per_key).min(elements.len);
-                let bytes = count as u128 * *element_bytes as u128;
-                alone += bytes * (u128::from(mode.reads()) + u128::from(mode.writes()));
-                touched[array] = bytes.max(touched[array]);
-                is_read[array].get_or_insert(mode.reads());
-            }
-        }
-        let in_memory = self
-            .arrays
-            .iter()
-            .zip(&touched)
-            .zip(is_read)
-            .filter(|((it, _), _)| it.lifetime.is_none());
-        let together = in_memory.map(|((it, bytes), is_read)| {
-            bytes * (u128::from(is_read == Some(true)) + u128::from(it.is_written))
-        });
-        // The lifetimes of one temporary would have the same memory.
-        let by_slot =
-            HashMap::from_iter(self.arrays.iter().map(|it| it.slot).zip(touched.iter().copied()));
-        Traffic { data: by_slot.values().sum(), alone, together: together.sum() }
-    }
-}
-
-/// In bytes, for all turns of a schedule.
-pub(in crate::plan) struct Traffic {
-    /// What the members use of their arrays.
-    pub data: u128,
-    /// What they would read and write, each by itself.
-    pub alone: u128,
-    /// What of that the group has to take from memory, or leave there.
-    pub together: u128,
 }
 
 fn elements_of(datum: &Datum) -> Block {

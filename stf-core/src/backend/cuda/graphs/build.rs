@@ -279,7 +279,9 @@ impl<'a> Builder<'a> {
     }
 
     fn datum(&self, position: usize) -> &'a Datum {
-        self.layout.guest(position).map_or_else(|| self.accesses[position].datum, |it| &it.datum)
+        self.layout
+            .overlaid_at(position)
+            .map_or_else(|| self.accesses[position].datum, |it| &it.datum)
     }
 
     fn kernel(

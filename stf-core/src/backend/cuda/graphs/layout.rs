@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::backend::Guest;
+use crate::backend::Overlaid;
 use crate::backend::cuda::driver::RECORD_BYTES;
 use crate::backend::cuda::launch::{CONTROL_BYTES, LaunchPlan};
 use crate::graph::{Item, Kind, Turns, Use};
@@ -16,12 +16,12 @@ pub(super) type Kernels = [Item<Arc<LaunchPlan>>];
 /// A graph's own memory holds a `Control` for cooperative kernels, a word that stays 0, a stamp for each
 /// datum, a record for each item, and the workspaces.
 pub(crate) struct Layout {
-    /// Their slots are positions among the graph's accesses, and past those among its guests.
+    /// Their slots are positions among the graph's accesses, and past those among its overlaid temporaries.
     pub items: Box<Kernels>,
     /// By their first tasks.
     pub fused: HashMap<usize, FusedLaunch>,
     /// Their hosts are positions too.
-    pub guests: Vec<Guest>,
+    pub overlaid: Vec<Overlaid>,
     /// The numbers of data, and of items at all depths.
     pub data: usize,
     pub records: usize,
@@ -77,12 +77,12 @@ impl Layout {
         mut items: Box<Kernels>,
         uses: &[Use],
         fused: HashMap<usize, FusedLaunch>,
-        mut guests: Vec<Guest>,
+        mut overlaid: Vec<Overlaid>,
     ) -> Self {
-        let slots = uses.iter().map(|it| it.slot).chain(guests.iter().map(|it| it.slot));
+        let slots = uses.iter().map(|it| it.slot).chain(overlaid.iter().map(|it| it.slot));
         let positions = HashMap::from_iter(slots.zip(0..));
         renumber(&mut items, &positions);
-        guests.iter_mut().for_each(|it| it.host = it.host.map(|slot| positions[&slot]));
+        overlaid.iter_mut().for_each(|it| it.owner = it.owner.map(|slot| positions[&slot]));
         let workspace_bytes = plans(&items).map(|it| it.workspace_bytes).max().unwrap_or(0);
         let is_cooperative = plans(&items).any(LaunchPlan::is_cooperative);
         let may_fail = plans(&items).any(|it| it.may_fail);
@@ -94,7 +94,7 @@ impl Layout {
         Self {
             items,
             fused,
-            guests,
+            overlaid,
             data,
             records,
             is_cooperative,
@@ -104,14 +104,14 @@ impl Layout {
         }
     }
 
-    /// The guest at that position among the data, if it is one.
-    pub fn guest(&self, position: usize) -> Option<&Guest> {
-        self.guests.get((position + self.guests.len()).checked_sub(self.data)?)
+    /// The overlaid temporary at that position among the data, if it is one.
+    pub fn overlaid_at(&self, position: usize) -> Option<&Overlaid> {
+        self.overlaid.get((position + self.overlaid.len()).checked_sub(self.data)?)
     }
 
     /// The position of the access whose memory holds that datum, unless it is only in registers.
     pub fn memory_of(&self, position: usize) -> Option<usize> {
-        self.guest(position).map_or(Some(position), |it| it.host.map(|host| host as usize))
+        self.overlaid_at(position).map_or(Some(position), |it| it.owner.map(|owner| owner as usize))
     }
 
     /// The offset of the word that stays 0. The methods below give offsets too.

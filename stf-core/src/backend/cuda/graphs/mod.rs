@@ -24,7 +24,7 @@ use super::driver::{
 use super::launch::{Acquired, Job, TaskData};
 use super::memory::{Cache, Engine, TaskCompletion};
 use super::streams::{Decision, Issued, State, SyncPoint, Work, stream_name};
-use crate::backend::Guest;
+use crate::backend::Overlaid;
 use crate::data::{Access, Mode};
 use crate::error::{Error, Result};
 use crate::graph::Name;
@@ -93,14 +93,14 @@ impl Graph {
             input: input(access),
             output: access.mode.writes().then(|| TaskCompletion::new(engine)),
         };
-        let guest = |it: &Guest| Operand {
+        let overlaid = |it: &Overlaid| Operand {
             name: it.datum.naming(),
             keeps_contents: false,
             input: Ok(None),
             output: None,
         };
         let operands: Vec<_> =
-            accesses.iter().map(operand).chain(layout.guests.iter().map(guest)).collect();
+            accesses.iter().map(operand).chain(layout.overlaid.iter().map(overlaid)).collect();
         let may_fail = layout.may_fail || operands.iter().any(|it| it.failure_stamp().is_some());
         let mut acquired = Acquired::default();
         let (_guard, ()) = engine.with_memory(accesses, |ticket| {

@@ -8,7 +8,7 @@ use super::planner::Planner;
 use crate::backend::Fusion;
 use crate::data::Access;
 use crate::error::Result;
-use crate::ir::{HeldElement, Wiring};
+use crate::ir::{Bindings, HeldElement};
 use crate::kernel::Leaf;
 use crate::task::{Body, Op, TaskDesc};
 
@@ -20,7 +20,7 @@ fn launch_of<'a>(task: &'a TaskDesc<'_>) -> &'a LaunchPlan {
 /// The fused kernel's leaves. Tasks that view an array alike share one, so that the compiler loads it once.
 #[derive(Default)]
 struct Leaves {
-    wiring: Wiring,
+    bindings: Bindings,
     /// For each leaf that is data, its position among the accesses of all tasks.
     accesses: Vec<usize>,
     /// For each leaf that is a view, the serial number of its array and its boundaries.
@@ -64,14 +64,14 @@ impl Leaves {
                     leaves.views.iter().position(|it| it.is_some() && *it == view).unwrap_or_else(
                         || {
                             leaves.accesses.extend(access.map(|_| earlier_accesses - 1));
-                            leaves.wiring.leaves.push(element);
+                            leaves.bindings.leaves.push(element);
                             leaves.views.push(view);
                             leaves.views.len() - 1
                         },
                     ),
                 );
             });
-            leaves.wiring.calls.push(own);
+            leaves.bindings.calls.push(own);
         }
         leaves
     }
@@ -80,7 +80,7 @@ impl Leaves {
     fn hold(&mut self, array: u64, element: HeldElement) -> usize {
         self.arrays.iter().position(|&it| it == array).unwrap_or_else(|| {
             self.arrays.push(array);
-            self.wiring.elements.push(element);
+            self.bindings.elements.push(element);
             self.arrays.len() - 1
         })
     }
@@ -90,14 +90,14 @@ impl LaunchPlan {
     /// `target` is that of the first task. Also returns the launch's accesses, by their positions among those of
     /// all the tasks.
     pub fn for_fusion(target: &Target<'_>, fusion: &Fusion<'_>) -> Result<(Box<Self>, Vec<usize>)> {
-        let Leaves { wiring, accesses: positions, .. } = Leaves::new(fusion);
+        let Leaves { bindings, accesses: positions, .. } = Leaves::new(fusion);
         let calls = Vec::from_iter(fusion.tasks.iter().filter_map(|it| it.0.kernel()));
         let launches = || fusion.tasks.iter().map(|it| launch_of(it.0));
         // The threads take the points that they would for the reduction alone, which so keeps its bits.
         let reduction = launches().find(|it| it.reporter.kernel.partial_bytes > 0);
         let kernel = translated_fusion(
             calls.iter().map(|it| it.def).collect(),
-            &wiring,
+            &bindings,
             reduction.map(|it| it.reporter.kernel),
         );
         let mut planner = Planner::new(target, kernel)?;
@@ -115,7 +115,7 @@ impl LaunchPlan {
         }
 
         let visit_leaves = |visit: &mut dyn FnMut(Leaf<'_>)| {
-            let (mut numbers, mut next) = (wiring.calls.iter().flatten(), 0);
+            let (mut numbers, mut next) = (bindings.calls.iter().flatten(), 0);
             for call in &calls {
                 call.values.leaves(&mut |leaf| {
                     if numbers.next() == Some(&next) {

@@ -8,7 +8,7 @@ use crate::backend::cuda::codegen::{Translation, Variant};
 use crate::backend::cuda::driver::{Function, Gpu, Memo, Module};
 use crate::backend::cuda::memory::Engine;
 use crate::error::Result;
-use crate::ir::{Callee, Program, Tracer, Type, Wiring};
+use crate::ir::{Bindings, Callee, Program, Tracer, Type};
 use crate::kernel::KernelDef;
 use crate::sync::Mutex;
 
@@ -51,16 +51,16 @@ pub(super) fn translated(def: &KernelDef) -> &'static Translated {
 /// One kernel that calls these. If one has reductions, it deals out its points as that one's translation does.
 pub(super) fn translated_fusion(
     defs: Vec<&KernelDef>,
-    wiring: &Wiring,
+    bindings: &Bindings,
     reduction: Option<&Translation>,
 ) -> &'static Translated {
-    type Key = (Vec<TypeId>, Wiring);
+    type Key = (Vec<TypeId>, Bindings);
     static FUSIONS: LazyLock<Mutex<BTreeMap<Key, &'static Translated>>> =
         LazyLock::new(Mutex::default);
-    let key = (defs.iter().map(|def| def.id).collect(), wiring.clone());
+    let key = (defs.iter().map(|def| def.id).collect(), bindings.clone());
     FUSIONS.lock().entry(key).or_insert_with(|| {
         let kernels = Vec::from_iter(defs.iter().map(|def| (&def.program, &def.parameters[..])));
-        let (program, parameters) = Program::fused(&kernels, wiring);
+        let (program, parameters) = Program::fused(&kernels, bindings);
         let mut translation = Translation::new(program, &parameters);
         translation.is_fused = true;
         if let Some(alone) = reduction {
