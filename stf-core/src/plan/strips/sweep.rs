@@ -125,9 +125,9 @@ impl Sweep {
             .stack_size
             .run(|| Ok(steps.iter().zip(&offsets.totals).map(open).collect()))
             .ok()?;
-        // SAFETY: the group has declared them.
         let wholes = data
             .iter()
+            // SAFETY: the group has declared them.
             .map(|it| ElementRange { start: unsafe { it.start() }, skipped: 0, len: it.len() })
             .collect();
         let nanoseconds =
