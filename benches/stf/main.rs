@@ -45,7 +45,14 @@ fn main() -> Result<()> {
     }
     let devices =
         if arguments.first().is_some_and(|group| group == "gpu") { "cuda:0" } else { "cpu" };
-    let flow = Flow::builder().devices(devices).workers(measure::threads()?).build()?;
+    // The optimiser would fuse the kernels whose launches this workload times.
+    let times_launches =
+        matches!(&arguments[..], [group, workload, _] if group == "gpu" && workload == "replay");
+    let flow = Flow::builder()
+        .devices(devices)
+        .optimise(!times_launches)
+        .workers(measure::threads()?)
+        .build()?;
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["tasks", "metg"] => tasks::metg(&flow),
         ["tasks", "coarse"] => tasks::coarse(&flow),

@@ -75,7 +75,7 @@ fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let [workload, peer] = &arguments[..] else { bail!("usage: stf-pipelines WORKLOAD PEER") };
     let is_known = ["stf", "stf-eager", "stf-unoptimised"].contains(&&**peer);
-    if !is_known && !(peer == "by-hand" && workload.starts_with("chain")) {
+    if !(is_known || (peer == "by-hand" && workload.starts_with("chain"))) {
         bail!("the workload \"{workload}\" has no peer \"{peer}\"");
     }
     let settings = Flow::builder().devices("cpu").workers(measure::threads()?);

@@ -1,19 +1,20 @@
 //! What the optimiser does with a plan, in words.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Write};
 use std::sync::Arc;
 
 use super::fusion::FusedKernel;
 use super::optimiser::{Cause, Passes, Remark};
 use super::overlay::LEAST_GPU_BYTES;
-use super::strips::{Group, Sweep};
-use super::temporaries::Lifetime;
+use super::strips::{Group, Sweep, Traffic};
+use super::temporaries::{Lifetime, Temporaries};
 use super::unit::{AnyGroup, GpuGraph, Unit, groups};
-use super::{BoundGraph, Target};
+use super::{BoundGraph, Target, Task};
 use crate::data::Datum;
-use crate::graph::{Bytes, Kind, Quoted, Recorder};
+use crate::graph::{Bytes, Item, Kind, Quoted, Recorder, Use};
+use crate::task::Op;
 use crate::timeline::Memory;
 
 /// What the optimiser does with a [`Plan`](crate::Plan), and why it leaves tasks apart. Print it, or ask
@@ -53,6 +54,7 @@ struct Writer<'a> {
     recorder: Recorder,
     /// By slot.
     data: &'a [Arc<Datum>],
+    temporaries: &'a Temporaries,
 }
 
 impl BoundGraph {
@@ -61,7 +63,8 @@ impl BoundGraph {
         graph.describe(&mut recorder, None, self.data());
         let explanation =
             PlanExplanation { text: String::new(), groups: Vec::new(), bytes_saved: 0 };
-        let mut writer = Writer { explanation, recorder, data: self.data() };
+        let mut writer =
+            Writer { explanation, recorder, data: self.data(), temporaries: &graph.temporaries };
         writer.line(format_args!("{}: {}", Quoted(&self.name), Count(graph.tasks as u64, "task")));
 
         let recorded = graph.recorded_data();
@@ -101,7 +104,7 @@ impl BoundGraph {
         let lifetimes = graph.temporaries.all().filter(|it| !in_buffers.contains(&it.id()));
         let recycled =
             lifetimes.map(|it| it.slot).filter(|&it| recorded[it as usize].bytes() >= least);
-        writer.list("share memory by their lifetimes", recycled.collect());
+        writer.list("in memory only while in use", recycled.collect());
         for (&slot, cause) in &graph.temporaries.kept {
             let name = writer.name(slot);
             writer.line(format_args!("{name} keeps its memory: {cause}"));
@@ -185,8 +188,30 @@ impl Writer<'_> {
             Bytes(buffer_bytes.next_multiple_of(1024) as u64)
         );
         self.list(heading, schedule.temporaries.iter().map(|it| it.0).collect());
-        let traffic = schedule.traffic();
-        self.traffic([traffic.together, traffic.alone]);
+        self.list(
+            "    passed on through memory, since they have handles",
+            self.passed_by_handle(items),
+        );
+        let Traffic { together, alone, far, .. } = schedule.traffic();
+        self.traffic([together + far, alone + far]);
+    }
+
+    /// The arrays that one kernel sets and a later one reads, and that would be temporaries but for a handle.
+    fn passed_by_handle(&self, items: &[Item<&Task>]) -> BTreeSet<u32> {
+        let (mut is_set_first, mut passed) = (BTreeMap::new(), BTreeSet::new());
+        let kernels =
+            items.iter().filter(|it| !matches!(it.kind, Kind::Task(Task { op: Op::Swap, .. })));
+        for (item, &Use { slot, mode }) in
+            kernels.flat_map(|item| item.uses.iter().map(move |it| (item, it)))
+        {
+            let has_handle = self.temporaries.lifetime(slot, item.tasks.start).is_none()
+                && !self.temporaries.kept.contains_key(&slot)
+                && !self.data[slot as usize].axes().is_empty();
+            if *is_set_first.entry(slot).or_insert(!mode.reads()) && mode.reads() && has_handle {
+                passed.insert(slot);
+            }
+        }
+        passed
     }
 
     fn kernel(
@@ -232,7 +257,7 @@ impl Writer<'_> {
             Cause::IsNoParallelFor => "only a `parallel_for` can be joined".into(),
             Cause::IsLoop => "it is a loop".into(),
             Cause::IsAloneOnGpu => {
-                "it is in no graph, for want of a neighbour on its GPU or of memory".into()
+                "it is in no graph: no kernel is next to it on its GPU, or the plan takes too much memory there".into()
             }
             Cause::IsOnGpus => "several GPUs share it".into(),
             Cause::MayFail => "it is on a GPU, and can fail".into(),
@@ -240,7 +265,7 @@ impl Writer<'_> {
                 "it is on a GPU, and has a loop of unknown length".into()
             }
             Cause::OwnsMore => {
-                "it is on a GPU, and has a token, or a row or a column for each point".into()
+                "it is on a GPU, and has a token or a `RowsMut` or `ColumnsMut`".into()
             }
             Cause::HasOtherShape => "their shapes differ".into(),
             Cause::IsNotPointWise(slot) => {
@@ -249,7 +274,7 @@ impl Writer<'_> {
             Cause::ReducesToo => "a kernel has the reductions of only one task".into(),
             Cause::IsOnRanks => "the ranks of a cluster share it".into(),
             Cause::IsElsewhere => "they are on different NUMA domains".into(),
-            Cause::HasOnePoint => "it has at most one point".into(),
+            Cause::HasNoRows => "its shape is empty, or has no axes".into(),
             Cause::WritesAnywhere => "it has a `Shared` or an `Atomic`".into(),
             Cause::HasOpenLoop => "it has a loop that ends on a condition".into(),
             Cause::IsArithmetic => "it is bound by arithmetic".into(),
@@ -257,7 +282,7 @@ impl Writer<'_> {
             Cause::SavesLittle => "a group would move almost as many bytes".into(),
             Cause::HasNoNeighbour => "no neighbour with the same arrays can be joined".into(),
             Cause::IsFar(slot) => {
-                format!("{} is written, and used far from the points", self.name(slot))
+                format!("{} is written, and used far from the points' own rows, or in rows that stf cannot tell", self.name(slot))
             }
             Cause::Reduces(slot) => {
                 format!("{} is reduced, and used otherwise too", self.name(slot))
@@ -278,6 +303,7 @@ impl Writer<'_> {
             Cause::HasOutsider(None) => {
                 "a turn has to wait for the users of a region's memory".into()
             }
+            Cause::HoldsLoop => "it holds another loop".into(),
             Cause::TestsEachTurn => "it tests a condition after each".into(),
         }
     }

@@ -125,8 +125,8 @@ impl<'a> Member<'a> {
         if points.band.is_some() || item.uses.iter().any(|it| it.mode == Mode::Remote) {
             return Err(Cause::IsOnRanks);
         }
-        if points.len() <= 1 {
-            return Err(Cause::HasOnePoint);
+        if points.len() == 0 || points.axes == 0 {
+            return Err(Cause::HasNoRows);
         }
         refuse_unfit(call.def)?;
 

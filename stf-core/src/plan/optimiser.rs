@@ -28,7 +28,7 @@ pub(super) enum Cause {
     IsOnGpus,
     IsOnRanks,
     IsElsewhere,
-    HasOnePoint,
+    HasNoRows,
     WritesAnywhere,
     HasOpenLoop,
     IsArithmetic,
@@ -52,14 +52,8 @@ pub(super) enum Cause {
     ReducesToo,
     /// For a loop: that task cannot be in a group.
     HasOutsider(Option<usize>),
+    HoldsLoop,
     TestsEachTurn,
-}
-
-impl Cause {
-    /// Turns the cause for which `item` is in no group into that for the loop around it.
-    pub fn of_member(self, item: &Item<&Task>) -> Self {
-        if self == Self::FitsCache { self } else { Self::HasOutsider(item.tasks.clone().next()) }
-    }
 }
 
 pub(super) struct Remark {

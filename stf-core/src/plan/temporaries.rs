@@ -196,7 +196,9 @@ impl Array<'_> {
             self.usages.iter().map_while(|it| self.surely_set(it)).take(MOST_BLOCKS),
         );
         let Some(&first) = set.first() else {
-            return Err("its first task may leave elements as the last run has");
+            return Err(
+                "its first task may not set every element, so the last run's values can show",
+            );
         };
         let is_set = |block: Block| set.iter().any(|it| contains(it, &block));
         let mut zeros_outside = None;

@@ -84,6 +84,27 @@ fn turns_are_joined_across_a_swap() {
 }
 
 #[test]
+fn a_point_source_joins_a_loop_and_a_counter_does_not() {
+    let explain = |counts: bool| {
+        let record = |flow: &Flow, x: &Line| {
+            let (next, steps) = (blank(flow, x, "next"), flow.value(0).named("steps"));
+            let step = flow.record(|| {
+                flow.parallel_for(LARGE, add_neighbours(x.clamped(), next.write()))?;
+                flow.parallel_for(Shape::new([7..8]), fill(9, next.write()))?;
+                flow.parallel_for(LARGE, add_one(&next, x.write()))?;
+                if counts {
+                    flow.parallel_for((), fill(1, steps.write()).named("count"))?;
+                }
+                Ok(())
+            })?;
+            step.repeat(8)
+        };
+        dry_run(Machine::cpu(2), LARGE, record).0
+    };
+    assert_snapshot!([false, true].map(explain).join("\n"));
+}
+
+#[test]
 fn tasks_that_stay_apart_are_given_their_causes() {
     let record = |flow: &Flow, x: &Line| {
         let (out, factor) = (blank(flow, x, "out"), flow.scalar().named("factor"));

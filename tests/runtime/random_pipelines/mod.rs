@@ -16,6 +16,8 @@ use crate::common::{outcome_within_timeout, seeds, settings};
 
 type Array<const N: usize> = Data<u32, N>;
 
+type Check = fn(u64) -> usize;
+
 /// All that a program leaves.
 #[derive(Debug, PartialEq)]
 struct Results {
@@ -235,7 +237,7 @@ fn check<const N: usize>(seed: u64) -> usize {
 #[test]
 fn random_pipelines_give_the_results_of_their_tasks_alone() {
     // The simulated driver takes a second to compile each kernel, and each that is joined from others.
-    let (checks, count): (&[fn(u64) -> usize], _) = match env::var_os("SIM_HOME") {
+    let (checks, count): (&[Check], _) = match env::var_os("SIM_HOME") {
         Some(_) => (&[check::<2>], 36),
         None => (&[check::<1>, check::<2>, check::<2>, check::<3>, check::<4>], 600),
     };

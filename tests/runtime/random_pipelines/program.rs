@@ -176,6 +176,7 @@ impl<const N: usize> Dice<N> {
         };
         let moves = matches!(kind, Kind::ShiftTwo | Kind::UpdateSome { .. }) && !is_plain;
         let inputs = [(); 2].map(|()| self.input(out, moves));
+        let is_one_point = !is_plain && self.one_in(30);
         let shape = array::from_fn(|axis| {
             let mut along = 0..self.arrays[out].extents[axis] as i64;
             // A point whose index is outside an array fails, unless there is a boundary.
@@ -191,6 +192,10 @@ impl<const N: usize> Dice<N> {
             if !is_plain && along.end - along.start > 1 && self.one_in(4 * N as u8) {
                 let cut = self.rng.i64(along.start + 1..along.end);
                 along = if self.rng.bool() { along.start..cut } else { cut..along.end };
+            }
+            if is_one_point && !along.is_empty() {
+                along.start = self.rng.i64(along.clone());
+                along.end = along.start + 1;
             }
             if along.is_empty() { 0..0 } else { along }
         });

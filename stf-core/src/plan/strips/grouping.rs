@@ -162,7 +162,7 @@ impl<'a> Search<'_, 'a> {
                     self.outcomes.push(Outcome::Joined(own.to_vec(), Arc::new(schedule)))
                 }
                 Err(cause) => {
-                    let cause = cause.or((positions.len() == 1).then_some(Cause::HasNoNeighbour));
+                    let cause = cause.or((positions.len() == len).then_some(Cause::HasNoNeighbour));
                     own.iter().zip(cause.iter().cycle()).for_each(|(&at, &cause)| {
                         self.optimiser.remark(self.item(at), None, cause)
                     });
@@ -255,10 +255,17 @@ pub(in crate::plan) fn join_turns<'a>(
     if body.len() > MAX_MEMBERS {
         return Err(Cause::IsFull(MAX_MEMBERS));
     }
-    let members = body
-        .iter()
-        .map(|item| Member::on_cpu(item, optimiser).map_err(|cause| cause.of_member(item)));
-    let members = members.collect::<Result<Vec<_>, _>>()?;
+    let members = Vec::from_iter(body.iter().map(|item| Member::on_cpu(item, optimiser)));
+    if members.iter().all(|it| matches!(it, Err(Cause::FitsCache))) {
+        return Err(Cause::FitsCache);
+    }
+    let of_loop = |(member, item): (Result<_, _>, &Item<&Task>)| {
+        member.map_err(|cause| match cause {
+            Cause::IsLoop => Cause::HoldsLoop,
+            _ => Cause::HasOutsider(item.tasks.clone().next()),
+        })
+    };
+    let members = members.into_iter().zip(body).map(of_loop).collect::<Result<Vec<_>, _>>()?;
     if members.iter().all(|it| it.kernel.is_none()) {
         return Err(Cause::IsNoParallelFor);
     }

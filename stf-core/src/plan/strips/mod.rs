@@ -24,3 +24,4 @@ mod traffic;
 
 pub(super) use self::grouping::{Group, find_groups, join_turns};
 pub(super) use self::sweep::{Sweep, SweepRun};
+pub(super) use self::traffic::Traffic;

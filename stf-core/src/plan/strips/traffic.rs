@@ -33,7 +33,11 @@ impl Schedule {
         // The lifetimes of one temporary would have the same memory.
         let by_slot =
             HashMap::from_iter(self.arrays.iter().map(|it| it.slot).zip(touched.iter().copied()));
-        Traffic { data: by_slot.values().sum(), alone, together: together.sum() }
+        let far = self.steps.iter().flat_map(Step::views).filter(|it| it.distances.is_none());
+        let far = far
+            .map(|it| &self.arrays[it.array])
+            .map(|it| it.elements.len as u128 * it.element_bytes as u128);
+        Traffic { far: far.sum(), data: by_slot.values().sum(), alone, together: together.sum() }
     }
 }
 
@@ -45,4 +49,6 @@ pub(in crate::plan) struct Traffic {
     pub alone: u128,
     /// What of that the group has to take from memory, or leave there.
     pub together: u128,
+    /// The arrays that they use far from their points, whole. The other fields leave those out.
+    pub far: u128,
 }
