@@ -90,7 +90,7 @@ fn a_point_source_joins_a_loop_and_a_counter_does_not() {
             let (next, steps) = (blank(flow, x, "next"), flow.value(0).named("steps"));
             let step = flow.record(|| {
                 flow.parallel_for(LARGE, add_neighbours(x.clamped(), next.write()))?;
-                flow.parallel_for(Shape::new([7..8]), fill(9, next.write()))?;
+                flow.parallel_for(7..8, fill(9, next.write()))?;
                 flow.parallel_for(LARGE, add_one(&next, x.write()))?;
                 if counts {
                     flow.parallel_for((), fill(1, steps.write()).named("count"))?;
