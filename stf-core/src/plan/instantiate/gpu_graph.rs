@@ -1,9 +1,9 @@
 //! The stage of a GPU's graph, with its fused kernels and its overlaid temporaries.
 
-use super::{Instantiation, staged};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::{Instantiation, staged};
 use crate::backend::{Fused, Fusion, Joining, Overlaid};
 use crate::data::Mode;
 use crate::executor::Options;

@@ -1,10 +1,10 @@
 //! The stages that give temporaries their memory, and take it back.
 
-use super::{Instantiation, bare};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::{Instantiation, bare};
 use crate::executor::Options;
 use crate::graph::Uses;
 use crate::plan::optimiser::Optimiser;

@@ -7,6 +7,7 @@
 //! | `conflicts` | ends a group before a task that needs all of an earlier one to have run |
 //! | `frame` | puts all points and elements of a group in one order |
 //! | `schedule` | skews the members against each other, and cuts that order into bands |
+//! | `traffic` | counts the bytes that a schedule moves, and that its tasks would alone |
 //! | `sweep` | runs a schedule on the workers |
 //! | `band` | runs one band of it |
 //! | `buffers` | holds the few rows of a temporary that are in use |
