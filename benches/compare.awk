@@ -14,7 +14,7 @@ $3 == "checksum" {
   checksum[workload] = $4 ""
 }
 
-$1 != "core-to-core" && $3 ~ /^(median|granularity|peak-rss)$/ && $4 ~ /^[0-9]/ {
+$1 != "core-to-core" && $3 ~ /^(median|granularity|peak-rss|instructions)$/ && $4 ~ /^[0-9]/ {
   key = $1 FS $2
   if (!(key in count)) order[++keys] = key
   for (at = ++count[key]; at > 1 && sorted[key, at - 1] > $4 + 0; at--) sorted[key, at] = sorted[key, at - 1]

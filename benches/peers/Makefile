@@ -49,5 +49,10 @@ $(BUILD)/core_latency: core_latency.cpp bench.h | $(BUILD)
 	g++ $(FLAGS) -fopenmp $< -o $@
 $(BUILD)/gpu: gpu.cu bench.h | $(BUILD)
 	nvcc -std=c++20 -O3 -arch=$(GPU_ARCH) -Werror all-warnings $< -o $@
+# For the simulated driver, which stands in for the few functions of CUDA's runtime that are called.
+$(BUILD)/sass/gpu: gpu.cu bench.h
+	mkdir -p $(@D)
+	nvcc -std=c++20 -O3 -arch=sm_90 -Werror all-warnings --keep --keep-dir $(@D) --cudart none --cudadevrt none \
+		-Xlinker --warn-unresolved-symbols,--export-dynamic,--no-warnings -Xcompiler -fPIC $< -o $@
 $(BUILD):
 	mkdir -p $@

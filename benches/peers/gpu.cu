@@ -1,12 +1,15 @@
-// Hand-written CUDA, CUB and cooperative groups: gpu WORKLOAD SHRINK. The runner compares the
+// Hand-written CUDA, CUB, cuBLAS and cooperative groups: gpu WORKLOAD SHRINK. The runner compares the
 // checksums with stf's, which are checked against the host.
 #include <cooperative_groups.h>
+#include <dlfcn.h>
 
 #include <cstring>
 #include <cub/device/device_histogram.cuh>
 #include <cub/device/device_radix_sort.cuh>
 #include <cub/device/device_reduce.cuh>
 #include <cub/device/device_scan.cuh>
+#include <cub/device/device_segmented_reduce.cuh>
+#include <cub/device/device_select.cuh>
 #include <thrust/iterator/counting_iterator.h>
 #include <thrust/iterator/transform_iterator.h>
 #include <type_traits>
@@ -101,6 +104,28 @@ __global__ void matmul(float* __restrict__ out, const float* __restrict__ a, con
   out[row * side + column] = sum;
 }
 
+// Tiles of 32 x 32, of which a thread moves four elements.
+__global__ void transpose(float* __restrict__ out, const float* __restrict__ x, int side) {
+  __shared__ float tile[32][33];
+  int top = blockIdx.y * 32, left = blockIdx.x * 32;
+  for (int y = 0; y < 32; y += 8)
+    tile[y + threadIdx.y][threadIdx.x] = x[(top + y + threadIdx.y) * side + left + threadIdx.x];
+  __syncthreads();
+  for (int y = 0; y < 32; y += 8)
+    out[(left + y + threadIdx.y) * side + top + threadIdx.x] = tile[threadIdx.x][y + threadIdx.y];
+}
+
+// A thread adds a run of one column to its sum, in whatever order the runs end.
+constexpr int RUN = 64;
+__global__ void column_sums(float* __restrict__ sums, const float* __restrict__ x, int side) {
+  int column = blockIdx.x * BLOCK + threadIdx.x;
+  if (column >= side) return;
+  float sum = 0;
+#pragma unroll 16
+  for (int row = 0; row < RUN; row++) sum += x[(blockIdx.y * RUN + row) * side + column];
+  atomicAdd(&sums[column], sum);
+}
+
 // One term of the sum that ends the chain of pipelines/chain.rs.
 struct ChainTerm {
   const double *x, *y;
@@ -143,6 +168,14 @@ T* input(size_t which, size_t length, u32 levels = 256, T offset = 0) {
   return upload(values);
 }
 
+// cuBLAS is loaded by name, since some machines have it only in a Python package.
+template <class... Arguments>
+void cublas(const char* name, Arguments... arguments) {
+  static void* library = dlopen(("libcublas.so." + std::to_string(CUDART_VERSION / 1000)).c_str(), RTLD_NOW);
+  require(library, "cuBLAS was not found");
+  require(((int (*)(Arguments...))dlsym(library, name))(arguments...) == 0, name);
+}
+
 int main(int argc, char** argv) {
   require(argc == 3, "usage: gpu WORKLOAD SHRINK");
   const std::string workload = argv[1], name = "gpu-" + workload;
@@ -156,14 +189,18 @@ int main(int argc, char** argv) {
   auto run = [&](const char* who, int launches, int each, auto* result, size_t words, auto launch) {
     peer = who;
     check(cudaDeviceSynchronize());
-    Times times = repeat(9, [&] {
-      return seconds([&] {
-        for (int i = 0; i < launches; i++) launch();
-        check(cudaGetLastError());
-        check(cudaStreamSynchronize(stream));
-      });
-    });
-    report(name, times, "us", [&](double s) { return s * 1e6 / launches / each; });
+    auto sample = [&] {
+      for (int i = 0; i < launches; i++) launch();
+      check(cudaGetLastError());
+      check(cudaStreamSynchronize(stream));
+    };
+    if (const char* counted = getenv("COUNTED_LAUNCHES")) {
+      launches = atoi(counted);
+      sample();
+    } else {
+      Times times = repeat(9, [&] { return seconds(sample); });
+      report(name, times, "us", [&](double s) { return s * 1e6 / launches / each; });
+    }
     std::vector<std::remove_pointer_t<decltype(result)>> output(words);
     check(cudaMemcpy(output.data(), result, words * sizeof *result, cudaMemcpyDefault));
     u64 sum = FOLD_SEED;
@@ -266,6 +303,40 @@ int main(int argc, char** argv) {
     run_cub(counts, 256, [&](void* workspace, size_t& bytes) {
       return cub::DeviceHistogram::HistogramEven(workspace, bytes, x, counts, 257, 0, 256, int(4 * length), stream);
     });
+  } else if (workload == "compact") {
+    u32 *x = input<u32>(0, length), *kept = zeros<u32>(length), *count = zeros<u32>(1);
+    u8* flags = input<u8>(1, length, 2);
+    run_cub(kept, length, [&](void* workspace, size_t& bytes) {
+      return cub::DeviceSelect::Flagged(workspace, bytes, x, flags, kept, count, length, stream);
+    });
+  } else if (workload == "transpose") {
+    float *x = input<float>(0, length), *out = zeros<float>(length);
+    run("cuda", LAUNCHES, 1, (u32*)out, length,
+        [&] { transpose<<<dim3(side / 32, side / 32), dim3(32, 8), 0, stream>>>(out, x, side); });
+  } else if (workload == "row-sums") {
+    std::vector<int> starts(side + 1);
+    for (int row = 0; row <= side; row++) starts[row] = row * side;
+    float *x = input<float>(0, length), *sums = zeros<float>(side);
+    int* ends = upload(starts) + 1;
+    run_cub((u32*)sums, side, [&](void* workspace, size_t& bytes) {
+      return cub::DeviceSegmentedReduce::Sum(workspace, bytes, x, sums, side, ends - 1, ends, stream);
+    });
+  } else if (workload == "column-sums") {
+    float *x = input<float>(0, length), *sums = zeros<float>(side);
+    run("cuda", LAUNCHES, 1, (u32*)sums, side, [&] {
+      check(cudaMemsetAsync(sums, 0, side * sizeof(float), stream));
+      column_sums<<<dim3((side + BLOCK - 1) / BLOCK, side / RUN), BLOCK, 0, stream>>>(sums, x, side);
+    });
+  } else if (workload == "product") {
+    const int n = side / 4;
+    const float one = 1, zero = 0;
+    float *a = input<float>(0, n * n, 16), *b = input<float>(1, n * n, 16), *out = zeros<float>(n * n);
+    void* handle;
+    cublas("cublasCreate_v2", &handle);
+    cublas("cublasSetStream_v2", handle, stream);
+    // Its matrices are column-major, so the factors change places.
+    run("cublas", LAUNCHES, 1, (u32*)out, n * n,
+        [&] { cublas("cublasSgemm_v2", handle, 0, 0, n, n, n, &one, b, n, a, n, &zero, out, n); });
   } else if (workload == "chain") {
     u64* x = zeros<u64>(BLOCK);
     run("cuda", steps, 1, x, BLOCK, [&] { increment<<<1, BLOCK, 0, stream>>>(x); });

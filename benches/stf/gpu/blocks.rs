@@ -1,6 +1,7 @@
 //! Kernels with barriers and shuffles. Each peer has the same algorithm.
 
 use anyhow::Result;
+use stf_core::Handle;
 use stf_core::prelude::*;
 use stf_kernels::warp_reduce;
 
@@ -31,18 +32,28 @@ impl Bench<'_> {
     fn reduce_runs(
         &self,
         run: usize,
-        launch: impl Fn(&Data<f32>, &Data<f32>) -> stf_core::Result<stf_core::Handle>,
+        launch: impl Fn(&Data<f32>, &Data<f32>) -> stf_core::Result<Handle>,
     ) -> Result<()> {
         let values = input::<f32>(0, self.len);
         let (x, out) = (self.flow.data(values.clone()), self.flow.unwritten([self.len / run]));
-        self.time(|| launch(&out, &x))?;
+        self.time(self.len, || launch(&out, &x))?;
         self.verify(self.flow.take(out)?, values.chunks(run).map(|run| run.iter().sum()))
     }
 
-    /// The elements are small integers, so the sums are exact.
     pub fn matmul(&self) -> Result<()> {
-        let (flow, side) = (self.flow, self.side / 4);
-        let len = side * side;
+        let tiles = self.side / 64;
+        self.multiply(16 * tiles, |a, b, out| {
+            self.flow.launch(matmul(out.overwrite(), a, b).widths([tiles; 2]))
+        })
+    }
+
+    /// The elements are small integers, so the sums are exact. What is counted is 16 terms of one.
+    pub fn multiply(
+        &self,
+        side: usize,
+        launch: impl Fn(&Data<f32, 2>, &Data<f32, 2>, &Data<f32, 2>) -> stf_core::Result<Handle>,
+    ) -> Result<()> {
+        let (flow, len) = (self.flow, side * side);
         let [a, b] = [0, len]
             .map(|first| Vec::from_iter((first..first + len).map(|i| f32::from(noise(i) % 16))));
         let mut expected = vec![0.0; len];
@@ -53,7 +64,7 @@ impl Bench<'_> {
         }
         let (a, b) = (flow.array([side; 2], a)?, flow.array([side; 2], b)?);
         let out = flow.unwritten([side; 2]);
-        self.time(|| flow.launch(matmul(out.overwrite(), &a, &b).widths([side / 16; 2])))?;
+        self.time(len * side / 16, || launch(&a, &b, &out))?;
         self.verify(flow.take(out)?, expected)
     }
 }

@@ -8,6 +8,8 @@ mod library;
 mod overheads;
 mod points;
 
+use std::env;
+
 use anyhow::{Result, bail};
 use stf_core::{Flow, Handle};
 
@@ -32,8 +34,15 @@ fn input<T: From<u8>>(which: usize, len: usize) -> Vec<T> {
 }
 
 impl Bench<'_> {
-    fn time(&self, launch: impl Fn() -> stf_core::Result<Handle>) -> Result<()> {
-        self.time_steps(LAUNCHES, 1, launch)
+    /// With `COUNTED_LAUNCHES` set, it makes only that many for the simulated driver to count, and
+    /// reports how many `elements` each has.
+    fn time(&self, elements: usize, launch: impl Fn() -> stf_core::Result<Handle>) -> Result<()> {
+        let Ok(launches) = env::var("COUNTED_LAUNCHES") else {
+            return self.time_steps(LAUNCHES, 1, launch);
+        };
+        measure::row(&self.name, "elements", elements as f64, "count");
+        (0..launches.parse()?).try_for_each(|_: u32| launch().map(drop))?;
+        Ok(self.flow.wait_all()?)
     }
 
     /// Reports the time of one step, where each of `launches` makes that many `steps`.
@@ -91,6 +100,11 @@ pub fn run(flow: &Flow, workload: &str, shrink: u32) -> Result<()> {
         "scan" => bench.scan(),
         "sort" => bench.sort(),
         "histogram" => bench.histogram(),
+        "compact" => bench.compact(),
+        "transpose" => bench.transpose(),
+        "row-sums" => bench.sums_along(1),
+        "column-sums" => bench.sums_along(0),
+        "product" => bench.product(),
         unknown => bail!("unknown workload `{unknown}`"),
     }
 }

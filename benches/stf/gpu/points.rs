@@ -23,7 +23,7 @@ impl Bench<'_> {
         let Self { flow, len, .. } = *self;
         let (b, c, out) =
             (flow.data(input(0, len)), flow.data(input(1, len)), flow.unwritten([len]));
-        self.time(|| flow.parallel_for(len, triad(out.write(), &b, &c)))?;
+        self.time(len, || flow.parallel_for(len, triad(out.write(), &b, &c)))?;
         self.verify(flow.take(out)?, (0..len).map(|i| value(i) + 3.0 * value(len + i)))
     }
 
@@ -31,7 +31,7 @@ impl Bench<'_> {
         let Self { flow, side, len, .. } = *self;
         let (x, out) =
             (flow.array([side; 2], input(0, len))?, flow.array([side; 2], vec![0.0; len])?);
-        self.time(|| flow.parallel_for(out.shape().inner(1), jacobi(out.rw(), &x)))?;
+        self.time(len, || flow.parallel_for(out.shape().inner(1), jacobi(out.rw(), &x)))?;
         let is_inside = |i: usize| [i / side, i % side].iter().all(|at| (1..side - 1).contains(at));
         let mean =
             |i: usize| 0.2 * [i, i - 1, i + 1, i - side, i + side].map(value).iter().sum::<f64>();
@@ -43,7 +43,7 @@ impl Bench<'_> {
         let (plane, len) = (side * side, side * side * side);
         let (x, out) =
             (flow.array([side; 3], input(0, len))?, flow.array([side; 3], vec![0.0; len])?);
-        self.time(|| flow.parallel_for(out.shape().inner(1), stencil3(out.rw(), &x)))?;
+        self.time(len, || flow.parallel_for(out.shape().inner(1), stencil3(out.rw(), &x)))?;
         let is_inside = |i: usize| {
             [i / plane, i / side % side, i % side].iter().all(|at| (1..side - 1).contains(at))
         };
@@ -67,7 +67,7 @@ impl Bench<'_> {
 
     fn add_up<T: Number>(&self, values: Vec<T>, expected: T) -> Result<()> {
         let (x, total) = (self.flow.data(values), self.flow.scalar());
-        self.time(|| {
+        self.time(x.len(), || {
             self.flow.parallel_for(x.shape(), reduce::<op::Add, T, 1>(&x, total.write()))
         })?;
         self.verify(self.flow.take(total)?, [expected])
@@ -79,7 +79,7 @@ impl Bench<'_> {
         let (inputs, total) = ([0, 1].map(|which| flow.data(input(which, len))), flow.scalar());
         let plan =
             flow.record(|| chain::submit(flow, &inputs, &chain::intermediates(flow, len), &total))?;
-        self.time(|| flow.run(&plan))?;
+        self.time(len, || flow.run(&plan))?;
         let expected = (0..len).map(|i| chain::of_pair(value(i), value(len + i))).sum();
         self.verify(flow.wait(&total).map(|it| vec![it])?, [expected])
     }
@@ -97,7 +97,7 @@ impl Bench<'_> {
         }
         let (values, x) = (flow.data(input(0, columns.len())), flow.data(input(0, rows)));
         let (starts, columns, y) = (flow.data(starts), flow.data(columns), flow.unwritten([rows]));
-        self.time(|| {
+        self.time(values.len(), || {
             flow.parallel_for(
                 rows,
                 csr_product(Csr::bundle(&starts, &columns, &values), &x, y.write()),

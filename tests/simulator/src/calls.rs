@@ -44,6 +44,7 @@ pub fn count(name: &'static str, by: u64) {
 /// What the call returns instead of doing its work, if anything.
 pub fn intercept(name: &'static str) -> Option<c_int> {
     count(name, 1);
+    crate::sass::log(name);
     let mut calls = CALLS.lock().unwrap();
     if let Some((_, left)) = calls.failure.as_mut().filter(|(it, _)| it == name || it == "*") {
         *left -= 1;

@@ -12,6 +12,7 @@ use libloading::Library;
 
 use crate::calls::{exports, text};
 use crate::image::Image;
+use crate::sass;
 
 const INVALID_OPTION: c_int = 5;
 const COMPILATION_FAILED: c_int = 6;
@@ -75,13 +76,17 @@ impl Program {
             // NVRTC keeps its cache through private functions of the driver, which this one lacks.
             let own = [&target, "--ptxas-options=-v", "--no-cache"];
             let options: Vec<_> = others.chain(own).chain(haste).collect();
-            let report = with_real_nvrtc(&self.source, &options)?;
+            let (report, cubin) = with_real_nvrtc(&self.source, &options)?;
             keep(architecture, &report);
             let frames = report.lines().filter_map(|line| line.split_once(" bytes stack frame"));
             let frames = frames.filter_map(|(before, _)| before.rsplit(' ').next()?.parse().ok());
             self.image.stack_bytes = frames.max().unwrap_or(0);
+            self.image.object = cubin;
         }
-        self.image.object = with_gcc(&self.source)?;
+        self.image.object = match sass::is_on() {
+            true => sass::disassemble(&self.image.object).into_bytes(),
+            false => with_gcc(&self.source)?,
+        };
         Ok(())
     }
 
@@ -100,8 +105,8 @@ impl Program {
     }
 }
 
-/// The log, which is an error if compiling fails.
-fn with_real_nvrtc(source: &str, options: &[&str]) -> Result<String, String> {
+/// The log and the cubin. The log is an error if compiling fails.
+fn with_real_nvrtc(source: &str, options: &[&str]) -> Result<(String, Vec<u8>), String> {
     type Create = unsafe extern "C" fn(
         &mut usize,
         *const c_char,
@@ -122,26 +127,25 @@ fn with_real_nvrtc(source: &str, options: &[&str]) -> Result<String, String> {
     let strings: Vec<_> =
         [source].iter().chain(options).map(|it| CString::new(*it).expect("no NUL")).collect();
     let pointers: Vec<_> = strings.iter().map(|it| it.as_ptr()).collect();
-    let (mut program, mut len) = (0, 0);
+    let mut program = 0;
     // SAFETY: these follow NVRTC's manual.
-    let (result, log) = unsafe {
+    let (result, log, cubin) = unsafe {
         real::<Create>("nvrtcCreateProgram")(&mut program, pointers[0], ptr::null(), 0, 0, 0);
         let compile = real::<unsafe extern "C" fn(usize, c_int, *const *const c_char) -> c_int>(
             "nvrtcCompileProgram",
         );
         let result = compile(program, options.len() as c_int, pointers[1..].as_ptr());
-        real::<unsafe extern "C" fn(usize, &mut usize) -> c_int>("nvrtcGetProgramLogSize")(
-            program, &mut len,
-        );
-        let mut log = vec![0_u8; len];
-        real::<unsafe extern "C" fn(usize, *mut u8) -> c_int>("nvrtcGetProgramLog")(
-            program,
-            log.as_mut_ptr(),
-        );
+        let [log, cubin] = ["nvrtcGetProgramLog", "nvrtcGetCUBIN"].map(|name| {
+            let (size, mut len) = (format!("{name}Size"), 0);
+            real::<unsafe extern "C" fn(usize, &mut usize) -> c_int>(&size)(program, &mut len);
+            let mut bytes = vec![0_u8; len];
+            real::<unsafe extern "C" fn(usize, *mut u8) -> c_int>(name)(program, bytes.as_mut_ptr());
+            bytes
+        });
         real::<unsafe extern "C" fn(&mut usize) -> c_int>("nvrtcDestroyProgram")(&mut program);
-        (result, String::from_utf8_lossy(&log).replace('\0', ""))
+        (result, String::from_utf8_lossy(&log).replace('\0', ""), cubin)
     };
-    if result == 0 { Ok(log) } else { Err(log) }
+    if result == 0 { Ok((log, cubin)) } else { Err(log) }
 }
 
 /// PTX cannot be run here, so it has to bring the same in C++, in comments that start with `// sim:`.

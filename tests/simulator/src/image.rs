@@ -14,7 +14,7 @@ type Header = [usize; 4];
 
 #[derive(Default)]
 pub struct Image {
-    /// A shared object from g++.
+    /// A shared object from g++, or the listing of the real cubin.
     pub object: Vec<u8>,
     pub architecture: usize,
     /// The version of NVRTC if this stands for PTX, and 0 for a cubin.

@@ -11,8 +11,9 @@ use crate::calls::{INVALID_VALUE, NOT_FOUND, Outcome, count, exports, text};
 use crate::devices::{MULTIPROCESSORS, SHARED_BYTES, THREADS_PER_MULTIPROCESSOR, current};
 use crate::image::Image;
 use crate::memory::Memory;
+use crate::sass::{self, Counts};
 use crate::streams::{Operation, enqueue, finish_running_kernels};
-use crate::threads::{Block, Entry, Launch};
+use crate::threads::{self, Entry, Launch, read_arguments};
 use crate::{Machine, Quirk, demand, machine};
 
 /// The device memory that a module takes.
@@ -30,10 +31,67 @@ struct Export {
     sizes: [usize; 16],
 }
 
+/// A kernel as g++ has built it, or as NVIDIA's compiler has.
+#[derive(Clone, Copy)]
+enum Code {
+    Host(&'static Export),
+    Sass(&'static sass::Kernel),
+}
+
+impl Code {
+    /// The offset and the size of each.
+    fn parameters(self) -> Vec<(usize, usize)> {
+        let place = |end: &mut usize, &bytes: &usize| {
+            let offset = std::mem::replace(end, *end + bytes.next_multiple_of(8));
+            (bytes > 0).then_some((offset, bytes))
+        };
+        match self {
+            Self::Host(export) => export.sizes.iter().scan(0, place).collect(),
+            Self::Sass(kernel) => kernel.parameters.clone(),
+        }
+    }
+
+    fn max_threads(self) -> usize {
+        if let Self::Host(export) = self { export.max_threads } else { 1024 }
+    }
+}
+
+enum Block {
+    Host(threads::Block),
+    Sass(sass::Block),
+}
+
+enum Object {
+    Host(Library),
+    Sass(Vec<sass::Kernel>),
+}
+
+impl Object {
+    fn load(bytes: &[u8]) -> Self {
+        if sass::is_on() {
+            return Self::Sass(sass::read_kernels(&String::from_utf8_lossy(bytes)));
+        }
+        let file = tempfile::NamedTempFile::new().expect("a temporary file can be made");
+        fs::write(&file, bytes).expect("a temporary file can be written");
+        // SAFETY: it is what `compiler.rs` built, which has no initialisers.
+        Self::Host(unsafe { Library::new(file.path()) }.expect("the kernel can be loaded"))
+    }
+
+    fn find(&'static self, name: &str) -> Option<Code> {
+        Some(match self {
+            Self::Host(library) => {
+                // SAFETY: `compiler.rs` defines each such symbol as an `Export`.
+                Code::Host(unsafe { &**library.get::<*const Export>(format!("sim_{name}")).ok()? })
+            }
+            Self::Sass(kernels) => Code::Sass(kernels.iter().find(|it| it.name == name)?),
+        })
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Function {
     gpu: usize,
-    export: Export,
+    code: Code,
     max_shared_bytes: usize,
     stack_bytes: usize,
 }
@@ -41,14 +99,14 @@ struct Function {
 #[derive(Clone, Copy)]
 struct Module {
     gpu: usize,
-    library: &'static Library,
+    object: &'static Object,
     stack_bytes: usize,
 }
 
 /// Handles are one more than positions.
 #[derive(Default)]
 pub struct Kernels {
-    libraries: HashMap<Vec<u8>, &'static Library>,
+    objects: HashMap<Vec<u8>, &'static Object>,
     modules: Vec<Module>,
     functions: Vec<Function>,
     /// For each GPU on which it has been raised.
@@ -60,6 +118,8 @@ pub struct Grid {
     pub gpu: usize,
     /// The multiprocessors that a cooperative launch needs, and 0 for any other.
     pub reserved: f64,
+    code: Code,
+    counts: Counts,
     launch: Launch,
     blocks: usize,
     started: usize,
@@ -90,20 +150,28 @@ impl Grid {
                 && (self.reserved > 0.0 || self.resident.len() < *MULTIPROCESSORS)
             {
                 self.started += 1;
-                self.resident
-                    .push(Block::new(&self.launch, self.started * self.stride % self.blocks));
+                let index = self.started * self.stride % self.blocks;
+                self.resident.push(match self.code {
+                    Code::Host(it) => Block::Host(threads::Block::new(it.entry, &self.launch, index)),
+                    Code::Sass(it) => Block::Sass(sass::Block::new(it, &self.launch, index)),
+                });
             }
             random.shuffle(&mut self.resident);
-            self.resident.retain_mut(|block| {
-                let has_finished = block.advance(&self.launch, stacks, random);
-                block
-                    .system_stores
-                    .drain(..)
-                    .for_each(|it| memory.check_system_store(it, self.gpu));
-                !has_finished
+            self.resident.retain_mut(|block| match block {
+                Block::Host(block) => {
+                    let has_finished = block.advance(&self.launch, stacks, random);
+                    let stores = block.system_stores.drain(..);
+                    stores.for_each(|it| memory.check_system_store(it, self.gpu));
+                    !has_finished
+                }
+                Block::Sass(block) => !block.advance(&mut self.counts),
             });
         }
-        self.started == self.blocks && self.resident.is_empty()
+        let has_finished = self.started == self.blocks && self.resident.is_empty();
+        if let (true, Code::Sass(kernel)) = (has_finished, self.code) {
+            self.counts.log(kernel);
+        }
+        has_finished
     }
 }
 
@@ -139,7 +207,7 @@ fn grow_stacks_for_launch(handle: usize) -> Outcome {
 }
 
 fn blocks_per_multiprocessor(function: Function, threads: usize, shared_bytes: usize) -> usize {
-    let fits = threads <= function.export.max_threads && shared_bytes <= function.max_shared_bytes;
+    let fits = threads <= function.code.max_threads() && shared_bytes <= function.max_shared_bytes;
     usize::from(fits)
         * (THREADS_PER_MULTIPROCESSOR / threads).min(SHARED_BYTES / shared_bytes.max(1))
 }
@@ -148,6 +216,7 @@ fn blocks_per_multiprocessor(function: Function, threads: usize, shared_bytes: u
 #[derive(Clone)]
 pub struct Request {
     gpu: usize,
+    code: Code,
     launch: Launch,
     blocks: usize,
     occupancy: usize,
@@ -171,15 +240,10 @@ impl Request {
             occupancy > 0,
             "{threads} threads with {shared} bytes are more than the function allows"
         );
-        let mut arguments = Vec::<usize>::new();
-        for (at, &bytes) in function.export.sizes.iter().take_while(|&&it| it > 0).enumerate() {
-            let start = arguments.len();
-            arguments.resize(start + bytes.div_ceil(8), 0);
-            // SAFETY: the caller passes a pointer to each argument that the kernel takes.
-            unsafe { (*parameters.add(at)).copy_to(arguments[start..].as_mut_ptr().cast(), bytes) };
-        }
-        let launch = Launch { entry: function.export.entry, grid, block, shared_bytes, arguments };
-        Self { gpu: function.gpu, launch, blocks, occupancy, is_cooperative: false }
+        let Function { gpu, code, .. } = function;
+        let arguments = read_arguments(&code.parameters(), parameters);
+        let launch = Launch { grid, block, shared_bytes, arguments };
+        Self { gpu, code, launch, blocks, occupancy, is_cooperative: false }
     }
 
     /// A node keeps its attributes.
@@ -188,7 +252,7 @@ impl Request {
     }
 
     pub fn grid(self, random: &mut fastrand::Rng) -> Grid {
-        let Self { gpu, launch, blocks, occupancy, is_cooperative } = self;
+        let Self { gpu, code, launch, blocks, occupancy, is_cooperative } = self;
         let reserved = if is_cooperative { blocks as f64 / occupancy as f64 } else { 0.0 };
         demand!(
             reserved <= *MULTIPROCESSORS as f64,
@@ -198,7 +262,8 @@ impl Request {
             (2..=*stride).all(|it| !stride.is_multiple_of(it) || !blocks.is_multiple_of(it))
         };
         let stride = (random.usize(1..64)..).find(is_coprime).unwrap_or(1);
-        Grid { gpu, reserved, launch, blocks, started: 0, stride, resident: Vec::new() }
+        let (counts, resident) = Default::default();
+        Grid { gpu, reserved, code, counts, launch, blocks, started: 0, stride, resident }
     }
 
     fn enqueue(self, stream: usize) {
@@ -207,21 +272,15 @@ impl Request {
     }
 }
 
-fn load(object: &[u8]) -> &'static Library {
-    let file = tempfile::NamedTempFile::new().expect("a temporary file can be made");
-    fs::write(&file, object).expect("a temporary file can be written");
-    // SAFETY: it is what `compiler.rs` built, which has no initialisers.
-    Box::leak(Box::new(unsafe { Library::new(file.path()) }.expect("the kernel can be loaded")))
-}
-
 exports! {
     fn cuModuleLoadData(module: &mut usize, image: *const u8) {
         finish_running_kernels();
         let Image { object, stack_bytes, .. } = Image::for_loading(image)?;
         let Machine { memory, kernels, .. } = &mut *machine();
         memory.take(MODULE_BYTES)?;
-        let library = *kernels.libraries.entry(object).or_insert_with_key(|object| load(object));
-        kernels.modules.push(Module { gpu: current(), library, stack_bytes });
+        let load = |bytes: &Vec<u8>| &*Box::leak(Box::new(Object::load(bytes)));
+        let object = *kernels.objects.entry(object).or_insert_with_key(load);
+        kernels.modules.push(Module { gpu: current(), object, stack_bytes });
         *module = kernels.modules.len();
     }
 
@@ -231,11 +290,9 @@ exports! {
 
     fn cuModuleGetFunction(handle: &mut usize, module: usize, name: *const c_char) {
         let kernels = &mut machine().kernels;
-        let Module { gpu, library, stack_bytes } = kernels.modules[module - 1];
-        let symbol = format!("sim_{}", text(name));
-        // SAFETY: `compiler.rs` defines each such symbol as an `Export`.
-        let export = unsafe { **library.get::<*const Export>(symbol).map_err(|_| NOT_FOUND)? };
-        kernels.functions.push(Function { gpu, export, max_shared_bytes: 48 << 10, stack_bytes });
+        let Module { gpu, object, stack_bytes } = kernels.modules[module - 1];
+        let code = object.find(text(name)).ok_or(NOT_FOUND)?;
+        kernels.functions.push(Function { gpu, code, max_shared_bytes: 48 << 10, stack_bytes });
         *handle = kernels.functions.len();
     }
 

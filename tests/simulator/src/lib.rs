@@ -8,6 +8,9 @@
 //! | `SIM_NVRTC` | the real NVRTC, which also compiles every kernel | required |
 //! | `SIM_REPORTS` | a folder for each kernel's source and the compiler's reports | none |
 //! | `SIM_SM_80` | whether NVRTC compiles for sm_80 besides sm_90: 0 not at all, 1 in haste, 2 fully | 1 |
+//! | `SIM_NVDISASM` | nvdisasm; kernels then run as NVIDIA's compiler made them, and not as g++ did | none |
+//! | `SIM_COUNTS` | a file that gets each call's name, and with nvdisasm what each launch has run | none |
+//! | `SIM_CUBIN` | the kernels of a program that uses CUDA's runtime; see `runtime.rs` | none |
 //! | `SIM_SEED` | the order of streams, blocks and threads | 0 |
 //! | `SIM_GPUS`, `SIM_MEMORY` | how many GPUs, and the bytes of each | 5, 1 GiB |
 //! | `SIM_ARCHITECTURE` | of each GPU, as in `sm_90` | 90 |
@@ -32,6 +35,8 @@ mod kernels;
 mod links;
 mod memory;
 mod queues;
+mod runtime;
+mod sass;
 mod streams;
 mod threads;
 mod vendor;

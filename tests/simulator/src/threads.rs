@@ -55,11 +55,21 @@ pub type Entry = unsafe extern "C" fn(*const Identity, *const usize);
 
 #[derive(Clone)]
 pub struct Launch {
-    pub entry: Entry,
     pub grid: [u32; 3],
     pub block: [u32; 3],
     pub shared_bytes: usize,
     pub arguments: Vec<usize>,
+}
+
+/// Copies the arguments of a launch, to which `pointers` point. Each has an offset and a size.
+pub fn read_arguments(parameters: &[(usize, usize)], pointers: *const *const u8) -> Vec<usize> {
+    let end = parameters.last().map_or(0, |(offset, bytes)| offset + bytes);
+    let mut words = vec![0_usize; end.div_ceil(8)];
+    for (at, &(offset, bytes)) in parameters.iter().enumerate() {
+        // SAFETY: the caller passes a pointer to each argument that the kernel takes.
+        unsafe { (*pointers.add(at)).copy_to(words.as_mut_ptr().cast::<u8>().add(offset), bytes) };
+    }
+    words
 }
 
 extern "C" fn wait(yielder: &Yielder<u64, Request>, request: &Request) -> u64 {
@@ -75,6 +85,7 @@ enum State {
 }
 
 pub struct Block {
+    entry: Entry,
     index: usize,
     /// One more than is asked for, which must stay garbage.
     shared: Vec<u128>,
@@ -84,18 +95,18 @@ pub struct Block {
     coroutines: Vec<Option<Coroutine<u64, Request, ()>>>,
 }
 
-fn coordinates(index: usize, [x, y, _]: [u32; 3]) -> [u32; 3] {
+pub fn coordinates(index: usize, [x, y, _]: [u32; 3]) -> [u32; 3] {
     let (x, y) = (x as usize, y as usize);
     [index % x, index / x % y, index / x / y].map(|it| it as u32)
 }
 
 impl Block {
-    pub fn new(launch: &Launch, index: usize) -> Self {
+    pub fn new(entry: Entry, launch: &Launch, index: usize) -> Self {
         let threads = launch.block.iter().product::<u32>() as usize;
         let shared = vec![GARBAGE; launch.shared_bytes.div_ceil(16) + 1];
         let coroutines = (0..threads).map(|_| None).collect();
         let states = vec![State::Runnable(0); threads];
-        Self { index, shared, states, system_stores: Vec::new(), coroutines }
+        Self { entry, index, shared, states, system_stores: Vec::new(), coroutines }
     }
 
     /// Runs until it has finished, which it returns, or until some thread spins.
@@ -148,7 +159,7 @@ impl Block {
                 wait,
                 yielder: Cell::default(),
             };
-            let (entry, arguments) = (launch.entry, launch.arguments.as_ptr());
+            let (entry, arguments) = (self.entry, launch.arguments.as_ptr());
             let stack = stacks
                 .pop()
                 .unwrap_or_else(|| DefaultStack::new(STACK_BYTES).expect("there is memory"));
