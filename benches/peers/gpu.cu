@@ -232,7 +232,7 @@ int main(int argc, char** argv) {
     double *x = input(0, points), *out = zeros<double>(points);
     dim3 grid((n + 63) / 64, (n + 3) / 4, (n - 2 + PLANES - 1) / PLANES);
     run("cuda", LAUNCHES, 1, (u64*)out, points, [&] { stencil3<<<grid, dim3(64, 4), 0, stream>>>(out, x, n); });
-  } else if (workload == "csr") {
+  } else if (workload == "csr" || workload == "csr-by-points") {
     const size_t rows = length / 16;
     std::vector<u32> starts = {0}, columns;
     for (size_t row = 0; row < rows; row++) {

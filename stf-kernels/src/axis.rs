@@ -18,11 +18,9 @@ pub(crate) const RUN: usize = 64;
 /// CPU, and half a warp on a GPU.
 pub(crate) const LANES: usize = 16;
 
-#[derive(Clone, Copy, Element)]
-#[repr(C)]
+#[derive(Clone, Copy)]
 pub(crate) struct Step {
-    pub axis: usize,
-    /// Of that axis.
+    /// Of the axis.
     pub len: usize,
     /// This many results share `lanes * RUN` terms, and take them in turn.
     pub lanes: usize,
@@ -30,9 +28,9 @@ pub(crate) struct Step {
 
 impl Step {
     /// `inner` is the product of the later axes' extents.
-    fn new(axis: usize, len: usize, inner: usize, commutes: bool) -> Self {
+    fn new(len: usize, inner: usize, commutes: bool) -> Self {
         let lanes = if commutes && len > RUN { (LANES / inner.max(1)).max(1) } else { 1 };
-        Self { axis, len, lanes }
+        Self { len, lanes }
     }
 
     /// What is left of the axis.
@@ -41,33 +39,20 @@ impl Step {
     }
 }
 
-/// `y` has the axes of `x`, or all but `step.axis`.
+/// Both arrays have the step's axis in the middle.
 #[kernel]
-fn reduce_runs<Op: Reduction<T>, T: Element, const N: usize, const M: usize>(
-    i: Point<M>,
-    step: Step,
-    x: View<T, N>,
-    y: ViewMut<T, M>,
+fn reduce_runs<Op: Reduction<T>, T: Element>(
+    i: Point<3>,
+    lanes: usize,
+    x: View<T, 3>,
+    y: ViewMut<T, 3>,
 ) {
-    let (own, mut at, mut result) = (i.coords(), [0_usize; N], 0_usize);
-    for axis in 0..N {
-        if axis == step.axis {
-            if M == N {
-                result = own[axis] as usize;
-            }
-        } else {
-            at[axis] = own[if M < N && axis > step.axis { axis - 1 } else { axis }] as usize;
-        }
-    }
-    let start = result / step.lanes * step.lanes * RUN;
-    let (mut term, end) = (start + result % step.lanes, step.len.min(start + step.lanes * RUN));
+    let [outer, result, inner] = i.coords();
+    let (lane, len) = (result as usize % lanes, x.extents()[1]);
+    let start = (result as usize - lane) * RUN;
     let mut total = Op::identity();
-    while term < end {
-        // With constant indices, a GPU keeps the array in registers.
-        for axis in 0..N {
-            at[axis] = if axis == step.axis { term } else { at[axis] };
-        }
-        (total, term) = (Op::combine(total, x[at]), term + step.lanes);
+    for term in (start + lane..len.min(start + lanes * RUN)).step_by(lanes) {
+        total = Op::combine(total, x[[outer as usize, term, inner as usize]]);
     }
     y[i] = total;
 }
@@ -115,7 +100,7 @@ impl Algorithms<'_> {
         let inner = extents[axis + 1..].iter().copied().fold(1, usize::saturating_mul);
         let mut terms = x.clone();
         loop {
-            let step = Step::new(axis, extents[axis], inner, Op::COMMUTES);
+            let step = Step::new(extents[axis], inner, Op::COMMUTES);
             if step.results() == 1 {
                 return self.reduce_runs::<Op, T, N, M>(step, inner, &terms, y);
             }
@@ -135,8 +120,13 @@ impl Algorithms<'_> {
         y: &Data<T, M>,
     ) -> Result<Handle> {
         if !self.has_cpu_body::<T>() {
+            // The other axes of an empty array may be too long to multiply.
+            let inner = if y.is_empty() { 0 } else { inner };
+            let outer = y.len() / (step.results() * inner).max(1);
+            let x = x.reshape([outer, step.len, inner])?;
+            let y = y.reshape([outer, step.results(), inner])?;
             return self
-                .parallel_for(y.shape(), reduce_runs::<Op, T, N, M>(step, x, y.overwrite()));
+                .parallel_for(y.shape(), reduce_runs::<Op, T>(step.lanes, &x, y.overwrite()));
         }
         let (x, y) = (row_major(x)?, row_major(y)?);
         let task = Task::parallel((Flat(&x), Flat(y.overwrite())), move |workers, (x, y)| {

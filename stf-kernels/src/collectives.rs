@@ -122,7 +122,7 @@ pub async fn warp_reduce<Op: Reduction<T>, T: Number>(
     let warp = block.warp();
     for distance in [1, 2, 4, 8, 16] {
         let other = warp.shuffle_down(value, distance).await;
-        let has_partner = warp.rank() + distance < warp.size();
+        let has_partner = warp.rank() < warp.size().saturating_sub(distance);
         value = Op::combine(value, if has_partner { other } else { Op::identity() });
     }
     warp.shuffle(value, 0).await

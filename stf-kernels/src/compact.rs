@@ -4,8 +4,11 @@ use stf_core::prelude::*;
 use stf_core::{Handle, Result};
 
 use crate::algorithms::require_extents;
-use crate::tiles::{ITEMS, THREADS, square_scan, tile_of, tiles};
-use crate::{Algorithms, block_reduce, cpu};
+use crate::tiles::{ITEMS, THREADS, TILE, is_whole, square_scan, tiles};
+use crate::{Algorithms, cpu};
+
+/// The place among those kept of an element that is not.
+const DROPPED: u16 = u16::MAX;
 
 #[kernel(split)]
 async fn count_flags<F: Integer>(
@@ -14,15 +17,14 @@ async fn count_flags<F: Integer>(
     counts: Shared<usize>,
 ) {
     let (block, tile) = (th.inner(), th.rank_at(0));
-    let (start, len) = tile_of(flags.len(), tile);
     let mut count = 0_u32;
-    for item in 0..ITEMS {
-        let at = item * THREADS + block.rank();
-        if at < len {
-            count += (flags[start + at] != 0) as u32;
+    // No tile follows one that is not whole, so its count is not needed.
+    if is_whole(flags.len(), tile) {
+        for item in 0..ITEMS {
+            count += (flags[tile * TILE + item * THREADS + block.rank()] != 0) as u32;
         }
     }
-    let count = block_reduce::<op::Add, u32>(block, count).await;
+    let count = square_scan::<op::Add, u32>(block, count).await.total;
     if block.rank() == 0 {
         counts[tile] = count as usize;
     }
@@ -43,23 +45,47 @@ async fn move_flagged<T: Element, F: Integer>(
     count: Shared<usize, 0>,
 ) {
     let (block, tile) = (th.inner(), th.rank_at(0));
-    let (start, len) = tile_of(x.len(), tile);
+    let (t, places) = (block.rank(), block.scratch::<u16, TILE>());
     let mut own = 0_u32;
-    for item in 0..ITEMS {
-        let at = block.rank() * ITEMS + item;
-        if at < len {
-            own |= ((flags[start + block.rank() * ITEMS + item] != 0) as u32) << item;
+    if is_whole(x.len(), tile) {
+        for item in 0..ITEMS {
+            own |= ((flags[tile * TILE + t * ITEMS + item] != 0) as u32) << item;
+        }
+    } else {
+        let first = tile * TILE + t * ITEMS;
+        for at in first..x.len().min(first + ITEMS) {
+            own |= ((flags[at] != 0) as u32) << (at - first);
         }
     }
     let prefix = square_scan::<op::Add, u32>(block, own.count_ones()).await;
-    let mut to = offsets[tile] + prefix.exclusive as usize;
-    require_room(offsets[tile] + prefix.total as usize, kept.len());
-    while own != 0 {
-        kept[to] = x[start + block.rank() * ITEMS + own.trailing_zeros() as usize];
-        (own, to) = (own & (own - 1), to + 1);
+    let (offset, end) = (offsets[tile], offsets[tile] + prefix.total as usize);
+    require_room(end, kept.len());
+    let mut place = prefix.exclusive;
+    for item in 0..ITEMS {
+        let flag = own >> item & 1;
+        places[t * ITEMS + item] = if flag == 1 { place as u16 } else { DROPPED };
+        place += flag;
+    }
+    block.sync().await;
+
+    // The threads now take the elements in turn, so that a warp moves neighbours.
+    if is_whole(x.len(), tile) {
+        for item in 0..ITEMS {
+            let (value, place) = (x[tile * TILE + item * THREADS + t], places[item * THREADS + t]);
+            if place != DROPPED {
+                kept[offset + place as usize] = value;
+            }
+        }
+    } else {
+        for at in (t..TILE).step_by(THREADS) {
+            if places[at] != DROPPED {
+                kept[offset + places[at] as usize] =
+                    x[(tile * TILE + at).min(x.len().saturating_sub(1))];
+            }
+        }
     }
     if th.rank() == th.size() - 1 {
-        count[()] = to;
+        count[()] = end;
     }
 }
 
@@ -83,10 +109,9 @@ impl Algorithms<'_> {
             return self.submit(task.named("compact"));
         }
         let tiles = tiles(flags.len());
-        let [counts, offsets] =
-            ["counts", "offsets"].map(|name| self.flow.unwritten([tiles]).named(name));
-        self.launch([tiles], count_flags(flags, counts.overwrite()))?;
-        self.exclusive_scan::<op::Add, usize>(&counts, &offsets)?;
+        let offsets = self.flow.unwritten([tiles]).named("offsets");
+        self.launch([tiles], count_flags(flags, offsets.overwrite()))?;
+        self.exclusive_scan::<op::Add, usize>(&offsets, &offsets)?;
         self.launch([tiles], move_flagged(x, flags, &offsets, kept.write(), count.overwrite()))
     }
 }

@@ -55,7 +55,7 @@ async fn count_bins<T: Element, B: Binning<T>, const N: usize>(
     counts: Atomic<u64>,
 ) {
     let (block, bins) = (th.inner(), counts.len());
-    let own = block.scratch::<u32, FEW_BINS>();
+    let own = block.scratch::<u32, { FEW_BINS + 1 }>();
     // A block takes whole rows, and its counts in scratch memory have 32 bits.
     if bins > FEW_BINS || (N > 1 && x.len() > x.extents()[0].saturating_mul(i32::MAX as usize)) {
         for i in th.partition(x.shape()) {
@@ -66,19 +66,17 @@ async fn count_bins<T: Element, B: Binning<T>, const N: usize>(
         }
         return;
     }
-    for bin in block.partition(bins) {
+    // Values that are in no bin count in a spare one, which saves the loop a branch.
+    let spare = bins.min(FEW_BINS);
+    for bin in block.partition(spare + 1) {
         own[bin] = 0;
     }
     block.sync().await;
     for i in th.partition(x.shape()) {
-        let bin = binning.bin(x[i], bins);
-        if bin < bins {
-            // The remainder changes nothing, but spares the loop a bounds check.
-            own[bin % FEW_BINS].fetch_add(1);
-        }
+        own[binning.bin(x[i], bins).min(spare)].fetch_add(1);
     }
     block.sync().await;
-    for bin in block.partition(bins) {
+    for bin in block.partition(spare) {
         if own[bin] > 0 {
             counts[bin].fetch_add(own[bin] as u64);
         }

@@ -9,6 +9,15 @@ use crate::cpu::product::{Batch, Factors, Sizes};
 
 const SIDE: usize = 16;
 
+/// In a large product, a thread has this many rows and columns.
+const REGISTER_SIDE: usize = 4;
+
+/// A thread that has several elements adds their panels up plainly, as an `Accumulator` does its first terms.
+const MOST_PLAIN_PANELS: usize = 16;
+
+/// With fewer large tiles, most of a GPU would be idle.
+const FEWEST_LARGE_TILES: usize = 32;
+
 /// A product sums runs of terms, then panels of runs, and then the panels. That keeps long sums of
 /// floats accurate, while all but the last step stay plain additions, which vectorise.
 pub(crate) const RUN: usize = 4 * SIDE;
@@ -127,10 +136,49 @@ fn element_of<const N: usize>(mut corner: [usize; N], row: usize, column: usize)
     corner
 }
 
-/// The rows of blocks go through the batch's matrices one after another. A transposed factor is read
-/// along its rows too, and turned as it is stored in its tile.
+/// A factor's matrix in a batch, as one side of a product.
+#[device]
+#[derive(Clone, Copy)]
+struct Factor<T, const N: usize> {
+    batch: View<T, N>,
+    corner: [usize; N],
+    /// Whether the terms of one sum lie along its rows.
+    has_terms_in_rows: bool,
+    /// The first of the block's rows or columns of the product.
+    first: usize,
+}
+
+#[device]
+impl<T: Number, const N: usize> Factor<T, N> {
+    /// Where in the factor's tile the thread at `[y, x]` loads: the term, and the line of the product.
+    /// Neighbouring threads so read along a row.
+    fn place(self, [y, x]: [usize; 2]) -> (usize, usize) {
+        if self.has_terms_in_rows { (x, y) } else { (y, x) }
+    }
+
+    /// One term's factors for `R` lines that lie `SIDE` apart, with zeros outside the matrix.
+    fn load<const R: usize>(self, term: usize, line: usize) -> [T; R] {
+        let (extents, mut values) = (self.batch.extents(), [T::ZERO; R]);
+        for own in 0..R {
+            let line = self.first + own * SIDE + line;
+            let (row, column) = if self.has_terms_in_rows { (line, term) } else { (term, line) };
+            let (index, mut is_inside) = (element_of(self.corner, row, column), true);
+            // The compiler drops the bounds check of each axis that is tested here.
+            for axis in 0..N {
+                is_inside &= index[axis] < extents[axis];
+            }
+            if is_inside {
+                values[own] = self.batch[index];
+            }
+        }
+        values
+    }
+}
+
+/// The rows of blocks go through the batch's matrices one after another. A thread keeps `R` x `R`
+/// elements of the product in registers, which lie `SIDE` apart.
 #[kernel(split)]
-async fn multiply_tiles<T: Number, const N: usize>(
+async fn multiply_tiles<T: Number, const N: usize, const R: usize>(
     th: thread_hierarchy![par(_, _), con(SIDE, SIDE)],
     transposes_a: bool,
     transposes_b: bool,
@@ -139,57 +187,83 @@ async fn multiply_tiles<T: Number, const N: usize>(
     b: View<T, N>,
     c: Shared<T, N>,
 ) {
-    let (a_extents, b_extents, c_extents) = (a.extents(), b.extents(), c.extents());
+    let (a_extents, c_extents) = (a.extents(), c.extents());
     let (rows, columns) = (c_extents[N - 2], c_extents[N - 1]);
     let inner = if transposes_a { a_extents[N - 2] } else { a_extents[N - 1] };
     let block = th.inner();
-    let (of_a, of_b) = (block.scratch::<[T; SIDE], SIDE>(), block.scratch::<[T; SIDE], SIDE>());
+    // Each is by term and line. The extra line puts a term's neighbours in other banks of shared memory.
+    let of_a = block.scratch::<[[T; R]; SIDE + 1], SIDE>();
+    let of_b = block.scratch::<[[T; R]; SIDE + 1], SIDE>();
     let ([band, strip], [y, x]) = (th.coords(), block.coords());
-    let bands = rows.div_ceil(SIDE);
-    let (matrix, top, left) = (band / bands, band % bands * SIDE, strip * SIDE);
-    let (in_a, in_b) = (corner_of(a_extents, matrix), corner_of(b_extents, matrix));
-    let mut sum = Accumulator::<op::Add, T>::new();
+    let bands = rows.div_ceil(R * SIDE);
+    let (matrix, top, left) = (band / bands, band % bands * R * SIDE, strip * R * SIDE);
+    let (in_a, in_b) = (corner_of(a_extents, matrix), corner_of(b.extents(), matrix));
+    let a = Factor { batch: a, corner: in_a, has_terms_in_rows: !transposes_a, first: top };
+    let b = Factor { batch: b, corner: in_b, has_terms_in_rows: transposes_b, first: left };
+    let ((a_term, a_line), (b_term, b_line)) = (a.place([y, x]), b.place([y, x]));
+
+    let (mut next_a, mut next_b) = (a.load::<R>(a_term, a_line), b.load::<R>(b_term, b_line));
+    let (mut sums, mut long_sum) = ([[T::ZERO; R]; R], Accumulator::<op::Add, T>::new());
     for panel in (0..inner).step_by(PANEL) {
-        let mut of_panel = T::ZERO;
+        let mut of_panel = [[T::ZERO; R]; R];
         for run in (panel..inner.min(panel + PANEL)).step_by(RUN) {
-            let mut of_run = T::ZERO;
+            let mut of_run = [[T::ZERO; R]; R];
             for base in (run..inner.min(run + RUN)).step_by(SIDE) {
-                if transposes_a {
-                    of_a[x][y] = element_or_zero(a, in_a, base + y, top + x);
-                } else {
-                    of_a[y][x] = element_or_zero(a, in_a, top + y, base + x);
-                }
-                if transposes_b {
-                    of_b[x][y] = element_or_zero(b, in_b, left + y, base + x);
-                } else {
-                    of_b[y][x] = element_or_zero(b, in_b, base + y, left + x);
-                }
+                of_a[a_term][a_line] = next_a;
+                of_b[b_term][b_line] = next_b;
                 block.sync().await;
-                for k in 0..SIDE {
-                    of_run = multiply_add(of_a[y][k], of_b[k][x], of_run);
+                // The next tile is on its way while this one is multiplied.
+                next_a = a.load::<R>(base + SIDE + a_term, a_line);
+                next_b = b.load::<R>(base + SIDE + b_term, b_line);
+                for term in 0..SIDE {
+                    of_run = add_outer_product(of_a[term][y], of_b[term][x], of_run);
                 }
                 block.sync().await;
             }
-            of_panel += of_run;
+            of_panel = add_each(of_panel, of_run);
         }
-        sum.combine(of_panel);
+        sums = add_each(sums, of_panel);
+        if const { R == 1 } {
+            long_sum.combine(of_panel[0][0]);
+            sums[0][0] = long_sum.total();
+        }
     }
-    if top + y < rows && left + x < columns {
-        let own = element_of(corner_of(c_extents, matrix), top + y, left + x);
-        c[own] = scaling.apply(sum.total(), if scaling.reads_old() { c[own] } else { T::ZERO });
+
+    let in_c = corner_of(c_extents, matrix);
+    for down in 0..R {
+        for along in 0..R {
+            let (row, column) = (top + down * SIDE + y, left + along * SIDE + x);
+            if row < rows && column < columns {
+                let own = element_of(in_c, row, column);
+                let old = if scaling.reads_old() { c[own] } else { T::ZERO };
+                c[own] = scaling.apply(sums[down][along], old);
+            }
+        }
     }
 }
 
 #[device]
-fn element_or_zero<T: Number, const N: usize>(
-    batch: View<T, N>,
-    corner: [usize; N],
-    row: usize,
-    column: usize,
-) -> T {
-    let extents = batch.extents();
-    let is_inside = row < extents[N - 2] && column < extents[N - 1];
-    if is_inside { batch[element_of(corner, row, column)] } else { T::ZERO }
+fn add_outer_product<T: Number, const R: usize>(
+    column: [T; R],
+    row: [T; R],
+    mut sums: [[T; R]; R],
+) -> [[T; R]; R] {
+    for down in 0..R {
+        for along in 0..R {
+            sums[down][along] = multiply_add(column[down], row[along], sums[down][along]);
+        }
+    }
+    sums
+}
+
+#[device]
+fn add_each<T: Number, const R: usize>(mut sums: [[T; R]; R], terms: [[T; R]; R]) -> [[T; R]; R] {
+    for down in 0..R {
+        for along in 0..R {
+            sums[down][along] += terms[down][along];
+        }
+    }
+    sums
 }
 
 impl Algorithms<'_> {
@@ -242,7 +316,6 @@ impl Algorithms<'_> {
         b: &Data<T, N>,
         c: &Data<T, N>,
     ) -> Result<Handle> {
-        let Product { transposes_a, transposes_b, scaling } = form;
         let sizes @ Sizes { rows, inner, columns } = check_sizes(name, form, a, b, c)?;
         let matrices = c.extents()[..N - 2].iter().copied().fold(1, usize::saturating_mul);
         let factors = [matrices, rows, inner, columns];
@@ -250,13 +323,30 @@ impl Algorithms<'_> {
         if self.has_cpu_body::<T>() {
             return self.multiply_on_cpu(name, form, sizes, flops, [a, b, c]);
         }
-        let work = if scaling.reads_old() {
-            multiply_tiles(transposes_a, transposes_b, scaling, a, b, c.rw())
+        let large = REGISTER_SIDE * SIDE;
+        let large_tiles = matrices.saturating_mul(rows / large).saturating_mul(columns / large);
+        if large_tiles >= FEWEST_LARGE_TILES && inner <= MOST_PLAIN_PANELS * PANEL {
+            self.multiply_in_tiles::<T, N, REGISTER_SIDE>(form, matrices, flops, [a, b, c])
         } else {
-            multiply_tiles(transposes_a, transposes_b, scaling, a, b, c.overwrite())
+            self.multiply_in_tiles::<T, N, 1>(form, matrices, flops, [a, b, c])
+        }
+    }
+
+    #[track_caller]
+    fn multiply_in_tiles<T: Number, const N: usize, const R: usize>(
+        &self,
+        Product { transposes_a, transposes_b, scaling }: Product<T>,
+        matrices: usize,
+        flops: u64,
+        [a, b, c]: [&Data<T, N>; 3],
+    ) -> Result<Handle> {
+        let [bands, strips] = [N - 2, N - 1].map(|axis| c.extents()[axis].div_ceil(R * SIDE));
+        let work = if scaling.reads_old() {
+            multiply_tiles::<T, N, R>(transposes_a, transposes_b, scaling, a, b, c.rw())
+        } else {
+            multiply_tiles::<T, N, R>(transposes_a, transposes_b, scaling, a, b, c.overwrite())
         };
-        let blocks = [matrices.saturating_mul(rows.div_ceil(SIDE)), columns.div_ceil(SIDE)];
-        self.launch(blocks, work.flops(flops))
+        self.launch([matrices.saturating_mul(bands), strips], work.flops(flops))
     }
 
     #[track_caller]

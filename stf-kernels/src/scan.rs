@@ -4,8 +4,8 @@ use stf_core::prelude::*;
 use stf_core::{Handle, Result};
 
 use crate::algorithms::require_extents;
-use crate::tiles::{ITEMS, THREADS, TILE, square_scan, tile_of, tiles};
-use crate::{Algorithms, block_reduce, cpu};
+use crate::tiles::{ITEMS, THREADS, TILE, is_whole, square_scan, tiles};
+use crate::{Algorithms, Readable, cpu};
 
 #[kernel(split)]
 async fn total_tiles<Op: Reduction<T>, T: Element>(
@@ -15,25 +15,18 @@ async fn total_tiles<Op: Reduction<T>, T: Element>(
 ) {
     // Going backwards leaves the first tiles in the cache for the kernel that scans them.
     let (block, tile) = (th.inner(), th.size_at(0) - 1 - th.rank_at(0));
-    let (start, len) = tile_of(x.len(), tile);
     // Loads are fastest when the threads take the elements in turn, but only a run for each thread
     // keeps their order.
-    let (item_stride, thread_stride) = if Op::COMMUTES { (THREADS, 1) } else { (1, ITEMS) };
+    let step = if Op::COMMUTES { THREADS } else { 1 };
+    let first = if Op::COMMUTES { block.rank() } else { block.rank() * ITEMS };
     let mut total = Op::identity();
-    if len == TILE {
+    // No tile follows one that is not whole, so its total is not needed.
+    if is_whole(x.len(), tile) {
         for item in 0..ITEMS {
-            total =
-                Op::combine(total, x[start + item * item_stride + block.rank() * thread_stride]);
-        }
-    } else {
-        for item in 0..ITEMS {
-            let at = item * item_stride + block.rank() * thread_stride;
-            if at < len {
-                total = Op::combine(total, x[start + at]);
-            }
+            total = Op::combine(total, x[tile * TILE + item * step + first]);
         }
     }
-    let total = block_reduce::<Op, T>(block, total).await;
+    let total = square_scan::<Op, T>(block, total).await.total;
     if block.rank() == 0 {
         totals[tile] = total;
     }
@@ -50,17 +43,14 @@ async fn scan_tiles<Op: Reduction<T>, T: Element>(
 ) {
     let (block, tile) = (th.inner(), th.rank_at(0));
     let (t, values) = (block.rank(), block.scratch::<T, TILE>());
-    let (start, len) = tile_of(x.len(), tile);
-    if len == TILE {
+    if is_whole(x.len(), tile) {
         for item in 0..ITEMS {
-            values[item * THREADS + t] = x[start + item * THREADS + t];
+            values[item * THREADS + t] = x[tile * TILE + item * THREADS + t];
         }
     } else {
-        for at in (t..TILE).step_by(THREADS) {
-            values[at] = if at < len { x[start + at] } else { Op::identity() };
-        }
+        load_last_tile::<Op, T>(x, x.len(), tile, t, values);
     }
-    scan_values::<Op, T>(block, is_inclusive, tile, (start, len), values, carries, y).await;
+    scan_values::<Op, T>(block, is_inclusive, tile, values, carries, y).await;
 }
 
 /// A kernel cannot name one array twice, so this reads `y` where the other reads `x`.
@@ -73,12 +63,31 @@ async fn scan_tiles_in_place<Op: Reduction<T>, T: Element>(
 ) {
     let (block, tile) = (th.inner(), th.rank_at(0));
     let (t, values) = (block.rank(), block.scratch::<T, TILE>());
-    let (start, len) = tile_of(y.len(), tile);
-    for item in 0..ITEMS {
-        let at = item * THREADS + t;
-        values[at] = if at < len { y[start + at] } else { Op::identity() };
+    if is_whole(y.len(), tile) {
+        for item in 0..ITEMS {
+            values[item * THREADS + t] = y[tile * TILE + item * THREADS + t];
+        }
+    } else {
+        load_last_tile::<Op, T>(y, y.len(), tile, t, values);
     }
-    scan_values::<Op, T>(block, is_inclusive, tile, (start, len), values, carries, y).await;
+    scan_values::<Op, T>(block, is_inclusive, tile, values, carries, y).await;
+}
+
+/// Thread `t`'s part of a tile that is not whole. Past the end it loads the last element again, since
+/// loads that are under no condition are in flight together.
+#[device]
+fn load_last_tile<Op: Reduction<T>, T: Element>(
+    x: impl Readable<T>,
+    len: usize,
+    tile: usize,
+    t: usize,
+    values: Scratch<T>,
+) {
+    for item in 0..ITEMS {
+        let at = tile * TILE + item * THREADS + t;
+        let value = if len > 0 { x.get(at.min(len - 1)) } else { Op::identity() };
+        values[item * THREADS + t] = if at < len { value } else { Op::identity() };
+    }
 }
 
 /// Scans the `values` that the block has just loaded, into its tile of `y`.
@@ -87,7 +96,6 @@ async fn scan_values<Op: Reduction<T>, T: Element>(
     block: thread_hierarchy![.., con(THREADS)],
     is_inclusive: bool,
     tile: usize,
-    (start, len): (usize, usize),
     values: Scratch<T>,
     carries: View<T>,
     y: Shared<T>,
@@ -108,13 +116,16 @@ async fn scan_values<Op: Reduction<T>, T: Element>(
     }
     block.sync().await;
 
-    if len == TILE {
+    if is_whole(y.len(), tile) {
         for item in 0..ITEMS {
-            y[start + item * THREADS + t] = values[item * THREADS + t];
+            y[tile * TILE + item * THREADS + t] = values[item * THREADS + t];
         }
     } else {
-        for at in (t..len).step_by(THREADS) {
-            y[start + at] = values[at];
+        for own in (t..TILE).step_by(THREADS) {
+            let at = tile * TILE + own;
+            if at < y.len() {
+                y[at] = values[own];
+            }
         }
     }
 }
@@ -160,10 +171,9 @@ impl Algorithms<'_> {
         let mut carries = if is_in_place { self.flow.data(Vec::new()) } else { x.clone() };
         let tiles = tiles(x.len());
         if tiles > 1 {
-            let totals = self.flow.unwritten([tiles]).named("totals");
             carries = self.flow.unwritten([tiles]).named("carries");
-            self.launch([tiles], total_tiles::<Op, T>(x, totals.overwrite()))?;
-            self.scan::<Op, T>(true, &totals, &carries)?;
+            self.launch([tiles], total_tiles::<Op, T>(x, carries.overwrite()))?;
+            self.scan::<Op, T>(true, &carries, &carries)?;
         }
         if is_in_place {
             self.launch([tiles], scan_tiles_in_place::<Op, T>(is_inclusive, &carries, y.rw()))

@@ -10,7 +10,7 @@ use stf_core::{Handle, Result};
 use crate::Algorithms;
 use crate::algorithms::require_extents;
 use crate::cpu::sort::{Pairs, sort};
-use crate::tiles::{ITEMS, THREADS, TILE, square_scan, tile_of, tiles};
+use crate::tiles::{ITEMS, THREADS, TILE, is_whole, square_scan, tiles};
 
 /// Thread `t` of a block looks after digit `t`.
 const DIGITS: usize = THREADS;
@@ -73,20 +73,19 @@ async fn count_digits<K: RadixKey>(
 ) {
     let (block, group) = (th.inner(), th.rank_at(0));
     let (t, counts) = (block.rank(), block.scratch::<[u32; DIGITS], GROUP>());
-    let tiles = GROUP.min(moves.len() / DIGITS - group * GROUP);
-    for tile in 0..GROUP {
-        counts[tile][t] = 0;
+    for own in 0..GROUP {
+        counts[own][t] = 0;
     }
     block.sync().await;
-    for tile in 0..tiles {
-        let (start, len) = tile_of(keys.len(), group * GROUP + tile);
-        if len == TILE {
+    for own in 0..GROUP {
+        let tile = group * GROUP + own;
+        if is_whole(keys.len(), tile) {
             for item in 0..ITEMS {
-                counts[tile][digit(keys[start + item * THREADS + t], byte)].fetch_add(1);
+                counts[own][digit(keys[tile * TILE + item * THREADS + t], byte)].fetch_add(1);
             }
         } else {
-            for at in (t..len).step_by(THREADS) {
-                counts[tile][digit(keys[start + at], byte)].fetch_add(1);
+            for at in (tile * TILE + t..keys.len()).step_by(THREADS) {
+                counts[own][digit(keys[at], byte)].fetch_add(1);
             }
         }
     }
@@ -97,7 +96,7 @@ async fn count_digits<K: RadixKey>(
     }
     let in_tiles = square_scan::<op::Add, u64>(block, packed).await.exclusive;
     let mut earlier = 0;
-    for tile in 0..tiles {
+    for tile in 0..GROUP {
         moves[(group * GROUP + tile) * DIGITS + t] = earlier - (in_tiles >> (16 * tile)) as i16;
         earlier += (packed >> (16 * tile)) as i16;
     }
@@ -118,9 +117,13 @@ async fn order_by_nibble(
     for row in 0..COUNTER_ROWS {
         counters[row * THREADS + t] = 0;
     }
-    let mut run = [0; ITEMS];
+    // Reads of scratch memory that follow each other are in flight together, so they get loops of their own.
+    let (mut run, mut places) = ([0; ITEMS], [0; ITEMS]);
     for item in 0..ITEMS {
-        let entry = entries[t * ITEMS + item];
+        run[item] = entries[t * ITEMS + item];
+    }
+    for item in 0..ITEMS {
+        let entry = run[item];
         let (word, half) = counter_of(entry >> shift, t);
         let equal_before = counters[word].fetch_add(1 << half) >> half & 15;
         run[item] = entry | equal_before << RANK_SHIFT;
@@ -142,9 +145,11 @@ async fn order_by_nibble(
 
     for item in 0..ITEMS {
         let (word, half) = counter_of(run[item] >> shift, t);
-        let place = (counters[word] >> half) + (run[item] >> RANK_SHIFT);
+        places[item] = (counters[word] >> half) + (run[item] >> RANK_SHIFT);
+    }
+    for item in 0..ITEMS {
         // The remainder also drops the word's other counter.
-        entries[place as usize % SLOTS] = run[item] & ((1 << RANK_SHIFT) - 1);
+        entries[places[item] as usize % SLOTS] = run[item] & ((1 << RANK_SHIFT) - 1);
     }
     block.sync().await;
 }
@@ -175,22 +180,22 @@ async fn move_by_digit<K: RadixKey, V: Element>(
     let (block, tile) = (th.inner(), th.rank_at(0));
     let (t, shifts) = (block.rank(), block.scratch::<usize, DIGITS>());
     let (entries, unsorted) = (block.scratch::<u32, SLOTS>(), block.scratch::<K, SLOTS>());
-    let (start, len) = tile_of(keys.from.len(), tile);
     let (offset, within_group) =
         (offsets[t * (offsets.len() / DIGITS) + tile / GROUP], moves[tile * DIGITS + t]);
 
     // An entry is a digit above a position in the tile. Those past the end stay there.
-    if len == TILE {
+    if is_whole(keys.from.len(), tile) {
         for item in 0..ITEMS {
             let at = item * THREADS + t;
-            let key = keys.from[start + at];
+            let key = keys.from[tile * TILE + at];
             (unsorted[at], entries[at]) = (key, (digit(key, byte) * SLOTS + at) as u32);
         }
     } else {
         for at in (t..TILE).step_by(THREADS) {
             entries[at] = (DIGITS * SLOTS - 1) as u32;
-            if at < len {
-                let key = keys.from[start + at];
+            let source = tile * TILE + at;
+            if source < keys.from.len() {
+                let key = keys.from[source];
                 (unsorted[at], entries[at]) = (key, (digit(key, byte) * SLOTS + at) as u32);
             }
         }
@@ -200,14 +205,19 @@ async fn move_by_digit<K: RadixKey, V: Element>(
     for nibble in 0..2 {
         order_by_nibble(block, SLOTS.ilog2() + 4 * nibble, entries).await;
     }
-    for at in (t..len).step_by(THREADS) {
-        let entry = entries[at] as usize;
-        keys.to[shifts[entry / SLOTS % DIGITS] + at] = unsorted[entry % SLOTS];
+    let len = TILE.min(keys.from.len() - tile * TILE) as u32;
+    for item in 0..ITEMS {
+        let at = item * THREADS + t;
+        if (at as u32) < len {
+            let entry = entries[at] as usize;
+            keys.to[shifts[entry / SLOTS % DIGITS] + at] = unsorted[entry % SLOTS];
+        }
     }
     if has_values {
-        for at in (t..len).step_by(THREADS) {
-            let entry = entries[at] as usize;
-            values.to[shifts[entry / SLOTS % DIGITS] + at] = values.from[start + entry % SLOTS];
+        for at in (t..len as usize).step_by(THREADS) {
+            let entry = entries[at % SLOTS] as usize;
+            let value = values.from[tile * TILE + entry % SLOTS];
+            values.to[shifts[entry / SLOTS % DIGITS] + at] = value;
         }
     }
 }
@@ -267,15 +277,14 @@ impl Algorithms<'_> {
         let keys = [keys.clone(), flow.unwritten([keys.len()]).named("spare keys")];
         let values = [values.clone(), flow.unwritten([values.len()]).named("spare values")];
         let groups = tiles.div_ceil(GROUP);
-        let moves = flow.unwritten([tiles * DIGITS]).named("moves");
-        let [counts, offsets] =
-            ["counts", "offsets"].map(|name| flow.unwritten([DIGITS * groups]).named(name));
+        let moves = flow.unwritten([groups * GROUP * DIGITS]).named("moves");
+        let offsets = flow.unwritten([DIGITS * groups]).named("offsets");
         let mut byte = 0;
         loop {
             let (from, to) = (byte % 2, 1 - byte % 2);
-            let work = count_digits(byte, &keys[from], moves.overwrite(), counts.overwrite());
+            let work = count_digits(byte, &keys[from], moves.overwrite(), offsets.overwrite());
             self.launch([groups], work)?;
-            self.exclusive_scan::<op::Add, usize>(&counts, &offsets)?;
+            self.exclusive_scan::<op::Add, usize>(&offsets, &offsets)?;
             let moved_keys = Move::bundle(&keys[from], keys[to].overwrite());
             let moved_values = Move::bundle(&values[from], values[to].overwrite());
             let work = move_by_digit(byte, &moves, &offsets, moved_keys, has_values, moved_values);

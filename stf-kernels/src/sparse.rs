@@ -1,11 +1,17 @@
 //! Matrices in compressed sparse rows.
 
-use stf_core::Accumulator;
 use stf_core::prelude::*;
+use stf_core::{Accumulator, Arg, Handle, Result};
+
+use crate::Algorithms;
+use crate::tiles::THREADS;
 
 /// A plain loop sums this many entries of `f32` accurately, and any number of `f64`. Longer rows
 /// are summed in such runs.
 const RUN: usize = 64;
+
+/// How many products of entries a block holds at a time.
+const STAGED: usize = 8 * THREADS;
 
 /// A sparse matrix as one kernel parameter. Make its argument with [`Csr::bundle`].
 #[derive(Clone, Copy, Debug, Bundle)]
@@ -23,7 +29,7 @@ impl<T: Number> Csr<T> {
     /// One element of the product with the vector `x`.
     pub fn row_product(self, row: usize, x: impl Readable<T>) -> T {
         let (start, end) = (self.starts[row], self.starts[row + 1]);
-        if const { size_of::<T>() == 8 } || end - start <= RUN {
+        if is_one_run::<T>(end - start) {
             return self.run_product(start, end, x);
         }
         rarely();
@@ -41,6 +47,12 @@ impl<T: Number> Csr<T> {
         }
         sum
     }
+}
+
+#[device]
+#[inline(always)]
+fn is_one_run<T: Number>(entries: usize) -> bool {
+    (const { size_of::<T>() == 8 }) || entries <= RUN
 }
 
 /// Makes the compiler lay out the branch that does not call this as the usual one.
@@ -78,7 +90,57 @@ impl<T: Element> Readable<T> for Shared<T> {
 }
 
 /// Sets `y` to `a * x`. Run it with `parallel_for` over the rows.
+///
+/// On a GPU, [`Algorithms::sparse_product`] reads the matrix in a better order.
 #[kernel]
 pub fn csr_product<T: Number>(row: Point, a: Csr<T>, x: View<T>, y: ViewMut<T>) {
     y[row] = a.row_product(row.index(), x);
+}
+
+/// A block has a row for each thread. Its threads take those rows' entries in turn, so that their loads
+/// are contiguous, and then each adds up its row in order.
+#[kernel(split)]
+async fn multiply_rows<T: Number>(
+    th: thread_hierarchy![par(_), con(THREADS)],
+    a: Csr<T>,
+    x: View<T>,
+    y: Shared<T>,
+) {
+    let (block, row, top) = (th.inner(), th.rank(), th.rank_at(0) * THREADS);
+    let (t, products) = (block.rank(), block.scratch::<T, STAGED>());
+    let (first, last) = (a.starts[top], a.starts[y.len().min(top + THREADS)]);
+    let (start, end) = (a.starts[y.len().min(row)], a.starts[y.len().min(row + 1)]);
+    let is_staged = first <= start && start <= end && end <= last && is_one_run::<T>(end - start);
+    let mut sum = T::ZERO;
+    for base in (first..last).step_by(STAGED) {
+        let len = STAGED.min(last - base);
+        for at in (t..len).step_by(THREADS) {
+            products[at] = a.values[base + at] * x[a.columns[base + at] as usize];
+        }
+        block.sync().await;
+        let (from, to) = (start.saturating_sub(base).min(len), end.saturating_sub(base).min(len));
+        for at in from as u32..to as u32 {
+            sum += products[at as usize];
+        }
+        block.sync().await;
+    }
+    if row < y.len() {
+        y[row] = if is_staged { sum } else { a.row_product(row, x) };
+    }
+}
+
+impl Algorithms<'_> {
+    /// Sets `y` to `a * x`, for a matrix from [`Csr::bundle`]. It gives the bits of [`csr_product`].
+    #[track_caller]
+    pub fn sparse_product<T: Number>(
+        &self,
+        a: impl Arg<Csr<T>>,
+        x: &Data<T>,
+        y: &Data<T>,
+    ) -> Result<Handle> {
+        if self.has_cpu_body::<T>() {
+            return self.parallel_for(y.shape(), csr_product(a, x, y.overwrite()));
+        }
+        self.launch([y.len().div_ceil(THREADS)], multiply_rows(a, x, y.overwrite()))
+    }
 }

@@ -18,10 +18,11 @@ pub(crate) fn tiles(len: usize) -> usize {
     len.div_ceil(TILE).max(1)
 }
 
-/// Where tile number `tile` of an array starts, and its length.
+/// Whether an array of `len` elements has all of tile number `tile`. In this form the test lets stf
+/// prove that the indices from `tile * TILE` on are in bounds.
 #[device]
-pub(crate) fn tile_of(len: usize, tile: usize) -> (usize, usize) {
-    (tile * TILE, TILE.min(len - tile * TILE))
+pub(crate) fn is_whole(len: usize, tile: usize) -> bool {
+    tile < len / TILE
 }
 
 /// Like `block_scan`, with three barriers for its ten: the values form a square, and one thread scans

@@ -4,29 +4,42 @@ use stf_core::prelude::*;
 use stf_core::{Handle, Layout, Result};
 
 use crate::algorithms::require_extents;
+use crate::tiles::THREADS;
 use crate::{Algorithms, cpu};
 
-const SIDE: usize = 16;
+/// Larger elements get tiles of 16 x 16, to fit in scratch memory.
+const SMALL_ELEMENT_BYTES: usize = 16;
 
+/// `PITCH` is `SIDE + 1`, which puts the elements of a column in different banks of a GPU's shared
+/// memory.
 #[kernel(split)]
-async fn transpose_tiles<T: Element>(
-    th: thread_hierarchy![par(_, _), con(SIDE, SIDE)],
+async fn transpose_tiles<T: Element, const SIDE: usize, const PITCH: usize>(
+    th: thread_hierarchy![par(_, _), con(THREADS)],
     a: View<T, 2>,
     transposed: Shared<T, 2>,
 ) {
     let [rows, columns] = a.extents();
     let block = th.inner();
-    // The extra column puts the elements of a column in different banks of a GPU's shared memory.
-    let tile = block.scratch::<[T; SIDE + 1], SIDE>();
-    let ([top, left], [y, x]) = (th.coords(), block.coords());
-    let (top, left) = (top * SIDE, left * SIDE);
-    let is_whole = top + SIDE <= rows && left + SIDE <= columns;
-    if is_whole || (top + y < rows && left + x < columns) {
-        tile[y][x] = a[[top + y, left + x]];
+    let tile = block.scratch::<[T; PITCH], SIDE>();
+    let ([band, strip], y, x) = (th.coords(), block.rank() / SIDE, block.rank() % SIDE);
+    if band < rows / SIDE && strip < columns / SIDE {
+        for turn in 0..const { SIDE * SIDE / THREADS } {
+            let y = turn * (THREADS / SIDE) + y;
+            tile[y][x] = a[[band * SIDE + y, strip * SIDE + x]];
+        }
+        block.sync().await;
+        for turn in 0..const { SIDE * SIDE / THREADS } {
+            let y = turn * (THREADS / SIDE) + y;
+            transposed[[strip * SIDE + y, band * SIDE + x]] = tile[x][y];
+        }
+        return;
     }
-    block.sync().await;
-    if is_whole || (left + y < columns && top + x < rows) {
-        transposed[[left + y, top + x]] = tile[x][y];
+    // Few tiles are at an edge, so those go directly.
+    for y in (y..SIDE).step_by(THREADS / SIDE) {
+        let (row, column) = (band * SIDE + y, strip * SIDE + x);
+        if row < rows && column < columns {
+            transposed[[column, row]] = a[[row, column]];
+        }
     }
 }
 
@@ -37,8 +50,12 @@ impl Algorithms<'_> {
         let [rows, columns] = a.extents();
         require_extents("transpose", transposed, [columns, rows])?;
         if !self.has_cpu_body::<T>() {
-            let tiles = [rows, columns].map(|side| side.div_ceil(SIDE));
-            return self.launch(tiles, transpose_tiles(a, transposed.overwrite()));
+            let tiles = |side| [rows, columns].map(|it| it.div_ceil(side));
+            return if const { size_of::<T>() <= SMALL_ELEMENT_BYTES } {
+                self.launch(tiles(32), transpose_tiles::<T, 32, 33>(a, transposed.overwrite()))
+            } else {
+                self.launch(tiles(16), transpose_tiles::<T, 16, 17>(a, transposed.overwrite()))
+            };
         }
         let task =
             Task::parallel((a, transposed.overwrite()), move |workers, (a, mut transposed)| {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use stf_core::prelude::*;
-use stf_kernels::{Csr, csr_product, reduce};
+use stf_kernels::{Algorithms, Csr, csr_product, reduce};
 
 use super::{Bench, chain, input};
 use crate::kernels::{jacobi, noise, triad};
@@ -85,7 +85,7 @@ impl Bench<'_> {
     }
 
     /// A row has 8 to 23 entries, within 256 columns of the diagonal.
-    pub fn csr(&self) -> Result<()> {
+    pub fn csr(&self, is_by_points: bool) -> Result<()> {
         let (flow, rows) = (self.flow, self.len / 16);
         let (mut starts, mut columns, mut expected) = (vec![0], Vec::new(), Vec::new());
         for row in 0..rows {
@@ -98,10 +98,11 @@ impl Bench<'_> {
         let (values, x) = (flow.data(input(0, columns.len())), flow.data(input(0, rows)));
         let (starts, columns, y) = (flow.data(starts), flow.data(columns), flow.unwritten([rows]));
         self.time(values.len(), || {
-            flow.parallel_for(
-                rows,
-                csr_product(Csr::bundle(&starts, &columns, &values), &x, y.write()),
-            )
+            let a = Csr::bundle(&starts, &columns, &values);
+            match is_by_points {
+                true => flow.parallel_for(rows, csr_product(a, &x, y.write())),
+                false => Algorithms::new(flow).sparse_product(a, &x, &y),
+            }
         })?;
         self.verify(flow.take(y)?, expected)
     }

@@ -137,17 +137,20 @@ pub(crate) struct Variable {
 
 pub(crate) type Block = Vec<Statement>;
 
-/// Which form of a `for` loop this is; see `versioning.rs`.
+/// A version of a `for` loop that has fewer checks; see `versioning.rs`. It takes the first turns,
+/// and the loop as it was written takes any that are left.
 #[derive(Clone, Debug)]
-pub(crate) enum Version {
-    Only,
-    /// It runs only if the unchecked one cannot.
-    Checked,
+pub(crate) struct Version {
+    /// It takes no turn unless this holds.
+    pub test: Option<Expr>,
     /// Each turn starts by giving these variables their values. Those are loads that depend on no
     /// earlier turn and cannot fail, so they can be made any number of turns ahead.
-    Unchecked {
-        loads: Vec<(usize, Expr)>,
-    },
+    pub loads: Vec<(usize, Expr)>,
+    /// The same for loads at indices that those give, which can be made once `gather_tests` hold.
+    pub gathers: Vec<(usize, Expr)>,
+    pub gather_tests: Vec<Expr>,
+    pub label: usize,
+    pub body: Block,
 }
 
 #[derive(Clone, Debug)]
@@ -168,7 +171,7 @@ pub(crate) enum Statement {
         label: usize,
         item: usize,
         over: Expr,
-        version: Version,
+        version: Option<Box<Version>>,
         body: Block,
     },
     Labelled {
@@ -181,8 +184,8 @@ pub(crate) enum Statement {
 }
 
 impl Statement {
-    /// The expressions that it evaluates first and once, and the blocks inside it. The loads of a
-    /// `Version::Unchecked` are in neither, so analyses come before `version_loops`.
+    /// The expressions that it evaluates first and once, and the blocks inside it. A loop's
+    /// `Version` is in neither, so analyses come before `version_loops`.
     pub fn contents(&self) -> (Vec<&Expr>, Vec<&Block>) {
         match self {
             Self::Let(_, value) | Self::Return(value) => (value.iter().collect(), vec![]),
@@ -298,6 +301,13 @@ pub(crate) enum SiteKind {
     Remote,
 }
 
+impl SiteKind {
+    /// Whether the threads of a `launch` meet there.
+    pub fn is_wait(self) -> bool {
+        matches!(self, Self::Barrier(_) | Self::Warp)
+    }
+}
+
 /// A place in the source where a thread can fail or wait.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Site {
@@ -313,6 +323,13 @@ pub(crate) struct ScratchUse {
     pub element_bytes: usize,
     /// `None` for one element for each member of the level.
     pub len: Option<usize>,
+}
+
+impl ScratchUse {
+    /// With that many elements, padded to a multiple of 16.
+    pub fn bytes(&self, len: usize) -> usize {
+        len.saturating_mul(self.element_bytes).checked_next_multiple_of(16).unwrap_or(usize::MAX)
+    }
 }
 
 /// Every point of a `parallel_for` indexes this parameter at this offset from itself, so one check
@@ -348,32 +365,14 @@ pub(crate) struct Program {
     pub sites: Vec<Site>,
     pub scratch: Vec<ScratchUse>,
     pub known_indices: Vec<KnownIndex>,
+    /// For generating code: the sites of the checks that are known to pass; see `analysis/proof.rs`.
+    pub proven_sites: BTreeSet<usize>,
+    /// And those of the waits that no thread can be missing from; see `faults.rs`.
+    pub complete_sites: BTreeSet<usize>,
     pub uses_atomics: bool,
     pub uses_warps: bool,
     /// Only threads under a `con` level count, since no others may wait for each other.
     pub spinning: Spinning,
     /// Why the CPU cannot split it at its waits.
     pub obstacle: Option<&'static str>,
-}
-
-impl Program {
-    /// Whether a `parallel_for` can fail even though its known indices are in bounds.
-    pub fn may_fail(&self) -> bool {
-        let is_check = &mut |part: &Expr| match part.op {
-            Op::Intrinsic {
-                name:
-                    "known_position" | "own_position" | "proven_position" | "own_row" | "own_column",
-                ..
-            } => false,
-            Op::Intrinsic { site, .. } => site.is_some(),
-            _ => false,
-        };
-        self.functions.iter().any(|function| {
-            let mut may_time_out = false;
-            for_each_statement(&function.body, &mut |statement| {
-                may_time_out |= matches!(statement, Statement::Loop { idle_site: Some(_), .. });
-            });
-            may_time_out || any_expression(&function.body, is_check)
-        })
-    }
 }

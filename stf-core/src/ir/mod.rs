@@ -9,10 +9,10 @@
 mod analysis;
 mod code;
 mod cost;
+mod faults;
 mod frames;
 mod fusion;
 mod overwrites;
-mod ranges;
 mod simplify;
 mod spinning;
 mod trace;
@@ -22,7 +22,7 @@ mod versioning;
 
 pub(crate) use analysis::{
     Analysis, Argument, Beyond, CARRIES_FLOATS, Footprint, Footprints, Interior, LockstepUses,
-    LoopForm, Obstacle, Offsets, SHORT_LOOP_TURNS,
+    LoopForm, Obstacle, Offsets, Proof, SHORT_LOOP_TURNS,
 };
 pub use code::LoopTreatment;
 pub(crate) use code::{

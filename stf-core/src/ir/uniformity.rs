@@ -141,7 +141,7 @@ impl Analysis<'_, '_> {
             _ => Summary {
                 returns_varying: has_varying_operand || is_source_of_variation(value),
                 waits: matches!(value.op, Op::Intrinsic { site: Some(site), .. }
-                    if matches!(self.calls.program.sites[site].kind, SiteKind::Barrier(_) | SiteKind::Warp)),
+                    if self.calls.program.sites[site].kind.is_wait()),
                 waits_apart: false,
             },
         };

@@ -5,7 +5,8 @@
 //! if it is in the first turn and the last. So an innermost `for` loop with such indices gets a test
 //! of those two, and a second version without their checks. If the test fails the loop runs as it was
 //! written, and faults where it would have. The unchecked version also lists its loads from views, so
-//! that a back end can make those of several turns together.
+//! that a back end can make those of several turns together. A check that is proven needs no test, and
+//! a load at an index that was itself loaded is tested for several turns at once.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -55,11 +56,12 @@ const PURE: [&str; 27] = [
 
 impl Program {
     pub fn version_loops(&mut self) {
-        let mut are_straight = Vec::new();
+        let (mut are_straight, mut accessors) = (Vec::new(), Vec::new());
         for function in &mut self.functions {
+            accessors.push(Accessor::of(function));
             let is_straight = |block: &[Statement]| is_straight(block, &self.sites, &are_straight);
             let own = is_straight(&function.body);
-            version_function(function, &is_straight);
+            version_function(function, &self.proven_sites, &accessors, &is_straight);
             are_straight.push(own);
         }
     }
@@ -91,20 +93,56 @@ fn label_of(statement: &Statement) -> Option<usize> {
     }
 }
 
-fn version_function(function: &mut Function, is_straight: &dyn Fn(&[Statement]) -> bool) {
+fn version_function(
+    function: &mut Function,
+    proven: &BTreeSet<usize>,
+    accessors: &[Option<Accessor>],
+    is_straight: &dyn Fn(&[Statement]) -> bool,
+) {
     let mut labels = 0;
     for_each_statement(&function.body, &mut |statement| {
         labels = label_of(statement).map_or(labels, |label| labels.max(label + 1));
     });
     let borrowed = function.borrowed_variables();
-    let mut versioner =
-        Versioner { variables: &mut function.variables, borrowed, labels, is_straight };
+    let mut versioner = Versioner {
+        variables: &mut function.variables,
+        borrowed,
+        proven,
+        accessors,
+        labels,
+        is_straight,
+    };
     versioner.block(&mut function.body);
+}
+
+/// A function that only reads one element of a view. A loop looks through calls of it.
+struct Accessor {
+    parameters: Vec<usize>,
+    load: Expr,
+}
+
+impl Accessor {
+    fn of(function: &Function) -> Option<Self> {
+        let [Statement::Return(Some(load))] = &function.body[..] else { return None };
+        matches!(load.op, Op::Intrinsic { name: "load_constant", .. })
+            .then(|| Self { parameters: function.parameters.clone(), load: load.clone() })
+    }
+
+    fn applied_to(&self, arguments: &[Expr]) -> Expr {
+        self.load.replace(&mut |part| {
+            let at = self.parameters.iter().position(|&it| part.op == Op::Variable(it))?;
+            Some(arguments[at].clone())
+        })
+    }
 }
 
 struct Versioner<'a> {
     variables: &'a mut Vec<Variable>,
     borrowed: BTreeSet<usize>,
+    /// The sites of the checks that are known to pass.
+    proven: &'a BTreeSet<usize>,
+    /// By function.
+    accessors: &'a [Option<Accessor>],
     /// The function's own labels are below this. New ones are those plus a multiple of it.
     labels: usize,
     is_straight: &'a dyn Fn(&[Statement]) -> bool,
@@ -137,48 +175,61 @@ impl Versioner<'_> {
             return None;
         }
         let both = |a, b| Expr::apply("and", vec![a, b], Type::Bool);
-        let test = indices.tests.iter().cloned().reduce(both)?;
+        let test = indices.tests.iter().cloned().reduce(both);
         let hold = Statement::Let(self.variables.len(), Some(over.clone()));
         if !is_constant {
-            self.variables.push(Variable {
-                name: "range",
-                ty: over.ty.clone(),
-                role: Role::Immutable,
-            });
+            self.declare("range", over.ty.clone());
         }
-        let loads = self.take_loads(&indices, &mut unchecked);
-        let version = |version, body| Statement::For {
-            label: *label,
-            item: *item,
-            over: range.clone(),
-            version,
-            body,
+        let mut bytes = 0;
+        let loads = self.take_loads(&mut unchecked, &mut bytes, &mut |_, load| {
+            let Op::Intrinsic { name: "load_constant", .. } = load.op else { return None };
+            indices.expand_place(&load.operands[0])
+        });
+        let mut gather_tests = Vec::new();
+        indices.learn_definitions(self, &unchecked);
+        let gathers = self.take_loads(&mut unchecked, &mut bytes, &mut |accessors, load| {
+            let (place, test) =
+                indices.expand_gather(accessors, load).filter(|_| !loads.is_empty())?;
+            gather_tests.push(test);
+            Some(place)
+        });
+        self.relabel(*label, &mut unchecked);
+        let version = Version {
+            test,
+            loads,
+            gathers,
+            gather_tests,
+            label: label + self.labels,
+            body: unchecked,
         };
-        let mut unchecked = version(Version::Unchecked { loads }, unchecked);
-        self.relabel(&mut unchecked);
-        let choice =
-            Statement::If(test, vec![unchecked], vec![version(Version::Checked, body.clone())]);
+        let (label, item, version, body) = (*label, *item, Some(Box::new(version)), body.clone());
+        let both = Statement::For { label, item, over: range, version, body };
         if is_constant {
-            return Some(choice);
+            return Some(both);
         }
-        Some(Statement::Labelled { label: label + 2 * self.labels, body: vec![hold, choice] })
+        Some(Statement::Labelled { label: label + 2 * self.labels, body: vec![hold, both] })
     }
 
-    /// Replaces the loads that can be made ahead by variables. Those under a condition stay, since
-    /// they might be rare.
-    fn take_loads(&mut self, indices: &Indices, body: &mut Block) -> Vec<(usize, Expr)> {
-        let (mut loads, mut bytes) = (Vec::new(), 0);
+    fn declare(&mut self, name: &'static str, ty: Type) -> usize {
+        self.variables.push(Variable { name, ty, role: Role::Immutable });
+        self.variables.len() - 1
+    }
+
+    /// Replaces the loads that can be made ahead by variables. `place_of` gives the element that such a
+    /// one reads. Those under a condition stay, since they might be rare.
+    fn take_loads(
+        &mut self,
+        body: &mut Block,
+        bytes: &mut usize,
+        place_of: &mut dyn FnMut(&[Option<Accessor>], &Expr) -> Option<Expr>,
+    ) -> Vec<(usize, Expr)> {
+        let mut loads = Vec::new();
         for value in body.iter_mut().flat_map(|statement| statement.parts().0) {
             *value = value.replace(&mut |part| {
-                let Op::Intrinsic { name: "load_constant", .. } = part.op else { return None };
-                let place = indices.expand_place(&part.operands[0])?;
-                bytes = Some(bytes + part.ty.bytes()).filter(|&it| it <= MAX_BYTES_AHEAD)?;
-                let variable = self.variables.len();
-                self.variables.push(Variable {
-                    name: "loaded",
-                    ty: part.ty.clone(),
-                    role: Role::Immutable,
-                });
+                let all = Some(*bytes + part.ty.bytes()).filter(|&it| it <= MAX_BYTES_AHEAD)?;
+                let place = place_of(self.accessors, part)?;
+                let variable = self.declare("loaded", part.ty.clone());
+                *bytes = all;
                 loads.push((variable, Expr::apply("load_constant", vec![place], part.ty.clone())));
                 Some(Expr::new(Op::Variable(variable), Vec::new(), part.ty.clone()))
             });
@@ -186,13 +237,12 @@ impl Versioner<'_> {
         loads
     }
 
-    /// Gives the copy of a loop labels of its own.
-    fn relabel(&self, copy: &mut Statement) {
-        let mut own = BTreeSet::new();
-        for_each_statement(std::slice::from_ref(copy), &mut |it| own.extend(label_of(it)));
-        for_each_mut(std::slice::from_mut(copy), &mut |statement| {
-            if let Statement::For { label, .. }
-            | Statement::Labelled { label, .. }
+    /// Gives the copy of the body of the loop with that `label` labels of its own.
+    fn relabel(&self, label: usize, copy: &mut Block) {
+        let mut own = BTreeSet::from([label]);
+        for_each_statement(copy, &mut |it| own.extend(label_of(it)));
+        for_each_mut(copy, &mut |statement| {
+            if let Statement::Labelled { label, .. }
             | Statement::Break(label)
             | Statement::Continue(label) = statement
                 && own.contains(label)
@@ -211,6 +261,8 @@ struct Indices {
     definitions: HashMap<usize, Expr>,
     /// The variables that can differ from turn to turn.
     changing: BTreeSet<usize>,
+    /// The sites of the checks that pass in every turn of the range.
+    proven: BTreeSet<usize>,
     /// What must hold for the checks that have been dropped.
     tests: Vec<Expr>,
     /// Whether one of those was of a view or scratch memory, and not just of a local array.
@@ -219,18 +271,32 @@ struct Indices {
 
 impl Indices {
     fn new(versioner: &Versioner<'_>, item: usize, body: &[Statement], range: Expr) -> Self {
-        let (mut definitions, mut changing) = (HashMap::new(), versioner.borrowed.clone());
+        let mut proven = versioner.proven.clone();
+        // A proof may rest on a turn having ended early, and then does not cover a load made ahead.
+        for_each_statement(body, &mut |statement| match statement {
+            Statement::Break(_) | Statement::Continue(_) | Statement::Return(_) => proven.clear(),
+            Statement::Evaluate(value) if value.ty == Type::Never => proven.clear(),
+            _ => {}
+        });
+        let (definitions, tests) = Default::default();
+        let changing = versioner.borrowed.clone();
+        let mut indices =
+            Self { item, range, definitions, changing, proven, tests, reaches_memory: false };
+        indices.learn_definitions(versioner, body);
+        indices
+    }
+
+    fn learn_definitions(&mut self, versioner: &Versioner<'_>, body: &[Statement]) {
         for_each_statement(body, &mut |statement| match statement {
             Statement::Let(variable, Some(value))
                 if versioner.variables[*variable].role != Role::Mutable =>
             {
-                definitions.insert(*variable, value.clone());
+                self.definitions.insert(*variable, value.clone());
             }
-            Statement::Let(variable, _) => _ = changing.insert(*variable),
-            Statement::Assign(place, _) => changing.extend(place.root()),
+            Statement::Let(variable, _) => _ = self.changing.insert(*variable),
+            Statement::Assign(place, _) => self.changing.extend(place.root()),
             _ => {}
         });
-        Self { item, range, definitions, changing, tests: Vec::new(), reaches_memory: false }
     }
 
     fn drop_checks(&mut self, body: &mut Block) {
@@ -265,7 +331,9 @@ impl Indices {
         }
         self.reaches_memory |= bounds.ty != Type::USIZE;
         let operands = vec![bounds, self.range.clone(), first, second];
-        self.tests.push(Expr::apply("stays_inside", operands, Type::Bool));
+        if site.is_none_or(|site| !self.proven.contains(&site)) {
+            self.tests.push(Expr::apply("stays_inside", operands, Type::Bool));
+        }
         let op = Op::Intrinsic { name: "proven_position", site: *site };
         Some(Expr::new(op, check.operands.clone(), check.ty.clone()))
     }
@@ -294,6 +362,38 @@ impl Indices {
             _ => return None,
         };
         Some(Expr::new(place.op.clone(), operands, place.ty.clone()))
+    }
+
+    /// For a checked load of a whole element at any index that can be worked out ahead: the element
+    /// without its check, and the test that stands in for that.
+    fn expand_gather(&self, accessors: &[Option<Accessor>], load: &Expr) -> Option<(Expr, Expr)> {
+        let mut budget = MAX_INDEX_SIZE;
+        let load = match load.op {
+            Op::Intrinsic { name: "load_constant", .. } => load.clone(),
+            Op::Call(function) => {
+                let accessor = accessors[function].as_ref()?;
+                let arguments = load.operands.iter().map(|it| self.expand(it, &mut budget));
+                accessor.applied_to(&arguments.collect::<Option<Vec<_>>>()?)
+            }
+            _ => return None,
+        };
+        let (Op::Item, [_, position]) = (&load.operands[0].op, &load.operands[0].operands[..])
+        else {
+            return None;
+        };
+        let (Op::Intrinsic { name: "position", site }, [view, index]) =
+            (&position.op, &position.operands[..])
+        else {
+            return None;
+        };
+        if !matches!(view.ty, Type::View { .. }) {
+            return None;
+        }
+        let access = vec![self.expand(view, &mut budget)?, self.expand(index, &mut budget)?];
+        let unchecked = Op::Intrinsic { name: "proven_position", site: *site };
+        let position = Expr::new(unchecked, access.clone(), Type::USIZE);
+        let place = Expr::new(Op::Item, vec![access[0].clone(), position], load.ty.clone());
+        Some((place, Expr::apply("is_inside", access, Type::Bool)))
     }
 
     /// `value` in terms of the item and of what the loop leaves alone, if it can be worked out

@@ -1,4 +1,4 @@
-//! The footprints of a `parallel_for`, from its description.
+//! What the analysis of a kernel finds for one task's arguments.
 
 use std::array;
 use std::ops::Range;
@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::{KernelCall, PointBox};
 use crate::data::Access;
 use crate::hierarchy::MAX_RANK;
-use crate::ir::{Argument, Beyond, Footprints, Offsets};
+use crate::ir::{Argument, Beyond, Footprints, Offsets, Proof};
 use crate::kernel::{Indexing, Leaf};
 
 /// What the analysis needs of one leaf, kept beyond the visit of it.
@@ -23,13 +23,17 @@ enum Kept {
 }
 
 impl KernelCall<'_> {
-    /// One for each access, for a shape that is not empty. A scalar that is data counts as having any value.
-    pub fn footprints(&self, points: &PointBox, accesses: &[Access]) -> Footprints {
+    /// Gives `solve` an argument for each leaf. A scalar that is data counts as having any value.
+    fn with_arguments<R>(
+        &self,
+        accesses: &[Access],
+        solve: impl FnOnce(&[Argument<'_>], &[Kept]) -> R,
+    ) -> R {
         let (mut kept, mut bytes) = (SmallVec::<[_; 8]>::new(), SmallVec::<[u8; 64]>::new());
-        let mut leaves_of_accesses = SmallVec::<[_; 8]>::new();
+        let mut next_access = 0;
         self.values.leaves(&mut |leaf| {
-            let access = leaves_of_accesses.len();
-            leaves_of_accesses.extend(leaf.is_data().then_some(kept.len()));
+            let access = next_access;
+            next_access += usize::from(leaf.is_data());
             kept.push(match leaf {
                 Leaf::Given(value) => {
                     bytes.extend_from_slice(value);
@@ -49,13 +53,32 @@ impl KernelCall<'_> {
             }
             Kept::Other => Argument::Other,
         }));
-        let beyond = |leaf: usize, axis: usize| match kept[leaf] {
-            Kept::View { beyond, .. } => beyond[axis],
-            _ => Beyond::Fails,
-        };
+        solve(&arguments, &kept)
+    }
+
+    /// Whether `proof` holds for a shape that is not empty, or for a launch with those `widths`.
+    pub fn proves(
+        &self,
+        proof: &Proof,
+        shape: ([i64; MAX_RANK], [usize; MAX_RANK]),
+        widths: &[usize],
+        accesses: &[Access],
+    ) -> bool {
+        self.with_arguments(accesses, |arguments, _| proof.holds(shape, widths, arguments))
+    }
+
+    /// One for each access, for a shape that is not empty.
+    pub fn footprints(&self, points: &PointBox, accesses: &[Access]) -> Footprints {
         let PointBox { axes, start, extents, .. } = *points;
-        let Footprints { each, may_fail } =
-            self.def.analysis.footprints((start, extents), &arguments, beyond);
+        let mut leaves_of_accesses = SmallVec::<[_; 8]>::new();
+        self.for_each_data_leaf(|_, leaf, _| leaves_of_accesses.push(leaf));
+        let Footprints { each, may_fail } = self.with_arguments(accesses, |arguments, kept| {
+            let beyond = |leaf: usize, axis: usize| match kept[leaf] {
+                Kept::View { beyond, .. } => beyond[axis],
+                _ => Beyond::Fails,
+            };
+            self.def.analysis.footprints((start, extents), arguments, beyond)
+        });
         let footprint = |(at, (access, indexing)): (usize, (Access, _))| {
             let own: [usize; MAX_RANK] = access.datum.extents();
             array::from_fn(|axis| match indexing {

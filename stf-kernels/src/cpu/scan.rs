@@ -133,7 +133,7 @@ fn scan_in_tiles<Op: Reduction<T>, T: Element>(
                 x.iter().zip(totals).for_each(|(tile, total)| *total = total_of::<Op, T>(tile));
             },
         );
-        // The kernels scan the last total too, which changes no earlier prefix.
+        // The kernels scan one more total, which changes no earlier prefix.
         scan_in_tiles::<Op, T>(workers, true, None, &mut carries);
     }
     workers.for_each(y.chunks_mut(tiles * TILE).zip((0_usize..).step_by(tiles)), |(y, first)| {
@@ -149,26 +149,20 @@ fn total_in_order<Op: Reduction<T>, T: Element>(values: &[T]) -> T {
     values.iter().fold(Op::identity(), |total, &value| Op::combine(total, value))
 }
 
-/// As the kernel `total_tiles` and its `block_reduce`.
+/// As the kernel `total_tiles` and its `square_scan`.
 fn total_of<Op: Reduction<T>, T: Element>(tile: &[T; TILE]) -> T {
     let mut partial = [Op::identity(); THREADS];
-    let halves = (0..THREADS.ilog2()).rev().map(|level| 1 << level);
     if Op::COMMUTES {
         for row in tile.as_chunks::<THREADS>().0 {
             partial.iter_mut().zip(row).for_each(|(own, &value)| *own = Op::combine(*own, value));
         }
-        for half in halves {
-            (0..half).for_each(|at| partial[at] = Op::combine(partial[at], partial[at + half]));
-        }
     } else {
         let runs = tile.as_chunks::<ITEMS>().0;
         partial.iter_mut().zip(runs).for_each(|(own, run)| *own = total_in_order::<Op, T>(run));
-        for half in halves {
-            (0..half)
-                .for_each(|at| partial[at] = Op::combine(partial[2 * at], partial[2 * at + 1]));
-        }
     }
-    partial[0]
+    let rows: [T; SIDE] =
+        array::from_fn(|row| total_in_order::<Op, T>(&partial[row * SIDE..][..SIDE]));
+    total_in_order::<Op, T>(&rows)
 }
 
 /// As the kernel `scan_tiles` and its `square_scan`, a row of the square at a time.

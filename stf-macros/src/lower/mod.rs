@@ -221,7 +221,9 @@ impl VisitMut for Lowering {
         }
     }
 
-    // Expressions in types and paths are the compiler's to evaluate.
+    // Expressions in constants, types and paths are the compiler's to evaluate.
+    fn visit_expr_const_mut(&mut self, _: &mut syn::ExprConst) {}
+
     fn visit_type_mut(&mut self, _: &mut syn::Type) {}
 
     fn visit_path_mut(&mut self, _: &mut syn::Path) {}

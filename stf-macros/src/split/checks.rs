@@ -97,6 +97,8 @@ impl VisitMut for Covering<'_, '_> {
         }
     }
 
+    fn visit_expr_const_mut(&mut self, _: &mut syn::ExprConst) {}
+
     /// Its items would not be in scope, or would be others, where the checks go.
     fn visit_block_mut(&mut self, block: &mut syn::Block) {
         if !has_items(block) {

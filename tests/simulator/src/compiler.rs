@@ -44,7 +44,7 @@ fn architectures() -> &'static [c_int] {
 const FLAGS: &str = "-std=c++17 -O1 -shared -fPIC -fno-exceptions -fno-strict-aliasing \
     -ffp-contract=off \
     -fsanitize=signed-integer-overflow,shift,integer-divide-by-zero,float-cast-overflow \
-    -fsanitize=bounds,return -fsanitize-undefined-trap-on-error -Werror=narrowing -Werror=overflow";
+    -fsanitize=bounds,return,unreachable -fsanitize-undefined-trap-on-error -Werror=narrowing -Werror=overflow";
 
 /// Kernels need nothing of libstdc++, and the linker would spend a third of the time on reading it.
 const LIBRARIES: [&str; 5] = ["-nodefaultlibs", "-lm", "-lc", "-lgcc", "-Wl,--no-undefined"];
@@ -139,7 +139,10 @@ fn with_real_nvrtc(source: &str, options: &[&str]) -> Result<(String, Vec<u8>), 
             let (size, mut len) = (format!("{name}Size"), 0);
             real::<unsafe extern "C" fn(usize, &mut usize) -> c_int>(&size)(program, &mut len);
             let mut bytes = vec![0_u8; len];
-            real::<unsafe extern "C" fn(usize, *mut u8) -> c_int>(name)(program, bytes.as_mut_ptr());
+            real::<unsafe extern "C" fn(usize, *mut u8) -> c_int>(name)(
+                program,
+                bytes.as_mut_ptr(),
+            );
             bytes
         });
         real::<unsafe extern "C" fn(&mut usize) -> c_int>("nvrtcDestroyProgram")(&mut program);

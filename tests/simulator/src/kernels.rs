@@ -152,7 +152,9 @@ impl Grid {
                 self.started += 1;
                 let index = self.started * self.stride % self.blocks;
                 self.resident.push(match self.code {
-                    Code::Host(it) => Block::Host(threads::Block::new(it.entry, &self.launch, index)),
+                    Code::Host(it) => {
+                        Block::Host(threads::Block::new(it.entry, &self.launch, index))
+                    }
                     Code::Sass(it) => Block::Sass(sass::Block::new(it, &self.launch, index)),
                 });
             }

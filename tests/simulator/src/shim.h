@@ -26,6 +26,8 @@ enum Kind : unsigned {
     exit,
     spin,
     barrier,
+    plain_barrier,
+    block_vote,
     ballot,
     shuffle,
     match,
@@ -107,6 +109,11 @@ inline unsigned block_barrier() { return sim::wait(sim::barrier); }
 inline unsigned aligned_block_barrier(unsigned site) {
     return sim::wait(sim::barrier, 0, site + 1);
 }
+inline void plain_block_barrier(unsigned site) { sim::wait(sim::plain_barrier, 0, site + 1); }
+inline bool any_in_block(bool vote) { return sim::wait(sim::block_vote, 0, vote); }
+enum class Scope;
+template <Scope, class T> T load_relaxed(const T* place) { return *(const volatile T*)place; }
+template <Scope, class T> void store_relaxed(T* place, T value) { *(volatile T*)place = value; }
 inline void add_release(sim::u64* word, sim::u64 addend) { *word += addend; }
 inline sim::u64 load_acquire(const sim::u64* word) { return *(const volatile sim::u64*)word; }
 inline void store_release_system(sim::u64* word, sim::u64 value) {
@@ -129,6 +136,15 @@ inline unsigned __activemask() { return sim::wait(sim::active); }
 inline void __syncwarp(unsigned mask) { sim::wait(sim::sync_warp, mask); }
 template <class T> T __shfl_sync(unsigned mask, T value, int lane) {
     return sim::wait(sim::shuffle, mask, value, lane);
+}
+
+template <class T> T __shfl_up_sync(unsigned mask, T value, unsigned distance) {
+    const unsigned lane = threadIdx.x % 32;
+    return __shfl_sync(mask, value, lane >= distance ? lane - distance : lane);
+}
+template <class T> T __shfl_down_sync(unsigned mask, T value, unsigned distance) {
+    const unsigned lane = threadIdx.x % 32;
+    return __shfl_sync(mask, value, lane + distance < 32 ? lane + distance : lane);
 }
 
 extern "C" inline void cudaGraphSetConditional(sim::u64 handle, unsigned value) {

@@ -21,6 +21,10 @@ enum Kind {
     Spin,
     /// Its value is 0 if threads may come from different places, and else tells those apart.
     Barrier,
+    /// The same where no thread may have exited.
+    PlainBarrier,
+    /// A barrier that tells whether any thread has voted.
+    BlockVote,
     Ballot,
     Shuffle,
     Match,
@@ -29,6 +33,12 @@ enum Kind {
     Active,
     /// It waits for nothing, and only shows the address.
     SystemStore,
+}
+
+impl Kind {
+    fn is_of_block(self) -> bool {
+        matches!(self, Self::Barrier | Self::PlainBarrier | Self::BlockVote)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -187,31 +197,40 @@ impl Block {
     }
 
     fn release_barrier(&mut self) -> bool {
-        let is_there =
-            |state: &State| matches!(state, State::Waiting(Request { kind: Kind::Barrier, .. }));
+        let is_there = |state: &State| matches!(state, State::Waiting(it) if it.kind.is_of_block());
         let is_excused =
             |state: &State| matches!(state, State::Exited) && !Quirk::StuckBarriers.is_present();
         if !self.states.iter().all(|state| is_there(state) || is_excused(state)) {
             return false;
         }
-        let places = self.states.iter().filter_map(|state| match state {
-            State::Waiting(request) => Some(request.value),
+        let requests = Vec::from_iter(self.states.iter().filter_map(|state| match state {
+            State::Waiting(request) => Some((request.kind, request.value)),
             _ => None,
-        });
-        demand!(places.clone().min() == places.max(), "threads diverge at an aligned barrier");
-        let count = self.states.iter().filter(|state| is_there(state)).count() as u64;
-        let count = count - u64::from(Quirk::ShortBarriers.is_present());
+        }));
+        let (kind, count) = (requests[0].0, requests.len());
+        let agree = |other: &(Kind, u64)| {
+            *other == requests[0] || (kind, other.0) == (Kind::BlockVote, kind)
+        };
+        demand!(requests.iter().all(agree), "threads diverge at an aligned barrier");
+        demand!(
+            kind == Kind::Barrier || count == self.states.len(),
+            "a thread is missing unnoticed"
+        );
+        let answer = match kind {
+            Kind::BlockVote => requests.iter().any(|it| it.1 != 0).into(),
+            _ => count as u64 - u64::from(Quirk::ShortBarriers.is_present()),
+        };
         self.states
             .iter_mut()
             .filter(|state| is_there(state))
-            .for_each(|state| *state = State::Runnable(count));
+            .for_each(|state| *state = State::Runnable(answer));
         true
     }
 }
 
 fn request(state: &State) -> Option<Request> {
     match *state {
-        State::Waiting(request) if request.kind != Kind::Barrier => Some(request),
+        State::Waiting(request) if !request.kind.is_of_block() => Some(request),
         _ => None,
     }
 }
@@ -255,7 +274,7 @@ fn complete(lanes: &mut [State], first: Request) -> bool {
             Kind::Match if is_uniform => present,
             Kind::Match => those(&|value| value == own.value),
             Kind::Shuffle if Quirk::IdleShuffles.is_present() => own.value,
-            Kind::Shuffle => values[own.lane as usize % 32].unwrap_or(GARBAGE as u64),
+            Kind::Shuffle => values[own.lane as usize % 32].expect("a lane is missing unnoticed"),
             _ => 0,
         });
     }

@@ -101,7 +101,7 @@ impl Analysis {
         beyond: impl Fn(usize, usize) -> Beyond,
     ) -> Footprints {
         let (points, estimates) = (coordinates(start, extents), &mut SmallVec::new());
-        let mut solver = Solver { points, may_shrink: false, arguments, estimates };
+        let mut solver = Solver { points, widths: &[], may_shrink: false, arguments, estimates };
         solver.estimate_all(&self.terms);
         let distances: [_; MAX_RANK] = array::from_fn(|axis| distances(&solver, &self.terms, axis));
         let extent = |leaf: usize, axis: usize| match arguments[leaf] {

@@ -50,7 +50,7 @@ impl Analysis {
         arguments: &[Argument<'_>],
     ) -> Interior {
         let (points, estimates) = (coordinates(start, extents), &mut SmallVec::new());
-        let mut solver = Solver { points, may_shrink: true, arguments, estimates };
+        let mut solver = Solver { points, widths: &[], may_shrink: true, arguments, estimates };
         solver.estimate_all(&self.terms);
         let holds: SmallVec<[bool; 64]> =
             self.conditions.iter().map(|&it| solver.meet(it)).collect();

@@ -24,6 +24,15 @@ impl Walker<'_> {
         call: &Expr,
         values: &[Value],
     ) -> Value {
+        if let Some(value) = self.of_threads(name, call, values) {
+            return value;
+        }
+        // A launch checks that a point is from a partition of the view that it indexes.
+        if let (Some(site), "own_position" | "own_row" | "own_column", [_, ..]) =
+            (site, name, &self.levels[..])
+        {
+            self.unknown_check(site, "a point", false);
+        }
         let is_uniform = values.iter().all(|value| self.terms.agree_on(value));
         if matches!(name, "rem" | "rem_euclid" | "div_euclid")
             && call.ty.has_floats()
@@ -54,6 +63,19 @@ impl Walker<'_> {
         let (first, second) = (self.narrowed(first), self.narrowed(second));
         let ranges = self.terms.constant_range(first).zip(self.terms.constant_range(second));
         ranges.is_none_or(|(a, b)| a.high > b.low).then_some(Condition::Ordered(first, second))
+    }
+
+    /// The same for `position < len`.
+    fn below(&mut self, position: Term, len: Term) -> Option<Condition> {
+        match self.terms.constant_range(len) {
+            Some(Interval { low: 1.., .. }) => {
+                let one = self.terms.constant(1, USIZE);
+                let last = self.binary(Operator::Sub, len, one);
+                self.ordered(position, last)
+            }
+            Some(_) => Some(Condition::Unknown),
+            None => Some(Condition::InSlice { index: self.narrowed(position), len }),
+        }
     }
 
     fn fallible(
@@ -104,14 +126,7 @@ impl Walker<'_> {
             }
             Type::Number(_) => {
                 let (len, position) = (self.integer(bounds, USIZE), self.integer(index, USIZE));
-                let one = self.terms.constant(1, USIZE);
-                let condition = match self.terms.constant_range(len) {
-                    Some(Interval { low: 1.., .. }) => {
-                        let last = self.binary(Operator::Sub, len, one);
-                        self.ordered(position, last)
-                    }
-                    _ => Some(Condition::Unknown),
-                };
+                let condition = self.below(position, len);
                 let is_uniform = self.terms.is_uniform(position);
                 self.check(
                     site,
@@ -122,7 +137,13 @@ impl Walker<'_> {
                 return Some(index.clone());
             }
             _ => {
-                self.unknown_check(site, "an index of scratch memory", false);
+                let position = self.coords(index, index_type, 1)[0];
+                let position = self.cast(position, USIZE);
+                let condition = match *bounds {
+                    Value::Integer(len) => self.below(position, len),
+                    _ => Some(Condition::Unknown),
+                };
+                self.check(site, "an index of scratch memory", false, Vec::from_iter(condition));
                 return None;
             }
         };
@@ -258,6 +279,11 @@ impl Walker<'_> {
                     from.into_iter().zip(self.coords(&values[1], &call.operands[1].ty, rank));
                 Some(Value::integers(pairs.map(|(from, by)| self.binary(Operator::Add, from, by))))
             }
+            // The CPU's loops count their turns by the range as it is written.
+            ("step_by", Type::Span(_)) if !self.levels.is_empty() => {
+                self.stepped(values).or(Some(first.clone()))
+            }
+            ("len", Type::Scratch(_)) => Some(first.clone()),
             ("rev" | "step_by", Type::Span(_) | Type::Steps(_)) => Some(first.clone()),
             ("contains", Type::Span(_)) => {
                 let [Value::Range(_, start, end), Value::Integer(item)] = *values else {
@@ -272,6 +298,23 @@ impl Walker<'_> {
             }
             _ => None,
         }
+    }
+
+    /// A range of `usize`s that ends at its last step, which for whole tiles is a tile before its end.
+    fn stepped(&mut self, values: &[Value]) -> Option<Value> {
+        let [Value::Range(Operator::Until, start, end), Value::Integer(step)] = *values else {
+            return None;
+        };
+        let is_fixed = self.terms.is_fixed(start) && self.terms.is_fixed(step);
+        if self.terms.ty(start) != USIZE || !is_fixed {
+            return None;
+        }
+        let one = self.terms.constant(1, USIZE);
+        let len = self.binary(Operator::Excess, end, start);
+        let room = self.binary(Operator::Excess, len, one);
+        let steps = self.binary(Operator::Div, room, step);
+        let reach = self.binary(Operator::Mul, steps, step);
+        Some(Value::Range(Operator::Through, start, self.binary(Operator::Add, start, reach)))
     }
 
     /// The methods that views, sub-views and shapes have.
@@ -324,7 +367,7 @@ impl Walker<'_> {
         Some(Value::SubView(Rc::new(sub)))
     }
 
-    fn new_shape(&mut self, bounds: &Value, ty: &Type) -> Option<Value> {
+    pub fn new_shape(&mut self, bounds: &Value, ty: &Type) -> Option<Value> {
         let axes = match ty {
             Type::Shape(_) => return Some(bounds.clone()),
             Type::Array(_, len) => {
@@ -419,6 +462,11 @@ impl Walker<'_> {
             "abs" if ty.is_signed => {
                 let zero = self.terms.constant(0, ty);
                 (Operator::Max, a, self.binary(Operator::Sub, zero, a))
+            }
+            "next_power_of_two" => {
+                let value = u64::try_from(self.terms.constant_range(a)?.single()?).ok()?;
+                let power = ty.wrap(value.checked_next_power_of_two()?);
+                return (power > 0).then(|| Value::Integer(self.terms.constant(power, ty)));
             }
             // A product keeps the linear form.
             "shl" => {

@@ -125,6 +125,7 @@ impl Walker<'_> {
             _ => unreachable!("the statement is a loop"),
         };
         let changed = self.changed_variables(body);
+        let ceilings = Vec::from_iter(changed.iter().map(|&it| self.ceiling(it, body)));
         changed.iter().for_each(|&it| self.frame.state.variables[it] = Value::Unknown);
         let (before, outer) = (self.frame.state.clone(), std::mem::take(&mut self.tally));
         let (checks, loops, accesses) =
@@ -134,11 +135,12 @@ impl Walker<'_> {
             self.frame.state.variables[variable] = value;
         }
         // One term for each keeps what a condition shows of it, as in `while k < len`.
-        changed.iter().for_each(|&variable| self.name_integer(variable));
+        changed.iter().zip(ceilings).for_each(|(&it, ceiling)| self.name_integer(it, ceiling));
         self.block(body);
         self.frame.state = before;
         if let Statement::Loop { idle_site: Some(site), .. } = statement {
             self.unknown_check(self.program.sites[*site].location, "a wait", false);
+            self.note_site(Some(*site), self.checks.len() - 1);
         }
 
         let (function, Tally { cost, stores, uses_memory, reduces_floats, effects, indexed_items }) =
@@ -231,10 +233,27 @@ impl Walker<'_> {
             .then_some("a turn may use what an earlier one has written")
     }
 
-    fn name_integer(&mut self, variable: usize) {
+    /// The value that an unsigned variable has now, if `body` only divides it, as for the levels of a tree.
+    fn ceiling(&self, variable: usize, body: &[Statement]) -> Option<Term> {
+        let Value::Integer(now) = self.frame.state.variables[variable] else { return None };
+        let mut only_shrinks = !self.terms.ty(now).is_signed;
+        for_each_statement(body, &mut |statement| {
+            if let Statement::Assign(place, value) = statement
+                && place.root() == Some(variable)
+            {
+                only_shrinks &= matches!(value.op, Op::Intrinsic { name: "div" | "shr", .. })
+                    && value.operands[0].op == Op::Variable(variable);
+            }
+        });
+        only_shrinks.then_some(now)
+    }
+
+    fn name_integer(&mut self, variable: usize, ceiling: Option<Term>) {
         let number = self.frame.function.variables[variable].ty.number();
         if let Some(ty) = number.and_then(IntegerType::of) {
-            self.frame.state.variables[variable] = Value::Integer(self.terms.any(ty, false));
+            let any = self.terms.any(ty, false);
+            let term = ceiling.map_or(any, |it| self.binary(Operator::AtMost(0), any, it));
+            self.frame.state.variables[variable] = Value::Integer(term);
         }
     }
 
@@ -250,6 +269,10 @@ impl Walker<'_> {
                 let turns = turns.and_then(|turns| turns.max(0).try_into().ok());
                 (Value::Integer(self.binary(operator, start, end)), turns)
             }
+            (shape, Type::Points(item)) if !self.levels.is_empty() => match **item {
+                Type::Point(rank) | Type::Coord(rank) => self.item_of(shape, &Type::Shape(rank)),
+                _ => (Value::Unknown, None),
+            },
             (shape, &Type::Shape(rank)) => {
                 let (start, extents) = self.shape(&shape, rank);
                 let zero = self.terms.constant(0, IntegerType::USIZE);

@@ -4,13 +4,15 @@
 //! the arrays' extents. When a task runs, those are known, and the terms give its *interior*: the box
 //! of points whose accesses are all in bounds. The CPU runs these points without checks, so the
 //! analysis is part of memory safety. They also give each view's *footprint*: how far from itself a point
-//! reads. Whatever the analysis does not understand can have any value of its type.
+//! reads. A GPU has no interior, and gets a *proof* for the whole task. Whatever the analysis does not understand can have any value of its type.
 
 mod footprint;
+mod hierarchy;
 mod interior;
 mod interval;
 mod intrinsics;
 mod loops;
+mod proof;
 mod solver;
 mod term;
 mod value;
@@ -24,6 +26,7 @@ use self::interval::Interval;
 pub(crate) use self::loops::{
     CARRIES_FLOATS, LockstepUses, LoopForm, LoopSummary, SHORT_LOOP_TURNS,
 };
+pub(crate) use self::proof::Proof;
 use self::term::{Term, Terms};
 
 /// What the analysis has found in one kernel.

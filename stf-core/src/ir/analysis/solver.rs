@@ -53,6 +53,8 @@ impl Linear {
 pub(super) struct Solver<'a> {
     /// The coordinates of the box along each axis.
     pub points: [Interval; MAX_RANK],
+    /// Those that a launch was given.
+    pub widths: &'a [usize],
     /// Whether points may be given up to meet a condition.
     pub may_shrink: bool,
     pub arguments: &'a [Argument<'a>],
@@ -104,6 +106,8 @@ impl Solver<'_> {
                     _ if a.is_unreached || b.is_unreached => true,
                     Operator::Until => a.range.low >= b.range.high,
                     Operator::Through => a.range.low > b.range.high,
+                    Operator::AtMost(gap) => a.range.low + i128::from(gap) > b.range.high,
+                    Operator::AtLeast(gap) => a.range.high < b.range.low + i128::from(gap),
                     _ => false,
                 }
             }
@@ -127,6 +131,7 @@ impl Solver<'_> {
                 Argument::View { extents, .. } => Some(Interval::only(extents[axis] as i128)),
                 _ => None,
             },
+            Formula::Width(at) => self.widths.get(at).map(|&it| Interval::only(it as i128)),
             Formula::Cast(operand) => {
                 let narrow = self.estimates[operand.0];
                 let operand =

@@ -29,6 +29,8 @@ pub(super) enum Formula {
         leaf: usize,
         axis: usize,
     },
+    /// The width of a launch that is this one among those given for `_`.
+    Width(usize),
     Cast(Term),
     Binary(Operator, Term, Term),
 }
@@ -61,7 +63,7 @@ impl Terms {
     pub fn is_fixed(&self, term: Term) -> bool {
         match self.definitions[term.0].formula {
             Formula::Within(range) => range.single().is_some(),
-            Formula::Argument { .. } | Formula::Extent { .. } => true,
+            Formula::Argument { .. } | Formula::Extent { .. } | Formula::Width(_) => true,
             Formula::Cast(operand) => self.is_fixed(operand),
             Formula::Coordinate { .. } | Formula::Binary(..) => false,
         }

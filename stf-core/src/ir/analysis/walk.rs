@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::panic::Location;
 
+use super::hierarchy::Level;
 use super::interval::{IntegerType, Operator};
 use super::term::{Term, Terms};
 use super::value::{Test, Value, integer_type};
@@ -15,6 +16,7 @@ use crate::ir::{
 /// Each call is followed anew, which can take exponential time. After this many steps, further
 /// calls count as unknown indices.
 const MAX_STEPS: usize = 1 << 20;
+const TOO_LONG: &str = "code that is too long to analyse";
 
 /// What a gather, an atomic operation or the like counts as. It may well miss the cache.
 const SLOW_COST: usize = 100;
@@ -22,8 +24,12 @@ const SLOW_COST: usize = 100;
 pub(super) struct Walker<'a> {
     pub program: &'a Program,
     pub terms: Terms,
+    /// Those of a launch. They are left out if its ranks and scratch memory are not to be followed.
+    pub levels: Vec<Level>,
     pub conditions: Vec<Condition>,
     pub checks: Vec<Check>,
+    /// Each site with one of the `checks` that it has made.
+    site_checks: Vec<(usize, usize)>,
     pub loops: Vec<LoopSummary>,
     pub scalar_operations: Vec<Obstacle>,
     pub gathers: Vec<&'static Location<'static>>,
@@ -87,31 +93,39 @@ pub(super) struct State {
 impl Analysis {
     /// `parameters` start with the point or the hierarchy.
     pub fn new(program: &Program, parameters: &[Type]) -> Self {
-        let (mut terms, mut leaves) = (Terms::default(), 0);
-        let mut arguments = vec![match parameters[0] {
-            Type::Point(rank) => {
-                Value::integers((0..rank).map(|axis| terms.coordinate(axis, rank)))
-            }
-            _ => Value::Unknown,
-        }];
-        arguments.extend(parameters[1..].iter().map(|ty| terms.parameter(ty, &mut leaves)));
-        let kernel = &program.functions[program.kernel];
-        let mut walker = Walker {
-            program,
-            terms,
-            conditions: Vec::new(),
-            checks: Vec::new(),
-            loops: Vec::new(),
-            scalar_operations: Vec::new(),
-            gathers: Vec::new(),
-            accesses: Vec::new(),
-            tally: Tally::default(),
-            has_method_with_effects: false,
-            frame: Frame::new(kernel, arguments, Vec::new()),
-            steps: 0,
-        };
-        walker.block(&kernel.body);
+        let mut walker = Walker::new(program, parameters);
+        walker.block(&walker.frame.function.body);
         walker.finish()
+    }
+
+    /// Follows the ranks of a launch too, and the functions that a back end calls by itself. It also
+    /// returns each site with the position of each check that it makes.
+    pub(super) fn of_all_code(
+        program: &Program,
+        parameters: &[Type],
+    ) -> (Self, Vec<(usize, usize)>) {
+        let mut walker = Walker::new(program, parameters);
+        if let Type::Threads(levels) = &parameters[0] {
+            walker.levels = walker.terms.levels(levels);
+        }
+        if program.spawned.is_empty() {
+            walker.block(&walker.frame.function.body);
+        }
+        let reductions =
+            program.reductions.iter().flat_map(|it| [it.combine, it.start, it.add, it.total]);
+        for index in reductions.chain(program.spawned.iter().map(|it| it.function)) {
+            let function = &program.functions[index];
+            let arguments = vec![Value::Unknown; function.parameters.len()];
+            walker.frame = Frame::new(function, arguments, Vec::new());
+            walker.block(&function.body);
+        }
+        if walker.steps > MAX_STEPS {
+            walker.unknown_check(Location::caller(), TOO_LONG, false);
+            let unknown = walker.checks.len() - 1;
+            walker.site_checks.extend((0..program.sites.len()).map(|site| (site, unknown)));
+        }
+        let site_checks = std::mem::take(&mut walker.site_checks);
+        (walker.finish(), site_checks)
     }
 }
 
@@ -140,7 +154,34 @@ impl<'a> Frame<'a> {
     }
 }
 
-impl Walker<'_> {
+impl<'a> Walker<'a> {
+    fn new(program: &'a Program, parameters: &[Type]) -> Self {
+        let (mut terms, mut leaves) = (Terms::default(), 0);
+        let mut arguments = vec![match parameters[0] {
+            Type::Point(rank) => {
+                Value::integers((0..rank).map(|axis| terms.coordinate(axis, rank)))
+            }
+            _ => Value::Unknown,
+        }];
+        arguments.extend(parameters[1..].iter().map(|ty| terms.parameter(ty, &mut leaves)));
+        Self {
+            program,
+            terms,
+            levels: Vec::new(),
+            conditions: Vec::new(),
+            checks: Vec::new(),
+            site_checks: Vec::new(),
+            loops: Vec::new(),
+            scalar_operations: Vec::new(),
+            gathers: Vec::new(),
+            accesses: Vec::new(),
+            tally: Tally::default(),
+            has_method_with_effects: false,
+            frame: Frame::new(&program.functions[program.kernel], arguments, Vec::new()),
+            steps: 0,
+        }
+    }
+
     fn finish(self) -> Analysis {
         let Self {
             terms, conditions: mut all, mut checks, loops, scalar_operations, gathers, ..
@@ -190,6 +231,11 @@ impl Walker<'_> {
         if !conditions.is_empty() {
             self.checks.push(Check { location, subject, is_uniform, conditions });
         }
+    }
+
+    /// Notes that `site` has made the checks from `first` on.
+    pub fn note_site(&mut self, site: Option<usize>, first: usize) {
+        self.site_checks.extend((first..self.checks.len()).filter_map(|it| Some((site?, it))));
     }
 
     pub fn block(&mut self, block: &[Statement]) {
@@ -400,7 +446,10 @@ impl Walker<'_> {
             &Op::Intrinsic { name, site } => {
                 self.tally.add_cost(1);
                 let location = site.map(|site| self.program.sites[site].location);
-                self.intrinsic(name, location, expr, &operands)
+                let first = self.checks.len();
+                let value = self.intrinsic(name, location, expr, &operands);
+                self.note_site(site, first);
+                value
             }
             &Op::Call(function) => self.call(function, expr, operands),
         };
@@ -425,7 +474,7 @@ impl Walker<'_> {
         if self.steps > MAX_STEPS {
             let location = self.program.sites.first().map_or(Location::caller(), |it| it.location);
             let conditions = vec![Condition::INTO_ANY_VIEW, Condition::Unknown];
-            self.check(location, "code that is too long to analyse", false, conditions);
+            self.check(location, TOO_LONG, false, conditions);
             return Value::Unknown;
         }
         let function = &self.program.functions[function];

@@ -5,9 +5,7 @@ use std::panic::Location;
 
 use super::{Operand, State, Tracer};
 use crate::ir::code::{Effect, Role};
-use crate::ir::{
-    Block, Expr, LoopSource, LoopTreatment, Op, Site, SiteKind, Statement, Type, Version,
-};
+use crate::ir::{Block, Expr, LoopSource, LoopTreatment, Op, Site, SiteKind, Statement, Type};
 
 /// Something that `break` can leave.
 #[derive(Clone, Copy)]
@@ -103,7 +101,7 @@ impl Tracer {
             let (item, value) = self.0.borrow_mut().new_variable(name, ty, Role::Immutable);
             let body = self.nested(|| _ = body(end, self.step(|_| value)));
             self.arrive(end, self.unit());
-            Statement::For { label: end.0, item, over, version: Version::Only, body }
+            Statement::For { label: end.0, item, over, version: None, body }
         })
     }
 

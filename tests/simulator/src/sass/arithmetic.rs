@@ -72,10 +72,12 @@ impl Lane<'_> {
                 (d, self.get(a) & ((1_u64 << self.get(count).min(32)) - 1) as u32)
             }
             (Opcode::P2R, [d, predicates, a, mask]) => {
-                (d, self.get(predicates) & self.get(mask) | self.get(a) & !self.get(mask))
+                let shift = [B1, B2, B3].into_iter().position(has).map_or(0, |byte| 8 * byte + 8);
+                let mask = self.get(mask) << shift;
+                (d, self.get(predicates) << shift & mask | self.get(a) & !mask)
             }
             (Opcode::R2P, [_, a, mask]) => {
-                let (bits, mask) = (self.get(a), self.get(mask));
+                let (bits, mask) = (self.get(a) >> (8 * a.byte), self.get(mask));
                 let chosen = (0..PT).filter(|at| mask >> at & 1 == 1);
                 return chosen.for_each(|at| self.set_predicate(at, bits >> at & 1 == 1));
             }

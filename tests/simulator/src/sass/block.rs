@@ -24,9 +24,10 @@ impl Block {
         let mut constants = Vec::from_iter(
             launch.block.iter().chain(&launch.grid).flat_map(|width| width.to_le_bytes()),
         );
-        for (offset, word) in
-            [(STACK_TOP, kernel.stack_bytes), (ADDRESS_OF_ARGUMENTS, launch.arguments.as_ptr().addr())]
-        {
+        for (offset, word) in [
+            (STACK_TOP, kernel.stack_bytes),
+            (ADDRESS_OF_ARGUMENTS, launch.arguments.as_ptr().addr()),
+        ] {
             constants.resize(offset, 0);
             constants.extend(word.to_le_bytes());
         }

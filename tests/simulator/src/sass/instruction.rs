@@ -29,13 +29,13 @@ names! { Opcode:
 }
 
 names! { Modifier:
-    _64 _128 ADD ALL AND ANY BFLY CAS COLLECTIVE DIV DOWN EQ EX EXCH GE GEU GT GTU HI INC L LE LEU LT
+    _64 _128 ADD ALL AND ANY B1 B2 B3 BFLY CAS COLLECTIVE DIV DOWN EQ EX EXCH F32 GE GEU GT GTU HI INC L LE LEU LT
     LTU NAN NE NEU OR POPC RED RP S16 S32 S64 S8 SH SX32 U16 U32 U64 U8 UP W WIDE X XOR
 }
 
 /// These change nothing when one thread runs at a time, or only repeat the opcode's one meaning.
 const IDLE_MODIFIERS: &str = "32 CONSTANT CTA DEFER_BLOCKING E EXCLUSIVE FTZ GPU IADD IDX IVALL LU \
-    LUT MMA MOV NODEC NOINC NTZ R RCP REL RESULT SC SHL STRONG SYNC SYS TRUNC";
+    LUT MMA MOV NODEC NOINC NTZ R RCP REL RESULT RN SC SHL SM STRONG SYNC SYS TRUNC";
 
 /// The uniform registers and predicates are numbered after a thread's own.
 pub const RZ: usize = 255;
@@ -73,6 +73,8 @@ pub struct Operand {
     /// By `~` or `!`.
     pub is_inverted: bool,
     pub is_absolute: bool,
+    /// Which byte of it holds predicates.
+    pub byte: u32,
 }
 
 pub struct Instruction {
@@ -145,6 +147,10 @@ impl Instruction {
 impl Operand {
     fn parse(text: &str, labels: &HashMap<&str, usize>) -> Option<Self> {
         let text = text.trim_end_matches(".reuse");
+        let (text, byte) = match text.split_once(".B") {
+            Some((register, byte)) => (register, byte.parse().ok()?),
+            None => (text, 0),
+        };
         let bare = text.trim_start_matches(['-', '~', '!']).trim_matches('|');
         let is_number = integer(text).is_some() || text.parse::<f64>().is_ok();
         let place = if is_number {
@@ -167,6 +173,7 @@ impl Operand {
             is_negated: !is_number && text.starts_with('-'),
             is_inverted: text.starts_with(['~', '!']),
             is_absolute: text.ends_with('|'),
+            byte,
         })
     }
 

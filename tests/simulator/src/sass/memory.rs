@@ -2,7 +2,7 @@
 
 use std::slice;
 
-use super::instruction::Modifier::{ADD, CAS, EXCH, INC, S8, S16};
+use super::instruction::Modifier::{ADD, CAS, EXCH, F32, INC, S8, S16};
 use super::instruction::{Instruction, Opcode, Place};
 use super::lane::Lane;
 
@@ -44,6 +44,9 @@ impl Lane<'_> {
         };
         let new: Option<u128> = match values {
             [] => instruction.has(INC).then_some(old + 1),
+            [addend] if instruction.has(ADD) && instruction.has(F32) => {
+                Some((f32::from_bits(old as u32) + self.float(addend)).to_bits().into())
+            }
             [addend] if instruction.has(ADD) => Some(old + value(addend)),
             [expected, new] if instruction.has(CAS) => (old == value(expected)).then(|| value(new)),
             [new] if instruction.has(EXCH) || results.is_empty() => Some(value(new)),
@@ -65,7 +68,11 @@ impl Lane<'_> {
             _ => value,
         };
         for word in 0..instruction.bytes().div_ceil(4) {
-            self.set_word(result.expect("a load has a result"), word, (value >> (32 * word)) as u32);
+            self.set_word(
+                result.expect("a load has a result"),
+                word,
+                (value >> (32 * word)) as u32,
+            );
         }
     }
 }

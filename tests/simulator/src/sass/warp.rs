@@ -86,7 +86,8 @@ impl Warp {
             let mut left = TURN;
             while path.lanes != 0 && path.wait == Wait::None && left > 0 {
                 let instruction = around.kernel.code[path.next].as_ref();
-                let instruction = instruction.unwrap_or_else(|it| panic!("`{it}` is not simulated"));
+                let instruction =
+                    instruction.unwrap_or_else(|it| panic!("`{it}` is not simulated"));
                 (path.next, left) = (path.next + 1, left - 1);
                 self.count(instruction, counts);
                 self.step(instruction, &mut path, around);
@@ -130,11 +131,13 @@ impl Warp {
         let Surroundings { constants, block, memory, .. } = around;
         let registers = &mut self.registers;
         let mut lane = Lane { registers, constants, block: *block, thread: first + leader };
-        let mask = operands.iter().find(|it| matches!(it.place, Place::Register(_) | Place::Integer(_)));
-        let reconvergence = || match operands.iter().find(|it| !it.is_predicate()).map(|it| &it.place) {
-            Some(&Place::Barrier(number)) => number,
-            other => panic!("{other:?} is no point of reconvergence"),
-        };
+        let mask =
+            operands.iter().find(|it| matches!(it.place, Place::Register(_) | Place::Integer(_)));
+        let reconvergence =
+            || match operands.iter().find(|it| !it.is_predicate()).map(|it| &it.place) {
+                Some(&Place::Barrier(number)) => number,
+                other => panic!("{other:?} is no point of reconvergence"),
+            };
         let (mut next, mut wait) = (path.next, Wait::None);
         match instruction.opcode {
             Opcode::EXIT => return path.lanes &= !active,
@@ -151,7 +154,8 @@ impl Warp {
             Opcode::WARPSYNC => wait = Wait::Lanes(mask.map_or(!0, |it| lane.get(it))),
             Opcode::BAR => {
                 let vote = operands.last().filter(|_| instruction.has(RED));
-                around.votes += vote.map_or(0, |it| lane.registers.lanes_with(it) & active).count_ones();
+                around.votes +=
+                    vote.map_or(0, |it| lane.registers.lanes_with(it) & active).count_ones();
                 (self.asks_any, wait) = (instruction.has(OR), Wait::Block);
             }
             Opcode::VOTE | Opcode::VOTEU | Opcode::MATCH | Opcode::SHFL => {
@@ -165,9 +169,12 @@ impl Warp {
                 for at in each(if instruction.is_uniform { 1 << leader } else { active }) {
                     lane.thread = first + at;
                     match opcode {
-                        Opcode::B2R if self.asks_any => lane.set_test(&operands[1], around.last_votes > 0),
+                        Opcode::B2R if self.asks_any => {
+                            lane.set_test(&operands[1], around.last_votes > 0)
+                        }
                         Opcode::B2R => lane.set_word(&operands[0], 0, around.last_votes),
-                        LD | LDC | LDG | LDL | LDS | ST | STG | STL | STS | ATOM | ATOMG | ATOMS | REDG => {
+                        LD | LDC | LDG | LDL | LDS | ST | STG | STL | STS | ATOM | ATOMG
+                        | ATOMS | REDG => {
                             lane.access(instruction, memory);
                         }
                         _ => lane.compute(instruction),

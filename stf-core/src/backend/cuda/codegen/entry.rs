@@ -4,8 +4,9 @@
 use super::Translation;
 use super::expressions::function_name;
 use super::names::{Names, braced};
+use super::scratch::{Buffer, ScratchLayout};
 use crate::hierarchy::{LevelSpec, MAX_LEVELS, Rule, Width};
-use crate::ir::{Program, ReductionCode, ScratchUse, Type};
+use crate::ir::{Program, ReductionCode, Type};
 
 pub(super) fn write(
     kernel: &Translation,
@@ -79,7 +80,7 @@ impl Leaves {
         let (mut fields, mut values, mut reductions) = (String::new(), Vec::new(), Vec::new());
         for (at, leaf) in leaves.into_iter().enumerate() {
             let (ty, value) = match leaf {
-                Type::View { .. } => (names.of(leaf), format!("arguments.leaf_{at}")),
+                Type::View { .. } => (names.of(leaf), format!("stf::open(arguments.leaf_{at})")),
                 Type::Remote(element) => (
                     "stf::remote::Symmetric".to_owned(),
                     format!("stf::remote::open<{}>(arguments.leaf_{at})", names.of(element)),
@@ -122,17 +123,23 @@ fn assemble(ty: &Type, leaves: &mut impl Iterator<Item = String>) -> String {
 
 /// The method of `Kernel` that zeroes each scratch buffer, if there are any.
 fn clear_scratch(kernel: &Translation) -> String {
-    if kernel.scratch.is_empty() {
+    let ScratchLayout { buffers, fixed_bytes } = &kernel.scratch;
+    if buffers.is_empty() {
         return String::new();
     }
-    let clear = |(buffer, scratch): (usize, &ScratchUse)| {
+    // The buffers that have constant offsets lie side by side, and are cleared as one.
+    let first_fixed = buffers.iter().position(|it| it.offset.is_some());
+    let clear = |(at, Buffer { scratch, offset, .. }): (usize, &Buffer)| {
         let slot = MAX_LEVELS - scratch.depth;
-        let len =
-            scratch.len.map_or(format!("thread.levels[{slot}].width"), |len| format!("{len}ull"));
-        let bytes = format!("{len} * {}", scratch.element_bytes);
-        format!("        stf::clear_scratch<{slot}>(thread, {buffer}, {bytes});\n")
+        let bytes = match (offset, scratch.len) {
+            (Some(_), _) if first_fixed != Some(at) => return None,
+            (Some(offset), _) => format!("{}ull", fixed_bytes - offset),
+            (None, Some(len)) => format!("{}ull", scratch.bytes(len)),
+            (None, None) => format!("{}ull * thread.levels[{slot}].width", scratch.element_bytes),
+        };
+        Some(format!("        stf::clear_scratch<{slot}>(thread, {at}, {bytes});\n"))
     };
-    let lines: String = kernel.scratch.iter().enumerate().map(clear).collect();
+    let lines: String = buffers.iter().enumerate().filter_map(clear).collect();
     format!("    STF_INLINE void clear_scratch(stf::Thread& thread) const {{\n{lines}    }}\n")
 }
 

@@ -87,6 +87,16 @@ impl Writer<'_> {
         values.iter().map(|value| self.expression(value)).collect()
     }
 
+    fn site(&self, site: usize) -> String {
+        match site + 1 {
+            _ if self.program.proven_sites.contains(&site) => "stf::PROVEN".to_owned(),
+            number if self.program.complete_sites.contains(&site) => {
+                format!("{number} | stf::COMPLETE")
+            }
+            number => number.to_string(),
+        }
+    }
+
     fn intrinsic(&mut self, name: &str, site: Option<usize>, call: &Expr) -> String {
         let first = call.operands.first().map(|first| &first.ty);
         let is_group =
@@ -94,11 +104,17 @@ impl Writer<'_> {
         let is_of_group = first.is_some_and(is_group) && name != "repeat";
         let mut arguments = Vec::new();
         arguments.extend((is_of_group || site.is_some()).then(|| "thread".to_owned()));
-        arguments.extend(site.map(|site| (site + 1).to_string()));
+        arguments.extend(site.map(|site| self.site(site)));
         arguments.extend(self.all(&call.operands));
         let is_told = TOLD_THEIR_TYPE.contains(&name) || (is_of_group && name == "coords");
         let told = if is_told { format!("<{}>", self.names.of(&call.ty)) } else { String::new() };
-        let name = if name == "new" { "new_shape" } else { name };
+        let memory = call.operands.first().and_then(Expr::memory).map(|it| &it.ty);
+        let name = match (name, memory) {
+            ("new", _) => "new_shape",
+            ("load", Some(Type::View { .. })) => "load_global",
+            ("store", Some(Type::View { .. })) => "store_global",
+            _ => name,
+        };
         let is_remote = matches!(first, Some(Type::Remote(_))) && name != "repeat";
         let space = if is_remote { "remote::" } else { "" };
         format!("stf::{space}{name}{told}({})", arguments.join(", "))

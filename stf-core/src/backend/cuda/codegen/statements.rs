@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use super::expressions::{Writer, function_name};
 use super::frames::{Frame, frame_name, has_wait, is_wait};
 use super::names::Names;
-use super::unrolling::{batch_size, climbs_a_tree, unrolled_turns};
-use crate::ir::{Costs, Expr, Op, Program, Statement, Version};
+use super::unrolling::{Checks, climbs_a_tree, unrolled_turns};
+use crate::ir::{Costs, Expr, Op, Program, Statement};
 
 pub(super) fn function(
     program: &Program,
@@ -35,13 +35,13 @@ pub(super) fn function(
     lines.text + "\n"
 }
 
-struct Lines<'a> {
-    writer: Writer<'a>,
-    costs: &'a Costs,
+pub(super) struct Lines<'a> {
+    pub writer: Writer<'a>,
+    pub costs: &'a Costs,
     text: String,
     depth: usize,
     /// The loop that a plain `break` leaves.
-    innermost: Option<usize>,
+    pub innermost: Option<usize>,
     /// The labels that a `goto` names.
     jumps: HashSet<String>,
     waits: usize,
@@ -86,21 +86,26 @@ impl Lines<'_> {
         frame + ".result"
     }
 
-    fn line(&mut self, line: impl AsRef<str>) {
+    pub fn line(&mut self, line: impl AsRef<str>) {
         self.text += &format!("{}{}\n", "    ".repeat(self.depth), line.as_ref());
     }
 
-    fn open(&mut self, head: impl AsRef<str>) {
+    pub fn open(&mut self, head: impl AsRef<str>) {
         self.line(format!("{} {{", head.as_ref()).trim_start());
         self.depth += 1;
     }
 
-    fn close(&mut self) {
+    pub fn close(&mut self) {
         self.depth -= 1;
         self.line("}");
     }
 
-    fn declaration(&mut self, variable: usize) -> String {
+    pub fn otherwise(&mut self) {
+        self.depth -= 1;
+        self.open("} else");
+    }
+
+    pub fn declaration(&mut self, variable: usize) -> String {
         if self.writer.frame.variables.contains(&variable) {
             return self.writer.variable(variable);
         }
@@ -108,7 +113,7 @@ impl Lines<'_> {
         format!("{ty} {}", self.writer.variable(variable))
     }
 
-    fn block(&mut self, block: &[Statement]) {
+    pub fn block(&mut self, block: &[Statement]) {
         block.iter().for_each(|statement| self.statement(statement));
     }
 
@@ -178,94 +183,50 @@ impl Lines<'_> {
                 self.open(format!("while ({condition})"));
                 return self.loop_body(*label, body);
             }
-            Statement::For { label, item, over, version, body } => {
-                if let Version::Unchecked { loads } = version
-                    && !loads.is_empty()
-                {
-                    let size = batch_size(over, loads, self.costs.of_block(body));
-                    let over = self.writer.expression(over);
-                    self.open("");
-                    self.line(format!("auto loop{label} = stf::iterate({over});"));
-                    self.batches(*label, *item, size, loads, body);
-                    self.close();
-                    return self.land("break", *label);
-                }
-                let turns = unrolled_turns(over, version, body, self.costs.of_block(body));
-                if let Some(turns) = turns.filter(|_| !has_wait(program, body)) {
-                    self.line(format!("#pragma unroll {turns}"));
-                }
-                let (over, item) = (self.writer.expression(over), self.declaration(*item));
-                let (ty, owner) =
-                    if has_wait(program, body) { ("", "frame.") } else { ("auto ", "") };
-                let it = format!("{owner}loop{label}");
-                self.open(format!(
-                    "for ({ty}{it} = stf::iterate({over}); {it}.has_item(); {it}.advance())"
-                ));
-                self.line(format!("{item} = {it}.item();"));
-                return self.loop_body(*label, body);
+            Statement::For { label, item, over, version: Some(version), body } => {
+                return self.versions(*label, *item, over, version, body);
+            }
+            Statement::For { label, item, over, body, .. } => {
+                return self.for_loop(*label, *item, over, Checks::AsWritten, body);
             }
         };
         self.line(line + ";");
     }
 
-    /// A loop that makes the `loads` of `size` turns together, and then the rest of those turns. The
-    /// outer loop is unrolled into code for whole batches, and for a last one that is shorter.
-    fn batches(
+    pub fn for_loop(
         &mut self,
         label: usize,
         item: usize,
-        size: usize,
-        loads: &[(usize, Expr)],
+        over: &Expr,
+        checks: Checks,
         body: &[Statement],
     ) {
-        let item = self.declaration(item);
-        self.line(format!("u64 left = stf::turn_count(loop{label});"));
-        self.line("#pragma unroll");
-        self.open("for (int is_last = 0; is_last < 2; is_last++)");
-        self.open(format!("while (const u32 turns = stf::take_batch(left, {size}, is_last))"));
-        for (variable, load) in loads {
-            let ty = self.writer.names.of(&load.ty);
-            self.line(format!("{ty} batch{variable}[{size}];"));
+        let waits = has_wait(self.writer.program, body);
+        let turns = unrolled_turns(over, checks, body, self.costs.of_block(body));
+        if let Some(turns) = turns.filter(|_| !waits) {
+            self.line(format!("#pragma unroll {turns}"));
         }
-        self.line(format!("auto ahead = loop{label};"));
-        self.line("#pragma unroll");
-        self.open(format!("for (u32 turn = 0; turn < {size}; turn++, ahead.advance())"));
-        self.line(format!("{item} = ahead.item();"));
-        for (variable, load) in loads {
-            let load = self.writer.expression(load);
-            self.line(format!("if (turn < turns) batch{variable}[turn] = {load};"));
-        }
-        self.close();
-        self.line("#pragma unroll");
-        self.open(format!("for (u32 turn = 0; turn < {size}; turn++, loop{label}.advance())"));
-        self.line("if (turn == turns) break;");
-        self.line(format!("{item} = loop{label}.item();"));
-        for (variable, _) in loads {
-            let declaration = self.declaration(*variable);
-            self.line(format!("{declaration} = batch{variable}[turn];"));
-        }
-        // A plain `break` would end only the batch, so all jumps go to labels.
-        let outer = self.innermost.take();
-        self.open("");
-        self.block(body);
-        self.close();
-        self.innermost = outer;
-        self.land("continue", label);
-        (0..3).for_each(|_| self.close());
+        let (over, item) = (self.writer.expression(over), self.declaration(item));
+        let (ty, owner) = if waits { ("", "frame.") } else { ("auto ", "") };
+        let it = format!("{owner}loop{label}");
+        self.open(format!(
+            "for ({ty}{it} = stf::iterate({over}); {it}.has_item(); {it}.advance())"
+        ));
+        self.line(format!("{item} = {it}.item();"));
+        self.loop_body(label, body);
     }
 
     fn branch(&mut self, condition: &str, yes: &[Statement], no: &[Statement]) {
         self.open(format!("if ({condition})"));
         self.block(yes);
         if !no.is_empty() {
-            self.depth -= 1;
-            self.open("} else");
+            self.otherwise();
             self.block(no);
         }
         self.close();
     }
 
-    fn loop_body(&mut self, label: usize, body: &[Statement]) {
+    pub fn loop_body(&mut self, label: usize, body: &[Statement]) {
         // A `goto` may not pass a declaration, so the body then needs a scope of its own.
         let is_scoped = is_continued_from_within(label, body, false);
         let outer = self.innermost.replace(label);
@@ -290,7 +251,7 @@ impl Lines<'_> {
         format!("goto {keyword}_{label}")
     }
 
-    fn land(&mut self, keyword: &str, label: usize) {
+    pub fn land(&mut self, keyword: &str, label: usize) {
         if let Some(label) = self.jumps.take(&format!("{keyword}_{label}")) {
             self.line(label + ":;");
         }

@@ -7,13 +7,13 @@ const UNROLLED_COST: usize = 1024;
 const BATCH_COST: usize = 256;
 
 /// What a thread loads in one batch. An H100 needs about 32 bytes in flight for each thread.
-const BATCH_BYTES: usize = 96;
-const MAX_BATCH: usize = 16;
+const BATCH_BYTES: usize = 128;
+const MAX_BATCH: usize = 32;
 
-/// For a loop whose `loads` are made ahead, and whose body has that `cost`.
-pub(super) fn batch_size(over: &Expr, loads: &[(usize, Expr)], cost: usize) -> usize {
-    // Even a byte takes a register.
-    let bytes: usize = loads.iter().map(|(_, load)| load.ty.bytes().max(4)).sum();
+/// For a loop whose loads are made ahead, and whose body has that `cost`.
+pub(super) fn batch_size(over: &Expr, version: &Version, cost: usize) -> usize {
+    // Even a byte takes a register. What is gathered takes the place of its index.
+    let bytes: usize = version.loads.iter().map(|(_, load)| load.ty.bytes().max(4)).sum();
     let most = (BATCH_BYTES / bytes).min(BATCH_COST / cost.max(1)).clamp(1, MAX_BATCH);
     match constant_turns(over) {
         Some(turns @ 1..) => turns.div_ceil(turns.div_ceil(most)),
@@ -21,11 +21,21 @@ pub(super) fn batch_size(over: &Expr, loads: &[(usize, Expr)], cost: usize) -> u
     }
 }
 
+/// Which of a loop's versions some code is.
+#[derive(Clone, Copy)]
+pub(super) enum Checks {
+    /// The loop has no other.
+    AsWritten,
+    Dropped,
+    /// It takes only the turns that the one without them cannot.
+    Kept,
+}
+
 /// For any other loop, if the compiler has to be told. Unrolling keeps local arrays in registers, and
 /// lets the compiler move loads that have no checks.
 pub(super) fn unrolled_turns(
     over: &Expr,
-    version: &Version,
+    checks: Checks,
     body: &[Statement],
     cost: usize,
 ) -> Option<usize> {
@@ -38,11 +48,11 @@ pub(super) fn unrolled_turns(
     });
     let all =
         constant_turns(over).filter(|turns| (1..=UNROLLED_COST / cost.max(1)).contains(turns));
-    match version {
+    match checks {
         _ if indexes_array || is_local_array(over) => all,
-        Version::Only => None,
-        Version::Checked => Some(1),
-        Version::Unchecked { .. } => all,
+        Checks::AsWritten => None,
+        Checks::Kept => Some(1),
+        Checks::Dropped => all,
     }
 }
 

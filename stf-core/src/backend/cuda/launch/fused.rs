@@ -103,6 +103,8 @@ impl LaunchPlan {
         let mut planner = Planner::new(target, kernel)?;
         planner.variant.has_boundaries = launches().any(|it| it.variant.has_boundaries);
         planner.variant.known_indices_fit = launches().all(|it| it.variant.known_indices_fit);
+        planner.variant.is_narrow = launches().all(|it| it.variant.is_narrow);
+        planner.variant.is_proven = false;
         let Op::ParallelFor(_, points) = &fusion.tasks[0].0.op else {
             unreachable!("only those are fused")
         };

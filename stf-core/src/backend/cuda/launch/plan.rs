@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::arguments::Arguments;
 use super::kernels::{LoadedKernel, translated};
 use super::planner::Planner;
-use crate::backend::cuda::codegen::{Reporter, Variant};
+use crate::backend::cuda::codegen::{GRID_WORDS, Reporter, Variant};
 use crate::backend::cuda::driver::{Dimensions, Link};
 use crate::backend::cuda::memory::{Engine, Request};
 use crate::data::{Access, Datum, Holding, Owner};
@@ -79,7 +79,7 @@ pub(crate) struct Part {
     /// A task with nothing to do still has a block, which passes poison on.
     pub dimensions: Dimensions,
     /// A `Domain` or a `Grid`.
-    pub words: SmallVec<[u64; 18]>,
+    pub words: SmallVec<[u64; GRID_WORDS]>,
     pub first_partial: usize,
     /// One for each access; or none, if this device needs all of each and is the only one.
     pub requests: Vec<Request>,
@@ -92,7 +92,7 @@ pub(super) struct BoxLaunch {
     pub loaded: &'static LoadedKernel,
     pub dimensions: Dimensions,
     /// A `Domain`.
-    pub words: SmallVec<[u64; 18]>,
+    pub words: SmallVec<[u64; GRID_WORDS]>,
 }
 
 pub(super) struct SlabLaunches {
@@ -157,6 +157,7 @@ impl LaunchPlan {
             fit &= indices.all(|it| is_inside(&it.offset) && is_in_halo(&it.offset));
         });
         planner.variant.known_indices_fit = fit;
+        planner.prove(target, Some(points), &[]);
         let halos =
             (split.parts > 1).then(|| InferredHalos::new(call, points, accesses, split.axis()));
         let halos = halos.flatten();
@@ -169,7 +170,8 @@ impl LaunchPlan {
     }
 
     pub fn for_threads(target: &Target<'_>, widths: &[usize]) -> Result<(Box<Self>, Geometry)> {
-        let planner = Planner::new(target, translated(target.call.def))?;
+        let mut planner = Planner::new(target, translated(target.call.def))?;
+        planner.prove(target, None, widths);
         let (mut plan, geometry) = planner.threads(target.call.def.levels(), widths)?;
         plan.spread(target, |extents| Split::of_launch(&geometry, extents), None)?;
         Ok((plan, geometry))

@@ -8,7 +8,9 @@ use smallvec::SmallVec;
 use super::kernels::{LoadedKernel, Translated};
 use super::plan::{BLOCK_THREADS, BoxLaunch, LaunchPlan, Part, ScratchPlace, SlabLaunches, Target};
 use super::tiling::Tiling;
-use crate::backend::cuda::codegen::{Reporter, Translation, Variant};
+use crate::backend::cuda::codegen::{
+    GRID_WORDS, NARROW_LIMIT, Reporter, Translation, Variant, reciprocal,
+};
 use crate::backend::cuda::driver::{Dimensions, Gpu, Link};
 use crate::backend::cuda::memory::Engine;
 use crate::data::{Access, Holding};
@@ -26,9 +28,6 @@ const MOST_BLOCKS: usize = 1 << 24;
 /// The most blocks along the first axis of a grid, and along each of the others.
 const MAX_GRID_WIDTH: usize = i32::MAX as usize;
 const MAX_GRID_SIDE: usize = u16::MAX as usize;
-
-/// The size of `Meetings` in `prelude/barriers.cuh`.
-const MEETINGS_BYTES: usize = 32;
 
 /// The first device's launch would wait for the second's, which would never be made.
 fn refuse_blocking_launches() -> Result<()> {
@@ -92,15 +91,30 @@ impl<'a> Planner<'a> {
         // Reductions leave a partial result for each warp, so they get no more blocks than run at
         // once. Nor do kernels that wait for other ranks, which need room too.
         let strides = translation.partial_bytes > 0 || epoch_sharers.is_some();
+        let several_devices = devices.len() > 1 || band.is_some();
+        let is_narrow = |Access { datum, .. }: &Access| {
+            datum.axes().iter().chain([&datum.len()]).all(|&it| it < NARROW_LIMIT)
+        };
         let variant = Variant {
-            several_devices: devices.len() > 1 || band.is_some(),
+            several_devices,
             known_indices_fit: true,
+            is_proven: translation.proof.is_some() && !several_devices,
+            is_narrow: !several_devices && accesses.iter().all(is_narrow),
             has_boundaries: has_boundaries(&|visit| target.call.values.leaves(visit)),
             strides,
             max_threads: BLOCK_THREADS,
             tokens,
         };
         Ok(Self { engine, kernel, translation, devices, is_confined, epoch_sharers, variant, plan })
+    }
+
+    /// Keeps the checks, unless the kernel's proof holds for this shape or these `widths`.
+    pub fn prove(&mut self, target: &Target<'_>, points: Option<&PointBox>, widths: &[usize]) {
+        let shape = points.map_or(([0; _], [1; _]), |it| (it.start, it.extents));
+        if let (true, Some(proof)) = (self.variant.is_proven, &self.translation.proof) {
+            self.variant.is_proven =
+                shape.1.contains(&0) || target.call.proves(proof, shape, widths, target.accesses);
+        }
     }
 
     pub fn load(&self, device: usize) -> Result<&'static LoadedKernel> {
@@ -111,7 +125,7 @@ impl<'a> Planner<'a> {
         &mut self,
         loaded: &'static LoadedKernel,
         dimensions: Dimensions,
-        words: SmallVec<[u64; 18]>,
+        words: SmallVec<[u64; GRID_WORDS]>,
     ) {
         let device = self.devices.start + self.plan.parts.len();
         let first_partial = self.plan.partial_count;
@@ -136,7 +150,7 @@ impl<'a> Planner<'a> {
             (self.plan.partial_count + WARP_LANES).saturating_mul(self.translation.partial_bytes);
         self.plan.workspace_bytes = self.plan.workspace_bytes.saturating_add(partials);
         self.plan.variant = self.variant;
-        self.plan.may_fail = self.translation.may_fail || !self.variant.known_indices_fit;
+        self.plan.may_fail = self.translation.may_fail(self.variant);
         self.plan
     }
 
@@ -148,6 +162,10 @@ impl<'a> Planner<'a> {
         split: Split,
         halos: Option<&InferredHalos>,
     ) -> Result<Box<LaunchPlan>> {
+        let ends = points.start.iter().zip(points.extents);
+        let mut ends =
+            ends.map(|(start, extent)| (start.unsigned_abs() as usize).saturating_add(extent));
+        self.variant.is_narrow &= points.len() < NARROW_LIMIT && ends.all(|it| it < NARROW_LIMIT);
         let axis = split.axis();
         let mut position = 0;
         for (at, device) in self.devices.clone().take(split.parts).enumerate() {
@@ -191,8 +209,10 @@ impl<'a> Planner<'a> {
         let walk = usize::from(tiling.walks_down) | tiling.idle_columns << 32;
         let earlier_rows = start[0].abs_diff(share.points.start[0]) as usize;
         let position = share.position + earlier_rows * (points.len() / extents[0].max(1));
-        let rest = [position, tiling.strips, walk, band.axis, band.len, band.period, share.skipped];
-        let words = start.map(|it| it as usize).into_iter().chain(extents).chain(rest);
+        let strips = [position, tiling.strips, reciprocal(tiling.strips_in_plane), walk];
+        let runs = [band.axis, band.len, band.period, share.skipped];
+        let words =
+            start.map(|it| it as usize).into_iter().chain(extents).chain(strips).chain(runs);
         let dimensions = Dimensions { grid, block, shared_bytes: 0, is_cooperative: false };
         Ok(BoxLaunch { loaded, dimensions, words: words.map(|word| word as u64).collect() })
     }
@@ -246,6 +266,8 @@ impl<'a> Planner<'a> {
         let is_ragged = !innermost.width.is_multiple_of(geometry.block_threads);
         let needs_all = is_cooperative || (is_ragged && self.translation.meets());
         let share = geometry.blocks_per_device();
+        let all_dims = geometry.levels.iter().flat_map(|it| &it.dims);
+        self.variant.is_narrow &= all_dims.map(|&it| it.max(1)).product::<usize>() < NARROW_LIMIT;
         self.variant.strides |= share > if needs_all { MAX_GRID_WIDTH } else { MOST_BLOCKS };
         let most =
             if self.variant.strides && !needs_all { resident.max(1) } else { MAX_GRID_WIDTH };
@@ -256,7 +278,7 @@ impl<'a> Planner<'a> {
         let dim = |slot, dim| level(slot).and_then(|it| it.dims.get(dim).copied()).unwrap_or(1);
         let dims = (0..MAX_LEVELS).flat_map(|slot| [0, 1, 2].map(|at| dim(slot, at)));
         let reach = |slot| level(slot).map_or(Reach::Block, |it| it.reach) as usize;
-        let levels = dims.chain((0..MAX_LEVELS).map(reach));
+        let levels = dims.clone().chain(dims.map(reciprocal)).chain((0..MAX_LEVELS).map(reach));
         let used = geometry.devices.max(1);
         for (at, device) in self.devices.clone().take(used).enumerate() {
             let blocks = share.min(geometry.blocks - at * share);
@@ -315,21 +337,24 @@ impl<'a> Planner<'a> {
 
     /// Lays out the scratch buffers, and returns the bytes of shared memory that a block needs.
     fn place_scratch(&mut self, geometry: &Geometry) -> usize {
-        let mut shared = if self.translation.meets() { MEETINGS_BYTES } else { 0 };
+        let layout = &self.translation.scratch;
+        let mut shared = if self.translation.meets() { layout.fixed_bytes } else { 0 };
         self.plan.scratch.clear();
         self.plan.workspace_bytes = 0;
-        for scratch in &self.translation.scratch {
-            let level = geometry.level(MAX_LEVELS - scratch.depth);
+        for buffer in &layout.buffers {
+            if let Some(offset) = buffer.offset {
+                self.plan.scratch.push(ScratchPlace::SharedMemory(offset));
+                continue;
+            }
+            let level = geometry.level(MAX_LEVELS - buffer.scratch.depth);
             let (used, place): (_, fn(usize) -> ScratchPlace) = match level.reach {
-                _ if self.translation.is_in_block(scratch) => {
-                    (&mut shared, ScratchPlace::SharedMemory)
-                }
+                _ if buffer.is_in_block => (&mut shared, ScratchPlace::SharedMemory),
                 Reach::System => (&mut self.plan.workspace_bytes, ScratchPlace::HomeWorkspace),
                 _ => (&mut self.plan.workspace_bytes, ScratchPlace::OwnWorkspace),
             };
             self.plan.scratch.push(place(*used));
-            let bytes = scratch.len.unwrap_or(level.width).saturating_mul(scratch.element_bytes);
-            *used = used.saturating_add(bytes).checked_next_multiple_of(16).unwrap_or(usize::MAX);
+            let len = buffer.scratch.len.unwrap_or(level.width);
+            *used = used.saturating_add(buffer.scratch.bytes(len));
         }
         shared
     }

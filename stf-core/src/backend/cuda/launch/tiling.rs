@@ -16,6 +16,7 @@ pub(super) struct Tiling {
     pub walks_down: bool,
     /// The groups of rows that one thread visits, over all planes.
     pub strips: usize,
+    pub strips_in_plane: usize,
     /// The threads that come before the first column.
     pub idle_columns: usize,
 }
@@ -44,7 +45,8 @@ impl Tiling {
             true => (1, points),
             false => (if kernel.is_stencil { 1 } else { points }, 1),
         };
-        let (wide, strips) = (columns.div_ceil(across * along), planes * rows.div_ceil(down));
+        let (wide, strips_in_plane) = (columns.div_ceil(across * along), rows.div_ceil(down));
+        let strips = planes * strips_in_plane;
         let misalignment = start.last().map_or(0, |it| it.rem_euclid(WARP_LANES as i64) as usize);
         let can_align = walks_down && columns.saturating_add(misalignment).div_ceil(across) == wide;
         let block = [across, BLOCK_THREADS / across];
@@ -53,6 +55,7 @@ impl Tiling {
             blocks: [wide, strips.div_ceil(block[1])],
             walks_down,
             strips,
+            strips_in_plane,
             idle_columns: if can_align { misalignment } else { 0 },
         }
     }

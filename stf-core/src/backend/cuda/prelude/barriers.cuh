@@ -3,11 +3,17 @@
 // The first member of a group says at which site it waits, and the others compare. A thread that
 // returns waits at the site RETURNED, so divergence is always found, and a thread is missing from a
 // barrier only after a fault. A kernel that `is_uniform` cannot diverge within a block, so it only
-// looks for missing threads.
+// looks for missing threads, and only where a check has come since it last did.
 
 namespace stf {
 
 constexpr u32 RETURNED = 0;
+
+// Marks the site of a wait that no thread can be missing from; see ir/faults.rs.
+constexpr u32 COMPLETE = 1u << 31;
+
+// A block that goes on to more work may have lost threads in its earlier work.
+STF_INLINE bool is_complete(u32 site) { return (site & COMPLETE) && !config::strides; }
 
 // At the start of shared memory. Barriers use two of each word in turn, because some threads may be
 // at the next before all have left this one.
@@ -39,7 +45,8 @@ STF_INLINE u32 lane_mask(const Thread& thread) { return ~0u >> (32 - lanes_in_wa
 
 STF_INLINE u32 meet_warp(const Thread& thread, u32 site) {
     const u32 mask = lane_mask(thread);
-    if ((config::is_uniform ? __ballot_sync(mask, true) : __match_any_sync(mask, site)) == mask) {
+    if (is_complete(site) ||
+        (config::is_uniform ? __ballot_sync(mask, true) : __match_any_sync(mask, site)) == mask) {
         thread.warp_operations++;
         return mask;
     }
@@ -52,7 +59,9 @@ STF_INLINE u32 meet_warp(const Thread& thread, u32 site) {
 
 // For a uniform kernel, whose threads all come to this very instruction.
 STF_INLINE void meet_together(const Thread& thread, u32 site) {
-    if (aligned_block_barrier(site) != thread.block_threads) follow_missing_threads(thread.task);
+    if (is_complete(site)) return plain_block_barrier(site & ~COMPLETE);
+    if (aligned_block_barrier(site & ~COMPLETE) != thread.block_threads)
+        follow_missing_threads(thread.task);
 }
 
 STF_INLINE void meet_block(Thread& thread, u32 site) {
@@ -104,6 +113,7 @@ STF_INLINE void meet_system(const Thread& thread, u32 site) {
 STF_INLINE void meet(Thread& thread, u32 site, Reach reach) {
     meet_block(thread, site);
     if (reach == Reach::block) return;
+    site &= ~COMPLETE;
     if (threadIdx.x == 0) {
         meet_device(thread, site, Awaited::blocks);
         if (config::several_devices && reach == Reach::system && thread.grid->devices > 1) {
@@ -144,13 +154,26 @@ template <class T> STF_INLINE T shuffle(const Thread& thread, u32 site, Warp, T 
     return bit_cast<T>(__shfl_sync(meet_warp(thread, site), Wrapping<T>(to_bits(value)), lane));
 }
 
+// Whether the GPU's own shuffles by a distance give the caller's value just when they should.
+STF_INLINE bool is_native(const Thread& thread, u64 distance) {
+    return thread.block_threads % 32 == 0 && distance < 32;
+}
+
 template <class T>
 STF_INLINE T shuffle_up(const Thread& thread, u32 site, Warp warp, T value, u64 distance) {
+    if (is_native(thread, distance)) {
+        const Wrapping<T> bits = to_bits(value);
+        return bit_cast<T>(__shfl_up_sync(meet_warp(thread, site), bits, u32(distance)));
+    }
     return shuffle(thread, site, warp, value, distance < 32 ? rank(thread, warp) - distance : 32);
 }
 
 template <class T>
 STF_INLINE T shuffle_down(const Thread& thread, u32 site, Warp warp, T value, u64 distance) {
+    if (is_native(thread, distance)) {
+        const Wrapping<T> bits = to_bits(value);
+        return bit_cast<T>(__shfl_down_sync(meet_warp(thread, site), bits, u32(distance)));
+    }
     return shuffle(thread, site, warp, value, distance < 32 ? rank(thread, warp) + distance : 32);
 }
 
@@ -170,7 +193,10 @@ STF_INLINE void join(Thread& thread, const Grid& grid) {
     for (int slot = 0; slot < 3; slot++) {
         Level& level = thread.levels[slot];
         STF_EACH_AXIS(dim, 3) {
-            if (level.dims[dim] == 0) level.dims[dim] = grid.dims[slot][dim];
+            if (level.dims[dim] == 0) {
+                level.dims[dim] = narrow(grid.dims[slot][dim]);
+                level.reciprocals[dim] = &grid.reciprocals[slot][dim];
+            }
             level.width *= level.dims[dim];
         }
         if (!level.is_in_block) level.reach = grid.reach[slot];
@@ -187,18 +213,19 @@ template <int Slot, class Kernel>
 STF_INLINE u32 for_each_thread(Thread& thread, const Grid& grid, const Kernel& kernel) {
     join(thread, grid);
     Level(&levels)[3] = thread.levels;
-    for (u64 block = blockIdx.x; block < grid.blocks; block = stride(block, gridDim.x)) {
-        thread.block = grid.first_block + block;
-        thread.order = thread.block * BLOCK_STEP | threadIdx.x, thread.warp_operations = 0;
-        const u64 group_blocks = levels[2].is_in_block ? 1 : grid.group_blocks;
-        const u64 first = (Slot == 2 ? thread.block : thread.block % group_blocks) * blockDim.x;
-        const u64 outer = thread.block / group_blocks;
+    const Count blocks = narrow(grid.blocks);
+    for (Count block = blockIdx.x; block < blocks; block = stride(block, gridDim.x)) {
+        const Count own = (config::several_devices ? grid.first_block : 0) + block;
+        thread.order = own * BLOCK_STEP | threadIdx.x, thread.warp_operations = 0;
+        const Count group_blocks = levels[2].is_in_block ? 1 : grid.group_blocks;
+        const Count first = (Slot == 2 ? own : own % group_blocks) * blockDim.x;
+        const Count outer = own / group_blocks;
         levels[2].member = (levels[2].is_in_block ? 0 : first) + threadIdx.x;
         if (Slot <= 1) levels[1].member = Slot == 1 ? outer : outer % levels[1].width;
         if (Slot == 0) levels[0].member = outer / levels[1].width;
         thread.block_threads = levels[2].is_in_block
                                    ? levels[2].width
-                                   : stf::min(u64(blockDim.x), levels[2].width - first);
+                                   : stf::min(Count(blockDim.x), levels[2].width - first);
         if (!levels[2].is_in_block && threadIdx.x >= thread.block_threads) continue;
         __builtin_assume(threadIdx.x < thread.block_threads);
         const Reach widest = widest_reach(thread);
@@ -206,13 +233,13 @@ STF_INLINE u32 for_each_thread(Thread& thread, const Grid& grid, const Kernel& k
         if constexpr (config::has_scratch) {
             if (block == blockIdx.x) {
                 kernel.clear_scratch(thread);
-                meet(thread, RETURNED, widest);
+                meet(thread, config::is_uniform ? RETURNED | COMPLETE : RETURNED, widest);
             }
         }
         kernel(thread, Threads<Slot>{});
         // Threads that cannot diverge meet only to leave their scratch memory to the next block.
         const bool is_free = config::is_uniform && widest == Reach::block &&
-                             (!config::has_scratch || stride(block, gridDim.x) >= grid.blocks);
+                             (!config::has_scratch || stride(block, gridDim.x) >= blocks);
         if (config::meets && !is_free) meet(thread, RETURNED, widest);
     }
     return config::meets ? thread.block_threads : blockDim.x;

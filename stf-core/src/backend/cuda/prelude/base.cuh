@@ -41,6 +41,9 @@ template <> struct WordOf<16> {
 };
 template <u64 Bytes> using Word = typename WordOf<Bytes>::Type;
 
+// Which threads see an access to global memory without further ado.
+enum class Scope { block, gpu, system };
+
 template <class To, class From> STF_INLINE To bit_cast(const From& from) {
     static_assert(sizeof(To) <= sizeof(From));
     To to;
@@ -68,6 +71,40 @@ STF_INLINE u32 block_barrier() {
 // The same for threads that have all come by one path to this `site`, which only the simulator
 // checks.
 STF_INLINE u32 aligned_block_barrier(u32 /* site */) { return __syncthreads_count(true); }
+
+// The same if none can be missing.
+STF_INLINE void plain_block_barrier(u32 /* site */) { __syncthreads(); }
+
+// For all threads of a block.
+STF_INLINE bool any_in_block(bool vote) { return __syncthreads_or(vote); }
+
+#define STF_RELAXED(Type, name, Register, letter, scope, scope_name)                    \
+    template <> STF_INLINE Type load_relaxed<Scope::scope>(const Type* place) {         \
+        Register value;                                                                 \
+        asm volatile("ld.relaxed." scope_name ".global." name " %0, [%1];"              \
+                     : "=" letter(value)                                                \
+                     : "l"(__cvta_generic_to_global(place))                             \
+                     : "memory");                                                       \
+        return value;                                                                   \
+    }                                                                                   \
+    template <> STF_INLINE void store_relaxed<Scope::scope>(Type * place, Type value) { \
+        asm volatile("st.relaxed." scope_name ".global." name " [%0], %1;"              \
+                     :                                                                  \
+                     : "l"(__cvta_generic_to_global(place)), letter(Register(value))    \
+                     : "memory");                                                       \
+    }
+#define STF_RELAXED_IN(...)                        \
+    STF_RELAXED(u8, "u8", u32, "r", __VA_ARGS__)   \
+    STF_RELAXED(u16, "u16", u16, "h", __VA_ARGS__) \
+    STF_RELAXED(u32, "u32", u32, "r", __VA_ARGS__) \
+    STF_RELAXED(u64, "u64", u64, "l", __VA_ARGS__)
+
+// Accesses to global memory that other threads may race with.
+template <Scope, class T> STF_INLINE T load_relaxed(const T* place);
+template <Scope, class T> STF_INLINE void store_relaxed(T* place, T value);
+STF_RELAXED_IN(block, "cta")
+STF_RELAXED_IN(gpu, "gpu")
+STF_RELAXED_IN(system, "sys")
 
 STF_INLINE void add_release(u64* word, u64 addend) {
     asm volatile("red.release.gpu.global.add.u64 [%0], %1;"

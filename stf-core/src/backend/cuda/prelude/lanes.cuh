@@ -125,7 +125,7 @@ struct Round {
     Mailbox* mailbox;
     u8* pool;
     u64 capacity, lane_bytes, arrivals, max_depth, nanoseconds;
-    u64 unused[6];
+    u64 unused[7];
 };
 
 enum class Request { join, yield, sync, lock, notice };

@@ -86,9 +86,9 @@ template <class T, u64 N> STF_INLINE Array<u64, N> extents(const View<T, N>& vie
 template <class T> STF_INLINE u64 len(const Scratch<T>& scratch) { return scratch.len; }
 
 template <class T, u64 N> STF_INLINE u64 len(const View<T, N>& view) {
-    u64 elements = 1;
-    STF_EACH_AXIS(axis, N) elements *= view.extents.items[axis];
-    return elements;
+    Count elements = 1;
+    STF_EACH_AXIS(axis, N) elements *= Count(view.extents.items[axis]);
+    return narrow(elements);
 }
 
 template <class Whole> STF_INLINE bool is_empty(const Whole& whole) { return len(whole) == 0; }
@@ -107,25 +107,33 @@ STF_INLINE i64 resolve(Boundary boundary, i64 at, i64 extent) {
 template <bool IsChecked, u64 N>
 STF_INLINE u64 row_major(const Thread& thread, u32 site, const Array<u64, N>& extents,
                          const Array<i64, N>& coords, const Window* window = nullptr,
-                         u64 boundaries = 0) {
+                         u64 boundaries = 0, bool is_near_point = false) {
+    const bool is_checked = IsChecked && site != PROVEN;
     u64 position = 0;
     STF_EACH_AXIS(axis, N) {
         u64 at = coords.items[axis], extent = extents.items[axis];
-        if (IsChecked && config::has_boundaries && at >= extent) {
+        if (is_checked && config::has_boundaries && at >= extent) {
             const auto boundary = Boundary(boundaries >> 8 * axis);
             if (boundary == Boundary::constant) return OUTSIDE;
             at = resolve(boundary, at, extent);
         }
-        if (IsChecked && at >= extent)
+        if (is_checked && at >= extent)
             fail(thread, site, Cause::out_of_bounds, at, extent, axis, N);
         if (config::several_devices && window && window->axis == axis) {
             u64 along = at - window->start, run = 0;
             if (window->period != 0 && i64(along) >= i64(window->period))
                 run = along / window->period, along %= window->period;
-            if (IsChecked && along >= window->len) fail(thread, site, Cause::past_halo, at, axis);
+            if (is_checked && along >= window->len) fail(thread, site, Cause::past_halo, at, axis);
             at = window->offset + run * window->stride + along, extent = window->extent;
         }
-        position = position * extent + at;
+        if (axis + 1 < int(N)) {
+            position = Count(position) * Count(extent) + Count(at);
+        } else if (config::is_narrow && N > 1 && is_near_point) {
+            // The thread's points share the position of its first, and lie constants away from it.
+            position = i32(u32(position) * u32(extent) + u32(thread.column)) + (at - thread.column);
+        } else {
+            position = u64(Count(position)) * Count(extent) + at;
+        }
     }
     return is_variable(window) ? 0 : position;
 }
@@ -153,7 +161,7 @@ template <class T, u64 N, class Index>
 STF_INLINE u64 known_position(const Thread& thread, u32 site, const View<T, N>& view,
                               const Index& index) {
     return row_major<!config::known_indices_fit>(thread, site, view.extents, coords(index),
-                                                 &view.window, view.boundaries);
+                                                 &view.window, view.boundaries, true);
 }
 
 // In a launch, the point has to be from a partition of the view's axes from `first_axis` on.
@@ -174,7 +182,8 @@ STF_INLINE u64 own_position(const Thread& thread, u32 site, const View<T, N>& vi
     require_partition(thread, site, view, point, 0);
     // The host has worked out the window of a launch from the same rules, but not by the same code.
     constexpr bool is_checked = config::is_hierarchy && config::several_devices;
-    return row_major<is_checked>(thread, site, view.extents, point.coords, &view.window);
+    return row_major<is_checked>(thread, site, view.extents, point.coords, &view.window, 0,
+                                 !config::is_hierarchy);
 }
 
 // An element is moved in the widest pieces that its alignment allows, so no number is torn.
@@ -221,14 +230,35 @@ template <class T> STF_INLINE void store(T& place, const T& value) {
     for (const auto& piece : pieces.items) *to++ = piece;
 }
 
+// The same for global memory, which other threads of the kernel may use meanwhile.
+template <class T> STF_INLINE T load_global(const T& place) {
+    Pieces<T, 8> pieces;
+    auto* from = (const Piece<T, 8>*)&place;
+    for (auto& piece : pieces.items) piece = load_relaxed<Scope(config::scope)>(from++);
+    return bit_cast<T>(pieces);
+}
+
+template <class T> STF_INLINE void store_global(T& place, const T& value) {
+    const auto pieces = bit_cast<Pieces<T, 8>>(value);
+    auto* to = (Piece<T, 8>*)&place;
+    for (const auto& piece : pieces.items) store_relaxed<Scope(config::scope)>(to++, piece);
+}
+
 template <class E, class T> STF_INLINE T load(const Scratch<E>& scratch, const T& place) {
-    return scratch.items.is_global() ? load(place) : place;
+    return scratch.items.is_global() ? load_global(place) : place;
 }
 
 template <class E, class T>
 STF_INLINE void store(const Scratch<E>& scratch, T& place, const T& value) {
-    if (scratch.items.is_global()) store(place, value);
+    if (scratch.items.is_global()) store_global(place, value);
     else place = value;
+}
+
+template <class T, u64 N> STF_INLINE View<T, N> open(const View<T, N>& given) {
+    View<T, N> view = given;
+    STF_EACH_AXIS(axis, N)
+        view.extents.items[axis] = narrow(bit_cast<Count>(given.extents.items[axis]));
+    return view;
 }
 
 template <class T> STF_INLINE T open(const Source<T>& source) {

@@ -6,7 +6,7 @@ namespace stf {
 // Lane 0 gets the result of the first `lanes`, which all call this.
 template <class Partial> STF_INLINE void merge_lanes(Thread& thread, Partial& partial, u32 lanes) {
     const u32 mask = ~0u >> (32 - lanes), lane = (threadIdx.y * blockDim.x + threadIdx.x) % 32;
-    if (__ballot_sync(mask, true) != mask) follow_missing_threads(thread.task);
+    if (config::may_fail && __ballot_sync(mask, true) != mask) follow_missing_threads(thread.task);
 #pragma unroll 1
     for (u32 distance = 16; distance > 0; distance /= 2) {
         const bool has_partner = lane + distance < lanes;

@@ -68,9 +68,28 @@ struct Task {
     // How many stamps have a producer. Those come first.
     u64 producers;
     Stamp stamps[config::stamps];
-    // An offset into shared memory, or an address.
+    // An offset into shared memory, unless that is a constant, or an address.
     u64 scratch[config::scratch_buffers];
 };
+
+// A count that the host has found to be below 2^30 if the launch `is_narrow`. The compiler then
+// does most of the arithmetic on indices in 32 bits.
+using Count = Word<config::is_narrow ? 4 : 8>;
+
+STF_INLINE Count narrow(u64 count) {
+    if constexpr (config::is_narrow) __builtin_assume(i32(count) >= 0);
+    return Count(count);
+}
+
+// What the host has worked out, so that dividing by some number takes only a multiplication.
+struct Reciprocal {
+    u32 factor, shift;
+};
+
+STF_INLINE Count divide(Count count, Count divisor, Reciprocal reciprocal) {
+    return config::is_narrow ? Count(u64(count) * reciprocal.factor >> reciprocal.shift)
+                             : count / divisor;
+}
 
 enum class Reach : u64 { block, device, system };
 enum class Rule { automatic, blocked, cyclic, tiled };
@@ -82,8 +101,10 @@ struct Level {
     int axis = -1;
     bool is_in_block = true;
     // 0 for a width that the launch gives.
-    u64 dims[3] = {1, 1, 1};
-    u64 width = 1, member = 0;
+    Count dims[3] = {1, 1, 1};
+    // Of each width that the launch gives.
+    const Reciprocal* reciprocals[3] = {};
+    Count width = 1, member = 0;
     Reach reach = Reach::block;
 };
 
@@ -105,8 +126,10 @@ struct Thread {
     // Since the last barrier. This joins the order only at a fault, so that it costs little till
     // then.
     mutable u32 warp_operations = 0;
+    // In a `parallel_for`, the last coordinate of the first of the points that are visited
+    // together.
+    i64 column = 0;
     const Grid* grid = nullptr;
-    u64 block = 0;
     u32 block_threads = 0, phase = 0;
     // The innermost is last.
     Level levels[3] = {};
@@ -119,7 +142,7 @@ struct Thread {
 
 // Where a block goes on after its part of the work `at`. That is past any end if the grid covers
 // all.
-STF_INLINE u64 stride(u64 at, u64 step) { return config::strides ? at + step : ~0ull; }
+STF_INLINE Count stride(Count at, Count step) { return config::strides ? at + step : ~Count(0); }
 
 STF_INLINE bool is_aborted(const Task& task) { return *(const volatile u64*)task.abort != 0; }
 
@@ -170,8 +193,12 @@ constexpr u32 TURNS_PER_LOOK = 4096, DOZES_PER_LOOK = 16;
     exit_thread();
 }
 
+// In place of the site of a check that is known to pass.
+constexpr u32 PROVEN = ~0u;
+
 [[noreturn]] STF_INLINE void fail(const Thread& thread, u32 site, Cause cause, u64 a = 0, u64 b = 0,
                                   u64 c = 0, u64 d = 0) {
+    if (site == PROVEN) __builtin_unreachable();
     record_fault(thread.task, thread.fault_order(), cause, site, a, b, c, d);
 }
 
@@ -233,18 +260,21 @@ constexpr u64 SKIPPED = 1ull << 63;
 }
 
 // A task was enqueued before its producers ran. If one has failed, it passes that on and does not
-// run. Every thread decides alike, whatever the others have stamped meanwhile. Of several devices,
+// run. Every block decides alike, whatever the others have stamped meanwhile. Of several devices,
 // only those that were given elements from a device that failed are sure to notice.
 STF_INLINE void skip_if_poisoned(const Task& task) {
+    if (u32(task.producers) == 0) return;
     bool is_poisoned = false;
+    if ((threadIdx.x | threadIdx.y) == 0) {
 #pragma unroll
-    for (u32 at = 0; at < config::stamps; at++) {
-        if (at >= u32(task.producers)) break;
-        const Stamp& stamp = task.stamps[at];
-        const u64 word = *stamp.word;
-        is_poisoned |= (word & ~SKIPPED) == stamp.producer || word == (task.serial | SKIPPED);
+        for (u32 at = 0; at < config::stamps; at++) {
+            if (at >= u32(task.producers)) break;
+            const Stamp& stamp = task.stamps[at];
+            const u64 word = *stamp.word;
+            is_poisoned |= (word & ~SKIPPED) == stamp.producer || word == (task.serial | SKIPPED);
+        }
     }
-    if (is_poisoned) skip_task(task);
+    if (any_in_block(is_poisoned)) skip_task(task);
 }
 
 }  // namespace stf

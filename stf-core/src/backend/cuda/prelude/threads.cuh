@@ -12,6 +12,7 @@ struct Grid {
     // Of one group of the innermost level.
     u64 group_blocks;
     u64 dims[3][3];
+    Reciprocal reciprocals[3][3];
     Reach reach[3];
 };
 
@@ -31,7 +32,8 @@ STF_INLINE Ranking over_slots(const Thread& thread, u64 first, u64 last) {
     for (u64 slot = 0; slot < 3; slot++) {
         const Level& level = thread.levels[slot];
         if (first <= slot && slot <= last) {
-            ranking = {ranking.rank * level.width + level.member, ranking.size * level.width};
+            ranking = {narrow(Count(ranking.rank) * level.width + level.member),
+                       narrow(Count(ranking.size) * level.width)};
         }
     }
     return ranking;
@@ -66,13 +68,18 @@ template <class Dims, int Slot> STF_INLINE Dims widths(const Thread& thread, Thr
     return dims;
 }
 
+STF_INLINE Count divide(Count count, const Level& level, int dim) {
+    const Reciprocal* const given = level.reciprocals[dim];
+    return given ? divide(count, level.dims[dim], *given) : count / level.dims[dim];
+}
+
 STF_INLINE u64 coordinate(const Level& level, int dim) {
-    u64 rest = level.member;
+    Count rest = level.member;
 #pragma unroll
     for (int faster = 2; faster > 0; faster--) {
-        if (faster > dim && faster < level.rank) rest /= level.dims[faster];
+        if (faster > dim && faster < level.rank) rest = divide(rest, level, faster);
     }
-    return dim > 0 ? rest % level.dims[dim] : rest;
+    return narrow(dim > 0 ? rest - divide(rest, level, dim) * level.dims[dim] : rest);
 }
 
 template <class Dims, int Slot> STF_INLINE Dims coords(const Thread& thread, Threads<Slot>) {
@@ -148,7 +155,9 @@ STF_INLINE Part partition(const Thread& thread, u32 site, Threads<Slot>, const B
 
 template <class Buffer, int Slot>
 STF_INLINE Buffer scratch(const Thread& thread, Threads<Slot>, u64 buffer, u64 len) {
-    return {{thread.task.scratch[buffer], !thread.levels[Slot].is_in_block}, len};
+    constexpr auto offsets = config::scratch_offsets;
+    const u64 start = offsets.of[buffer] != 0 ? offsets.of[buffer] : thread.task.scratch[buffer];
+    return {{start, !thread.levels[Slot].is_in_block}, len};
 }
 
 template <class Buffer, int Slot>
@@ -161,9 +170,10 @@ template <int Slot> STF_INLINE void clear_scratch(const Thread& thread, u64 buff
     const auto words =
         scratch<Scratch<uint4>>(thread, Threads<Slot>{}, buffer, divide_up(bytes, 16));
     const Ranking own = over_slots(thread, Slot, 2);
-    for (u64 first = 0; first < words.len; first += own.size) {
-        if (first + own.rank < words.len) store(words, words.items[first + own.rank], uint4{});
-    }
+    u64 first = 0;
+    for (; first + own.size <= words.len; first += own.size)
+        store(words, words.items[first + own.rank], uint4{});
+    if (own.rank < words.len - first) store(words, words.items[first + own.rank], uint4{});
 }
 
 }  // namespace stf

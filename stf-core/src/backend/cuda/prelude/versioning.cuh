@@ -4,11 +4,20 @@ namespace stf {
 
 constexpr u64 IRREGULAR = ~0ull;
 
+template <class T> STF_INLINE u64 turn_count(Span<T> span) {
+    return span.has_item() ? u64(span.end) - u64(span.start) : 0;
+}
+// A loop over all values of a `u64` is a turn short, which no run lasts long enough to find.
+template <class T> STF_INLINE u64 turn_count(Steps<T> steps) {
+    return steps.is_empty ? 0 : saturating_add(steps.steps, u64(1));
+}
+template <class Position> STF_INLINE u64 turn_count(const Points<Position>& points) {
+    return len(points);
+}
+
 // The number of the loop's last turn along an axis. It is huge if there is none, or if the steps
 // differ.
-template <class T> STF_INLINE u64 last_turn(Span<T> span, int) {
-    return span.has_item() ? u64(span.end) - u64(span.start) - 1 : IRREGULAR;
-}
+template <class T> STF_INLINE u64 last_turn(Span<T> span, int) { return turn_count(span) - 1; }
 template <class T> STF_INLINE u64 last_turn(Steps<T> steps, int) { return steps.steps; }
 template <class Position> STF_INLINE u64 last_turn(const Points<Position>& points, int axis) {
     const AxisPart& part = points.axes.items[axis < int(Position::rank) ? axis : 0];
@@ -56,8 +65,7 @@ template <class T, u64 N, class Range, class Index>
 STF_INLINE bool stays_inside(const View<T, N>& view, const Range& range, const Index& first,
                              const Index& second) {
     const Window& window = view.window;
-    // A view of rank 0 has no axis, and `turn_count` needs this too.
-    bool is_inside = iterate(range).has_item() && last_turn(iterate(range), 0) != IRREGULAR;
+    bool is_inside = true;
     STF_EACH_AXIS(axis, N) {
         const u64 start = coords(first).items[axis], step = coords(second).items[axis] - start;
         const u64 turns = last_turn(iterate(range), axis);
@@ -66,6 +74,18 @@ STF_INLINE bool stays_inside(const View<T, N>& view, const Range& range, const I
         if (config::several_devices && window.axis == axis) {
             is_inside &= stays_below(start - window.start, step, turns, window.len);
         }
+    }
+    return is_inside;
+}
+
+template <class T, u64 N, class Index>
+STF_INLINE bool is_inside(const View<T, N>& view, const Index& index) {
+    bool is_inside = true;
+    STF_EACH_AXIS(axis, N) {
+        const u64 at = coords(index).items[axis];
+        is_inside &= at < view.extents.items[axis];
+        if (config::several_devices && view.window.axis == axis)
+            is_inside &= at - view.window.start < view.window.len;
     }
     return is_inside;
 }
@@ -89,12 +109,6 @@ template <class T, u64 N, class Index>
 STF_INLINE u64 proven_position(const Thread& thread, u32 site, const View<T, N>& view,
                                const Index& index) {
     return row_major<false>(thread, site, view.extents, coords(index), &view.window);
-}
-
-// For a loop that has passed its tests, and so has a turn.
-template <class Loop> STF_INLINE u64 turn_count(const Loop& loop) { return last_turn(loop, 0) + 1; }
-template <class Position> STF_INLINE u64 turn_count(const Points<Position>& points) {
-    return len(points);
 }
 
 // Takes a whole batch from the turns that are `left`, or all of them if it `is_last`. Returns how
