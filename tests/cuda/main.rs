@@ -11,6 +11,7 @@ mod indexing;
 #[allow(unsafe_code, reason = "it launches kernels and calls the driver")]
 mod library;
 mod mixing;
+mod proofs;
 #[allow(unsafe_code, reason = "it launches a kernel")]
 mod queues;
 mod regions;

@@ -3,7 +3,7 @@
 use stf_core::ErrorKind;
 use stf_core::prelude::*;
 
-use crate::common::{eagerly, expect_error, mixed_settings, on};
+use crate::common::{eagerly, expect_error, mixed_settings, on, settings};
 
 #[test]
 #[ignore = "needs a GPU, or `scripts/test-all cuda`"]
@@ -73,4 +73,52 @@ fn arguments_and_data_that_do_not_fit_are_refused() {
         assert_eq!(flow.take(out)?, [7]);
         Ok(())
     });
+}
+
+#[test]
+#[ignore = "needs a GPU, or `scripts/test-all cuda`"]
+fn large_arrays_are_reduced_item_by_item() {
+    #[kernel]
+    fn over_points(
+        i: Point,
+        x: View<[f32; 1024]>,
+        greatest: Reduce<op::Max, [f32; 1024]>,
+        count: Reduce<op::Add, u32>,
+        sums: Reduce<op::Add, [f32; 1024]>,
+    ) {
+        greatest.combine(x[i]);
+        count.combine(1);
+        sums.combine(x[i]);
+    }
+    #[kernel]
+    fn over_threads(th: thread_hierarchy![par(3), con(37)], marks: Reduce<op::Add, [u8; 300]>) {
+        let mut own = [0; 300];
+        own[th.rank() * 2] = 1;
+        marks.combine(own);
+    }
+    for devices in [1, 3] {
+        on(settings(devices, 2), |flow| {
+            let (rows, all) = (300, flow.all_devices());
+            let row = |row: usize| std::array::from_fn(|at| ((row * 7 + at) % 301) as f32);
+            let (x, count) = (flow.data((0..rows).map(row).collect()), flow.scalar());
+            let (greatest, sums) = (flow.scalar(), flow.value([0.5; 1024]));
+            let work = over_points(&x, greatest.write(), count.write(), sums.rw());
+            flow.parallel_for(rows, work.on(all))?;
+            let column = |at: usize| (0..rows).map(move |it| ((it * 7 + at) % 301) as f32);
+            assert_eq!(flow.wait(&count)?, 300);
+            assert_eq!(
+                flow.wait(&greatest)?,
+                std::array::from_fn(|at| column(at).fold(0.0, f32::max))
+            );
+            assert_eq!(flow.wait(&sums)?, std::array::from_fn(|at| 0.5 + column(at).sum::<f32>()));
+
+            let marks = flow.scalar();
+            flow.launch(over_threads(marks.write()).on(all))?;
+            assert_eq!(
+                flow.wait(&marks)?,
+                std::array::from_fn(|at| u8::from(at < 222 && at % 2 == 0))
+            );
+            Ok(())
+        });
+    }
 }

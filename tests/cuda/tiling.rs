@@ -2,8 +2,9 @@
 
 use stf_core::ErrorKind;
 use stf_core::prelude::*;
+use stf_kernels::{Algorithms, random};
 
-use crate::common::{eagerly, expect_error, settings};
+use crate::common::{eagerly, expect_error, mixed_settings, settings};
 
 #[kernel]
 fn count_visit<const N: usize>(i: Point<N>, visits: ViewMut<u8, N>) {
@@ -83,6 +84,25 @@ fn an_enormous_task_ends_when_it_faults() {
         );
         let launched = flow.launch(read_thread(&x).widths([1 << 30]))?;
         expect_error(launched.wait(), ErrorKind::Index, &["index 100000 "]);
+        Ok(())
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU, or `scripts/test-all cuda`"]
+fn a_product_in_register_tiles_has_the_bits_of_the_cpus() {
+    eagerly(mixed_settings(1), |flow| {
+        let matrix = |[rows, columns]: [usize; 2]| {
+            let values = (0..rows * columns).map(|at| random::<f32>(rows as u64, at as u64) - 0.5);
+            flow.array([rows, columns], values.collect())
+        };
+        let (a, b) = (matrix([259, 70])?, matrix([70, 513])?);
+        let [cpu, gpu] = [0, 1].map(|device| {
+            let product = flow.unwritten([259, 513]);
+            Algorithms::new(flow).on(flow.device(device)?).matrix_product(&a, &b, &product)?;
+            flow.take(product)
+        });
+        assert!(cpu? == gpu?);
         Ok(())
     });
 }

@@ -5,6 +5,7 @@ mod counted_loops;
 mod expressions;
 mod indexing;
 mod points;
+mod proofs;
 
 use std::path::Path;
 use std::{env, fs};
@@ -20,6 +21,7 @@ fn main() {
     let kernels_over_points = if env::var("OPT_LEVEL").unwrap() == "0" { 48 } else { 16 };
     write("expressions.rs", expressions::kernels(Rng::with_seed(seed))).unwrap();
     write("indexing.rs", indexing::kernels(Rng::with_seed(seed))).unwrap();
+    write("proofs.rs", proofs::kernels(Rng::with_seed(seed))).unwrap();
     write("points.rs", points::kernels(Rng::with_seed(seed), kernels_over_points)).unwrap();
     let with_loops = counted_loops::kernels(Rng::with_seed(seed), kernels_over_points / 3);
     write("counted_loops.rs", with_loops).unwrap();

@@ -1,9 +1,11 @@
 //! `stf-kernels`, against plain loops.
 
+use stf_core::ErrorKind;
 use stf_core::prelude::*;
 use stf_kernels::*;
 
-use crate::common::{everywhere, on, settings};
+use crate::algorithms::both_ways;
+use crate::common::{everywhere, expect_error, on, settings};
 use crate::output;
 
 #[test]
@@ -134,6 +136,41 @@ fn the_sparse_product_works_at_any_size() {
             let y =
                 output(flow, rows, |y| flow.parallel_for(rows, csr_product(&a, &x, y.write())))?;
             assert!(y.into_iter().eq((0..rows).map(|at| 3 * row(at).sum::<u32>())));
+        }
+        Ok(())
+    });
+}
+
+/// Its rows are empty, short, longer than a run of `f32`s, and longer than what a block holds at a time.
+#[test]
+fn the_sparse_algorithm_gives_the_bits_and_the_errors_of_the_kernel() {
+    on(settings(3, 2), |flow| {
+        let x = flow.data((0..100).map(|at| random::<f32>(1, at) - 0.5).collect());
+        for (algorithms, rows) in both_ways(flow).iter().flat_map(|it| [(it, 0), (it, 600)]) {
+            let len = |row: usize| match row {
+                300 => 2500,
+                _ if row % 97 == 5 => 64 + row % 2,
+                _ => row % 23,
+            };
+            let mut starts = Vec::from_iter((0..=rows).map(|end| (0..end).map(len).sum()));
+            let entries = starts[rows] as u64;
+            let mut columns = Vec::from_iter((0..entries).map(|at| random::<u32>(2, at) % 100));
+            let values = flow.data((0..entries).map(|at| random(3, at)).collect());
+            // Starts need not ascend: a row that ends before it starts is empty.
+            if rows > 0 {
+                starts.swap(10, 400);
+            }
+            let starts = flow.data(starts);
+            let a = Csr::bundle(&starts, &flow.data(columns.clone()), &values);
+            let expected =
+                output(flow, rows, |y| flow.parallel_for(rows, csr_product(&a, &x, y.write())))?;
+            assert_eq!(output(flow, rows, |y| algorithms.sparse_product(&a, &x, y))?, expected);
+
+            let Some(last) = columns.last_mut() else { continue };
+            *last = 100;
+            let a = Csr::bundle(&starts, &flow.data(columns), &values);
+            let outcome = output(flow, rows, |y| algorithms.sparse_product(&a, &x, y));
+            expect_error(outcome, ErrorKind::Index, &["index 100 "]);
         }
         Ok(())
     });

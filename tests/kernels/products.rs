@@ -73,6 +73,19 @@ fn each_form_is_right_as_a_kernel_and_as_a_cpu_body() {
 }
 
 #[test]
+fn a_product_with_many_large_tiles_is_right() {
+    eagerly(settings(1, 2), |flow| {
+        let algorithms = Algorithms::new(flow).kernels_only();
+        for (batches, sizes, transposes) in
+            [([1; 3], [257, 3, 515], [false, true]), ([1, 32, 32], [64, 17, 64], [true, false])]
+        {
+            Case { batches, sizes, transposes }.check(flow, &algorithms)?;
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn the_cpu_is_right_for_each_shape_that_it_treats_apart() {
     eagerly(cpu_settings(1, 3), |flow| {
         let small = [[1, 1, 1], [5, 3, 13], [1, 70, 1], [2, 600, 2]];

@@ -362,6 +362,8 @@ pub(crate) struct Program {
     pub spawned: Vec<Spawned>,
     /// For each `Reduce` among the leaves.
     pub reductions: Vec<ReductionCode<usize>>,
+    /// For those that have `items`, by their `add`.
+    pub item_reductions: BTreeMap<usize, ReductionCode<usize>>,
     pub sites: Vec<Site>,
     pub scratch: Vec<ScratchUse>,
     pub known_indices: Vec<KnownIndex>,

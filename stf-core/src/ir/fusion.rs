@@ -8,8 +8,7 @@ use std::sync::Arc;
 
 use super::code::Role;
 use super::{
-    Expr, Function, Op, Program, ReductionCode, Site, SiteKind, Statement, Type, Variable,
-    ViewKind, for_each_mut,
+    Expr, Function, Op, Program, Site, SiteKind, Statement, Type, Variable, ViewKind, for_each_mut,
 };
 
 /// How the leaves of a fused kernel reach the kernels that it calls. With those, it is all that the code depends on.
@@ -51,12 +50,13 @@ impl Program {
             let known = included.iter().find(|it| std::ptr::eq(it.0, kernel)).map(|it| it.1);
             let first = known.unwrap_or_else(|| program.include(kernel));
             included.push((kernel, first));
-            program.reductions.extend(kernel.reductions.iter().map(|it| ReductionCode {
-                combine: first + it.combine,
-                start: first + it.start,
-                add: first + it.add,
-                total: first + it.total,
-            }));
+            program
+                .reductions
+                .extend(kernel.reductions.iter().map(|code| code.map(|it| first + it)));
+            let of_items = kernel.item_reductions.iter();
+            program
+                .item_reductions
+                .extend(of_items.map(|(add, code)| (first + add, code.map(|it| first + it))));
             builder.call(first + kernel.kernel, own, call);
         }
         (0..bindings.elements.len()).for_each(|element| builder.store(element));

@@ -62,6 +62,8 @@ pub enum Type {
         element: Arc<Type>,
         accumulator: Arc<Type>,
         code: ReductionCode<Trace>,
+        /// For a large array, the `Reduce` that each of its items has on a GPU.
+        items: Option<Arc<Type>>,
     },
     Point(usize),
     Coord(usize),
@@ -94,6 +96,17 @@ pub struct ReductionCode<F> {
 }
 
 /// A function that threads run.
+impl<F> ReductionCode<F> {
+    pub(crate) fn map<G>(self, mut change: impl FnMut(F) -> G) -> ReductionCode<G> {
+        let [combine, start, add, total] = self.functions().map(&mut change);
+        ReductionCode { combine, start, add, total }
+    }
+
+    pub(crate) fn functions(self) -> [F; 4] {
+        [self.combine, self.start, self.add, self.total]
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Callee {
     pub(crate) key: TypeId,

@@ -84,6 +84,16 @@ fn is_straight(block: &[Statement], sites: &[Site], callees: &[bool]) -> bool {
     !has_loop && !any_expression(block, may_wait)
 }
 
+fn may_end_early(turn: &[Statement]) -> bool {
+    let mut jumps = false;
+    for_each_statement(turn, &mut |statement| match statement {
+        Statement::Break(_) | Statement::Continue(_) | Statement::Return(_) => jumps = true,
+        Statement::Evaluate(value) => jumps |= value.ty == Type::Never,
+        _ => {}
+    });
+    jumps
+}
+
 fn label_of(statement: &Statement) -> Option<usize> {
     match statement {
         Statement::Loop { label, .. }
@@ -185,11 +195,12 @@ impl Versioner<'_> {
             let Op::Intrinsic { name: "load_constant", .. } = load.op else { return None };
             indices.expand_place(&load.operands[0])
         });
-        let mut gather_tests = Vec::new();
+        // A turn that ends early may be passing over an index that is out of bounds on purpose.
+        let (mut gather_tests, may_gather) =
+            (Vec::new(), !loads.is_empty() && !may_end_early(body));
         indices.learn_definitions(self, &unchecked);
         let gathers = self.take_loads(&mut unchecked, &mut bytes, &mut |accessors, load| {
-            let (place, test) =
-                indices.expand_gather(accessors, load).filter(|_| !loads.is_empty())?;
+            let (place, test) = indices.expand_gather(accessors, load).filter(|_| may_gather)?;
             gather_tests.push(test);
             Some(place)
         });
@@ -271,13 +282,8 @@ struct Indices {
 
 impl Indices {
     fn new(versioner: &Versioner<'_>, item: usize, body: &[Statement], range: Expr) -> Self {
-        let mut proven = versioner.proven.clone();
         // A proof may rest on a turn having ended early, and then does not cover a load made ahead.
-        for_each_statement(body, &mut |statement| match statement {
-            Statement::Break(_) | Statement::Continue(_) | Statement::Return(_) => proven.clear(),
-            Statement::Evaluate(value) if value.ty == Type::Never => proven.clear(),
-            _ => {}
-        });
+        let proven = if may_end_early(body) { BTreeSet::new() } else { versioner.proven.clone() };
         let (definitions, tests) = Default::default();
         let changing = versioner.borrowed.clone();
         let mut indices =

@@ -3,7 +3,9 @@
 
 use stf_macros::device;
 
-use super::{Integer, Number, Reduction};
+use super::{Integer, Number, Reduce, Reduction};
+use crate::data::Value;
+use crate::ir::Type;
 
 macro_rules! reductions {
     ($($(#[$doc:meta])* $op:ident: $bound:ident, rounds: $rounds:literal, $identity:expr, |$a:ident, $b:ident| $combine:expr;)*) => {$(
@@ -29,6 +31,7 @@ macro_rules! reductions {
         impl<T: $bound, const N: usize> Reduction<[T; N]> for $op {
             const COMMUTES: bool = true;
             const __ROUNDS: bool = <Self as Reduction<T>>::__ROUNDS;
+            const __ITEM_REDUCE: Option<fn() -> Type> = Some(Reduce::<Self, T>::__type);
 
             fn identity() -> [T; N] {
                 [<Self as Reduction<T>>::identity(); N]

@@ -79,12 +79,20 @@ pub trait Reduction<T: Element>: 'static {
     #[doc(hidden)]
     const __ROUNDS: bool = T::__HAS_F32;
 
+    /// For an array that is combined item by item, the type of a `Reduce` of one item.
+    #[doc(hidden)]
+    const __ITEM_REDUCE: Option<fn() -> Type> = None;
+
     /// The value that changes nothing when combined, and the result over no values.
     fn identity() -> T;
 
     /// The operation.
     fn combine(a: T, b: T) -> T;
 }
+
+/// A GPU combines a larger array one item at a time, in memory. Its compiler would take minutes over
+/// the copies of a whole one.
+const MOST_BYTES_WHOLE: usize = 256;
 
 /// A scalar that all threads of a kernel combine values into with `Op`.
 ///
@@ -156,7 +164,9 @@ unsafe impl<Op: Reduction<T>, T: Element> Value for Reduce<Op, T> {
             total: trace_of(|| Accumulator::<Op, T>::__device_total(any())),
         };
         let accumulator = Accumulator::<Op, T>::__type().into();
-        Type::Reduce { element: T::__type().into(), accumulator, code }
+        let items =
+            Op::__ITEM_REDUCE.filter(|_| size_of::<T>() > MOST_BYTES_WHOLE).map(|it| it().into());
+        Type::Reduce { element: T::__type().into(), accumulator, code, items }
     }
 }
 

@@ -111,8 +111,8 @@ impl Analysis {
         if program.spawned.is_empty() {
             walker.block(&walker.frame.function.body);
         }
-        let reductions =
-            program.reductions.iter().flat_map(|it| [it.combine, it.start, it.add, it.total]);
+        let reductions = program.reductions.iter().chain(program.item_reductions.values());
+        let reductions = reductions.flat_map(|it| it.functions());
         for index in reductions.chain(program.spawned.iter().map(|it| it.function)) {
             let function = &program.functions[index];
             let arguments = vec![Value::Unknown; function.parameters.len()];

@@ -104,19 +104,27 @@ impl Tracer {
             .unwrap_or_else(|error| unwind::raise(error))
     }
 
+    /// Traces the functions of `ty`, if it is a `Reduce`.
+    fn reduction(&self, ty: &Type) -> Option<ReductionCode<usize>> {
+        let Type::Reduce { element, accumulator, code, .. } = ty else { return None };
+        let (element, held) = (Type::clone(element), Type::Reference(accumulator.clone()));
+        let function = |trace, arguments| self.instance(trace, arguments, false).function;
+        Some(ReductionCode {
+            combine: function(code.combine, vec![element.clone(); 2]),
+            start: function(code.start, Vec::new()),
+            add: function(code.add, vec![held.clone(), element]),
+            total: function(code.total, vec![held]),
+        })
+    }
+
     fn trace_kernel(kernel: Trace, parameters: Vec<Type>) -> Program {
         let tracer = Self::default();
-        let mut reductions = Vec::new();
+        let (mut reductions, mut item_reductions) = (Vec::new(), BTreeMap::new());
         for leaf in parameters.iter().flat_map(Type::leaves) {
-            if let Type::Reduce { element, accumulator, code } = leaf {
-                let (element, held) = (Type::clone(element), Type::Reference(accumulator.clone()));
-                let function = |trace, arguments| tracer.instance(trace, arguments, false).function;
-                reductions.push(ReductionCode {
-                    combine: function(code.combine, vec![element.clone(); 2]),
-                    start: function(code.start, Vec::new()),
-                    add: function(code.add, vec![held.clone(), element]),
-                    total: function(code.total, vec![held]),
-                });
+            if let (Some(code), Type::Reduce { items, .. }) = (tracer.reduction(leaf), leaf) {
+                reductions.push(code);
+                let of_items = items.as_ref().and_then(|it| tracer.reduction(it));
+                item_reductions.extend(of_items.map(|it| (code.add, it)));
             }
         }
         let con_depth = match &parameters[0] {
@@ -125,7 +133,13 @@ impl Tracer {
         };
         let kernel = tracer.instance(kernel, parameters, true).function;
         let program = tracer.0.into_inner().program;
-        Program { kernel, reductions, spinning: program.find_spinning(con_depth), ..program }
+        Program {
+            kernel,
+            reductions,
+            item_reductions,
+            spinning: program.find_spinning(con_depth),
+            ..program
+        }
     }
 
     /// Runs one step of a trace, unless it is never reached.

@@ -4,9 +4,10 @@
 use super::Translation;
 use super::expressions::function_name;
 use super::names::{Names, braced};
+use super::reductions::{self, Reduction};
 use super::scratch::{Buffer, ScratchLayout};
 use crate::hierarchy::{LevelSpec, MAX_LEVELS, Rule, Width};
-use crate::ir::{Program, ReductionCode, Type};
+use crate::ir::{Program, Type};
 
 pub(super) fn write(
     kernel: &Translation,
@@ -38,7 +39,7 @@ pub(super) fn write(
     } else {
         let start = "    Accumulators accumulators = Accumulators::start(thread);\n";
         let deposit = format!("stf::deposit<Partial>(thread, accumulators, {run})");
-        (finish(name, &reductions), start, deposit)
+        (reductions::finish(name, &reductions), start, deposit)
     };
     let clear = clear_scratch(kernel);
     format!(
@@ -85,19 +86,11 @@ impl Leaves {
                     "stf::remote::Symmetric".to_owned(),
                     format!("stf::remote::open<{}>(arguments.leaf_{at})", names.of(element)),
                 ),
-                Type::Reduce { element, accumulator, .. } => {
-                    let ReductionCode { combine, start, add, total } =
-                        program.reductions[reductions.len()];
-                    let [combine, start, add, total] =
-                        [combine, start, add, total].map(|it| function_name(program, it));
-                    reductions.push(Reduction {
-                        leaf: at,
-                        ty: names.of(element),
-                        accumulator: names.of(accumulator),
-                        code: ReductionCode { combine, start, add, total },
-                    });
-                    let ty = format!("stf::Result<{}>", names.of(element));
-                    (ty, format!("{{&accumulators.leaf_{at}}}"))
+                Type::Reduce { element, .. } => {
+                    let reduction = Reduction::new(program, &reductions, at, leaf, names);
+                    let value = reduction.value();
+                    reductions.push(reduction);
+                    (format!("stf::Result<{}>", names.of(element)), value)
                 }
                 _ => (
                     format!("stf::Source<{}>", names.of(leaf)),
@@ -165,58 +158,4 @@ fn describe_levels(kernel: &Translation, levels: &[LevelSpec]) -> String {
         )
     };
     (outermost..).zip(levels).map(describe).collect()
-}
-
-struct Reduction {
-    leaf: usize,
-    ty: String,
-    accumulator: String,
-    code: ReductionCode<String>,
-}
-
-/// The partial results, a thread's accumulators, and the kernel that merges the results.
-fn finish(name: &str, reductions: &[Reduction]) -> String {
-    let [mut fields, mut merges, mut commits, mut accumulators, mut adds] =
-        <[String; 5]>::default();
-    let (mut starts, mut totals) = (Vec::new(), Vec::new());
-    for Reduction { leaf, ty, accumulator, code } in reductions {
-        let ReductionCode { combine, start, add, total } = code;
-        let (own, result) = (format!("leaf_{leaf}"), format!("arguments.leaf_{leaf}"));
-        fields += &format!("    {ty} {own};\n");
-        accumulators += &format!("    {accumulator} {own};\n");
-        starts.push(format!("fn::{start}(thread)"));
-        adds += &format!("        fn::{add}(thread, &{own}, other.{own});\n");
-        totals.push(format!("fn::{total}(thread, &{own})"));
-        merges += &format!("        {own} = fn::{combine}(thread, {own}, other.{own});\n");
-        commits += &format!(
-            "    if ({result}.keeps_old) {{\n        \
-             total.{own} = fn::{combine}(thread, *{result}.scalar, total.{own});\n    }}\n    \
-             *{result}.scalar = total.{own};\n"
-        );
-    }
-    let (starts, totals) = (starts.join(", "), totals.join(", "));
-    let alignments: String = reductions.iter().map(|it| format!("alignas({}) ", it.ty)).collect();
-    format!(
-        r#"struct alignas(4) {alignments}Partial {{
-{fields}    STF_INLINE void merge(stf::Thread& thread, const Partial& other) {{
-{merges}    }}
-}};
-
-struct Accumulators {{
-{accumulators}    STF_INLINE static Accumulators start(stf::Thread& thread) {{ return {{{starts}}}; }}
-    STF_INLINE void add(stf::Thread& thread, const Partial& other) {{
-{adds}    }}
-    STF_INLINE Partial total(stf::Thread& thread) {{ return {{{totals}}}; }}
-}};
-
-extern "C" __global__ void __launch_bounds__(1024)
-finish_{name}(const __grid_constant__ Arguments arguments) {{
-    stf::skip_if_poisoned(arguments.task);
-    stf::Thread thread = {{arguments.task}};
-    Partial total;
-    if (!stf::merge_deposits<Accumulators>(thread, total)) return;
-{commits}}}
-
-"#
-    )
 }

@@ -64,6 +64,14 @@ impl Writer<'_> {
             Op::Deref => format!("*{}", self.operand(&operands[0])),
             Op::Address => format!("&{}", self.operand(&operands[0])),
             Op::Aggregate => self.names.of(&value.ty) + &braced(&value.ty, &self.all(operands)),
+            Op::Call(add)
+                if self.program.item_reductions.contains_key(add)
+                    && matches!(operands[0].op, Op::Intrinsic { name: "partial", .. }) =>
+            {
+                let add = function_name(self.program, self.program.item_reductions[add].add);
+                let operands = self.all(operands);
+                format!("stf::add_items<fn::{add}>(thread, {})", operands.join(", "))
+            }
             Op::Call(function) => {
                 let arguments = [vec!["thread".to_owned()], self.all(operands)].concat();
                 format!("fn::{}({})", function_name(self.program, *function), arguments.join(", "))

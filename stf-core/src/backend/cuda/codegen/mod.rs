@@ -5,6 +5,7 @@ mod entry;
 mod expressions;
 mod frames;
 mod names;
+mod reductions;
 mod report;
 mod scratch;
 mod statements;
@@ -54,8 +55,10 @@ pub(crate) struct Translation {
     pub(super) is_fused: bool,
     /// The words that each leaf of the parameters takes among the arguments.
     pub(super) leaves: Vec<usize>,
-    /// The size of all reductions' partial results together, or 0.
+    /// What all reductions together take of the workspace for each warp, or 0.
     pub(super) partial_bytes: usize,
+    /// Whether one of them is of a large array, and goes item by item.
+    pub(super) reduces_items: bool,
     pub(super) points_per_thread: usize,
     /// Whether a point reads from the rows above or below its own.
     pub(super) is_stencil: bool,
@@ -83,10 +86,7 @@ impl Translation {
         let levels: &[LevelSpec] =
             if let Type::Threads(levels) = &parameters[0] { levels } else { &[] };
         let leaves: Vec<_> = parameters[1..].iter().flat_map(Type::leaves).collect();
-        let partials = leaves.iter().filter_map(|leaf| match leaf {
-            Type::Reduce { element, .. } => Some(element.bytes().next_multiple_of(16)),
-            _ => None,
-        });
+        let (partial_bytes, reduces_items) = reductions::partial_bytes(&leaves);
         let name_of = |function: usize| program.functions[function].name;
         let is_small = Costs::new(&program).of_function(program.kernel) <= SMALL_KERNEL;
         let has_block_level = hierarchy::innermost_scope(levels) == Some(Scope::Thread);
@@ -101,7 +101,8 @@ impl Translation {
             is_fused: false,
             is_remote: leaves.iter().any(|leaf| matches!(leaf, Type::Remote(_))),
             leaves: leaves.iter().copied().map(leaf_words).collect(),
-            partial_bytes: partials.sum(),
+            partial_bytes,
+            reduces_items,
             points_per_thread: if is_small { POINTS_PER_THREAD } else { 1 },
             is_stencil: program.known_indices.iter().any(KnownIndex::is_in_another_row),
             is_uniform: has_block_level && program.waits_uniformly(),

@@ -63,6 +63,7 @@ impl Names {
             Type::SubView { view, rank } => format!("stf::SubView<{}, {rank}>", self.of(view)),
             Type::Scratch(element) => format!("stf::Scratch<{}>", self.of(element)),
             Type::Remote(element) => format!("stf::remote::Remote<{}>", self.of(element)),
+            Type::Reduce { items: Some(items), .. } => self.of(items),
             Type::Reduce { accumulator, .. } => format!("stf::Reduce<{}>", self.of(accumulator)),
             Type::Point(rank) => format!("stf::Point<{rank}>"),
             Type::Coord(rank) => format!("stf::Coord<{rank}>"),

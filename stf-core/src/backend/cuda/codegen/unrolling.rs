@@ -7,14 +7,19 @@ const UNROLLED_COST: usize = 1024;
 const BATCH_COST: usize = 256;
 
 /// What a thread loads in one batch. An H100 needs about 32 bytes in flight for each thread.
-const BATCH_BYTES: usize = 128;
-const MAX_BATCH: usize = 32;
+const BATCH_BYTES: usize = 96;
+const MAX_BATCH: usize = 16;
+const BATCH_OF_BYTES: usize = 32;
 
 /// For a loop whose loads are made ahead, and whose body has that `cost`.
 pub(super) fn batch_size(over: &Expr, version: &Version, cost: usize) -> usize {
     // Even a byte takes a register. What is gathered takes the place of its index.
     let bytes: usize = version.loads.iter().map(|(_, load)| load.ty.bytes().max(4)).sum();
-    let most = (BATCH_BYTES / bytes).min(BATCH_COST / cost.max(1)).clamp(1, MAX_BATCH);
+    let most = match &version.loads[..] {
+        [(_, only)] if only.ty.bytes() == 1 && version.gathers.is_empty() => BATCH_OF_BYTES,
+        _ => (BATCH_BYTES / bytes).min(MAX_BATCH),
+    };
+    let most = most.min(BATCH_COST / cost.max(1)).max(1);
     match constant_turns(over) {
         Some(turns @ 1..) => turns.div_ceil(turns.div_ceil(most)),
         _ => 1 << most.ilog2(),

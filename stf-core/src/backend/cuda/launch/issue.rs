@@ -51,7 +51,9 @@ impl LaunchPlan {
 
     /// The kernel that merges the reductions, if there are any.
     pub(crate) fn finish(&self) -> Option<(Function, Dimensions)> {
-        let threads = self.partial_count.clamp(1, 1024).next_multiple_of(WARP_LANES);
+        let shares =
+            if self.reporter.kernel.reduces_items { usize::MAX } else { self.partial_count };
+        let threads = shares.clamp(1, 1024).next_multiple_of(WARP_LANES);
         Some((self.parts[0].loaded.second?, Dimensions::one_block(threads)))
     }
 

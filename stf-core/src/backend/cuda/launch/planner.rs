@@ -25,6 +25,9 @@ use crate::task::{GPU_INSIDE_COST, InferredHalos, PointBox, Slabs};
 /// ends at once, however large it is.
 const MOST_BLOCKS: usize = 1 << 24;
 
+/// A kernel gets fewer blocks if its reductions would take more of the workspace.
+const MOST_PARTIAL_BYTES: usize = 256 << 20;
+
 /// The most blocks along the first axis of a grid, and along each of the others.
 const MAX_GRID_WIDTH: usize = i32::MAX as usize;
 const MAX_GRID_SIDE: usize = u16::MAX as usize;
@@ -144,6 +147,11 @@ impl<'a> Planner<'a> {
         });
     }
 
+    fn most_reducing_blocks(&self, threads: usize) -> usize {
+        let warps = threads.div_ceil(WARP_LANES) * self.devices.len();
+        MOST_PARTIAL_BYTES.checked_div(self.translation.partial_bytes * warps).unwrap_or(usize::MAX)
+    }
+
     /// The partial results come last in the workspace, with room for the last warps' own.
     fn finish(mut self) -> Box<LaunchPlan> {
         let partials =
@@ -198,6 +206,7 @@ impl<'a> Planner<'a> {
         let loaded = self.load(share.device)?;
         let grid = if self.variant.strides {
             let most = loaded.resident_blocks(BLOCK_THREADS, 0)? / self.epoch_sharers.unwrap_or(1);
+            let most = most.min(self.most_reducing_blocks(BLOCK_THREADS));
             let wide = wide.min(most).max(1);
             [wide, high.min(most / wide).clamp(1, MAX_GRID_SIDE), 1]
         } else {
@@ -269,8 +278,10 @@ impl<'a> Planner<'a> {
         let all_dims = geometry.levels.iter().flat_map(|it| &it.dims);
         self.variant.is_narrow &= all_dims.map(|&it| it.max(1)).product::<usize>() < NARROW_LIMIT;
         self.variant.strides |= share > if needs_all { MAX_GRID_WIDTH } else { MOST_BLOCKS };
-        let most =
-            if self.variant.strides && !needs_all { resident.max(1) } else { MAX_GRID_WIDTH };
+        let most = match self.variant.strides && !needs_all {
+            true => resident.min(self.most_reducing_blocks(geometry.block_threads)).max(1),
+            false => MAX_GRID_WIDTH,
+        };
 
         // The levels take the innermost slots.
         let level =

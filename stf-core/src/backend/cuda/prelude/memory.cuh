@@ -211,9 +211,10 @@ template <class T, u64 N> STF_INLINE decltype(auto) item(const View<T, N>& view,
     else return view.items[position];
 }
 
-// Of what `item` has given, or a part of that.
-template <class T> STF_INLINE T load_constant(const T& place) {
-    if constexpr (has_other_elements) return place;
+// Of what `item` has given, or a part of that. A large value stays where it is until it is needed.
+template <class T> STF_INLINE decltype(auto) load_constant(const T& place) {
+    if constexpr (sizeof(T) > 256) return place;
+    else if constexpr (has_other_elements) return T(place);
     else return load_read_only(place);
 }
 

@@ -17,6 +17,12 @@ template <class Partial> STF_INLINE void merge_lanes(Thread& thread, Partial& pa
     }
 }
 
+// Of the block's thread with that `index`, among all warps of the task.
+STF_INLINE u64 warp_number(const Task& task, u32 index) {
+    const u64 block = u64(blockIdx.y) * gridDim.x + blockIdx.x;
+    return task.first_partial + block * ((blockDim.x * blockDim.y + 31) / 32) + index / 32;
+}
+
 // Only the first `threads` of the block are still there.
 template <class Partial, class Accumulators>
 STF_INLINE void deposit(Thread& thread, Accumulators& accumulators, u32 threads) {
@@ -24,11 +30,14 @@ STF_INLINE void deposit(Thread& thread, Accumulators& accumulators, u32 threads)
     Partial partial = accumulators.total(thread);
     const u32 index = threadIdx.y * blockDim.x + threadIdx.x, first = index & ~31u;
     if (index < threads) merge_lanes(thread, partial, stf::min(32u, threads - first));
-    const u64 block = u64(blockIdx.y) * gridDim.x + blockIdx.x,
-              warps = (blockDim.x * blockDim.y + 31) / 32;
-    if (index == first)
-        ((Partial*)thread.task.partials)[thread.task.first_partial + block * warps + index / 32] =
-            partial;
+    if (index == first) ((Partial*)thread.task.partials)[warp_number(thread.task, index)] = partial;
+}
+
+STF_INLINE bool has_failed(const Task& task) {
+    for (const Stamp& stamp : task.stamps) {
+        if (stamp.is_written && (*stamp.word & ~SKIPPED) == task.serial) return true;
+    }
+    return false;
 }
 
 // For one block of whole warps. Returns whether this is the thread that has the result.
@@ -38,9 +47,6 @@ STF_INLINE bool merge_deposits(Thread& thread, Partial& total) {
     const u64 count = thread.task.partial_count;
     const u32 warps = blockDim.x / 32;
     thread.order = MERGING;
-    for (const Stamp& stamp : thread.task.stamps) {
-        if (stamp.is_written && (*stamp.word & ~SKIPPED) == thread.task.serial) return false;
-    }
     Accumulators share = Accumulators::start(thread);
     for (u64 at = threadIdx.x; at < count; at += blockDim.x) share.add(thread, partials[at]);
     total = share.total(thread);
@@ -51,6 +57,51 @@ STF_INLINE bool merge_deposits(Thread& thread, Partial& total) {
     total = partials[count + threadIdx.x];
     merge_lanes(thread, total, warps);
     return threadIdx.x == 0;
+}
+
+// The reduction of an array of `N` items that is too large for registers. Each thread has an
+// accumulator for each item in the workspace, at whose end the earlier such reductions take
+// `Before` bytes for each warp.
+template <class Accumulator, u64 N, u64 Before, auto Combine, auto Start, auto Add, auto Total>
+struct Items {
+    using OfWarp = Accumulator[N][32];
+
+    STF_INLINE static OfWarp* all(const Task& task) {
+        const u64 from_start = config::partial_bytes - Before - sizeof(OfWarp);
+        return (OfWarp*)((u8*)task.partials + (task.partial_count + 32) * from_start);
+    }
+
+    // Returns the thread's accumulator for the first item. Lanes that a warp lacks get some too.
+    STF_INLINE static Accumulator* start(Thread& thread) {
+        const u32 index = threadIdx.y * blockDim.x + threadIdx.x;
+        const u32 lanes = stf::min(32u, blockDim.x * blockDim.y - (index & ~31u));
+        OfWarp& own = all(thread.task)[warp_number(thread.task, index)];
+        for (u32 lane = index % 32; lane < 32; lane += lanes) {
+#pragma unroll 4
+            for (u32 item = 0; item < N; item++) own[item][lane] = Start(thread);
+        }
+        return &own[0][index % 32];
+    }
+
+    template <class Array> STF_INLINE static void merge(Thread& thread, Result<Array> result) {
+        for (u32 item = threadIdx.x; item < N; item += blockDim.x) {
+            Accumulator sum = Start(thread);
+            for (u64 warp = 0; warp < thread.task.partial_count; warp++) {
+#pragma unroll 4
+                for (Accumulator& own : all(thread.task)[warp][item])
+                    Add(thread, &sum, Total(thread, &own));
+            }
+            auto& place = result.scalar->items[item];
+            place = result.keeps_old ? Combine(thread, place, Total(thread, &sum))
+                                     : Total(thread, &sum);
+        }
+    }
+};
+
+template <auto Add, class Accumulator, class T, u64 N>
+STF_INLINE void add_items(Thread& thread, Accumulator* first, const Array<T, N>& values) {
+#pragma unroll 8
+    for (u32 item = 0; item < N; item++) Add(thread, first + 32 * item, values.items[item]);
 }
 
 }  // namespace stf
