@@ -70,6 +70,10 @@ fn the_library_has_no_race_and_reads_nothing_unwritten() {
         algorithms.matrix_product(&matrix()?, &matrix()?, &flow.unwritten([40, 40]))?;
         let form = Product::new().transpose_a().transpose_b().accumulate(1);
         algorithms.general_product(form, &matrix()?, &matrix()?, &matrix()?)?;
+        let (starts, columns) =
+            (flow.data((0..=300).map(|row| 9 * row).collect()), flow.data(vec![7; 2700]));
+        let sparse = Csr::bundle(&starts, &columns, &noise());
+        algorithms.sparse_product(sparse, &noise(), &flow.unwritten([300]))?;
         algorithms.reduce_axis::<op::Add, _, _, _>(&noise(), 0, &flow.scalar())?;
         algorithms.norm(&flow.data(vec![1.0; len]), &flow.scalar()).map(drop)
     });

@@ -163,22 +163,39 @@ impl Algorithms<'_> {
         y: &Data<T>,
     ) -> Result<Handle> {
         require_extents("scan", y, [x.len()])?;
-        let is_in_place = x.is_same_as(y);
+        let x = (!x.is_same_as(y)).then_some(x);
         if self.has_cpu_body::<T>() {
-            return self.scan_on_cpu::<Op, T>(is_inclusive, (!is_in_place).then_some(x), y);
+            return self.scan_on_cpu::<Op, T>(is_inclusive, x, y);
         }
-        // A single tile reads no carry, so any array will do that the kernel does not write.
-        let mut carries = if is_in_place { self.flow.data(Vec::new()) } else { x.clone() };
-        let tiles = tiles(x.len());
-        if tiles > 1 {
-            carries = self.flow.unwritten([tiles]).named("carries");
-            self.launch([tiles], total_tiles::<Op, T>(x, carries.overwrite()))?;
-            self.scan::<Op, T>(true, &carries, &carries)?;
-        }
-        if is_in_place {
-            self.launch([tiles], scan_tiles_in_place::<Op, T>(is_inclusive, &carries, y.rw()))
+        self.scan_in_tiles::<Op, T>(is_inclusive, x, y, x)
+    }
+
+    /// Without `x`, it is in place. `other` is some array that is not `y`, if there is one.
+    #[track_caller]
+    fn scan_in_tiles<Op: Reduction<T>, T: Element>(
+        &self,
+        is_inclusive: bool,
+        x: Option<&Data<T>>,
+        y: &Data<T>,
+        other: Option<&Data<T>>,
+    ) -> Result<Handle> {
+        let (tiles, terms) = (tiles(y.len()), x.unwrap_or(y));
+        let carries = if tiles > 1 {
+            let totals = self.flow.unwritten([tiles]).named("carries");
+            self.launch([tiles], total_tiles::<Op, T>(terms, totals.overwrite()))?;
+            self.scan_in_tiles::<Op, T>(true, None, &totals, Some(terms))?;
+            totals
         } else {
-            self.launch([tiles], scan_tiles::<Op, T>(is_inclusive, x, &carries, y.overwrite()))
+            // A single tile reads no carry, so any array will do that the kernel does not write.
+            other.map_or_else(|| self.flow.data(Vec::new()), Data::clone)
+        };
+        match x {
+            None => {
+                self.launch([tiles], scan_tiles_in_place::<Op, T>(is_inclusive, &carries, y.rw()))
+            }
+            Some(x) => {
+                self.launch([tiles], scan_tiles::<Op, T>(is_inclusive, x, &carries, y.overwrite()))
+            }
         }
     }
 

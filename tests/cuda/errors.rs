@@ -215,3 +215,30 @@ fn a_barrier_that_a_block_never_reaches_ends_in_an_error() {
         Ok(())
     });
 }
+
+/// Such a plan has a second CUDA graph with no stamps, in the memory of the first.
+#[test]
+#[ignore = "needs a GPU, or `scripts/test-all cuda`"]
+fn a_reduction_that_cannot_fail_is_right_after_a_run_on_poison() {
+    #[kernel]
+    fn set_if_positive(i: Point, value: u32, x: ViewMut<u32>) {
+        assert!(value > 0);
+        x[i] = value;
+    }
+    eagerly(settings(1, 2), |flow| {
+        let (x, sum) = (flow.data(vec![1; 10]), flow.scalar());
+        let plan = flow.record(|| {
+            flow.parallel_for(10, stf_kernels::reduce::<op::Add, u32, 1>(&x, sum.write())).map(drop)
+        })?;
+        for value in [2, 0, 3, 4] {
+            let task = flow.parallel_for(10, set_if_positive(value, x.write()))?;
+            if value > 0 {
+                task.wait()?;
+            }
+            flow.run(&plan)?;
+            assert_eq!(flow.wait(&sum).ok(), (value > 0).then_some(10 * value));
+            _ = flow.wait_all();
+        }
+        Ok(())
+    });
+}

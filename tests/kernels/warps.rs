@@ -3,7 +3,7 @@
 use stf_core::ErrorKind;
 use stf_core::prelude::*;
 
-use crate::common::{everywhere, expect_error};
+use crate::common::{everywhere, expect_error, on, settings};
 use crate::output;
 
 #[test]
@@ -121,6 +121,25 @@ fn a_level_of_whole_blocks_has_no_warps() {
     }
     everywhere(|flow| {
         expect_error(flow.launch(lanes()), ErrorKind::Mapping, &["warps", "`con(64) in block`"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn each_lane_can_shuffle_by_a_distance_of_its_own() {
+    #[kernel]
+    async fn reach(th: thread_hierarchy![par(1), con(64)], seen: Shared<[usize; 2]>) {
+        let warp = th.inner().warp();
+        let below = warp.shuffle_up(warp.rank(), warp.rank() % 2 * 40 + 1).await;
+        seen[th.rank()] = [below, warp.shuffle_down(warp.rank(), 2 * warp.rank()).await];
+    }
+    on(settings(1, 2), |flow| {
+        let seen = output(flow, 64, |seen| flow.launch(reach(seen.write())))?;
+        let expected = |lane: usize| {
+            let below = lane.checked_sub(lane % 2 * 40 + 1).unwrap_or(lane);
+            [below, if 3 * lane < 32 { 3 * lane } else { lane }]
+        };
+        assert!(seen.into_iter().eq((0..64).map(|at| expected(at % 32))));
         Ok(())
     });
 }

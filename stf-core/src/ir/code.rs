@@ -137,7 +137,7 @@ pub(crate) struct Variable {
 
 pub(crate) type Block = Vec<Statement>;
 
-/// A version of a `for` loop that has fewer checks; see `versioning.rs`. It takes the first turns,
+/// A version of a `for` loop that has fewer checks; see `versioning`. It takes the first turns,
 /// and the loop as it was written takes any that are left.
 #[derive(Clone, Debug)]
 pub(crate) struct Version {

@@ -1,5 +1,5 @@
 //! Folding temporaries back into the expressions that use them. That makes the C++ readable, and lets
-//! `versioning.rs` see a load together with its index.
+//! `versioning` see a load together with its index.
 
 use super::code::{Effect, Role};
 use super::{Block, Expr, Function, Op, Statement, Variable};

@@ -95,7 +95,6 @@ pub struct ReductionCode<F> {
     pub(crate) total: F,
 }
 
-/// A function that threads run.
 impl<F> ReductionCode<F> {
     pub(crate) fn map<G>(self, mut change: impl FnMut(F) -> G) -> ReductionCode<G> {
         let [combine, start, add, total] = self.functions().map(&mut change);
@@ -107,6 +106,7 @@ impl<F> ReductionCode<F> {
     }
 }
 
+/// A function that threads run.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Callee {
     pub(crate) key: TypeId,

@@ -30,6 +30,8 @@ enum Kind : unsigned {
     block_vote,
     ballot,
     shuffle,
+    shuffle_up,
+    shuffle_down,
     match,
     sync_warp,
     active,
@@ -140,11 +142,11 @@ template <class T> T __shfl_sync(unsigned mask, T value, int lane) {
 
 template <class T> T __shfl_up_sync(unsigned mask, T value, unsigned distance) {
     const unsigned lane = threadIdx.x % 32;
-    return __shfl_sync(mask, value, lane >= distance ? lane - distance : lane);
+    return sim::wait(sim::shuffle_up, mask, value, lane >= distance ? lane - distance : lane);
 }
 template <class T> T __shfl_down_sync(unsigned mask, T value, unsigned distance) {
     const unsigned lane = threadIdx.x % 32;
-    return __shfl_sync(mask, value, lane + distance < 32 ? lane + distance : lane);
+    return sim::wait(sim::shuffle_down, mask, value, lane + distance < 32 ? lane + distance : lane);
 }
 
 extern "C" inline void cudaGraphSetConditional(sim::u64 handle, unsigned value) {

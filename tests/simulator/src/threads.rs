@@ -26,7 +26,10 @@ enum Kind {
     /// A barrier that tells whether any thread has voted.
     BlockVote,
     Ballot,
+    /// Lanes at different kinds of shuffle do not meet.
     Shuffle,
+    ShuffleUp,
+    ShuffleDown,
     Match,
     SyncWarp,
     /// All lanes that ask at once count as converged.
@@ -274,7 +277,9 @@ fn complete(lanes: &mut [State], first: Request) -> bool {
             Kind::Match if is_uniform => present,
             Kind::Match => those(&|value| value == own.value),
             Kind::Shuffle if Quirk::IdleShuffles.is_present() => own.value,
-            Kind::Shuffle => values[own.lane as usize % 32].expect("a lane is missing unnoticed"),
+            Kind::Shuffle | Kind::ShuffleUp | Kind::ShuffleDown => {
+                values[own.lane as usize % 32].expect("a lane is missing unnoticed")
+            }
             _ => 0,
         });
     }

@@ -16,6 +16,7 @@ mod versions;
 use std::any::TypeId;
 
 use self::names::Names;
+use self::reductions::PartialBytes;
 pub(super) use self::report::{Report, Reporter};
 use self::scratch::ScratchLayout;
 pub(crate) use self::variant::Variant;
@@ -55,10 +56,7 @@ pub(crate) struct Translation {
     pub(super) is_fused: bool,
     /// The words that each leaf of the parameters takes among the arguments.
     pub(super) leaves: Vec<usize>,
-    /// What all reductions together take of the workspace for each warp, or 0.
-    pub(super) partial_bytes: usize,
-    /// Whether one of them is of a large array, and goes item by item.
-    pub(super) reduces_items: bool,
+    pub(super) partial_bytes: PartialBytes,
     pub(super) points_per_thread: usize,
     /// Whether a point reads from the rows above or below its own.
     pub(super) is_stencil: bool,
@@ -86,7 +84,6 @@ impl Translation {
         let levels: &[LevelSpec] =
             if let Type::Threads(levels) = &parameters[0] { levels } else { &[] };
         let leaves: Vec<_> = parameters[1..].iter().flat_map(Type::leaves).collect();
-        let (partial_bytes, reduces_items) = reductions::partial_bytes(&leaves);
         let name_of = |function: usize| program.functions[function].name;
         let is_small = Costs::new(&program).of_function(program.kernel) <= SMALL_KERNEL;
         let has_block_level = hierarchy::innermost_scope(levels) == Some(Scope::Thread);
@@ -101,8 +98,7 @@ impl Translation {
             is_fused: false,
             is_remote: leaves.iter().any(|leaf| matches!(leaf, Type::Remote(_))),
             leaves: leaves.iter().copied().map(leaf_words).collect(),
-            partial_bytes,
-            reduces_items,
+            partial_bytes: PartialBytes::of(&leaves),
             points_per_thread: if is_small { POINTS_PER_THREAD } else { 1 },
             is_stencil: program.known_indices.iter().any(KnownIndex::is_in_another_row),
             is_uniform: has_block_level && program.waits_uniformly(),
@@ -165,6 +161,10 @@ impl Translation {
     pub(super) fn argument_bytes(&self, tokens: usize) -> usize {
         let part = if self.is_hierarchy { GRID_WORDS } else { PART_WORDS };
         8 * (self.task_words(tokens) + part + self.leaves.iter().sum::<usize>())
+    }
+
+    pub(super) fn reduces(&self) -> bool {
+        self.partial_bytes.whole > 0
     }
 
     /// Whether the threads of a block wait for each other when they have returned.

@@ -12,25 +12,40 @@ pub(super) struct Reduction {
     code: ReductionCode<String>,
     /// For a large array, its `Items` in C++.
     items: Option<String>,
-    /// What it and those before it take of the workspace, for each warp.
+    /// What its items and those of earlier ones take of the workspace, for each warp.
     end: usize,
 }
 
-/// The room that a warp has for its `Partial`, and for the accumulators of items.
-fn bytes_of(reduce: &Type) -> (usize, usize) {
-    let Type::Reduce { element, items, .. } = reduce else { return (0, 0) };
-    match (&**element, items.as_deref()) {
-        (Type::Array(_, len), Some(Type::Reduce { accumulator, .. })) => {
-            (16, accumulator.bytes().next_multiple_of(8) * WARP_LANES * len)
-        }
-        _ => (element.bytes().next_multiple_of(16), 0),
-    }
+/// What a warp takes of the workspace.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct PartialBytes {
+    /// For its `Partial`.
+    pub whole: usize,
+    /// For its threads' accumulators of the items of large arrays.
+    pub items: usize,
 }
 
-/// For a kernel with those `leaves`: what a warp takes of the workspace, and whether some is for items.
-pub(super) fn partial_bytes(leaves: &[&Type]) -> (usize, bool) {
-    let all = leaves.iter().map(|leaf| bytes_of(leaf));
-    (all.clone().map(|(whole, items)| whole + items).sum(), all.map(|it| it.1).any(|it| it > 0))
+impl PartialBytes {
+    pub(super) fn of(leaves: &[&Type]) -> Self {
+        let mut bytes = Self::default();
+        for leaf in leaves {
+            let Type::Reduce { element, items, .. } = leaf else { continue };
+            match (&**element, items.as_deref()) {
+                (Type::Array(_, len), Some(Type::Reduce { accumulator, .. })) => {
+                    bytes.whole += 16;
+                    bytes.items += accumulator.bytes().next_multiple_of(8) * WARP_LANES * len;
+                }
+                _ => bytes.whole += element.bytes().next_multiple_of(16),
+            }
+        }
+        bytes
+    }
+
+    /// For that many warps, with room for the partial results of those that merge them.
+    pub fn for_warps(self, warps: usize) -> usize {
+        let items = warps.saturating_mul(self.items);
+        (warps + WARP_LANES).saturating_mul(self.whole).saturating_add(items)
+    }
 }
 
 impl Reduction {
@@ -60,7 +75,7 @@ impl Reduction {
             _ => None,
         };
         let (ty, accumulator) = (names.of(element), names.of(accumulator));
-        Self { leaf, ty, accumulator, code, items, end: start + bytes_of(reduce).1 }
+        Self { leaf, ty, accumulator, code, items, end: start + PartialBytes::of(&[reduce]).items }
     }
 
     /// The kernel's parameter.

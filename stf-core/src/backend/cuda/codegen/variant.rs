@@ -84,7 +84,7 @@ impl Translation {
             ("points_per_thread", self.points_per_thread),
             ("widest_slot", MAX_LEVELS - self.widest_barrier),
             ("scope", scope),
-            ("partial_bytes", self.partial_bytes),
+            ("partial_bytes", self.partial_bytes.whole),
             ("stamps", self.stamps(variant.tokens)),
             ("argument_bytes", self.argument_bytes(variant.tokens)),
             ("scratch_buffers", self.scratch.buffers.len().max(1)),

@@ -1,4 +1,4 @@
-//! A loop that has a version with fewer checks; see `ir/versioning.rs`.
+//! A loop that has a version with fewer checks; see `ir/versioning`.
 
 use super::statements::Lines;
 use super::unrolling::{Checks, batch_size};
@@ -47,7 +47,7 @@ impl Lines<'_> {
     }
 
     /// A loop that makes the loads of `size` turns together, and then the rest of those turns. The
-    /// outer loop is unrolled into code for whole batches, and for a last one that is shorter.
+    /// outer loop is unrolled into code for whole batches, and for the shorter ones at the end.
     fn batches(&mut self, checked: usize, item: usize, size: usize, version: &Version) {
         let Version { loads, gathers, gather_tests, label, body, .. } = version;
         let (it, item) = (&format!("loop{checked}"), self.declaration(item));

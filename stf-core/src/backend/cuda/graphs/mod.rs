@@ -45,6 +45,8 @@ struct Resources {
     device: usize,
     memory: u64,
     last_use: SyncPoint,
+    /// Whether its stamps and records are all zeros. Even a kernel that cannot fail reads some of them.
+    is_zeroed: bool,
     /// The driver's graph for launches in which nothing can fail, and the one for the others.
     built: [Option<Instantiated>; 2],
 }
@@ -108,7 +110,8 @@ impl Graph {
             self.prepare(data, &acquired, may_fail)
         })?;
         let mut resources = self.resources.lock();
-        let Resources { memory, last_use, built, .. } = resources.as_mut().expect("it is guarded");
+        let Resources { memory, last_use, is_zeroed, built, .. } =
+            resources.as_mut().expect("it is guarded");
         let built = built[usize::from(may_fail)].as_ref().expect("it has just been prepared");
         acquired.after.push(*last_use);
 
@@ -137,14 +140,16 @@ impl Graph {
         let most_faults = if may_fail { layout.records.min(MOST_FAULTS) } else { 0 };
         let (mut state, reports) = engine.lock_with_reports(most_faults)?;
         let addresses = reports.iter().map(|&slot| state.reports.address(slot)).collect();
+        let needs_zeros = !std::mem::take(is_zeroed) || may_fail || layout.has_loops;
+        let memory = *memory;
         let launch =
-            Sequence { service, built, memory: *memory, inputs, outputs, reports: addresses };
+            Sequence { service, built, memory, needs_zeros, inputs, outputs, reports: addresses };
         // SAFETY: what the stream follows orders the data and the graph's own memory.
         if let Err(error) = unsafe { self.launch(&mut state, &mut acquired, &launch) } {
             return engine.abort(state, &[acquired.stream], &reports).and(Err(error));
         }
         let end = state.end_task(acquired.stream, accesses);
-        *last_use = end;
+        (*last_use, *is_zeroed) = (end, !may_fail);
         let writers: Vec<_> = operands.iter().map(|it| it.output.clone()).collect();
         writers.iter().flatten().for_each(|writer| writer.set_end(end));
         let layout = Arc::clone(&self.layout);
@@ -181,6 +186,7 @@ impl Graph {
                     device,
                     memory,
                     last_use,
+                    is_zeroed: false,
                     built: [None, None],
                 })
             }
@@ -208,7 +214,7 @@ impl Graph {
         &self,
         State { streams, stopwatch, .. }: &mut State,
         &mut Acquired { stream: id, ref mut after, .. }: &mut Acquired,
-        Sequence { service, built, memory, inputs, outputs, reports }: &Sequence<'_>,
+        Sequence { service, built, memory, needs_zeros, inputs, outputs, reports }: &Sequence<'_>,
     ) -> Result<()> {
         let layout = &self.layout;
         let _launches = layout.is_cooperative.then(launch_lock);
@@ -220,7 +226,7 @@ impl Graph {
         let started = stopwatch.start(stream);
         // SAFETY: the caller's contract, and the arguments are as `service.cuh` has them.
         unsafe {
-            if !reports.is_empty() || layout.has_loops {
+            if *needs_zeros {
                 stream.zero(*memory, layout.record(layout.records) as usize)?;
             }
             service.relay(stream, inputs)?;
@@ -246,6 +252,7 @@ struct Sequence<'a> {
     service: ServiceKernels,
     built: &'a Instantiated,
     memory: u64,
+    needs_zeros: bool,
     inputs: Vec<Relay>,
     outputs: Vec<Relay>,
     /// The addresses to which faults are copied. There are none if nothing can fail.

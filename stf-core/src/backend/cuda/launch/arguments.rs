@@ -7,7 +7,6 @@ use crate::backend::cuda::codegen::WINDOW_WORDS;
 use crate::backend::cuda::streams::Workspace;
 use crate::comm::FIRST_WINDOW;
 use crate::data::{Access, Datum, Holding};
-use crate::hierarchy::WARP_LANES;
 use crate::kernel::{Leaf, Leaves};
 
 /// A kernel with up to eight arrays needs no allocation.
@@ -132,8 +131,7 @@ impl LaunchPlan {
     ) {
         let kernel = self.reporter.kernel;
         let stamped = &self.arguments.stamped;
-        let partials =
-            self.workspace_bytes - (self.partial_count + WARP_LANES) * kernel.partial_bytes;
+        let partials = self.workspace_bytes - kernel.partial_bytes.for_warps(self.partial_count);
         words.extend_from_slice(&[
             serial,
             own.control,

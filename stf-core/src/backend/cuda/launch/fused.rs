@@ -94,7 +94,7 @@ impl LaunchPlan {
         let calls = Vec::from_iter(fusion.tasks.iter().filter_map(|it| it.0.kernel()));
         let launches = || fusion.tasks.iter().map(|it| launch_of(it.0));
         // The threads take the points that they would for the reduction alone, which so keeps its bits.
-        let reduction = launches().find(|it| it.reporter.kernel.partial_bytes > 0);
+        let reduction = launches().find(|it| it.reporter.kernel.reduces());
         let kernel = translated_fusion(
             calls.iter().map(|it| it.def).collect(),
             &bindings,
@@ -104,7 +104,6 @@ impl LaunchPlan {
         planner.variant.has_boundaries = launches().any(|it| it.variant.has_boundaries);
         planner.variant.known_indices_fit = launches().all(|it| it.variant.known_indices_fit);
         planner.variant.is_narrow = launches().all(|it| it.variant.is_narrow);
-        planner.variant.is_proven = false;
         let Op::ParallelFor(_, points) = &fusion.tasks[0].0.op else {
             unreachable!("only those are fused")
         };

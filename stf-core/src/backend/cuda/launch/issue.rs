@@ -46,13 +46,16 @@ impl LaunchPlan {
 
     /// Whether the other devices use the first one's workspace or barriers.
     fn uses_home(&self) -> bool {
-        self.reporter.kernel.is_hierarchy || self.reporter.kernel.partial_bytes > 0
+        self.reporter.kernel.is_hierarchy || self.reporter.kernel.reduces()
     }
 
     /// The kernel that merges the reductions, if there are any.
     pub(crate) fn finish(&self) -> Option<(Function, Dimensions)> {
-        let shares =
-            if self.reporter.kernel.reduces_items { usize::MAX } else { self.partial_count };
+        let shares = if self.reporter.kernel.partial_bytes.items > 0 {
+            usize::MAX
+        } else {
+            self.partial_count
+        };
         let threads = shares.clamp(1, 1024).next_multiple_of(WARP_LANES);
         Some((self.parts[0].loaded.second?, Dimensions::one_block(threads)))
     }

@@ -118,7 +118,7 @@ impl LoadedKernel {
     fn new(translation: &Translation, variant: Variant, gpu: &'static Gpu) -> Result<Self> {
         let name = &translation.name;
         let second = match translation.spawned.is_empty() {
-            true => (translation.partial_bytes > 0).then_some("finish"),
+            true => translation.reduces().then_some("finish"),
             false => Some("inspect"),
         };
         let source = || translation.source(variant);

@@ -186,9 +186,13 @@ impl LaunchPlan {
         self.parts[0].device..self.parts[0].device + self.parts.len()
     }
 
-    /// Compiles and loads what `parallel_for` needs, unless a kernel faults.
+    /// Compiles and loads what `parallel_for` needs, with its proof and without, unless a kernel faults.
     pub fn prepare_points(target: &Target<'_>) -> Result<()> {
-        let planner = Planner::new(target, translated(target.call.def))?;
-        planner.devices.clone().try_for_each(|device| planner.load(device).map(drop))
+        let mut planner = Planner::new(target, translated(target.call.def))?;
+        for is_proven in [false].into_iter().chain(planner.proof().map(|_| true)) {
+            planner.variant.is_proven = is_proven;
+            planner.devices.clone().try_for_each(|device| planner.load(device).map(drop))?;
+        }
+        Ok(())
     }
 }

@@ -18,6 +18,7 @@ use crate::error::{ErrorKind, Result, bail};
 use crate::hierarchy::{
     self, Band, Geometry, LevelSpec, MAX_LEVELS, Machine, Reach, Split, WARP_LANES,
 };
+use crate::ir::Proof;
 use crate::kernel::{Indexing, has_boundaries};
 use crate::task::{GPU_INSIDE_COST, InferredHalos, PointBox, Slabs};
 
@@ -25,7 +26,7 @@ use crate::task::{GPU_INSIDE_COST, InferredHalos, PointBox, Slabs};
 /// ends at once, however large it is.
 const MOST_BLOCKS: usize = 1 << 24;
 
-/// A kernel gets fewer blocks if its reductions would take more of the workspace.
+/// A kernel gets fewer blocks if the items of its reductions would take more of the workspace.
 const MOST_PARTIAL_BYTES: usize = 256 << 20;
 
 /// The most blocks along the first axis of a grid, and along each of the others.
@@ -93,7 +94,7 @@ impl<'a> Planner<'a> {
         let devices = devices.start..if is_alone { devices.start + 1 } else { devices.end };
         // Reductions leave a partial result for each warp, so they get no more blocks than run at
         // once. Nor do kernels that wait for other ranks, which need room too.
-        let strides = translation.partial_bytes > 0 || epoch_sharers.is_some();
+        let strides = translation.reduces() || epoch_sharers.is_some();
         let several_devices = devices.len() > 1 || band.is_some();
         let is_narrow = |Access { datum, .. }: &Access| {
             datum.axes().iter().chain([&datum.len()]).all(|&it| it < NARROW_LIMIT)
@@ -101,7 +102,7 @@ impl<'a> Planner<'a> {
         let variant = Variant {
             several_devices,
             known_indices_fit: true,
-            is_proven: translation.proof.is_some() && !several_devices,
+            is_proven: false,
             is_narrow: !several_devices && accesses.iter().all(is_narrow),
             has_boundaries: has_boundaries(&|visit| target.call.values.leaves(visit)),
             strides,
@@ -111,13 +112,17 @@ impl<'a> Planner<'a> {
         Ok(Self { engine, kernel, translation, devices, is_confined, epoch_sharers, variant, plan })
     }
 
-    /// Keeps the checks, unless the kernel's proof holds for this shape or these `widths`.
+    /// Drops checks if the kernel's proof holds for this shape or these `widths`.
     pub fn prove(&mut self, target: &Target<'_>, points: Option<&PointBox>, widths: &[usize]) {
         let shape = points.map_or(([0; _], [1; _]), |it| (it.start, it.extents));
-        if let (true, Some(proof)) = (self.variant.is_proven, &self.translation.proof) {
-            self.variant.is_proven =
-                shape.1.contains(&0) || target.call.proves(proof, shape, widths, target.accesses);
-        }
+        let proof = self.proof().filter(|_| !shape.1.contains(&0));
+        self.variant.is_proven =
+            proof.is_some_and(|it| target.call.proves(it, shape, widths, target.accesses));
+    }
+
+    /// It knows nothing of the part of an array that each of several devices has.
+    pub fn proof(&self) -> Option<&'static Proof> {
+        self.translation.proof.as_ref().filter(|_| !self.variant.several_devices)
     }
 
     pub fn load(&self, device: usize) -> Result<&'static LoadedKernel> {
@@ -149,13 +154,14 @@ impl<'a> Planner<'a> {
 
     fn most_reducing_blocks(&self, threads: usize) -> usize {
         let warps = threads.div_ceil(WARP_LANES) * self.devices.len();
-        MOST_PARTIAL_BYTES.checked_div(self.translation.partial_bytes * warps).unwrap_or(usize::MAX)
+        MOST_PARTIAL_BYTES
+            .checked_div(self.translation.partial_bytes.items * warps)
+            .unwrap_or(usize::MAX)
     }
 
-    /// The partial results come last in the workspace, with room for the last warps' own.
+    /// The partial results come last in the workspace.
     fn finish(mut self) -> Box<LaunchPlan> {
-        let partials =
-            (self.plan.partial_count + WARP_LANES).saturating_mul(self.translation.partial_bytes);
+        let partials = self.translation.partial_bytes.for_warps(self.plan.partial_count);
         self.plan.workspace_bytes = self.plan.workspace_bytes.saturating_add(partials);
         self.plan.variant = self.variant;
         self.plan.may_fail = self.translation.may_fail(self.variant);
@@ -276,7 +282,8 @@ impl<'a> Planner<'a> {
         let needs_all = is_cooperative || (is_ragged && self.translation.meets());
         let share = geometry.blocks_per_device();
         let all_dims = geometry.levels.iter().flat_map(|it| &it.dims);
-        self.variant.is_narrow &= all_dims.map(|&it| it.max(1)).product::<usize>() < NARROW_LIMIT;
+        self.variant.is_narrow &=
+            all_dims.map(|&it| it.max(1)).fold(1, usize::saturating_mul) < NARROW_LIMIT;
         self.variant.strides |= share > if needs_all { MAX_GRID_WIDTH } else { MOST_BLOCKS };
         let most = match self.variant.strides && !needs_all {
             true => resident.min(self.most_reducing_blocks(geometry.block_threads)).max(1),

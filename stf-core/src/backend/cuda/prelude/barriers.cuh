@@ -154,25 +154,23 @@ template <class T> STF_INLINE T shuffle(const Thread& thread, u32 site, Warp, T 
     return bit_cast<T>(__shfl_sync(meet_warp(thread, site), Wrapping<T>(to_bits(value)), lane));
 }
 
-// Whether the GPU's own shuffles by a distance give the caller's value just when they should.
-STF_INLINE bool is_native(const Thread& thread, u64 distance) {
-    return thread.block_threads % 32 == 0 && distance < 32;
-}
-
+// The GPU's own shuffles by a distance suit a whole warp. All its lanes must take the same kind.
 template <class T>
 STF_INLINE T shuffle_up(const Thread& thread, u32 site, Warp warp, T value, u64 distance) {
-    if (is_native(thread, distance)) {
+    if (thread.block_threads % 32 == 0) {
         const Wrapping<T> bits = to_bits(value);
-        return bit_cast<T>(__shfl_up_sync(meet_warp(thread, site), bits, u32(distance)));
+        return bit_cast<T>(
+            __shfl_up_sync(meet_warp(thread, site), bits, distance < 32 ? u32(distance) : 0));
     }
     return shuffle(thread, site, warp, value, distance < 32 ? rank(thread, warp) - distance : 32);
 }
 
 template <class T>
 STF_INLINE T shuffle_down(const Thread& thread, u32 site, Warp warp, T value, u64 distance) {
-    if (is_native(thread, distance)) {
+    if (thread.block_threads % 32 == 0) {
         const Wrapping<T> bits = to_bits(value);
-        return bit_cast<T>(__shfl_down_sync(meet_warp(thread, site), bits, u32(distance)));
+        return bit_cast<T>(
+            __shfl_down_sync(meet_warp(thread, site), bits, distance < 32 ? u32(distance) : 0));
     }
     return shuffle(thread, site, warp, value, distance < 32 ? rank(thread, warp) + distance : 32);
 }

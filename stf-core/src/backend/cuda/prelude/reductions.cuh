@@ -60,15 +60,15 @@ STF_INLINE bool merge_deposits(Thread& thread, Partial& total) {
 }
 
 // The reduction of an array of `N` items that is too large for registers. Each thread has an
-// accumulator for each item in the workspace, at whose end the earlier such reductions take
-// `Before` bytes for each warp.
+// accumulator for each item in the workspace. They follow the partial results, and the `Before`
+// bytes for each warp of earlier such reductions.
 template <class Accumulator, u64 N, u64 Before, auto Combine, auto Start, auto Add, auto Total>
 struct Items {
     using OfWarp = Accumulator[N][32];
 
     STF_INLINE static OfWarp* all(const Task& task) {
-        const u64 from_start = config::partial_bytes - Before - sizeof(OfWarp);
-        return (OfWarp*)((u8*)task.partials + (task.partial_count + 32) * from_start);
+        const u64 partials = (task.partial_count + 32) * config::partial_bytes;
+        return (OfWarp*)((u8*)task.partials + partials + task.partial_count * Before);
     }
 
     // Returns the thread's accumulator for the first item. Lanes that a warp lacks get some too.
@@ -83,17 +83,25 @@ struct Items {
         return &own[0][index % 32];
     }
 
-    template <class Array> STF_INLINE static void merge(Thread& thread, Result<Array> result) {
-        for (u32 item = threadIdx.x; item < N; item += blockDim.x) {
+    template <class T> struct alignas(4) alignas(T) Item {
+        T value;
+        STF_INLINE void merge(Thread& thread, const Item& other) {
+            value = Combine(thread, value, other.value);
+        }
+    };
+
+    // For one block of whole warps, each of which takes an item at a time.
+    template <class T> STF_INLINE static void merge(Thread& thread, Result<Array<T, N>> result) {
+        for (u32 item = threadIdx.x / 32; item < N; item += blockDim.x / 32) {
             Accumulator sum = Start(thread);
-            for (u64 warp = 0; warp < thread.task.partial_count; warp++) {
 #pragma unroll 4
-                for (Accumulator& own : all(thread.task)[warp][item])
-                    Add(thread, &sum, Total(thread, &own));
-            }
-            auto& place = result.scalar->items[item];
-            place = result.keeps_old ? Combine(thread, place, Total(thread, &sum))
-                                     : Total(thread, &sum);
+            for (u64 warp = 0; warp < thread.task.partial_count; warp++)
+                Add(thread, &sum, Total(thread, &all(thread.task)[warp][item][threadIdx.x % 32]));
+            Item<T> total = {Total(thread, &sum)};
+            merge_lanes(thread, total, 32);
+            T& place = result.scalar->items[item];
+            if (threadIdx.x % 32 == 0)
+                place = result.keeps_old ? Combine(thread, place, total.value) : total.value;
         }
     }
 };

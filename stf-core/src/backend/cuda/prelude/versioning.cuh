@@ -1,4 +1,4 @@
-// The tests that let a loop run without its bounds checks; see ir/versioning.rs.
+// The tests that let a loop run without its bounds checks; see ir/versioning.
 
 namespace stf {
 
@@ -111,11 +111,12 @@ STF_INLINE u64 proven_position(const Thread& thread, u32 site, const View<T, N>&
     return row_major<false>(thread, site, view.extents, coords(index), &view.window);
 }
 
-// Takes a whole batch from the turns that are `left`, or all of them if it `is_last`. Returns how
-// many.
+// Takes a whole batch from the turns that are `left`, or if it `is_last` as many as there are.
+// Returns how many. A batch of unknown length needs more registers for each turn, and so has at
+// most 16.
 STF_INLINE u32 take_batch(u64& left, u32 size, bool is_last) {
-    const u32 turns = is_last ? u32(left) : left >= size ? size : 0;
-    left = is_last ? 0 : left - turns;
+    const u32 turns = is_last ? stf::min(u32(left), 16u) : left >= size ? size : 0;
+    left = is_last && size <= 16 ? 0 : left - turns;
     return turns;
 }
 
