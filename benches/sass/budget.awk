@@ -2,7 +2,7 @@
 BEGIN { FS = "\t" }
 
 NR == 1 { split($0, columns); next }
-NR == FNR { for (at = 3; at <= NF; at++) budget["sass-" $1, columns[at]] = $at; next }
+NR == FNR { for (at = 4; at <= NF; at++) budget["sass-" $1, columns[at]] = $at; next }
 
 { print; fflush() }
 

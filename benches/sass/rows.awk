@@ -9,8 +9,8 @@ file == 1 && $3 == "elements" { elements = $4 }
 file == 2 && $3 == "checksum" { workload = "sass-" substr($1, 5); checksum = $4 }
 file <= 2 { next }
 
-# These give the GPU work or order it. How often the others are called depends on the host's timing.
-NF == 1 && /Launch|Memset|Memcpy|Alloc|Free|WaitEvent/ { calls += sign }
+# These give the GPU work. How often events are recorded and waited for depends on the host's timing.
+NF == 1 && /Launch|Memset|Memcpy|Alloc|Free/ { calls += sign }
 
 NF == 5 {
   kernel = $1 FS $2 FS $3

@@ -61,21 +61,25 @@ pub async fn block_scan<Op: Reduction<T>, T: Element>(
     value: T,
 ) -> Prefix<T> {
     let (thread, threads) = (block.rank(), block.size());
-    let (mut old, mut new) = (block.member_scratch::<T>(), block.member_scratch::<T>());
-    old[thread] = value;
-    let mut step = 1;
+    let (even, odd) = (block.member_scratch::<T>(), block.member_scratch::<T>());
+    let (mut inclusive, mut step, mut is_even) = (value, 1, true);
+    even[thread] = value;
     while step < threads {
         block.sync().await;
-        if thread < step {
-            new[thread] = old[thread];
-        } else {
-            new[thread] = Op::combine(old[thread - step], old[thread]);
+        let (old, new) = if is_even { (even, odd) } else { (odd, even) };
+        // The index is the same for a thread that has a partner, and in this form needs no check.
+        let earlier = old[thread.saturating_sub(step)];
+        if thread >= step {
+            inclusive = Op::combine(earlier, inclusive);
         }
-        (old, new, step) = (new, old, 2 * step);
+        new[thread] = inclusive;
+        is_even = !is_even;
+        step *= 2;
     }
     block.sync().await;
-    let exclusive = if thread == 0 { Op::identity() } else { old[thread - 1] };
-    let prefix = Prefix { exclusive, inclusive: old[thread], total: old[threads - 1] };
+    let all = if is_even { even } else { odd };
+    let exclusive = if thread > 0 { all[thread - 1] } else { Op::identity() };
+    let prefix = Prefix { exclusive, inclusive, total: all[threads - 1] };
     block.sync().await;
     prefix
 }

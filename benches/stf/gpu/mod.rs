@@ -4,6 +4,7 @@
 mod blocks;
 #[path = "../pipelines/chain.rs"]
 mod chain;
+mod counted;
 mod library;
 mod overheads;
 mod points;
@@ -106,6 +107,10 @@ pub fn run(flow: &Flow, workload: &str, shrink: u32) -> Result<()> {
         "row-sums" => bench.sums_along(1),
         "column-sums" => bench.sums_along(0),
         "product" => bench.product(),
+        "axpy" => bench.axpy(),
+        "dot" => bench.dot(),
+        "random" => bench.random(),
+        "collectives" => bench.collectives(),
         unknown => bail!("unknown workload `{unknown}`"),
     }
 }

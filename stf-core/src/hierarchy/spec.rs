@@ -35,6 +35,14 @@ pub struct LevelSpec {
     pub partitioner: Option<Partitioner>,
 }
 
+impl LevelSpec {
+    /// The number of its members, unless the launch or the machine decides that.
+    pub(crate) fn fixed_width(&self) -> Option<usize> {
+        let fixed = |width: &Width| if let Width::Fixed(it) = width { Some(*it) } else { None };
+        self.widths.iter().map(fixed).reduce(|a, b| a?.checked_mul(b?))?
+    }
+}
+
 impl Scope {
     pub(crate) const ALL: [Self; 3] = [Self::Device, Self::Block, Self::Thread];
 }

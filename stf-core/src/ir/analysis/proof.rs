@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::interval::{IntegerType, Operator};
 use super::solver::{Solver, coordinates};
-use super::term::{Formula, Term};
+use super::term::Formula;
 use super::{Analysis, Argument, Condition};
 use crate::hierarchy::MAX_RANK;
 use crate::ir::{Program, SiteKind, Type};
@@ -49,13 +49,12 @@ impl Proof {
             |site: &usize| program.sites[*site].kind == SiteKind::Check && !open.contains_key(site);
         let decided = (0..program.sites.len()).filter(is_decided).collect();
 
-        let is_bounded = analysis.bounded_terms();
+        let (is_bounded, is_of_task) = (analysis.bounded_terms(), analysis.task_terms());
         let is_provable = |condition: &Condition| match *condition {
             Condition::OffsetInView { .. } => true,
-            Condition::InView { index, .. }
-            | Condition::InSlice { index, .. }
-            | Condition::Ordered(index, _) => {
-                is_bounded[index.0] && analysis.depends_on_task(*condition)
+            Condition::InView { index, .. } => is_bounded[index.0],
+            Condition::InSlice { index, len: limit } | Condition::Ordered(index, limit) => {
+                is_bounded[index.0] && (is_of_task[index.0] || is_of_task[limit.0])
             }
             Condition::UnknownIndex { .. } | Condition::Unknown => false,
         };
@@ -101,16 +100,17 @@ impl Analysis {
         all
     }
 
-    /// If not, a task's values could show no more than the constants have.
-    fn depends_on_task(&self, condition: Condition) -> bool {
-        let is_constant = |term: Term| {
-            let is_known = |term| self.terms.constant_range(term).is_some();
-            match self.terms.definitions[term.0].formula {
-                Formula::Cast(a) => is_known(a),
-                Formula::Binary(_, a, b) => is_known(a) && is_known(b),
-                _ => is_known(term),
-            }
-        };
-        !matches!(condition, Condition::Ordered(a, b) if is_constant(a) && is_constant(b))
+    /// For each term, whether a task's values could show more of it than the constants do.
+    fn task_terms(&self) -> Vec<bool> {
+        let mut all = Vec::<bool>::new();
+        for definition in &self.terms.definitions {
+            all.push(match definition.formula {
+                Formula::Within(_) => false,
+                Formula::Cast(a) => all[a.0],
+                Formula::Binary(_, a, b) => all[a.0] || all[b.0],
+                _ => true,
+            });
+        }
+        all
     }
 }

@@ -1,6 +1,6 @@
 //! The instructions in which the lanes of a warp see each other's values.
 
-use super::instruction::Modifier::{ALL, ANY, BFLY, DOWN, UP};
+use super::instruction::Modifier::{ALL, ANY, BFLY, DOWN, OR, UP};
 use super::instruction::{Instruction, Opcode};
 use super::lane::{LANES, Lane, each};
 
@@ -29,6 +29,10 @@ pub fn exchange(lane: &mut Lane<'_>, instruction: &Instruction, active: u32) {
                 let equal = each(active).filter(|&other| values[other] == values[at]);
                 lane.set_word(result, 0, equal.map(|other| 1 << other).sum());
             }
+        }
+        (Opcode::REDUX, [result, value]) if has(OR) => {
+            let values = gather(value);
+            lane.set_word(result, 0, each(active).fold(0, |all, at| all | values[at]));
         }
         // As the PTX manual has it for `shfl.sync`.
         (Opcode::SHFL, [has_source, result, value, choice, bounds]) => {

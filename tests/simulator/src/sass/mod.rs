@@ -1,7 +1,7 @@
 //! An interpreter for sm_90's machine code, as nvdisasm lists it, which counts what it runs.
 //!
 //! NVIDIA does not document that code, so this knows only the instructions that the benchmarks
-//! have needed, and aborts at any other. The benchmarks' checksums show that it reads those rightly.
+//! and a few tests have needed, and aborts at any other. Their results show that it reads those rightly.
 
 mod arithmetic;
 mod block;

@@ -11,12 +11,14 @@ use super::lane::{LANES, Lane, Registers, each};
 use super::memory::BlockMemory;
 use super::{Counts, Kernel};
 
-/// A path that has run this many instructions lets others go first, since it may be spinning.
+/// A warp that has run this many instructions lets others go first, since it may be spinning. So does
+/// one that has met this many of the `YIELD`s that the compiler puts into such loops.
 const TURN: usize = 1 << 14;
+const YIELDS_IN_TURN: usize = 8;
 
 const INSTRUCTION_BYTES: usize = 16;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Wait {
     None,
     /// For the lanes that this point of reconvergence names.
@@ -25,7 +27,7 @@ enum Wait {
     Block,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 struct Path {
     lanes: u32,
     next: usize,
@@ -47,7 +49,8 @@ pub struct Warp {
     first_thread: usize,
     registers: Registers,
     paths: VecDeque<Path>,
-    reconvergences: [u32; 16],
+    /// For each point of reconvergence and each lane, the lanes that it waits for there.
+    reconvergences: [[u32; LANES]; 16],
     /// Whether the last barrier asks only if any thread has voted.
     asks_any: bool,
     /// The registers and the bytes of each load from global memory that nothing has used yet.
@@ -61,7 +64,7 @@ impl Warp {
             first_thread,
             registers: Registers::new(kernel.registers),
             paths: [Path { lanes, next: 0, wait: Wait::None }].into(),
-            reconvergences: [0; 16],
+            reconvergences: [[0; LANES]; 16],
             asks_any: false,
             in_flight: Vec::new(),
         }
@@ -76,14 +79,14 @@ impl Warp {
     }
 
     pub fn pass_barrier(&mut self) {
-        self.release(Wait::Block);
+        self.release(Wait::Block, !0);
     }
 
-    /// Runs until all its lanes are at the block's barrier or have ended, or until a path's turn is over.
+    /// Runs until all its lanes are at the block's barrier or have ended, or until its turn is over.
     pub fn advance(&mut self, around: &mut Surroundings, counts: &mut Counts) {
+        let (mut left, mut yields, mut spinners) = (TURN, 0, 0);
         while let Some(at) = self.paths.iter().position(|path| path.wait == Wait::None) {
             let mut path = self.paths.remove(at).expect("it was just found");
-            let mut left = TURN;
             while path.lanes != 0 && path.wait == Wait::None && left > 0 {
                 let instruction = around.kernel.code[path.next].as_ref();
                 let instruction =
@@ -91,6 +94,17 @@ impl Warp {
                 (path.next, left) = (path.next + 1, left - 1);
                 self.count(instruction, counts);
                 self.step(instruction, &mut path, around);
+                if instruction.opcode == Opcode::YIELD {
+                    (yields, spinners) = (yields + 1, spinners | path.lanes);
+                }
+                if yields == YIELDS_IN_TURN {
+                    // The lanes that they spin for may be waiting for them to reconverge. A GPU lets those go on.
+                    self.reconvergences
+                        .as_flattened_mut()
+                        .iter_mut()
+                        .for_each(|it| *it &= !spinners);
+                    left = 0;
+                }
             }
             self.paths.extend((path.lanes != 0).then_some(path));
             self.reconverge();
@@ -98,7 +112,7 @@ impl Warp {
                 return;
             }
         }
-        assert!(self.is_at_barrier(), "the lanes of a warp wait for each other in vain");
+        assert!(self.is_at_barrier(), "lanes wait for each other in vain: {:x?}", self.paths);
     }
 
     /// Loads end in order, so using one waits for those before it.
@@ -148,8 +162,12 @@ impl Warp {
             }
             Opcode::BRA | Opcode::CALL => next = instruction.target(),
             Opcode::RET => next = lane.get(&operands[0]) as usize / INSTRUCTION_BYTES,
-            Opcode::BSSY => self.reconvergences[reconvergence()] = active,
-            Opcode::BREAK => self.reconvergences[reconvergence()] &= !active,
+            Opcode::BSSY => {
+                each(active).for_each(|it| self.reconvergences[reconvergence()][it] = active)
+            }
+            Opcode::BREAK => {
+                self.reconvergences[reconvergence()].iter_mut().for_each(|it| *it &= !active)
+            }
             Opcode::BSYNC => wait = Wait::Reconvergence(reconvergence()),
             Opcode::WARPSYNC => wait = Wait::Lanes(mask.map_or(!0, |it| lane.get(it))),
             Opcode::BAR => {
@@ -158,7 +176,7 @@ impl Warp {
                     vote.map_or(0, |it| lane.registers.lanes_with(it) & active).count_ones();
                 (self.asks_any, wait) = (instruction.has(OR), Wait::Block);
             }
-            Opcode::VOTE | Opcode::VOTEU | Opcode::MATCH | Opcode::SHFL => {
+            Opcode::VOTE | Opcode::VOTEU | Opcode::MATCH | Opcode::REDUX | Opcode::SHFL => {
                 lane.thread = first;
                 exchange(&mut lane, instruction, active);
             }
@@ -196,21 +214,25 @@ impl Warp {
 
     /// Lanes that have ended are not waited for.
     fn reconverge(&mut self) {
-        for wait in Vec::from_iter(self.paths.iter().map(|path| path.wait)) {
-            let awaited = match wait {
-                Wait::Reconvergence(number) => self.reconvergences[number],
-                Wait::Lanes(lanes) => lanes,
-                Wait::None | Wait::Block => continue,
-            };
+        for Path { lanes, wait, .. } in self.paths.clone() {
+            let awaited = lanes
+                | match wait {
+                    Wait::Reconvergence(at) => {
+                        self.reconvergences[at][lanes.trailing_zeros() as usize]
+                    }
+                    Wait::Lanes(named) => named,
+                    Wait::None | Wait::Block => continue,
+                };
             if self.paths.iter().all(|path| path.wait == wait || path.lanes & awaited == 0) {
-                self.release(wait);
+                self.release(wait, awaited);
             }
         }
     }
 
-    /// The paths that go on at the same instruction become one.
-    fn release(&mut self, wait: Wait) {
-        let (waiting, others) = self.paths.drain(..).partition(|path| path.wait == wait);
+    /// Of the paths that have some of the `lanes`, those that go on at the same instruction become one.
+    fn release(&mut self, wait: Wait, lanes: u32) {
+        let is_waiting = |path: &Path| path.wait == wait && path.lanes & lanes != 0;
+        let (waiting, others) = self.paths.drain(..).partition(is_waiting);
         self.paths = others;
         let first = self.paths.len();
         for path in waiting {

@@ -107,6 +107,13 @@ impl Writer<'_> {
 
     fn intrinsic(&mut self, name: &str, site: Option<usize>, call: &Expr) -> String {
         let first = call.operands.first().map(|first| &first.ty);
+        // The compiler would work this out too late to unroll a loop over the levels of a tree.
+        if let ("size", Some(Type::Threads(levels))) = (name, first)
+            && let Some(size) =
+                levels.iter().try_fold(1, |size, it| it.fixed_width()?.checked_mul(size))
+        {
+            return format!("{size}ull");
+        }
         let is_group =
             |ty: &Type| matches!(ty, Type::Threads(_) | Type::Warp) || ty.is_of_a_scope();
         let is_of_group = first.is_some_and(is_group) && name != "repeat";

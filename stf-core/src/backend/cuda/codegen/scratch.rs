@@ -1,6 +1,6 @@
 //! Where a kernel's scratch buffers are, as far as its source decides that.
 
-use crate::hierarchy::{self, LevelSpec, Scope, Width};
+use crate::hierarchy::{self, LevelSpec, Scope};
 use crate::ir::ScratchUse;
 
 /// The size of `Meetings` in `prelude/barriers.cuh`, with which shared memory starts.
@@ -26,9 +26,7 @@ pub(crate) struct Buffer {
 impl ScratchLayout {
     pub(super) fn new(all: &[ScratchUse], levels: &[LevelSpec]) -> Self {
         let has_block_level = hierarchy::innermost_scope(levels) == Some(Scope::Thread);
-        let widths = levels.last().map_or(&[][..], |it| it.widths);
-        let fixed = |width: &Width| if let Width::Fixed(it) = width { Some(*it) } else { None };
-        let members = widths.iter().map(fixed).reduce(|a, b| a?.checked_mul(b?)).flatten();
+        let members = levels.last().and_then(LevelSpec::fixed_width);
         let mut fixed_bytes = MEETINGS_BYTES;
         let buffer = |&scratch: &ScratchUse| {
             let is_in_block = has_block_level && scratch.depth == 1;

@@ -193,7 +193,12 @@ template <class T> STF_INLINE u32 ilog2(const Thread& thread, u32 site, T a) {
 }
 
 template <class T> STF_INLINE T next_power_of_two(T a) {
-    return a <= 1 ? T(1) : shl(T(2), bits_of<T> - 1 - leading_zeros(T(a - 1)));
+    // In this form the compiler works out that of a constant early, and can unroll a loop from it.
+    if (a <= 1) return T(1);
+    Wrapping<T> ones = widened(a) - 1;
+    ones |= ones >> 1, ones |= ones >> 2, ones |= ones >> 4, ones |= ones >> 8, ones |= ones >> 16;
+    if constexpr (sizeof(T) == 8) ones |= ones >> 32;
+    return T(ones + 1);
 }
 
 template <class T> STF_INLINE T saturating_add(T a, T b) {
