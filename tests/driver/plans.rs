@@ -60,7 +60,8 @@ fn a_plan_in_which_nothing_can_fail_is_one_launch_and_still_passes_poison_on() {
         let calls = ["cuGraphLaunch", "cuLaunchKernel", "cuMemsetD8Async"];
         let run_twice =
             || counting(calls, || flow.run(&plan).and_then(|_| flow.run(&plan))?.wait());
-        assert_eq!(run_twice()?, [2, 0, 0]);
+        // Only the first run has to clear the graph's stamps.
+        assert_eq!([run_twice()?, run_twice()?], [[2, 0, 1], [2, 0, 0]]);
 
         let short = flow.data(vec![1]);
         let failing = flow.parallel_for(100, axpy(1, &short, x.rw()))?;
