@@ -51,7 +51,7 @@ pub use stf_macros::{Bundle, Element, device, kernel, spawnable, thread_hierarch
 pub use crate::backend::{Cuda, CudaArg, CudaKernel, CudaLaunch, GpuModel};
 pub use crate::data::{
     Accesses, Accumulate, ColumnMajor, Commute, Data, Dims, Element, Extents, Flat, GpuView,
-    GpuViewMut, Halo, HostDims, HostView, HostViewMut, Layout, Object, Overwrite, ReadWrite,
+    GpuViewMut, Halo, HostDims, HostView, HostViewMut, Layout, Object, Overwrite, Plain, ReadWrite,
     RemoteAccess, Tiles, Token, Value, WriteOnly,
 };
 pub use crate::error::{Error, ErrorKind, Result};
@@ -66,10 +66,11 @@ pub use crate::hierarchy::{Axis, IntoShape, Part, PartIter, Partitioner, Shape};
 #[cfg(feature = "num-complex")]
 pub use crate::kernel::ComplexMath;
 pub use crate::kernel::{
-    Accumulator, Arg, Atomic, AtomicNumber, Boundary, Bounded, Bundled, ColumnsMut, Coord, Group,
-    Hierarchy, HostRemote, HostTeam, Integer, Is, Kernel, Number, Offset, Param, Point, Points,
-    Rank, Real, Reduce, Reduction, Remote, RowsMut, Scalar, Scratch, Shared, SplitsInto, SubView,
-    SubViewMut, Team, Threads, View, ViewIndex, ViewMut, Warp, erf, erfc, op, with_vectors,
+    Accumulator, Arg, Atomic, AtomicNumber, Boundary, Bounded, Bundled, Castable, ColumnsMut,
+    Coord, Group, Hierarchy, HostRemote, HostTeam, Integer, Is, Kernel, Number, Offset, Param,
+    Point, Points, Rank, Real, Reduce, Reduction, Remote, RowsMut, Scalar, Scratch, Shared,
+    SplitsInto, SubView, SubViewMut, Team, Threads, View, ViewIndex, ViewMut, Warp, erf, erfc, op,
+    overload, with_vectors,
 };
 pub use crate::plan::PlanExplanation;
 pub use crate::spawn::{
@@ -98,12 +99,15 @@ pub mod prelude {
 pub mod __private {
     pub use bytemuck::{Pod, Zeroable};
 
-    pub use crate::ir::{Borrow, LoopTreatment, Trace, Tracer, Type};
+    pub use crate::data::derived::{Condition, Holds, KernelValue, field_offsets};
+    pub use crate::ir::{Borrow, LoopTreatment, RecordLayout, Trace, Tracer, Type};
+    pub use crate::kernel::conversions::*;
     pub use crate::kernel::fault::assertion;
     pub use crate::kernel::gang::join_gang;
     pub use crate::kernel::levels::*;
     pub use crate::kernel::lockstep::{Batch, Lane, LockstepLoops, PerLane, run_point};
-    pub use crate::kernel::operators::*;
+    pub use crate::kernel::operators::{Operand, Operands, WithNumber, names};
+    pub use crate::kernel::prelude::{Limits, Neutral, core_functions};
     pub use crate::kernel::ranges::{Counted, inclusive, iterate, iterate_covered, span};
     pub use crate::kernel::simd::{Source, Starts};
     pub use crate::kernel::turns::TurnCounter;
@@ -111,15 +115,25 @@ pub mod __private {
     pub use crate::kernel::witness::{
         Called, Traced, Witness, called, kernel_trace, refers_to_a_value, returned,
     };
-    pub use crate::kernel::{Arguments, FunctionWithoutTheDeviceAttribute, split};
+    pub use crate::kernel::{Arguments, FunctionWithoutTheDeviceAttribute, NumberMath, split};
     pub use crate::spawn::WithData;
 
     /// The traits whose methods kernel code calls.
     pub mod methods {
         #[cfg(feature = "num-complex")]
         pub use crate::kernel::ComplexMath as _;
+        pub use crate::kernel::conversions::Reference as _;
         pub use crate::kernel::lockstep::WithoutLockstep as _;
-        pub use crate::kernel::split::Indexed as _;
+        pub use crate::kernel::operators::methods::*;
+        pub use crate::kernel::option::{
+            BoolMethods as _, NestedOptionMethods as _, OptionChanges as _, OptionMethods as _,
+            OrderingMethods as _,
+        };
+        pub use crate::kernel::overload::{
+            DeviceFrom as _, DeviceOrd as _, DevicePartialEq as _, DevicePartialOrd as _,
+        };
+        pub use crate::kernel::prelude::{ArrayMethods as _, ValueMethods as _};
+        pub use crate::kernel::split::{Indexed as _, OverloadedBounds as _};
         pub use crate::kernel::{
             IntegerMath as _, LocalArray as _, NumberMath as _, RealMath as _,
         };

@@ -33,16 +33,20 @@ pub fn translate(
     name: &str,
     (signature, body): (&Signature, &mut Block),
     setting: Setting,
+    tracks_caller: bool,
     split: impl FnOnce(&Block) -> Option<String>,
 ) -> Traced {
     if let Err(error) = valid::check(signature, body, setting == Setting::Free) {
         return fail(signature, body, &error);
     }
     let has_type_parameters = signature.generics.type_params().next().is_some();
-    desugar(body, has_type_parameters || setting == Setting::Method { in_generic_item: true });
+    let is_generic = has_type_parameters || setting == Setting::Method { in_generic_item: true };
+    if let Err(error) = desugar(signature, body, is_generic) {
+        return fail(signature, body, &error);
+    }
     let obstacle = split(body);
     loops::mark_loops(signature, body);
-    let (witnesses, trace) = trace::function(name, signature, body, obstacle);
+    let (witnesses, trace) = trace::function(name, signature, body, obstacle, tracks_caller);
     let lockstep =
         (setting == Setting::Free).then(|| lockstep::Form::of(signature, body)).flatten();
     let mut for_inference = body.clone();

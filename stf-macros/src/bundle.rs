@@ -12,8 +12,8 @@ pub fn expand(input: &DeriveInput) -> Result<TokenStream> {
     let span = Span::mixed_site();
     let core = core(span);
     let DeriveInput { ident: name, vis, .. } = input;
-    let value = value::implement(name, &input.generics, fields, "Param");
-    let generics = value::bounded(&input.generics, fields, "Param");
+    let value = value::implement(input, "Param", None)?;
+    let generics = value::bounded(input, value::of_core("Param"), true);
     let (declared, named, bounds) = generics.split_for_impl();
 
     let members = fields.members();

@@ -3,12 +3,14 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
+use syn::punctuated::Punctuated;
 use syn::{
-    Attribute, Block, Error, Generics, Ident, ImplItem, Item, ItemFn, ItemImpl, ItemTrait, Result,
-    Signature, TraitItem, Visibility, parse_quote,
+    Attribute, Block, DeriveInput, Error, Generics, Ident, ImplItem, Item, ItemFn, ItemImpl,
+    ItemTrait, Path, Result, Signature, Token, TraitItem, Visibility, parse_quote,
 };
 
 use crate::body::{self, Setting, Traced};
+use crate::overload::{self, CoreTrait};
 use crate::split::{Helper, Obstacle, passes_for_pure, spins};
 use crate::twin::{self, Twin};
 use crate::{attributes, value};
@@ -16,17 +18,34 @@ use crate::{attributes, value};
 pub fn expand(mut item: Item) -> TokenStream {
     let refusal = require_readable(&item).err().map(Error::into_compile_error);
     let mut extra = TokenStream::new();
+    overload::add_device_bounds(&mut item);
     match &mut item {
         Item::Fn(function) => extra = free_function(function),
-        Item::Impl(block) => implementation(block),
+        Item::Impl(block) => extra = implementation(block),
         Item::Trait(definition) => trait_definition(definition),
-        Item::Struct(it) => extra = value::implement(&it.ident, &it.generics, &it.fields, "Value"),
+        Item::Struct(it) => extra = local_value(&it.clone().into()),
+        Item::Enum(it) => extra = local_value(&it.clone().into()),
         _ => {
-            let message = "`#[device]` goes on a function, an `impl` block, a trait or a struct";
+            let message =
+                "`#[device]` goes on a function, an `impl` block, a trait, a struct or an enum";
             extra = Error::new(Span::call_site(), message).into_compile_error();
         }
     }
     quote!(#refusal #item #extra)
+}
+
+/// A type that derives `Element` or `Bundle` is a value already.
+fn local_value(input: &DeriveInput) -> TokenStream {
+    let derives = input.attrs.iter().filter(|it| it.path().is_ident("derive"));
+    let mut derived = derives
+        .flat_map(|it| it.parse_args_with(Punctuated::<Path, Token![,]>::parse_terminated))
+        .flatten();
+    if derived.any(|path| {
+        path.segments.last().is_some_and(|it| it.ident == "Element" || it.ident == "Bundle")
+    }) {
+        return quote!();
+    }
+    value::implement(input, "Value", None).unwrap_or_else(Error::into_compile_error)
 }
 
 /// Refuses what would expand after this macro has run, since that would be host code with the name
@@ -84,22 +103,34 @@ fn free_function(function: &mut ItemFn) -> TokenStream {
     }
 }
 
-fn implementation(block: &mut ItemImpl) {
+/// For a trait of `core`, which has no room for twins, this returns the impl that has them.
+fn implementation(block: &mut ItemImpl) -> TokenStream {
     // An inherent method of the same name would win over the trait's.
     let owner =
         block.trait_.as_ref().map_or(quote!(Self::), |(_, path, _)| quote!(<Self as #path>::));
     let setting = setting_in(&block.generics);
-    let mut added = Vec::new();
+    let (mut added, of_core) = (Vec::new(), CoreTrait::of(block));
+    if let Some(Err(error)) = &of_core {
+        return error.to_compile_error();
+    }
+    let of_core = of_core.and_then(Result::ok);
     for item in &mut block.items {
-        if let ImplItem::Fn(it) = item {
+        // Kernel code calls only the one method of such a trait that has no default.
+        if let ImplItem::Fn(it) = item
+            && of_core.as_ref().is_none_or(|of_core| it.sig.ident == of_core.method)
+        {
             let (traced, bodies) = translate(&mut it.attrs, &it.sig, &mut it.block, setting);
             added.push(split_twins((&it.attrs, &it.vis, &it.sig), bodies, Some(&owner)));
             added.push(Twin::new(&it.attrs, &it.vis, &it.sig).definition(owner.clone(), traced));
         }
     }
+    if let Some(of_core) = of_core {
+        return of_core.device_impl(block, &added);
+    }
     let marker = marker();
     added.extend(block.trait_.is_some().then(|| quote!(#marker = ();)));
     block.items.extend(added.into_iter().map(ImplItem::Verbatim));
+    quote!()
 }
 
 fn trait_definition(definition: &mut ItemTrait) {
@@ -169,5 +200,7 @@ fn translate(
             format!("a method `{name}` may have effects, unlike the built-in one of that name")
         }),
     };
-    (body::translate(&name, (signature, body), setting, split), bodies)
+    let tracks_caller =
+        attributes.iter().any(|attribute| attribute.path().is_ident("track_caller"));
+    (body::translate(&name, (signature, body), setting, tracks_caller, split), bodies)
 }

@@ -11,6 +11,7 @@ use syn::{
 };
 
 use crate::body::{self, Setting};
+use crate::overload;
 use crate::paths::{core, generated, nested_pairs, private};
 use crate::split::{self, Obstacle};
 use crate::twin::Twin;
@@ -29,7 +30,7 @@ impl Parse for Options {
 }
 
 pub fn expand(Options { must_split }: Options, function: ItemFn) -> Result<TokenStream> {
-    let ItemFn { attrs, vis, sig, mut block } = function;
+    let ItemFn { attrs, vis, sig, mut block } = overload::with_device_bounds(function);
     let (thread, parameters) = parameters(&sig)?;
     let text = sig.ident.unraw().to_string();
     let (mut forms, mut refusal) = (quote!(), None);
@@ -46,7 +47,7 @@ pub fn expand(Options { must_split }: Options, function: ItemFn) -> Result<Token
         }
     };
     let traced = match check_signature(&sig, thread) {
-        Ok(()) => body::translate(&text, (&sig, &mut block), Setting::Free, split),
+        Ok(()) => body::translate(&text, (&sig, &mut block), Setting::Free, false, split),
         Err(error) => body::fail(&sig, &mut block, &error),
     };
 

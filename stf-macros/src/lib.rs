@@ -11,11 +11,13 @@ mod bundle;
 mod desugar;
 mod device;
 mod element;
+mod enums;
 mod hierarchy;
 mod kernel;
 mod lockstep;
 mod loops;
 mod lower;
+mod overload;
 mod paths;
 mod scope;
 mod spawnable;
@@ -59,11 +61,12 @@ pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
         .into()
 }
 
-/// Lets kernel code use a function, an `impl` block, a trait or a struct.
+/// Lets kernel code use a function, an `impl` block, a trait, a struct or an enum.
 ///
 /// Bodies are in the kernel language, and keep its meaning when the host calls them. A function
-/// that waits is `async`. A struct must be `Copy`, and serves for local values; for the elements of
-/// data use `#[derive(Element)]` instead.
+/// that waits is `async`. A struct or an enum must be `Copy`, and serves for local values; for the
+/// elements of data use `#[derive(Element)]` instead. An `impl` of an operator's trait, `PartialEq`,
+/// `PartialOrd`, `Ord`, `From` or `Default` gives kernel code that operator or method.
 ///
 /// A block or a trait holds functions, constants and types, and no call of a macro. Another macro's
 /// attribute goes above this one.
@@ -102,10 +105,11 @@ pub fn thread_hierarchy(input: TokenStream) -> TokenStream {
     hierarchy::expand(&parse_macro_input!(input)).into()
 }
 
-/// Lets logical data hold a struct. It must be `Copy` and `#[repr(C)]`, with elements as its
-/// fields and no padding between them.
+/// Lets logical data hold a struct or an enum. It must be `Copy`, with elements as its fields, and have
+/// `#[repr(C)]`. An enum may have `#[repr(u8)]` or the like instead, and needs a variant whose
+/// discriminant is 0.
 ///
-/// This also implements `bytemuck`'s `Pod` and `Zeroable`.
+/// This also implements `bytemuck`'s `Zeroable`, and `Pod` if the type has no padding, `bool` or enum in it.
 #[proc_macro_derive(Element)]
 pub fn derive_element(item: TokenStream) -> TokenStream {
     element::expand(&parse_macro_input!(item)).unwrap_or_else(Error::into_compile_error).into()

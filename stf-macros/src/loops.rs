@@ -18,8 +18,8 @@ use crate::lower::{gains_by_unrolling, is_counted, is_idle};
 use crate::scope::bindings;
 use crate::split::{Walk, contains, targets};
 use crate::syntax::{
-    Place, borrows_mutably, field_base, has_items, have_one_origin, name_of, operator, plain_name,
-    unparenthesised,
+    Place, borrows_mutably, field_base, has_items, have_one_origin, is_callable, is_capitalised,
+    name_of, operator, plain_name, unparenthesised,
 };
 
 /// A `for` loop with fewer turns never joins a gang, so one with such literal bounds gets no code for it.
@@ -87,6 +87,9 @@ pub fn mark_loops(signature: &Signature, body: &mut Block) {
     for input in &signature.inputs {
         let FnArg::Typed(parameter) = input else { continue };
         marker.declare(&parameter.pat, false, true);
+        if is_callable(signature, &parameter.ty) {
+            marker.closures.extend(bindings(&parameter.pat, false).into_iter().map(|it| it.ident));
+        }
         // Of arrays of views, only those of `View` and `ViewMut` can run in vectors.
         if matches!(&*parameter.ty, Type::Array(it) if it.elem.to_token_stream().to_string().contains("View"))
         {
@@ -106,6 +109,8 @@ struct Marker {
     declared: Vec<Declared>,
     /// The parameters that look like arrays of views.
     view_arrays: Vec<Ident>,
+    /// The parameters that are closures, and those of the closures around this place. A gang could not copy them.
+    closures: Vec<Ident>,
 }
 
 impl Marker {
@@ -181,8 +186,10 @@ impl Marker {
     fn is_unrolled(&self, expr: &Expr) -> bool {
         let Expr::ForLoop(it) = expr else { return false };
         // A variable can be named like a constant.
-        let is_variable =
-            |part: &Expr| self.declared.iter().any(|it| name_of(part) == Some(&it.binding.ident));
+        let is_variable = |part: &Expr| {
+            let name = name_of(part).filter(|name| is_capitalised(name));
+            self.declared.iter().any(|it| name == Some(&it.binding.ident))
+        };
         gains_by_unrolling(it, &self.view_arrays)
             && !contains(&it.expr, is_variable)
             && self.variables(expr).is_some()
@@ -202,7 +209,9 @@ impl Marker {
             }
             _ => return None,
         };
-        (is_wanted && !has_items(body)).then(|| self.variables(expr))?
+        let has_closure =
+            contains(expr, |part| name_of(part).is_some_and(|it| self.closures.contains(it)));
+        (is_wanted && !has_closure && !has_items(body)).then(|| self.variables(expr))?
     }
 }
 
@@ -243,6 +252,18 @@ impl VisitMut for Marker {
             this.declare(&it.pat, false, true);
             this.visit_block_mut(&mut it.body);
         });
+    }
+
+    fn visit_expr_closure_mut(&mut self, closure: &mut syn::ExprClosure) {
+        let outer = self.closures.len();
+        self.scoped(|this| {
+            for pattern in &closure.inputs {
+                this.declare(pattern, false, true);
+                this.closures.extend(bindings(pattern, false).into_iter().map(|it| it.ident));
+            }
+            this.visit_expr_mut(&mut closure.body);
+        });
+        self.closures.truncate(outer);
     }
 
     fn visit_arm_mut(&mut self, arm: &mut syn::Arm) {

@@ -62,6 +62,13 @@ impl Scopes {
         self.add(bindings(pattern, true));
     }
 
+    /// A parameter of a closure may be a `&mut` without saying so.
+    pub fn declare_closure(&mut self, closure: &syn::ExprClosure) {
+        let mark = self.mark();
+        closure.inputs.iter().for_each(|pattern| self.declare(pattern));
+        self.0[mark..].iter_mut().for_each(|variable| variable.is_steady = false);
+    }
+
     fn add(&mut self, bindings: Vec<PatIdent>) {
         let variable = |it: PatIdent| Variable::plain(it.ident, it.mutability.is_some());
         self.0.extend(bindings.into_iter().map(variable));

@@ -10,10 +10,12 @@ use syn::{Error, FnArg, ItemFn, Result, ReturnType, Signature, parse_quote_spann
 
 use crate::body::{self, Setting};
 use crate::kernel::{argument_name, marker_struct, split_lints, with_static_bounds};
+use crate::overload;
 use crate::paths::{core, generated, nested_pairs, private};
 use crate::twin::{Twin, generic_arguments};
 
-pub fn expand(ItemFn { attrs, vis, sig, mut block }: ItemFn) -> Result<TokenStream> {
+pub fn expand(function: ItemFn) -> Result<TokenStream> {
+    let ItemFn { attrs, vis, sig, mut block } = overload::with_device_bounds(function);
     let inputs = sig.inputs.iter().map(|input| match input {
         FnArg::Typed(parameter) => Ok(parameter),
         FnArg::Receiver(_) => Err(Error::new_spanned(input, "a spawnable function is a free one")),
@@ -25,7 +27,7 @@ pub fn expand(ItemFn { attrs, vis, sig, mut block }: ItemFn) -> Result<TokenStre
     };
     let text = sig.ident.unraw().to_string();
     let setting = Setting::Method { in_generic_item: false };
-    let traced = body::translate(&text, (&sig, &mut block), setting, |_| None);
+    let traced = body::translate(&text, (&sig, &mut block), setting, false, |_| None);
 
     let span = Span::mixed_site();
     let (core, private) = (core(span), private(span));

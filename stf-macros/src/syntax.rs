@@ -5,8 +5,10 @@ use syn::ext::IdentExt;
 use syn::visit::{self, Visit};
 use syn::{BinOp, Expr, Ident, Member, Pat};
 
-pub const PRIMITIVES: [&str; 13] =
-    ["u8", "u16", "u32", "u64", "usize", "i8", "i16", "i32", "i64", "isize", "f32", "f64", "bool"];
+pub const PRIMITIVES: [&str; 17] = [
+    "u8", "u16", "u32", "u64", "u128", "usize", "i8", "i16", "i32", "i64", "i128", "isize", "f16",
+    "bf16", "f32", "f64", "bool",
+];
 
 /// Looks through what `macro_rules!` wraps around an expression.
 pub fn ungrouped(expr: &Expr) -> &Expr {
@@ -210,5 +212,36 @@ pub fn result_type(signature: &syn::Signature) -> syn::Type {
     match &signature.output {
         syn::ReturnType::Default => syn::parse_quote!(()),
         syn::ReturnType::Type(_, ty) => syn::Type::clone(ty),
+    }
+}
+
+/// Whether a parameter of this type is a closure, or a reference to one.
+pub fn is_callable(signature: &syn::Signature, ty: &syn::Type) -> bool {
+    use syn::{Type, TypeParamBound, WherePredicate};
+
+    let is_call = |bound: &TypeParamBound| {
+        let TypeParamBound::Trait(bound) = bound else { return false };
+        bound
+            .path
+            .segments
+            .last()
+            .is_some_and(|it| matches!(it.arguments, syn::PathArguments::Parenthesized(_)))
+    };
+    match ty {
+        Type::Reference(syn::TypeReference { elem, .. })
+        | Type::Group(syn::TypeGroup { elem, .. })
+        | Type::Paren(syn::TypeParen { elem, .. }) => is_callable(signature, elem),
+        Type::ImplTrait(it) => it.bounds.iter().any(is_call),
+        Type::Path(name) => {
+            let declared =
+                signature.generics.type_params().filter(|it| name.path.is_ident(&it.ident));
+            let clauses = signature.generics.where_clause.iter().flat_map(|it| &it.predicates);
+            let later = clauses.filter_map(|it| match it {
+                WherePredicate::Type(it) => matches!(&it.bounded_ty, Type::Path(own) if own.path.get_ident() == name.path.get_ident()).then_some(&it.bounds),
+                _ => None,
+            });
+            declared.map(|it| &it.bounds).chain(later).flatten().any(is_call)
+        }
+        _ => false,
     }
 }

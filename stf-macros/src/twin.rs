@@ -15,7 +15,7 @@ use syn::{
 
 use crate::body::Traced;
 use crate::paths::{generated, private};
-use crate::syntax::result_type;
+use crate::syntax::{is_callable, result_type};
 
 pub fn name(method: &Ident) -> Ident {
     format_ident!("__device_{}", method.unraw(), span = method.span())
@@ -136,7 +136,10 @@ impl<'a> Twin<'a> {
     /// A trace takes a reference to a reference for a coercion, so no parameter may be one.
     fn check_referents(&self) -> TokenStream {
         let check = |(input, argument): (&FnArg, &Ident)| match input {
-            FnArg::Typed(parameter) if matches!(*parameter.ty, Type::Reference(_)) => {
+            FnArg::Typed(parameter)
+                if matches!(*parameter.ty, Type::Reference(_))
+                    && !is_callable(self.original, &parameter.ty) =>
+            {
                 let span = generated(parameter.ty.span());
                 let private = private(span);
                 quote_spanned!(span=> #private::refers_to_a_value(&*#argument);)

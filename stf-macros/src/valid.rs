@@ -8,12 +8,13 @@ use syn::{
 
 use crate::assertion::Assertion;
 use crate::attributes;
-use crate::scope::bindings;
-use crate::syntax::{ungrouped, unparenthesised};
+use crate::desugar::Matches;
+use crate::syntax::{is_callable, unparenthesised};
 
 /// Returns the first thing in a function that is outside the language.
 pub fn check(signature: &Signature, body: &Block, is_free: bool) -> Result<()> {
-    let mut checker = Checker { signature, is_free, first_error: None };
+    let mut checker =
+        Checker { signature, is_free, is_in_body: false, is_in_closure: false, first_error: None };
     checker.signature();
     checker.visit_block(body);
     checker.first_error.map_or(Ok(()), Err)
@@ -22,6 +23,8 @@ pub fn check(signature: &Signature, body: &Block, is_free: bool) -> Result<()> {
 struct Checker<'a> {
     signature: &'a Signature,
     is_free: bool,
+    is_in_body: bool,
+    is_in_closure: bool,
     first_error: Option<Error>,
 }
 
@@ -50,27 +53,23 @@ impl Checker<'_> {
             };
             self.attributes(&parameter.attrs);
             self.visit_pat(&parameter.pat);
-            match &*parameter.ty {
-                Type::Reference(reference) => self.visit_type(&reference.elem),
-                Type::ImplTrait(_) => {}
-                other => self.visit_type(other),
+            match (&*parameter.pat, &*parameter.ty) {
+                (Pat::Reference(pattern), _) => self.error(
+                    pattern,
+                    "a parameter cannot have `&` in its pattern: name it, and read it with `*`",
+                ),
+                (_, ty) if is_callable(self.signature, ty) => {}
+                (_, Type::Reference(reference)) => self.visit_type(&reference.elem),
+                (_, Type::ImplTrait(_)) => {}
+                (_, other) => self.visit_type(other),
             }
         }
         self.visit_return_type(output);
+        self.is_in_body = true;
     }
 
     fn attributes(&mut self, attributes: &[Attribute]) {
         attributes.iter().for_each(|attribute| self.visit_attribute(attribute));
-    }
-
-    /// An argument is the one place where a reference can be taken.
-    fn arguments<'e>(&mut self, arguments: impl IntoIterator<Item = &'e Expr>) {
-        for argument in arguments {
-            match ungrouped(argument) {
-                Expr::Reference(reference) => visit::visit_expr_reference(self, reference),
-                other => self.visit_expr(other),
-            }
-        }
     }
 
     /// Finds the plain cases. In the others, the types of the traces would contain themselves.
@@ -112,12 +111,32 @@ impl<'ast> Visit<'ast> for Checker<'_> {
         }
         match expr {
             Expr::Call(call) if matches!(unparenthesised(&call.func), Expr::Path(_)) => {
-                self.arguments(&call.args);
+                call.args.iter().for_each(|argument| self.visit_expr(argument));
             }
             Expr::Call(call) => self.refuse(&call.func, "calling anything but a name is"),
             Expr::MethodCall(call) => {
                 self.visit_expr(&call.receiver);
-                self.arguments(&call.args);
+                let is_message = |it: &Expr| call.method == "expect" && matches!(it, Expr::Lit(_));
+                call.args
+                    .iter()
+                    .filter(|it| !is_message(it))
+                    .for_each(|argument| self.visit_expr(argument));
+            }
+            Expr::Closure(closure) => {
+                let syn::ExprClosure { lifetimes, constness, movability, asyncness, .. } = closure;
+                let qualifiers = quote::quote!(#lifetimes #constness #movability #asyncness);
+                if !qualifiers.is_empty() {
+                    self.refuse(qualifiers, "this kind of closure is");
+                }
+                let outer = std::mem::replace(&mut self.is_in_closure, true);
+                visit::visit_expr_closure(self, closure);
+                self.is_in_closure = outer;
+            }
+            Expr::Await(wait) if self.is_in_closure => {
+                self.error(
+                    wait.await_token,
+                    "a closure cannot wait: write a `for` loop, or an `async` function",
+                );
             }
             Expr::Await(wait) if self.signature.asyncness.is_none() => {
                 self.error(wait.await_token, "a function that waits must be declared `async fn`");
@@ -128,8 +147,8 @@ impl<'ast> Visit<'ast> for Checker<'_> {
                     self.error(wait.await_token, "`.await` goes directly after the call that waits")
                 }
             },
-            Expr::Range(range) if range.start.is_none() || range.end.is_none() => {
-                self.refuse(range, "a range without both ends is");
+            Expr::Range(range) if range.start.is_none() => {
+                self.error(range, "a range in kernel code has a start: write `0..end`");
             }
             Expr::Repeat(repeat) => self.visit_expr(&repeat.expr),
             // The compiler evaluates it, so it can be any Rust.
@@ -148,21 +167,20 @@ impl<'ast> Visit<'ast> for Checker<'_> {
             | Expr::If(_)
             | Expr::Index(_)
             | Expr::Infer(_)
+            | Expr::Let(_)
             | Expr::Lit(_)
             | Expr::Loop(_)
             | Expr::Macro(_)
             | Expr::Match(_)
             | Expr::Paren(_)
             | Expr::Range(_)
+            | Expr::Reference(_)
             | Expr::Return(_)
+            | Expr::Try(_)
             | Expr::Struct(_)
             | Expr::Tuple(_)
             | Expr::Unary(_)
             | Expr::While(_) => visit::visit_expr(self, expr),
-            Expr::Reference(_) => self.refuse(expr, "a reference that is not a call's argument is"),
-            Expr::Closure(_) => self.refuse(expr, "closures are"),
-            Expr::Let(_) => self.refuse(expr, "`if let` and `while let` are"),
-            Expr::Try(question) => self.refuse(question.question_token, "`?` is"),
             Expr::Unsafe(block) => self.refuse(block.unsafe_token, "`unsafe` is"),
             Expr::Async(block) => self.refuse(block.async_token, "an `async` block is"),
             _ => self.refuse(expr, "this expression is"),
@@ -182,19 +200,23 @@ impl<'ast> Visit<'ast> for Checker<'_> {
                     self.first_error.get_or_insert(error);
                 }
             }
-            Stmt::Item(item) => self.refuse(item, "items other than `const` inside a body are"),
+            Stmt::Item(item) => self.error(item, "the only items inside a body of kernel code are constants: move this out of the function"),
             _ => visit::visit_stmt(self, statement),
         }
     }
 
-    fn visit_local_init(&mut self, init: &'ast syn::LocalInit) {
-        match &init.diverge {
-            Some((else_token, _)) => self.refuse(else_token, "`let`-`else` is"),
-            None => self.visit_expr(&init.expr),
-        }
-    }
-
     fn visit_macro(&mut self, call: &'ast Macro) {
+        match Matches::of(call) {
+            Some(Ok(Matches { subject, pattern, guard })) => {
+                self.visit_pat(&pattern);
+                return [subject].iter().chain(&guard).for_each(|it| self.visit_expr(it));
+            }
+            Some(Err(error)) => {
+                self.first_error.get_or_insert(error);
+                return;
+            }
+            None => {}
+        }
         match Assertion::parse(call) {
             Ok(assertion) => assertion.condition.iter().for_each(|it| self.visit_expr(it)),
             Err(error) => drop(self.first_error.get_or_insert(error)),
@@ -209,19 +231,14 @@ impl<'ast> Visit<'ast> for Checker<'_> {
             {
                 self.refuse(pattern, "naming the rest of an array is");
             }
-            Pat::Reference(_) => self.refuse(pattern, "a reference pattern is"),
             Pat::Macro(_) | Pat::Verbatim(_) => self.refuse(pattern, "this pattern is"),
-            Pat::Or(_) if !bindings(pattern, true).is_empty() => {
-                self.refuse(pattern, "a `|` pattern that binds names is");
-            }
             Pat::Range(_) => {}
             _ => visit::visit_pat(self, pattern),
         }
     }
 
     fn visit_type(&mut self, ty: &'ast Type) {
-        const FOREIGN: [&str; 8] =
-            ["i128", "u128", "char", "str", "String", "Vec", "Box", "Option"];
+        const FOREIGN: [&str; 5] = ["char", "str", "String", "Vec", "Box"];
         match ty {
             Type::Path(path) if FOREIGN.iter().any(|name| path.path.segments[0].ident == name) => {
                 self.refuse(ty, &format!("`{}` is", path.path.segments[0].ident));
@@ -229,7 +246,9 @@ impl<'ast> Visit<'ast> for Checker<'_> {
             Type::Array(array) => self.visit_type(&array.elem),
             Type::Path(_) | Type::Infer(_) | Type::Macro(_) => {}
             Type::Group(_) | Type::Paren(_) | Type::Tuple(_) => visit::visit_type(self, ty),
-            Type::Reference(_) => self.refuse(ty, "a reference that is not a parameter is"),
+            Type::Reference(reference) if self.is_in_body => self.visit_type(&reference.elem),
+            Type::Reference(_) => self.error(ty, "a function of kernel code takes a reference only as a whole parameter, and returns none: use the value"),
+            Type::ImplTrait(_) => self.error(ty, "a function of kernel code cannot return a closure or an iterator: return a value, or take a closure"),
             Type::Slice(_) => {
                 self.error(ty, "kernel code has no slices: take a `View` or an array")
             }
@@ -239,9 +258,6 @@ impl<'ast> Visit<'ast> for Checker<'_> {
 
     fn visit_lit(&mut self, literal: &'ast Lit) {
         match literal {
-            Lit::Int(integer) if integer.suffix().ends_with("128") => {
-                self.refuse(literal, "128-bit integers are");
-            }
             Lit::Int(_) | Lit::Float(_) | Lit::Bool(_) | Lit::Byte(_) => {}
             _ => self.refuse(literal, "text is"),
         }

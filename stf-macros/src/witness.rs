@@ -3,7 +3,7 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Expr, ExprCall, Ident};
+use syn::{Attribute, Expr, ExprCall, Ident, parse_quote};
 
 use crate::paths::{generated, private};
 use crate::syntax::unparenthesised;
@@ -31,6 +31,13 @@ impl Witnesses {
         witness
     }
 
+    /// The mark of an operator is an attribute, so that later passes still see the operator.
+    pub fn mark_operator(&mut self, attributes: &mut Vec<Attribute>) -> Ident {
+        let witness = self.fresh();
+        attributes.push(parse_quote!(#[__witness(#witness)]));
+        witness
+    }
+
     pub fn declarations(&self) -> TokenStream {
         let (witnesses, private) = (&self.0, private(Span::mixed_site()));
         quote!(#(let #witnesses = #private::Witness::new();)*)
@@ -42,6 +49,11 @@ pub fn marked(expr: &Expr) -> Option<(&TokenStream, &Expr)> {
     let Expr::Call(call) = expr else { return None };
     let Expr::Verbatim(witness) = &*call.func else { return None };
     Some((witness, &call.args[0]))
+}
+
+/// The witness of an operator with these attributes.
+pub fn of_operator(attributes: &[Attribute]) -> Option<Ident> {
+    attributes.iter().find(|it| it.path().is_ident("__witness"))?.parse_args().ok()
 }
 
 /// `expr` without its parentheses and its mark.

@@ -4,23 +4,27 @@
 #![allow(mixed_script_confusables, reason = "Greek names are tested")]
 
 mod algorithms;
+mod as_rust;
 mod barriers;
 mod boundaries;
 mod checking;
 #[path = "../common.rs"]
 mod common;
 mod cpu_bodies;
+mod enums;
 mod explanations;
 mod faults;
 mod gangs;
 mod grids;
 mod hierarchies;
 mod interior;
+mod iterators;
 mod language;
 mod library;
 mod lockstep;
 mod long_sums;
 mod meaning;
+mod operators;
 mod order;
 mod parallel_for;
 mod products;

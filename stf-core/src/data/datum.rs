@@ -11,6 +11,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock, Weak};
 use std::{fmt, slice};
 
+use super::bytes::IrregularElements;
 use super::coverage::{Coverage, unit_of};
 use super::frame::Form;
 use super::member::{Member, TreeLink};
@@ -120,6 +121,7 @@ pub struct Datum {
     pub(crate) coverage: Coverage,
     /// What one mark of the coverage stands for.
     pub(crate) unit: fn() -> u32,
+    pub(super) irregular: Option<&'static IrregularElements>,
 }
 
 // SAFETY: elements and objects are `Send + Sync`, and the task graph orders all use of them.
@@ -156,6 +158,7 @@ impl Datum {
             this: Weak::new(),
             coverage: Coverage::default(),
             unit: unit_of::<T>,
+            irregular: IrregularElements::of::<T>(),
         }
     }
 
@@ -172,7 +175,8 @@ impl Datum {
     pub(super) fn like(other: &Self, Form { rank, extents }: Form, layout: Layout) -> Self {
         // Libraries are faster on whole cache lines, and a member never becomes a `Vec`.
         let element = other.element.align_to(64).unwrap_or(other.element);
-        Self { rank, extents, element, layout, unit: other.unit, ..Self::unallocated::<u8, 0>([]) }
+        let (unit, irregular) = (other.unit, other.irregular);
+        Self { rank, extents, element, layout, unit, irregular, ..Self::unallocated::<u8, 0>([]) }
     }
 
     /// Unallocated, for those `rows` of `other`, which is row-major. A scalar has one.
@@ -465,6 +469,8 @@ impl Datum {
     ///
     /// As for [`Self::start`], and the task is the last to use the datum and runs alone.
     pub(crate) unsafe fn take<T: Element>(&self) -> Result<Vec<T>> {
+        // SAFETY: the caller's contract.
+        unsafe { self.elements::<T>() }?;
         // SAFETY: the task runs alone.
         let memory = unsafe { &mut *self.memory.get() };
         let Some(layout) = (!self.is_borrowed).then(|| memory.disown()).flatten() else {
@@ -485,7 +491,7 @@ impl Datum {
             bail!(Resources, "cannot allocate {} bytes to copy {self}", self.allocation()?.size());
         }
         // SAFETY: a running task's data is allocated and initialised.
-        copy.extend_from_slice(unsafe { slice::from_raw_parts(self.start(), self.len()) });
+        copy.extend_from_slice(unsafe { self.elements() }?);
         Ok(copy)
     }
 }

@@ -1,13 +1,13 @@
 //! Accesses that give a host task an array of any rank as a slice.
 
 use std::marker::PhantomData;
-use std::slice;
 
 use super::{
     AccessList, Accesses, Data, DataOf, DatumPtr, Element, GpuView, GpuViewMut, Loan, Mode,
     Overwrite, ReadWrite, WriteOnly,
 };
 use crate::sealed::Sealed;
+use crate::unwind;
 
 /// Wraps `&data`, `data.rw()`, `data.write()` or `data.overwrite()`, so that a host task gets the
 /// elements as one slice, in the order of the array's layout. It suits code for any rank.
@@ -26,7 +26,7 @@ pub struct Flat<A>(pub A);
 impl<A> Sealed for Flat<A> {}
 
 macro_rules! loans {
-    ($($loan:ident: $slice:ty, $from_parts:ident, $on_gpu:ident;)*) => {$(
+    ($($loan:ident: $slice:ty, |$datum:ident| $elements:expr, $on_gpu:ident;)*) => {$(
         pub struct $loan<T, const N: usize>(DatumPtr, PhantomData<T>);
 
         impl<T: Element, const N: usize> Loan for $loan<T, N> {
@@ -43,8 +43,8 @@ macro_rules! loans {
                 // SAFETY: the datum is initialised while its task runs. No task writes it beside a
                 // reader, and a writer runs alone and names it only once.
                 unsafe {
-                    let datum = self.0.get();
-                    slice::$from_parts(datum.start(), datum.len())
+                    let $datum = self.0.get();
+                    $elements
                 }
             }
 
@@ -56,8 +56,8 @@ macro_rules! loans {
     )*};
 }
 loans! {
-    SharedSliceLoan: &'a [T], from_raw_parts, GpuView;
-    ExclusiveSliceLoan: &'a mut [T], from_raw_parts_mut, GpuViewMut;
+    SharedSliceLoan: &'a [T], |datum| datum.elements().unwrap_or_else(|error| unwind::raise(error)), GpuView;
+    ExclusiveSliceLoan: &'a mut [T], |datum| datum.elements_mut(), GpuViewMut;
 }
 
 macro_rules! accesses {

@@ -1,13 +1,13 @@
 //! What a host task declares, and what its closure is handed in return.
 
 use std::marker::PhantomData;
-use std::slice;
 
 use super::{
     AccessList, Accumulate, Commute, Data, DataOf, DatumPtr, Element, GpuView, GpuViewMut,
     HostView, HostViewMut, Layout, Mode, Overwrite, ReadWrite, Token, WriteOnly,
 };
 use crate::sealed::Sealed;
+use crate::unwind;
 
 /// The accesses of a host task.
 ///
@@ -142,7 +142,7 @@ where
         // SAFETY: while a reader runs, the datum is initialised and no task writes it.
         unsafe {
             let datum = self.0.get();
-            let values = slice::from_raw_parts(datum.start(), datum.len());
+            let values = datum.elements().unwrap_or_else(|error| unwind::raise(error));
             Dims::shared(values, datum.extents(), datum.layout())
         }
     }
@@ -172,7 +172,7 @@ where
         // SAFETY: a writer runs alone, on initialised memory, and names the datum only once.
         unsafe {
             let datum = self.0.get();
-            let values = slice::from_raw_parts_mut(datum.start(), datum.len());
+            let values = datum.elements_mut();
             Dims::exclusive(values, datum.extents(), datum.layout())
         }
     }

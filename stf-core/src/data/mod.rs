@@ -2,9 +2,11 @@
 
 mod access;
 mod aliasing;
+pub(crate) mod bytes;
 mod coverage;
 mod cut;
 mod datum;
+pub mod derived;
 mod directory;
 mod element;
 mod flat;
@@ -38,7 +40,7 @@ pub(crate) use coverage::{Written, unit_of};
 pub use datum::Datum;
 pub(crate) use datum::{DatumId, Replicas};
 pub(crate) use directory::{Bands, Copies, Directory, RowDeal, Validity};
-pub use element::{Element, Value};
+pub use element::{Element, Plain, Value};
 pub use flat::Flat;
 pub use gpu_view::{GpuView, GpuViewMut};
 pub(crate) use handle::Registry;

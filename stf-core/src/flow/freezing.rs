@@ -187,6 +187,17 @@ impl Flow {
         }
         let (runtime, on_gpu) = (Arc::clone(&self.runtime), gpu.zip(address.get().copied()));
         let loan = Loan { runtime, data: data.clone(), mode, on_gpu, stream: 0 };
-        outcome.map(|()| loan)
+        outcome?;
+        if gpu.is_none() {
+            // SAFETY: it is on the host, and other uses that conflict with the mode are refused.
+            unsafe {
+                if mode.writes() {
+                    access.datum.repair()
+                } else {
+                    _ = access.datum.elements::<T>()?
+                }
+            }
+        }
+        Ok(loan)
     }
 }

@@ -2,12 +2,12 @@
 
 use std::any::TypeId;
 use std::marker::PhantomData;
-use std::slice;
 use std::sync::Arc;
 
 use stf_macros::kernel;
 
 use super::Work;
+use crate::data::bytes::encode;
 use crate::data::{Accumulate, Data, Datum, Element, Logical, Private, Route};
 use crate::hierarchy::Shape;
 use crate::kernel::{Kernel, Point, Reduce, Reduction, View, ViewMut};
@@ -35,7 +35,10 @@ impl<T: Element, const N: usize> Data<T, N> {
     pub fn accumulate<Op: Reduction<T>>(&self) -> Accumulate<Self, Op> {
         let code = Combiner {
             clear: |bytes| {
-                Reduce::<Op, T>::with_room(|| bytemuck::cast_slice_mut(bytes).fill(Op::identity()))
+                Reduce::<Op, T>::with_room(|| {
+                    let identity = Op::identity();
+                    bytes.chunks_exact_mut(size_of::<T>()).for_each(|it| encode(&identity, it));
+                })
             },
             kernel: kernel_for::<Op, T, N>,
         };
@@ -56,9 +59,12 @@ unsafe fn combine_along<Op: Reduction<T>, T: Element>(
     let len = route.width / size_of::<T>();
     // SAFETY: the task reads the one and writes those runs of the other. Both hold `T`s.
     let combine_run = |from, to| unsafe {
-        let source = slice::from_raw_parts(source.start::<T>().byte_add(from), len);
-        let target = slice::from_raw_parts_mut(target.start::<T>().byte_add(to), len);
-        target.iter_mut().zip(source).for_each(|(old, new)| *old = Op::combine(*old, *new));
+        let (source, target) =
+            (source.start::<T>().byte_add(from), target.start::<T>().byte_add(to));
+        for at in 0..len {
+            let (old, new) = (target.add(at), source.add(at));
+            old.write(Op::combine(T::__read(old.cast()), T::__read(new.cast())));
+        }
     };
     Reduce::<Op, T>::with_room(|| route.for_each_run(combine_run));
 }

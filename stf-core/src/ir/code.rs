@@ -13,7 +13,7 @@ use super::{ReductionCode, Spinning, Type};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Op {
-    /// The bits of each number in the value, in order.
+    /// As `Value::__numbers` lists them.
     Constant(Vec<u64>),
     Variable(usize),
     Field(usize),
@@ -23,6 +23,8 @@ pub(crate) enum Op {
     Address,
     /// A record or an array, from its parts.
     Aggregate,
+    /// That variant of an enum, from its fields.
+    Variant(usize),
     /// An operation that the back end provides. One with a site can fail or wait.
     Intrinsic {
         name: &'static str,
@@ -268,6 +270,8 @@ pub(crate) struct Function {
     pub loops: BTreeMap<usize, LoopSource>,
     /// Whether a spawned thread may stop in it. A call of it is then the whole value of a statement.
     pub suspends: bool,
+    /// Whether an operator on a user's type calls it.
+    pub is_operator: bool,
 }
 
 impl Function {
@@ -377,4 +381,6 @@ pub(crate) struct Program {
     pub spinning: Spinning,
     /// Why the CPU cannot split it at its waits.
     pub obstacle: Option<&'static str>,
+    /// Why no back end may run it, although it has compiled.
+    pub refusal: Option<String>,
 }

@@ -116,9 +116,10 @@ fn unpadded_size(ty: &Type) -> usize {
         Type::Never | Type::Bool | Type::Number(_) => ty.bytes(),
         Type::Reference(_) => size_of::<usize>(),
         Type::Array(item, len) => unpadded_size(item).saturating_mul(*len),
-        // An element has no padding, and no field of another struct needs more than a word of it.
+        Type::Record(record) if record.layout.is_some() => ty.bytes(),
+        // Few fields need more than a word of padding.
         Type::Record(record) => {
-            let unit = if record.alignment.is_some() { 1 } else { size_of::<usize>() };
+            let unit = size_of::<usize>();
             let fields =
                 record.fields.iter().map(|(_, ty)| unpadded_size(ty).next_multiple_of(unit));
             fields.fold(0, usize::saturating_add)

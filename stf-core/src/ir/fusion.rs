@@ -63,6 +63,7 @@ impl Program {
 
         program.kernel = program.functions.len();
         program.functions.push(Function {
+            is_operator: false,
             name: "fused",
             parameters: (0..parameters.len()).collect(),
             result: Type::tuple([]),

@@ -34,5 +34,5 @@ pub(crate) use fusion::{Bindings, HeldElement};
 pub(crate) use overwrites::overwritten_leaves;
 pub(crate) use spinning::Spinning;
 pub use trace::{Borrow, Operand, Receiver, Trace, Tracer};
-pub use types::{Callee, NumberType, Record, ReductionCode, Type};
+pub use types::{Callee, NumberType, Record, RecordLayout, ReductionCode, Type};
 pub(crate) use types::{Class, ViewKind};

@@ -1,6 +1,7 @@
 //! The types of kernel code.
 
 use std::any::TypeId;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::Trace;
@@ -28,14 +29,58 @@ pub enum ViewKind {
     Atomic,
 }
 
-/// A struct, or with no name a tuple.
-#[derive(Debug, PartialEq)]
+/// A struct, an enum, or with no name a tuple.
+#[derive(Debug, Default, PartialEq)]
 pub struct Record {
     pub(crate) name: &'static str,
+    /// Those of an enum are its tag, and then the fields of each variant.
     pub(crate) fields: Vec<(String, Type)>,
-    /// The alignment of an element, whose layout every back end must share.
-    pub(crate) alignment: Option<usize>,
+    pub(crate) variants: Vec<Variant>,
+    /// That of an element, which every back end must share.
+    pub(crate) layout: Option<RecordLayout>,
+    /// The code of a closure, whose fields are what it has captured.
+    pub(crate) closure: Option<Trace>,
 }
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Variant {
+    pub name: &'static str,
+    /// The bits of the tag.
+    pub tag: u64,
+    pub fields: Range<usize>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct RecordLayout {
+    pub(crate) bytes: usize,
+    pub(crate) alignment: usize,
+    /// One for each field.
+    pub(crate) offsets: Vec<usize>,
+}
+
+impl RecordLayout {
+    pub fn of<T>(offsets: &[usize]) -> Option<Self> {
+        Some(Self { bytes: size_of::<T>(), alignment: align_of::<T>(), offsets: offsets.to_vec() })
+    }
+}
+
+impl Record {
+    pub(crate) fn is_enum(&self) -> bool {
+        !self.variants.is_empty()
+    }
+
+    pub(crate) fn variant_with(&self, tag: u64) -> usize {
+        self.variants.iter().position(|it| it.tag == tag).expect("a value has a valid tag")
+    }
+
+    /// The types of a variant's fields.
+    pub(crate) fn payload(&self, variant: usize) -> impl Iterator<Item = &Type> {
+        self.fields[self.variants[variant].fields.clone()].iter().map(|(_, ty)| ty)
+    }
+}
+
+/// The names and types of some fields.
+type Fields<'a> = &'a [(&'a str, Type)];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Type {
@@ -120,14 +165,35 @@ impl Type {
         Self::Number(NumberType { name: "usize", bytes: 8, class: Class::Unsigned });
 
     /// A struct, for derived code.
-    pub fn record(name: &'static str, fields: &[(&str, Type)], alignment: Option<usize>) -> Self {
+    pub fn record(name: &'static str, fields: Fields<'_>, layout: Option<RecordLayout>) -> Self {
         let fields = fields.iter().map(|(name, ty)| (name.to_string(), ty.clone())).collect();
-        Self::Record(Arc::new(Record { name, fields, alignment }))
+        Self::Record(Arc::new(Record { name, fields, layout, ..Record::default() }))
+    }
+
+    /// An enum, for derived code. Each variant has a name, the bits of its tag, and fields.
+    pub fn enumeration(
+        name: &'static str,
+        tag: Type,
+        variants: &[(&'static str, u64, Fields<'_>)],
+        layout: Option<RecordLayout>,
+    ) -> Self {
+        let mut record =
+            Record { name, fields: vec![("tag".to_owned(), tag)], layout, ..Record::default() };
+        for &(name, tag, fields) in variants {
+            let first = record.fields.len();
+            record.fields.extend(fields.iter().map(|(name, ty)| (name.to_string(), ty.clone())));
+            record.variants.push(Variant { name, tag, fields: first..record.fields.len() });
+        }
+        Self::Record(Arc::new(record))
     }
 
     pub(crate) fn tuple(items: impl IntoIterator<Item = Type>) -> Self {
         let fields = items.into_iter().enumerate().map(|(at, ty)| (at.to_string(), ty)).collect();
-        Self::Record(Arc::new(Record { name: "", fields, alignment: None }))
+        Self::Record(Arc::new(Record { fields, ..Record::default() }))
+    }
+
+    pub(crate) fn as_enum(&self) -> Option<&Record> {
+        if let Self::Record(record) = self { record.is_enum().then_some(record) } else { None }
     }
 
     pub(crate) fn is_unit(&self) -> bool {
@@ -147,13 +213,23 @@ impl Type {
         }
     }
 
-    /// The size of an element or a `bool`, which have no padding.
+    /// The size of an element. For any other value it leaves out the padding.
     pub(crate) fn bytes(&self) -> usize {
         match self {
+            Self::Record(record) if let Some(layout) = &record.layout => layout.bytes,
             Self::Number(number) => number.bytes,
             Self::Array(item, len) => item.bytes() * len,
             Self::Record(_) => self.parts().into_iter().map(Self::bytes).sum(),
             _ => 1,
+        }
+    }
+
+    /// Where one of the `parts` of an element starts.
+    pub(crate) fn offset_of(&self, part: usize) -> usize {
+        match self {
+            Self::Record(record) if let Some(layout) = &record.layout => layout.offsets[part],
+            Self::Array(item, _) => part * item.bytes(),
+            _ => unreachable!("only the parts of an element have offsets"),
         }
     }
 
@@ -175,11 +251,12 @@ impl Type {
         }
     }
 
-    pub(crate) fn has_bools(&self) -> bool {
+    /// Whether it holds a `bool` or an enum, for which some bits are no value.
+    pub(crate) fn has_niche(&self) -> bool {
         match self {
             Self::Bool => true,
-            Self::Array(item, _) => item.has_bools(),
-            _ => self.parts().into_iter().any(Self::has_bools),
+            Self::Array(item, _) => item.has_niche(),
+            _ => self.as_enum().is_some() || self.parts().into_iter().any(Self::has_niche),
         }
     }
 
@@ -194,7 +271,7 @@ impl Type {
     /// Whether it is a struct of parameters, or an array of views.
     pub(crate) fn is_bundle(&self) -> bool {
         match self {
-            Self::Record(record) => record.alignment.is_none(),
+            Self::Record(record) => record.layout.is_none(),
             Self::Array(item, _) => matches!(**item, Self::View { .. }),
             _ => false,
         }

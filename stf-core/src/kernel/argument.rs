@@ -172,7 +172,6 @@ written_views! {
 arguments! {
     [T: Element] T => T, |value, _list| Source::Given(value);
     [] () => (), |nothing, _list| nothing;
-    [] bool => bool, |value, _list| Source::Given(value);
     [T: Element] &Data<T, 0> => T,
         |data, list| { list.hold(data, Mode::Read, Indexing::Anywhere); Source::Stored };
     [T: Element, const N: usize] &Data<T, N> => View<T, N>,

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::data::bytes::encode;
 use crate::data::{Data, Element};
 use crate::hierarchy::MAX_RANK;
 use crate::ir::Beyond;
@@ -97,7 +98,7 @@ impl<T: Element, const N: usize> Bounded<'_, T, N> {
             let fits = size_of::<T>() <= MAX_CONSTANT_BYTES && align_of::<T>() <= 16;
             assert!(fits, "a constant boundary has at most 40 bytes, aligned to at most 16");
         }
-        self.boundaries.constant[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&value));
+        encode(&value, &mut self.boundaries.constant);
         let open =
             self.boundaries.axes.iter_mut().take(N).filter(|it| **it == Boundary::None as u8);
         open.for_each(|code| *code = CONSTANT);

@@ -4,14 +4,19 @@
 //! closed: only generated code ever holds a view, and it can call nothing but the `__device*`
 //! twins of functions and methods, so no view outlives its task or leaves its thread.
 
+#[macro_use]
+mod extension;
+
 mod accumulator;
 mod argument;
 mod atomic;
 mod block;
 mod boundary;
 mod check;
+mod comparison;
 #[cfg(feature = "num-complex")]
 mod complex;
+pub mod conversions;
 mod definition;
 pub(crate) mod fault;
 pub mod gang;
@@ -23,8 +28,11 @@ mod number;
 pub mod op;
 mod opened;
 pub mod operators;
+pub mod option;
+pub mod overload;
 mod param;
 mod point;
+pub mod prelude;
 pub mod ranges;
 mod receiver;
 mod reduce;
@@ -63,7 +71,7 @@ pub use definition::{FunctionWithoutTheDeviceAttribute, Kernel};
 pub use levels::Hierarchy;
 pub use local::LocalArray;
 pub use math::{IntegerMath, NumberMath, RealMath, erf, erfc};
-pub use number::{Integer, Number, Real, Scalar};
+pub use number::{Castable, Integer, Number, Real, Scalar};
 pub(crate) use opened::Indices;
 pub use opened::{Assumptions, OpenedLeaves};
 pub(crate) use opened::{ElementRange, Relocation};

@@ -2,22 +2,33 @@
 
 use std::fmt::{Debug, Display};
 
+use bytemuck::Pod;
 use num_traits::{Float, NumAssign, NumCast, PrimInt};
 
 use super::math::Cast;
 use super::{IntegerMath, NumberMath, RealMath};
-use crate::data::{Element, Value};
+use crate::data::{Element, Plain, Value};
 use crate::sealed::Sealed;
 
-/// A number or a `bool`: what can be compared, cast with `as`, and shuffled in a warp.
+/// What kernel code can convert with `as`: a number, a `bool`, or an enum without fields.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a number or a `bool`",
-    note = "kernel code compares, casts and shuffles only those; treat a struct field by field",
+    message = "`as` cannot convert `{Self}`, which is not a number, a `bool` or an enum without fields",
     note = "for a point, use `.index()` or `.coords()`"
 )]
-pub trait Scalar: Value + PartialOrd + Debug + Display + Send + Sync + Sealed {
+pub trait Castable: Value {
     #[doc(hidden)]
-    fn __cast<U: Number>(self) -> U;
+    fn __cast<U: NumberMath>(self) -> U;
+}
+
+/// A type whose operators every back end provides.
+pub trait Builtin: Plain + Castable + PartialOrd + Sealed {}
+
+/// A number or a `bool`: what can be shuffled in a warp.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a number or a `bool`",
+    note = "a warp shuffles only those; treat a struct field by field"
+)]
+pub trait Scalar: Builtin + Debug + Display + Send + Sync {
     #[doc(hidden)]
     fn __to_word(self) -> u64;
     #[doc(hidden)]
@@ -27,10 +38,9 @@ pub trait Scalar: Value + PartialOrd + Debug + Display + Send + Sync + Sealed {
 /// An integer of up to 64 bits, `f32` or `f64`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a number",
-    note = "operators in kernel code work on numbers; give a struct `#[device]` methods instead",
     note = "for a point, use `.offset(..)`, `.index()` or `.coords()`; for a `Reduce`, `.combine(..)`"
 )]
-pub trait Number: Scalar + Element + NumAssign + NumCast + Default + NumberMath {
+pub trait Number: Scalar + Element + Pod + NumAssign + NumCast + Default + NumberMath {
     /// Zero.
     const ZERO: Self;
     /// One.
@@ -46,8 +56,6 @@ pub trait Number: Scalar + Element + NumAssign + NumCast + Default + NumberMath 
     /// The integer literals that the type accepts.
     #[doc(hidden)]
     const __LITERALS: (i128, i128);
-    #[doc(hidden)]
-    fn __convert(source: impl Primitive) -> Self;
 }
 
 /// An integer of up to 64 bits.
@@ -76,12 +84,16 @@ pub trait Real: Number + Float + RealMath {
 
 impl Sealed for bool {}
 
-impl Scalar for bool {
+impl Builtin for bool {}
+
+impl Castable for bool {
     #[inline(always)]
-    fn __cast<U: Number>(self) -> U {
+    fn __cast<U: NumberMath>(self) -> U {
         U::__convert(self as u8)
     }
+}
 
+impl Scalar for bool {
     #[inline(always)]
     fn __to_word(self) -> u64 {
         self.into()
@@ -101,6 +113,14 @@ macro_rules! numbers {
         $(
             impl Sealed for $number {}
             impl Primitive for $number {}
+            impl Builtin for $number {}
+
+            impl Castable for $number {
+                #[inline(always)]
+                fn __cast<U: NumberMath>(self) -> U {
+                    U::__convert(self)
+                }
+            }
         )*
     };
 }
@@ -109,11 +129,6 @@ numbers!(u8 u16 u32 u64 usize i8 i16 i32 i64 isize f32 f64);
 macro_rules! number {
     ($number:ident, $limits:expr, $literals:expr, $to_word:expr, $from_word:expr) => {
         impl Scalar for $number {
-            #[inline(always)]
-            fn __cast<U: Number>(self) -> U {
-                U::__convert(self)
-            }
-
             #[inline(always)]
             fn __to_word(self) -> u64 {
                 $to_word(self) as u64
@@ -132,11 +147,6 @@ macro_rules! number {
             const MAX: Self = $number::MAX;
             const __LIMITS: (Self, Self) = $limits;
             const __LITERALS: (i128, i128) = $literals;
-
-            #[inline(always)]
-            fn __convert(source: impl Primitive) -> Self {
-                Cast::<$number>::cast_to(source)
-            }
         }
     };
 }

@@ -5,6 +5,7 @@ use std::{ptr, slice};
 use smallvec::SmallVec;
 
 use super::simd::{Sources, Starts};
+use crate::data::Element;
 use crate::hierarchy::MAX_RANK;
 use crate::ir::Argument;
 
@@ -20,7 +21,10 @@ pub struct OpenedLeaves<'a> {
 }
 
 impl<'a> OpenedLeaves<'a> {
-    pub(super) fn add_value(&mut self, bytes: &'a [u8]) {
+    pub(super) fn add_value<T: Element>(&mut self, value: &'a T) {
+        // SAFETY: these are its own bytes, and may be uninitialised.
+        let bytes =
+            unsafe { std::slice::from_raw_parts(std::ptr::from_ref(value).cast(), size_of::<T>()) };
         self.arguments.push(Argument::Value(bytes));
     }
 

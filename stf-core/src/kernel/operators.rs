@@ -1,91 +1,294 @@
-//! What operators, casts and generic literals in kernel code are rewritten to.
+//! What operators in kernel code are rewritten to: `a + b` is `Operands(a, b).add()`.
+//!
+//! The macro sees no types, so the compiler's search for the method picks the meaning. It takes the first
+//! that may apply, of these:
+//!
+//! 1. The inherent method, for two numbers of one type. So an operand whose type is still open gets that of
+//!    the other, as a literal in generic code must.
+//! 2. A method by value. For arithmetic, one operand is a number and the other is not; for a comparison, it is
+//!    the user's device code.
+//! 3. A method by reference, for all else. Its bounds give the error if there is no such operator.
 
 #![allow(missing_docs, reason = "only generated code names these")]
 
-use std::ops::{BitAnd, BitOr, BitXor, Neg, Not};
+use std::cmp::Ordering;
+use std::ops;
 
-use super::{Integer, Number, Real, Scalar};
+use stf_macros::device;
+
+use super::comparison::Derived;
+use super::number::Builtin;
+use super::overload::*;
+use super::witness::{Called, Intrinsic, Traced};
+use super::{IntegerMath, NumberMath};
+use crate::data::{Plain, Value};
+
+pub struct Operands<L, R>(pub L, pub R);
+
+pub struct Operand<T>(pub T);
+
+/// `Self` names an operator that device code defines for `L` and `R`, one of which is a number. Of a vector's
+/// products, this picks the one that `v * 0.5` means in generic code.
+pub trait WithNumber<L, R> {}
+
+#[inline(always)]
+fn builtin<T>(value: T) -> Called<T, Intrinsic> {
+    Called::new(value)
+}
+
+/// The second and the third choice of method.
+macro_rules! overloaded {
+    ($first:ident, $last:ident, $name:ident, $method:ident, $device:ident, $output:ty, |$a:ident, $b:ident| $call:expr) => {
+        pub trait $first<L: Copy, R: Copy> {
+            fn $method(self) -> Called<$output, impl Traced + use<Self, L, R>>
+            where
+                L: $device<R>;
+        }
+
+        impl<L: Copy, R: Copy> $first<L, R> for Operands<L, R>
+        where
+            names::$name: WithNumber<L, R>,
+        {
+            #[inline(always)]
+            #[track_caller]
+            fn $method(self) -> Called<$output, impl Traced + use<L, R>>
+            where
+                L: $device<R>,
+            {
+                $last::$method(&self)
+            }
+        }
+
+        pub trait $last<L: Copy, R: Copy> {
+            fn $method(&self) -> Called<$output, impl Traced + use<Self, L, R>>
+            where
+                L: $device<R>;
+        }
+
+        impl<L: Copy, R: Copy> $last<L, R> for Operands<L, R> {
+            #[inline(always)]
+            #[track_caller]
+            fn $method(&self) -> Called<$output, impl Traced + use<L, R>>
+            where
+                L: $device<R>,
+            {
+                let Self($a, $b) = *self;
+                $call
+            }
+        }
+    };
+}
 
 macro_rules! arithmetic {
-    ($($operator:ident = $method:ident;)*) => {$(
-        #[inline(always)]
-        #[track_caller]
-        pub fn $operator<T: Number>(left: T, right: T) -> T {
-            left.$method(right)
+    ($(
+        $trait:ident, $device:ident, $method:ident, $twin:ident, $first:ident, $last:ident;
+        $assign:ident, $device_assign:ident, $assign_method:ident, $assign_twin:ident, $assign_first:ident, $assign_last:ident;
+        [$($generics:tt)*] $right:ty, |$a:ident, $b:ident| $result:expr, $sign:tt;
+    )*) => {
+        pub mod names {
+            $(pub enum $trait {} pub enum $assign {})*
         }
-    )*};
+
+        pub mod methods {
+            pub use super::{$($first as _, $last as _, $assign_first as _, $assign_last as _,)*};
+            pub use super::{CompareByHand as _, CompareByFields as _, OrderByHand as _, OtherInversion as _, OtherNegation as _};
+        }
+
+        $(
+            impl<$($generics)*> Operands<T, $right> {
+                #[inline(always)]
+                #[track_caller]
+                pub fn $method(self) -> Called<T, Intrinsic> {
+                    let Self($a, $b) = self;
+                    builtin($result)
+                }
+
+                #[inline(always)]
+                #[track_caller]
+                pub fn $assign_method(self) -> Called<T, Intrinsic> {
+                    self.$method()
+                }
+            }
+
+            #[diagnostic::do_not_recommend]
+            impl<$($generics)*> $device<$right> for T where T: ops::$trait<$right, Output = T> {
+                #[inline(always)]
+                #[track_caller]
+                fn $twin(self, right: $right) -> Called<T, impl Traced> {
+                    Operands(self, right).$method()
+                }
+            }
+
+            #[diagnostic::do_not_recommend]
+            impl<$($generics)*> $device_assign<$right> for T where T: ops::$assign<$right> {
+                #[inline(always)]
+                #[track_caller]
+                fn $assign_twin(&mut self, right: $right) -> Called<(), impl Traced> {
+                    #[device]
+                    trait Assignment<R>: Value {
+                        #[track_caller]
+                        fn assign(&mut self, right: R);
+                    }
+
+                    #[device]
+                    impl<$($generics)*> Assignment<$right> for T {
+                        #[track_caller]
+                        fn assign(&mut self, right: $right) {
+                            *self $sign right;
+                        }
+                    }
+
+                    self.__device_assign(right)
+                }
+            }
+
+            overloaded!($first, $last, $trait, $method, $device, L::Output, |a, b| a.$twin(b));
+            overloaded!($assign_first, $assign_last, $assign, $assign_method, $device_assign, L, |a, b| {
+                #[device]
+                #[track_caller]
+                fn assigned<L: $device_assign<R>, R>(mut left: L, right: R) -> L {
+                    left.$assign_method(right);
+                    left
+                }
+
+                assigned::__device(a, b)
+            });
+        )*
+    };
 }
+
 arithmetic! {
-    add = __device_wrapping_add;
-    sub = __device_wrapping_sub;
-    mul = __device_wrapping_mul;
-    div = __quotient;
-    rem = __remainder;
+    Add, DeviceAdd, add, __device_add, AddWithNumber, OtherAdd;
+    AddAssign, DeviceAddAssign, add_assign, __device_add_assign, AddAssignWithNumber, OtherAddAssign;
+    [T: NumberMath] T, |a, b| a.__device_wrapping_add(b), +=;
+    Sub, DeviceSub, sub, __device_sub, SubWithNumber, OtherSub;
+    SubAssign, DeviceSubAssign, sub_assign, __device_sub_assign, SubAssignWithNumber, OtherSubAssign;
+    [T: NumberMath] T, |a, b| a.__device_wrapping_sub(b), -=;
+    Mul, DeviceMul, mul, __device_mul, MulWithNumber, OtherMul;
+    MulAssign, DeviceMulAssign, mul_assign, __device_mul_assign, MulAssignWithNumber, OtherMulAssign;
+    [T: NumberMath] T, |a, b| a.__device_wrapping_mul(b), *=;
+    Div, DeviceDiv, div, __device_div, DivWithNumber, OtherDiv;
+    DivAssign, DeviceDivAssign, div_assign, __device_div_assign, DivAssignWithNumber, OtherDivAssign;
+    [T: NumberMath] T, |a, b| a.__quotient(b), /=;
+    Rem, DeviceRem, rem, __device_rem, RemWithNumber, OtherRem;
+    RemAssign, DeviceRemAssign, rem_assign, __device_rem_assign, RemAssignWithNumber, OtherRemAssign;
+    [T: NumberMath] T, |a, b| a.__remainder(b), %=;
+    BitAnd, DeviceBitAnd, bitand, __device_bitand, BitAndWithNumber, OtherBitAnd;
+    BitAndAssign, DeviceBitAndAssign, bitand_assign, __device_bitand_assign, BitAndAssignWithNumber, OtherBitAndAssign;
+    [T: Builtin + ops::BitAnd<Output = T>] T, |a, b| a & b, &=;
+    BitOr, DeviceBitOr, bitor, __device_bitor, BitOrWithNumber, OtherBitOr;
+    BitOrAssign, DeviceBitOrAssign, bitor_assign, __device_bitor_assign, BitOrAssignWithNumber, OtherBitOrAssign;
+    [T: Builtin + ops::BitOr<Output = T>] T, |a, b| a | b, |=;
+    BitXor, DeviceBitXor, bitxor, __device_bitxor, BitXorWithNumber, OtherBitXor;
+    BitXorAssign, DeviceBitXorAssign, bitxor_assign, __device_bitxor_assign, BitXorAssignWithNumber, OtherBitXorAssign;
+    [T: Builtin + ops::BitXor<Output = T>] T, |a, b| a ^ b, ^=;
+    Shl, DeviceShl, shl, __device_shl, ShlWithNumber, OtherShl;
+    ShlAssign, DeviceShlAssign, shl_assign, __device_shl_assign, ShlAssignWithNumber, OtherShlAssign;
+    [T: IntegerMath, U: IntegerMath] U, |a, b| a.__shift_left(b.__cast()), <<=;
+    Shr, DeviceShr, shr, __device_shr, ShrWithNumber, OtherShr;
+    ShrAssign, DeviceShrAssign, shr_assign, __device_shr_assign, ShrAssignWithNumber, OtherShrAssign;
+    [T: IntegerMath, U: IntegerMath] U, |a, b| a.__shift_right(b.__cast()), >>=;
 }
 
-macro_rules! native {
-    ($($name:ident($operator:tt) $(: $bound:ident)? -> $output:ty;)*) => {$(
-        #[inline(always)]
-        pub fn $name<T: Scalar $(+ $bound<Output = T>)?>(left: T, right: T) -> $output {
-            left $operator right
+macro_rules! unary {
+    ($($device:ident, $method:ident, $twin:ident, $last:ident, [$($bounds:tt)*], |$a:ident| $result:expr;)*) => {$(
+        impl<T: $($bounds)*> Operand<T> {
+            #[inline(always)]
+            pub fn $method(self) -> Called<T, Intrinsic> {
+                let $a = self.0;
+                builtin($result)
+            }
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<T: $($bounds)*> $device for T {
+            #[inline(always)]
+            fn $twin(self) -> Called<T, impl Traced> {
+                Operand(self).$method()
+            }
+        }
+
+        pub trait $last<T> {
+            fn $method(self) -> Called<T::Output, impl Traced> where T: $device;
+        }
+
+        impl<T> $last<T> for Operand<T> {
+            #[inline(always)]
+            #[track_caller]
+            fn $method(self) -> Called<T::Output, impl Traced> where T: $device {
+                self.0.$twin()
+            }
         }
     )*};
 }
-native! {
-    bit_and(&): BitAnd -> T;
-    bit_or(|): BitOr -> T;
-    bit_xor(^): BitXor -> T;
-    eq(==) -> bool;
-    ne(!=) -> bool;
-    lt(<) -> bool;
-    le(<=) -> bool;
-    gt(>) -> bool;
-    ge(>=) -> bool;
+unary! {
+    DeviceNeg, neg, __device_neg, OtherNegation, [NumberMath + ops::Neg<Output = T>], |a| a.__device_wrapping_neg();
+    DeviceNot, not, __device_not, OtherInversion, [Builtin + ops::Not<Output = T>], |a| !a;
 }
 
-#[inline(always)]
-pub fn shl<T: Integer>(value: T, bits: impl Integer) -> T {
-    value.__shift_left(bits.__cast())
+macro_rules! comparisons {
+    ($($by_hand:ident, $device:ident, $trait:ident: $($method:ident $sign:tt $number:literal |$a:ident, $b:ident| $result:expr;)*)|*) => {
+        $(
+            impl<T: Builtin> Operands<T, T> {$(
+                #[inline(always)]
+                pub fn $method(self) -> Called<bool, Intrinsic> {
+                    builtin(self.0 $sign self.1)
+                }
+            )*}
+
+            pub trait $by_hand {
+                $(fn $method(self) -> Called<bool, impl Traced>;)*
+            }
+
+            impl<L: $device<R>, R: Value> $by_hand for Operands<L, R> {$(
+                #[inline(always)]
+                fn $method(self) -> Called<bool, impl Traced> {
+                    #[device]
+                    fn $method<L: $device<R>, R: Value>($a: L, $b: R) -> bool {
+                        $result
+                    }
+
+                    $method::__device(self.0, self.1)
+                }
+            )*}
+        )*
+
+        pub trait CompareByFields<L, R> {
+            $($(fn $method(&self) -> Called<bool, Derived<L, $number>> where L: Plain + $trait, R: SameAs<L>;)*)*
+        }
+
+        impl<L: Copy, R: Copy> CompareByFields<L, R> for Operands<L, R> {$($(
+            #[inline(always)]
+            fn $method(&self) -> Called<bool, Derived<L, $number>> where L: Plain + $trait, R: SameAs<L> {
+                Called::new(self.0 $sign self.1.same())
+            }
+        )*)*}
+    };
+}
+comparisons! {
+    CompareByHand, DevicePartialEq, PartialEq:
+        eq == 0 |a, b| a.eq(&b);
+        ne != 1 |a, b| !a.eq(&b);
+    |
+    OrderByHand, DevicePartialOrd, PartialOrd:
+        lt < 2 |a, b| matches!(a.partial_cmp(&b), Some(Ordering::Less));
+        le <= 3 |a, b| matches!(a.partial_cmp(&b), Some(Ordering::Less | Ordering::Equal));
+        gt > 4 |a, b| matches!(a.partial_cmp(&b), Some(Ordering::Greater));
+        ge >= 5 |a, b| matches!(a.partial_cmp(&b), Some(Ordering::Greater | Ordering::Equal));
 }
 
-#[inline(always)]
-pub fn shr<T: Integer>(value: T, bits: impl Integer) -> T {
-    value.__shift_right(bits.__cast())
+#[diagnostic::on_unimplemented(
+    message = "cannot compare `{T}` with `{Self}` in kernel code",
+    note = "both sides have one type, unless a `#[device] impl` compares the two"
+)]
+pub trait SameAs<T> {
+    fn same(self) -> T;
 }
 
-#[inline(always)]
-pub fn neg<T: Number + Neg>(value: T) -> T {
-    value.__device_wrapping_neg()
-}
-
-#[inline(always)]
-pub fn invert<T: Scalar + Not<Output = T>>(value: T) -> T {
-    !value
-}
-
-#[inline(always)]
-pub fn cast<T: Number>(value: impl Scalar) -> T {
-    value.__cast()
-}
-
-/// An integer literal cast to a type that the macro cannot see through.
-#[inline(always)]
-pub fn cast_literal<T: Number>(literal: i128) -> T {
-    if literal < 0 { cast(literal as i64) } else { cast(literal as u64) }
-}
-
-/// An integer literal in generic code.
-#[inline(always)]
-pub fn integer<T: Number, const LITERAL: i128>() -> T {
-    const {
-        let (least, greatest) = T::__LITERALS;
-        assert!(least <= LITERAL && LITERAL <= greatest, "literal out of range for its type");
+#[diagnostic::do_not_recommend]
+impl<T> SameAs<T> for T {
+    #[inline(always)]
+    fn same(self) -> T {
+        self
     }
-    cast_literal(LITERAL)
-}
-
-/// A float literal in generic code.
-#[inline(always)]
-pub fn float<T: Real>(single: u32, double: u64) -> T {
-    T::__literal(single, double)
 }

@@ -2,16 +2,15 @@
 
 use std::mem::offset_of;
 
-use bytemuck::NoUninit;
-
 use super::window::Confiner;
 use super::{Assumptions, Boundaries, Checker, OpenedLeaves, Relocation};
+use crate::data::bytes::with_bytes;
 use crate::data::{DataOf, Element, Value};
 use crate::error::{Error, ErrorKind};
 use crate::ir::Type;
 use crate::unwind;
 
-/// The type of a kernel parameter: an [`Element`], a `bool`, a view, a
+/// The type of a kernel parameter: an [`Element`], a view, a
 /// [`Reduce`](crate::Reduce), an array of views, or a struct of those with `#[derive(Bundle)]`.
 ///
 /// # Safety
@@ -20,9 +19,8 @@ use crate::unwind;
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a kernel parameter",
     note = "a parameter is a number, a `bool`, a `View`, `ViewMut`, `Shared`, `Atomic` or \
-            `Reduce`, or a struct with `#[derive(Element)]` or `#[derive(Bundle)]`",
-    note = "a view needs a type of elements, which `bool` is not, and `Reduce<Op, T>` needs \
-            `Op: Reduction<T>`"
+            `Reduce`, or a type with `#[derive(Element)]` or `#[derive(Bundle)]`",
+    note = "a view needs a type of elements, and `Reduce<Op, T>` needs `Op: Reduction<T>`"
 )]
 pub unsafe trait Param: Value {
     #[doc(hidden)]
@@ -195,7 +193,7 @@ pub enum Source<T> {
     Stored,
 }
 
-impl<T: NoUninit + Send + Sync> Binding for ByValue<T> {
+impl<T: Element> Binding for ByValue<T> {
     type Bound = Source<T>;
     type Opened = T;
     type Partial = ();
@@ -210,12 +208,12 @@ impl<T: NoUninit + Send + Sync> Binding for ByValue<T> {
             unwind::raise(Error::new(ErrorKind::Unwritten, format!("nothing has written {datum}")));
         }
         // SAFETY: the task is running and has declared a read of this one `T`.
-        unsafe { datum.start::<T>().read() }
+        unsafe { T::__read(datum.start()) }
     }
 
     #[inline]
     fn describe<'a>(value: &'a T, leaves: &mut OpenedLeaves<'a>) {
-        leaves.add_value(bytemuck::bytes_of(value));
+        leaves.add_value(value);
     }
 
     #[inline(always)]
@@ -224,10 +222,10 @@ impl<T: NoUninit + Send + Sync> Binding for ByValue<T> {
     }
 
     fn list_leaves(source: &Source<T>, visit: &mut impl FnMut(Leaf<'_>)) {
-        visit(match source {
-            Source::Given(value) => Leaf::Given(bytemuck::bytes_of(value)),
-            Source::Stored => Leaf::Stored,
-        });
+        match source {
+            Source::Given(value) => with_bytes(value, |bytes| visit(Leaf::Given(bytes))),
+            Source::Stored => visit(Leaf::Stored),
+        }
     }
 
     no_reductions!();
@@ -239,16 +237,6 @@ unsafe impl<T: Element> Param for T {
 
     #[inline(always)]
     fn assemble(parts: ByValue<T>) -> T {
-        parts.0
-    }
-}
-
-// SAFETY: `assemble` keeps nothing.
-unsafe impl Param for bool {
-    type Parts = ByValue<bool>;
-
-    #[inline(always)]
-    fn assemble(parts: ByValue<bool>) -> bool {
         parts.0
     }
 }

@@ -5,15 +5,15 @@
 
 use std::ops::Range;
 
-use super::{Coord, Integer, Points, fault};
-use crate::data::Value;
+use super::{Coord, Integer, Points, Scratch, Shared, SubView, SubViewMut, View, fault};
+use crate::data::{Element, Value};
 use crate::hierarchy::{Axis, Part, Shape};
 use crate::ir::{SHORT_LOOP_TURNS, Type};
 use crate::sealed::Sealed;
 
 #[diagnostic::on_unimplemented(
     message = "a `for` loop in kernel code cannot run over `{Self}`",
-    note = "it runs over a range, a local array, a shape or a partition"
+    note = "it runs over a range, a local array, a view of rank 1, a shape, a partition, or an iterator that is written in the loop's head"
 )]
 pub trait Iterable: Copy {
     type Item: Copy;
@@ -100,7 +100,33 @@ impl<T: Integer> Span<T> {
     }
 }
 
+/// What the iterators over a range are made of. `at` is below its length.
+#[allow(non_snake_case, reason = "the methods' own names start with underscores")]
+impl<T: Integer> Span<T> {
+    #[inline(always)]
+    pub fn __device___range_len(self) -> usize {
+        let distance = self.end.__cast::<usize>().wrapping_sub(self.start.__cast());
+        if self.start < self.end { distance } else { 0 }
+    }
+
+    #[inline(always)]
+    pub fn __device___range_item(self, at: usize) -> T {
+        self.start.__device_wrapping_add(T::__convert(at))
+    }
+}
+
+#[allow(non_snake_case, reason = "as above")]
 impl<T: Integer> Steps<T> {
+    #[inline(always)]
+    pub fn __device___range_len(self) -> usize {
+        if self.is_empty { 0 } else { self.steps.saturating_add(1) as usize }
+    }
+
+    #[inline(always)]
+    pub fn __device___range_item(self, at: usize) -> T {
+        self.first.__device_wrapping_add(self.step.__device_wrapping_mul(T::__convert(at)))
+    }
+
     #[inline(always)]
     pub fn __device_rev(self) -> Self {
         let length = self.step.__device_wrapping_mul(T::__convert(self.steps));
@@ -218,6 +244,26 @@ impl<T: Value, const N: usize> Iterable for [T; N] {
     fn iterate(self) -> impl Iterator<Item = T> {
         self.into_iter()
     }
+}
+
+macro_rules! views {
+    ($([$($generics:tt)*] $view:ty;)*) => {$(
+        impl<T: Element, $($generics)*> Iterable for $view {
+            type Item = T;
+
+            #[inline(always)]
+            fn iterate(self) -> impl Iterator<Item = T> {
+                (0..self.len()).map(#[inline(always)] move |at| self.__at(at).get())
+            }
+        }
+    )*};
+}
+views! {
+    [] View<T>;
+    [] Shared<T>;
+    [] Scratch<T>;
+    [const N: usize] SubView<T, N, 1>;
+    [const N: usize] SubViewMut<T, N, 1>;
 }
 
 impl<const N: usize> Iterable for Shape<N> {

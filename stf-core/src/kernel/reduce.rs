@@ -14,6 +14,7 @@ use super::split::any;
 use super::turns::Uninterrupted;
 use super::witness::trace_of;
 use super::{Accumulator, Binding, Checker, Fold, KernelDef, Leaf, OpenedLeaves, Param, Point};
+use crate::data::bytes::{decode, encode};
 use crate::data::{DataOf, Element, Value};
 use crate::ir::{ReductionCode, Type};
 use crate::unwind;
@@ -209,11 +210,10 @@ impl<Op: Reduction<T>, T: Element> Binding for Reduce<Op, T> {
     fn list_leaves(&keeps_old: &bool, visit: &mut impl FnMut(Leaf<'_>)) {
         let fold = Fold {
             clear: |total| {
-                Self::with_room(|| *bytemuck::from_bytes_mut(total) = Op::identity());
+                Self::with_room(|| encode::<T>(&Op::identity(), total));
             },
             combine: |total, later| {
-                let total = bytemuck::from_bytes_mut(total);
-                Self::with_room(|| *total = Op::combine(*total, *bytemuck::from_bytes(later)));
+                Self::with_room(|| encode(&Op::combine(decode::<T>(total), decode(later)), total));
             },
         };
         visit(Leaf::Reduction { keeps_old, fold });
@@ -280,7 +280,12 @@ impl<Op: Reduction<T>, T: Element> Binding for Reduce<Op, T> {
     #[inline]
     unsafe fn commit((scalar, keeps_old): Self::Opened, total: T) {
         // SAFETY: the task is running and is the only user of this one `T`.
-        let result = unsafe { &mut *scalar };
-        *result = if keeps_old { Op::combine(*result, total) } else { total };
+        unsafe {
+            scalar.write(if keeps_old {
+                Op::combine(T::__read(scalar.cast()), total)
+            } else {
+                total
+            })
+        };
     }
 }

@@ -13,6 +13,7 @@ use super::fault;
 use super::point::checked_position;
 use super::receiver::Receiver;
 use crate::data::Element;
+use crate::data::bytes::{from_bytes, with_bytes};
 use crate::error::{Error, ErrorKind};
 
 /// The kind of memory that a slot is in.
@@ -139,7 +140,13 @@ impl<T: Element, M: Memory> Slot<T, M> {
     pub(super) fn note(self, touch: Touch) {
         if let Some(watch) = self.watch {
             std::hint::cold_path();
-            watch.note(self.address, touch);
+            if T::__IS_POD {
+                return watch.note(self.address.addr(), size_of::<T>(), touch);
+            }
+            // Nothing need ever write the padding.
+            T::for_each_number(0, &mut |offset, size| {
+                watch.note(self.address.addr() + offset, size, touch)
+            });
         }
     }
 
@@ -147,7 +154,7 @@ impl<T: Element, M: Memory> Slot<T, M> {
     pub(super) fn assign(self, value: T) {
         if self.watch.is_some() {
             std::hint::cold_path();
-            let is_same = bytemuck::bytes_of(&self.read()) == bytemuck::bytes_of(&value);
+            let is_same = with_bytes(&self.read(), |old| with_bytes(&value, |new| old == new));
             self.note(if is_same { Touch::Rewrite } else { Touch::Write });
         }
         self.write(value);
@@ -238,17 +245,20 @@ impl<T: Element, M: Memory> Slot<T, M> {
     pub(super) fn read(self) -> T {
         if !self.memory.is_contended() {
             // SAFETY: the contract of `new`.
-            return unsafe { self.address.read() };
+            return unsafe { T::__read(self.address.cast()) };
         }
-        let mut value = T::zeroed();
-        let copy = &raw mut value;
-        // SAFETY: each number is aligned and inside the element, and any bits are a valid `T`.
-        T::for_each_number(0, &mut |offset, size| unsafe {
-            with_atomic!(self.address.byte_add(offset), size, |cell| {
-                ptr::write(copy.byte_add(offset).cast(), cell.load(Relaxed))
-            });
-        });
-        value
+        from_bytes(
+            #[inline(always)]
+            |bytes| {
+                let copy = bytes.as_mut_ptr();
+                // SAFETY: each number is aligned and inside the element.
+                T::for_each_number(0, &mut |offset, size| unsafe {
+                    with_atomic!(self.address.byte_add(offset), size, |cell| {
+                        ptr::write(copy.add(offset).cast(), cell.load(Relaxed))
+                    });
+                });
+            },
+        )
     }
 
     /// Only for memory that is `Writable` or `Atomics`.
@@ -258,13 +268,18 @@ impl<T: Element, M: Memory> Slot<T, M> {
             // SAFETY: the contract of `new`.
             return unsafe { self.address.write(value) };
         }
-        let copy = &raw const value;
-        // SAFETY: each number is aligned and inside the element.
-        T::for_each_number(0, &mut |offset, size| unsafe {
-            with_atomic!(self.address.byte_add(offset), size, |cell| {
-                cell.store(ptr::read(copy.byte_add(offset).cast()), Relaxed)
-            });
-        });
+        with_bytes(
+            &value,
+            #[inline(always)]
+            |bytes| {
+                // SAFETY: each number is aligned and inside the element.
+                T::for_each_number(0, &mut |offset, size| unsafe {
+                    with_atomic!(self.address.byte_add(offset), size, |cell| {
+                        cell.store(ptr::read(bytes.as_ptr().add(offset).cast()), Relaxed)
+                    });
+                });
+            },
+        );
     }
 }
 

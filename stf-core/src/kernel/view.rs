@@ -7,6 +7,7 @@ use super::opened::{Assumptions, ElementRange, Indices, OpenedLeaves, Relocation
 use super::slot::{InAtomic, InShared, InView, InViewMut, Memory, Slot};
 use super::window::{Confiner, Window, skipped_elements};
 use super::{Binding, Boundaries, Leaf, OwnPoint, Param, ViewIndex};
+use crate::data::bytes::freeze_padding;
 use crate::data::{DataOf, Element, Value};
 use crate::hierarchy::Shape;
 use crate::ir::{Type, ViewKind};
@@ -182,6 +183,7 @@ macro_rules! written_views {
                 let watched = checker.and_then(|it| it.watch::<T>(datum, true, may_race));
                 // SAFETY: the task is running, and its argument had this type.
                 let (start, extents) = (unsafe { datum.start() }, datum.whole_extents());
+                freeze_padding::<T>(start);
                 let elements = Elements { start, extents, held: datum.len(), watched };
                 Self { elements, skipped: skipped_elements(datum), is_proven: false }
             }

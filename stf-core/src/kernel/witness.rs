@@ -9,7 +9,6 @@
 
 use std::marker::PhantomData;
 
-use super::Number;
 use crate::data::Value;
 use crate::ir::{Operand, Receiver, Trace, Tracer, Type};
 
@@ -35,6 +34,11 @@ impl<T> Witness<T> {
 
     #[inline(always)]
     pub fn link(self, _: &T) {}
+
+    #[inline(always)]
+    pub fn linked(self, value: T) -> T {
+        value
+    }
 }
 
 /// A function's trace, as a type.
@@ -62,6 +66,13 @@ impl<F: Fn(&Tracer) -> Operand + Copy> Traced for F {
 pub struct Called<R, B> {
     pub value: R,
     body: PhantomData<fn() -> B>,
+}
+
+impl<R, B> Called<R, B> {
+    #[inline(always)]
+    pub(super) fn new(value: R) -> Self {
+        Self { value, body: PhantomData }
+    }
 }
 
 #[inline(always)]
@@ -159,7 +170,7 @@ impl Tracer {
         self.declare_as(name, T::__type())
     }
 
-    pub fn cast<T: Number>(&self, _: Witness<T>, value: Operand) -> Operand {
+    pub fn cast<T: Value>(&self, _: Witness<T>, value: Operand) -> Operand {
         self.cast_to(T::__type(), value)
     }
 
@@ -171,13 +182,37 @@ impl Tracer {
         self.repeated(item, LEN)
     }
 
+    /// The operator `name`, which for a user's type is a call.
+    #[track_caller]
+    pub fn operate<R, B: Traced>(
+        &self,
+        _: Witness<Called<R, B>>,
+        name: &'static str,
+        operands: &[Operand],
+    ) -> Operand {
+        match B::TRACE {
+            Some(callee) => self.overloaded(callee, operands),
+            None => self.operator(name, operands),
+        }
+    }
+
+    pub fn closure<F: Fn(&Tracer) -> Operand + Copy>(
+        &self,
+        captures: &[(&str, Operand)],
+        _code: F,
+    ) -> Operand {
+        self.closure_of(F::TRACE.expect("it is no intrinsic"), captures)
+    }
+
+    #[track_caller]
     pub fn record<T, B: Checked<T>>(
         &self,
         _: Witness<Called<T, B>>,
+        name: &str,
         fields: &[(&str, Operand)],
         rest: Option<Operand>,
     ) -> Operand {
-        self.record_of(B::TYPE(), fields, rest)
+        self.record_of(B::TYPE(), name, fields, rest)
     }
 
     #[track_caller]

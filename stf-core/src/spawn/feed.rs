@@ -30,7 +30,7 @@ pub(crate) struct Order {
     pub result_words: usize,
     pub key: TypeId,
     pub callee: fn() -> Callee,
-    pub(super) value_bytes: fn() -> usize,
+    pub(super) value_bytes: usize,
     pub(super) start: fn(&Worker<'_>, &Order) -> Result<LaneRef>,
 }
 
@@ -46,7 +46,7 @@ impl Order {
             worker.create::<F>(identity, F::Arguments::unpack(&order.arguments))
         };
         let (key, result_words) = (TypeId::of::<F>(), F::Output::WORDS);
-        let (callee, value_bytes) = (callee::<F>, value_bytes::<F>);
+        let (callee, value_bytes) = (callee::<F>, value_bytes::<F>()?);
         Ok(Self { id, width, arguments, result_words, key, callee, value_bytes, start })
     }
 }

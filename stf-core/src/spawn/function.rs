@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{PoisonError, RwLock};
 
-use bytemuck::{CheckedBitPattern, NoUninit};
 use smallvec::SmallVec;
 use stf_macros::intrinsics;
 
 use super::DeviceThread;
+use crate::data::bytes::{decode, encode};
 use crate::data::{Element, Value};
+use crate::error::{Result, bail};
 use crate::ir::{Callee, Trace, Tracer, Type};
 use crate::kernel::Param;
 
@@ -19,42 +20,46 @@ pub(crate) const MAX_WORDS: usize = 32;
 
 pub(crate) type Words = SmallVec<[u64; 4]>;
 
-/// What a thread can take and return: an [`Element`], a `bool` or `()`.
+/// What a thread can take and return: an [`Element`] or `()`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be an argument or the result of a thread",
-    note = "those are numbers, `bool`, arrays of numbers, and structs with `#[derive(Element)]`",
+    note = "those are numbers, `bool`, arrays of numbers, and structs and enums with `#[derive(Element)]`",
     note = "a thread gets its views from `DeviceThread::data`"
 )]
-pub trait Portable: Value + NoUninit + CheckedBitPattern + sealed::Sealed {
+pub trait Portable: Value + sealed::Sealed {
     #[doc(hidden)]
     const WORDS: usize = size_of::<Self>().div_ceil(8);
 
     #[doc(hidden)]
-    fn pack(self, words: &mut Words) {
-        let start = words.len();
-        words.resize(start + Self::WORDS, 0);
-        let bytes = bytemuck::cast_slice_mut(&mut words[start..]);
-        bytes[..size_of::<Self>()].copy_from_slice(bytemuck::bytes_of(&self));
-    }
+    fn pack(self, _words: &mut Words) {}
 
     #[doc(hidden)]
-    fn unpack(words: &[u64]) -> Self {
-        bytemuck::checked::pod_read_unaligned(&bytemuck::cast_slice(words)[..size_of::<Self>()])
-    }
+    fn unpack(words: &[u64]) -> Self;
 }
 
 mod sealed {
     pub trait Sealed {}
 
     impl<T: super::Element> Sealed for T {}
-    impl Sealed for bool {}
     impl Sealed for () {}
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Element> Portable for T {}
-impl Portable for bool {}
-impl Portable for () {}
+impl<T: Element> Portable for T {
+    fn pack(self, words: &mut Words) {
+        let start = words.len();
+        words.resize(start + Self::WORDS, 0);
+        encode(&self, bytemuck::cast_slice_mut(&mut words[start..]));
+    }
+
+    fn unpack(words: &[u64]) -> Self {
+        decode(bytemuck::cast_slice(words))
+    }
+}
+
+impl Portable for () {
+    fn unpack(_: &[u64]) {}
+}
 
 /// The arguments of a thread, as nested pairs.
 pub trait Arguments: Copy + 'static {
@@ -136,16 +141,19 @@ pub(super) fn callee<F: Spawnable>() -> Callee {
 }
 
 /// An estimate of the values of `F`, or of any function that it can spawn; see
-/// `Program::value_bytes`.
-pub(super) fn value_bytes<F: Spawnable>() -> usize {
+/// `Program::value_bytes`. It fails if one of them cannot run.
+pub(super) fn value_bytes<F: Spawnable>() -> Result<usize> {
     static KNOWN: RwLock<BTreeMap<TypeId, usize>> = RwLock::new(BTreeMap::new());
     let key = TypeId::of::<F>();
-    let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner).get(&key).copied();
-    known.unwrap_or_else(|| {
-        let bytes = Tracer::scope([callee::<F>()]).value_bytes();
-        KNOWN.write().unwrap_or_else(PoisonError::into_inner).insert(key, bytes);
-        bytes
-    })
+    if let Some(&bytes) = KNOWN.read().unwrap_or_else(PoisonError::into_inner).get(&key) {
+        return Ok(bytes);
+    }
+    let program = Tracer::scope([callee::<F>()]);
+    if let Some(refusal) = &program.refusal {
+        bail!(Usage, "the thread cannot run: {refusal}");
+    }
+    KNOWN.write().unwrap_or_else(PoisonError::into_inner).insert(key, program.value_bytes());
+    Ok(program.value_bytes())
 }
 
 /// A function with its arguments: what calling a [`#[spawnable]`](macro@crate::spawnable) function

@@ -294,7 +294,7 @@ impl<'a> Worker<'a> {
             return Ok(Some(lane));
         }
         let Some(order) = feed.admit() else { return Ok(woken(favours_host)) };
-        scheduler.value_bytes.fetch_max((order.value_bytes)(), Relaxed);
+        scheduler.value_bytes.fetch_max(order.value_bytes, Relaxed);
         let lane = self.stack_size().run(|| (order.start)(self, &order))?;
         lane.belong_to_host();
         Ok(Some(lane))

@@ -54,6 +54,10 @@ impl Runtime {
                 // SAFETY: as above, and its regions were detached before those.
                 unsafe { datum.return_to_borrowed_memory() };
             }
+            if self.dry_run().is_none() {
+                // SAFETY: as above. Memory that was only lent for reading is valid, and so is not written.
+                unsafe { datum.repair() };
+            }
         }
     }
 }

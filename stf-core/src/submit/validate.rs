@@ -11,6 +11,9 @@ impl Runtime {
         if let RankConstraint::One(rank) = task.ranks {
             self.check_rank(rank)?;
         }
+        if let Some(refusal) = task.kernel().and_then(|call| call.def.program.refusal.as_ref()) {
+            bail!(Usage, "the kernel cannot run: {refusal}");
+        }
         if let Op::ParallelFor(call, points) = &task.op {
             check_points(call, points, accesses)?;
         }

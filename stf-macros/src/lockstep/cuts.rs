@@ -102,10 +102,13 @@ impl Cuts {
             };
             name_of(field_base(source)).is_some_and(|name| self.views.contains(name))
         };
-        // The function that stands in for a missing form cannot take generic arguments or references.
+        // The function that stands in for a missing form cannot take generic arguments, references or closures.
         (Callee::of(callee) == Callee::Free
             && callee.path.segments.iter().all(|segment| segment.arguments.is_none())
-            && !call.args.iter().any(|it| matches!(unparenthesised(it), Expr::Reference(_)))
+            && !call
+                .args
+                .iter()
+                .any(|it| matches!(unparenthesised(it), Expr::Reference(_) | Expr::Closure(_)))
             && (self.has_point || call.args.iter().any(is_view)))
         .then_some(call)
     }

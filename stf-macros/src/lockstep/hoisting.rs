@@ -73,7 +73,10 @@ impl Hoisting<'_> {
             }
             // Whatever its name, a method of the user's may take `&mut self`.
             let may_be_borrowed = has_receiver && position == 0 && !is_new_value(operand);
-            if *is_place || may_be_borrowed || matches!(operand, Expr::Reference(_)) {
+            if *is_place
+                || may_be_borrowed
+                || matches!(operand, Expr::Reference(_) | Expr::Closure(_))
+            {
                 return false;
             }
             moved.push(position);

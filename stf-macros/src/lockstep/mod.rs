@@ -18,7 +18,7 @@ use self::cuts::Cuts;
 use self::emit::Emitter;
 use crate::hierarchy::Hierarchy;
 use crate::paths::{nested_pairs, private};
-use crate::syntax::result_type;
+use crate::syntax::{is_callable, result_type};
 use crate::twin::{head, quiet};
 
 /// Quotes code whose own variables cannot clash with the user's.
@@ -40,6 +40,7 @@ impl Form {
     pub fn of(signature: &Signature, body: &Block) -> Option<Self> {
         let is_of_a_point = |parameter: &PatType| {
             !matches!(*parameter.ty, Type::Reference(_) | Type::ImplTrait(_))
+                && !is_callable(signature, &parameter.ty)
                 && Hierarchy::of(&parameter.ty).is_none()
         };
         if signature.asyncness.is_some() || !parameters(signature).all(is_of_a_point) {

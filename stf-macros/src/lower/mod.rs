@@ -112,6 +112,7 @@ impl Lowering {
             Expr::Unary(unary) => self.unary(unary)?,
             Expr::Cast(cast) => self.cast(cast),
             Expr::Range(range) => self.range(range),
+            Expr::Closure(closure) => self.closure(closure),
             Expr::Reference(reference) => self.indexed_borrow(reference)?,
             Expr::Loop(_) | Expr::While(_) => self.open_loop(expr)?,
             Expr::ForLoop(it) if self.purpose == Purpose::Running => self.unrolled(it)?,

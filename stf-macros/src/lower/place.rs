@@ -179,12 +179,13 @@ impl Lowering {
     }
 
     /// The method gets a copy, which is put back if it changed. If the arguments may write the
-    /// element, a method that changes it starts from what they leave.
+    /// element, those that are `evaluated_first` go before the call, and a method that changes the element
+    /// starts from what they leave.
     pub(super) fn indexed_method_call(
         &mut self,
         receiver: &Expr,
         arguments: &[TokenStream],
-        arguments_write: bool,
+        evaluated_first: Option<&[bool]>,
         call: impl Fn(TokenStream, &[TokenStream]) -> TokenStream,
     ) -> Option<TokenStream> {
         let span = generated(span_of(receiver));
@@ -201,9 +202,9 @@ impl Lowering {
             (quote_spanned!(span=> #chain.receiver()), quote_spanned!(span=> #element.finish()))
         };
         let mut arguments = arguments.to_vec();
-        if arguments_write {
+        if let Some(is_evaluated) = evaluated_first {
             evaluated.extend(quote_spanned!(span=> let earlier = #take.now();));
-            for (at, argument) in arguments.iter_mut().enumerate() {
+            for (at, argument) in arguments.iter_mut().enumerate().filter(|it| is_evaluated[it.0]) {
                 let name = format_ident!("argument{at}", span = generated(argument.span()));
                 evaluated.extend(quote_spanned!(span=> let #name = #argument;));
                 *argument = name.into_token_stream();

@@ -10,10 +10,11 @@ use syn::visit_mut::VisitMut;
 use syn::{BinOp, Expr, ExprForLoop, Ident, LitInt, RangeLimits, UnOp};
 
 use super::Lowering;
+use crate::desugar::is_closure_call;
 use crate::loops::Treatment;
 use crate::paths::{generated, private};
 use crate::split::{Walk, contains};
-use crate::syntax::{Place, Step, has_items, is_capitalised, plain_name, unparenthesised};
+use crate::syntax::{Place, Step, has_items, is_capitalised, name_of, plain_name, unparenthesised};
 use crate::witness::unmarked;
 
 /// The powers of two that `Unrolled` has a method for. A longer loop stays a loop.
@@ -34,8 +35,10 @@ pub fn gains_by_unrolling(it: &ExprForLoop, view_arrays: &[Ident]) -> bool {
                 | Expr::Loop(_)
                 | Expr::While(_))
         );
-        let Some(Place { root, steps }) = Place::of(part) else { return };
         let is_item = |part: &Expr| matches!(part, Expr::Path(it) if it.path.is_ident(item));
+        // A closure may pick one, as that of `from_fn` often does.
+        picks |= matches!(part, Expr::MethodCall(call) if is_closure_call(call) && call.args.iter().any(is_item));
+        let Some(Place { root, steps }) = Place::of(part) else { return };
         let is_picked = matches!(steps[0], Step::Index(index, _) if contains(index, is_item));
         picks |= is_picked
             && match root {
@@ -61,6 +64,15 @@ fn turns(it: &ExprForLoop) -> Option<TokenStream> {
                 .get_ident()
                 .filter(|name| is_capitalised(name))
                 .map(|name| quote!((#name as i128))),
+            Expr::MethodCall(call) if call.method == "len" => {
+                let table =
+                    name_of(unmarked(&call.receiver)).filter(|name| is_capitalised(name))?;
+                Some(quote!((#table.len() as i128)))
+            }
+            // The length of a `zip`.
+            Expr::MethodCall(call) if call.method == "min" => {
+                constant(&call.receiver).or_else(|| constant(call.args.first()?))
+            }
             Expr::Unary(unary) if matches!(unary.op, UnOp::Neg(_)) => {
                 constant(&unary.expr).map(|it| quote!((-#it)))
             }

@@ -35,7 +35,7 @@ impl Emitter<'_> {
             Expr::Binary(binary) if has_intervals(operator(&binary.op).0) => {
                 let (left, right) = (self.bounds(&binary.left), self.bounds(&binary.right));
                 let operation = format_ident!("{}", operator(&binary.op).0);
-                quote!(#left.#operation(#right))
+                quote!(#runtime::BoundsOfOperands(#left, #right).#operation())
             }
             Expr::Path(formula) => quote!((#formula.bounds)(&#threads)),
             _ => quote!(#runtime::Bounds::UNKNOWN),

@@ -6,7 +6,9 @@ use syn::{Block, Expr, FnArg, Ident, Lifetime, Signature, Stmt, UnOp};
 use crate::syntax::{Callee, is_capitalised, operator, unparenthesised};
 
 /// Methods that change nothing, and give equal results for equal arguments.
-const PURE: [&str; 27] = [
+const PURE: [&str; 31] = [
+    "__range_item",
+    "__range_len",
     "abs",
     "clamp",
     "contains",
@@ -19,7 +21,9 @@ const PURE: [&str; 27] = [
     "inner",
     "is_empty",
     "is_multiple_of",
+    "is_none",
     "is_power_of_two",
+    "is_some",
     "len",
     "max",
     "min",

@@ -12,7 +12,7 @@ use syn::{Expr, ExprForLoop, Ident, Lifetime, Local, Pat, Stmt};
 use super::checks::Covering;
 use super::classes::{Class, divides_by_a_constant};
 use super::effects::{Walk, contains, jump_target, own_label, variable};
-use super::flatten::Header;
+use super::flatten::{Header, operands};
 use super::plan::{Action, Node, Plan, Test};
 use super::rename::Names;
 use super::tuning::Guard;
@@ -354,12 +354,22 @@ impl Emitter<'_> {
 
     fn wait(&mut self, call: &Expr, arguments: &[Ident], result: Option<&Ident>) -> TokenStream {
         let runtime = runtime();
-        let pass = |name: &Ident| match self.plan.classes.0.get(name) {
+        let plan = self.plan;
+        let pass = |name: &Ident| match plan.classes.0.get(name) {
             Some(Class::Uniform) => code!(#runtime::PerThread::same(&#name)),
             Some(Class::Group(_)) => code!(#runtime::PerThread::group(&#name)),
             _ => quote::ToTokens::into_token_stream(storage(name)),
         };
-        let arguments: Vec<_> = arguments.iter().map(pass).collect();
+        let mut given = call.clone();
+        let pass_operand = |((operand, _), name): ((&mut Expr, _), _)| match operand {
+            Expr::Closure(_) => {
+                let closure = self.for_all.expression(operand);
+                code!(#runtime::PerThread::same(&#closure))
+            }
+            _ => pass(name),
+        };
+        let arguments: Vec<_> =
+            operands(&mut given).into_iter().zip(arguments).map(pass_operand).collect();
         let result = result.map_or(
             code!(#runtime::PerThread::unused(&mut ::core::mem::MaybeUninit::uninit())),
             pass,

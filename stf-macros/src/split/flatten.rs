@@ -5,7 +5,9 @@ use std::mem;
 
 use proc_macro2::{Literal, Span};
 use quote::quote;
-use syn::{BinOp, Block, Expr, ExprAssign, ExprMatch, Ident, Lifetime, Pat, Stmt, parse_quote};
+use syn::{
+    BinOp, Block, Expr, ExprAssign, ExprMatch, Ident, Lifetime, Pat, PatIdent, Stmt, parse_quote,
+};
 
 use super::effects::{changes, contains, is_cut, is_pure, own_label, root, variable};
 use super::rename::Names;
@@ -194,25 +196,36 @@ impl Flattening<'_> {
         Ok(())
     }
 
-    /// The `match` only picks a number, and a chain of conditionals runs that arm.
+    /// The `match` only picks a number, and a chain of conditionals runs that arm, which binds its names again.
     fn choice(&mut self, mut choice: ExprMatch, result: Option<&Ident>) -> Splitting<()> {
         self.simplify(&mut choice.expr)?;
         if !is_cut(&choice.clone().into()) {
             return self.evaluate(choice.into(), result);
         }
+        if choice.arms.iter().any(|arm| !bindings(&arm.pat, true).is_empty()) {
+            if contains(&choice.expr, |part| {
+                variable(part).is_some_and(|it| self.names.lent.contains(it))
+            }) {
+                let reason = "a `match` that waits or jumps binds a part of a `&mut` parameter";
+                return Err(Obstacle::new(&choice.expr, reason));
+            }
+            let subject = self.fresh();
+            let value = mem::replace(&mut *choice.expr, parse_quote!(#subject));
+            self.steps.push(Step::Plain(binding(&subject, value)));
+        }
         let (chosen, mut arms) = (self.fresh(), Vec::new());
         for (at, arm) in choice.arms.iter_mut().enumerate() {
-            if !bindings(&arm.pat, true).is_empty() || arm.guard.iter().any(|it| is_cut(&it.1)) {
-                let reason = "a `match` that waits or jumps binds a name, or does so in a guard";
-                return Err(Obstacle::new(&arm.pat, reason));
+            if arm.guard.iter().any(|it| is_cut(&it.1)) {
+                return Err(Obstacle::new(&arm.pat, "a `match` waits or jumps in a guard"));
             }
             let number = Literal::usize_suffixed(at);
             let body = mem::replace(&mut *arm.body, Expr::Verbatim(quote!(#number)));
             arm.comma.get_or_insert_default();
-            arms.push((
-                parse_quote!(#chosen == #number),
-                self.nested(|this| this.evaluate(body, result))?,
-            ));
+            let steps = self.nested(|this| {
+                this.steps.extend(bind_again(&arm.pat, &choice.expr).map(Step::Plain));
+                this.evaluate(body, result)
+            });
+            arms.push((parse_quote!(#chosen == #number), steps?));
         }
         self.steps.push(Step::Plain(binding(&chosen, choice.into())));
         let mut rest = arms.pop().map(|(_, last)| last).unwrap_or_default();
@@ -256,7 +269,7 @@ impl Flattening<'_> {
         let whole = expr.clone();
         let is_steady = |expr: &Expr| match (variable(expr), unparenthesised(expr)) {
             (Some(name), _) => !changes(&whole, name),
-            (_, other) => matches!(other, Expr::Verbatim(_) | Expr::Path(_)),
+            (_, other) => matches!(other, Expr::Verbatim(_) | Expr::Path(_) | Expr::Closure(_)),
         };
         let mut operands = operands(expr);
         let Some(last) = operands.iter().rposition(|it| is_cut(it.0)) else { return Ok(()) };
@@ -292,6 +305,16 @@ impl Flattening<'_> {
         }
         Ok(())
     }
+}
+
+/// A `let` of the names in a `pattern` that `subject` is known to match, if it has any.
+fn bind_again(pattern: &Pat, subject: &Expr) -> Option<Stmt> {
+    let names = Vec::from_iter(
+        bindings(pattern, true).into_iter().map(|it| PatIdent { subpat: None, ..it }),
+    );
+    let values = names.first().and(Some(&names))?.iter().map(|it| &it.ident);
+    let choice = parse_quote!(match #subject { #pattern => (#(#values,)*), _ => unreachable!("the arm has been chosen") });
+    Some(binding(&quote!((#(#names,)*)), choice))
 }
 
 fn is_lazy(operator: &BinOp) -> bool {

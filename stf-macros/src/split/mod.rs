@@ -20,7 +20,8 @@ use syn::spanned::Spanned;
 use syn::{Expr, Ident, Pat, Stmt, parse_quote};
 
 pub use self::effects::{
-    Walk, contains, is_pure, jump_target, own_label, passes_for_pure, spins, targets,
+    Walk, contains, is_constructor, is_pure, jump_target, own_label, passes_for_pure, spins,
+    targets,
 };
 pub use self::flatten::operands;
 pub use self::forms::{Helper, kernel};

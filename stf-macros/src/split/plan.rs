@@ -318,6 +318,11 @@ impl Planner<'_> {
     fn wait(&mut self, call: &Expr, spares: &[Ident], result: &Option<Ident>) -> Splitting<()> {
         let (mut arguments, mut copy) = (Vec::new(), call.clone());
         for ((operand, _), spare) in operands(&mut copy).into_iter().zip(spares) {
+            if let Expr::Closure(_) = operand {
+                self.require_shared(operand)?;
+                arguments.push(spare.clone());
+                continue;
+            }
             let (value, is_lent) = match unparenthesised(operand) {
                 Expr::Reference(borrow) => {
                     (unparenthesised(&borrow.expr), borrow.mutability.is_some())
@@ -361,6 +366,20 @@ impl Planner<'_> {
         }
         arguments.iter().for_each(|name| self.store(name));
         self.add(Node::Wait { call: call.clone(), arguments, result: result.clone() });
+        Ok(())
+    }
+
+    /// All threads pass one closure to a function that waits.
+    fn require_shared(&mut self, closure: &Expr) -> Splitting<()> {
+        let code = statement(closure.clone());
+        let is_shared =
+            |name: &Ident| self.plan.classes.0.get(name).is_none_or(|it| *it == Class::Uniform);
+        if !mentioned(&code).iter().all(is_shared) || !self.changed(&code).is_empty() {
+            let reason =
+                "it passes a closure that uses a thread's own variables to a function that waits";
+            return Err(Obstacle::new(closure, reason));
+        }
+        self.rely_on(closure);
         Ok(())
     }
 

@@ -181,6 +181,10 @@ impl VisitMut for Renaming<'_> {
             Expr::Call(call) => call.args.iter_mut().for_each(|it| self.visit_expr_mut(it)),
             Expr::Repeat(repeat) => self.visit_expr_mut(&mut repeat.expr),
             Expr::Const(_) => {}
+            Expr::Closure(closure) => self.scoped(|this| {
+                closure.inputs.iter_mut().for_each(|pattern| this.declare(pattern, false, false));
+                this.visit_expr_mut(&mut closure.body);
+            }),
             Expr::Return(jump) => {
                 let (break_token, mut value) =
                     (Token![break](jump.return_token.span), jump.expr.take());

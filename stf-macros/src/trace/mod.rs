@@ -3,6 +3,7 @@
 //! The trace has the body's own scopes and names, so the compiler resolves variables, labels and
 //! local constants in both alike. Each variable is then an `Operand`.
 
+mod closure;
 mod control;
 mod pattern;
 mod place;
@@ -13,6 +14,7 @@ use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{Block, Expr, ExprCall, FnArg, Ident, Pat, RangeLimits, Signature, UnOp};
 
+use crate::desugar::takes_any_operand;
 use crate::paths::private;
 use crate::scope::Scopes;
 use crate::syntax::{Callee, Place, member_name, operator, unparenthesised};
@@ -25,14 +27,17 @@ pub fn function(
     signature: &Signature,
     body: &mut Block,
     obstacle: Option<String>,
+    tracks_caller: bool,
 ) -> (TokenStream, TokenStream) {
     let scopes = Scopes::of_parameters(signature);
     let mut tracing = Tracing { scopes, witnesses: Witnesses::default() };
     let parameters: Vec<_> = signature.inputs.iter().map(parameter).collect();
     let (t, private, body) = (tracer(), private(Span::mixed_site()), tracing.block(body));
     let obstacle = obstacle.map(|reason| quote!(#t.cannot_split(#reason);));
+    let tracking = tracks_caller.then(|| quote!(#t.track_caller();));
     let trace = quote!(move |#t: &#private::Tracer| {
         #t.function(#name);
+        #tracking
         #obstacle
         #(#parameters)*
         #body
@@ -71,14 +76,20 @@ fn parameter(input: &FnArg) -> TokenStream {
             let this = local("this");
             quote!(let #this = #value;)
         }
-        FnArg::Typed(parameter) => match &*parameter.pat {
-            Pat::Ident(binding) if binding.subpat.is_none() => {
-                let (name, mutable) = (&binding.ident, binding.mutability.is_some());
-                let text = name.unraw().to_string();
-                quote!(let #name = #t.parameter(#text, #mutable);)
-            }
-            pattern => pattern::bind(pattern, quote!(#t.parameter("argument", false))),
-        },
+        FnArg::Typed(parameter) => parameter_named(&parameter.pat),
+    }
+}
+
+fn parameter_named(pattern: &Pat) -> TokenStream {
+    let t = tracer();
+    match pattern {
+        Pat::Ident(binding) if binding.subpat.is_none() => {
+            let (name, mutable) = (&binding.ident, binding.mutability.is_some());
+            let text = name.unraw().to_string();
+            quote!(let #name = #t.parameter(#text, #mutable);)
+        }
+        Pat::Type(typed) => parameter_named(&typed.pat),
+        pattern => pattern::bind(pattern, quote!(#t.parameter("argument", false))),
     }
 }
 
@@ -102,8 +113,14 @@ impl Tracing {
             Expr::Unary(unary) if !matches!(unary.op, UnOp::Deref(_)) => {
                 let name = if matches!(unary.op, UnOp::Neg(_)) { "neg" } else { "invert" };
                 let operand = self.value(&mut unary.expr);
-                quote!(#t.operator(#name, &[#operand]))
+                let witness = self.witnesses.mark_operator(&mut unary.attrs);
+                quote_spanned!(unary.op.span()=> #t.operate(#witness, #name, &[#operand]))
             }
+            Expr::Unary(unary) if takes_any_operand(unary) => {
+                let operand = self.value(&mut unary.expr);
+                quote!(#t.dereferenced(#operand))
+            }
+            Expr::Closure(closure) => self.closure(closure),
             Expr::Path(_) | Expr::Field(_) | Expr::Index(_) | Expr::Unary(_) => self.read(expr),
             Expr::Reference(reference) => {
                 // The lowering reads an element to borrow it, unless the borrow is mutable.
@@ -146,8 +163,9 @@ impl Tracing {
                 let values: Vec<_> =
                     literal.fields.iter_mut().map(|it| self.value(&mut it.expr)).collect();
                 let rest = optional(literal.rest.as_mut().map(|rest| self.value(rest)));
+                let (name, span) = (last_name(&literal.path), literal.path.span());
                 let witness = self.witnesses.mark(expr);
-                quote!(#t.record(#witness, &[#((#names, #values)),*], #rest))
+                quote_spanned!(span=> #t.record(#witness, #name, &[#((#names, #values)),*], #rest))
             }
             Expr::Call(_) | Expr::MethodCall(_) | Expr::Await(_) => {
                 let (span, method, arguments) = self.call(expr);
@@ -171,7 +189,9 @@ impl Tracing {
     fn binary(&mut self, binary: &mut syn::ExprBinary) -> TokenStream {
         let (t, (name, assigns)) = (tracer(), operator(&binary.op));
         let span = binary.op.span();
-        let apply = |operands| quote_spanned!(span=> #t.operator(#name, #operands));
+        let witness = (!matches!(name, "and" | "or"))
+            .then(|| self.witnesses.mark_operator(&mut binary.attrs));
+        let apply = |operands| quote_spanned!(span=> #t.operate(#witness, #name, #operands));
         if assigns {
             let (right, left) = (self.value(&mut binary.right), self.place(&mut binary.left, true));
             let (operand, place) = (local("operand"), local("place"));
@@ -215,12 +235,17 @@ impl Tracing {
                 let (name, value) = (at.to_string(), self.value(argument));
                 quote!((#name, #value))
             });
-            return (callee.span(), "record", quote!(&[#(#fields),*], #none));
+            let name = last_name(&callee.path);
+            return (callee.span(), "record", quote!(#name, &[#(#fields),*], #none));
         }
-        let name = callee.path.segments.last().map(|last| last.ident.unraw().to_string());
+        let name = last_name(&callee.path);
         let arguments = self.values(&mut call.args);
         (callee.span(), "call", quote!(#name, #none, #arguments))
     }
+}
+
+fn last_name(path: &syn::Path) -> String {
+    path.segments.last().map(|last| last.ident.unraw().to_string()).unwrap_or_default()
 }
 
 fn optional(value: Option<TokenStream>) -> TokenStream {

@@ -1,14 +1,15 @@
 //! Patterns, as a test and some bindings.
 
 use proc_macro2::{Literal, TokenStream};
-use quote::{ToTokens, quote};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::punctuated::Punctuated;
-use syn::{Expr, Lit, Pat, RangeLimits, Token};
+use syn::spanned::Spanned;
+use syn::{Expr, Ident, Lit, Pat, Path, RangeLimits, Token};
 
-use super::{local, tracer};
+use super::{last_name, local, tracer};
 use crate::scope::is_constant;
-use crate::syntax::{member_name, ungrouped};
+use crate::syntax::{is_capitalised, member_name, ungrouped};
 
 /// Statements that bind the names of an irrefutable pattern to the parts of `value`.
 pub fn bind(pattern: &Pat, value: TokenStream) -> TokenStream {
@@ -39,6 +40,10 @@ impl Parts {
     fn add(&mut self, pattern: &Pat, subject: &TokenStream) {
         let t = tracer();
         match pattern {
+            Pat::Ident(name) if name.ident == "None" => self.is_unit_variant(subject, &name.ident),
+            Pat::Path(path) if let Some(name) = unit_variant(&path.path) => {
+                self.is_unit_variant(subject, name)
+            }
             Pat::Ident(name) if self.is_refutable && is_constant(name) => {
                 self.compare("eq", subject, quote!(#t.pattern_constant(#name)));
             }
@@ -63,28 +68,59 @@ impl Parts {
                 }
             }
             Pat::Struct(record) => {
-                for field in &record.fields {
-                    let name = member_name(&field.member);
-                    self.add(&field.pat, &quote!(#t.member(#subject, #name)));
+                let names = Vec::from_iter(record.fields.iter().map(|it| member_name(&it.member)));
+                let variant = self.is_variant(subject, &record.path, &names);
+                for (field, name) in record.fields.iter().zip(names) {
+                    self.add(&field.pat, &quote!(#t.member(#subject, #variant, #name)));
                 }
             }
-            Pat::Tuple(tuple) => self.add_items(&tuple.elems, subject),
-            Pat::TupleStruct(tuple) => self.add_items(&tuple.elems, subject),
-            Pat::Slice(array) => self.add_items(&array.elems, subject),
+            Pat::TupleStruct(tuple) => {
+                let given = tuple.elems.iter().filter(|it| !matches!(it, Pat::Rest(_))).count();
+                let variant = self.is_variant(
+                    subject,
+                    &tuple.path,
+                    &Vec::from_iter((0..given).map(|at| at.to_string())),
+                );
+                self.add_items(
+                    &tuple.elems,
+                    |at| quote!(#t.positional_member(#subject, #variant, #at)),
+                );
+            }
+            Pat::Tuple(syn::PatTuple { elems, .. }) | Pat::Slice(syn::PatSlice { elems, .. }) => {
+                self.add_items(elems, |at| quote!(#t.item(#subject, #at)));
+            }
             Pat::Paren(paren) => self.add(&paren.pat, subject),
             Pat::Type(typed) => self.add(&typed.pat, subject),
             _ => {}
         }
     }
 
-    fn add_items(&mut self, items: &Punctuated<Pat, Token![,]>, subject: &TokenStream) {
-        let t = tracer();
+    fn add_items(
+        &mut self,
+        items: &Punctuated<Pat, Token![,]>,
+        item_at: impl Fn(isize) -> TokenStream,
+    ) {
         let rest = items.iter().position(|it| matches!(it, Pat::Rest(_))).unwrap_or(items.len());
         for (at, item) in items.iter().enumerate() {
             let after = items.len() - at - 1;
             let position = if at < rest { at as isize } else { -1 - after as isize };
-            self.add(item, &quote!(#t.item(#subject, #position)));
+            self.add(item, &item_at(position));
         }
+    }
+
+    /// Adds the test for a path that may be a variant's, and returns its last name.
+    fn is_variant(&mut self, subject: &TokenStream, path: &Path, fields: &[String]) -> String {
+        let (t, name) = (tracer(), last_name(path));
+        let test = quote_spanned!(path.span()=> #t.is_variant(#subject, #name, &[#(#fields),*]));
+        // The tracer has to accept the name before it gives a field, even where no test is needed.
+        self.bindings.push(quote!(#test;));
+        self.tests.push(test);
+        name
+    }
+
+    fn is_unit_variant(&mut self, subject: &TokenStream, name: &Ident) {
+        let (t, text) = (tracer(), name.unraw().to_string());
+        self.tests.push(quote_spanned!(name.span()=> #t.is_unit_variant(#subject, #text)));
     }
 
     fn compare_with(&mut self, comparison: &str, subject: &TokenStream, constant: &Expr) {
@@ -105,6 +141,13 @@ impl Parts {
     }
 }
 
+/// The last name of a path such as `Maybe::Nothing`. Apart from the pattern, it would lack its generic arguments.
+fn unit_variant(path: &Path) -> Option<&Ident> {
+    let mut names = path.segments.iter().rev().map(|segment| &segment.ident);
+    let (last, owner) = (names.next()?, names.next()?);
+    (is_capitalised(owner) && last.to_string().contains(char::is_lowercase)).then_some(last)
+}
+
 /// A literal as an integer, and as the bits of both kinds of float.
 fn number(literal: &Lit) -> (TokenStream, u32, u64) {
     let digits = match literal {
@@ -114,7 +157,10 @@ fn number(literal: &Lit) -> (TokenStream, u32, u64) {
         Lit::Bool(truth) => u8::from(truth.value).to_string(),
         _ => String::new(),
     };
-    let integer = Literal::i128_suffixed(digits.parse().unwrap_or(0)).into_token_stream();
+    let integer = Literal::i128_suffixed(
+        digits.parse().or(digits.parse().map(u128::cast_signed)).unwrap_or(0),
+    )
+    .into_token_stream();
     let (single, double) =
         (digits.parse().map_or(0, f32::to_bits), digits.parse().map_or(0, f64::to_bits));
     (integer, single, double)

@@ -5,6 +5,7 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::{Expr, UnOp};
 
 use super::{Tracing, local, tracer};
+use crate::desugar::takes_any_operand;
 use crate::syntax::{Place, member_name, unparenthesised};
 
 impl Tracing {
@@ -47,7 +48,9 @@ impl Tracing {
             Expr::Group(group) => self.path_to(&mut group.expr, evaluated),
             Expr::Path(path) if path.path.is_ident("self") => local("this").into_token_stream(),
             Expr::Path(_) if self.scopes.find(expr).is_some() => expr.to_token_stream(),
-            Expr::Unary(unary) if matches!(unary.op, UnOp::Deref(_)) => {
+            Expr::Unary(unary)
+                if matches!(unary.op, UnOp::Deref(_)) && !takes_any_operand(unary) =>
+            {
                 let reference = self.path_to(&mut unary.expr, evaluated);
                 quote!(#t.deref(#reference))
             }

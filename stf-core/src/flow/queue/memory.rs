@@ -4,6 +4,7 @@
 use stf_macros::kernel;
 
 use super::Queue;
+use crate::data::bytes::from_bytes;
 use crate::data::{Data, Element, Extents, Logical, Mode, Route};
 use crate::error::{Result, bail};
 use crate::flow::Handle;
@@ -74,8 +75,7 @@ impl Queue<'_> {
         target: &Data<T, N>,
         byte: u8,
     ) -> Result<Handle> {
-        let mut value = T::zeroed();
-        bytemuck::bytes_of_mut(&mut value).fill(byte);
+        let value: T = from_bytes(|bytes| bytes.fill(byte));
         self.parallel_for(target.shape(), fill::<T, N>(value, target.write()).named("set_bytes"))
     }
 

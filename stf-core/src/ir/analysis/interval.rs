@@ -53,7 +53,7 @@ impl IntegerType {
 
     pub fn of(number: NumberType) -> Option<Self> {
         let (bits, is_signed) = (8 * number.bytes as u32, number.class == Class::Signed);
-        (number.class != Class::Real).then_some(Self { bits, is_signed })
+        (number.class != Class::Real && bits <= 64).then_some(Self { bits, is_signed })
     }
 
     pub fn values(self) -> Interval {

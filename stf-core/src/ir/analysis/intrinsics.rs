@@ -283,6 +283,21 @@ impl Walker<'_> {
             ("step_by", Type::Span(_)) if !self.levels.is_empty() => {
                 self.stepped(values).or(Some(first.clone()))
             }
+            ("range_len", Type::Span(_)) => {
+                let Value::Range(_, start, end) = *first else { return None };
+                Some(Value::Integer(self.binary(Operator::Excess, end, start)))
+            }
+            ("range_item", _) => {
+                let [Value::Range(operator, start, end), Value::Integer(at)] = *values else {
+                    return None;
+                };
+                Some(Value::Integer(if matches!(ty, Type::Span(_)) {
+                    let at = self.cast(at, self.terms.ty(start));
+                    self.binary(Operator::Add, start, at)
+                } else {
+                    self.binary(operator, start, end)
+                }))
+            }
             ("len", Type::Scratch(_)) => Some(first.clone()),
             ("rev" | "step_by", Type::Span(_) | Type::Steps(_)) => Some(first.clone()),
             ("contains", Type::Span(_)) => {

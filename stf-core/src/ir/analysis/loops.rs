@@ -83,7 +83,7 @@ impl Analysis {
         let has_large_flags = |function: &Function| {
             let mut own = function.variables.iter().enumerate();
             own.any(|(at, Variable { ty, .. })| {
-                !function.parameters.contains(&at) && ty.has_bools() && ty.bytes() > 24
+                !function.parameters.contains(&at) && ty.has_niche() && ty.bytes() > 24
             })
         };
         let cause = match () {
@@ -99,7 +99,7 @@ impl Analysis {
             }
             // `PerLane::suits_lockstep` takes such a variable for a view.
             () if program.functions.iter().any(has_large_flags) => {
-                "a variable of over 24 bytes holds a `bool`"
+                "a variable of over 24 bytes holds a `bool` or an enum"
             }
             () => return Ok(()),
         };

@@ -4,7 +4,8 @@
 //! the arrays' extents. When a task runs, those are known, and the terms give its *interior*: the box
 //! of points whose accesses are all in bounds. The CPU runs these points without checks, so the
 //! analysis is part of memory safety. They also give each view's *footprint*: how far from itself a point
-//! reads. A GPU has no interior, and gets a *proof* for the whole task. Whatever the analysis does not understand can have any value of its type.
+//! reads. A GPU has no interior, and gets a *proof* for the whole task. Whatever the analysis does not
+//! understand can have any value of its type.
 
 mod footprint;
 mod hierarchy;
@@ -48,6 +49,8 @@ pub(crate) struct Analysis {
     pub is_pointwise: bool,
     /// Whether some method of the user's does more than read `View`s.
     has_method_with_effects: bool,
+    /// Whether an operator on a user's type does so, or can fail.
+    pub has_impure_operator: bool,
 }
 
 /// A place where the kernel can fail.

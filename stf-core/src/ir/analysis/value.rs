@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::interval::{IntegerType, Operator};
 use super::term::{Formula, Term, Terms};
-use crate::ir::Type;
+use crate::ir::{Record, Type};
 
 /// The items of a longer array are not told apart.
 const MAX_ITEMS: usize = 32;
@@ -106,24 +106,40 @@ impl Terms {
         }
     }
 
-    fn argument(&mut self, ty: &Type, leaf: usize, mut offset: usize) -> Value {
+    fn argument(&mut self, ty: &Type, leaf: usize, offset: usize) -> Value {
         match (integer_type(ty), ty) {
             (Some(ty), _) => Value::Integer(self.leaf(Formula::Argument { leaf, offset }, ty)),
             (_, Type::Array(_, len)) if *len > MAX_ITEMS => Value::Uniform,
-            (_, Type::Array(..) | Type::Record(_)) => {
-                Value::parts(ty.parts().into_iter().map(|part| {
-                    offset += part.bytes();
-                    self.argument(part, leaf, offset - part.bytes())
-                }))
+            (_, Type::Array(..) | Type::Record(_)) if ty.as_enum().is_none() => {
+                let parts = ty.parts().into_iter().enumerate();
+                Value::parts(
+                    parts.map(|(at, part)| self.argument(part, leaf, offset + ty.offset_of(at))),
+                )
             }
             _ => Value::Uniform,
         }
     }
 
+    /// A value of an enum. What `Some` holds is followed. Of other enums nothing is, since a trace knows
+    /// their variants only by name, and a `use` can rename them.
+    pub fn variant(&mut self, of: &Record, fields: Vec<Value>) -> Value {
+        match (of.name, &fields[..]) {
+            ("Option", [] | [_]) if of.fields.len() == 2 => {
+                Value::parts([Value::Unknown, fields.into_iter().next().unwrap_or(Value::Unset)])
+            }
+            _ => Value::Unknown,
+        }
+    }
+
     /// A constant, from the bits of its numbers.
     pub fn literal(&mut self, ty: &Type, numbers: &mut impl Iterator<Item = u64>) -> Value {
+        if let Some(record) = ty.as_enum() {
+            let payload = record.payload(record.variant_with(numbers.next().unwrap_or(0)));
+            let fields = payload.map(|field| self.literal(field, numbers)).collect();
+            return self.variant(record, fields);
+        }
         if matches!(ty, Type::Bool | Type::Number(_)) {
-            let pair = integer_type(ty).zip(numbers.next());
+            let pair = integer_type(ty).zip(numbers.take(ty.words()).last());
             let term = pair.map(|(ty, bits)| self.constant(ty.wrap(bits), ty));
             return term.map_or(Value::Uniform, Value::Integer);
         }

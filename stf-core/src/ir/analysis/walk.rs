@@ -36,6 +36,7 @@ pub(super) struct Walker<'a> {
     pub accesses: Vec<ViewAccess>,
     pub tally: Tally,
     has_method_with_effects: bool,
+    has_impure_operator: bool,
     pub frame: Frame<'a>,
     steps: usize,
 }
@@ -177,6 +178,7 @@ impl<'a> Walker<'a> {
             accesses: Vec::new(),
             tally: Tally::default(),
             has_method_with_effects: false,
+            has_impure_operator: false,
             frame: Frame::new(&program.functions[program.kernel], arguments, Vec::new()),
             steps: 0,
         }
@@ -214,6 +216,7 @@ impl<'a> Walker<'a> {
             stores: self.tally.stores,
             is_pointwise: is_pointwise(self.program),
             has_method_with_effects: self.has_method_with_effects,
+            has_impure_operator: self.has_impure_operator,
         }
     }
 
@@ -443,6 +446,7 @@ impl<'a> Walker<'a> {
             Op::Deref | Op::Address => operands[0].clone(),
             Op::Aggregate if matches!(expr.ty, Type::Array(..)) => self.terms.array(operands),
             Op::Aggregate => Value::parts(operands),
+            Op::Variant(_) => self.terms.variant(expr.ty.as_enum().expect("an enum"), operands),
             &Op::Intrinsic { name, site } => {
                 self.tally.add_cost(1);
                 let location = site.map(|site| self.program.sites[site].location);
@@ -480,7 +484,10 @@ impl<'a> Walker<'a> {
         let function = &self.program.functions[function];
         let frame = Frame::new(function, arguments, self.frame.state.facts.clone());
         let (caller, effects) = (std::mem::replace(&mut self.frame, frame), self.tally.effects);
+        let checks = self.checks.len();
         self.block(&function.body);
+        self.has_impure_operator |=
+            function.is_operator && (self.tally.effects > effects || self.checks.len() > checks);
         let is_method =
             function.parameters.first().is_some_and(|&it| function.variables[it].name == "self");
         self.has_method_with_effects |= is_method && self.tally.effects > effects;

@@ -1,6 +1,7 @@
 //! Functions and their calls, and the methods that back ends provide.
 
 use std::mem;
+use std::panic::Location;
 
 use super::places::{address, referent};
 use super::{Frame, Operand, State, Trace, Tracer, here};
@@ -30,6 +31,16 @@ pub(super) struct Instance {
     pub function: usize,
     receiver: Option<Borrow>,
     contended_reads: usize,
+    /// The call that it reports its failures at, if it has `#[track_caller]`.
+    tracked_caller: Option<&'static Location<'static>>,
+}
+
+/// How a function comes to run.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Entry {
+    Kernel,
+    CalledAt(&'static Location<'static>),
+    Other,
 }
 
 const ATOMICS: [&str; 11] = [
@@ -52,6 +63,10 @@ impl Tracer {
         self.0.borrow_mut().frame.name = name;
     }
 
+    pub fn track_caller(&self) {
+        self.0.borrow_mut().frame.tracks_caller = true;
+    }
+
     pub fn cannot_split(&self, reason: &'static str) {
         self.0.borrow_mut().program.obstacle.get_or_insert(reason);
     }
@@ -59,7 +74,9 @@ impl Tracer {
     pub fn parameter(&self, name: &'static str, mutable: bool) -> Operand {
         self.step(|state| {
             let ty = state.frame.arguments[state.frame.parameters.len()].clone();
-            let role = if mutable { Role::Mutable } else { Role::Immutable };
+            // Calling a closure changes only variables that it has the address of.
+            let is_closure = matches!(&ty, Type::Record(record) if record.closure.is_some());
+            let role = if mutable && !is_closure { Role::Mutable } else { Role::Immutable };
             let (variable, place) = state.new_variable(name, ty, role);
             state.frame.parameters.push(variable);
             place
@@ -100,6 +117,14 @@ impl Tracer {
         let arguments: Vec<_> = operands.map(|&operand| self.0.borrow().get(operand)).collect();
         match (callee, arguments.first().map(|first| &first.ty)) {
             (Some(callee), _) => self.call_function(callee, place, arguments),
+            (None, _) if let Some(operator) = builtin_operator(name, &arguments) => self.operator(
+                operator,
+                &Vec::from_iter(arguments.into_iter().map(|it| self.step(|_| it))),
+            ),
+            (None, _) if name == "clone" => self.step(|_| arguments[0].clone()),
+            (None, Some(Type::Record(record))) if let Some(closure) = record.closure => {
+                self.call_function(closure, None, arguments)
+            }
             (None, Some(Type::Reduce { accumulator, code, .. })) => {
                 let ty = Type::Reference(accumulator.clone());
                 let partial = Expr::apply("partial", vec![arguments[0].clone()], ty);
@@ -112,14 +137,16 @@ impl Tracer {
         }
     }
 
-    fn call_function(
+    #[track_caller]
+    pub(super) fn call_function(
         &self,
         callee: Trace,
         place: Option<Expr>,
         mut arguments: Vec<Expr>,
     ) -> Operand {
         let types = arguments.iter().map(|argument| argument.ty.clone()).collect();
-        let instance = self.instance(callee, types, false);
+        let caller = self.0.borrow().blamed(Location::caller());
+        let instance = self.instance(callee, types, Entry::CalledAt(caller));
         self.step(|state| {
             state.frame.contended_reads += instance.contended_reads;
             let mut put_back = None;
@@ -154,27 +181,35 @@ impl Tracer {
         })
     }
 
-    pub(super) fn instance(&self, trace: Trace, arguments: Vec<Type>, is_kernel: bool) -> Instance {
-        let is_same = |known: &&Instance| known.trace == trace && known.arguments == arguments;
+    pub(super) fn instance(&self, trace: Trace, arguments: Vec<Type>, entry: Entry) -> Instance {
+        let caller = if let Entry::CalledAt(location) = entry { Some(location) } else { None };
+        let is_same = |known: &&Instance| {
+            (known.trace == trace && known.arguments == arguments)
+                && (known.tracked_caller.is_none() || known.tracked_caller == caller)
+        };
         if let Some(known) = self.0.borrow().instances.iter().find(is_same) {
             return known.clone();
         }
-        let frame = Frame { arguments: arguments.clone(), is_kernel, ..Frame::default() };
-        let caller = mem::replace(&mut self.0.borrow_mut().frame, frame);
+        let is_kernel = entry == Entry::Kernel;
+        let frame = Frame { arguments: arguments.clone(), is_kernel, caller, ..Frame::default() };
+        let outer = mem::replace(&mut self.0.borrow_mut().frame, frame);
         self.give(trace.0(self));
 
         let state = &mut *self.0.borrow_mut();
-        let mut frame = mem::replace(&mut state.frame, caller);
+        let mut frame = mem::replace(&mut state.frame, outer);
         frame.block.pop_if(|last| matches!(last, Statement::Return(None)));
         let Frame { name, parameters, variables, block: body, receiver, contended_reads, .. } =
             frame;
         let (result, suspends) = (frame.result.unwrap_or(Type::Never), frame.suspends);
-        let loops = frame.loops;
-        let mut function = Function { name, parameters, result, variables, body, loops, suspends };
+        let (loops, is_operator) = (frame.loops, false);
+        let mut function =
+            Function { name, parameters, result, variables, body, loops, suspends, is_operator };
         simplify(&mut function);
         state.program.functions.push(function);
         let function = state.program.functions.len() - 1;
-        let instance = Instance { trace, arguments, function, receiver, contended_reads };
+        let tracked_caller = caller.filter(|_| frame.tracks_caller);
+        let instance =
+            Instance { trace, arguments, function, receiver, contended_reads, tracked_caller };
         state.instances.push(instance.clone());
         instance
     }
@@ -195,6 +230,19 @@ impl Tracer {
             Expr::apply("scratch", operands, Type::Scratch(element.into()))
         })
     }
+}
+
+/// The operator that a call such as `a.add(b)` stands for, as generic code may write it.
+fn builtin_operator(method: &'static str, arguments: &[Expr]) -> Option<&'static str> {
+    matches!(arguments.first()?.ty, Type::Bool | Type::Number(_)).then_some(())?;
+    Some(match method {
+        "add" | "sub" | "mul" | "div" | "rem" | "shl" | "shr" | "neg" => method,
+        "bitand" => "bit_and",
+        "bitor" => "bit_or",
+        "bitxor" => "bit_xor",
+        "not" => "invert",
+        _ => return None,
+    })
 }
 
 impl State {
@@ -239,6 +287,9 @@ impl State {
         site: Site,
     ) -> Expr {
         let mut arguments: Vec<_> = arguments.into_iter().map(referent).collect();
+        if arguments.is_empty() && name == "no_items" {
+            return Expr::apply(name, arguments, result);
+        }
         if matches!(result, Type::Spawn(_)) && place.is_none() {
             return Expr::apply("bind", arguments, result);
         }
@@ -263,6 +314,19 @@ impl State {
                 arguments[1] = Expr::apply("new", vec![arguments[1].clone()], Type::Shape(rank));
             }
             _ => {}
+        }
+        // Only generated code can write the names with underscores.
+        let name = name.trim_start_matches("__");
+        // In this form, `versioning` can see how the item changes from turn to turn.
+        if let ("range_item", [range, at]) = (name, &arguments[..])
+            && let Op::Intrinsic { name: "span", .. } = range.op
+        {
+            let at = if at.ty == result {
+                at.clone()
+            } else {
+                Expr::apply("cast", vec![at.clone()], result.clone())
+            };
+            return Expr::apply("add", vec![range.operands[0].clone(), at], result);
         }
         self.program.uses_warps |= result == Type::Warp;
         let kind = match (&arguments[0].ty, name) {

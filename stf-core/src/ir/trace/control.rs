@@ -86,7 +86,9 @@ impl Tracer {
         over: Operand,
         body: &dyn Fn(Label, Operand) -> Operand,
     ) -> Operand {
-        let source = LoopSource { location: Location::caller(), treatment };
+        let location = Location::caller();
+        let source = LoopSource { location, treatment };
+        let (over, view) = self.indices_of(self.dereferenced(over));
         self.construct(|end| {
             self.0.borrow_mut().frame.loops.insert(end.0, source);
             let over = self.0.borrow().get(over);
@@ -98,11 +100,31 @@ impl Tracer {
                 Type::Shape(rank) => Type::Coord(*rank),
                 other => unreachable!("a loop over {other:?}"),
             };
-            let (item, value) = self.0.borrow_mut().new_variable(name, ty, Role::Immutable);
-            let body = self.nested(|| _ = body(end, self.step(|_| value)));
+            let own_name = if view.is_some() { "at" } else { name };
+            let (item, value) = self.0.borrow_mut().new_variable(own_name, ty, Role::Immutable);
+            let body = self.nested(|| {
+                let mut item = self.step(|_| value);
+                if let Some(view) = view {
+                    item = self.bind(name, false, self.read(self.index_at(location, view, item)));
+                }
+                body(end, item);
+            });
             self.arrive(end, self.unit());
             Statement::For { label: end.0, item, over, version: None, body }
         })
+    }
+
+    /// A loop over a view runs over its indices. Returns those and the view, or else `over` alone.
+    fn indices_of(&self, over: Operand) -> (Operand, Option<Operand>) {
+        let is_view = |ty: &Type| {
+            matches!(ty, Type::View { .. } | Type::SubView { .. } | Type::Scratch { .. })
+        };
+        if self.has_left() || !is_view(&self.0.borrow().get(over).ty) {
+            return (over, None);
+        }
+        let view = self.subject(over);
+        let len = self.step(|state| Expr::apply("len", vec![state.get(view)], Type::USIZE));
+        (self.operator("span", &[self.constant_of(Type::USIZE, vec![0]), len]), Some(view))
     }
 
     /// `break`.

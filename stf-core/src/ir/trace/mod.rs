@@ -3,6 +3,8 @@
 //! A trace belongs to a body that has compiled, so its operands always have fitting types.
 
 mod calls;
+mod closures;
+mod comparisons;
 mod control;
 mod known;
 mod operators;
@@ -16,7 +18,7 @@ use std::panic::Location;
 
 pub use calls::{Borrow, Receiver};
 
-use self::calls::Instance;
+use self::calls::{Entry, Instance};
 use self::control::Target;
 use super::code::{Effect, Role};
 use super::{
@@ -85,14 +87,21 @@ struct Frame {
     /// Counts the reads of memory that other blocks of threads may write meanwhile.
     contended_reads: usize,
     suspends: bool,
+    /// Where it is called, and whether that is where it fails, as with `#[track_caller]`.
+    caller: Option<&'static Location<'static>>,
+    tracks_caller: bool,
 }
 
 impl Tracer {
     /// Traces and analyses a kernel whose parameters have these types.
     pub(crate) fn program(kernel: Trace, parameters: &[Type]) -> (Program, Analysis) {
         Self::with_stack_for(TRACE_BYTES, || {
-            let program = Self::trace_kernel(kernel, parameters.to_vec());
+            let mut program = Self::trace_kernel(kernel, parameters.to_vec());
             let analysis = Analysis::new(&program, parameters);
+            // Split code evaluates an operator once for all threads, or again wherever it is used.
+            if analysis.has_impure_operator {
+                program.obstacle.get_or_insert("an operator on a struct can fail, or has effects");
+            }
             (program, analysis)
         })
     }
@@ -108,7 +117,7 @@ impl Tracer {
     fn reduction(&self, ty: &Type) -> Option<ReductionCode<usize>> {
         let Type::Reduce { element, accumulator, code, .. } = ty else { return None };
         let (element, held) = (Type::clone(element), Type::Reference(accumulator.clone()));
-        let function = |trace, arguments| self.instance(trace, arguments, false).function;
+        let function = |trace, arguments| self.instance(trace, arguments, Entry::Other).function;
         Some(ReductionCode {
             combine: function(code.combine, vec![element.clone(); 2]),
             start: function(code.start, Vec::new()),
@@ -131,7 +140,7 @@ impl Tracer {
             Type::Threads(levels) => con_depth(levels),
             _ => 0,
         };
-        let kernel = tracer.instance(kernel, parameters, true).function;
+        let kernel = tracer.instance(kernel, parameters, Entry::Kernel).function;
         let program = tracer.0.into_inner().program;
         Program {
             kernel,
@@ -189,15 +198,27 @@ impl Tracer {
         })
     }
 
-    /// Fields that are not `given` come from `rest`.
+    /// Fields that are not `given` come from `rest`. `name` ends the path of the literal.
+    #[track_caller]
     pub(crate) fn record_of(
         &self,
         ty: Type,
+        name: &str,
         given: &[(&str, Operand)],
         rest: Option<Operand>,
     ) -> Operand {
+        let location = Location::caller();
         self.step(|state| {
             let Type::Record(record) = &ty else { unreachable!("a literal of {ty:?}") };
+            let names = Vec::from_iter(given.iter().map(|field| field.0));
+            let (op, own) =
+                match record.is_enum().then(|| patterns::find_variant(record, name, &names)) {
+                    None => (Op::Aggregate, 0..record.fields.len()),
+                    Some(Some(at)) if record.variants[at].fields.len() == given.len() => {
+                        (Op::Variant(at), record.variants[at].fields.clone())
+                    }
+                    Some(_) => return state.refuse_variant(&ty, name, location),
+                };
             let rest = rest.map(|rest| state.hold(state.get(rest)));
             let field = |(at, (name, _)): (usize, &(String, Type))| match given
                 .iter()
@@ -206,8 +227,8 @@ impl Tracer {
                 Some(&(_, value)) => state.get(value),
                 None => places::part(rest.clone().expect("a field is missing"), at),
             };
-            let fields = record.fields.iter().enumerate().map(field).collect();
-            Expr::new(Op::Aggregate, fields, ty.clone())
+            let fields = record.fields[own].iter().enumerate().map(field).collect();
+            Expr::new(op, fields, ty.clone())
         })
     }
 }
@@ -258,6 +279,18 @@ impl State {
         }
     }
 
+    /// Keeps the kernel from being submitted, and skips the rest of the block.
+    fn refuse(&mut self, reason: String) -> Expr {
+        self.program.refusal.get_or_insert(reason);
+        self.frame.has_left = true;
+        Expr::unit()
+    }
+
+    /// Where a failure at `location` of this function is reported.
+    fn blamed(&self, location: &'static Location<'static>) -> &'static Location<'static> {
+        self.frame.caller.filter(|_| self.frame.tracks_caller).unwrap_or(location)
+    }
+
     fn site_index(&mut self, site: Site) -> usize {
         let sites = &mut self.program.sites;
         sites.iter().position(|known| *known == site).unwrap_or_else(|| {
@@ -268,7 +301,7 @@ impl State {
 
     /// An intrinsic that can fail or wait, at the place in the source that the trace stands for.
     fn at_site(&mut self, site: Site, name: &'static str, operands: Vec<Expr>, ty: Type) -> Expr {
-        let index = self.site_index(site);
+        let index = self.site_index(Site { location: self.blamed(site.location), ..site });
         let effect = if site.kind == SiteKind::Check { Effect::MayFail } else { Effect::Writes };
         self.evaluate(Expr::new(Op::Intrinsic { name, site: Some(index) }, operands, ty), effect)
     }

@@ -1,6 +1,9 @@
 //! Operators, casts, ranges and assertions.
 
-use super::{Operand, Tracer, here};
+use std::panic::Location;
+
+use super::places::{part, referent};
+use super::{Entry, Operand, Trace, Tracer, here};
 use crate::ir::{Class, Expr, Op, SiteKind, Type};
 
 impl Tracer {
@@ -25,9 +28,45 @@ impl Tracer {
         })
     }
 
-    pub(crate) fn cast_to(&self, ty: Type, value: Operand) -> Operand {
+    /// An operator on a user's type, which calls that function.
+    #[track_caller]
+    pub(crate) fn overloaded(&self, callee: Trace, operands: &[Operand]) -> Operand {
+        if self.has_left() {
+            return Operand::NEVER;
+        }
+        let arguments = self.0.borrow().all(operands);
+        let types = arguments.iter().map(|argument| argument.ty.clone()).collect();
+        let caller = self.0.borrow().blamed(Location::caller());
+        let function = self.instance(callee, types, Entry::CalledAt(caller)).function;
+        self.0.borrow_mut().program.functions[function].is_operator = true;
+        self.call_function(callee, None, arguments)
+    }
+
+    /// What a reference refers to, or any other value itself.
+    pub fn dereferenced(&self, value: Operand) -> Operand {
+        self.step(|state| {
+            let mut value = state.get(value);
+            while let Type::Reference(_) = value.ty {
+                value = state.read(referent(value));
+            }
+            value
+        })
+    }
+
+    /// The same value, of which the analysis knows nothing.
+    pub(crate) fn opaque(&self, value: Operand) -> Operand {
         self.step(|state| {
             let value = state.get(value);
+            Expr::apply("opaque", vec![value.clone()], value.ty.clone())
+        })
+    }
+
+    pub(crate) fn cast_to(&self, ty: Type, value: Operand) -> Operand {
+        self.step(|state| {
+            let mut value = state.get(value);
+            if value.ty.as_enum().is_some() {
+                value = part(value, 0);
+            }
             if value.ty == ty { value } else { Expr::apply("cast", vec![value], ty) }
         })
     }

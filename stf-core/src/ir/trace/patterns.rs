@@ -1,8 +1,11 @@
 //! Taking values apart, and comparing them with patterns.
 
+use std::panic::Location;
+
+use super::comparisons::{equal, join};
 use super::places::{address, field_position, part, referent};
-use super::{Operand, Tracer};
-use crate::ir::{Class, Expr, NumberType, Op, Type};
+use super::{Operand, State, Tracer};
+use crate::ir::{Class, Expr, NumberType, Op, Record, Type};
 
 impl Tracer {
     /// A value that patterns are about to look at.
@@ -21,10 +24,52 @@ impl Tracer {
         })
     }
 
-    pub fn member(&self, whole: Operand, name: &str) -> Operand {
+    /// Whether `subject` is the variant `name`, which has fields with these names. A struct always is.
+    #[track_caller]
+    pub fn is_variant(&self, subject: Operand, name: &str, fields: &[&str]) -> Operand {
+        let location = Location::caller();
+        self.step(|state| {
+            let subject = referent(state.get(subject));
+            let Some(record) = subject.ty.as_enum() else { return Expr::constant(1, Type::Bool) };
+            let Some(variant) = find_variant(record, name, fields) else {
+                return state.refuse_variant(&subject.ty, name, location);
+            };
+            let tag = state.read(part(subject.clone(), 0));
+            let own = Expr::constant(record.variants[variant].tag, tag.ty.clone());
+            Expr::apply("eq", vec![tag, own], Type::Bool)
+        })
+    }
+
+    /// The same for a path such as `Cell::Empty`, which looks like a variant but may be a constant.
+    #[track_caller]
+    pub fn is_unit_variant(&self, subject: Operand, name: &str) -> Operand {
+        let location = Location::caller();
+        self.step(|state| match referent(state.get(subject)).ty.clone() {
+            Type::Record(record) if record.is_enum() || record.fields.is_empty() => Expr::unit(),
+            ty => state.refuse_variant(&ty, name, location),
+        });
+        self.is_variant(subject, name, &[])
+    }
+
+    /// A field of a struct, or of the `variant` of an enum that `is_variant` has accepted.
+    pub fn member(&self, whole: Operand, variant: &str, name: &str) -> Operand {
         self.project(whole, |whole| {
-            let at = field_position(&whole.ty, name);
-            part(whole, at)
+            let at = match whole.ty.as_enum() {
+                Some(record) => payload(record, variant).find(|&at| record.fields[at].0 == name),
+                None => Some(field_position(&whole.ty, name)),
+            };
+            part(whole, at.expect("the variant has that field"))
+        })
+    }
+
+    /// The same for a field without a name. A negative position counts from the end.
+    pub fn positional_member(&self, whole: Operand, variant: &str, at: isize) -> Operand {
+        self.project(whole, |whole| {
+            let fields = match whole.ty.as_enum() {
+                Some(record) => payload(record, variant),
+                None => 0..whole.ty.parts().len(),
+            };
+            part(whole, fields.start + at.rem_euclid(fields.len() as isize) as usize)
         })
     }
 
@@ -43,6 +88,10 @@ impl Tracer {
             let bits = match ty {
                 Type::Number(NumberType { class: Class::Real, bytes: 4, .. }) => real.0.into(),
                 Type::Number(NumberType { class: Class::Real, .. }) => real.1,
+                Type::Number(NumberType { bytes: 16, .. }) => {
+                    let halves = vec![integer as u64, (integer >> 64) as u64];
+                    return Expr::new(Op::Constant(halves), Vec::new(), ty);
+                }
                 _ => integer as u64,
             };
             Expr::constant(bits, ty)
@@ -58,7 +107,10 @@ impl Tracer {
     ) -> Operand {
         self.step(|state| {
             let subject = state.read(referent(state.get(subject)));
-            compare(comparison, subject, state.get(constant))
+            match comparison {
+                "eq" => equal(&subject, &state.get(constant)),
+                _ => Expr::apply(comparison, vec![subject, state.get(constant)], Type::Bool),
+            }
         })
     }
 
@@ -71,16 +123,24 @@ impl Tracer {
     }
 }
 
-fn compare(comparison: &'static str, left: Expr, right: Expr) -> Expr {
-    if matches!(left.ty, Type::Bool | Type::Number(_)) {
-        return Expr::apply(comparison, vec![left, right], Type::Bool);
+impl State {
+    pub(super) fn refuse_variant(&mut self, ty: &Type, name: &str, at: &Location<'_>) -> Expr {
+        let owner = ty.as_enum().map_or("its type".to_owned(), |it| format!("`{}`", it.name));
+        self.refuse(format!(
+            "`{name}` at {at} is not the name of a variant of {owner}: write a variant under its \
+             own name, and a constant in capitals"
+        ))
     }
-    let of_part = |at| compare(comparison, part(left.clone(), at), part(right.clone(), at));
-    join("bit_and", (0..left.ty.parts().len()).map(of_part).collect())
 }
 
-/// It does not short-circuit, for the subject's own checks may be folded into a test.
-fn join(operator: &'static str, tests: Vec<Expr>) -> Expr {
-    let joined = tests.into_iter().reduce(|a, b| Expr::apply(operator, vec![a, b], Type::Bool));
-    joined.unwrap_or_else(|| Expr::constant(1, Type::Bool))
+/// The variant of that name, if it has all these fields.
+pub(super) fn find_variant(record: &Record, name: &str, fields: &[&str]) -> Option<usize> {
+    let at = record.variants.iter().position(|variant| variant.name == name)?;
+    let own = &record.fields[record.variants[at].fields.clone()];
+    fields.iter().all(|&name| own.iter().any(|field| field.0 == name)).then_some(at)
+}
+
+fn payload(record: &Record, variant: &str) -> std::ops::Range<usize> {
+    let at = find_variant(record, variant, &[]).expect("`is_variant` has found it");
+    record.variants[at].fields.clone()
 }

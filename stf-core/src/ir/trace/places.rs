@@ -1,8 +1,10 @@
 //! Variables, fields and elements: naming, reading, writing and borrowing them.
 
-use super::{Operand, State, Tracer, here};
+use std::panic::Location;
+
+use super::{Operand, State, Tracer};
 use crate::ir::code::{Effect, Role};
-use crate::ir::{Expr, Op, SiteKind, Statement, Type, ViewKind};
+use crate::ir::{Expr, Op, Site, SiteKind, Statement, Type, ViewKind};
 
 impl Tracer {
     pub fn bind(&self, name: &'static str, mutable: bool, value: Operand) -> Operand {
@@ -66,7 +68,16 @@ impl Tracer {
 
     #[track_caller]
     pub fn index(&self, base: Operand, index: Operand) -> Operand {
-        let site = here(SiteKind::Check);
+        self.index_at(Location::caller(), base, index)
+    }
+
+    pub(super) fn index_at(
+        &self,
+        location: &'static Location<'static>,
+        base: Operand,
+        index: Operand,
+    ) -> Operand {
+        let site = Site { kind: SiteKind::Check, location };
         self.step(|state| {
             let (mut base, mut index) = (state.get(base), state.get(index));
             let is_own_point = matches!(base.ty, Type::View { kind: ViewKind::ViewMut, .. });

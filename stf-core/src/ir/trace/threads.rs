@@ -2,7 +2,7 @@
 //!
 //! A wait is a statement of its own that gives no value, so that a back end can resume after it.
 
-use super::{State, TRACE_BYTES, Tracer};
+use super::{Entry, State, TRACE_BYTES, Tracer};
 use crate::ir::code::Effect;
 use crate::ir::{Callee, Expr, Op, Program, Site, SiteKind, Spawned, Type};
 
@@ -22,7 +22,7 @@ impl Tracer {
             tracer.0.borrow_mut().number_of(&root);
             while let Some(Callee { key, trace, arguments }) = next() {
                 let arguments = [vec![Type::DeviceThread], arguments].concat();
-                let function = tracer.instance(trace, arguments, false).function;
+                let function = tracer.instance(trace, arguments, Entry::Other).function;
                 let program = &mut tracer.0.borrow_mut().program;
                 program.functions[function].suspends = true;
                 program.spawned.push(Spawned { key, function });

@@ -214,7 +214,9 @@ impl Indices {
             Op::Variable(variable) if self.definitions.contains_key(variable) => {
                 return self.expand(&self.definitions[variable], budget);
             }
-            Op::Variable(_) | Op::Constant(_) | Op::Field(_) | Op::Aggregate => true,
+            Op::Variable(_) | Op::Constant(_) | Op::Field(_) | Op::Aggregate | Op::Variant(_) => {
+                true
+            }
             Op::Item => matches!(value.operands[1].op, Op::Constant(_)),
             Op::Intrinsic { name, site: None } => PURE.contains(name),
             Op::Intrinsic { .. } => value.constant_level().is_some(),

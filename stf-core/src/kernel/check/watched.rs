@@ -48,8 +48,8 @@ pub(crate) struct Watch {
 
 impl Watch {
     #[inline(always)]
-    pub fn note<T>(self, address: *mut T, touch: Touch) {
-        let (address, bytes, site) = (address.addr(), size_of::<T>(), self.site);
+    pub fn note(self, address: usize, bytes: usize, touch: Touch) {
+        let site = self.site;
         // SAFETY: it outlives the threads, and slots lie inside what it watches.
         unsafe {
             let watched = self.watched.as_ref();

@@ -32,10 +32,13 @@ use stf_macros::device;
 
 pub use self::cast::Cast;
 use super::fault::{self, Arithmetic};
+use super::number::{Builtin, Primitive};
 use super::witness::{Called, Traced};
 use super::{Integer, Real};
 
-pub trait NumberMath: Copy + PartialOrd {
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a number")]
+pub trait NumberMath: Builtin {
+    fn __convert(source: impl Primitive) -> Self;
     fn __device_wrapping_add(self, other: Self) -> Self;
     fn __device_wrapping_sub(self, other: Self) -> Self;
     fn __device_wrapping_mul(self, other: Self) -> Self;
@@ -268,6 +271,11 @@ macro_rules! checked_divisions {
 macro_rules! integers {
     ($($integer:ident)*) => {$(
         impl NumberMath for $integer {
+            #[inline(always)]
+            fn __convert(source: impl Primitive) -> Self {
+                Cast::<Self>::cast_to(source)
+            }
+
             forward! { $integer:
                 __device_wrapping_add = wrapping_add(other: Self) -> Self;
                 __device_wrapping_sub = wrapping_sub(other: Self) -> Self;
@@ -307,6 +315,11 @@ integers!(u8 u16 u32 u64 usize i8 i16 i32 i64 isize);
 macro_rules! reals {
     ($($real:ident $bits:ident)*) => {$(
         impl NumberMath for $real {
+            #[inline(always)]
+            fn __convert(source: impl Primitive) -> Self {
+                Cast::<Self>::cast_to(source)
+            }
+
             forward! { $real:
                 __device_wrapping_add = add(other: Self) -> Self;
                 __device_wrapping_sub = sub(other: Self) -> Self;

@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
 use super::{Is, Remote, RemoteFault, Team, go_on};
+use crate::data::bytes::{decode, encode};
 use crate::data::{
     AccessList, Accesses, Data, DataOf, DatumPtr, Element, Loan, Mode, RemoteAccess,
 };
@@ -66,9 +67,9 @@ impl<'a, T: Element> HostRemote<'a, T> {
 
     /// Gets all its elements.
     pub fn to_vec(self) -> Vec<T> {
-        let mut values = vec![T::zeroed(); self.len()];
-        go_on(self.0.epoch().get(self.0.place(), bytemuck::cast_slice_mut(&mut values)));
-        values
+        let mut bytes = vec![0; self.len() * size_of::<T>()];
+        go_on(self.0.epoch().get(self.0.place(), &mut bytes));
+        bytes.chunks_exact(size_of::<T>()).map(decode).collect()
     }
 
     /// Puts all its elements.
@@ -77,7 +78,12 @@ impl<'a, T: Element> HostRemote<'a, T> {
         if values.len() != self.len() {
             RemoteFault::Lengths { remote: self.len(), own: values.len() }.raise();
         }
-        go_on(self.0.epoch().put(self.0.place(), bytemuck::cast_slice(values)));
+        let mut bytes = vec![0; size_of_val(values)];
+        values
+            .iter()
+            .zip(bytes.chunks_exact_mut(size_of::<T>()))
+            .for_each(|(value, own)| encode(value, own));
+        go_on(self.0.epoch().put(self.0.place(), &bytes));
     }
 }
 

@@ -19,6 +19,7 @@ pub use self::team::Team;
 pub use self::transfers::Group;
 use super::{Binding, Checker, Leaf, OpenedLeaves, Param};
 use crate::comm::{COUNTERS, Epoch, FIRST_WINDOW, Place, WORKSPACE};
+use crate::data::bytes::{from_bytes, with_bytes};
 use crate::data::{DataOf, Datum, Element, Value};
 use crate::error::Result;
 use crate::ir::Type;
@@ -127,8 +128,9 @@ impl<T: Element> Remote<T> {
     #[inline]
     #[track_caller]
     pub fn get(self, index: usize) -> T {
-        let mut value = T::zeroed();
-        go_on(self.epoch().get(self.element(index), bytemuck::bytes_of_mut(&mut value)));
+        let (place, mut outcome) = (self.element(index), Ok(()));
+        let value = from_bytes(|bytes| outcome = self.epoch().get(place, bytes));
+        go_on(outcome);
         value
     }
 
@@ -136,7 +138,8 @@ impl<T: Element> Remote<T> {
     #[inline]
     #[track_caller]
     pub fn put(self, index: usize, value: T) {
-        go_on(self.epoch().put(self.element(index), bytemuck::bytes_of(&value)));
+        let place = self.element(index);
+        go_on(with_bytes(&value, |bytes| self.epoch().put(place, bytes)));
     }
 
     /// Makes the caller's earlier puts and atomic operations on any symmetric data arrive before its

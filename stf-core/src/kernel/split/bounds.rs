@@ -10,7 +10,7 @@ use crate::hierarchy::Shape;
 use crate::kernel::slot::{InAtomic, InScratch, InShared, InView, Memory, Slot};
 use crate::kernel::view::Elements;
 use crate::kernel::window::Window;
-use crate::kernel::{Atomic, Number, Scratch, Shared, View, ViewIndex, ViewMut};
+use crate::kernel::{Atomic, NumberMath, Scratch, Shared, View, ViewIndex, ViewMut};
 
 /// The least and the greatest value that an expression can have, if it is an integer, they fit
 /// an `i64`, and nothing wraps on the way.
@@ -25,15 +25,12 @@ impl<T> Bounds<T> {
     }
 }
 
-#[expect(clippy::should_implement_trait, reason = "they are named as the operators are lowered")]
-impl<T: Number> Bounds<T> {
+impl<T: Value> Bounds<T> {
     #[inline(always)]
     fn checked(low: Option<i64>, high: Option<i64>) -> Self {
-        let (least, greatest) = T::__LITERALS;
-        let is_integer = greatest != i128::MAX;
-        match (low, high) {
-            (Some(low), Some(high))
-                if is_integer && least <= low.into() && greatest >= high.into() =>
+        match (T::__INTEGERS, low, high) {
+            (Some((least, greatest)), Some(low), Some(high))
+                if least <= low.into() && greatest >= high.into() =>
             {
                 Self(Some((low, high)), PhantomData)
             }
@@ -43,7 +40,7 @@ impl<T: Number> Bounds<T> {
 
     #[inline(always)]
     pub(super) fn between(low: T, high: T) -> Self {
-        Self::checked(low.to_i64(), high.to_i64())
+        Self::checked(low.__to_i64(), high.__to_i64())
     }
 
     #[inline(always)]
@@ -52,44 +49,64 @@ impl<T: Number> Bounds<T> {
     }
 
     #[inline(always)]
-    pub fn add(self, other: Self) -> Self {
-        let (Some(a), Some(b)) = (self.0, other.0) else { return Self::UNKNOWN };
-        Self::checked(a.0.checked_add(b.0), a.1.checked_add(b.1))
-    }
-
-    #[inline(always)]
-    pub fn sub(self, other: Self) -> Self {
-        let (Some(a), Some(b)) = (self.0, other.0) else { return Self::UNKNOWN };
-        Self::checked(a.0.checked_sub(b.1), a.1.checked_sub(b.0))
-    }
-
-    #[inline(always)]
-    pub fn mul(self, other: Self) -> Self {
-        let (Some(a @ (0.., _)), Some(b @ (0.., _))) = (self.0, other.0) else {
-            return Self::UNKNOWN;
-        };
-        Self::checked(a.0.checked_mul(b.0), a.1.checked_mul(b.1))
-    }
-
-    #[inline(always)]
-    pub fn div(self, other: Self) -> Self {
-        let (Some(a @ (0.., _)), Some(b @ (1.., _))) = (self.0, other.0) else {
-            return Self::UNKNOWN;
-        };
-        Self::checked(a.0.checked_div(b.1), a.1.checked_div(b.0))
-    }
-
-    #[inline(always)]
-    pub fn rem(self, other: Self) -> Self {
-        let (Some(a @ (0.., _)), Some(b @ (1.., _))) = (self.0, other.0) else {
-            return Self::UNKNOWN;
-        };
-        Self::checked(Some(0), Some(a.1.min(b.1 - 1)))
-    }
-
-    #[inline(always)]
-    pub fn cast<U: Number>(self) -> Bounds<U> {
+    pub fn cast<U: Value>(self) -> Bounds<U> {
         self.0.map_or(Bounds::UNKNOWN, |(low, high)| Bounds::checked(Some(low), Some(high)))
+    }
+}
+
+/// The bounds of an operator's operands. As in `operators.rs`, the inherent methods are for numbers.
+pub struct BoundsOfOperands<L, R>(pub Bounds<L>, pub Bounds<R>);
+
+macro_rules! overloaded {
+    ($($method:ident: $trait:ident;)*) => {
+        /// Nothing is known of what an operator on a user's type gives.
+        pub trait OverloadedBounds<L, R>: Sized {$(
+            #[inline(always)]
+            fn $method(self) -> Bounds<L::Output> where L: std::ops::$trait<R> {
+                Bounds::UNKNOWN
+            }
+        )*}
+    };
+}
+overloaded! { add: Add; sub: Sub; mul: Mul; div: Div; rem: Rem; }
+
+impl<L, R> OverloadedBounds<L, R> for BoundsOfOperands<L, R> {}
+
+impl<T: NumberMath> BoundsOfOperands<T, T> {
+    #[inline(always)]
+    pub fn add(self) -> Bounds<T> {
+        let (Some(a), Some(b)) = (self.0.0, self.1.0) else { return Bounds::UNKNOWN };
+        Bounds::checked(a.0.checked_add(b.0), a.1.checked_add(b.1))
+    }
+
+    #[inline(always)]
+    pub fn sub(self) -> Bounds<T> {
+        let (Some(a), Some(b)) = (self.0.0, self.1.0) else { return Bounds::UNKNOWN };
+        Bounds::checked(a.0.checked_sub(b.1), a.1.checked_sub(b.0))
+    }
+
+    #[inline(always)]
+    pub fn mul(self) -> Bounds<T> {
+        let (Some(a @ (0.., _)), Some(b @ (0.., _))) = (self.0.0, self.1.0) else {
+            return Bounds::UNKNOWN;
+        };
+        Bounds::checked(a.0.checked_mul(b.0), a.1.checked_mul(b.1))
+    }
+
+    #[inline(always)]
+    pub fn div(self) -> Bounds<T> {
+        let (Some(a @ (0.., _)), Some(b @ (1.., _))) = (self.0.0, self.1.0) else {
+            return Bounds::UNKNOWN;
+        };
+        Bounds::checked(a.0.checked_div(b.1), a.1.checked_div(b.0))
+    }
+
+    #[inline(always)]
+    pub fn rem(self) -> Bounds<T> {
+        let (Some(a @ (0.., _)), Some(b @ (1.., _))) = (self.0.0, self.1.0) else {
+            return Bounds::UNKNOWN;
+        };
+        Bounds::checked(Some(0), Some(a.1.min(b.1 - 1)))
     }
 }
 

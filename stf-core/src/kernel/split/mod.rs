@@ -11,7 +11,7 @@ mod share;
 mod thread_set;
 mod waits;
 
-pub use bounds::{Bounds, Indexed, formula};
+pub use bounds::{Bounds, BoundsOfOperands, Indexed, OverloadedBounds, formula};
 pub use cohort::{Cohort, Demand, Optional, Turn};
 pub(super) use per_thread::Arena;
 pub use per_thread::{PerThread, Room, any};

@@ -104,11 +104,11 @@ impl Round<'_> {
             // SAFETY: every use of the datum starts with a round, under the `coherence` lock, and this is
             // the first since the program filled it. So it has no task and no loan, and unless a GPU
             // has poisoned it, it is allocated once it is on the host.
-            let bytes = unsafe {
+            let checksum = unsafe {
                 datum.bring_home(Mode::Read)?;
-                if datum.poison().is_none() { datum.as_bytes() } else { &[] }
+                let mix = |bytes: &[u8]| mix_bytes(0, bytes);
+                if datum.poison().is_none() { datum.with_comparable_bytes(mix) } else { mix(&[]) }
             };
-            let checksum = mix_bytes(0, bytes);
             let remark = Some(format!("values with checksum {checksum:016x} in {datum}"));
             let entry = Entry { remark, advice: Some(ADVICE), ..Entry::new("holds", None) };
             self.key =

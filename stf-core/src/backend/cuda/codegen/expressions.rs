@@ -2,10 +2,12 @@
 
 use super::frames::Frame;
 use super::names::{Names, braced, numbered};
+use super::records::field_name;
 use crate::ir::{Class, Expr, Function, Op, Program, Type, ViewKind};
 
 /// The intrinsics that are told their result's type.
-const TOLD_THEIR_TYPE: [&str; 13] = [
+const TOLD_THEIR_TYPE: [&str; 14] = [
+    "no_items",
     "cast",
     "from_bits",
     "repeat",
@@ -42,14 +44,25 @@ impl Writer<'_> {
         numbered(function.variables[variable].name, variable)
     }
 
+    /// A `bool` inside an element may have come from memory, and so hold any byte.
     pub fn expression(&mut self, value: &Expr) -> String {
+        let may_be_stored = match (&value.op, value.operands.first().map(|whole| &whole.ty)) {
+            (Op::Field(_), Some(Type::Record(record))) => record.layout.is_some(),
+            (op, _) => matches!(op, Op::Item | Op::Deref),
+        };
+        let text = self.place(value);
+        if may_be_stored && value.ty == Type::Bool { format!("stf::valid({text})") } else { text }
+    }
+
+    /// The same, for what is assigned or borrowed.
+    pub fn place(&mut self, value: &Expr) -> String {
         let operands = &value.operands[..];
         match &value.op {
             Op::Constant(numbers) => self.names.constant(&value.ty, numbers),
             Op::Variable(variable) => self.variable(*variable),
             Op::Field(at) => {
                 let Type::Record(record) = &operands[0].ty else { unreachable!("it has fields") };
-                let field = numbered(&record.fields[*at].0, *at);
+                let field = field_name(record, *at);
                 match &operands[0].op {
                     Op::Deref => format!("{}->{field}", self.operand(&operands[0].operands[0])),
                     _ => format!("{}.{field}", self.operand(&operands[0])),
@@ -62,8 +75,12 @@ impl Writer<'_> {
                 format!("{}.items[{}]", self.operand(&operands[0]), self.expression(&operands[1]))
             }
             Op::Deref => format!("*{}", self.operand(&operands[0])),
-            Op::Address => format!("&{}", self.operand(&operands[0])),
+            Op::Address => format!("&{}", self.place(&operands[0])),
             Op::Aggregate => self.names.of(&value.ty) + &braced(&value.ty, &self.all(operands)),
+            Op::Variant(variant) => {
+                let fields = self.all(operands);
+                self.names.of(&value.ty) + &self.names.variant(&value.ty, *variant, fields)
+            }
             Op::Call(add)
                 if self.program.item_reductions.contains_key(add)
                     && matches!(operands[0].op, Op::Intrinsic { name: "partial", .. }) =>
@@ -120,7 +137,15 @@ impl Writer<'_> {
         let mut arguments = Vec::new();
         arguments.extend((is_of_group || site.is_some()).then(|| "thread".to_owned()));
         arguments.extend(site.map(|site| self.site(site)));
-        arguments.extend(self.all(&call.operands));
+        let is_access = matches!(name, "load" | "load_constant" | "store");
+        let place = call.operands.iter().position(|it| is_access && it.memory().is_some());
+        for (at, operand) in call.operands.iter().enumerate() {
+            arguments.push(if place == Some(at) {
+                self.place(operand)
+            } else {
+                self.expression(operand)
+            });
+        }
         let is_told = TOLD_THEIR_TYPE.contains(&name) || (is_of_group && name == "coords");
         let told = if is_told { format!("<{}>", self.names.of(&call.ty)) } else { String::new() };
         let memory = call.operands.first().and_then(Expr::memory).map(|it| &it.ty);

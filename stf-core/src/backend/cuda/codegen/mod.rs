@@ -5,6 +5,7 @@ mod entry;
 mod expressions;
 mod frames;
 mod names;
+mod records;
 mod reductions;
 mod report;
 mod scratch;

@@ -6,6 +6,7 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
+use super::records;
 use crate::hierarchy::MAX_LEVELS;
 use crate::ir::{Class, NumberType, Record, Type};
 
@@ -28,6 +29,11 @@ pub(super) fn identifier(name: &str) -> String {
 
 pub(super) fn numbered(name: &str, number: usize) -> String {
     format!("{}_{number}", identifier(name))
+}
+
+pub(super) fn type_name(name: &str, number: usize) -> String {
+    let name = numbered(name, number);
+    name[..1].to_uppercase() + &name[1..]
 }
 
 #[derive(Default)]
@@ -57,7 +63,7 @@ impl Names {
             Type::Number(number) => number.name.to_owned(),
             Type::Array(item, len) => format!("stf::Array<{}, {len}>", self.of(item)),
             Type::Record(_) if ty.is_unit() => "stf::Unit".to_owned(),
-            Type::Record(record) => format!("type::{}", self.record(record, ty.bytes())),
+            Type::Record(record) => format!("type::{}", self.record(record)),
             Type::Reference(referent) => format!("{}*", self.of(referent)),
             Type::View { element, rank, .. } => format!("stf::View<{}, {rank}>", self.of(element)),
             Type::SubView { view, rank } => format!("stf::SubView<{}, {rank}>", self.of(view)),
@@ -81,35 +87,48 @@ impl Names {
         }
     }
 
-    fn record(&mut self, record: &Arc<Record>, bytes: usize) -> String {
-        let name = |at| {
-            let name = numbered(if record.name.is_empty() { "tuple" } else { record.name }, at);
-            name[..1].to_uppercase() + &name[1..]
-        };
+    fn record(&mut self, record: &Arc<Record>) -> String {
+        let name = |at| type_name(if record.name.is_empty() { "tuple" } else { record.name }, at);
         if let Some(at) = self.records.iter().position(|known| known == record) {
             return name(at);
         }
-        let field = |(at, (name, ty)): (usize, &(String, Type))| {
-            format!("    {} {};\n", self.of(ty), numbered(name, at))
-        };
-        let fields: String = record.fields.iter().enumerate().map(field).collect();
+        let types = Vec::from_iter(record.fields.iter().map(|(_, ty)| self.of(ty)));
         let name = name(self.records.len());
         self.records.push(Arc::clone(record));
-        _ = match record.alignment {
-            // The widest load is of 16 bytes, and more would change no size.
-            Some(alignment) => write!(
-                self.types,
-                "struct alignas({}) {name} {{\n{fields}}};\nstatic_assert(sizeof({name}) == \
-                 {bytes});\n\n",
-                alignment.min(16)
-            ),
-            None => write!(self.types, "struct {name} {{\n{fields}}};\n\n"),
-        };
+        self.types += &records::definition(&name, record, &types);
         name
     }
 
+    /// The braces that make that variant of the enum `ty`, given its fields.
+    pub fn variant(&mut self, ty: &Type, variant: usize, fields: Vec<String>) -> String {
+        let (name, record) = (self.of(ty), ty.as_enum().expect("it has variants"));
+        let tag = record.fields[0].1.number().expect("a tag is an integer");
+        records::variant(&name, record, variant, literal(tag, record.variants[variant].tag), fields)
+    }
+
+    fn initialiser(&mut self, ty: &Type, numbers: &mut impl Iterator<Item = u64>) -> String {
+        let mut next = || numbers.next().unwrap_or(0);
+        match ty {
+            Type::Bool => (next() == 1).to_string(),
+            Type::Number(NumberType { name, bytes: 16, .. }) => {
+                format!("{name}(u128({}ull) | u128({}ull) << 64)", next(), next())
+            }
+            Type::Number(number) => literal(*number, next()),
+            Type::Record(record) if record.is_enum() => {
+                let variant = record.variant_with(next());
+                let fields =
+                    record.payload(variant).map(|it| self.initialiser(it, numbers)).collect();
+                self.variant(ty, variant, fields)
+            }
+            _ => {
+                let parts = ty.parts().into_iter().map(|part| self.initialiser(part, numbers));
+                braced(ty, &Vec::from_iter(parts))
+            }
+        }
+    }
+
     pub fn constant(&mut self, ty: &Type, numbers: &[u64]) -> String {
-        let contents = initialiser(ty, &mut numbers.iter().copied());
+        let contents = self.initialiser(ty, &mut numbers.iter().copied());
         if matches!(ty, Type::Bool | Type::Number(_)) {
             return contents;
         }
@@ -131,17 +150,6 @@ impl Names {
 pub(super) fn braced(ty: &Type, parts: &[String]) -> String {
     let parts = parts.join(", ");
     if matches!(ty, Type::Array(..)) { format!("{{{{{parts}}}}}") } else { format!("{{{parts}}}") }
-}
-
-fn initialiser(ty: &Type, numbers: &mut impl Iterator<Item = u64>) -> String {
-    match ty {
-        Type::Bool => (numbers.next() == Some(1)).to_string(),
-        Type::Number(number) => literal(*number, numbers.next().unwrap_or(0)),
-        _ => {
-            let parts = ty.parts().into_iter().map(|part| initialiser(part, numbers));
-            braced(ty, &Vec::from_iter(parts))
-        }
-    }
 }
 
 /// The literal has exactly the number's type, because templates deduce theirs from it.

@@ -91,7 +91,7 @@ impl Reduction {
 pub(super) fn finish(name: &str, reductions: &[Reduction]) -> String {
     let [mut fields, mut merges, mut commits, mut accumulators, mut adds] =
         <[String; 5]>::default();
-    let (mut alignments, mut of_items) = (String::new(), String::new());
+    let (mut alignment, mut of_items) = ("4".to_owned(), String::new());
     let (mut starts, mut totals) = (Vec::new(), Vec::new());
     for Reduction { leaf, ty, accumulator, code, items, .. } in reductions {
         let ReductionCode { combine, start, add, total } = code;
@@ -100,7 +100,7 @@ pub(super) fn finish(name: &str, reductions: &[Reduction]) -> String {
             of_items += &format!("    {items}::merge(thread, {result});\n");
             continue;
         }
-        alignments += &format!("alignas({ty}) ");
+        alignment = format!("stf::aligned_for<{ty}, {alignment}>");
         fields += &format!("    {ty} {own};\n");
         accumulators += &format!("    {accumulator} {own};\n");
         starts.push(format!("fn::{start}(thread)"));
@@ -115,7 +115,7 @@ pub(super) fn finish(name: &str, reductions: &[Reduction]) -> String {
     }
     let (starts, totals) = (starts.join(", "), totals.join(", "));
     format!(
-        r#"struct alignas(4) {alignments}Partial {{
+        r#"struct alignas({alignment}) Partial {{
 {fields}    STF_INLINE void merge(stf::Thread& thread, const Partial& other) {{
 {merges}    }}
 }};

@@ -136,7 +136,7 @@ impl Lines<'_> {
                 format!("{} = {}", self.declaration(*variable), self.writer.expression(value))
             }
             Statement::Assign(place, value) => {
-                format!("{} = {}", self.writer.expression(place), self.writer.expression(value))
+                format!("{} = {}", self.writer.place(place), self.writer.expression(value))
             }
             Statement::Evaluate(value) => self.writer.expression(value),
             Statement::Return(None) => "return".to_owned(),

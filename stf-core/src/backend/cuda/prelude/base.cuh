@@ -41,15 +41,27 @@ template <> struct WordOf<16> {
 };
 template <u64 Bytes> using Word = typename WordOf<Bytes>::Type;
 
+// Of several `alignas` on one struct, g++ follows only the last.
+template <class T, u64 Least> constexpr u64 aligned_for = alignof(T) > Least ? alignof(T) : Least;
+
 // Which threads see an access to global memory without further ado.
 enum class Scope { block, gpu, system };
+
+// The value in a place. Any byte but 0 is true, since memory may hold any.
+template <class T> STF_INLINE const T& valid(const T& place) { return place; }
+STF_INLINE bool valid(const bool& place) { return *(const u8*)&place != 0; }
 
 template <class To, class From> STF_INLINE To bit_cast(const From& from) {
     static_assert(sizeof(To) <= sizeof(From));
     To to;
     memcpy(&to, &from, sizeof(To));
-    return to;
+    return valid(to);
 }
+
+// A value that the analysis knows nothing of.
+template <class T> STF_INLINE T opaque(T value) { return value; }
+
+template <class Empty> STF_INLINE Empty no_items() { return {}; }
 
 #ifdef __CUDA_ARCH__
 // Barriers and warp operations do not wait for a thread that has exited.

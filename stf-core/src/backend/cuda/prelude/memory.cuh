@@ -246,7 +246,7 @@ template <class T> STF_INLINE void store_global(T& place, const T& value) {
 }
 
 template <class E, class T> STF_INLINE T load(const Scratch<E>& scratch, const T& place) {
-    return scratch.items.is_global() ? load_global(place) : place;
+    return scratch.items.is_global() ? load_global(place) : valid(place);
 }
 
 template <class E, class T>

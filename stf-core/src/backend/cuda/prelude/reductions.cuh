@@ -83,7 +83,7 @@ struct Items {
         return &own[0][index % 32];
     }
 
-    template <class T> struct alignas(alignof(T) > 4 ? alignof(T) : 4) Item {
+    template <class T> struct alignas(aligned_for<T, 4>) Item {
         T value;
         STF_INLINE void merge(Thread& thread, const Item& other) {
             value = Combine(thread, value, other.value);

@@ -48,6 +48,17 @@ template <class T> STF_INLINE Steps<T> inclusive(T first, T last) {
     return {first, 1, u64(last) - u64(first), first > last};
 }
 
+template <class T> STF_INLINE u64 range_len(Span<T> span) {
+    return span.start < span.end ? u64(span.end) - u64(span.start) : 0;
+}
+template <class T> STF_INLINE u64 range_len(Steps<T> steps) {
+    return steps.is_empty ? 0 : saturating_add(steps.steps, 1ull);
+}
+template <class T> STF_INLINE T range_item(Span<T> span, u64 at) { return add(span.start, T(at)); }
+template <class T> STF_INLINE T range_item(Steps<T> steps, u64 at) {
+    return add(steps.first, mul(steps.step, T(at)));
+}
+
 template <class T> STF_INLINE Steps<T> steps_of(Steps<T> steps) { return steps; }
 
 template <class T> STF_INLINE Steps<T> steps_of(Span<T> span) {

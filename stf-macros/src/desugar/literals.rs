@@ -1,31 +1,24 @@
-//! What both translations want settled first.
-//!
-//! Each expression of literals becomes `Expr::Verbatim`, a constant that the compiler evaluates. An
-//! assertion becomes an `if` around an `Expr::Macro` that always fails, with its message as tokens.
+//! Each expression of literals becomes `Expr::Verbatim`, a constant that the compiler evaluates.
 
 use proc_macro2::{Literal, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
-use syn::{
-    Block, Expr, ExprCast, ExprLit, ExprMacro, Lit, Macro, Pat, Stmt, Token, Type, UnOp,
-    parse_quote_spanned,
-};
+use syn::{Block, Expr, ExprCast, ExprLit, Lit, Pat, Stmt, Type, UnOp};
 
-use crate::assertion::Assertion;
 use crate::paths::{generated, private};
 use crate::syntax::{PRIMITIVES, operator, unparenthesised};
 
 /// In `generic` code a literal can stand for a type parameter.
-pub fn desugar(body: &mut Block, generic: bool) {
-    Desugaring { generic }.visit_block_mut(body);
+pub fn settle_literals(body: &mut Block, generic: bool) {
+    Literals { generic }.visit_block_mut(body);
 }
 
-struct Desugaring {
+struct Literals {
     generic: bool,
 }
 
-impl Desugaring {
+impl Literals {
     /// Arithmetic on literals alone is left to the compiler, which refuses one that overflows.
     fn constant(&self, expr: &Expr) -> Option<TokenStream> {
         let is_generic = |literal: &Lit| {
@@ -61,31 +54,15 @@ impl Desugaring {
             self.visit_expr_mut(expr);
         }
     }
-
-    fn assertion(&mut self, call: &Macro) -> Expr {
-        let Assertion { condition, message } =
-            Assertion::parse(call).expect("the body has been validated");
-        let fail = ExprMacro { attrs: Vec::new(), mac: Macro { tokens: message, ..call.clone() } };
-        let Some(mut condition) = condition else { return fail.into() };
-        self.visit_expr_mut(&mut condition);
-        let span = generated(call.span());
-        let mut check: syn::ExprIf = parse_quote_spanned!(span=> if true {});
-        let mut otherwise: syn::ExprBlock = parse_quote_spanned!(span=> {});
-        otherwise.block.stmts.push(Stmt::Expr(fail.into(), None));
-        *check.cond = condition;
-        check.else_branch = Some((Token![else](span), Box::new(otherwise.into())));
-        check.into()
-    }
 }
 
-impl VisitMut for Desugaring {
+impl VisitMut for Literals {
     fn visit_expr_mut(&mut self, expr: &mut Expr) {
         if let Some(tokens) = self.constant(expr) {
             *expr = Expr::Verbatim(tokens);
             return;
         }
         match expr {
-            Expr::Macro(call) => *expr = self.assertion(&call.mac),
             Expr::Assign(assign) => {
                 self.visit_expr_mut(&mut assign.left);
                 self.typed_by_context(&mut assign.right);
@@ -112,16 +89,13 @@ impl VisitMut for Desugaring {
 
     fn visit_stmt_mut(&mut self, statement: &mut Stmt) {
         match statement {
-            Stmt::Macro(call) => {
-                *statement = Stmt::Expr(self.assertion(&call.mac), call.semi_token)
-            }
             Stmt::Local(local) => match (&local.pat, &mut local.init) {
                 (Pat::Type(_), Some(init)) => self.typed_by_context(&mut init.expr),
                 (_, Some(init)) => self.visit_expr_mut(&mut init.expr),
                 (_, None) => {}
             },
             Stmt::Expr(expr, _) => self.visit_expr_mut(expr),
-            Stmt::Item(_) => {}
+            Stmt::Item(_) | Stmt::Macro(_) => {}
         }
     }
 
@@ -139,7 +113,9 @@ impl VisitMut for Desugaring {
 fn is_made_of(expr: &Expr, accept: &impl Fn(&Lit) -> bool) -> bool {
     match unparenthesised(expr) {
         Expr::Lit(literal) => accept(&literal.lit),
-        Expr::Unary(unary) => is_made_of(&unary.expr, accept),
+        Expr::Unary(unary) if !matches!(unary.op, UnOp::Deref(_)) => {
+            is_made_of(&unary.expr, accept)
+        }
         Expr::Binary(binary) => {
             is_made_of(&binary.left, accept) && is_made_of(&binary.right, accept)
         }
@@ -185,7 +161,10 @@ fn cast_literals(cast: &ExprCast) -> TokenStream {
 fn is_primitive(ty: &Type) -> bool {
     match ty {
         Type::Group(group) => is_primitive(&group.elem),
-        Type::Path(path) => PRIMITIVES.iter().any(|name| path.path.is_ident(name)),
+        Type::Path(path) => {
+            // `as` converts to the types of `half` only in kernel code.
+            PRIMITIVES.iter().any(|name| path.path.is_ident(name) && !name.ends_with("f16"))
+        }
         _ => false,
     }
 }
