@@ -212,3 +212,7 @@ pub fn result_type(signature: &syn::Signature) -> syn::Type {
         syn::ReturnType::Type(_, ty) => syn::Type::clone(ty),
     }
 }
+
+/// The methods of a hierarchy that give a buffer for each call in the source.
+pub const SCRATCH_METHODS: [&str; 4] =
+    ["scratch", "scratch_2d", "dynamic_scratch", "member_scratch"];

@@ -50,7 +50,7 @@ impl Flow {
     pub fn launch<K: Kernel<Thread: Hierarchy>>(&self, work: Work<K>) -> Result<Handle> {
         let values = Typed::<K> { bound: work.bound, cpu_entry: Some(launch_entry::<K>) };
         let call = KernelCall::new(&values, work.setup.arguments.indexing());
-        let launch = Launch::new(&work.setup.widths);
+        let launch = Launch::new(&work.setup.widths, &work.setup.scratch_extents);
         self.runtime
             .submit(work.setup.task(Op::Launch(call, launch)), &work.setup.arguments.accesses())
     }
@@ -62,7 +62,7 @@ impl Flow {
         unwind::refuse_in_task("compile")?;
         let values = Typed::<K> { bound: work.bound, cpu_entry: None };
         let call = KernelCall::new(&values, work.setup.arguments.indexing());
-        let launch = Launch::new(&work.setup.widths);
+        let launch = Launch::new(&work.setup.widths, &work.setup.scratch_extents);
         let no_points = PointBox::new(Shape::<0>::from_parts([], []), None);
         let mut task = work.setup.task(match call.def.levels() {
             [] => Op::ParallelFor(call, Lent::Borrowed(&no_points)),

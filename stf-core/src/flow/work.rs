@@ -27,6 +27,7 @@ pub(super) struct Setup {
     pub arguments: Arguments,
     pub place: Option<Place>,
     pub widths: SmallVec<[usize; 3]>,
+    pub scratch_extents: SmallVec<[usize; 2]>,
     pub priority: i32,
     pub partitioner: Option<Partitioner>,
     pub ranks: RankConstraint,
@@ -45,6 +46,7 @@ impl<K: Kernel> Work<K> {
                 arguments,
                 place,
                 widths,
+                scratch_extents: SmallVec::new(),
                 priority: 0,
                 partitioner: None,
                 ranks: RankConstraint::Any,
@@ -124,6 +126,13 @@ impl<K: Kernel<Thread: Hierarchy>> Work<K> {
     /// The widths that the hierarchy leaves as `_`, in order.
     pub fn widths(mut self, widths: impl IntoIterator<Item = usize>) -> Self {
         self.setup.widths = widths.into_iter().collect();
+        self
+    }
+
+    /// The extents, in elements and slowest first, of each buffer that the kernel gets from
+    /// [`Threads::dynamic_scratch`](crate::Threads::dynamic_scratch).
+    pub fn dynamic_scratch(mut self, extents: impl IntoIterator<Item = usize>) -> Self {
+        self.setup.scratch_extents = extents.into_iter().collect();
         self
     }
 }

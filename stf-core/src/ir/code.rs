@@ -9,7 +9,7 @@ use std::ops::Deref;
 use std::panic::Location;
 use std::sync::Arc;
 
-use super::{ReductionCode, Spinning, Type};
+use super::{ReductionCode, ScratchUse, Spinning, Type};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Op {
@@ -97,7 +97,7 @@ impl Expr {
     /// The view or scratch memory that this place lies in.
     pub fn memory(&self) -> Option<&Expr> {
         let base = self.operands.first().filter(|_| matches!(self.op, Op::Field(_) | Op::Item))?;
-        if matches!(base.ty, Type::View { .. } | Type::Scratch(_)) {
+        if matches!(base.ty, Type::View { .. } | Type::Scratch(..)) {
             Some(base)
         } else {
             base.memory()
@@ -313,23 +313,6 @@ impl SiteKind {
 pub(crate) struct Site {
     pub kind: SiteKind,
     pub location: &'static Location<'static>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct ScratchUse {
-    pub key: TypeId,
-    /// The number of levels in view.
-    pub depth: usize,
-    pub element_bytes: usize,
-    /// `None` for one element for each member of the level.
-    pub len: Option<usize>,
-}
-
-impl ScratchUse {
-    /// With that many elements, padded to a multiple of 16.
-    pub fn bytes(&self, len: usize) -> usize {
-        len.saturating_mul(self.element_bytes).checked_next_multiple_of(16).unwrap_or(usize::MAX)
-    }
 }
 
 /// Every point of a `parallel_for` indexes this parameter at this offset from itself, so one check

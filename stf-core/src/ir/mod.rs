@@ -13,6 +13,7 @@ mod faults;
 mod frames;
 mod fusion;
 mod overwrites;
+mod scratch;
 mod simplify;
 mod spinning;
 mod trace;
@@ -26,12 +27,14 @@ pub(crate) use analysis::{
 };
 pub use code::LoopTreatment;
 pub(crate) use code::{
-    Block, Expr, Function, KnownIndex, LoopSource, Op, Program, ScratchUse, Site, SiteKind,
-    Spawned, Statement, Variable, Version, any_expression, for_each_mut, for_each_statement,
+    Block, Expr, Function, KnownIndex, LoopSource, Op, Program, Site, SiteKind, Spawned, Statement,
+    Variable, Version, any_expression, for_each_mut, for_each_statement,
 };
 pub(crate) use cost::{Costs, constant_turns};
 pub(crate) use fusion::{Bindings, HeldElement};
 pub(crate) use overwrites::overwritten_leaves;
+pub use scratch::ScratchSize;
+pub(crate) use scratch::{ScratchUse, scratch_len};
 pub(crate) use spinning::Spinning;
 pub use trace::{Borrow, Operand, Receiver, Trace, Tracer};
 pub use types::{Callee, NumberType, Record, ReductionCode, Type};

@@ -56,7 +56,8 @@ pub enum Type {
         view: Arc<Type>,
         rank: usize,
     },
-    Scratch(Arc<Type>),
+    /// With its element and its rank.
+    Scratch(Arc<Type>, usize),
     Remote(Arc<Type>),
     Reduce {
         element: Arc<Type>,

@@ -156,11 +156,12 @@ fn is_source_of_variation(value: &Expr) -> bool {
     match (&value.op, value.operands.first().map(|first| &first.ty)) {
         // Other threads may write any memory but a `View` meanwhile.
         (Op::Item, Some(Type::View { kind, .. })) => *kind != ViewKind::View,
-        (Op::Item, Some(Type::Scratch(_))) | (Op::Deref, _) => true,
+        (Op::Item, Some(Type::Scratch(..))) | (Op::Deref, _) => true,
         (Op::Intrinsic { .. }, Some(Type::Warp | Type::Reduce { .. })) => true,
         // A block lies within one group of the innermost level.
         (Op::Intrinsic { name, .. }, Some(Type::Threads(levels))) => match *name {
             "size" | "size_at" | "size_within" | "widths" | "inner" | "group" | "scratch" => false,
+            "dynamic_extent" => false,
             "rank_at" => value.constant_level().is_none_or(|level| level + 1 == levels.len()),
             "coords" => levels.len() == 1,
             _ => true,

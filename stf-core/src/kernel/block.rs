@@ -12,7 +12,7 @@ use super::fault::{Stop, divergence};
 use super::scratch::{BlockScratch, GridScratch};
 use super::split::{Arena, Stuck};
 use crate::error::Result;
-use crate::hierarchy::{BlockPosition, Geometry};
+use crate::hierarchy::{BlockPosition, Geometry, MAX_RANK};
 
 /// One running launch.
 pub(crate) struct Grid {
@@ -22,8 +22,9 @@ pub(crate) struct Grid {
 }
 
 impl Grid {
-    pub fn new(geometry: Geometry, is_checking: bool) -> Self {
-        Self { geometry, scratch: GridScratch::default(), checker: is_checking.then(Checker::new) }
+    pub fn new(geometry: Geometry, scratch_extents: [usize; MAX_RANK], is_checking: bool) -> Self {
+        let scratch = GridScratch::new(scratch_extents);
+        Self { geometry, scratch, checker: is_checking.then(Checker::new) }
     }
 }
 

@@ -157,5 +157,5 @@ views_in_arrays! {
     [T: Element, const N: usize] Atomic<T, N>, ViewIndex<N>, InAtomic;
     [T: Element, const N: usize, const M: usize] SubView<T, N, M>, ViewIndex<M>, InView;
     [T: Element, const N: usize, const M: usize] SubViewMut<T, N, M>, ViewIndex<M>, InViewMut;
-    [T: Element] Scratch<T>, ViewIndex<1>, InScratch;
+    [T: Element, const N: usize] Scratch<T, N>, ViewIndex<N>, InScratch;
 }

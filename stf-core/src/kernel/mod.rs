@@ -31,6 +31,7 @@ mod reduce;
 mod remote;
 mod row_reduction;
 mod scratch;
+mod scratch_request;
 pub mod simd;
 mod slot;
 pub mod split;

@@ -7,73 +7,70 @@ use std::collections::hash_map::Entry;
 use std::panic::Location;
 use std::ptr::NonNull;
 
-use stf_macros::intrinsics;
-
 use super::block::Block;
 use super::check::{Checker, Watched};
 use super::point::checked_position;
 use super::slot::{InScratch, Slot};
+use super::view::sized;
 use super::{ViewIndex, fault};
 use crate::data::{Datum, Element, Value};
 use crate::error::Result;
-use crate::hierarchy::Reach;
-use crate::ir::Type;
+use crate::hierarchy::{MAX_RANK, Reach, Shape};
+use crate::ir::{Type, scratch_len};
 use crate::sync::Mutex;
 
-/// An array that a group of threads shares; see [`Threads::scratch`](crate::Threads::scratch).
+/// An array with `N` axes that a group of threads shares; see
+/// [`Threads::scratch`](crate::Threads::scratch).
 ///
 /// It is indexed like a [`Shared`](crate::Shared), and its elements have the operations of an
 /// [`Atomic`](crate::Atomic).
 #[derive(Clone, Copy, Debug)]
-pub struct Scratch<T> {
+pub struct Scratch<T, const N: usize = 1> {
     pub(super) start: *mut T,
-    pub(super) len: usize,
+    pub(super) extents: [usize; N],
     pub(super) memory: InScratch,
     pub(super) watched: Option<NonNull<Watched>>,
 }
 
 // SAFETY: it has neither `Drop` nor `Deref`.
-unsafe impl<T: Element> Value for Scratch<T> {
+unsafe impl<T: Element, const N: usize> Value for Scratch<T, N> {
     fn __type() -> Type {
-        Type::Scratch(T::__type().into())
+        Type::Scratch(T::__type().into(), N)
     }
 }
 
-#[intrinsics]
-impl<T: Element> Scratch<T> {
-    /// The number of elements.
-    #[inline(always)]
-    pub fn len(self) -> usize {
-        self.len
-    }
-
-    /// Whether it has no elements.
-    #[inline(always)]
-    pub fn is_empty(self) -> bool {
-        self.len == 0
-    }
-}
+sized!([T: Element, const N: usize] Scratch<T, N>, N, |scratch| scratch.extents);
 
 #[doc(hidden)]
-impl<T: Element> Scratch<T> {
+impl<T: Element, const N: usize> Scratch<T, N> {
     #[inline(always)]
     #[track_caller]
-    pub fn __at(self, index: impl ViewIndex<1>) -> Slot<T, InScratch> {
-        let position = checked_position(index, [self.len]);
+    pub fn __at(self, index: impl ViewIndex<N>) -> Slot<T, InScratch> {
+        let position = checked_position(index, self.extents);
         // SAFETY: the position is in bounds, and one block runs on one OS thread at a time.
         unsafe { Slot::new(self.start.add(position), self.memory, self.watched) }
     }
 
     #[inline(always)]
     #[track_caller]
-    pub fn __at_mut(self, index: impl ViewIndex<1>) -> Slot<T, InScratch> {
+    pub fn __at_mut(self, index: impl ViewIndex<N>) -> Slot<T, InScratch> {
         self.__at(index)
     }
 }
 
-/// The buffers that span blocks, by key and group.
-#[derive(Default)]
-pub(super) struct GridScratch(Mutex<HashMap<(TypeId, usize), Buffer>>);
+/// What all blocks of a launch have in common.
+pub(super) struct GridScratch {
+    /// Those of each dynamic buffer, followed by zeros.
+    pub dynamic_extents: [usize; MAX_RANK],
+    /// The buffers that span blocks, by key and group.
+    buffers: Mutex<HashMap<(TypeId, usize), Buffer>>,
+}
+
+impl GridScratch {
+    pub fn new(dynamic_extents: [usize; MAX_RANK]) -> Self {
+        Self { dynamic_extents, buffers: Mutex::default() }
+    }
+}
 
 #[derive(Default)]
 pub(super) struct BlockScratch(RefCell<Vec<Known>>);
@@ -103,18 +100,17 @@ unsafe impl Send for Buffer {}
 impl Buffer {
     #[track_caller]
     fn zeroed<T: Element>(
-        len: usize,
+        extents: &[usize],
         spans_blocks: bool,
         checker: Option<&Checker>,
     ) -> Result<Self> {
-        let (datum, site) = (Datum::unallocated::<T, 1>([len]), Location::caller());
+        let datum = Datum::unallocated::<T, 1>([scratch_len(extents)]);
+        let site = Location::caller();
         datum.set_name("scratch".into());
         // SAFETY: nobody else has the datum.
         let start = unsafe { datum.allocate().map(|()| datum.start())? };
-        Ok(Self {
-            datum,
-            watched: checker.map(|it| Watched::of_scratch::<T>(it, start, len, spans_blocks, site)),
-        })
+        let watch = |checker| Watched::of_scratch::<T>(checker, start, extents, spans_blocks, site);
+        Ok(Self { datum, watched: checker.map(watch) })
     }
 
     fn found(&self, spans_blocks: bool) -> Found {
@@ -135,36 +131,36 @@ impl BlockScratch {
     }
 }
 
-impl<T: Element> Scratch<T> {
-    /// The buffer of the group at level `slot`. `key` stands for this level, `T` and `len`.
+impl<T: Element, const N: usize> Scratch<T, N> {
+    /// The buffer of the group at level `slot`. `key` stands for this level, `T` and `extents`.
     #[inline(always)]
     #[track_caller]
-    pub(super) fn find(block: &Block, key: TypeId, slot: usize, len: usize) -> Self {
+    pub(super) fn find(block: &Block, key: TypeId, slot: usize, extents: [usize; N]) -> Self {
         let known = |known: &Known| (known.key == key).then_some(known.found);
         let found = block.scratch.0.borrow().iter().find_map(known);
         let Found { start, spans_blocks, watched } = match found {
             Some(found) => found,
-            None => match Self::first_use(block, key, slot, len) {
+            None => match Self::first_use(block, key, slot, extents) {
                 Ok(found) => found,
                 Err(error) => fault::raise(error),
             },
         };
-        Self { start: start.cast(), len, memory: InScratch { spans_blocks }, watched }
+        Self { start: start.cast(), extents, memory: InScratch { spans_blocks }, watched }
     }
 
     #[cold]
     #[track_caller]
-    fn first_use(block: &Block, key: TypeId, slot: usize, len: usize) -> Result<Found> {
+    fn first_use(block: &Block, key: TypeId, slot: usize, extents: [usize; N]) -> Result<Found> {
         let (level, checker) = (block.grid().geometry.level(slot), block.checker());
         let known = if level.reach == Reach::Block {
-            let own = Buffer::zeroed::<T>(len, false, checker)?;
+            let own = Buffer::zeroed::<T>(&extents, false, checker)?;
             Known { key, found: own.found(false), own: Some(own) }
         } else {
             let group = block.position.get().index / level.group_blocks;
-            let found = match block.grid().scratch.0.lock().entry((key, group)) {
+            let found = match block.grid().scratch.buffers.lock().entry((key, group)) {
                 Entry::Occupied(buffer) => buffer.get().found(true),
                 Entry::Vacant(entry) => {
-                    entry.insert(Buffer::zeroed::<T>(len, true, checker)?).found(true)
+                    entry.insert(Buffer::zeroed::<T>(&extents, true, checker)?).found(true)
                 }
             };
             Known { key, found, own: None }

@@ -1,6 +1,5 @@
 //! A thread's view of the hierarchy that it runs in.
 
-use std::any::TypeId;
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::panic::Location;
@@ -10,13 +9,11 @@ use stf_macros::intrinsics;
 use super::block::{BarrierFuture, Block, Meeting};
 use super::fault::{self, Fault};
 use super::levels::{AnyLevel, Concurrent, Inner, Levels, Nested, Role, Widths, specs};
-use super::slot::InScratch;
-use super::split::Room;
-use super::witness::{Called, Traced, called};
+use super::scratch_request::{Dynamic, Len, PerMember, ScratchRequest, Tile};
 use super::{Scratch, Warp};
 use crate::data::{Element, Value};
 use crate::hierarchy::{BlockPosition, Dealt, IntoShape, MAX_LEVELS, Part, Shape, Width};
-use crate::ir::{ScratchUse, Tracer, Type};
+use crate::ir::Type;
 
 type Kind<L> = <L as AnyLevel>::Kind;
 type LevelWidths<L> = <<L as Levels>::Outermost as AnyLevel>::Widths;
@@ -38,8 +35,8 @@ pub struct Threads<L, R> {
     /// Its place in the innermost level's last dimension and in the others, if a loop has that.
     row_and_column: Option<(usize, usize)>,
     /// Whether scratch memory may span blocks.
-    may_cooperate: bool,
-    may_watch: bool,
+    pub(super) may_cooperate: bool,
+    pub(super) may_watch: bool,
     marker: PhantomData<fn() -> (L, R)>,
 }
 
@@ -198,6 +195,26 @@ impl<L: Levels, R: Role> Threads<L, R> {
         self.__device_scratch::<T, LEN>().at(|| ()).value
     }
 
+    /// Like [`scratch`](Self::scratch), with two axes. It is indexed with `[row, column]`, and the
+    /// elements of a row lie side by side.
+    pub fn scratch_2d<T: Element, const ROWS: usize, const COLUMNS: usize>(self) -> Scratch<T, 2>
+    where
+        Kind<L::Outermost>: Concurrent,
+    {
+        self.__device_scratch_2d::<T, ROWS, COLUMNS>().at(|| ()).value
+    }
+
+    /// Like [`scratch`](Self::scratch), with the `N` extents that the launch gives with
+    /// [`Work::dynamic_scratch`](crate::Work::dynamic_scratch). `N` is 1 to 4.
+    ///
+    /// All such buffers of a kernel have those extents, but each has memory of its own.
+    pub fn dynamic_scratch<T: Element, const N: usize>(self) -> Scratch<T, N>
+    where
+        Kind<L::Outermost>: Concurrent,
+    {
+        self.__device_dynamic_scratch().at(|| ()).value
+    }
+
     /// Like [`scratch`](Self::scratch), with one element for each member of level 0. This serves
     /// widths that are not known until the launch.
     pub fn member_scratch<T: Element>(self) -> Scratch<T>
@@ -209,24 +226,46 @@ impl<L: Levels, R: Role> Threads<L, R> {
 
     #[doc(hidden)]
     #[inline(always)]
-    pub fn __device_scratch<T: Element, const LEN: usize>(self) -> ScratchRequest<L, T, LEN, false>
+    pub fn __device_scratch<T: Element, const LEN: usize>(self) -> ScratchRequest<L, T, Len<LEN>>
     where
         Kind<L::Outermost>: Concurrent,
     {
-        ScratchRequest { group: self.retyped(), element: PhantomData }
+        ScratchRequest::new(self.retyped())
     }
 
     #[doc(hidden)]
     #[inline(always)]
-    pub fn __device_member_scratch<T: Element>(self) -> ScratchRequest<L, T, 0, true>
+    pub fn __device_scratch_2d<T: Element, const ROWS: usize, const COLUMNS: usize>(
+        self,
+    ) -> ScratchRequest<L, T, Tile<ROWS, COLUMNS>, 2>
     where
         Kind<L::Outermost>: Concurrent,
     {
-        ScratchRequest { group: self.retyped(), element: PhantomData }
+        ScratchRequest::new(self.retyped())
+    }
+
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn __device_dynamic_scratch<T: Element, const N: usize>(
+        self,
+    ) -> ScratchRequest<L, T, Dynamic, N>
+    where
+        Kind<L::Outermost>: Concurrent,
+    {
+        ScratchRequest::new(self.retyped())
+    }
+
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn __device_member_scratch<T: Element>(self) -> ScratchRequest<L, T, PerMember>
+    where
+        Kind<L::Outermost>: Concurrent,
+    {
+        ScratchRequest::new(self.retyped())
     }
 
     /// Where level 0 is in `members`.
-    const SLOT: usize = MAX_LEVELS - L::DEPTH;
+    pub(super) const SLOT: usize = MAX_LEVELS - L::DEPTH;
 
     /// # Safety
     ///
@@ -276,7 +315,7 @@ impl<L: Levels, R: Role> Threads<L, R> {
     }
 
     #[inline(always)]
-    fn block(&self) -> &Block {
+    pub(super) fn block(&self) -> &Block {
         // SAFETY: the contract of `new`.
         unsafe { &*self.block }
     }
@@ -299,7 +338,7 @@ impl<L: Levels, R: Role> Threads<L, R> {
     }
 
     #[inline(always)]
-    fn width(self, level: usize) -> usize {
+    pub(super) fn width(self, level: usize) -> usize {
         L::FIXED[level].unwrap_or(self.widths[Self::SLOT + level])
     }
 
@@ -323,49 +362,6 @@ impl<L: Levels, R: Role> Threads<L, R> {
             Fault::LevelInside { outer: first - 1, level: last }.raise();
         }
         first..last + 1
-    }
-}
-
-/// A `scratch` call that has yet to be told which one it is.
-pub struct ScratchRequest<L, T, const LEN: usize, const PER_MEMBER: bool> {
-    group: Threads<L, Inner>,
-    element: PhantomData<T>,
-}
-
-impl<L: Levels, T: Element, const LEN: usize, const PER_MEMBER: bool>
-    ScratchRequest<L, T, LEN, PER_MEMBER>
-{
-    /// For a call in a split kernel that runs at most once, and whose group is the block.
-    #[inline(always)]
-    #[track_caller]
-    pub fn in_room<Site: 'static>(self, site: Site, room: &mut Room) -> Scratch<T> {
-        let len = if PER_MEMBER { self.group.width(0) } else { LEN };
-        let is_watched = self.group.may_watch && self.group.block().checker().is_some();
-        let Some(start) = room.for_values::<T>(len).filter(|_| !is_watched) else {
-            return self.at(site).value;
-        };
-        // SAFETY: the room is large enough, and lasts as long as the block.
-        unsafe { start.write_bytes(0, len) };
-        Scratch { start, len, memory: InScratch { spans_blocks: false }, watched: None }
-    }
-
-    /// The macro passes a closure, whose type identifies the call.
-    #[inline(always)]
-    #[track_caller]
-    pub fn at<Site: 'static>(self, _: Site) -> Called<Scratch<T>, impl Traced> {
-        let (key, group) = (TypeId::of::<(Self, Site)>, self.group);
-        let len = if PER_MEMBER { group.width(0) } else { LEN };
-        let mut scratch = Scratch::find(group.block(), key(), Threads::<L, Inner>::SLOT, len);
-        // That changes nothing, but where it is constant the atomic accesses are not compiled.
-        scratch.memory.spans_blocks &= group.may_cooperate;
-        scratch.watched = scratch.watched.filter(|_| group.may_watch);
-        called(scratch, move |tracer: &Tracer| {
-            let (element_bytes, len) = (size_of::<T>(), (!PER_MEMBER).then_some(LEN));
-            tracer.scratch(
-                ScratchUse { key: key(), depth: L::DEPTH, element_bytes, len },
-                T::__type(),
-            )
-        })
     }
 }
 

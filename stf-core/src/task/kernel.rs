@@ -3,13 +3,11 @@
 use std::sync::Arc;
 use std::{array, fmt};
 
-use smallvec::SmallVec;
-
 use super::{CodeSlot, Lent, Op};
 use crate::data::{Access, RowDeal};
 use crate::error::{Result, bail};
-use crate::hierarchy::{Geometry, MAX_RANK, Partitioner, Shape, Split};
-use crate::kernel::{Binding, BlockStrategy, Bound, Indexing, Kernel, KernelDef, Leaf};
+use crate::hierarchy::{MAX_RANK, Partitioner, Shape, Split};
+use crate::kernel::{Binding, Bound, Indexing, Kernel, KernelDef, Leaf};
 
 pub(crate) struct KernelCall<'a> {
     pub def: &'static KernelDef,
@@ -222,32 +220,5 @@ impl fmt::Display for PointBox {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         with_shape!(self, |shape| shape.fmt(f))?;
         self.partitioner.iter().try_for_each(|rule| write!(f, ", {rule},"))
-    }
-}
-
-/// The threads of a `launch`.
-#[derive(Clone)]
-pub(crate) struct Launch {
-    /// Those that the hierarchy leaves open, as the program has given them.
-    pub widths: SmallVec<[usize; 3]>,
-    /// Set when the task is lowered.
-    pub mapping: Option<Arc<Mapping>>,
-}
-
-pub(crate) struct Mapping {
-    pub geometry: Geometry,
-    /// `None` on a GPU.
-    pub strategy: Option<BlockStrategy>,
-}
-
-impl Launch {
-    #[inline]
-    pub fn new(widths: &[usize]) -> Self {
-        Self { widths: SmallVec::from_slice(widths), mapping: None }
-    }
-
-    #[inline]
-    pub fn mapping(&self) -> &Arc<Mapping> {
-        self.mapping.as_ref().expect("the task has been lowered")
     }
 }

@@ -9,6 +9,7 @@ mod body;
 mod footprints;
 mod halos;
 mod kernel;
+mod launch;
 mod lent;
 mod place;
 mod text;
@@ -21,7 +22,8 @@ pub(crate) use self::body::{
     Body, Closure, CodeSlot, Completion, DeviceTask, HostFn, Issue, StackClosure, ValueSlot,
 };
 pub(crate) use self::halos::{GPU_INSIDE_COST, InferredHalos, Slabs};
-pub(crate) use self::kernel::{KernelCall, Launch, Mapping, PointBox, RankBand, Typed, with_shape};
+pub(crate) use self::kernel::{KernelCall, PointBox, RankBand, Typed, with_shape};
+pub(crate) use self::launch::{Launch, Mapping};
 pub(crate) use self::lent::Lent;
 pub(crate) use self::place::DeviceKind;
 pub use self::place::Place;

@@ -7,7 +7,7 @@ use syn::{Expr, ExprCall, ExprMethodCall, ExprPath, Ident, Index, PathArguments}
 
 use super::Lowering;
 use crate::paths::{generated, private};
-use crate::syntax::{Callee, may_write, ungrouped, unparenthesised};
+use crate::syntax::{Callee, SCRATCH_METHODS, may_write, ungrouped, unparenthesised};
 use crate::twin;
 
 /// Turns the call of a twin into its value.
@@ -29,8 +29,7 @@ impl Lowering {
     fn method_call(&mut self, call: &ExprMethodCall, finish: Finish<'_>) -> TokenStream {
         let ExprMethodCall { method, turbofish, receiver, .. } = call;
         let arguments = self.arguments(&call.args);
-        let is_scratch =
-            arguments.is_empty() && (method == "scratch" || method == "member_scratch");
+        let is_scratch = arguments.is_empty() && SCRATCH_METHODS.iter().any(|name| method == name);
         let site = is_scratch.then(|| quote_spanned!(method.span()=> .at(|| ())));
         let twin = twin::name(method);
         let apply = |receiver: TokenStream, arguments: &[TokenStream]| {

@@ -6,7 +6,7 @@ use syn::visit::{self, Visit};
 use syn::{BinOp, Expr, ExprMethodCall, Ident, LitInt, Stmt, UnOp};
 
 use super::effects::{contains, is_constructor, is_pure, root, targets, variable};
-use crate::syntax::{operator, unparenthesised};
+use crate::syntax::{SCRATCH_METHODS, operator, unparenthesised};
 
 /// Formulas are copied into each other, so their size is limited.
 const MAX_FORMULA: usize = 24;
@@ -76,7 +76,7 @@ impl Classes {
     }
 
     pub fn scratch_call<'e>(&self, expr: &'e Expr) -> Option<&'e ExprMethodCall> {
-        self.group_call(expr, "scratch").or_else(|| self.group_call(expr, "member_scratch"))
+        SCRATCH_METHODS.iter().find_map(|name| self.group_call(expr, name))
     }
 
     pub fn is_share(&self, expr: &Expr) -> bool {
@@ -91,7 +91,8 @@ impl Classes {
         let is_outer =
             |level: Option<usize>| level.zip(depth).is_some_and(|(at, all)| at + 1 < all);
         match call.method.to_string().as_str() {
-            "size" | "size_at" | "size_within" | "widths" | "scratch" | "member_scratch" => true,
+            "size" | "size_at" | "size_within" | "widths" => true,
+            name if SCRATCH_METHODS.contains(&name) => true,
             "rank_at" | "rank_within" => is_outer(call.args.first().and_then(literal)),
             "coords" => is_outer(Some(0)),
             _ => false,

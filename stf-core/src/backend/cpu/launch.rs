@@ -1,6 +1,7 @@
 //! Hierarchies on the CPU. Blocks run one after another, or advance in step from one wide barrier
 //! to the next.
 
+use std::array;
 use std::cell::{Cell, UnsafeCell};
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use super::pieces::{AcrossPieces, Pieces, Runner};
 use super::spinners::{Progress, StallTimer};
 use crate::data::DataOf;
 use crate::error::Result;
-use crate::hierarchy::{Geometry, MAX_BLOCK_THREADS, Machine, Reach, WARP_LANES};
+use crate::hierarchy::{MAX_BLOCK_THREADS, Machine, Reach, WARP_LANES};
 use crate::ir::Spinning;
 use crate::kernel::fault::in_thread;
 use crate::kernel::simd::{HAS_CHECK_MODE, HAS_WIDE_COPIES, Width, in_baseline, in_widest};
@@ -55,15 +56,17 @@ pub(crate) fn launch_entry<K: Kernel<Thread: Hierarchy>>(
     let (def, mapping) = (call.def, Arc::clone(launch.mapping()));
     let strategy = mapping.strategy.expect("the task was lowered for the CPU");
     let halos = (mapping.geometry.devices > 1).then(|| Halos::new(&call.indexing, None)).flatten();
+    let scratch_extents = array::from_fn(|axis| *launch.scratch_extents.get(axis).unwrap_or(&0));
     slot.put(move |workers, accesses| {
         let (runner, data) = (
             Runner { workers, stack_size: def.stack_size, name: def.type_name },
             &mut DataOf::new(accesses),
         );
-        let (geometry, spinning) = (mapping.geometry.clone(), def.program.spinning);
+        let grid = Grid::new(mapping.geometry.clone(), scratch_extents, workers.is_checking());
+        let spinning = def.program.spinning;
         // SAFETY: it is the task's turn, and the mapping was made for this kernel.
         def.stack_size.run(|| unsafe {
-            run_grid::<K>(runner, geometry, strategy, spinning, &bound, data, halos.as_deref())
+            run_grid::<K>(runner, grid, strategy, spinning, &bound, data, halos.as_deref())
         })
     });
 }
@@ -71,17 +74,16 @@ pub(crate) fn launch_entry<K: Kernel<Thread: Hierarchy>>(
 /// # Safety
 ///
 /// The task whose arguments are `bound` and `data` is running, on a stack of the kernel's size.
-/// `geometry` is a mapping of `K`'s hierarchy, and `strategy` was chosen for both.
+/// The geometry of `grid` is a mapping of `K`'s hierarchy, and `strategy` was chosen for both.
 unsafe fn run_grid<K: Kernel<Thread: Hierarchy>>(
     runner: Runner<'_>,
-    geometry: Geometry,
+    grid: Grid,
     strategy: BlockStrategy,
     spinning: Spinning,
     bound: &Bound<K>,
     data: &mut DataOf<'_>,
     halos: Option<&Halos>,
 ) -> Result<()> {
-    let grid = Grid::new(geometry, runner.workers.is_checking());
     // SAFETY: the task is running, and each kind of view rules out races in its own way.
     let opened =
         unsafe { AcrossPieces::new(K::Params::open(bound, data, grid.checker.as_deref())) };

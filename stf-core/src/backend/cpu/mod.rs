@@ -69,6 +69,7 @@ impl Backend for Cpu {
                 task.body = Body::Kernel;
             }
             Op::Launch(call, launch) => {
+                launch.check_scratch(call.def)?;
                 let (def, widths) = (call.def, &launch.widths);
                 launch.mapping = Some(
                     self.mappings.get(def, widths, devices, || self.map(def, widths, devices))?,

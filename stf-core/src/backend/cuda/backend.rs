@@ -77,7 +77,7 @@ impl CudaBackend {
         let (mut plan, mapping) = match &task.op {
             Op::ParallelFor(_, points) => (LaunchPlan::for_points(&target, &points.own())?, None),
             Op::Launch(_, launch) => {
-                let (plan, geometry) = LaunchPlan::for_threads(&target, &launch.widths)?;
+                let (plan, geometry) = LaunchPlan::for_threads(&target, launch)?;
                 (plan, Some(Arc::new(Mapping { geometry, strategy: None })))
             }
             _ => unreachable!("the task is a kernel"),
@@ -162,7 +162,7 @@ impl Backend for CudaBackend {
     fn precompile(&self, task: &mut TaskDesc<'_>, accesses: &[Access]) -> Result<()> {
         let target = self.target(task, accesses);
         match &task.op {
-            Op::Launch(_, launch) => LaunchPlan::for_threads(&target, &launch.widths).map(drop),
+            Op::Launch(_, launch) => LaunchPlan::for_threads(&target, launch).map(drop),
             _ => LaunchPlan::prepare_points(&target),
         }
     }

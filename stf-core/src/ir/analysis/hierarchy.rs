@@ -5,7 +5,7 @@ use super::term::{Formula, Term, Terms};
 use super::value::Value;
 use super::walk::Walker;
 use crate::hierarchy::{LevelSpec, Width};
-use crate::ir::{Expr, Type};
+use crate::ir::{Expr, Op, Type};
 
 const USIZE: IntegerType = IntegerType::USIZE;
 
@@ -14,6 +14,8 @@ const USIZE: IntegerType = IntegerType::USIZE;
 pub(super) struct Level {
     widths: Vec<Term>,
     coords: Vec<Term>,
+    /// How many widths the launch gives to this level and those outside it.
+    given_widths: usize,
     /// The thread's rank and the size, over the levels from this one to each that is further in.
     spans: Vec<(Term, Term)>,
 }
@@ -43,7 +45,12 @@ impl Terms {
                 let rank = self.binary(Operator::Add, first, member);
                 spans.push((rank, self.binary(Operator::Mul, outer_size, size)));
             }
-            levels.push(Level { widths, coords, spans: vec![(member, size)] });
+            levels.push(Level {
+                widths,
+                coords,
+                given_widths: given.start,
+                spans: vec![(member, size)],
+            });
         }
         levels
     }
@@ -66,8 +73,17 @@ impl Walker<'_> {
             ("widths", &Type::Array(_, len)) if len == level.widths.len() => {
                 Value::integers(level.widths.clone())
             }
-            // Scratch memory is known by its length.
-            ("scratch", _) => values.get(2).cloned().unwrap_or(Value::Integer(level.spans[0].1)),
+            // Scratch memory is known by its extents.
+            ("scratch", _) => match &values[2..] {
+                [] => Value::integers([level.spans[0].1]),
+                extents => Value::parts(extents.iter().cloned()),
+            },
+            // A proof is given these after the widths.
+            ("dynamic_extent", _) => {
+                let Op::Constant(axis) = &call.operands[1].op else { return None };
+                let at = self.levels.last()?.given_widths + axis[0] as usize;
+                Value::Integer(self.terms.leaf(Formula::Width(at), USIZE))
+            }
             // A thread's part is known by the whole shape.
             ("partition", Type::Points(item)) => {
                 let (Type::Point(rank) | Type::Coord(rank)) = **item else { return None };
@@ -78,5 +94,26 @@ impl Walker<'_> {
             }
             _ => return None,
         })
+    }
+
+    /// The result of a method of a scratch buffer with `rank` axes, if it is known.
+    pub fn of_scratch(&mut self, name: &str, scratch: &Value, rank: usize) -> Option<Value> {
+        let extent = |axis| match self.terms.part(scratch, Some(axis)) {
+            Value::Integer(extent) => Some(extent),
+            _ => None,
+        };
+        let extents = (0..rank).map(extent).collect::<Option<Vec<_>>>()?;
+        match name {
+            "extents" => Some(Value::integers(extents)),
+            "shape" => {
+                let start = vec![self.terms.constant(0, IntegerType::I64); rank];
+                Some(Value::parts([start, extents].map(Value::integers)))
+            }
+            "len" => {
+                let len = extents.into_iter().reduce(|a, b| self.binary(Operator::Mul, a, b));
+                len.map(Value::Integer)
+            }
+            _ => None,
+        }
     }
 }

@@ -136,16 +136,19 @@ impl Walker<'_> {
                 );
                 return Some(index.clone());
             }
-            _ => {
-                let position = self.coords(index, index_type, 1)[0];
-                let position = self.cast(position, USIZE);
-                let condition = match *bounds {
-                    Value::Integer(len) => self.below(position, len),
-                    _ => Some(Condition::Unknown),
-                };
-                self.check(site, "an index of scratch memory", false, Vec::from_iter(condition));
+            Type::Scratch(_, rank) => {
+                let mut conditions = Vec::new();
+                for (axis, at) in self.coords(index, index_type, rank).into_iter().enumerate() {
+                    let position = self.cast(at, USIZE);
+                    conditions.extend(match self.terms.part(bounds, Some(axis)) {
+                        Value::Integer(extent) => self.below(position, extent),
+                        _ => Some(Condition::Unknown),
+                    });
+                }
+                self.check(site, "an index of scratch memory", false, conditions);
                 return None;
             }
+            ref other => unreachable!("an index into {other:?}"),
         };
         let cause = match kind {
             ViewKind::Shared => Some("it uses a `Shared`, one number at a time"),
@@ -283,7 +286,7 @@ impl Walker<'_> {
             ("step_by", Type::Span(_)) if !self.levels.is_empty() => {
                 self.stepped(values).or(Some(first.clone()))
             }
-            ("len", Type::Scratch(_)) => Some(first.clone()),
+            (_, &Type::Scratch(_, rank)) => self.of_scratch(name, first, rank),
             ("rev" | "step_by", Type::Span(_) | Type::Steps(_)) => Some(first.clone()),
             ("contains", Type::Span(_)) => {
                 let [Value::Range(_, start, end), Value::Integer(item)] = *values else {

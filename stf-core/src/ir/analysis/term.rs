@@ -29,7 +29,8 @@ pub(super) enum Formula {
         leaf: usize,
         axis: usize,
     },
-    /// The width of a launch that is this one among those given for `_`.
+    /// The width of a launch that is this one among those given for `_`. The extents of dynamic
+    /// scratch memory follow those.
     Width(usize),
     Cast(Term),
     Binary(Operator, Term, Term),

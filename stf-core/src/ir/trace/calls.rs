@@ -190,9 +190,7 @@ impl Tracer {
                     known.push(scratch);
                     known.len() - 1
                 });
-            let mut operands = vec![state.get(group), Expr::constant(index as u64, Type::USIZE)];
-            operands.extend(scratch.len.map(|len| Expr::constant(len as u64, Type::USIZE)));
-            Expr::apply("scratch", operands, Type::Scratch(element.into()))
+            scratch.call(state.get(group), index, element)
         })
     }
 }

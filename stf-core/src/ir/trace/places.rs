@@ -89,7 +89,7 @@ impl Tracer {
                 Type::View { element, .. } if state.learn_index(&base, &index) => {
                     ("known_position", base.clone(), element)
                 }
-                Type::View { element, .. } | Type::Scratch(element) => {
+                Type::View { element, .. } | Type::Scratch(element, _) => {
                     ("position", base.clone(), element)
                 }
                 other => unreachable!("an index into {other:?}"),

@@ -41,7 +41,8 @@ impl Watched {
             Subject::Array { datum, .. } => {
                 format!("element {} of {}", coordinates(position, datum.axes(), &[]), **datum)
             }
-            Subject::Scratch { site } => {
+            Subject::Scratch { site, extents } => {
+                let position = coordinates(position, extents, &[]);
                 format!("element {position} of the scratch memory from {site}")
             }
         }

@@ -14,7 +14,7 @@ use crate::unwind;
 
 pub(super) enum Subject {
     Array { datum: Arc<Datum>, is_written: bool },
-    Scratch { site: Site },
+    Scratch { site: Site, extents: Box<[usize]> },
 }
 
 pub(crate) struct Watched {
@@ -105,13 +105,13 @@ impl Watched {
     pub fn of_scratch<T: Element>(
         checker: &Checker,
         start: *mut u8,
-        len: usize,
+        extents: &[usize],
         spans_blocks: bool,
         site: Site,
     ) -> Box<Self> {
-        let memory = (start.addr(), len * size_of::<T>());
-        let watched =
-            Self::new(checker, Subject::Scratch { site }, memory, Self::unit::<T>(), true);
+        let memory = (start.addr(), crate::ir::scratch_len(extents) * size_of::<T>());
+        let subject = Subject::Scratch { site, extents: extents.into() };
+        let watched = Self::new(checker, subject, memory, Self::unit::<T>(), true);
         if !spans_blocks {
             watched.short_cut_bytes.set(1 << watched.unit);
         }

@@ -220,9 +220,9 @@ covered! {
     [const N: usize] View<T, N>, N, InView, |view| view.elements, view.window(), InView;
     [const N: usize] Shared<T, N>, N, InShared, |view| view.elements, view.window(), InShared;
     [const N: usize] Atomic<T, N>, N, InAtomic, |view| view.elements, view.window(), InAtomic;
-    [] Scratch<T>, 1, InScratch,
-        |it| Elements { start: it.start, extents: [it.len], held: it.len, watched: it.watched },
-        Window::whole([it.len], 0, false), it.memory;
+    [const N: usize] Scratch<T, N>, N, InScratch,
+        |it| Elements { start: it.start, extents: it.extents, held: it.len(), watched: it.watched },
+        Window::whole(it.extents, 0, false), it.memory;
 }
 
 macro_rules! self_checked {

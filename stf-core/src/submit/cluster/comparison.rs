@@ -52,8 +52,12 @@ pub(super) fn describe(
             format!("over {}", **it)
         }
         Op::Launch(_, launch) => {
-            hash = mix_value(hash, &launch.widths);
-            format!("and widths of {:?}", launch.widths)
+            hash = mix_value(hash, (&launch.widths, &launch.scratch_extents));
+            let scratch = match &launch.scratch_extents[..] {
+                [] => String::new(),
+                extents => format!(" and dynamic scratch memory of {extents:?}"),
+            };
+            format!("and widths of {:?}{scratch}", launch.widths)
         }
         _ => unreachable!("the task is a kernel"),
     };

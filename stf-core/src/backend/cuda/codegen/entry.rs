@@ -7,7 +7,7 @@ use super::names::{Names, braced};
 use super::reductions::{self, Reduction};
 use super::scratch::{Buffer, ScratchLayout};
 use crate::hierarchy::{LevelSpec, MAX_LEVELS, Rule, Width};
-use crate::ir::{Program, Type};
+use crate::ir::{Program, ScratchSize, Type, scratch_len};
 
 pub(super) fn write(
     kernel: &Translation,
@@ -124,11 +124,18 @@ fn clear_scratch(kernel: &Translation) -> String {
     let first_fixed = buffers.iter().position(|it| it.offset.is_some());
     let clear = |(at, Buffer { scratch, offset, .. }): (usize, &Buffer)| {
         let slot = MAX_LEVELS - scratch.depth;
-        let bytes = match (offset, scratch.len) {
+        let bytes = match (offset, scratch.size) {
             (Some(_), _) if first_fixed != Some(at) => return None,
             (Some(offset), _) => format!("{}ull", fixed_bytes - offset),
-            (None, Some(len)) => format!("{}ull", scratch.bytes(len)),
-            (None, None) => format!("{}ull * thread.levels[{slot}].width", scratch.element_bytes),
+            (None, ScratchSize::Fixed(extents)) => {
+                format!("{}ull", scratch.bytes(scratch_len(extents)))
+            }
+            (None, ScratchSize::PerMember) => {
+                format!("{}ull * thread.levels[{slot}].width", scratch.element_bytes)
+            }
+            (None, ScratchSize::Dynamic(rank)) => {
+                format!("{}ull * stf::dynamic_len<{rank}>(thread)", scratch.element_bytes)
+            }
         };
         Some(format!("        stf::clear_scratch<{slot}>(thread, {at}, {bytes});\n"))
     };

@@ -27,7 +27,7 @@ use crate::kernel::MAX_CONSTANT_BYTES;
 
 /// The size of a `Domain` or a `Round`, and that of a `Grid`.
 pub(super) const PART_WORDS: usize = 16;
-pub(super) const GRID_WORDS: usize = 27;
+pub(super) const GRID_WORDS: usize = 31;
 
 /// Kernels that cost at most this many statements do `POINTS_PER_THREAD` points at a time.
 const SMALL_KERNEL: usize = 48;

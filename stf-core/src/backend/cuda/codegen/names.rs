@@ -61,7 +61,7 @@ impl Names {
             Type::Reference(referent) => format!("{}*", self.of(referent)),
             Type::View { element, rank, .. } => format!("stf::View<{}, {rank}>", self.of(element)),
             Type::SubView { view, rank } => format!("stf::SubView<{}, {rank}>", self.of(view)),
-            Type::Scratch(element) => format!("stf::Scratch<{}>", self.of(element)),
+            Type::Scratch(element, rank) => format!("stf::Scratch<{}, {rank}>", self.of(element)),
             Type::Remote(element) => format!("stf::remote::Remote<{}>", self.of(element)),
             Type::Reduce { items: Some(items), .. } => self.of(items),
             Type::Reduce { accumulator, .. } => format!("stf::Reduce<{}>", self.of(accumulator)),

@@ -1,7 +1,7 @@
 //! Where a kernel's scratch buffers are, as far as its source decides that.
 
 use crate::hierarchy::{self, LevelSpec, Scope};
-use crate::ir::ScratchUse;
+use crate::ir::{ScratchSize, ScratchUse, scratch_len};
 
 /// The size of `Meetings` in `prelude/barriers.cuh`, with which shared memory starts.
 const MEETINGS_BYTES: usize = 32;
@@ -30,7 +30,12 @@ impl ScratchLayout {
         let mut fixed_bytes = MEETINGS_BYTES;
         let buffer = |&scratch: &ScratchUse| {
             let is_in_block = has_block_level && scratch.depth == 1;
-            let bytes = scratch.len.or(members).map(|len| scratch.bytes(len));
+            let len = match scratch.size {
+                ScratchSize::Fixed(extents) => Some(scratch_len(extents)),
+                ScratchSize::PerMember => members,
+                ScratchSize::Dynamic(_) => None,
+            };
+            let bytes = len.map(|len| scratch.bytes(len));
             let end = bytes.map(|bytes| bytes.saturating_add(fixed_bytes));
             let end = end.filter(|&end| is_in_block && end <= MOST_FIXED_BYTES);
             let offset = end.map(|end| std::mem::replace(&mut fixed_bytes, end));

@@ -16,7 +16,7 @@ use crate::data::{Access, Datum, Holding, Owner};
 use crate::error::{Result, bail};
 use crate::hierarchy::{Geometry, Split};
 use crate::kernel::Indexing;
-use crate::task::{InferredHalos, KernelCall, Place, PointBox, RankBand, with_shape};
+use crate::task::{InferredHalos, KernelCall, Launch, Place, PointBox, RankBand, with_shape};
 use crate::timeline::Meter;
 
 /// The size of a block for `parallel_for`, and for automatic widths.
@@ -169,10 +169,12 @@ impl LaunchPlan {
         plan.spread(target, |_| Some(split), halos.as_ref()).map(|()| plan)
     }
 
-    pub fn for_threads(target: &Target<'_>, widths: &[usize]) -> Result<(Box<Self>, Geometry)> {
+    pub fn for_threads(target: &Target<'_>, launch: &Launch) -> Result<(Box<Self>, Geometry)> {
+        launch.check_scratch(target.call.def)?;
         let mut planner = Planner::new(target, translated(target.call.def))?;
-        planner.prove(target, None, widths);
-        let (mut plan, geometry) = planner.threads(target.call.def.levels(), widths)?;
+        let given = launch.widths.iter().chain(&launch.scratch_extents).copied();
+        planner.prove(target, None, &SmallVec::<[_; 8]>::from_iter(given));
+        let (mut plan, geometry) = planner.threads(target.call.def.levels(), launch)?;
         plan.spread(target, |extents| Split::of_launch(&geometry, extents), None)?;
         Ok((plan, geometry))
     }

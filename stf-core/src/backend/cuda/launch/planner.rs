@@ -16,11 +16,11 @@ use crate::backend::cuda::memory::Engine;
 use crate::data::{Access, Holding};
 use crate::error::{ErrorKind, Result, bail};
 use crate::hierarchy::{
-    self, Band, Geometry, LevelSpec, MAX_LEVELS, Machine, Reach, Split, WARP_LANES,
+    self, Band, Geometry, LevelSpec, MAX_LEVELS, MAX_RANK, Machine, Reach, Split, WARP_LANES,
 };
-use crate::ir::Proof;
+use crate::ir::{Proof, ScratchSize, scratch_len};
 use crate::kernel::{Indexing, has_boundaries};
-use crate::task::{GPU_INSIDE_COST, InferredHalos, PointBox, Slabs};
+use crate::task::{GPU_INSIDE_COST, InferredHalos, Launch, PointBox, Slabs};
 
 /// Past this many blocks, those that are resident stride through the work. A task that faults then
 /// ends at once, however large it is.
@@ -112,7 +112,8 @@ impl<'a> Planner<'a> {
         Ok(Self { engine, kernel, translation, devices, is_confined, epoch_sharers, variant, plan })
     }
 
-    /// Drops checks if the kernel's proof holds for this shape or these `widths`.
+    /// Drops checks if the kernel's proof holds for this shape or these `widths`, which the extents
+    /// of dynamic scratch memory follow.
     pub fn prove(&mut self, target: &Target<'_>, points: Option<&PointBox>, widths: &[usize]) {
         let shape = points.map_or(([0; _], [1; _]), |it| (it.start, it.extents));
         let proof = self.proof().filter(|_| !shape.1.contains(&0));
@@ -264,9 +265,10 @@ impl<'a> Planner<'a> {
     pub fn threads(
         mut self,
         specs: &[LevelSpec],
-        widths: &[usize],
+        launch: &Launch,
     ) -> Result<(Box<LaunchPlan>, Geometry)> {
-        let (geometry, resident, shared_bytes) = self.map(specs, widths).map_err(|error| {
+        self.variant.is_narrow &= self.has_narrow_scratch(launch);
+        let (geometry, resident, shared_bytes) = self.map(specs, launch).map_err(|error| {
             let note = "counting only its first GPU, whose memory the others cannot reach as this \
                 kernel must";
             let is_cause = self.is_confined && error.kind() == ErrorKind::Mapping;
@@ -297,11 +299,12 @@ impl<'a> Planner<'a> {
         let dims = (0..MAX_LEVELS).flat_map(|slot| [0, 1, 2].map(|at| dim(slot, at)));
         let reach = |slot| level(slot).map_or(Reach::Block, |it| it.reach) as usize;
         let levels = dims.clone().chain(dims.map(reciprocal)).chain((0..MAX_LEVELS).map(reach));
+        let extents = (0..MAX_RANK).map(|axis| *launch.scratch_extents.get(axis).unwrap_or(&0));
         let used = geometry.devices.max(1);
         for (at, device) in self.devices.clone().take(used).enumerate() {
             let blocks = share.min(geometry.blocks - at * share);
             let own = [at * share, blocks, at, used, 0, innermost.group_blocks];
-            let words = own.into_iter().chain(levels.clone());
+            let words = own.into_iter().chain(levels.clone()).chain(extents.clone());
             let grid = [blocks.clamp(1, most) as u32, 1, 1];
             let block = [geometry.block_threads as u32, 1, 1];
             let dimensions =
@@ -311,9 +314,23 @@ impl<'a> Planner<'a> {
         Ok((self.finish(), geometry))
     }
 
+    /// Whether the extents of each buffer, and the positions of its rows, fit a narrow launch.
+    fn has_narrow_scratch(&self, launch: &Launch) -> bool {
+        let is_narrow = |extents: &[usize]| {
+            extents.iter().chain([&scratch_len(extents)]).all(|&it| it < NARROW_LIMIT)
+        };
+        self.translation.scratch.buffers.iter().all(|buffer| match buffer.scratch.size {
+            ScratchSize::Fixed(extents) => is_narrow(extents),
+            // `threads` looks at the widths.
+            ScratchSize::PerMember => true,
+            ScratchSize::Dynamic(_) => is_narrow(&launch.scratch_extents),
+        })
+    }
+
     /// The size of a block decides the occupancy, and that decides the automatic number of blocks.
     /// Returns the geometry, the resident blocks of one device, and a block's shared memory.
-    fn map(&mut self, specs: &[LevelSpec], widths: &[usize]) -> Result<(Geometry, usize, usize)> {
+    fn map(&mut self, specs: &[LevelSpec], launch: &Launch) -> Result<(Geometry, usize, usize)> {
+        let widths = &launch.widths;
         let uses_warps = self.translation.uses_warps;
         let gpus = || self.engine.devices[self.devices.clone()].iter().map(|device| device.gpu);
         let limit = gpus().map(|gpu| gpu.shared_bytes).min().unwrap_or(0);
@@ -330,7 +347,7 @@ impl<'a> Planner<'a> {
         };
         let (threads, shared_bytes) = loop {
             let geometry = hierarchy::map(specs, widths, uses_warps, &machine)?;
-            match self.place_scratch(&geometry) {
+            match self.place_scratch(&geometry, launch) {
                 bytes if bytes <= limit => break (geometry.block_threads, bytes),
                 _ if machine.block_threads > WARP_LANES => machine.block_threads /= 2,
                 bytes => bail!(
@@ -349,12 +366,12 @@ impl<'a> Planner<'a> {
         machine.cooperating_blocks = resident.max(1);
         machine.independent_blocks = resident.max(1);
         let geometry = hierarchy::map(specs, widths, uses_warps, &machine)?;
-        self.place_scratch(&geometry);
+        self.place_scratch(&geometry, launch);
         Ok((geometry, resident, shared_bytes))
     }
 
     /// Lays out the scratch buffers, and returns the bytes of shared memory that a block needs.
-    fn place_scratch(&mut self, geometry: &Geometry) -> usize {
+    fn place_scratch(&mut self, geometry: &Geometry, launch: &Launch) -> usize {
         let layout = &self.translation.scratch;
         let mut shared = if self.translation.meets() { layout.fixed_bytes } else { 0 };
         self.plan.scratch.clear();
@@ -371,7 +388,11 @@ impl<'a> Planner<'a> {
                 _ => (&mut self.plan.workspace_bytes, ScratchPlace::OwnWorkspace),
             };
             self.plan.scratch.push(place(*used));
-            let len = buffer.scratch.len.unwrap_or(level.width);
+            let len = match buffer.scratch.size {
+                ScratchSize::Fixed(extents) => scratch_len(extents),
+                ScratchSize::PerMember => level.width,
+                ScratchSize::Dynamic(_) => scratch_len(&launch.scratch_extents),
+            };
             *used = used.saturating_add(buffer.scratch.bytes(len));
         }
         shared

@@ -56,9 +56,9 @@ template <class T> struct ScratchItems {
     }
 };
 
-template <class T> struct Scratch {
+template <class T, u64 N> struct Scratch {
     ScratchItems<T> items;
-    u64 len;
+    Array<u64, N> extents;
 };
 
 template <class Accumulator> struct Reduce {
@@ -83,7 +83,6 @@ template <class T, u64 N> STF_INLINE Shape<N> shape(const View<T, N>& view) {
 template <class T, u64 N> STF_INLINE Array<u64, N> extents(const View<T, N>& view) {
     return view.extents;
 }
-template <class T> STF_INLINE u64 len(const Scratch<T>& scratch) { return scratch.len; }
 
 template <class T, u64 N> STF_INLINE u64 len(const View<T, N>& view) {
     Count elements = 1;
@@ -143,10 +142,10 @@ STF_INLINE u64 position(const Thread& thread, u32 site, u64 len, const Index& in
     return row_major<true>(thread, site, Array<u64, 1>{{len}}, coords(index));
 }
 
-template <class T, class Index>
-STF_INLINE u64 position(const Thread& thread, u32 site, const Scratch<T>& scratch,
+template <class T, u64 N, class Index>
+STF_INLINE u64 position(const Thread& thread, u32 site, const Scratch<T, N>& scratch,
                         const Index& index) {
-    return position(thread, site, scratch.len, index);
+    return row_major<true>(thread, site, scratch.extents, coords(index));
 }
 
 template <class T, u64 N, class Index>
@@ -245,12 +244,12 @@ template <class T> STF_INLINE void store_global(T& place, const T& value) {
     for (const auto& piece : pieces.items) store_relaxed<Scope(config::scope)>(to++, piece);
 }
 
-template <class E, class T> STF_INLINE T load(const Scratch<E>& scratch, const T& place) {
+template <class E, u64 N, class T> STF_INLINE T load(const Scratch<E, N>& scratch, const T& place) {
     return scratch.items.is_global() ? load_global(place) : place;
 }
 
-template <class E, class T>
-STF_INLINE void store(const Scratch<E>& scratch, T& place, const T& value) {
+template <class E, u64 N, class T>
+STF_INLINE void store(const Scratch<E, N>& scratch, T& place, const T& value) {
     if (scratch.items.is_global()) store_global(place, value);
     else place = value;
 }

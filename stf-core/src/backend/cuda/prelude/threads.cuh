@@ -14,6 +14,8 @@ struct Grid {
     u64 dims[3][3];
     Reciprocal reciprocals[3][3];
     Reach reach[3];
+    // Of each dynamic scratch buffer.
+    u64 scratch_extents[4];
 };
 
 // The levels from `Slot` in.
@@ -153,11 +155,36 @@ STF_INLINE Part partition(const Thread& thread, u32 site, Threads<Slot>, const B
     return points;
 }
 
-template <class Buffer, int Slot>
-STF_INLINE Buffer scratch(const Thread& thread, Threads<Slot>, u64 buffer, u64 len) {
+template <class T, u64 N> STF_INLINE Shape<N> shape(const Scratch<T, N>& scratch) {
+    return {{}, scratch.extents};
+}
+
+template <class T, u64 N> STF_INLINE Array<u64, N> extents(const Scratch<T, N>& scratch) {
+    return scratch.extents;
+}
+
+template <class T, u64 N> STF_INLINE u64 len(const Scratch<T, N>& scratch) {
+    u64 elements = 1;
+    STF_EACH_AXIS(axis, N) elements *= scratch.extents.items[axis];
+    return elements;
+}
+
+template <int Slot> STF_INLINE u64 dynamic_extent(const Thread& thread, Threads<Slot>, u64 axis) {
+    return narrow(thread.grid->scratch_extents[axis]);
+}
+
+template <u64 N> STF_INLINE u64 dynamic_len(const Thread& thread) {
+    Count elements = 1;
+    STF_EACH_AXIS(axis, N) elements *= Count(thread.grid->scratch_extents[axis]);
+    return narrow(elements);
+}
+
+template <class Buffer, int Slot, class... Others>
+STF_INLINE Buffer scratch(const Thread& thread, Threads<Slot>, u64 buffer, u64 extent,
+                          Others... others) {
     constexpr auto offsets = config::scratch_offsets;
     const u64 start = offsets.of[buffer] != 0 ? offsets.of[buffer] : thread.task.scratch[buffer];
-    return {{start, !thread.levels[Slot].is_in_block}, len};
+    return {{start, !thread.levels[Slot].is_in_block}, {{extent, u64(others)...}}};
 }
 
 template <class Buffer, int Slot>
@@ -168,12 +195,12 @@ STF_INLINE Buffer scratch(const Thread& thread, Threads<Slot> group, u64 buffer)
 // All threads of the group call this. A buffer is padded to a multiple of 16 bytes.
 template <int Slot> STF_INLINE void clear_scratch(const Thread& thread, u64 buffer, u64 bytes) {
     const auto words =
-        scratch<Scratch<uint4>>(thread, Threads<Slot>{}, buffer, divide_up(bytes, 16));
+        scratch<Scratch<uint4, 1>>(thread, Threads<Slot>{}, buffer, divide_up(bytes, 16));
     const Ranking own = over_slots(thread, Slot, 2);
     u64 first = 0;
-    for (; first + own.size <= words.len; first += own.size)
+    for (; first + own.size <= len(words); first += own.size)
         store(words, words.items[first + own.rank], uint4{});
-    if (own.rank < words.len - first) store(words, words.items[first + own.rank], uint4{});
+    if (own.rank < len(words) - first) store(words, words.items[first + own.rank], uint4{});
 }
 
 }  // namespace stf

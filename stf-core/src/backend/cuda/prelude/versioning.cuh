@@ -55,10 +55,16 @@ STF_INLINE bool stays_inside(u64 len, const Range& range, const Index& first, co
     return stays_below(start, coords(second).items[0] - start, last_turn(iterate(range), 0), len);
 }
 
-template <class T, class Range, class Index>
-STF_INLINE bool stays_inside(const Scratch<T>& scratch, const Range& range, const Index& first,
+template <class T, u64 N, class Range, class Index>
+STF_INLINE bool stays_inside(const Scratch<T, N>& scratch, const Range& range, const Index& first,
                              const Index& second) {
-    return stays_inside(scratch.len, range, first, second);
+    bool is_inside = true;
+    STF_EACH_AXIS(axis, N) {
+        const u64 start = coords(first).items[axis], step = coords(second).items[axis] - start;
+        is_inside &=
+            stays_below(start, step, last_turn(iterate(range), axis), scratch.extents.items[axis]);
+    }
+    return is_inside;
 }
 
 template <class T, u64 N, class Range, class Index>
@@ -99,10 +105,16 @@ template <class T, u64 N> STF_INLINE bool is_own(const View<T, N>& view, const P
     return is_same;
 }
 
-// Of a local array or scratch memory.
+// Of a local array.
 template <class Bounds, class Index>
 STF_INLINE u64 proven_position(const Thread&, u32, const Bounds&, const Index& index) {
     return coords(index).items[0];
+}
+
+template <class T, u64 N, class Index>
+STF_INLINE u64 proven_position(const Thread& thread, u32 site, const Scratch<T, N>& scratch,
+                               const Index& index) {
+    return row_major<false>(thread, site, scratch.extents, coords(index));
 }
 
 template <class T, u64 N, class Index>
