@@ -49,13 +49,14 @@ const INDICES: [&str; 20] = [
 const NUMBERS: [&str; 8] =
     ["a", "b", "c", "t", "(t * 15)", "const { 1_usize }", "th.size()", "const { 1_usize << 63 }"];
 
-const ACCESSES: [&str; 10] = [
+const ACCESSES: [&str; 11] = [
     "sum = sum * 31 + x[I];",
     "sum = sum * 31 + x[I];",
     "let at = I; sum = sum * 31 + x[at] + x[at + 1];",
     "sum = sum * 31 + grid[[I, I]];",
     "sum = sum * 31 + pairs[I][1];",
     "sum += scratch[I] + 1;",
+    "sum = sum * 31 + tile[[I, I]];",
     "sum = sum * 31 + local[I];",
     "if I < 50 { sum = sum * 31 + x[I]; }",
     "if sum % 7 == 3 { break; }",
@@ -98,10 +99,13 @@ pub fn kernels(mut random: Rng) -> String {
         let arms: String =
             loops.iter().enumerate().map(|(case, it)| format!("{case} => {{ {it} }}\n")).collect();
         format!(
-            "#[kernel] fn indexing_{at}(th: thread_hierarchy![con(4)], case: usize, numbers: [usize; 3],
+            "#[kernel] async fn indexing_{at}(th: thread_hierarchy![con(4)], case: usize, numbers: [usize; 3],
                 arrays: Arrays, out: Shared<u64>) {{
                 let ([a, b, c], t, Arrays {{ x, grid, pairs }}) = (numbers, th.rank(), arrays);
                 let (scratch, local) = (th.scratch::<u64, 56>(), [3_u64, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8]);
+                let tile = th.scratch_2d::<u64, 14, 30>();
+                for k in th.partition(tile.shape()) {{ tile[k] = (k.coords()[0] * 50 + k.coords()[1]) as u64; }}
+                th.sync().await;
                 let (mut sum, mut moving, mut lent) = (0_u64, t, 0_usize);
                 match case {{ {arms} _ => {{}} }}
                 out[t] = sum;

@@ -37,12 +37,14 @@ const STATEMENTS: [&str; KERNELS] = [
 ];
 
 /// These come between and after a launch's statements, so that some waits follow a check and some do not.
-const WAITS: [&str; 5] = [
+const WAITS: [&str; 7] = [
     "block.sync().await;",
     "sum += block.warp().shuffle_down(sum, 1).await;",
     "for _ in 0..a % 3 { block.sync().await; sum += scratch[(t + b) % 9]; }",
     "sum += block.warp().shuffle_up(sum, 2).await; block.sync().await;",
     "for k in block.partition(a) { sum += scratch[k]; } block.sync().await;",
+    "sum += tile[[g + a / 2, t + b / 2]]; block.sync().await;",
+    "block.sync().await; for k in 0..b { sum = sum * 3 + tile[[k / 2, t + k]]; }",
 ];
 
 fn fill(random: &mut Rng, form: &str) -> String {
@@ -71,12 +73,14 @@ pub fn kernels(mut random: Rng) -> String {
             let body = format!(
                 "let (block, r, size) = (th.inner(), th.rank(), th.size());
                 let (t, g, scratch) = (block.rank(), th.rank_at(0), block.member_scratch::<u64>());
+                let tile = block.dynamic_scratch::<u64, 2>();
+                for k in block.partition(tile.shape()) {{ tile[k] = (k.coords()[0] * 50 + k.coords()[1]) as u64; }}
                 scratch[t] = r as u64;
                 block.sync().await;
                 {first} {between} {second} {after}"
             );
             let head = "async fn proof_AT(th: thread_hierarchy![par(_), con(8)]";
-            (head, body, "flow.launch(work.widths([groups]))")
+            (head, body, "flow.launch(work.widths([groups]).dynamic_scratch([a + 1, 19 - b]))")
         };
         format!(
             "#[kernel] {head}, a: usize, b: usize, x: View<u64>, grid: View<u64, 2>, out: Shared<u64>) {{
