@@ -245,3 +245,7 @@ pub fn is_callable(signature: &syn::Signature, ty: &syn::Type) -> bool {
         _ => false,
     }
 }
+
+/// The methods of a hierarchy that give a buffer for each call in the source.
+pub const SCRATCH_METHODS: [&str; 4] =
+    ["scratch", "scratch_2d", "dynamic_scratch", "member_scratch"];

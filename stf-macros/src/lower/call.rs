@@ -3,14 +3,13 @@
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Expr, ExprCall, ExprClosure, ExprMethodCall, ExprPath, Ident, Index, PathArguments};
-
 use syn::visit_mut::VisitMut;
+use syn::{Expr, ExprCall, ExprClosure, ExprMethodCall, ExprPath, Ident, Index, PathArguments};
 
 use super::{Lowering, Purpose};
 use crate::desugar::is_closure_call;
 use crate::paths::{generated, private};
-use crate::syntax::{Callee, may_write, ungrouped, unparenthesised};
+use crate::syntax::{Callee, SCRATCH_METHODS, may_write, ungrouped, unparenthesised};
 use crate::twin;
 
 /// Turns the call of a twin into its value.
@@ -57,8 +56,7 @@ impl Lowering {
             let closure = self.lowered(receiver);
             return finish(quote_spanned!(generated(method.span())=> (#closure)(#(#arguments),*)));
         }
-        let is_scratch =
-            arguments.is_empty() && (method == "scratch" || method == "member_scratch");
+        let is_scratch = arguments.is_empty() && SCRATCH_METHODS.iter().any(|name| method == name);
         let site = is_scratch.then(|| quote_spanned!(method.span()=> .at(|| ())));
         let twin = twin::name(method);
         let apply = |receiver: TokenStream, arguments: &[TokenStream]| {
