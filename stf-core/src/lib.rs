@@ -70,7 +70,7 @@ pub use crate::kernel::{
     Coord, Group, Hierarchy, HostRemote, HostTeam, Integer, Is, Kernel, Number, Offset, Param,
     Point, Points, Rank, Real, Reduce, Reduction, Remote, RowsMut, Scalar, Scratch, Shared,
     SplitsInto, SubView, SubViewMut, Team, Threads, View, ViewIndex, ViewMut, Warp, erf, erfc, op,
-    overload, with_vectors,
+    with_vectors,
 };
 pub use crate::plan::PlanExplanation;
 pub use crate::spawn::{
@@ -94,28 +94,43 @@ pub mod prelude {
     };
 }
 
+/// What compile errors in kernel code name. Programs do not use these items, which can change in any release.
+///
+/// `#[device] impl Add for Vec3` also implements [`DeviceAdd`](requirements::DeviceAdd), and in device code a
+/// bound such as `T: Add<Output = T>` also asks for it. The other operators and conversions are alike.
+pub mod requirements {
+    pub use crate::data::derived::CopyValue;
+    pub use crate::kernel::host_code::{DeviceFunction, DeviceMethod, HostFunction, HostMethod};
+    pub use crate::kernel::overload::*;
+    pub use crate::kernel::prelude::{Limits, Neutral};
+    pub use crate::kernel::ranges::Iterable;
+    pub use crate::kernel::witness::{Called, Traced, Usable};
+    pub use crate::kernel::{Atomics, Borrowable, OwnPoint, Readable, Writable};
+}
+
 /// What generated code calls. Using it by hand voids every promise, safety included.
 #[doc(hidden)]
 pub mod __private {
     pub use bytemuck::{Pod, Zeroable};
 
-    pub use crate::data::derived::{Condition, Holds, KernelValue, field_offsets};
+    pub use crate::data::derived::{Condition, Holds, field_offsets};
     pub use crate::ir::{Borrow, LoopTreatment, RecordLayout, Trace, Tracer, Type};
     pub use crate::kernel::conversions::*;
     pub use crate::kernel::fault::assertion;
     pub use crate::kernel::gang::join_gang;
+    pub use crate::kernel::host_code::Undeclared;
     pub use crate::kernel::levels::*;
     pub use crate::kernel::lockstep::{Batch, Lane, LockstepLoops, PerLane, run_point};
     pub use crate::kernel::operators::{Operand, Operands, WithNumber, names};
-    pub use crate::kernel::prelude::{Limits, Neutral, core_functions};
+    pub use crate::kernel::prelude::core_functions;
     pub use crate::kernel::ranges::{Counted, inclusive, iterate, iterate_covered, span};
     pub use crate::kernel::simd::{Source, Starts};
     pub use crate::kernel::turns::TurnCounter;
     pub use crate::kernel::unrolled::{Unrolled, has_batch};
     pub use crate::kernel::witness::{
-        Called, Traced, Witness, called, kernel_trace, refers_to_a_value, returned,
+        Called, Traced, Witness, called, kernel_trace, refers_to_a_value,
     };
-    pub use crate::kernel::{Arguments, FunctionWithoutTheDeviceAttribute, NumberMath, split};
+    pub use crate::kernel::{Arguments, NumberMath, split};
     pub use crate::spawn::WithData;
 
     /// The traits whose methods kernel code calls.

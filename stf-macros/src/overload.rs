@@ -1,4 +1,4 @@
-//! The traits of `core` in device code. Each has a counterpart in `stf_core::overload`, which holds its twin.
+//! The traits of `core` in device code. Each has a counterpart in `stf_core::requirements`, which holds its twin.
 //!
 //! The macro sees no declarations, so it knows these traits by their names.
 
@@ -111,7 +111,7 @@ impl CoreTrait {
         let span = generated(self.name.span());
         let (core, name, operand) =
             (core(span), format_ident!("Device{}", self.name.ident, span = span), self.operand());
-        quote!(#core::overload::#name<#operand>)
+        quote!(#core::requirements::#name<#operand>)
     }
 
     /// The impl of the counterpart, which has the `twins`.

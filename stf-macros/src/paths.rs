@@ -30,6 +30,12 @@ pub fn private(span: Span) -> TokenStream {
     quote_spanned!(span=> #core::__private)
 }
 
+/// The items that errors name.
+pub fn requirements(span: Span) -> TokenStream {
+    let core = core(span);
+    quote_spanned!(span=> #core::requirements)
+}
+
 /// Errors point at `span`, while lints know that the user did not write the tokens, and variables
 /// cannot clash with the user's.
 ///

@@ -119,7 +119,7 @@ pub fn implement(
     });
     // Each impl would report a type that is not `Copy`, so their bound may be false, and this reports it once.
     let must_be_copy = input.generics.params.is_empty().then(|| {
-        quote_spanned!(generated(name.span())=> let _ = <#name as #private::KernelValue>::IS_COPY;)
+        quote_spanned!(generated(name.span())=> let _ = <#name as #core::requirements::CopyValue>::IS_COPY;)
     });
     Ok(quote! {
         unsafe impl #declared #core::Value for #name #named #bounds {

@@ -5,7 +5,7 @@ use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Attribute, Expr, ExprCall, Ident, parse_quote};
 
-use crate::paths::{generated, private};
+use crate::paths::{generated, private, requirements};
 use crate::syntax::unparenthesised;
 
 #[derive(Default)]
@@ -79,7 +79,7 @@ pub fn span_of(expr: &Expr) -> Span {
 /// Refuses results that kernel code may not hold, such as a future that was not awaited.
 pub fn returned(tokens: impl ToTokens, origin: &Expr) -> TokenStream {
     let span = generated(span_of(origin));
-    let private = private(span);
+    let requirements = requirements(span);
     // The tuple gives the argument this span, and errors that share a span are reported once.
-    quote_spanned!(span=> #private::returned((#tokens,).0))
+    quote_spanned!(span=> #requirements::Usable::returned((#tokens,).0))
 }

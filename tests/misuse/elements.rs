@@ -1,21 +1,33 @@
 use stf_core::prelude::*;
 
 #[derive(Clone, Copy, Element)]
-#[repr(C)]
-struct Padded {
-    flag: u8,
-    value: f64,
-}
-
-#[derive(Clone, Copy, Element)]
 struct Unordered {
     value: f64,
 }
 
 #[derive(Clone, Copy, Element)]
+enum Untagged {
+    Solid,
+    Fluid(f32),
+}
+
+#[derive(Clone, Copy, Element)]
+#[repr(u8)]
+enum NoZero {
+    Wall = 1,
+}
+
+#[derive(Clone, Copy, Element)]
 #[repr(C)]
-struct Flagged {
-    flag: bool,
+struct Optional {
+    value: Option<f32>,
+}
+
+#[kernel]
+fn used(i: Point, a: View<Unordered>, b: View<Untagged>, out: ViewMut<f64>) {
+    if let Untagged::Fluid(_) = b[i] {
+        out[i] = a[i].value;
+    }
 }
 
 fn main() {}

@@ -1,28 +1,6 @@
 use stf_core::prelude::*;
 
 #[kernel]
-fn closure(i: Point, y: ViewMut<f32>) {
-    let twice = |x: f32| x * 2.0;
-    y[i] = twice(y[i]);
-}
-
-#[kernel]
-fn printing(i: Point) {
-    println!("{i:?}");
-}
-
-#[kernel]
-fn formatting(i: Point, x: View<f32>) {
-    assert!(x[i] > 0.0, "bad value {}", x[i]);
-}
-
-#[kernel]
-fn reference(i: Point, y: ViewMut<f32>) {
-    let element = &mut y[i];
-    *element = 0.0;
-}
-
-#[kernel]
 fn raw(_: Point) {
     unsafe {}
 }

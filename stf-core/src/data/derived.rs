@@ -4,16 +4,18 @@
 
 use std::alloc::Layout;
 
+/// A struct or an enum that kernel code holds is `Copy`.
 #[diagnostic::on_unimplemented(
     message = "kernel code can hold `{Self}` only if it is `Copy`",
     label = "add `#[derive(Clone, Copy)]`"
 )]
-pub trait KernelValue {
+pub trait CopyValue {
+    #[doc(hidden)]
     const IS_COPY: () = ();
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Copy> KernelValue for T {}
+impl<T: Copy> CopyValue for T {}
 
 /// With `Holds`, it makes a constant a bound.
 pub enum Condition<const HOLDS: bool> {}

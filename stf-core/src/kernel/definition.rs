@@ -186,6 +186,3 @@ fn gang_loops(analysis: &Analysis) -> Vec<GangLoop> {
     let fit = analysis.loops.iter().filter(|it| it.form == LoopForm::Gang && is_fit(it.location));
     fit.map(|it| GangLoop { location: it.location, cost: it.cost }).collect()
 }
-
-/// What a name stands for if `#[device]` has declared no type under it. Errors show this name.
-pub struct FunctionWithoutTheDeviceAttribute;

@@ -1,7 +1,4 @@
 //! The operators and conversions that kernel code can use on a type.
-//!
-//! `#[device] impl Add for Vec3` also implements [`DeviceAdd`], and in device code a bound such as
-//! `T: Add<Output = T>` also asks for it. Programs never name these traits, but errors do.
 
 use std::cmp::Ordering;
 use std::ops;

@@ -215,6 +215,7 @@ pub(super) fn checked_position<const N: usize>(
     position(Coord::new(coords), extents)
 }
 
+/// The index of a [`ViewMut`](crate::ViewMut).
 #[diagnostic::on_unimplemented(
     message = "a `ViewMut` is indexed only by the thread's own `Point<{N}>`, not by `{Self}`",
     label = "another thread may own this element",
@@ -222,6 +223,7 @@ pub(super) fn checked_position<const N: usize>(
             write anywhere, a `Shared`; to update elements that other threads update too, an `Atomic`"
 )]
 pub trait OwnPoint<const N: usize>: Sealed {
+    #[doc(hidden)]
     #[track_caller]
     fn own_position(self, extents: [usize; N]) -> usize;
 }

@@ -25,12 +25,14 @@ pub trait Memory: Copy {
     fn is_contended(self) -> bool;
 }
 
+/// Memory whose elements kernel code can read.
 #[diagnostic::on_unimplemented(
     message = "an element of an `Atomic` is used only through its methods",
     note = "use `.load()`, `.store(..)`, `.fetch_add(..)` and the like"
 )]
 pub trait Readable: Memory {}
 
+/// Memory whose elements kernel code can assign.
 #[diagnostic::on_unimplemented(
     message = "cannot assign to an element of a `View` or an `Atomic`",
     note = "a `View` is read-only: make the parameter a `ViewMut` to write the thread's own \
@@ -39,11 +41,13 @@ pub trait Readable: Memory {}
 )]
 pub trait Writable: Memory {}
 
+/// Memory whose elements have atomic operations.
 #[diagnostic::on_unimplemented(
     message = "atomic operations need an `Atomic` parameter or scratch memory"
 )]
 pub trait Atomics: Memory {}
 
+/// Memory whose elements can be passed by `&mut`, which none is.
 #[diagnostic::on_unimplemented(
     message = "cannot borrow an element of a view or of scratch memory mutably",
     note = "copy it to a local variable, change that, and assign it back"

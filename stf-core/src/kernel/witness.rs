@@ -44,6 +44,7 @@ impl<T> Witness<T> {
 /// A function's trace, as a type.
 pub trait Traced {
     /// `None` for an intrinsic.
+    #[doc(hidden)]
     const TRACE: Option<Trace>;
 }
 
@@ -62,8 +63,9 @@ impl<F: Fn(&Tracer) -> Operand + Copy> Traced for F {
     }));
 }
 
-/// What a twin returns.
+/// The result `R` of a call of device code, with the trace of that code.
 pub struct Called<R, B> {
+    #[doc(hidden)]
     pub value: R,
     body: PhantomData<fn() -> B>,
 }
@@ -80,21 +82,32 @@ pub fn called<R, B: Fn(&Tracer) -> Operand + Copy>(value: R, _trace: B) -> Calle
     Called { value, body: PhantomData }
 }
 
-/// The result of a twin or an intrinsic, a constant or a struct literal.
+/// What kernel code can use as the result of a call, a constant or a struct literal.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a value that kernel code can hold",
-    label = "if this waits (a barrier, a warp operation, an `async fn`), add `.await`",
-    note = "a struct needs `#[derive(Element)]`, `#[derive(Bundle)]` or `#[device]`"
+    note = "if this waits (a barrier, a warp operation, an `async fn`), add `.await`",
+    note = "a struct or an enum needs `#[derive(Element)]`, `#[derive(Bundle)]` or `#[device]`",
+    note = "a function is passed as a closure, such as `|x| square(x)`"
 )]
-pub trait Returned {
+pub trait Usable: Sized {
+    #[doc(hidden)]
     type Value: Value;
+    #[doc(hidden)]
     type Body: Traced;
 
+    #[doc(hidden)]
     fn into_value(self) -> Self::Value;
+
+    /// Passes a result on, if kernel code may hold it. If not, the opaque type keeps that to one error.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn returned(self) -> Called<Self::Value, impl Checked<Self::Value>> {
+        Called::<_, PhantomData<Self::Body>>::new(self.into_value())
+    }
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Value> Returned for T {
+impl<T: Value> Usable for T {
     type Value = T;
     type Body = Intrinsic;
 
@@ -105,7 +118,7 @@ impl<T: Value> Returned for T {
 }
 
 #[diagnostic::do_not_recommend]
-impl<R: Value, B: Traced> Returned for Called<R, B> {
+impl<R: Value, B: Traced> Usable for Called<R, B> {
     type Value = R;
     type Body = B;
 
@@ -128,20 +141,14 @@ impl<R: Value, B: Traced> Checked<R> for PhantomData<B> {
     const CONSTANT: fn(&Tracer, R) -> Operand = Tracer::pattern_constant;
 }
 
-/// Passes a result on, if kernel code may hold it. If not, the opaque type keeps that to one error.
-#[inline(always)]
-pub fn returned<R: Returned>(result: R) -> Called<R::Value, impl Checked<R::Value>> {
-    Called::<_, PhantomData<R::Body>> { value: result.into_value(), body: PhantomData }
-}
-
 pub fn refers_to_a_value<T: Value>(_: &T) {}
 
 /// The trace of the twin that `call` would call.
-pub(super) fn trace_of<R: Returned>(_call: impl FnOnce() -> R) -> Trace {
+pub(super) fn trace_of<R: Usable>(_call: impl FnOnce() -> R) -> Trace {
     R::Body::TRACE.expect("only the twins of intrinsics have no trace")
 }
 
-pub fn kernel_trace<T, P, F: Future<Output: Returned>>(_call: impl FnOnce(T, P) -> F) -> Trace {
+pub fn kernel_trace<T, P, F: Future<Output: Usable>>(_call: impl FnOnce(T, P) -> F) -> Trace {
     trace_of(|| -> F::Output { unreachable!("it is there for its type") })
 }
 

@@ -8,7 +8,7 @@ use super::iterators::{ADAPTERS, Preamble};
 use super::lifting::inlined;
 use super::names::Resolver;
 use super::template::{block_of, expression, statement, variable};
-use crate::paths::{generated, private};
+use crate::paths::{generated, requirements};
 use crate::syntax::unparenthesised;
 
 /// Each with the number of its arguments.
@@ -90,9 +90,9 @@ impl Resolver {
         let ty = call.turbofish.as_ref().map_or(quote!(_), |it| it.args.to_token_stream());
         let constant = |owner: &str, function: &str| {
             let span = generated(span);
-            let (private, [owner, function]) =
-                (private(span), [owner, function].map(|it| Ident::new(it, span)));
-            Expr::Verbatim(quote_spanned!(span=> <#ty as #private::#owner>::#function()))
+            let (requirements, [owner, function]) =
+                (requirements(span), [owner, function].map(|it| Ident::new(it, span)));
+            Expr::Verbatim(quote_spanned!(span=> <#ty as #requirements::#owner>::#function()))
         };
         let start = match name {
             "sum" => constant("Neutral", "of_sums"),

@@ -16,7 +16,7 @@ use super::hoisting::{Hoisting, is_temporary, take_apart};
 use super::pieces::Pieces;
 use super::{Form, code};
 use crate::loops::{Treatment, Variables};
-use crate::lower::{Lowering, Purpose, callee};
+use crate::lower::{Lowering, Purpose, callee, prelude};
 use crate::paths::{nested_pairs, private};
 use crate::split::binding;
 use crate::syntax::{result_type, ungrouped};
@@ -79,6 +79,7 @@ impl Emitter {
             ..
         } = emitter;
         let (private, read_cells) = (private(Span::mixed_site()), read_cells.difference(&ranges));
+        let prelude = prelude(signature, body);
         [&loops, &gangs, &callees].iter().any(|it| !it.is_empty()).then(|| Form {
             loops: code!({
                 use #private::methods::*;
@@ -89,7 +90,7 @@ impl Emitter {
                 }
             }),
             body: code! {
-                use #private::methods::*;
+                #prelude
                 #(#constants)*
                 #(#locals)*
                 if true #(&& #read_cells.suits_lockstep())* {

@@ -102,7 +102,7 @@ pub fn callee(
         unreachable!("the body has been validated")
     };
     if Callee::of(&path) == Callee::Free {
-        return free_twin(path, of_free);
+        return free_twin(path, of_free, call.args.len());
     }
     let is_of_core = ends_with(&path, ["Default", "default"]) || ends_with(&path, ["From", "from"]);
     if let Some(last) = path.path.segments.last_mut() {
@@ -141,7 +141,7 @@ const CORE_FUNCTIONS: [[&str; 2]; 6] = [
 
 /// A device function has a type of the same name, which the inner `use` imports too. For any other
 /// function the name falls through to the outer one.
-fn free_twin(mut callee: ExprPath, twin: &str) -> TokenStream {
+fn free_twin(mut callee: ExprPath, twin: &str, arguments: usize) -> TokenStream {
     let span = generated(callee.span());
     let (private, twin) = (private(span), Ident::new(twin, span));
     let otherwise = match CORE_FUNCTIONS.into_iter().find(|&names| ends_with(&callee, names)) {
@@ -149,13 +149,13 @@ fn free_twin(mut callee: ExprPath, twin: &str) -> TokenStream {
             let names = names.map(|name| Ident::new(name, span));
             quote_spanned!(span=> core_functions #(::#names)*)
         }
-        None => quote_spanned!(span=> FunctionWithoutTheDeviceAttribute),
+        None => quote_spanned!(span=> Undeclared<#arguments>),
     };
     let last = callee.path.segments.last_mut();
     let generics = last.map(|last| std::mem::replace(&mut last.arguments, PathArguments::None));
     quote_spanned! {span=> ({
-        #[allow(unused_imports)]
-        use #private::#otherwise as __Callee;
+        #[allow(dead_code)]
+        type __Callee = #private::#otherwise;
         {
             use #callee as __Callee;
             __Callee::#twin #generics

@@ -9,10 +9,11 @@ mod gang;
 mod open_loop;
 mod operator;
 mod place;
+mod prelude;
 mod range_loop;
 mod unrolling;
 
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
@@ -20,6 +21,7 @@ use syn::{Block, Expr, Item, Signature, Stmt, Type, parse_quote};
 
 pub use self::call::callee;
 pub use self::open_loop::{is_counted, is_idle, turn_counter};
+pub use self::prelude::prelude;
 pub use self::unrolling::{gains_by_unrolling, integer_literal};
 use crate::paths::{generated, private};
 use crate::scope::Scopes;
@@ -39,9 +41,9 @@ pub enum Purpose {
 }
 
 pub fn lower(signature: &Signature, body: &mut Block, purpose: Purpose) {
+    let prelude = prelude(signature, body);
     Lowering::of(signature, purpose).visit_block_mut(body);
-    let private = private(Span::mixed_site());
-    body.stmts.insert(0, parse_quote!(#[allow(unused_imports)] use #private::methods::*;));
+    body.stmts.insert(0, Stmt::Item(Item::Verbatim(prelude)));
 }
 
 pub struct Lowering {

@@ -12,7 +12,8 @@ use super::plan::{Node, Plan, plan};
 use super::rename::{Names, rename};
 use super::{Flavour, Obstacle, Parameter, Splitting};
 use crate::hierarchy::Hierarchy;
-use crate::paths::{generated, nested_pairs, private};
+use crate::lower;
+use crate::paths::{generated, nested_pairs};
 use crate::twin::{generic_arguments, quiet};
 
 /// A function up to the point where its parameters' classes matter.
@@ -59,9 +60,9 @@ fn is_view(ty: &Type) -> bool {
     ["View", "ViewMut", "Shared", "Atomic", "Scratch"].iter().any(is_named)
 }
 
-fn prelude() -> TokenStream {
-    let private = private(Span::mixed_site());
-    quote_spanned!(Span::mixed_site()=> use #private::methods::*; let mark = cohort.mark();)
+fn prelude(signature: &Signature, body: &Block) -> TokenStream {
+    let traits = lower::prelude(signature, body);
+    quote_spanned!(Span::mixed_site()=> #traits let mark = cohort.mark();)
 }
 
 /// Items for the implementation of `Kernel`.
@@ -80,7 +81,7 @@ pub fn kernel(signature: &Signature, body: &Block, must_split: bool) -> Splittin
     if !waits && !gains_by_order {
         return Ok(quote!());
     }
-    let (runtime, prelude, quiet, first) = (runtime(), prelude(), quiet(), &parameters[0].name);
+    let (runtime, prelude, quiet, first) = (runtime(), prelude(signature, body), quiet(), &parameters[0].name);
     let others = nested_pairs(parameters[1..].iter().map(|parameter| &parameter.name));
     let demand =
         must_split.then(|| quote_spanned!(Span::mixed_site()=> let cohort = cohort.required();));
@@ -176,7 +177,7 @@ impl Helper<'_> {
                     }
                 }
             });
-        let (prelude, receive) = (prelude(), receive.collect::<TokenStream>());
+        let (prelude, receive) = (prelude(signature, body), receive.collect::<TokenStream>());
         Ok([0, 1].map(|at| {
             let form = &forms[at];
             quote_spanned! {Span::mixed_site()=>
