@@ -4,6 +4,7 @@
 //! `desugar`. Then `trace` describes it for the GPU, and `lower` rewrites it to run on the CPU.
 //! `kernel`, `spawnable` or `device` adds what calls it.
 
+mod array_name;
 mod assertion;
 mod attributes;
 mod body;

@@ -54,7 +54,7 @@ fn reading_past_a_halo_is_an_error_however_the_index_comes_about() {
         let (from, to, all) =
             (flow.data((0..12).collect()), flow.unwritten([10]), || flow.all_devices());
         let past = |index: usize| {
-            format!("index {index} on axis 0 is past the halo of this device's part at")
+            format!("index {index} on axis 0 of `from` is past the halo of this device's part at")
         };
         let short = flow.parallel_for(10, two_ahead(from.halo(1), to.write()).on(all()))?;
         expect_error(short.wait(), ErrorKind::Index, &["task `two_ahead`", "is past the halo"]);

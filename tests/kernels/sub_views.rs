@@ -136,7 +136,7 @@ fn a_launch_owns_the_rows_of_its_partition() {
         flow.launch(fill_rows(4, y.write()).on(flow.all_devices()))?;
         assert_eq!(flow.wait(&y)?, [0, 1, 10, 11, 20, 21, 30, 31]);
         let outcome = flow.launch(fill_rows(3, y.rw()))?.wait();
-        expect_error(outcome, ErrorKind::Index, &["it spans 0..4 and the partition 0..3"]);
+        expect_error(outcome, ErrorKind::Index, &["spans 0..4 and the partition 0..3"]);
         Ok(())
     });
 }

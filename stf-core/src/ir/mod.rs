@@ -7,6 +7,7 @@
 #![allow(missing_docs, reason = "only generated code names these")]
 
 mod analysis;
+mod array_names;
 mod code;
 mod cost;
 mod faults;
@@ -25,6 +26,7 @@ pub(crate) use analysis::{
     Analysis, Argument, Beyond, CARRIES_FLOATS, Footprint, Footprints, Interior, LockstepUses,
     LoopForm, Obstacle, Offsets, Proof, SHORT_LOOP_TURNS,
 };
+pub(crate) use array_names::array_at;
 pub use code::LoopTreatment;
 pub(crate) use code::{
     Block, Expr, Function, KnownIndex, LoopSource, Op, Program, Site, SiteKind, Spawned, Statement,

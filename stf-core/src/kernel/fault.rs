@@ -7,6 +7,7 @@ use std::fmt::{self, Display};
 use std::panic::Location;
 
 use crate::error::{Error, ErrorKind};
+use crate::ir::array_at;
 use crate::unwind;
 
 #[derive(Clone, Copy, Debug)]
@@ -31,23 +32,29 @@ pub(crate) enum Arithmetic {
 
 impl Fault {
     pub fn at(self, location: &Location<'_>) -> Error {
+        let array = || array_at(location);
         let (kind, cause) = match self {
             Self::OutOfBounds { index, extent, axis, rank } => {
                 let axis = if rank > 1 { format!("axis {axis} of ") } else { String::new() };
+                let array = array().map_or(String::new(), |name| format!(" in `{name}`"));
                 (
                     ErrorKind::Index,
-                    format!("index {index} is out of bounds for {axis}length {extent}"),
+                    format!("index {index} is out of bounds for {axis}length {extent}{array}"),
                 )
             }
-            Self::PastHalo { index, axis } => (
-                ErrorKind::Index,
-                format!("index {index} on axis {axis} is past the halo of this device's part"),
-            ),
+            Self::PastHalo { index, axis } => {
+                let array = array().map_or(String::new(), |name| format!(" of `{name}`"));
+                let cause = format!(
+                    "index {index} on axis {axis}{array} is past the halo of this device's part"
+                );
+                (ErrorKind::Index, cause)
+            }
             Self::NotOwn { start, length, extent, axis } => {
                 let end = i128::from(start) + length as i128;
+                let array = array().map_or("it".to_owned(), |name| format!("`{name}`"));
                 let cause = format!(
                     "a `ViewMut` takes only points from a partition of its own shape (else use \
-                     `Shared`), but on axis {axis} it spans 0..{extent} and the partition \
+                     `Shared`), but on axis {axis} {array} spans 0..{extent} and the partition \
                      {start}..{end}"
                 );
                 (ErrorKind::Index, cause)
@@ -126,7 +133,7 @@ pub(super) fn arithmetic(cause: Arithmetic) -> ! {
     Fault::Arithmetic(cause).raise()
 }
 
-/// A failed `assert!`, a `panic!` or an `unreachable!`.
+/// A failed `assert!`, a `panic!` or the like, whose text has no values in it.
 #[cold]
 #[inline(never)]
 #[track_caller]

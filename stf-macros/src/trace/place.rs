@@ -5,6 +5,7 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::{Expr, UnOp};
 
 use super::{Tracing, local, tracer};
+use crate::array_name::array_name;
 use crate::desugar::takes_any_operand;
 use crate::syntax::{Place, member_name, unparenthesised};
 
@@ -60,10 +61,11 @@ impl Tracing {
                 quote!(#t.field(#base, #name))
             }
             Expr::Index(index) => {
+                let name = super::optional(array_name(&index.expr).map(|name| quote!(#name)));
                 let base = self.path_to(&mut index.expr, evaluated);
                 let position = early(self.value(&mut index.index), evaluated);
                 let span = index.bracket_token.span.join();
-                quote_spanned!(span=> #t.index(#t.indexed(#base), #position))
+                quote_spanned!(span=> #t.index(#t.named(#t.indexed(#base), #name), #position))
             }
             _ => {
                 let value = self.value(expr);

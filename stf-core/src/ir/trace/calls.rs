@@ -269,6 +269,8 @@ impl State {
             "on" | "slice" => SiteKind::Check,
             _ => SiteKind::Remote,
         };
+        // In a `macro_rules!`, its index errors must not take the name of an array beside it.
+        crate::ir::array_names::note(site.location, None);
         if name == "wait_until" {
             self.program.obstacle.get_or_insert("it waits for a signal");
         }
