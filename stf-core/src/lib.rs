@@ -100,12 +100,13 @@ pub mod __private {
     pub use bytemuck::{Pod, Zeroable};
 
     pub use crate::data::derived::{Condition, Holds, KernelValue, field_offsets};
-    pub use crate::ir::{Borrow, LoopTreatment, RecordLayout, Trace, Tracer, Type};
+    pub use crate::ir::{Borrow, Channel, LoopTreatment, RecordLayout, Trace, Tracer, Type};
     pub use crate::kernel::conversions::*;
     pub use crate::kernel::fault::assertion;
     pub use crate::kernel::gang::join_gang;
     pub use crate::kernel::levels::*;
     pub use crate::kernel::lockstep::{Batch, Lane, LockstepLoops, PerLane, run_point};
+    pub use crate::kernel::messages::{fail_with, linked, plain, print};
     pub use crate::kernel::operators::{Operand, Operands, WithNumber, names};
     pub use crate::kernel::prelude::{Limits, Neutral, core_functions};
     pub use crate::kernel::ranges::{Counted, inclusive, iterate, iterate_covered, span};

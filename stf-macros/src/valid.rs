@@ -6,7 +6,7 @@ use syn::{
     Attribute, Block, Error, Expr, FnArg, Item, Lit, Macro, Pat, Result, Signature, Stmt, Type,
 };
 
-use crate::assertion::Assertion;
+use crate::assertion::MacroCall;
 use crate::attributes;
 use crate::desugar::Matches;
 use crate::syntax::{is_callable, unparenthesised};
@@ -217,8 +217,8 @@ impl<'ast> Visit<'ast> for Checker<'_> {
             }
             None => {}
         }
-        match Assertion::parse(call) {
-            Ok(assertion) => assertion.condition.iter().for_each(|it| self.visit_expr(it)),
+        match MacroCall::parse(call) {
+            Ok(call) => call.arguments.iter().for_each(|it| self.visit_expr(it)),
             Err(error) => drop(self.first_error.get_or_insert(error)),
         }
     }

@@ -113,7 +113,7 @@ fn assertions_fail_the_task() {
         let at = |offset| format!("faults.rs:{}:", LINE + offset);
         expect_error(run(10), ErrorKind::Assertion, &["`picky`", "failed: n < 10", &at(0)]);
         expect_error(run(1), ErrorKind::Assertion, &["one is {odd}", &at(1)]);
-        expect_error(run(-100), ErrorKind::Assertion, &["n % 100 == n", &at(2)]);
+        expect_error(run(-100), ErrorKind::Assertion, &["left: 0\n right: -100", &at(2)]);
         expect_error(run(2), ErrorKind::Assertion, &["two"]);
         expect_error(run(3), ErrorKind::Assertion, &["panicked: three", &at(5)]);
         expect_error(run(4), ErrorKind::Assertion, &["unreachable"]);

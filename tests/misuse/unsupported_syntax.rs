@@ -7,16 +7,6 @@ fn closure(i: Point, y: ViewMut<f32>) {
 }
 
 #[kernel]
-fn printing(i: Point) {
-    println!("{i:?}");
-}
-
-#[kernel]
-fn formatting(i: Point, x: View<f32>) {
-    assert!(x[i] > 0.0, "bad value {}", x[i]);
-}
-
-#[kernel]
 fn reference(i: Point, y: ViewMut<f32>) {
     let element = &mut y[i];
     *element = 0.0;

@@ -9,7 +9,7 @@ use std::ops::Deref;
 use std::panic::Location;
 use std::sync::Arc;
 
-use super::{ReductionCode, ScratchUse, Spinning, Type};
+use super::{Channel, Message, ReductionCode, ScratchUse, Spinning, Type};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Op {
@@ -295,6 +295,9 @@ impl Function {
 pub(crate) enum SiteKind {
     Check,
     Assertion(&'static str),
+    /// An assertion whose text has values in it.
+    Failure(Message),
+    Print(Channel, Message),
     /// Of the level that has this many levels in view.
     Barrier(usize),
     Warp,
@@ -360,6 +363,7 @@ pub(crate) struct Program {
     pub complete_sites: BTreeSet<usize>,
     pub uses_atomics: bool,
     pub uses_warps: bool,
+    pub prints: bool,
     /// Only threads under a `con` level count, since no others may wait for each other.
     pub spinning: Spinning,
     /// Why the CPU cannot split it at its waits.

@@ -13,6 +13,7 @@ mod cost;
 mod faults;
 mod frames;
 mod fusion;
+mod message;
 mod overwrites;
 mod scratch;
 mod simplify;
@@ -34,6 +35,8 @@ pub(crate) use code::{
 };
 pub(crate) use cost::{Costs, constant_turns};
 pub(crate) use fusion::{Bindings, HeldElement};
+pub use message::Channel;
+pub(crate) use message::{LINE_WORDS, Message, lines_for};
 pub(crate) use overwrites::overwritten_leaves;
 pub use scratch::ScratchSize;
 pub(crate) use scratch::{ScratchUse, scratch_len};

@@ -11,14 +11,14 @@ use crate::ir::array_at;
 use crate::unwind;
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Fault {
+pub(crate) enum Fault<'a> {
     OutOfBounds { index: i64, extent: usize, axis: usize, rank: usize },
     PastHalo { index: i64, axis: usize },
     NotOwn { start: i64, length: usize, extent: usize, axis: usize },
     NoLevel { level: usize, depth: usize },
     LevelInside { outer: usize, level: usize },
     Arithmetic(Arithmetic),
-    Assertion(&'static str),
+    Assertion(&'a str),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -30,7 +30,7 @@ pub(crate) enum Arithmetic {
     Step,
 }
 
-impl Fault {
+impl Fault<'_> {
     pub fn at(self, location: &Location<'_>) -> Error {
         let array = || array_at(location);
         let (kind, cause) = match self {

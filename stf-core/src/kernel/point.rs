@@ -15,7 +15,7 @@ use crate::sealed::Sealed;
 ///
 /// It is the first parameter of a `parallel_for` kernel, and what
 /// [`th.partition(..)`](crate::Threads::partition) yields in a `launch`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Point<const N: usize = 1> {
     coords: [i64; N],
     /// The shape that was partitioned. Two shapes are dealt out differently, so a view must
@@ -25,7 +25,7 @@ pub struct Point<const N: usize = 1> {
 
 /// Any position, such as a neighbour of a [`Point`]. It indexes every view but a
 /// [`ViewMut`](crate::ViewMut).
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Coord<const N: usize = 1> {
     coords: [i64; N],
 }

@@ -277,6 +277,7 @@ impl Writer<'_> {
             Cause::HasNoRows => "its shape is empty, or has no axes".into(),
             Cause::WritesAnywhere => "it has a `Shared` or an `Atomic`".into(),
             Cause::HasOpenLoop => "it has a loop that ends on a condition".into(),
+            Cause::Prints => "it prints".into(),
             Cause::IsArithmetic => "it is bound by arithmetic".into(),
             Cause::FitsCache => "the data fits the cache".into(),
             Cause::SavesLittle => "a group would move almost as many bytes".into(),

@@ -82,6 +82,8 @@ impl<'a> Member<'a> {
             datum.axes().is_empty() || datum.bytes() < optimiser.tuning.least_array()
         };
         match (&task.op, &task.body) {
+            // A group runs some points twice, and mixes the points of its tasks.
+            (Op::ParallelFor(call, _), _) if call.def.program.prints => Err(Cause::Prints),
             (Op::ParallelFor(..), Body::Device(_)) if task.only_gpu().is_some() => {
                 Err(Cause::IsAloneOnGpu)
             }

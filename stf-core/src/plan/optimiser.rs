@@ -31,6 +31,7 @@ pub(super) enum Cause {
     HasNoRows,
     WritesAnywhere,
     HasOpenLoop,
+    Prints,
     IsArithmetic,
     FitsCache,
     SavesLittle,

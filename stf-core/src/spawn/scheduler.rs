@@ -5,6 +5,7 @@
 //! lock, so one of the two sees the other. A spawn takes no lock and can miss a worker that is just
 //! lying down. That costs only parallelism: the spawner empties its own backlog before it rests.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
@@ -16,6 +17,7 @@ use super::waits::Waits;
 use super::worker::Worker;
 use super::{Feed, Limits};
 use crate::error::{Error, ErrorKind, Result};
+use crate::kernel::output::Allowance;
 use crate::kernel::{Param, argument_bytes};
 use crate::sync::Ordering::{Relaxed, SeqCst};
 use crate::sync::{AtomicBool, AtomicUsize, BriefMutex, Mutex, STACK_BYTES, spawn_scoped, thread};
@@ -24,6 +26,7 @@ pub(super) struct Scheduler<'a> {
     pub feed: &'a Feed,
     pub max_depth: u32,
     pub patience: Duration,
+    pub allowance: Arc<Allowance>,
     /// Of the type that the scope's functions name.
     pub data: *const (),
     /// The most that the values of a function take, among all that the host's threads so far can
@@ -58,6 +61,7 @@ fn serve(feed: &Feed, limits: Limits, data: *const ()) -> Result<()> {
         feed,
         max_depth: limits.depth as u32,
         patience: limits.patience,
+        allowance: Arc::new(Allowance::new(None)),
         data,
         value_bytes: 0.into(),
         stock: Stock::new(limits.lanes, workers),

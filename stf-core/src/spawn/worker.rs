@@ -11,6 +11,7 @@ use super::stock::Shelf;
 use super::waits::{Wait, Waits};
 use super::{DeviceThread, Spawnable, ThreadFault, in_function};
 use crate::error::Result;
+use crate::kernel::output::Printing;
 use crate::kernel::turns::with_patience;
 use crate::stack::StackSize;
 use crate::sync::Ordering::{Relaxed, SeqCst};
@@ -75,6 +76,7 @@ impl<'a> Worker<'a> {
 
     /// Returns when the scope has ended, or should.
     pub fn work(&self) -> Result<()> {
+        let _printing = Printing::begin(self.scheduler.allowance.clone());
         while let Some(first) = self.search()? {
             let drive =
                 || with_patience(self.scheduler.patience, || unwind::catch(|| self.drive(first)));

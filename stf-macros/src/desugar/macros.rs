@@ -3,10 +3,10 @@
 use syn::parse::{Parse, ParseStream};
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Block, Expr, ExprMacro, Macro, Pat, Result, Stmt, Token};
+use syn::{Block, Expr, Macro, Pat, Result, Stmt, Token};
 
 use super::template::expression;
-use crate::assertion::Assertion;
+use crate::assertion::MacroCall;
 
 pub fn expand_macros(body: &mut Block) {
     Expansion.visit_block_mut(body);
@@ -52,22 +52,9 @@ impl Expansion {
             self.visit_expr_mut(&mut choice);
             return choice;
         }
-        let Assertion { condition, message } =
-            Assertion::parse(call).expect("the body has been validated");
-        let fail = ExprMacro { attrs: Vec::new(), mac: Macro { tokens: message, ..call.clone() } };
-        let Some(mut condition) = condition else { return fail.into() };
-        self.visit_expr_mut(&mut condition);
-        expression!(
-            span,
-            {
-                if _0 {
-                } else {
-                    _1
-                }
-            },
-            condition,
-            fail.into()
-        )
+        let mut call = MacroCall::parse(call).expect("the body has been validated");
+        call.arguments.iter_mut().for_each(|argument| self.visit_expr_mut(argument));
+        call.build()
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! | Step | Removes |
 //! |---|---|
-//! | `macros` | macros: an assertion becomes an `if` around an `Expr::Macro` that always fails |
+//! | `macros` | macros: an assertion becomes an `if` around an `Expr::Macro` that always fails, and what has values to format a `Message` |
 //! | `conditions` | `if let`, `while let`, `let`-`else` and `?`, which become `match` |
 //! | `names`, with `closures`, `iterators`, `consumers` and `lifting` | iterators, which become `for` loops; closures, unless they are arguments; and references, unless they are arguments |
 //! | `literals` | literals, which become constants |

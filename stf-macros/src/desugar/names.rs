@@ -24,6 +24,7 @@ use syn::{
 use super::closures::Closure;
 use super::iterators::Iter;
 use super::template::{FreshNames, expression, statement, variable};
+use crate::message::Message;
 use crate::scope::is_constant;
 use crate::split::{contains, is_constructor};
 use crate::syntax::{
@@ -519,7 +520,7 @@ impl VisitMut for Resolver {
                 self.place(&mut index.expr);
                 self.visit_expr_mut(&mut index.index);
             }
-            Expr::Call(call) if is_constructor(&call.func) => {
+            Expr::Call(call) if is_constructor(&call.func) || Message::of(call).is_some() => {
                 call.args.iter_mut().for_each(|it| self.visit_expr_mut(it))
             }
             Expr::Call(call) => {

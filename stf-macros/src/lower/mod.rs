@@ -21,6 +21,7 @@ use syn::{Block, Expr, Item, Signature, Stmt, Type, parse_quote};
 pub use self::call::callee;
 pub use self::open_loop::{is_counted, is_idle, turn_counter};
 pub use self::unrolling::{gains_by_unrolling, integer_literal};
+use crate::message::Message;
 use crate::paths::{generated, private};
 use crate::scope::Scopes;
 use crate::syntax::{borrows_mutably, result_type, unparenthesised};
@@ -147,6 +148,10 @@ impl Lowering {
         };
         let checked = |tokens| seen(returned(tokens, expr), quote_spanned!(span=> .value));
         match expr {
+            Expr::Call(call) if let Some(message) = Message::of(call) => {
+                let values = Vec::from_iter(call.args.iter().map(|it| self.lowered(it)));
+                message.lowered(&values, (purpose == Purpose::Inference).then_some(witness))
+            }
             Expr::Call(_) | Expr::MethodCall(_) => self.call(expr, &checked),
             Expr::Await(wait) => {
                 let (dot, keyword) = (wait.dot_token, wait.await_token);

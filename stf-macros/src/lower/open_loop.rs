@@ -149,7 +149,7 @@ fn is_geometry(method: &Ident) -> bool {
 }
 
 fn calls_a_function(expr: &Expr) -> bool {
-    matches!(expr, Expr::Call(_)) && marked(expr).is_none()
+    matches!(expr, Expr::Call(_)) && marked(expr).is_none() && !crate::message::is_failure(expr)
 }
 
 fn is_atomic(call: &ExprMethodCall) -> bool {

@@ -229,7 +229,7 @@ impl Visit<'_> for Uniformity<'_> {
                 return call.args.iter().for_each(|argument| self.visit_expr(argument));
             }
             Expr::MethodCall(call) => is_pure(&call.method),
-            Expr::Call(call) => is_constructor(&call.func),
+            Expr::Call(call) => is_constructor(&call.func) || crate::message::is_failure(expr),
             Expr::Unary(unary) => !matches!(unary.op, UnOp::Deref(_)),
             Expr::Path(_) => self.classes.of(expr).is_none_or(|class| class == Class::Uniform),
             _ => targets(expr).iter().all(is_variable),

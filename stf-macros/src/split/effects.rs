@@ -198,7 +198,7 @@ pub fn passes_for_pure(signature: &Signature, body: &Block) -> bool {
     Walk(|expr: &Expr| {
         has_effect |= match expr {
             Expr::MethodCall(call) => !is_pure(&call.method),
-            Expr::Call(call) => !is_constructor(&call.func),
+            Expr::Call(call) => !is_constructor(&call.func) && !crate::message::is_failure(expr),
             other => !targets(other).into_iter().all(is_local),
         }
     })

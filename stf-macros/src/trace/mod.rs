@@ -15,6 +15,7 @@ use syn::spanned::Spanned;
 use syn::{Block, Expr, ExprCall, FnArg, Ident, Pat, RangeLimits, Signature, UnOp};
 
 use crate::desugar::takes_any_operand;
+use crate::message::Message;
 use crate::paths::private;
 use crate::scope::Scopes;
 use crate::syntax::{Callee, Place, member_name, operator, unparenthesised};
@@ -166,6 +167,10 @@ impl Tracing {
                 let (name, span) = (last_name(&literal.path), literal.path.span());
                 let witness = self.witnesses.mark(expr);
                 quote_spanned!(span=> #t.record(#witness, #name, &[#((#names, #values)),*], #rest))
+            }
+            Expr::Call(call) if let Some(message) = Message::of(call) => {
+                let values = Vec::from_iter(call.args.iter_mut().map(|it| self.value(it)));
+                message.traced(&t, &values, &self.witnesses.mark(expr))
             }
             Expr::Call(_) | Expr::MethodCall(_) | Expr::Await(_) => {
                 let (span, method, arguments) = self.call(expr);

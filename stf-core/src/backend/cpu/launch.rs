@@ -17,6 +17,7 @@ use crate::error::Result;
 use crate::hierarchy::{MAX_BLOCK_THREADS, Machine, Reach, WARP_LANES};
 use crate::ir::Spinning;
 use crate::kernel::fault::in_thread;
+use crate::kernel::output::{Allowance, Printing};
 use crate::kernel::simd::{HAS_CHECK_MODE, HAS_WIDE_COPIES, Width, in_baseline, in_widest};
 use crate::kernel::split::Cohort;
 use crate::kernel::{
@@ -58,6 +59,7 @@ pub(crate) fn launch_entry<K: Kernel<Thread: Hierarchy>>(
     let halos = (mapping.geometry.devices > 1).then(|| Halos::new(&call.indexing, None)).flatten();
     let scratch_extents = array::from_fn(|axis| *launch.scratch_extents.get(axis).unwrap_or(&0));
     slot.put(move |workers, accesses| {
+        let _printing = Allowance::of(&def.program).map(Printing::begin);
         let (runner, data) = (
             Runner { workers, stack_size: def.stack_size, name: def.type_name },
             &mut DataOf::new(accesses),

@@ -16,6 +16,7 @@ use super::tiles::{Loop, PieceCode, Tile, Tiling};
 use crate::data::DataOf;
 use crate::error::Result;
 use crate::kernel::lockstep::{Batch, MAX_BATCH};
+use crate::kernel::output::{Allowance, Printing};
 use crate::kernel::simd::{
     HAS_CHECK_MODE, HAS_WIDE_COPIES, Interleaving, Sources, Starts, Width, in_avx2, in_baseline,
     in_widest,
@@ -45,6 +46,7 @@ pub(crate) fn parallel_for_entry<K: Kernel<Thread = Point<N>>, const N: usize>(
     let halos = points.cpu_split.and_then(|it| Halos::new(&call.indexing, Some(it)));
     let (shape, def) = (points.own().shape::<N>(), call.def);
     slot.put(move |workers, accesses| {
+        let _printing = Allowance::of(&def.program).map(Printing::begin);
         let runner = Runner { workers, stack_size: def.stack_size, name: def.type_name };
         let (points, data) = (PointBox::new(shape, None), &mut DataOf::new(accesses));
         // SAFETY: it is the task's turn, and submission has validated the shape.

@@ -6,6 +6,7 @@ use crate::comm::Epoch;
 use crate::error::{Error, Result, bail};
 use crate::executor::Workers;
 use crate::kernel::Binding;
+use crate::kernel::output::{Allowance, Printing};
 use crate::kernel::split::Room;
 use crate::kernel::turns::with_patience;
 use crate::stack::StackSize;
@@ -74,11 +75,13 @@ impl Pieces {
         let kind = (runner.name.as_ptr().addr(), self.items.leading_zeros());
         // SAFETY: this runs inside the task's body.
         let epoch = unsafe { Epoch::current() };
+        let allowance = Allowance::current();
         runner.workers.for_each(self.count(), kind, &|pieces| {
             let first = pieces.start;
             if first > first_failed.load(Ordering::Relaxed) {
                 return;
             }
+            let _printing = allowance.clone().map(Printing::begin);
             let caught =
                 || with_patience(runner.workers.patience(), || unwind::catch(|| run(pieces)));
             if let Err(error) = runner.stack_size.run(caught) {

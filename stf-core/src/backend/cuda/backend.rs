@@ -194,6 +194,8 @@ impl Backend for CudaBackend {
 
     fn can_join(&self, task: &dyn DeviceTask, is_in_loop: bool) -> Option<usize> {
         let plan: &LaunchPlan = (task as &dyn Any).downcast_ref()?;
+        // A graph has no logs, since its arguments are the same for each launch.
+        let plan = Some(plan).filter(|plan| plan.reporter.kernel.log.is_none())?;
         plan.only_device().filter(|_| !is_in_loop || self.engine.can_loop_over(plan))
     }
 

@@ -89,6 +89,8 @@ impl Walker<'_> {
         let (subject, checked) = match name {
             "own_row" | "own_column" | "sync" => return,
             _ if call.operands.first().is_some_and(|it| it.ty == Type::Warp) => return,
+            // As a check, it keeps the points in their order: out of lockstep, gangs and slabs.
+            "print" => return self.unknown_check(site, "the limit on printing", false),
             "assertion" => {
                 return self.unknown_check(site, "an assertion", self.frame.is_uniform_branch);
             }

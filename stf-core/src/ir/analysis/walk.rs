@@ -503,7 +503,7 @@ fn is_pointwise(program: &Program) -> bool {
             Op::Intrinsic { name: "position" | "known_position" | "own_position", .. },
             [bounds, index],
         ) => matches!(bounds.ty, Type::View { rank: 1.., .. }) && !is_point(index),
-        (Op::Intrinsic { .. }, operands) => operands.iter().any(is_point),
+        (Op::Intrinsic { .. }, operands) => operands.iter().any(|it| it.ty.has_points()),
         _ => false,
     };
     !program.functions.iter().any(|function| any_expression(&function.body, is_other_use))

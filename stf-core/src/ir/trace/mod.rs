@@ -7,6 +7,7 @@ mod closures;
 mod comparisons;
 mod control;
 mod known;
+mod messages;
 mod operators;
 mod patterns;
 mod places;

@@ -44,9 +44,10 @@ fn is_straight(block: &[Statement], sites: &[Site], callees: &[bool]) -> bool {
     });
     let may_wait = &mut |part: &Expr| match part.op {
         Op::Call(function) => !callees[function],
-        Op::Intrinsic { site: Some(site), .. } => {
-            !matches!(sites[site].kind, SiteKind::Check | SiteKind::Assertion(_))
-        }
+        Op::Intrinsic { site: Some(site), .. } => !matches!(
+            sites[site].kind,
+            SiteKind::Check | SiteKind::Assertion(_) | SiteKind::Failure(_)
+        ),
         _ => false,
     };
     !has_loop && !any_expression(block, may_wait)

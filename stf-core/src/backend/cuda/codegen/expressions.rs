@@ -123,6 +123,9 @@ impl Writer<'_> {
     }
 
     fn intrinsic(&mut self, name: &str, site: Option<usize>, call: &Expr) -> String {
+        if let Some(message) = site.and_then(|site| self.message(site, &call.operands)) {
+            return message;
+        }
         let first = call.operands.first().map(|first| &first.ty);
         // The compiler would work this out too late to unroll a loop over the levels of a tree.
         if let ("size", Some(Type::Threads(levels))) = (name, first)

@@ -4,6 +4,8 @@ mod dispatch;
 mod entry;
 mod expressions;
 mod frames;
+mod log;
+mod messages;
 mod names;
 mod records;
 mod reductions;
@@ -16,6 +18,7 @@ mod versions;
 
 use std::any::TypeId;
 
+pub(super) use self::log::{LOG_COUNT_BYTES, Log, LogUse};
 use self::names::Names;
 use self::reductions::PartialBytes;
 pub(super) use self::report::{Report, Reporter};
@@ -65,6 +68,7 @@ pub(crate) struct Translation {
     is_uniform: bool,
     /// The places that can fault or wait, which the code numbers from 1.
     pub(super) sites: Vec<Site>,
+    pub(super) log: Option<LogUse>,
     pub(super) scratch: ScratchLayout,
     pub(super) known_indices: Vec<KnownIndex>,
     pub(super) uses_atomics: bool,
@@ -104,6 +108,7 @@ impl Translation {
             is_stencil: program.known_indices.iter().any(KnownIndex::is_in_another_row),
             is_uniform: has_block_level && program.waits_uniformly(),
             sites: program.sites.clone(),
+            log: LogUse::of(&program),
             scratch: ScratchLayout::new(&program.scratch, levels),
             known_indices: program.known_indices.clone(),
             uses_atomics: program.uses_atomics,
@@ -155,7 +160,7 @@ impl Translation {
     }
 
     pub(super) fn task_words(&self, tokens: usize) -> usize {
-        9 + 3 * self.stamps(tokens) + self.scratch.buffers.len().max(1)
+        9 + 3 * self.stamps(tokens) + self.scratch.buffers.len().max(1) + self.log_addresses()
     }
 
     /// The size of `Arguments`: a `Task`, a `Grid`, a `Domain` or a `Round`, and the leaves.

@@ -4,16 +4,21 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use super::Translation;
+use super::log::{self, Log};
 use crate::error::{Error, ErrorKind};
 use crate::hierarchy::no_such_axis;
 use crate::ir::{Site, SiteKind};
 use crate::kernel::RemoteFault;
 use crate::kernel::fault::{self, Arithmetic, Fault, Stop};
+use crate::kernel::output::Allowance;
 use crate::kernel::turns::endless_wait;
 use crate::spawn::{ThreadFault, in_function};
 
 /// The `order` of a fault in the kernel that merges reductions, as in `prelude/task.cuh`.
 const MERGING: u64 = u64::MAX - 1;
+
+/// A failure with more numbers than this leaves them in a log. With these, a report is 128 bytes.
+pub(super) const REPORTED_NUMBERS: usize = 12;
 
 /// What a kernel records of its first fault, as in `prelude/task.cuh`.
 #[derive(Clone, Copy)]
@@ -24,7 +29,7 @@ pub(crate) struct Report {
     cause: u64,
     site: u64,
     order: u64,
-    values: [u64; 4],
+    values: [u64; REPORTED_NUMBERS],
 }
 
 /// The values of `Cause` in `prelude/task.cuh`.
@@ -105,16 +110,38 @@ fn timeout(awaited: usize, seconds: usize) -> Error {
 const DOCTOR: &str = "so please report this, with the output of the example `doctor`";
 
 impl Reporter {
+    /// For a kernel that has no log.
     pub(crate) fn first_fault(self, reports: impl IntoIterator<Item = Report>) -> Option<Error> {
-        let first =
-            reports.into_iter().filter(Report::is_fault).min_by_key(|report| report.order)?;
-        let error = self.describe(first);
+        self.first_of(reports.into_iter().map(|report| (report, Log::default())))
+    }
+
+    /// For a launch that has ended, with the report and the log of each of its parts: prints what they
+    /// have printed, and returns its failure.
+    pub(crate) fn conclude(
+        self,
+        parts: &[(Report, Log<'_>)],
+        allowance: &Allowance,
+    ) -> Option<Error> {
+        // Each log has to be read, whatever has become of the others.
+        let printed = Vec::from_iter(parts.iter().map(|(_, log)| self.print(log, allowance)));
+        self.first_of(parts.iter().copied()).or_else(|| printed.into_iter().find_map(Result::err))
+    }
+
+    /// For a task of the kernel, which is no scope of threads.
+    pub(crate) fn allowance(self) -> Allowance {
+        Allowance::new(self.kernel.log.map(|log| log.kernel))
+    }
+
+    fn first_of<'a>(self, parts: impl Iterator<Item = (Report, Log<'a>)>) -> Option<Error> {
+        let (first, log) =
+            parts.filter(|(report, _)| report.is_fault()).min_by_key(|(report, _)| report.order)?;
+        let error = self.describe(first, log);
         let function = self.kernel.spawned.get(first.order as usize);
         Some(function.into_iter().fold(error, |error, (_, name)| in_function(error, name)))
     }
 
-    fn describe(self, Report { cause, site, order, values, .. }: Report) -> Error {
-        let [a, b, c, d] = values.map(|value| value as usize);
+    fn describe(self, Report { cause, site, order, values, .. }: Report, log: Log<'_>) -> Error {
+        let [a, b, c, d, ..] = values.map(|value| value as usize);
         let (block, thread) = ((order << 1 >> 24) as usize, order as usize % 1024);
         let (first, own) = ((a, self.stop(b)), self.stop(site as usize));
         let Site { kind, location } = match cause {
@@ -156,6 +183,13 @@ impl Reporter {
                 fault::located(RemoteFault::from_gpu([a, b, c, d]).error(), location)
             }
             (_, SiteKind::Assertion(message)) => Fault::Assertion(message).at(location),
+            (_, SiteKind::Failure(message)) => {
+                let text = match message.numbers {
+                    ..=REPORTED_NUMBERS => log::format(message, values.into_iter()),
+                    _ => log::format(message, log::failure_numbers(log)),
+                };
+                text.map_or_else(|panic| panic, |text| Fault::Assertion(&text).at(location))
+            }
             _ => fault::located(no_such_axis(a, b), location),
         };
         if self.kernel.is_hierarchy && order != MERGING {

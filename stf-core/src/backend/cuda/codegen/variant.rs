@@ -16,6 +16,7 @@ const COMMON: &str =
 const FOR_POINTS: &str = prelude!("points");
 const FOR_THREADS: &str = prelude!("threads" "barriers");
 const FOR_REMOTE: &str = prelude!("ring" "remote");
+const FOR_MESSAGES: &str = prelude!("messages");
 const FOR_SCOPES: &str = prelude!("lanes" "spawning" "scheduler");
 
 /// In a narrow launch, all extents, lengths, coordinates and ranks are below this. So a position plus a
@@ -88,6 +89,7 @@ impl Translation {
             ("stamps", self.stamps(variant.tokens)),
             ("argument_bytes", self.argument_bytes(variant.tokens)),
             ("scratch_buffers", self.scratch.buffers.len().max(1)),
+            ("log_addresses", self.log_addresses()),
         ];
         let mut source = format!(
             "// The kernel `{}` comes after stf's prelude.\n\nnamespace stf::config {{\n",
@@ -111,8 +113,9 @@ impl Translation {
             false => FOR_SCOPES,
         };
         let remote = if self.is_remote { FOR_REMOTE } else { "" };
+        let messages = if self.has_messages() { FOR_MESSAGES } else { "" };
         let text = &self.code(variant).text;
-        format!("{source}}}\n\n{COMMON}{specific}{remote}// The kernel.\n\n{text}")
+        format!("{source}}}\n\n{COMMON}{specific}{remote}{messages}// The kernel.\n\n{text}")
     }
 }
 

@@ -9,7 +9,7 @@ use crate::error::Result;
 const BASE: &str = include_str!("../prelude/base.cuh");
 
 /// The sizes of `Record`, and of the arrays in `Relays` and `Collection`.
-pub(crate) const RECORD_BYTES: u64 = 96;
+pub(crate) const RECORD_BYTES: u64 = 160;
 const RELAYS: usize = 32;
 pub(crate) const MOST_FAULTS: usize = 16;
 

@@ -33,12 +33,14 @@ pub(crate) struct TaskHeader {
     pub home: Workspace,
     /// The address of a `SystemBarrier`, which only a launch on several devices needs.
     pub system_barrier: u64,
+    /// As `LaunchLog::addresses` gives them, for a kernel that has a log.
+    pub log: Option<[u64; 2]>,
 }
 
 impl TaskHeader {
     /// For a kernel that has no other parts, so its own report has the abort word.
     pub fn on_one_device(serial: u64, report: u64, own: Workspace) -> Self {
-        Self { serial, report, abort: report, own, home: own, system_barrier: 0 }
+        Self { serial, report, abort: report, own, home: own, system_barrier: 0, log: None }
     }
 }
 
@@ -124,7 +126,7 @@ impl LaunchPlan {
     pub(crate) fn encode<'a>(
         &self,
         part: &Part,
-        TaskHeader { serial, report, abort, own, home, system_barrier }: TaskHeader,
+        TaskHeader { serial, report, abort, own, home, system_barrier, log }: TaskHeader,
         stamp: impl Fn(usize) -> [u64; 3],
         data: impl Fn(usize) -> (&'a Datum, u64),
         words: &mut Words,
@@ -158,6 +160,7 @@ impl LaunchPlan {
             ScratchPlace::HomeWorkspace(offset) => home.scratch + offset as u64,
         }));
         words.extend(self.scratch.is_empty().then_some(0));
+        words.extend(log.into_iter().flatten());
 
         let start = words.len();
         words.extend_from_slice(&part.words);

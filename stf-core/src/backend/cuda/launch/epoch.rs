@@ -13,7 +13,7 @@ use super::{CONTROL_BYTES, LaunchPlan, TaskHeader, Words};
 use crate::backend::cuda::codegen::Report;
 use crate::backend::cuda::driver::{Pinned, extend_group_to, follow_last_group, launch_lock};
 use crate::backend::cuda::memory::Engine;
-use crate::backend::cuda::streams::Workspace;
+use crate::backend::cuda::streams::{LaunchLog, Workspace};
 use crate::comm::{Epoch, EpochBuffers, FIRST_WINDOW, Network, WORKSPACE};
 use crate::data::{Access, Datum, Mode};
 use crate::error::{Result, TaskLabel, bail};
@@ -106,6 +106,7 @@ impl EpochJob<'_> {
         let control = lease.allocate(bytes, "a kernel with remote accesses")?;
         // SAFETY: it has just been allocated.
         unsafe { lease.stream.zero(control, CONTROL_BYTES) }?;
+        lease.reserve_log(plan.reporter.kernel.log.map_or(0, |log| log.words))?;
         let sizes =
             [size_of::<Report>(), link_bytes, EpochBuffers::service_bytes(ranks, self.accesses)];
         let mut offsets = vec![0];
@@ -151,6 +152,7 @@ impl EpochJob<'_> {
         let addresses = Vec::from_iter(self.accesses.iter().filter_map(address));
         let own = Workspace { control: *control, scratch: link + *link_bytes as u64 };
         let header = TaskHeader::on_one_device(1, memory.pinned.address(), own);
+        let header = TaskHeader { log: lease.log().map(LaunchLog::addresses), ..header };
         let mut words = Words::new();
         let data = |at: usize| (self.accesses[at].datum, *addresses[at]);
         self.plan.encode(&self.plan.parts[0], header, |_| [0; 3], data, &mut words);
@@ -176,7 +178,8 @@ impl EpochJob<'_> {
             proxy.thread().unpark();
             idle.and(enqueued)
         })?;
-        self.plan.reporter.first_fault([Report::read(report)]).map_or(Ok(()), Err)
+        let (reporter, part) = (self.plan.reporter, (Report::read(report), lease.log_words()));
+        reporter.conclude(&[part], &reporter.allowance()).map_or(Ok(()), Err)
     }
 
     /// Streams share hardware queues, where an operation that waits for one rank's kernel would hold
@@ -197,6 +200,8 @@ impl EpochJob<'_> {
         let prepare = || {
             // SAFETY: the caller's contract.
             unsafe { stream.upload(link, memory.part(1), memory.link_bytes) }?;
+            // SAFETY: the log is the lease's, as the stream is.
+            memory.lease.log().map_or(Ok(()), |log| unsafe { log.open(stream) })?;
             if is_group { follow_last_group(stream, stream.gpu) } else { Ok(()) }
         };
         // SAFETY: the caller's contract.
@@ -206,6 +211,8 @@ impl EpochJob<'_> {
                 // SAFETY: the caller's contract.
                 unsafe { stream.launch(finish, shape, words) }?;
             }
+            // SAFETY: as for opening it.
+            memory.lease.log().map_or(Ok(()), |log| unsafe { log.close(stream) })?;
             if is_group { extend_group_to(stream) } else { Ok(()) }
         };
         epoch.in_step_with_gpu_ranks(launch_lock, &[&prepare, &launch, &finish])

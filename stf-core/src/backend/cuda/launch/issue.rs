@@ -9,14 +9,15 @@ use super::clear::Clears;
 use super::kernels::LoadedKernel;
 use super::plan::BoxLaunch;
 use super::{Acquired, LaunchPlan, TaskData, TaskHeader, Words};
-use crate::backend::cuda::codegen::Reporter;
+use crate::backend::cuda::codegen::{LOG_COUNT_BYTES, Reporter};
 use crate::backend::cuda::driver::{
     Dimensions, Function, GraphLoops, Link, end_group_on, follow_last_group, launch_lock,
 };
 use crate::backend::cuda::memory::{Engine, InstanceTable, TaskCompletion};
 use crate::backend::cuda::streams::{
-    Decision, Issued, IssuedTask, ReportSlots, SYSTEM_BARRIER_BYTES, State, StreamId, Streams,
-    SyncPoint, SyncPoints, Work, compute_streams, device_of, stream_name,
+    Decision, Issued, IssuedTask, LaunchLog, ReportSlots, Reports, SYSTEM_BARRIER_BYTES, State,
+    StreamId, Streams, SyncPoint, SyncPoints, Work, Workspace, compute_streams, device_of,
+    stream_name,
 };
 use crate::data::{Access, Mode};
 use crate::error::{Result, TaskLabel};
@@ -24,9 +25,13 @@ use crate::hierarchy::WARP_LANES;
 use crate::sync::MutexGuard;
 use crate::timeline::{Activity, Role};
 
-/// The sizes of `Control` in `prelude/task.cuh`, and of the barriers at its start.
-pub(crate) const CONTROL_BYTES: usize = BARRIER_BYTES + 3 * 8;
+/// The sizes of `Control` in `prelude/task.cuh` with the counts of a log after it, and of the barriers
+/// at its start.
+pub(crate) const CONTROL_BYTES: usize = LOG_COUNTS + LOG_COUNT_BYTES;
 pub(crate) const BARRIER_BYTES: usize = SYSTEM_BARRIER_BYTES + 2 * 8;
+
+/// The offset of those counts.
+const LOG_COUNTS: usize = BARRIER_BYTES + 3 * 8;
 
 /// An upload of more bytes is left to a worker, so that the submitter can go on.
 const QUICK_UPLOAD: usize = 1 << 20;
@@ -151,7 +156,13 @@ impl Job<'_> {
             Ok(())
         })?;
 
-        let (mut state, reports) = engine.lock_with_reports(parts.len())?;
+        let (mut state, reports) = match plan.reporter.kernel.log {
+            Some(log) => {
+                let gpu = engine.devices[plan.devices().start].gpu;
+                engine.lock_with_logs(parts.len(), log.words, gpu)?
+            }
+            None => engine.lock_with_reports(parts.len())?,
+        };
         let workspace = |at: usize| state.compute[parts[at].stream].workspace;
         let mut arguments = SmallVec::<[Words; 1]>::new();
         arguments.resize_with(parts.len(), Words::new);
@@ -166,6 +177,7 @@ impl Job<'_> {
                     Link::Atomics => workspace(0).control,
                     _ => state.reports.system_barrier(parts[0].stream),
                 },
+                log: log_of(&state.reports, reports[at], workspace(at)).map(LaunchLog::addresses),
             };
             let (part, instances) = (&plan.parts[at], &parts[at].instances[..]);
             let stamp = |at: usize| {
@@ -190,7 +202,7 @@ impl Job<'_> {
         // SAFETY: the arguments are laid out as the kernel expects, and the parts order its memory.
         let launched = unsafe {
             clears.launch(&mut state.streams, &mut parts[0]).and_then(|()| {
-                self.launch(plan, &mut state, &mut parts, &arguments, &mut has_launched)
+                self.launch(plan, &mut state, &mut parts, &arguments, &reports, &mut has_launched)
             })
         };
         if let Err(error) = launched {
@@ -228,22 +240,27 @@ impl Job<'_> {
         state: &mut State,
         parts: &mut [Acquired],
         arguments: &[Words],
+        slots: &[usize],
         has_launched: &mut bool,
     ) -> Result<()> {
         let cooperative = plan.is_cooperative().then(launch_lock);
         if cooperative.is_some() {
             delay_until_all_can_start(state, parts)?;
         }
-        let State { streams, compute, stopwatch, .. } = state;
+        let State { streams, compute, stopwatch, reports, .. } = state;
         let home = parts[0].stream;
         let mut home_start = None;
         let mut started = SmallVec::<[_; 1]>::new();
-        for &mut Acquired { stream, ref mut after, .. } in parts.iter_mut() {
+        for (&mut Acquired { stream, ref mut after, .. }, &slot) in parts.iter_mut().zip(slots) {
             after.extend(home_start);
             streams.follow(stream, after)?;
             if cooperative.is_some() {
                 // SAFETY: the stream's earlier tasks are done with the barriers by then.
                 unsafe { streams[stream].zero(compute[stream].workspace.control, BARRIER_BYTES) }?;
+            }
+            if let Some(log) = log_of(reports, slot, compute[stream].workspace) {
+                // SAFETY: the stream's earlier tasks are done with the counts, and the log is this part's.
+                unsafe { log.open(&streams[stream]) }?;
             }
             started.push(stopwatch.start(&streams[stream]));
             home_start = home_start.or_else(|| Some(streams.sync_point(home)));
@@ -283,7 +300,12 @@ impl Job<'_> {
             end_group_on(parts.iter().map(|it| &streams[it.stream]))?;
         }
         let mut others = SyncPoints::new();
-        for (&Acquired { stream, .. }, started) in parts[1..].iter().zip(started.drain(1..)) {
+        let other_parts = parts.iter().zip(slots).skip(1);
+        for ((&Acquired { stream, .. }, &slot), started) in other_parts.zip(started.drain(1..)) {
+            if let Some(log) = log_of(reports, slot, compute[stream].workspace) {
+                // SAFETY: as for opening it.
+                unsafe { log.close(&streams[stream]) }?;
+            }
             stopwatch.stop(started, streams, stream, &|| (self.activity(Role::Share), None));
             compute[stream].last_task = streams.sync_point(stream);
             others.push(compute[stream].last_task);
@@ -293,10 +315,22 @@ impl Job<'_> {
             // SAFETY: the caller's contract.
             unsafe { streams[home].launch(finish, dimensions, &arguments[0]) }?;
         }
+        if let Some(log) = log_of(reports, slots[0], compute[home].workspace) {
+            // SAFETY: as for opening it.
+            unsafe { log.close(&streams[home]) }?;
+        }
         let activity = || (self.activity(self.role), plan.meter.clone());
         stopwatch.stop(started.pop().flatten(), streams, home, &activity);
         Ok(())
     }
+}
+
+/// The log of the part that has that report and that workspace, if its kernel has one.
+fn log_of(reports: &Reports, slot: usize, workspace: Workspace) -> Option<LaunchLog<'_>> {
+    Some(LaunchLog {
+        memory: reports.logs.of(slot)?,
+        counts: workspace.control + LOG_COUNTS as u64,
+    })
 }
 
 /// Holds back the first part of a cooperative launch, which the others follow, until no earlier work

@@ -3,9 +3,10 @@
 use std::sync::{Arc, OnceLock};
 
 use super::{Cuda, Job, Library};
-use crate::backend::cuda::driver::{Event, Stream};
+use crate::backend::cuda::codegen::{LOG_COUNT_BYTES, Log};
+use crate::backend::cuda::driver::{Event, Pinned, Stream};
 use crate::backend::cuda::memory::{Engine, TaskCompletion};
-use crate::backend::cuda::streams::ServiceStream;
+use crate::backend::cuda::streams::{LaunchLog, ServiceStream};
 use crate::data::Access;
 use crate::error::{Result, TaskLabel};
 use crate::task::Completion as _;
@@ -21,6 +22,8 @@ pub(super) struct StreamLease<'a> {
     /// The address of each access's datum, which is pinned there.
     pub addresses: Vec<u64>,
     allocations: Vec<u64>,
+    /// Each with the address of its counts. The last is the largest, and is the one in use.
+    logs: Vec<(Pinned, u64)>,
 }
 
 impl<'a> StreamLease<'a> {
@@ -50,8 +53,16 @@ impl<'a> StreamLease<'a> {
         // SAFETY: the caller's contract.
         let issued = unsafe { job.call(&Library { device, body, meter: None }) };
         let addresses = pinned.get().cloned().unwrap_or_default();
-        let lease =
-            Self { engine, device, accesses, stream, event, addresses, allocations: vec![] };
+        let lease = Self {
+            engine,
+            device,
+            accesses,
+            stream,
+            event,
+            addresses,
+            allocations: vec![],
+            logs: vec![],
+        };
         issued.and_then(|()| job.completion.wait()).map(|()| lease)
     }
 
@@ -60,6 +71,23 @@ impl<'a> StreamLease<'a> {
         let (address, allocated) = self.engine.with_memory(self.accesses, allocate)?.1;
         self.allocations.push(address);
         self.engine.wait(allocated).map(|()| address)
+    }
+
+    /// Makes sure that `log` gives one of that many `words`.
+    pub fn reserve_log(&mut self, words: usize) -> Result<()> {
+        if self.log_words().len() < words {
+            let counts = self.allocate(LOG_COUNT_BYTES, "the counts of a kernel's prints")?;
+            self.logs.push((Pinned::zeroed(self.stream.gpu, 8 * words)?, counts));
+        }
+        Ok(())
+    }
+
+    pub fn log(&self) -> Option<LaunchLog<'_>> {
+        self.logs.last().map(|(memory, counts)| LaunchLog { memory, counts: *counts })
+    }
+
+    pub fn log_words(&self) -> Log<'_> {
+        self.log().map_or(&[], |log| log.memory.words())
     }
 
     /// Waits until the stream is idle.
@@ -76,6 +104,7 @@ impl Drop for StreamLease<'_> {
         }
         // SAFETY: the stream, which is of that GPU and idle, is the only one that has used them.
         unsafe {
+            self.logs.iter().for_each(|(memory, _)| memory.free());
             self.allocations.iter().for_each(|&address| engine.free(device, address, &mut []));
             for (&access, &address) in accesses.iter().zip(&self.addresses) {
                 let unpinned = engine.unpin(access, (device, address), self.stream.raw.0);

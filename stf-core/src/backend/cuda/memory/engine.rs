@@ -173,6 +173,7 @@ impl Drop for Engine {
         unsafe {
             self.handles.destroy();
             state.reports.memory.free();
+            state.reports.logs.free();
             for device in &self.devices {
                 device.staging.iter().for_each(|staging| staging.free());
                 _ = device.gpu.trim();

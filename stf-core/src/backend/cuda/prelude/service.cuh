@@ -4,7 +4,7 @@
 struct Record {
     // A task's `Report`. For a loop, `abort` is 1 once it has failed, `details[0]` if it would read
     // poisoned data, `details[1]` if it would write some, and `cause` if it has then made no turn.
-    u64 abort, cause, details[6];
+    u64 abort, cause, details[14];
     // The end of a task's `Control`.
     u64 control[3];
     u64 turns;
@@ -77,7 +77,7 @@ collect(const __grid_constant__ Collection all) {
         }
         volatile u64* const report = all.reports[found++];
         report[0] = 2 * at, report[1] = record.cause;
-        for (int word = 0; word < 6; word++) report[2 + word] = record.details[word];
+        for (int word = 0; word < 14; word++) report[2 + word] = record.details[word];
     }
     __threadfence_system();
 }

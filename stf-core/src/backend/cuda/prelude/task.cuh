@@ -31,9 +31,11 @@ enum class Cause : u32 {
 // What a thread was waiting for when it ran out of patience.
 enum class Awaited : u64 { blocks, devices, proxy, lock };
 
+constexpr u64 REPORTED_NUMBERS = 12;
+
 // In host memory, so that a task that does not fail costs no copy.
 struct Report {
-    u64 abort, cause, site, order, values[4];
+    u64 abort, cause, site, order, values[REPORTED_NUMBERS];
 };
 
 struct SystemBarrier {
@@ -68,8 +70,9 @@ struct Task {
     // How many stamps have a producer. Those come first.
     u64 producers;
     Stamp stamps[config::stamps];
-    // An offset into shared memory, unless that is a constant, or an address.
-    u64 scratch[config::scratch_buffers];
+    // An offset into shared memory, unless that is a constant, or an address. After those of the
+    // buffers come the addresses of the `LogCounts` and the `Log`, if the kernel has them.
+    u64 scratch[config::scratch_buffers + config::log_addresses];
 };
 
 // A count that the host has found to be below 2^30 if the launch `is_narrow`. The compiler then
@@ -160,8 +163,10 @@ struct Timer {
 // How many turns a spin makes between looks at the abort word, which is across the bus.
 constexpr u32 TURNS_PER_LOOK = 4096, DOZES_PER_LOOK = 16;
 
-[[noreturn]] __device__ __noinline__ void record_fault(const Task& task, u64 order, Cause cause,
-                                                       u32 site, u64 a, u64 b, u64 c, u64 d) {
+// Records the fault unless an earlier one is known, and exits. `write_values` adds its details.
+template <class Write>
+[[noreturn]] STF_INLINE void record_first(const Task& task, u64 order, Cause cause, u32 site,
+                                          Write write_values) {
     volatile Control& control = *task.control;
     const auto is_first = [&] {
         const bool has_failed = control.failed_task == task.serial;
@@ -178,7 +183,7 @@ constexpr u32 TURNS_PER_LOOK = 4096, DOZES_PER_LOOK = 16;
         if (is_first()) {
             volatile Report& report = *task.report;
             report.cause = u64(cause), report.site = site, report.order = order;
-            report.values[0] = a, report.values[1] = b, report.values[2] = c, report.values[3] = d;
+            write_values(report);
             for (const Stamp& stamp : task.stamps) {
                 if (stamp.is_written) *(volatile u64*)stamp.word = task.serial;
             }
@@ -191,6 +196,13 @@ constexpr u32 TURNS_PER_LOOK = 4096, DOZES_PER_LOOK = 16;
         atomicExch(&task.control->lock, 0u);
     }
     exit_thread();
+}
+
+[[noreturn]] __device__ __noinline__ void record_fault(const Task& task, u64 order, Cause cause,
+                                                       u32 site, u64 a, u64 b, u64 c, u64 d) {
+    record_first(task, order, cause, site, [=](volatile Report& report) {
+        report.values[0] = a, report.values[1] = b, report.values[2] = c, report.values[3] = d;
+    });
 }
 
 // In place of the site of a check that is known to pass.

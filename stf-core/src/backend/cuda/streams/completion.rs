@@ -165,7 +165,7 @@ pub(crate) struct IssuedTask {
     pub inputs: SmallVec<[(Arc<Completion>, Naming); 2]>,
 }
 
-/// The faults that have been reported, or why it cannot be known whether there are any.
+/// The faults that have been reported, or else the error itself, such as why they cannot be known.
 pub(crate) type Faults<'a> = Result<Vec<Report>, &'a Error>;
 
 /// Tasks that are issued as one, as those of a CUDA graph are.
@@ -221,8 +221,17 @@ impl InFlight {
         let mut groups = Vec::new();
         while let Some(end) = self.fronts().filter(|&end| streams.is_complete(end)).min() {
             let Some((_, task)) = self.tasks[end.stream].pop_front() else { break };
-            let faults = task.reports.iter().map(|&slot| reports.read(slot));
-            task.conclude(Ok(faults.filter(Report::is_fault).collect()), failures);
+            if let Some(reporter) = task.reporter().filter(|it| it.kernel.log.is_some()) {
+                // The user's formatting code runs under the lock, since a task that is seen to be
+                // complete must have printed. It cannot submit or wait, and is given only plain values.
+                let part = |&slot: &usize| (reports.read(slot), reports.logs.words(slot));
+                let parts = Vec::from_iter(task.reports.iter().map(part));
+                let failure = reporter.conclude(&parts, &reporter.allowance());
+                task.conclude(failure.as_ref().map_or(Ok(Vec::new()), Err), failures);
+            } else {
+                let faults = task.reports.iter().map(|&slot| reports.read(slot));
+                task.conclude(Ok(faults.filter(Report::is_fault).collect()), failures);
+            }
             reports.put_back(&task.reports);
             if let Work::Group(_) = task.work {
                 groups.push(task);
@@ -243,6 +252,10 @@ impl InFlight {
 }
 
 impl Issued {
+    fn reporter(&self) -> Option<Reporter> {
+        if let Work::Task(task) = &self.work { task.reporter } else { None }
+    }
+
     fn conclude(&self, faults: Faults<'_>, failures: &Failures) {
         let IssuedTask { label, reporter, inputs } = match &self.work {
             Work::Task(task) => task,

@@ -3,6 +3,7 @@
 mod choice;
 mod clocks;
 mod completion;
+mod logs;
 mod reports;
 mod timing;
 
@@ -15,8 +16,8 @@ use self::completion::InFlight;
 pub(super) use self::completion::{
     Completion, Faults, HasStreams, Issued, IssuedTask, TaskGroup, Work,
 };
-use self::reports::Reports;
-pub(super) use self::reports::{ReportSlots, SYSTEM_BARRIER_BYTES};
+pub(super) use self::logs::LaunchLog;
+pub(super) use self::reports::{ReportSlots, Reports, SYSTEM_BARRIER_BYTES};
 use self::timing::Stopwatch;
 pub(crate) use self::timing::Timestamp;
 use super::driver::{Event, Gpu, Stream};

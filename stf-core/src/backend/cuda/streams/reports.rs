@@ -6,6 +6,7 @@ use std::thread;
 
 use smallvec::SmallVec;
 
+use super::logs::Logs;
 use super::{State, StreamId, StreamPool};
 use crate::backend::cuda::codegen::Report;
 use crate::backend::cuda::driver::{Gpu, Pinned};
@@ -25,13 +26,14 @@ pub(crate) type ReportSlots = SmallVec<[usize; 1]>;
 pub(crate) struct Reports {
     /// The reports, and then a `SystemBarrier` for each stream.
     pub memory: Pinned,
+    pub logs: Logs,
     vacant: Vec<usize>,
 }
 
 impl Reports {
     pub(super) fn new(gpu: &'static Gpu, streams: usize) -> Result<Self> {
         let memory = Pinned::zeroed(gpu, REPORTS_BYTES + streams * SYSTEM_BARRIER_BYTES)?;
-        Ok(Self { memory, vacant: (0..REPORTS).collect() })
+        Ok(Self { memory, logs: Logs::default(), vacant: (0..REPORTS).collect() })
     }
 
     /// The address of a report, which is also that of its abort word.
@@ -56,6 +58,7 @@ impl Reports {
     pub(super) fn put_back(&mut self, slots: &[usize]) {
         slots.iter().flat_map(|&slot| self.words(slot)).for_each(|word| word.store(0, Relaxed));
         self.vacant.extend_from_slice(slots);
+        self.logs.put_back(slots);
     }
 }
 
@@ -96,6 +99,7 @@ impl StreamPool {
             ends.into_iter().try_for_each(|end| self.wait(end))?;
             state = self.lock()?;
         }
+        state.reports.logs.clear(slots);
         state.reports.put_back(slots);
         Ok(())
     }

@@ -18,8 +18,9 @@ use super::lease::StreamLease;
 use crate::backend::ThreadsCall;
 use crate::backend::cuda::driver::{Dimensions, Function};
 use crate::backend::cuda::memory::Engine;
-use crate::backend::cuda::streams::Workspace;
+use crate::backend::cuda::streams::{LaunchLog, Workspace};
 use crate::error::{Error, Result};
+use crate::kernel::output::Allowance;
 use crate::spawn::{Feed, Limits, Order, deadlock};
 
 /// Rounds grow longer while the host has no part in them.
@@ -94,6 +95,7 @@ pub(crate) unsafe fn run_threads(
 impl Running<'_> {
     fn serve(&mut self, feed: &Feed) -> Result<()> {
         let mut length = ROUNDS[0];
+        let allowance = Allowance::new(None);
         loop {
             let epoch = feed.epoch();
             while let Some(order) = feed.admit() {
@@ -110,7 +112,8 @@ impl Running<'_> {
             }
             let program = self.program.as_ref().expect("something has been posted");
             self.launch(program.run, self.workers, length)?;
-            if let Some(fault) = program.reporter.first_fault([self.mailbox.contents().report]) {
+            let round = (self.mailbox.contents().report, self.lease.log_words());
+            if let Some(fault) = program.reporter.conclude(&[round], &allowance) {
                 return Err(fault);
             }
             length = ROUNDS[1].min(2 * length);
@@ -125,6 +128,7 @@ impl Running<'_> {
         }
         self.roots.push((order.key, order.callee));
         let program = Program::new(self.engine, self.call, &self.roots)?;
+        self.lease.reserve_log(program.reporter.kernel.log.map_or(0, |log| log.words))?;
         if self.board == 0 {
             let Limits { workers, lanes, .. } = self.call.limits;
             let wanted = workers.unwrap_or(lanes / LANES_PER_WORKER);
@@ -172,14 +176,19 @@ impl Running<'_> {
         ];
         let own = Workspace { control: board + CONTROL_OFFSET, scratch: 0 };
         let header = TaskHeader::on_one_device(1, mailbox.memory.address(), own);
+        let header = TaskHeader { log: lease.log().map(LaunchLog::addresses), ..header };
         let words = program.encode(header, &round, self.call.accesses, &lease.addresses);
         let shape = Dimensions { grid: [workers as u32, 1, 1], ..Dimensions::ONE_WARP };
         // SAFETY: the arguments are as `codegen/dispatch.rs` has them, the scope has its memory to
         // itself, and the host leaves the mailbox alone until the stream is idle.
         let enqueued = unsafe {
-            lease.stream.launch(kernel, shape, &words).and_then(|()| {
-                lease.stream.download(mailbox.status_address(), *board, size_of::<Status>())
-            })
+            let (stream, log) = (&lease.stream, lease.log());
+            log.map_or(Ok(()), |log| log.open(stream))
+                .and_then(|()| stream.launch(kernel, shape, &words))
+                .and_then(|()| log.map_or(Ok(()), |log| log.close(stream)))
+                .and_then(|()| {
+                    stream.download(mailbox.status_address(), *board, size_of::<Status>())
+                })
         };
         lease.synchronize().and(enqueued)
     }
