@@ -27,6 +27,7 @@ mod meaning;
 mod operators;
 mod order;
 mod parallel_for;
+mod printing;
 mod products;
 mod random_races;
 mod scratch;

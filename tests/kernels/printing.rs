@@ -1,0 +1,659 @@
+//! Prints, formatted assertions, and the names in index errors. Rust's own macros give the expected text.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Debug, Display};
+use std::process::Command;
+use std::{env, thread};
+
+use stf_core::prelude::*;
+use stf_core::{Builder, Cluster, ErrorKind, Machine, Result};
+
+use crate::common::{cpu_settings, eagerly, everywhere, expect_error, on, settings};
+
+const MAX_LINES: usize = 4096;
+
+/// What one run of a scenario has written.
+#[derive(Debug)]
+struct Written {
+    out: String,
+    err: String,
+}
+
+/// Runs the calling test again as a child process, and there `scenario` with each of the `settings`.
+/// Returns what each run has written; in the child, nothing.
+fn written_with(
+    settings: Vec<Builder>,
+    scenario: impl Fn(&Flow) -> Result<()> + Clone + Send + 'static,
+) -> Vec<Written> {
+    const IS_CHILD: &str = "STF_TEST_PRINTS";
+    const START: &str = "<run>\n";
+    const END: &str = "</run>\n";
+    if env::var_os(IS_CHILD).is_some() {
+        for (settings, scenario) in settings.into_iter().zip(std::iter::repeat(scenario)) {
+            eagerly(settings, move |flow| {
+                print!("{START}");
+                eprint!("{START}");
+                scenario(flow)?;
+                print!("{END}");
+                eprint!("{END}");
+                Ok(())
+            });
+        }
+        return Vec::new();
+    }
+    let test = thread::current().name().unwrap().to_owned();
+    let mut command = Command::new(env::current_exe().unwrap());
+    let child =
+        command.args([&test, "--exact", "--nocapture"]).env(IS_CHILD, "1").output().unwrap();
+    let [out, err] = [child.stdout, child.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert!(child.status.success(), "{err}");
+    let [out, err] = [out, err].map(|text| {
+        Vec::from_iter(
+            text.split(START).skip(1).map(|run| run.split(END).next().unwrap().to_owned()),
+        )
+    });
+    assert_eq!((out.len(), err.len()), (settings.len(), settings.len()));
+    out.into_iter().zip(err).map(|(out, err)| Written { out, err }).collect()
+}
+
+/// The same on one device and on three, as plans, without splitting, and in check mode.
+fn written(scenario: impl Fn(&Flow) -> Result<()> + Clone + Send + 'static) -> Vec<Written> {
+    let all = vec![
+        settings(1, 2),
+        settings(3, 8),
+        settings(1, 2).__replay_everything(),
+        cpu_settings(1, 2).splitting(false),
+        cpu_settings(1, 2).check(1),
+    ];
+    written_with(all, scenario)
+}
+
+/// Requires that each of so many points has printed `expected` of it, in that order. Lines start with `point:`.
+#[track_caller]
+fn expect_of_each(text: &str, points: usize, expected: impl Fn(usize) -> Vec<String>) {
+    let mut found = BTreeMap::<usize, Vec<String>>::new();
+    for line in text.lines() {
+        let (point, rest) = line.split_once(": ").unwrap();
+        found.entry(point.parse().unwrap()).or_default().push(rest.to_owned());
+    }
+    assert_eq!(found, BTreeMap::from_iter((0..points).map(|point| (point, expected(point)))));
+}
+
+#[derive(Clone, Copy, Debug, Element)]
+#[repr(C)]
+struct Body {
+    position: [f32; 2],
+    charge: i32,
+}
+
+impl Display for Body {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        assert!(self.charge != 13, "an unlucky body");
+        write!(f, "<{} at {:?}>", self.charge, self.position)
+    }
+}
+
+#[device]
+impl Body {
+    fn recharge(&mut self) {
+        println!("{self} {self:?}");
+        self.charge += 1;
+        println!("{}", self.charge);
+    }
+}
+
+const BODY: Body = Body { position: [0.5, -2.0], charge: -3 };
+
+/// Defines a kernel, and a function that gives the text which Rust makes of the same arguments.
+macro_rules! formats {
+    (|$($name:ident: $type:ty),*| $(($($format:tt)*))*) => {
+        #[kernel]
+        fn formats(_: Point<0>, $($name: $type),*) {
+            $(println!($($format)*);)*
+        }
+
+        fn formatted($($name: $type),*) -> String {
+            [$(format!($($format)*) + "\n"),*].concat()
+        }
+    };
+}
+
+formats! {
+    |x: f32, y: f64, n: i8, r#type: u64, width: usize, body: Body|
+    ("plain {{text}} */ \"größe\" \\")
+    ("{x} {y} {n} {type} {}", n < 0)
+    ("{1} {0} {} {named} {named:?}", n, x, named = y * 2.0)
+    ("{x:8.3}|{y:<+12.2e}|{n:#x}|{n:#010b}|{type:^#24X}|{x:é>9}|{n:}>5}")
+    ("{x:width$}|{y:.width$}|{:.*}|{:3$}|{n:0width$}", 2, x, n, 6)
+    ("{:?} {:?} {:?} {:?}", -0.0 * x, f32::NAN * x, y / 0.0, f64::MIN_POSITIVE / y)
+    ("{:?} {:?} {:5.1?} {:?}", (n, (x, true)), [[n; 2]; 3], [x; 40], ())
+    ("{body} {body:?} {body:#?} {BODY} {}", &body.charge)
+    ("{} {} {:?}", 5, 2.5, [1, 2])
+    ("{:>6}{}{}", "text", '!', stringify!(a + b))
+    (concat!("{}", "-{}"), n, i64::MIN)
+}
+
+#[test]
+fn a_format_string_means_what_it_does_in_rust() {
+    let runs = written(|flow| {
+        flow.parallel_for((), formats(1.25e-3, 6.02e23, -7, u64::MAX, 9, BODY))?.wait()
+    });
+    for Written { out, err } in runs {
+        assert_eq!(out, formatted(1.25e-3, 6.02e23, -7, u64::MAX, 9, BODY));
+        assert_eq!(err, "");
+    }
+}
+
+#[device]
+fn next(counter: &mut u32) -> u32 {
+    *counter += 1;
+    println!("at {counter}");
+    *counter
+}
+
+#[device]
+fn halved<T: Real>(value: T) -> T {
+    assert_ne!(value, 0, "of {value:.1}");
+    eprintln!("{value:?}");
+    value / 2.0
+}
+
+#[test]
+fn arguments_are_evaluated_once_and_in_order() {
+    #[kernel]
+    fn chatter(_: Point<0>, mut body: Body) {
+        let mut counter = 0;
+        print!("{1} {0} {1}", next(&mut counter), next(&mut counter));
+        println!();
+        assert_eq!(next(&mut counter), 3, "{}", next(&mut counter));
+        assert!(counter == 3, "{}", next(&mut counter));
+        body.recharge();
+        eprint!("{} {}", halved(1.0_f32), halved(0.1_f64));
+        eprintln!();
+    }
+
+    for Written { out, err } in written(|flow| flow.parallel_for((), chatter(BODY))?.wait()) {
+        assert_eq!(out, format!("at 1\nat 2\n2 1 2\nat 3\n{BODY} {BODY:?}\n-2\n"));
+        assert_eq!(err, "1.0\n0.1\n0.5 0.05\n");
+    }
+}
+
+#[test]
+fn a_point_shows_its_coordinates() {
+    // Without the print, its shape could be taken as one long row.
+    #[kernel]
+    fn locate(i: Point<2>, y: ViewMut<u32, 2>) {
+        y[i] += 1;
+        println!("{:?}", (i, y[i]));
+    }
+
+    #[kernel]
+    fn neighbours(i: Point) {
+        println!("{i:3} {}", i.offset(-5));
+    }
+
+    let runs = written(|flow| {
+        flow.parallel_for([3, 40], locate(flow.array([3, 40], vec![0; 120])?.rw()))?.wait()?;
+        flow.parallel_for(2..3, neighbours())?.wait()
+    });
+    for Written { out, .. } in runs {
+        let mut lines = Vec::from_iter(out.lines());
+        assert_eq!(lines.pop(), Some("  2 -3"));
+        let mut expected =
+            Vec::from_iter((0..120).map(|at| format!("{:?}", ([at / 40, at % 40], 1))));
+        lines.sort_unstable();
+        expected.sort_unstable();
+        assert_eq!(lines, expected);
+    }
+}
+
+#[test]
+fn each_print_is_one_piece() {
+    #[kernel]
+    fn stanza(i: Point) {
+        println!("{i}\n{i}\n{:?}", [i.index(); 20]);
+    }
+
+    for Written { out, .. } in written(|flow| flow.parallel_for(1500, stanza())?.wait()) {
+        let lines = Vec::from_iter(out.lines());
+        assert_eq!(lines.len(), 3 * 1500);
+        for stanza in lines.chunks(3) {
+            let point: usize = stanza[0].parse().unwrap();
+            assert_eq!(stanza[1..], [stanza[0], &format!("{:?}", [point; 20])]);
+        }
+    }
+}
+
+#[device]
+fn collatz_turns(point: usize) -> u32 {
+    let (mut value, mut turns) = (point + 1, 0);
+    while value != 1 {
+        value = if value % 2 == 0 { value / 2 } else { 3 * value + 1 };
+        turns += 1;
+    }
+    turns
+}
+
+#[device]
+#[derive(Clone, Copy)]
+struct Loud(usize);
+
+#[device]
+impl Loud {
+    /// The macros take methods of these two names to have no effect.
+    fn len(self) -> usize {
+        println!("{}: len", self.0);
+        3
+    }
+
+    fn index(self) -> usize {
+        assert_ne!(self.0, 5, "in `index`");
+        self.0
+    }
+}
+
+#[test]
+fn loops_that_could_run_in_vectors_print_each_turn_once() {
+    #[kernel]
+    fn counted(i: Point, x: View<f32>, y: ViewMut<f32>) {
+        let len = Loud(i.index()).len();
+        for turn in 0..x.len() {
+            y[i] += x[turn] * len as f32;
+            println!("{i}: {turn} {}", y[i]);
+        }
+    }
+
+    #[kernel]
+    fn open_ended(i: Point, y: ViewMut<f32>) {
+        println!("{i}: before");
+        y[i] = collatz_turns(i.index()) as f32;
+        let mut left = i.index() % 3;
+        while left > 0 {
+            println!("{i}: {left}");
+            left /= 2;
+        }
+        println!("{i}: {}", y[i]);
+    }
+
+    let runs = written(|flow| {
+        let (x, y) = (flow.data(vec![1.0; 3]), flow.data(vec![0.0; 601]));
+        flow.parallel_for(601, counted(&x, y.rw()))?;
+        flow.parallel_for(601, open_ended(y.rw()))?.wait()
+    });
+    for Written { out, .. } in runs {
+        expect_of_each(&out, 601, |point| {
+            let first = ["len", "0 3", "1 6", "2 9", "before"].iter();
+            let lines = first.chain(&["2", "1"][2 - point % 3..]).map(|line| line.to_string());
+            lines.chain([collatz_turns(point).to_string()]).collect()
+        });
+    }
+}
+
+#[test]
+fn each_thread_of_a_launch_prints_around_its_waits() {
+    #[kernel(split)]
+    async fn rounds(th: thread_hierarchy![par(3), con(32)], rounds: usize) {
+        let (block, rank) = (th.inner(), th.rank());
+        let tile = block.scratch::<usize, 32>();
+        for round in 0..rounds {
+            tile[block.rank()] = rank + round;
+            // All threads agree on this, and yet each has to print it.
+            eprintln!("{round}");
+            block.sync().await;
+            assert_eq!(tile[0] + block.rank(), rank + round, "in round {round}");
+            println!("{rank}: {} {}", tile[31], block.warp().shuffle(rank, 1).await);
+            block.sync().await;
+        }
+    }
+
+    for Written { out, err } in written(|flow| flow.launch(rounds(2))?.wait()) {
+        expect_of_each(&out, 96, |rank| {
+            let first = rank / 32 * 32;
+            Vec::from_iter((0..2).map(|round| format!("{} {}", first + 31 + round, first + 1)))
+        });
+        assert_eq!([err.matches("0\n").count(), err.matches("1\n").count()], [96, 96]);
+    }
+}
+
+#[spawnable]
+async fn count_down(th: DeviceThread<Shared<u32>>, from: u32, repeats: u32) {
+    for _ in 0..repeats {
+        println!("enter {from}");
+    }
+    assert!(from < 50, "{:?} is too far", [from; 20]);
+    if from > 0 {
+        th.spawn(count_down(from - 1, repeats)).join().await;
+    }
+    println!("leave {from}");
+}
+
+fn run_count_down(flow: &Flow, from: u32, repeats: u32) -> Result<()> {
+    let threads = flow.open(ThreadScope::new(flow.data(vec![0_u32]).rw()))?;
+    let joined = threads.spawn(count_down(from, repeats))?.join();
+    threads.close().wait().and(joined)
+}
+
+#[test]
+fn spawned_threads_print_within_the_limit_of_their_scope() {
+    let runs = written(|flow| {
+        run_count_down(flow, 1, 1)?;
+        let text = format!("assertion failed: {:?} is too far at ", [50; 20]);
+        expect_error(run_count_down(flow, 50, 1), ErrorKind::Assertion, &[&text, "`count_down`"]);
+        run_count_down(flow, 1, 3000)?;
+        flow.wait_all()
+    });
+    for Written { out, err } in runs {
+        let rest = out.strip_prefix("enter 1\nenter 0\nleave 0\nleave 1\nenter 50\n").unwrap();
+        assert_eq!(rest, "enter 1\n".repeat(3000) + &"enter 0\n".repeat(MAX_LINES - 3000));
+        assert_eq!(err, notice("a scope of threads", 6002 - MAX_LINES));
+    }
+}
+
+fn notice(who: &str, dropped: usize) -> String {
+    format!(
+        "stf: {who} has reached the limit of 4096 lines for a task; prints dropped: {dropped}\n"
+    )
+}
+
+#[test]
+fn each_task_has_a_limit_and_says_how_much_it_dropped() {
+    #[kernel]
+    fn flood(i: Point) {
+        println!("{i}");
+    }
+
+    // It has 32 numbers, and so counts as three lines.
+    #[kernel]
+    fn wide(i: Point) {
+        println!("{:?}", [i.index() as u8; 32]);
+    }
+
+    let runs = written(|flow| {
+        for points in [100_000, MAX_LINES, MAX_LINES + 1] {
+            flow.parallel_for(points, flood())?.wait()?;
+        }
+        flow.parallel_for(2000, wide())?.wait()?;
+        flow.parallel_for(3, flood())?.wait()
+    });
+    for Written { out, err } in runs {
+        assert_eq!(out.lines().count(), 3 * MAX_LINES + MAX_LINES / 3 + 3);
+        let dropped =
+            [("`flood`", 100_000 - MAX_LINES), ("`flood`", 1), ("`wide`", 2000 - MAX_LINES / 3)];
+        assert_eq!(err, dropped.map(|(who, prints)| notice(who, prints)).concat());
+    }
+}
+
+#[test]
+fn a_task_that_fails_has_printed_by_the_time_its_wait_returns() {
+    #[kernel]
+    fn last_words(i: Point, y: ViewMut<u32>) {
+        println!("dividing by {}", y[i]);
+        y[i] = 1 / y[i];
+    }
+
+    let runs = written(|flow| {
+        let y = flow.data(vec![0]);
+        let failing = flow.parallel_for(1, last_words(y.rw()))?;
+        let skipped = flow.parallel_for(1, last_words(y.rw()))?;
+        expect_error(failing.wait(), ErrorKind::Arithmetic, &["by zero"]);
+        println!("waited");
+        expect_error(skipped.wait(), ErrorKind::Poisoned, &[]);
+        Ok(())
+    });
+    runs.iter().for_each(|run| assert_eq!(run.out, "dividing by 0\nwaited\n"));
+}
+
+#[test]
+fn a_plan_prints_once_for_each_point_of_each_turn() {
+    #[kernel]
+    fn copy_aloud(i: Point, x: View<u32>, out: ViewMut<u32>) {
+        out[i] = x[i];
+        println!("{i}: {}", x[i]);
+    }
+
+    #[kernel]
+    fn grow(i: Point, x: View<u32>, out: ViewMut<u32>) {
+        out[i] = x[i.offset(-1)].max(x[i.offset(1)]) + 1;
+    }
+
+    // There are more turns than a GPU has logs.
+    let runs = written_with(vec![settings(1, 2).__tiny_strips(256, 1 << 20)], |flow| {
+        let x = flow.data(vec![0; 500]);
+        let plan = flow.record(|| {
+            let between = flow.unwritten([500]);
+            flow.parallel_for(500, copy_aloud(&x, between.write()))?;
+            flow.parallel_for(500, grow(between.clamped(), x.write()))
+        })?;
+        assert!(plan.explain().to_string().contains("it prints"), "{}", plan.explain());
+        flow.run(&plan.repeat(40)?)?.wait()
+    });
+    for Written { out, .. } in runs {
+        expect_of_each(&out, 500, |_| (0..40).map(|turn| turn.to_string()).collect());
+    }
+}
+
+#[test]
+fn a_kernel_with_remote_accesses_prints() {
+    #[kernel]
+    fn peek(_th: thread_hierarchy![con(1)], own: Remote<u64>) {
+        println!("{} of {}", own.get(0), own.ranks());
+    }
+
+    let runs = written_with(vec![settings(1, 2)], |flow| {
+        flow.launch(peek(flow.symmetric(vec![7]).remote()))?.wait()
+    });
+    runs.iter().for_each(|run| assert_eq!(run.out, "7 of 1\n"));
+}
+
+#[kernel]
+fn announce(i: Point, y: ViewMut<u32>) {
+    y[i] = 1;
+    println!("{i}: here");
+}
+
+#[test]
+fn the_ranks_of_a_cluster_print_each_point_once_and_a_dry_run_none() {
+    let runs = written_with(vec![cpu_settings(1, 1)], |_| {
+        let submit = |flow: &Flow| {
+            let y = flow.unwritten([300]);
+            flow.spread(&y)?;
+            flow.parallel_for(300, announce(y.write()))
+        };
+        Cluster::threads(3).settings(|_| settings(1, 2)).run(|flow| submit(flow)?.wait())?;
+        Machine::h100s(1).dry_run(|flow| (0..40).try_for_each(|_| submit(flow).map(drop)))?;
+        Ok(())
+    });
+    runs.iter().for_each(|run| expect_of_each(&run.out, 300, |_| vec!["here".to_owned()]));
+}
+
+#[test]
+fn device_code_that_the_host_calls_prints_without_a_limit() {
+    let runs = written_with(vec![cpu_settings(1, 1)], |_| {
+        (0..5000).for_each(|mut counter| _ = next(&mut counter));
+        Ok(())
+    });
+    runs.iter().for_each(|run| assert_eq!((run.out.lines().count(), &*run.err), (5000, "")));
+}
+
+#[device]
+fn give_up(x: View<f32>, turns: u32) -> f32 {
+    let mut sum = 0.0;
+    for turn in 0..turns {
+        sum += x[turn as usize];
+    }
+    panic!("{:?}", [sum; 50]);
+}
+
+#[kernel]
+fn fail(i: Point, how: u32, x: View<f32>, body: Body, y: ViewMut<f32>) {
+    y[i] = match how {
+        _ if i.index() < 70 => 0.0,
+        0 => {
+            assert!(x[i] < 0.0, "x[{i}] is {:.2}", x[i]);
+            0.0
+        }
+        1 => {
+            assert_eq!(i.index() as u64, 5_000_000_000);
+            0.0
+        }
+        2 => {
+            assert_ne!(x[i], 1.5, "for {body} at {i}");
+            0.0
+        }
+        3 => give_up(x, 1),
+        4 => unreachable!("{how:#x}"),
+        5 => todo!(),
+        6 => todo!("{{later}}"),
+        7 => unimplemented!("{}", "text"),
+        8 => {
+            assert!(x[i] < 0.0);
+            0.0
+        }
+        9 => panic!("{}", Body { charge: 13, ..body }),
+        _ => {
+            println!("{}", Body { charge: 13, ..body });
+            0.0
+        }
+    };
+}
+
+#[kernel]
+fn fail_briefly(i: Point, x: View<f32>, y: ViewMut<f32>) {
+    assert_eq!(x[i], y[i], "{:?} at {i}", [x[i]; 9]);
+}
+
+#[test]
+fn a_failure_has_the_text_of_its_first_point() {
+    everywhere(|flow| {
+        let x = flow.data(vec![1.5; 100]);
+        let texts = [
+            "assertion failed: x[70] is 1.50",
+            "assertion `left == right` failed\n  left: 70\n right: 5000000000",
+            &format!(
+                "assertion `left != right` failed: for {BODY} at 70\n  left: 1.5\n right: 1.5"
+            ),
+            &format!("panicked: {:?}", [1.5; 50]),
+            "reached unreachable code: 0x4",
+            "not yet implemented",
+            "not yet implemented: {later}",
+            "not implemented: text",
+            "assertion failed: x[i] < 0.0",
+        ];
+        let run = |how| {
+            flow.parallel_for(100, fail(how, &x, BODY, flow.unwritten([100]).write()))?.wait()
+        };
+        for (how, text) in (0..).zip(texts) {
+            expect_error(run(how), ErrorKind::Assertion, &[&format!("): {text} at {}:", file!())]);
+        }
+        for how in [9, 10] {
+            expect_error(run(how), ErrorKind::Panic, &["panicked: an unlucky body"]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_failure_keeps_its_values_in_a_graph() {
+    on(settings(1, 2), |flow| {
+        let (x, y) = (flow.data(vec![1.5; 100]), flow.data(vec![2.0; 100]));
+        let same = flow.data(vec![1.5; 100]);
+        let plan = flow.record(|| {
+            flow.parallel_for(100, fail_briefly(&x, same.rw()))?;
+            flow.parallel_for(7..100, fail_briefly(&x, y.rw()))
+        })?;
+        let text = format!("failed: {:?} at 7\n  left: 1.5\n right: 2.0 at ", [1.5; 9]);
+        expect_error(flow.run(&plan)?.wait(), ErrorKind::Assertion, &[&text]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_formatted_assertion_is_no_effect_that_keeps_a_kernel_from_being_split() {
+    #[kernel(split)]
+    async fn wary(th: thread_hierarchy![par(2), con(8)], at: usize) {
+        assert_eq!(Loud(at).index(), 0);
+        th.inner().sync().await;
+        assert_eq!(th.rank() / 11, th.inner().warp().shuffle(at, 0).await);
+    }
+
+    on(settings(1, 2), |flow| {
+        let cases = [(5, "in `index`"), (1, "left: 1"), (0, "in thread 3 of block 1")];
+        for (at, text) in cases {
+            expect_error(flow.launch(wary(at))?.wait(), ErrorKind::Assertion, &[text]);
+        }
+        Ok(())
+    });
+}
+
+#[derive(Clone, Copy, Bundle)]
+struct Matrix {
+    values: View<u32, 2>,
+}
+
+const TABLE: [[u32; 2]; 3] = [[0; 2]; 3];
+
+macro_rules! either_of_two {
+    () => {
+        #[device]
+        fn either(first: View<u32>, second: [u32; 2], at: usize) -> u32 {
+            first[0] + second[at]
+        }
+    };
+}
+either_of_two!();
+
+#[kernel]
+fn look_up(only: Point<0>, how: u32, at: usize, x: View<u32>, matrix: Matrix, y: ViewMut<u32, 0>) {
+    let mut local = [0; 4];
+    match how {
+        0 => y[only] = x[at],
+        1 => y[only] = matrix.values[[0, at]],
+        2 => y[only] = TABLE[at][0],
+        3 => y[only] = TABLE[0][at],
+        4 => local[at] += 1,
+        5 => y[only] = matrix.values.row(0)[at],
+        6 => y[only] = x[TABLE[0][0] as usize + at],
+        _ => y[only] = either(x, [local[0]; 2], at),
+    }
+}
+
+#[spawnable]
+async fn overreach(th: DeviceThread<Shared<u32>>, at: usize) {
+    let counts = th.data();
+    counts[at] = 1;
+}
+
+#[test]
+fn an_index_error_names_its_array() {
+    #[kernel(split)]
+    async fn spill(th: thread_hierarchy![par(1), con(8)], x: View<u32>) {
+        let tile = th.inner().scratch::<u32, 7>();
+        tile[th.rank()] = x[0];
+        th.inner().sync().await;
+    }
+
+    everywhere(|flow| {
+        let (x, values) = (flow.data(vec![0; 5]), flow.array([2, 3], vec![0; 6])?);
+        let arrays = [
+            "length 5 in `x`",
+            "axis 1 of length 3 in `matrix.values`",
+            "length 3 in `TABLE`",
+            "length 2 in `TABLE[..]`",
+            "length 4 in `local`",
+            "axis 1 of length 3 in `matrix.values.row(..)`",
+            "length 5 in `x`",
+            // All of a macro's code has one location, which does not tell its arrays apart.
+            "length 2",
+        ];
+        for (how, array) in (0..).zip(arrays) {
+            let work = look_up(how, 7, &x, &Matrix::bundle(&values), flow.scalar().write());
+            let text = format!("index 7 is out of bounds for {array} at ");
+            expect_error(flow.parallel_for((), work)?.wait(), ErrorKind::Index, &[&text]);
+        }
+        expect_error(flow.launch(spill(&x))?.wait(), ErrorKind::Index, &["for length 7 in `tile`"]);
+        let threads = flow.open(ThreadScope::new(x.rw()))?;
+        threads.spawn(overreach(7))?;
+        expect_error(threads.close().wait(), ErrorKind::Index, &["for length 5 in `counts`"]);
+        Ok(())
+    });
+}
