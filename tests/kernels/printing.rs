@@ -154,6 +154,8 @@ fn next(counter: &mut u32) -> u32 {
 #[device]
 fn halved<T: Real>(value: T) -> T {
     assert_ne!(value, 0, "of {value:.1}");
+    assert_ne!(-1, value);
+    assert_ne!(0.25, value);
     eprintln!("{value:?}");
     value / 2.0
 }
@@ -175,6 +177,57 @@ fn arguments_are_evaluated_once_and_in_order() {
     for Written { out, err } in written(|flow| flow.parallel_for((), chatter(BODY))?.wait()) {
         assert_eq!(out, format!("at 1\nat 2\n2 1 2\nat 3\n{BODY} {BODY:?}\n-2\n"));
         assert_eq!(err, "1.0\n0.1\n0.5 0.05\n");
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Element)]
+#[repr(i8)]
+enum Cell {
+    Empty = -1,
+    Wall { is_warm: bool, height: f64 },
+    Gas(u16, [f32; 2]),
+}
+
+const CELLS: [Cell; 3] =
+    [Cell::Empty, Cell::Wall { is_warm: true, height: 2.5 }, Cell::Gas(7, [0.5; 2])];
+
+#[test]
+fn enums_are_formatted_by_their_variant_also_in_closures() {
+    #[device]
+    fn twice(action: impl Fn(usize)) {
+        action(0);
+        action(1);
+    }
+
+    #[kernel]
+    fn survey(_: Point<0>, cells: View<Cell>) {
+        for (at, cell) in cells.iter().enumerate() {
+            println!("{cell:?} {:?} {at}", if at == 1 { None } else { Some((at, *cell)) });
+        }
+        let mut counts = [1, 2];
+        for count in counts.iter_mut() {
+            *count += 1;
+            println!("{count}");
+        }
+        let show = |cell: Cell| println!("{cell:?} {counts:?}");
+        show(cells[0]);
+        twice(|at| println!("{at} {}", counts[at]));
+        assert_eq!(Cell::Empty, cells[0]);
+        assert_eq!(Some(cells[1]), None, "{}", matches!(cells[2], Cell::Gas(..)));
+    }
+
+    let [empty, wall, gas] = CELLS;
+    let runs = written(move |flow| {
+        let failed = flow.parallel_for((), survey(&flow.data(CELLS.to_vec())))?.wait();
+        let text = format!("failed: true\n  left: Some({wall:?})\n right: None");
+        expect_error(failed, ErrorKind::Assertion, &[&text]);
+        Ok(())
+    });
+    for Written { out, .. } in runs {
+        let cells = format!(
+            "{empty:?} Some((0, {empty:?})) 0\n{wall:?} None 1\n{gas:?} Some((2, {gas:?})) 2\n"
+        );
+        assert_eq!(out, cells + "2\n3\nEmpty [2, 3]\n0 2\n1 3\n");
     }
 }
 
@@ -612,7 +665,11 @@ fn look_up(only: Point<0>, how: u32, at: usize, x: View<u32>, matrix: Matrix, y:
         3 => y[only] = TABLE[0][at],
         4 => local[at] += 1,
         5 => y[only] = matrix.values.row(0)[at],
-        6 => y[only] = x[TABLE[0][0] as usize + at],
+        6 => {
+            // Inlining the closure gives this `x` another name.
+            let read = |x: View<u32>| x[at];
+            y[only] = read(x);
+        }
         _ => y[only] = either(x, [local[0]; 2], at),
     }
 }
