@@ -703,7 +703,7 @@ fn an_index_error_names_its_array() {
             "length 2",
         ];
         for (how, array) in (0..).zip(arrays) {
-            let work = look_up(how, 7, &x, &Matrix::bundle(&values), flow.scalar().write());
+            let work = look_up(how, 7, &x, Matrix::bundle(&values), flow.scalar().write());
             let text = format!("index 7 is out of bounds for {array} at ");
             expect_error(flow.parallel_for((), work)?.wait(), ErrorKind::Index, &[&text]);
         }
