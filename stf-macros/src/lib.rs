@@ -4,6 +4,7 @@
 //! `desugar`. Then `trace` describes it for the GPU, and `lower` rewrites it to run on the CPU.
 //! `kernel`, `spawnable` or `device` adds what calls it.
 
+mod array_name;
 mod assertion;
 mod attributes;
 mod body;
@@ -12,11 +13,14 @@ mod desugar;
 mod device;
 mod element;
 mod enums;
+mod format;
+mod format_string;
 mod hierarchy;
 mod kernel;
 mod lockstep;
 mod loops;
 mod lower;
+mod message;
 mod overload;
 mod paths;
 mod scope;

@@ -7,11 +7,13 @@
 #![allow(missing_docs, reason = "only generated code names these")]
 
 mod analysis;
+mod array_names;
 mod code;
 mod cost;
 mod faults;
 mod frames;
 mod fusion;
+mod message;
 mod overwrites;
 mod scratch;
 mod simplify;
@@ -25,6 +27,7 @@ pub(crate) use analysis::{
     Analysis, Argument, Beyond, CARRIES_FLOATS, Footprint, Footprints, Interior, LockstepUses,
     LoopForm, Obstacle, Offsets, Proof, SHORT_LOOP_TURNS,
 };
+pub(crate) use array_names::array_at;
 pub use code::LoopTreatment;
 pub(crate) use code::{
     Block, Expr, Function, KnownIndex, LoopSource, Op, Program, Site, SiteKind, Spawned, Statement,
@@ -32,6 +35,8 @@ pub(crate) use code::{
 };
 pub(crate) use cost::{Costs, constant_turns};
 pub(crate) use fusion::{Bindings, HeldElement};
+pub use message::Channel;
+pub(crate) use message::{LINE_WORDS, Message, lines_for};
 pub(crate) use overwrites::overwritten_leaves;
 pub use scratch::ScratchSize;
 pub(crate) use scratch::{ScratchUse, scratch_len};
