@@ -100,11 +100,11 @@ pub mod prelude {
 /// bound such as `T: Add<Output = T>` also asks for it. The other operators and conversions are alike.
 pub mod requirements {
     pub use crate::data::derived::CopyValue;
-    pub use crate::kernel::host_code::{DeviceFunction, DeviceMethod, HostFunction, HostMethod};
+    pub use crate::kernel::host_code::{HostFunction, HostMethod};
     pub use crate::kernel::overload::*;
     pub use crate::kernel::prelude::{Limits, Neutral};
     pub use crate::kernel::ranges::Iterable;
-    pub use crate::kernel::witness::{Called, Traced, Usable};
+    pub use crate::kernel::witness::{Called, DeviceCall, Traced, Usable};
     pub use crate::kernel::{Atomics, Borrowable, OwnPoint, Readable, Writable};
 }
 

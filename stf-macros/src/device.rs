@@ -1,7 +1,7 @@
 //! `#[device]`.
 
 use proc_macro2::{Span, TokenStream};
-use quote::{ToTokens, quote};
+use quote::{ToTokens, format_ident, quote};
 use syn::ext::IdentExt;
 use syn::punctuated::Punctuated;
 use syn::{
@@ -82,15 +82,20 @@ fn require_readable(item: &Item) -> Result<()> {
 
 /// Returns a type of the same name, which holds the twin. An import of the function brings both.
 fn free_function(function: &mut ItemFn) -> TokenStream {
-    let ItemFn { attrs, vis, sig, block } = function;
+    let mut copy = copy_of_const(&mut function.attrs, &function.sig, &function.block);
+    let ItemFn { attrs, sig, block, .. } = copy.as_mut().unwrap_or(&mut *function);
     let (traced, bodies) = translate(attrs, sig, block, Setting::Free);
-    let split = split_twins((attrs, &*vis, sig), bodies, None);
+    copy.iter_mut().for_each(rename_copy);
+    let (ItemFn { attrs, sig, .. }, vis) = (copy.as_ref().unwrap_or(function), &function.vis);
+    let split = split_twins((attrs, vis, sig), bodies, None);
     let lockstep = traced.lockstep.as_ref().map(|form| form.for_helper(vis, sig));
-    let mut twin = Twin::new(attrs, &*vis, sig);
+    let mut twin = Twin::new(attrs, vis, sig);
     twin.signature.ident = Ident::new("__device", sig.ident.span());
     let twin = twin.definition(quote!(), traced);
-    let name = &sig.ident;
+    let name = &function.sig.ident;
     quote! {
+        #copy
+
         #[doc(hidden)]
         #[allow(non_camel_case_types, dead_code)]
         #vis enum #name {}
@@ -101,6 +106,19 @@ fn free_function(function: &mut ItemFn) -> TokenStream {
             #lockstep
         }
     }
+}
+
+/// The body of a `const fn` has to stay as it is written, so kernels run a copy of the function.
+fn copy_of_const(attributes: &mut Vec<Attribute>, signature: &Signature, body: &Block) -> Option<ItemFn> {
+    signature.constness?;
+    let head = twin::head(attributes, Visibility::Inherited);
+    let signature = Signature { constness: None, ..signature.clone() };
+    attributes.push(parse_quote!(#[allow(dead_code)]));
+    Some(parse_quote!(#head #signature #body))
+}
+
+fn rename_copy(copy: &mut ItemFn) {
+    copy.sig.ident = format_ident!("__run_{}", copy.sig.ident.unraw());
 }
 
 /// For a trait of `core`, which has no room for twins, this returns the impl that has them.
@@ -119,6 +137,14 @@ fn implementation(block: &mut ItemImpl) -> TokenStream {
         if let ImplItem::Fn(it) = item
             && of_core.as_ref().is_none_or(|of_core| it.sig.ident == of_core.method)
         {
+            if let Some(mut copy) = copy_of_const(&mut it.attrs, &it.sig, &it.block) {
+                let (traced, _) = translate(&mut copy.attrs, &copy.sig, &mut copy.block, setting);
+                rename_copy(&mut copy);
+                let mut twin = Twin::new(&it.attrs, &it.vis, &copy.sig);
+                twin.signature.ident = twin::name(&it.sig.ident);
+                added.extend([twin.definition(owner.clone(), traced), quote!(#copy)]);
+                continue;
+            }
             let (traced, bodies) = translate(&mut it.attrs, &it.sig, &mut it.block, setting);
             added.push(split_twins((&it.attrs, &it.vis, &it.sig), bodies, Some(&owner)));
             added.push(Twin::new(&it.attrs, &it.vis, &it.sig).definition(owner.clone(), traced));

@@ -41,7 +41,7 @@ impl Checker<'_> {
         let Signature { constness, unsafety, abi, inputs, output, .. } = self.signature;
         let qualifiers = quote::quote!(#constness #unsafety #abi);
         if !qualifiers.is_empty() {
-            self.refuse(qualifiers, "`const`, `unsafe` and `extern` functions are");
+            self.refuse(qualifiers, "`unsafe` and `extern` functions, and `const` kernels, are");
         }
         for input in inputs {
             let parameter = match input {

@@ -6,7 +6,7 @@ use syn::spanned::Spanned;
 use syn::{Attribute, Expr, ExprCall, Ident, parse_quote};
 
 use crate::paths::{generated, private, requirements};
-use crate::syntax::unparenthesised;
+use crate::syntax::{Callee, unparenthesised};
 
 #[derive(Default)]
 pub struct Witnesses(Vec<Ident>);
@@ -80,6 +80,9 @@ pub fn span_of(expr: &Expr) -> Span {
 pub fn returned(tokens: impl ToTokens, origin: &Expr) -> TokenStream {
     let span = generated(span_of(origin));
     let requirements = requirements(span);
+    let is_call = matches!(origin, Expr::Call(_) | Expr::MethodCall(_) | Expr::Await(_));
+    let is_literal = matches!(origin, Expr::Call(call) if matches!(&*call.func, Expr::Path(path) if Callee::of(path) == Callee::TupleStruct));
+    let requirement = Ident::new(if is_call && !is_literal { "DeviceCall" } else { "Usable" }, span);
     // The tuple gives the argument this span, and errors that share a span are reported once.
-    quote_spanned!(span=> #requirements::Usable::returned((#tokens,).0))
+    quote_spanned!(span=> #requirements::#requirement::returned((#tokens,).0))
 }

@@ -11,7 +11,7 @@ use std::cmp::Ordering;
 use std::marker::PhantomData;
 use std::panic::{self, AssertUnwindSafe};
 
-use super::witness::Traced;
+use super::operators::Operation;
 use crate::data::Plain;
 use crate::ir::{Class, Operand, Trace, Tracer, Type};
 
@@ -23,10 +23,13 @@ pub struct Derived<T, const OPERATOR: u8>(PhantomData<T>);
 
 macro_rules! derived {
     ($($number:literal, $name:literal, $sign:tt, $trait:ident, [$outcomes:pat];)*) => {$(
-        impl<T: Plain + $trait> Traced for Derived<T, $number> {
-            const TRACE: Option<Trace> = Some(Trace(|tracer| {
-                trace::<T>(tracer, ($name, stringify!($trait)), |a, b, order| (a $sign b) == matches!(order, $outcomes))
-            }));
+        impl<T: Plain + $trait> Operation for Derived<T, $number> {
+            fn callee() -> Option<Trace> {
+                Some(Trace(|tracer| {
+                    let names = ($name, stringify!($trait));
+                    trace::<T>(tracer, names, |a, b, order| (a $sign b) == matches!(order, $outcomes))
+                }))
+            }
         }
     )*};
 }

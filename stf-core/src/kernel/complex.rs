@@ -141,6 +141,7 @@ macro_rules! operators {
         $trait:ident, $device:ident, $twin:ident, $assign:ident, $device_assign:ident, $assign_twin:ident, $sign:tt,
         |$z:ident, $x:ident| $by_real:expr, $of_real:expr;
     )*) => {$(
+        #[diagnostic::do_not_recommend]
         impl<T: Real> $device for Complex<T> {
             #[inline(always)]
             fn $twin(self, right: Self) -> Called<Self, impl Traced> {
@@ -158,6 +159,7 @@ macro_rules! operators {
         operators!(@assign $device_assign, $assign_twin, $sign, T);
     )*};
     (@with [$($generics:tt)*] $device:path, $twin:ident, $left:ty, $right:ty, $real:ty, |$a:ident, $b:ident| $result:expr) => {
+        #[diagnostic::do_not_recommend]
         impl<$($generics)*> $device for $left {
             #[inline(always)]
             fn $twin(self, right: $right) -> Called<Complex<$real>, impl Traced> {
@@ -171,6 +173,7 @@ macro_rules! operators {
         }
     };
     (@assign $device:ident, $twin:ident, $sign:tt, $right:ty) => {
+        #[diagnostic::do_not_recommend]
         impl<T: Real> $device<$right> for Complex<T> {
             #[inline(always)]
             fn $twin(&mut self, right: $right) -> Called<(), impl Traced> {
@@ -203,6 +206,7 @@ operators! {
     Complex { re: x * z.re / z.norm_sqr(), im: 0.0 - x * z.im / z.norm_sqr() };
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Real> DeviceNeg for Complex<T> {
     #[inline(always)]
     fn __device_neg(self) -> Called<Self, impl Traced> {

@@ -6,54 +6,27 @@ use std::marker::PhantomData;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use super::witness::{Intrinsic, Usable};
-
 /// The result of a call of a function that is not device code.
-pub struct HostFunction<T = ()>(PhantomData<T>);
+pub struct HostFunction(());
 
 /// The result of a call of a method that `T` does not have as device code.
 pub struct HostMethod<T>(PhantomData<T>);
 
-/// No type has this trait: it is there for its message.
-#[diagnostic::on_unimplemented(
-    message = "kernel code cannot call this function",
-    label = "this is not device code",
-    note = "put `#[device]` on the function",
-    note = "of `std`, kernel code has `cmp::min`, `cmp::max`, `mem::swap`, `mem::replace`, `mem::take` and `array::from_fn`, each written with its module"
-)]
-pub trait DeviceFunction {}
-
-/// No type has this trait: it is there for its message.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` has no such method in kernel code",
-    label = "this is not device code",
-    note = "for a method of your own, put `#[device]` on its `impl`, and on its trait if it has one",
-    note = "the manual's \"Kernel language\" lists the methods of built-in types"
-)]
-pub trait DeviceMethod {}
-
-macro_rules! unusable {
-    ($($result:ident: $requirement:ident;)*) => {$(
-        impl<T: $requirement> Usable for $result<T> {
-            type Value = ();
-            type Body = Intrinsic;
-
-            fn into_value(self) {}
-        }
-
-        /// So the error is the same with `.await`.
-        impl<T> Future for $result<T> {
+/// With these, the error is the same after `.await`.
+macro_rules! futures {
+    ($([$($generics:tt)*] $result:ty;)*) => {$(
+        impl<$($generics)*> Future for $result {
             type Output = Self;
 
             fn poll(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Self> {
-                Poll::Ready(Self(PhantomData))
+                Poll::Pending
             }
         }
     )*};
 }
-unusable! {
-    HostFunction: DeviceFunction;
-    HostMethod: DeviceMethod;
+futures! {
+    [] HostFunction;
+    [T] HostMethod<T>;
 }
 
 /// Stands for the type that `#[device]` declares beside a function with that many parameters.
@@ -64,15 +37,15 @@ macro_rules! arities {
         #[allow(clippy::too_many_arguments, reason = "there is one for each of the function's")]
         impl Undeclared<$count> {
             pub fn __device($($parameter: impl Sized),*) -> HostFunction {
-                HostFunction(PhantomData)
+                HostFunction(())
             }
 
             pub fn __split(_: impl Sized, _: impl Sized, _: impl Sized, $($parameter: impl Sized),*) -> HostFunction {
-                HostFunction(PhantomData)
+                HostFunction(())
             }
 
             pub fn __suspend(_: impl Sized, _: impl Sized, _: impl Sized, $($parameter: impl Sized),*) -> HostFunction {
-                HostFunction(PhantomData)
+                HostFunction(())
             }
         }
     )*};

@@ -1,8 +1,9 @@
-//! The usual [`Reduction`]s, as in `Reduce<op::Add, f64>`. Arrays of numbers are combined element by
-//! element.
+//! The usual [`Reduction`]s, as in `Reduce<op::Add, f64>`. Arrays of numbers, and arrays of those, are
+//! combined element by element.
 
 use stf_macros::device;
 
+use super::reduce::MOST_BYTES_WHOLE;
 use super::{Integer, Number, Reduce, Reduction};
 use crate::data::Value;
 use crate::ir::Type;
@@ -44,6 +45,25 @@ macro_rules! reductions {
                 a
             }
         }
+
+        #[device]
+        impl<T: $bound, const N: usize, const M: usize> Reduction<[[T; N]; M]> for $op {
+            const COMMUTES: bool = true;
+            const __ROUNDS: bool = <Self as Reduction<T>>::__ROUNDS;
+            const __ITEM_REDUCE: Option<fn() -> Type> = 
+                if size_of::<[T; N]>() <= MOST_BYTES_WHOLE { Some(Reduce::<Self, [T; N]>::__type) } else { None };
+
+            fn identity() -> [[T; N]; M] {
+                [<Self as Reduction<[T; N]>>::identity(); M]
+            }
+
+            fn combine(mut a: [[T; N]; M], b: [[T; N]; M]) -> [[T; N]; M] {
+                for at in 0..M {
+                    a[at] = <Self as Reduction<[T; N]>>::combine(a[at], b[at]);
+                }
+                a
+            }
+        }
     )*};
 }
 
@@ -56,9 +76,9 @@ reductions! {
     Min: Number, rounds: false, T::__LIMITS.1, |a, b| a.min(b);
     /// The greatest value, ignoring NaN. Over no floats it is negative infinity.
     Max: Number, rounds: false, T::__LIMITS.0, |a, b| a.max(b);
-    /// 1 if every value is nonzero, else 0. Combine a condition as `condition as u32`.
+    /// Whether every `bool` is true. For integers, 1 if every value is nonzero, else 0.
     All: Integer, rounds: false, T::ONE, |a, b| ((a != 0) & (b != 0)) as T;
-    /// 1 if some value is nonzero, else 0. Combine a condition as `condition as u32`.
+    /// Whether some `bool` is true. For integers, 1 if some value is nonzero, else 0.
     Any: Integer, rounds: false, T::ZERO, |a, b| (a | b != 0) as T;
     /// The bits that every value has.
     BitAnd: Integer, rounds: false, !T::ZERO, |a, b| a & b;
@@ -66,4 +86,25 @@ reductions! {
     BitOr: Integer, rounds: false, T::ZERO, |a, b| a | b;
     /// The bits that an odd number of values have.
     BitXor: Integer, rounds: false, T::ZERO, |a, b| a ^ b;
+}
+
+macro_rules! of_conditions {
+    ($($op:ident: $identity:literal, $sign:tt;)*) => {$(
+        #[device]
+        impl Reduction<bool> for $op {
+            const COMMUTES: bool = true;
+
+            fn identity() -> bool {
+                $identity
+            }
+
+            fn combine(a: bool, b: bool) -> bool {
+                a $sign b
+            }
+        }
+    )*};
+}
+of_conditions! {
+    All: true, &;
+    Any: false, |;
 }

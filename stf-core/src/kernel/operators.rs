@@ -12,6 +12,7 @@
 #![allow(missing_docs, reason = "only generated code names these")]
 
 use std::cmp::Ordering;
+use std::marker::PhantomData;
 use std::ops;
 
 use stf_macros::device;
@@ -19,9 +20,10 @@ use stf_macros::device;
 use super::comparison::Derived;
 use super::number::Builtin;
 use super::overload::*;
-use super::witness::{Called, Intrinsic, Traced};
+use super::witness::{Called, Intrinsic, Traced, Witness};
 use super::{IntegerMath, NumberMath};
 use crate::data::{Plain, Value};
+use crate::ir::{self, Trace, Tracer};
 
 pub struct Operands<L, R>(pub L, pub R);
 
@@ -30,6 +32,53 @@ pub struct Operand<T>(pub T);
 /// `Self` names an operator that device code defines for `L` and `R`, one of which is a number. Of a vector's
 /// products, this picks the one that `v * 0.5` means in generic code.
 pub trait WithNumber<L, R> {}
+
+/// What an operator does, as a type.
+pub trait Operation {
+    /// `None` if it is built in.
+    fn callee() -> Option<Trace>;
+}
+
+impl Operation for Intrinsic {
+    fn callee() -> Option<Trace> {
+        None
+    }
+}
+
+/// The device code of an operator. An opaque type would repeat the error where there is none.
+pub struct Overloaded<Name, L, R>(PhantomData<(Name, L, R)>);
+
+/// Device code that has been found.
+impl<B: Traced> Operation for PhantomData<B> {
+    fn callee() -> Option<Trace> {
+        B::TRACE
+    }
+}
+
+fn callee_of<L, R, T, B: Traced>(_call: impl FnOnce(L, R) -> Called<T, B>) -> Option<Trace> {
+    B::TRACE
+}
+
+#[inline(always)]
+fn found<T, B>(call: Called<T, B>) -> Called<T, PhantomData<B>> {
+    Called::new(call.value)
+}
+
+impl Tracer {
+    /// The operator `name`, which for a user's type is a call.
+    #[track_caller]
+    pub fn operate<T, O: Operation>(
+        &self,
+        _: Witness<Called<T, O>>,
+        name: &'static str,
+        operands: &[ir::Operand],
+    ) -> ir::Operand {
+        match O::callee() {
+            Some(callee) => self.overloaded(callee, operands),
+            None => self.operator(name, operands),
+        }
+    }
+}
 
 #[inline(always)]
 fn builtin<T>(value: T) -> Called<T, Intrinsic> {
@@ -40,7 +89,7 @@ fn builtin<T>(value: T) -> Called<T, Intrinsic> {
 macro_rules! overloaded {
     ($first:ident, $last:ident, $name:ident, $method:ident, $device:ident, $output:ty, |$a:ident, $b:ident| $call:expr) => {
         pub trait $first<L: Copy, R: Copy> {
-            fn $method(self) -> Called<$output, impl Traced + use<Self, L, R>>
+            fn $method(self) -> Called<$output, Overloaded<names::$name, L, R>>
             where
                 L: $device<R>;
         }
@@ -51,7 +100,7 @@ macro_rules! overloaded {
         {
             #[inline(always)]
             #[track_caller]
-            fn $method(self) -> Called<$output, impl Traced + use<L, R>>
+            fn $method(self) -> Called<$output, Overloaded<names::$name, L, R>>
             where
                 L: $device<R>,
             {
@@ -60,7 +109,7 @@ macro_rules! overloaded {
         }
 
         pub trait $last<L: Copy, R: Copy> {
-            fn $method(&self) -> Called<$output, impl Traced + use<Self, L, R>>
+            fn $method(&self) -> Called<$output, Overloaded<names::$name, L, R>>
             where
                 L: $device<R>;
         }
@@ -68,12 +117,18 @@ macro_rules! overloaded {
         impl<L: Copy, R: Copy> $last<L, R> for Operands<L, R> {
             #[inline(always)]
             #[track_caller]
-            fn $method(&self) -> Called<$output, impl Traced + use<L, R>>
+            fn $method(&self) -> Called<$output, Overloaded<names::$name, L, R>>
             where
                 L: $device<R>,
             {
                 let Self($a, $b) = *self;
-                $call
+                Called::new($call.value)
+            }
+        }
+
+        impl<L: $device<R>, R: Copy> Operation for Overloaded<names::$name, L, R> {
+            fn callee() -> Option<Trace> {
+                callee_of(|$a: L, $b: R| $call)
             }
         }
     };
@@ -87,6 +142,8 @@ macro_rules! arithmetic {
     )*) => {
         pub mod names {
             $(pub enum $trait {} pub enum $assign {})*
+            pub enum Neg {}
+            pub enum Not {}
         }
 
         pub mod methods {
@@ -191,7 +248,7 @@ arithmetic! {
 }
 
 macro_rules! unary {
-    ($($device:ident, $method:ident, $twin:ident, $last:ident, [$($bounds:tt)*], |$a:ident| $result:expr;)*) => {$(
+    ($($name:ident, $device:ident, $method:ident, $twin:ident, $last:ident, [$($bounds:tt)*], |$a:ident| $result:expr;)*) => {$(
         impl<T: $($bounds)*> Operand<T> {
             #[inline(always)]
             pub fn $method(self) -> Called<T, Intrinsic> {
@@ -209,21 +266,27 @@ macro_rules! unary {
         }
 
         pub trait $last<T> {
-            fn $method(self) -> Called<T::Output, impl Traced> where T: $device;
+            fn $method(self) -> Called<T::Output, Overloaded<names::$name, T, ()>> where T: $device;
         }
 
         impl<T> $last<T> for Operand<T> {
             #[inline(always)]
             #[track_caller]
-            fn $method(self) -> Called<T::Output, impl Traced> where T: $device {
-                self.0.$twin()
+            fn $method(self) -> Called<T::Output, Overloaded<names::$name, T, ()>> where T: $device {
+                Called::new(self.0.$twin().value)
+            }
+        }
+
+        impl<T: $device> Operation for Overloaded<names::$name, T, ()> {
+            fn callee() -> Option<Trace> {
+                callee_of(|operand: T, (): ()| operand.$twin())
             }
         }
     )*};
 }
 unary! {
-    DeviceNeg, neg, __device_neg, OtherNegation, [NumberMath + ops::Neg<Output = T>], |a| a.__device_wrapping_neg();
-    DeviceNot, not, __device_not, OtherInversion, [Builtin + ops::Not<Output = T>], |a| !a;
+    Neg, DeviceNeg, neg, __device_neg, OtherNegation, [NumberMath + ops::Neg<Output = T>], |a| a.__device_wrapping_neg();
+    Not, DeviceNot, not, __device_not, OtherInversion, [Builtin + ops::Not<Output = T>], |a| !a;
 }
 
 macro_rules! comparisons {
@@ -237,18 +300,18 @@ macro_rules! comparisons {
             )*}
 
             pub trait $by_hand {
-                $(fn $method(self) -> Called<bool, impl Traced>;)*
+                $(fn $method(self) -> Called<bool, impl Operation>;)*
             }
 
             impl<L: $device<R>, R: Value> $by_hand for Operands<L, R> {$(
                 #[inline(always)]
-                fn $method(self) -> Called<bool, impl Traced> {
+                fn $method(self) -> Called<bool, impl Operation> {
                     #[device]
                     fn $method<L: $device<R>, R: Value>($a: L, $b: R) -> bool {
                         $result
                     }
 
-                    $method::__device(self.0, self.1)
+                    found($method::__device(self.0, self.1))
                 }
             )*}
         )*

@@ -93,7 +93,7 @@ pub trait Reduction<T: Element>: 'static {
 
 /// A GPU combines a larger array one item at a time, in memory. Its compiler would take minutes over
 /// the copies of a whole one.
-const MOST_BYTES_WHOLE: usize = 256;
+pub(super) const MOST_BYTES_WHOLE: usize = 256;
 
 /// A scalar that all threads of a kernel combine values into with `Op`.
 ///

@@ -82,43 +82,75 @@ pub fn called<R, B: Fn(&Tracer) -> Operand + Copy>(value: R, _trace: B) -> Calle
     Called { value, body: PhantomData }
 }
 
-/// What kernel code can use as the result of a call, a constant or a struct literal.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a value that kernel code can hold",
-    note = "if this waits (a barrier, a warp operation, an `async fn`), add `.await`",
-    note = "a struct or an enum needs `#[derive(Element)]`, `#[derive(Bundle)]` or `#[device]`",
-    note = "a function is passed as a closure, such as `|x| square(x)`"
-)]
-pub trait Usable: Sized {
-    #[doc(hidden)]
-    type Value: Value;
-    #[doc(hidden)]
-    type Body: Traced;
+pub enum Holds {}
 
-    #[doc(hidden)]
-    fn into_value(self) -> Self::Value;
+pub enum Fails {}
 
-    /// Passes a result on, if kernel code may hold it. If not, the opaque type keeps that to one error.
-    #[doc(hidden)]
-    #[inline(always)]
-    fn returned(self) -> Called<Self::Value, impl Checked<Self::Value>> {
-        Called::<_, PhantomData<Self::Body>>::new(self.into_value())
-    }
+pub trait NoType {}
+
+/// A trait for the results that kernel code can hold. There is one for each message.
+macro_rules! results {
+    ($($(#[$attribute:meta])* $name:ident;)*) => {$(
+        $(#[$attribute])*
+        pub trait $name<Way>: Sized {
+            #[doc(hidden)]
+            type Value: Value;
+            #[doc(hidden)]
+            type Body: Traced;
+
+            #[doc(hidden)]
+            fn into_value(self) -> Self::Value;
+
+            #[doc(hidden)]
+            #[inline(always)]
+            fn returned(self) -> Called<Self::Value, impl Checked<Self::Value>> {
+                Called::<_, PhantomData<Self::Body>>::new(self.into_value())
+            }
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<T: Value> $name<Holds> for T {
+            type Value = T;
+            type Body = Intrinsic;
+
+            #[inline(always)]
+            fn into_value(self) -> T {
+                self
+            }
+        }
+
+        /// With a second candidate, a result that fits none gets the compiler's error type, and no further errors.
+        #[diagnostic::do_not_recommend]
+        impl<T: NoType> $name<Fails> for T {
+            type Value = ();
+            type Body = Intrinsic;
+
+            fn into_value(self) {}
+        }
+    )*};
+}
+results! {
+    /// What kernel code can use as a constant or a struct literal.
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` is not a value that kernel code can hold",
+        note = "a struct or an enum needs `#[derive(Element)]`, `#[derive(Bundle)]` or `#[device]`",
+        note = "a function is passed as a closure, such as `|x| square(x)`",
+        note = "a table is a `const` array, or else a `View` that the kernel takes"
+    )]
+    Usable;
+    /// The result of a call of device code.
+    #[diagnostic::on_unimplemented(
+        message = "kernel code cannot make this call",
+        label = "this gives `{Self}`",
+        note = "a function of your own needs `#[device]`; a method needs it on its `impl`, and on its trait if it has one",
+        note = "if this waits (a barrier, a warp operation, an `async fn`), add `.await`",
+        note = "\"Kernel language\" in the manual lists what kernels have of `std`"
+    )]
+    DeviceCall;
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Value> Usable for T {
-    type Value = T;
-    type Body = Intrinsic;
-
-    #[inline(always)]
-    fn into_value(self) -> T {
-        self
-    }
-}
-
-#[diagnostic::do_not_recommend]
-impl<R: Value, B: Traced> Usable for Called<R, B> {
+impl<R: Value, B: Traced> DeviceCall<Holds> for Called<R, B> {
     type Value = R;
     type Body = B;
 
@@ -144,11 +176,11 @@ impl<R: Value, B: Traced> Checked<R> for PhantomData<B> {
 pub fn refers_to_a_value<T: Value>(_: &T) {}
 
 /// The trace of the twin that `call` would call.
-pub(super) fn trace_of<R: Usable>(_call: impl FnOnce() -> R) -> Trace {
+pub(super) fn trace_of<R: DeviceCall<Holds>>(_call: impl FnOnce() -> R) -> Trace {
     R::Body::TRACE.expect("only the twins of intrinsics have no trace")
 }
 
-pub fn kernel_trace<T, P, F: Future<Output: Usable>>(_call: impl FnOnce(T, P) -> F) -> Trace {
+pub fn kernel_trace<T, P, F: Future<Output: DeviceCall<Holds>>>(_call: impl FnOnce(T, P) -> F) -> Trace {
     trace_of(|| -> F::Output { unreachable!("it is there for its type") })
 }
 
@@ -187,20 +219,6 @@ impl Tracer {
             assert!(fits, "a local array in kernel code has at most 128 KiB: use scratch memory");
         }
         self.repeated(item, LEN)
-    }
-
-    /// The operator `name`, which for a user's type is a call.
-    #[track_caller]
-    pub fn operate<R, B: Traced>(
-        &self,
-        _: Witness<Called<R, B>>,
-        name: &'static str,
-        operands: &[Operand],
-    ) -> Operand {
-        match B::TRACE {
-            Some(callee) => self.overloaded(callee, operands),
-            None => self.operator(name, operands),
-        }
     }
 
     pub fn closure<F: Fn(&Tracer) -> Operand + Copy>(

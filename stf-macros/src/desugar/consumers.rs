@@ -1,6 +1,6 @@
 //! The methods that use an iterator up. Each is a variable, and what a turn of the loop does to it.
 
-use quote::{ToTokens, quote, quote_spanned};
+use quote::{ToTokens, quote_spanned};
 use syn::{Expr, ExprMethodCall, Ident, RangeLimits, Stmt};
 
 use super::closures::{Function, Item};
@@ -87,7 +87,7 @@ impl Resolver {
         if name == "nth" {
             iterator = self.skipped(iterator, &call.args[0], &mut preamble.before);
         }
-        let ty = call.turbofish.as_ref().map_or(quote!(_), |it| it.args.to_token_stream());
+        let ty = call.turbofish.as_ref().map_or(quote_spanned!(generated(span)=> _), |it| it.args.to_token_stream());
         let constant = |owner: &str, function: &str| {
             let span = generated(span);
             let (requirements, [owner, function]) =

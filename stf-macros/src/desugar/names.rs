@@ -520,6 +520,9 @@ impl VisitMut for Resolver {
                 self.place(&mut index.expr);
                 self.visit_expr_mut(&mut index.index);
             }
+            Expr::Call(call) if is_layout_query(call) => {
+                *expr = parse_quote_spanned!(call.span()=> const { #call });
+            }
             Expr::Call(call) if is_constructor(&call.func) || Message::of(call).is_some() => {
                 call.args.iter_mut().for_each(|it| self.visit_expr_mut(it))
             }
@@ -613,4 +616,11 @@ pub(super) fn erase_references(ty: &mut Type) {
     }
 
     Erasure.visit_type_mut(ty);
+}
+
+/// Whether it is `size_of::<T>()` or `align_of::<T>()`, which are constants.
+fn is_layout_query(call: &syn::ExprCall) -> bool {
+    let Expr::Path(path) = &*call.func else { return false };
+    let is_named = |last: &syn::PathSegment| last.ident == "size_of" || last.ident == "align_of";
+    call.args.is_empty() && path.path.segments.last().is_some_and(is_named)
 }

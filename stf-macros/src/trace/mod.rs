@@ -16,10 +16,10 @@ use syn::{Block, Expr, ExprCall, FnArg, Ident, Pat, RangeLimits, Signature, UnOp
 
 use crate::desugar::takes_any_operand;
 use crate::message::Message;
-use crate::paths::private;
+use crate::paths::{generated, private};
 use crate::scope::Scopes;
 use crate::syntax::{Callee, Place, member_name, operator, unparenthesised};
-use crate::witness::{Witnesses, returned};
+use crate::witness::{Witnesses, returned, span_of};
 
 /// Marks in `body` what the compiler must resolve. Returns the declarations of those witnesses,
 /// and the trace. An `obstacle` to splitting reaches the kernel through the trace.
@@ -109,13 +109,13 @@ impl Tracing {
             Expr::Path(_) | Expr::Const(_) if self.scopes.find(expr).is_none() => {
                 let constant = returned(&*expr, expr);
                 let witness = self.witnesses.mark(expr);
-                quote!(#t.named_constant(#witness, || #constant))
+                quote_spanned!(generated(span_of(expr))=> #t.named_constant(#witness, || #constant))
             }
             Expr::Unary(unary) if !matches!(unary.op, UnOp::Deref(_)) => {
                 let name = if matches!(unary.op, UnOp::Neg(_)) { "neg" } else { "invert" };
                 let operand = self.value(&mut unary.expr);
                 let witness = self.witnesses.mark_operator(&mut unary.attrs);
-                quote_spanned!(unary.op.span()=> #t.operate(#witness, #name, &[#operand]))
+                quote_spanned!(unary.op.span()=> #t.operate((#witness,).0, #name, &[#operand]))
             }
             Expr::Unary(unary) if takes_any_operand(unary) => {
                 let operand = self.value(&mut unary.expr);
@@ -196,7 +196,8 @@ impl Tracing {
         let span = binary.op.span();
         let witness = (!matches!(name, "and" | "or"))
             .then(|| self.witnesses.mark_operator(&mut binary.attrs));
-        let apply = |operands| quote_spanned!(span=> #t.operate(#witness, #name, #operands));
+        // The tuple gives the witness this span, and errors that share a span are reported once.
+        let apply = |operands| quote_spanned!(span=> #t.operate((#witness,).0, #name, #operands));
         if assigns {
             let (right, left) = (self.value(&mut binary.right), self.place(&mut binary.left, true));
             let (operand, place) = (local("operand"), local("place"));

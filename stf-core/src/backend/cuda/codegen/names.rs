@@ -169,7 +169,7 @@ fn literal(number: NumberType, bits: u64) -> String {
         (Class::Unsigned, 8) => format!("{bits}ull"),
         (Class::Signed, 4) if bits as i32 != i32::MIN => (bits as i32).to_string(),
         (Class::Signed, 8) if bits as i64 != i64::MIN => format!("{}ll", bits as i64),
-        (Class::Signed, 8) => "stf::least<i64>".to_owned(),
+        (Class::Signed, 8) => "i64(stf::least<i64>)".to_owned(),
         _ => format!("{name}({})", bits as i64),
     }
 }
