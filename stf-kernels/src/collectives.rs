@@ -1,8 +1,8 @@
 //! Operations in which every thread of a group takes part. All of them must make the call.
 //! Values are combined in the order of the threads' ranks.
 
-use stf_core::Accumulator;
 use stf_core::prelude::*;
+use stf_core::{Accumulator, Scalar};
 
 /// Combines a value from each thread of a `con` level, of any width.
 #[device]
@@ -119,7 +119,7 @@ pub async fn block_broadcast<T: Element>(
 
 /// Combines a value from each lane of the thread's warp. [`Warp::shuffle`] broadcasts.
 #[device]
-pub async fn warp_reduce<Op: Reduction<T>, T: Number>(
+pub async fn warp_reduce<Op: Reduction<T>, T: Scalar + Element>(
     block: thread_hierarchy![.., con],
     mut value: T,
 ) -> T {
@@ -134,7 +134,7 @@ pub async fn warp_reduce<Op: Reduction<T>, T: Number>(
 
 /// Scans a value from each lane of the thread's warp.
 #[device]
-pub async fn warp_scan<Op: Reduction<T>, T: Number>(
+pub async fn warp_scan<Op: Reduction<T>, T: Scalar + Element>(
     block: thread_hierarchy![.., con],
     mut value: T,
 ) -> Prefix<T> {

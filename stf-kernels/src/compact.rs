@@ -1,7 +1,7 @@
 //! Keeping the elements that are flagged, in their order.
 
 use stf_core::prelude::*;
-use stf_core::{Handle, Result};
+use stf_core::{Handle, Result, Scalar};
 
 use crate::algorithms::require_extents;
 use crate::tiles::{ITEMS, THREADS, TILE, is_whole, square_scan, tiles};
@@ -11,7 +11,7 @@ use crate::{Algorithms, cpu};
 const DROPPED: u16 = u16::MAX;
 
 #[kernel(split)]
-async fn count_flags<F: Integer>(
+async fn count_flags<F: Scalar + Element + Default>(
     th: thread_hierarchy![par(_), con(THREADS)],
     flags: View<F>,
     counts: Shared<usize>,
@@ -21,7 +21,7 @@ async fn count_flags<F: Integer>(
     // No tile follows one that is not whole, so its count is not needed.
     if is_whole(flags.len(), tile) {
         for item in 0..ITEMS {
-            count += (flags[tile * TILE + item * THREADS + block.rank()] != 0) as u32;
+            count += (flags[tile * TILE + item * THREADS + block.rank()] != F::default()) as u32;
         }
     }
     let count = square_scan::<op::Add, u32>(block, count).await.total;
@@ -36,7 +36,7 @@ pub(crate) fn require_room(flagged: usize, room: usize) {
 }
 
 #[kernel(split)]
-async fn move_flagged<T: Element, F: Integer>(
+async fn move_flagged<T: Element, F: Scalar + Element + Default>(
     th: thread_hierarchy![par(_), con(THREADS)],
     x: View<T>,
     flags: View<F>,
@@ -49,12 +49,12 @@ async fn move_flagged<T: Element, F: Integer>(
     let mut own = 0_u32;
     if is_whole(x.len(), tile) {
         for item in 0..ITEMS {
-            own |= ((flags[tile * TILE + t * ITEMS + item] != 0) as u32) << item;
+            own |= ((flags[tile * TILE + t * ITEMS + item] != F::default()) as u32) << item;
         }
     } else {
         let first = tile * TILE + t * ITEMS;
         for at in first..x.len().min(first + ITEMS) {
-            own |= ((flags[at] != 0) as u32) << (at - first);
+            own |= ((flags[at] != F::default()) as u32) << (at - first);
         }
     }
     let prefix = square_scan::<op::Add, u32>(block, own.count_ones()).await;
@@ -90,10 +90,10 @@ async fn move_flagged<T: Element, F: Integer>(
 }
 
 impl Algorithms<'_> {
-    /// Writes the elements of `x` whose flag is not zero to the start of `kept`, and their number
-    /// to `count`. The rest of `kept` stays as it was. If it is too short, the task fails.
+    /// Writes the elements of `x` whose flag is `true` or not zero to the start of `kept`, and their
+    /// number to `count`. The rest of `kept` stays as it was. If it is too short, the task fails.
     #[track_caller]
-    pub fn compact<T: Element, F: Integer>(
+    pub fn compact<T: Element, F: Scalar + Element + Default>(
         &self,
         x: &Data<T>,
         flags: &Data<F>,

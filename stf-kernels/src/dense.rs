@@ -1,5 +1,7 @@
 //! Element by element over arrays of any rank. Run each with `parallel_for` over their shape.
 
+use std::ops::{Add, Mul};
+
 use stf_core::prelude::*;
 use stf_core::{Handle, Result};
 
@@ -11,20 +13,28 @@ pub fn fill<T: Element, const N: usize>(i: Point<N>, value: T, y: ViewMut<T, N>)
     y[i] = value;
 }
 
-/// Adds `a * x` to `y`.
+/// Adds `a * x` to `y`, for numbers or any other elements with those operators.
 #[kernel]
-pub fn axpy<T: Number, const N: usize>(i: Point<N>, a: T, x: View<T, N>, y: ViewMut<T, N>) {
-    y[i] += a * x[i];
+pub fn axpy<T: Element + Add<Output = T> + Mul<Output = T>, const N: usize>(
+    i: Point<N>,
+    a: T,
+    x: View<T, N>,
+    y: ViewMut<T, N>,
+) {
+    let term = a * x[i];
+    y[i] = y[i] + term;
 }
 
-/// Sums the products of the elements of `x` and `y`.
+/// Sums the products of the elements of `x` and `y`. It conjugates no complex number.
 #[kernel]
-pub fn dot<T: Number, const N: usize>(
+pub fn dot<T: Element + Mul<Output = T>, const N: usize>(
     i: Point<N>,
     x: View<T, N>,
     y: View<T, N>,
     sum: Reduce<op::Add, T>,
-) {
+) where
+    op::Add: Reduction<T>,
+{
     sum.combine(x[i] * y[i]);
 }
 

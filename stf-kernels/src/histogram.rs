@@ -3,6 +3,7 @@
 use stf_core::prelude::*;
 use stf_core::{Error, ErrorKind, Flat, Handle, Result};
 
+use crate::bins::{BinRange, Binning, Even, FromZero};
 use crate::tiles::THREADS;
 use crate::{Algorithms, cpu, fill};
 
@@ -11,41 +12,6 @@ const FEW_BINS: usize = 4096;
 
 /// Enough that adding a block's counts to the result hardly matters.
 const BLOCK_ELEMENTS: usize = 1 << 16;
-
-#[device]
-pub(crate) trait Binning<T: Element>: Element {
-    /// A value that is in no bin gets `bins` or more.
-    fn bin(self, value: T, bins: usize) -> usize;
-}
-
-#[derive(Clone, Copy, Element)]
-#[repr(C)]
-struct FromZero(u8);
-
-#[device]
-impl<T: Integer> Binning<T> for FromZero {
-    fn bin(self, value: T, _: usize) -> usize {
-        value as usize
-    }
-}
-
-#[derive(Clone, Copy, Element)]
-#[repr(C)]
-struct Even<T> {
-    low: T,
-    high: T,
-}
-
-#[device]
-impl<T: Real> Binning<T> for Even<T> {
-    fn bin(self, value: T, bins: usize) -> usize {
-        // Dividing last keeps a value that is exactly an edge out of the bin below.
-        let width = self.high as f64 - self.low as f64;
-        let position = (value as f64 - self.low as f64) * bins as f64 / width;
-        let is_inside = self.low <= value && value < self.high;
-        if is_inside { (position as usize).min(bins - 1) } else { bins }
-    }
-}
 
 #[kernel(split)]
 async fn count_bins<T: Element, B: Binning<T>, const N: usize>(
@@ -94,22 +60,19 @@ impl Algorithms<'_> {
         self.count(FromZero(0), x, counts)
     }
 
-    /// The same for bins of equal width that cover `range`. NaN is in none.
-    /// A range is refused if its width times the number of bins is infinite as an `f64`.
+    /// The same for bins of equal width that cover `range`, which is `low..high` or `low..=high`.
+    ///
+    /// An integer is in bin `(value - low) * bins / width`, exactly, where `width` is how many integers
+    /// the range holds. For floats, `..=` puts `high` in the last bin, NaN is in none, and an infinite
+    /// range is refused.
     #[track_caller]
-    pub fn histogram_even<T: Real, const N: usize>(
+    pub fn histogram_even<T: Number, const N: usize>(
         &self,
         x: &Data<T, N>,
-        range: std::ops::Range<T>,
+        range: impl Into<BinRange<T>>,
         counts: &Data<u64>,
     ) -> Result<Handle> {
-        let [low, high] = [range.start, range.end].map(|end| end.to_f64().unwrap_or(f64::NAN));
-        if ((high - low) * counts.len() as f64).is_infinite() {
-            let message =
-                format!("`histogram_even` cannot divide {low:e}..{high:e}: it is too wide");
-            return Err(Error::new(ErrorKind::Usage, message));
-        }
-        self.count(Even { low: range.start, high: range.end }, x, counts)
+        self.count(Even::new(range.into(), counts.len())?, x, counts)
     }
 
     #[track_caller]

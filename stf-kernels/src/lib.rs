@@ -16,6 +16,7 @@
 
 mod algorithms;
 mod axis;
+mod bins;
 mod collectives;
 mod compact;
 mod cpu;
@@ -30,6 +31,7 @@ mod tiles;
 mod transpose;
 
 pub use algorithms::Algorithms;
+pub use bins::BinRange;
 pub use collectives::{
     Prefix, block_broadcast, block_reduce, block_scan, block_shuffle, grid_reduce, warp_reduce,
     warp_scan,

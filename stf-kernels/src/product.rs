@@ -113,7 +113,7 @@ pub(crate) fn add<T: Number>(a: T, b: T) -> T {
 pub(crate) fn multiply_add<T: Number>(a: T, b: T, c: T) -> T {
     if 0.5_f32 as T == T::ZERO {
         a * b + c
-    } else if const { size_of::<T>() == 4 } {
+    } else if const { size_of::<T>() <= 4 } {
         (a as f32).mul_add(b as f32, c as f32) as T
     } else {
         (a as f64).mul_add(b as f64, c as f64) as T

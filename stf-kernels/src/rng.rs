@@ -18,8 +18,8 @@ pub fn philox(mut counter: [u32; 4], mut key: [u32; 2]) -> [u32; 4] {
     counter
 }
 
-/// What can be drawn uniformly: any value of an integer type, or a float in `0.0..1.0`. An element
-/// of your own can implement it with `#[device]`.
+/// What can be drawn uniformly: a `bool`, any value of an integer type, a float in `0.0..1.0`, or an
+/// array or vector of such numbers. An element of your own can implement it with `#[device]`.
 #[device]
 pub trait Uniform: Element {
     /// The value for 128 random bits.
@@ -39,8 +39,23 @@ macro_rules! uniform {
 }
 uniform! {
     u8 u16 u32 u64 usize i8 i16 i32 i64 isize => |word| word as Self;
+    bool => |word| word & 1 == 1;
     f32 => |word| (word >> 40) as f32 * (f32::EPSILON / 2.0);
     f64 => |word| (word >> 11) as f64 * (f64::EPSILON / 2.0);
+}
+
+/// The 128 bits serve four small numbers or two large ones, and are scrambled again for each further
+/// group.
+#[device]
+impl<T: Uniform + Number, const N: usize> Uniform for [T; N] {
+    fn from_random_bits(bits: [u32; 4]) -> Self {
+        let words = const { size_of::<T>().div_ceil(4) };
+        std::array::from_fn(|at| {
+            let (group, first) = (at * words / 4, at * words % 4);
+            let bits = if group == 0 { bits } else { philox(bits, [group as u32, 0]) };
+            T::from_random_bits([bits[first], bits[(first + words - 1) % 4], 0, 0])
+        })
+    }
 }
 
 /// Number `index` of the sequence that `seed` picks.

@@ -29,11 +29,11 @@ const COUNTER_ROWS: usize = 9;
 /// Above this bit, an entry has the number of earlier ones in its thread's run with the same nibble.
 const RANK_SHIFT: u32 = 28;
 
-/// A number that can be sorted by its bytes. Floats are in the order of their `total_cmp`. An
-/// element of your own, of up to 8 bytes, can implement it with `#[device]`.
+/// What can be sorted by its bytes: a number or a `bool`. Floats are in the order of their
+/// `total_cmp`. An element of your own, such as an enum, can implement it with `#[device]`.
 #[device]
 pub trait RadixKey: Element {
-    /// An integer whose lowest `size_of::<Self>()` bytes have the order of the keys.
+    /// An integer whose lowest `size_of::<Self>()` bytes, or all 8, have the order of the keys.
     fn ordered_bits(self) -> u64;
 }
 
@@ -49,7 +49,7 @@ macro_rules! keys {
     )*)*};
 }
 keys! {
-    u8 u16 u32 u64 usize => |key| key;
+    bool u8 u16 u32 u64 usize => |key| key;
     i8 i16 i32 i64 isize => |key| key ^ Self::MIN;
     f32 => |key| key.to_bits() ^ ((key.to_bits() as i32 >> 31) as u32 | 1 << 31);
     f64 => |key| key.to_bits() ^ ((key.to_bits() as i64 >> 63) as u64 | 1 << 63);

@@ -267,10 +267,112 @@ fn a_histogram_keeps_to_its_edges_and_refuses_what_it_cannot_count() {
         let (algorithms, counts) = (Algorithms::new(flow), flow.unwritten([100]));
         let edges = flow.data((0..100).map(f64::from).collect());
         algorithms.histogram_even(&edges, 0.0..100.0, &counts)?;
-        let too_wide = algorithms.histogram_even(&edges, f64::MIN..f64::MAX, &counts);
+        let too_wide = algorithms.histogram_even(&edges, 0.0..f64::INFINITY, &counts);
         expect_error(too_wide, ErrorKind::Usage, &["too wide"]);
         expect_error(algorithms.histogram(&counts, &counts), ErrorKind::Overlap, &["itself"]);
         assert_eq!(flow.take(counts)?, [1; 100]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_histogram_of_floats_takes_closed_ranges_and_the_widest() {
+    on(settings(1, 2), |flow| {
+        let x =
+            flow.data(vec![f64::MIN, -1e308, -1e300, 0.0, 1.0, 4.0, 4.0_f64.next_up(), f64::MAX]);
+        for algorithms in both_ways(flow) {
+            let closed =
+                output(flow, 4, |counts| algorithms.histogram_even(&x, 0.0..=4.0, counts))?;
+            assert_eq!(closed, [1, 1, 0, 1]);
+            let all = f64::MIN..=f64::MAX;
+            assert_eq!(
+                output(flow, 4, |counts| algorithms.histogram_even(&x, all, counts))?,
+                [2, 1, 4, 1]
+            );
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_histogram_of_integers_has_exact_edges() {
+    on(settings(1, 2), |flow| {
+        let ranges = [(i64::MIN, i64::MAX), (-7, 1 << 60), (-50, 49), (3, 5), (9, 9), (9, 8)];
+        for ((low, high), bins) in
+            ranges.into_iter().flat_map(|it| [0, 1, 7, 49].map(|bins| (it, bins)))
+        {
+            let (first, width) = (i128::from(low), i128::from(high) - i128::from(low) + 1);
+            let edges = (0..=bins).map(|bin| first + bin * width / bins.max(1));
+            let near =
+                edges.flat_map(|edge| edge - 1..=edge + 1).filter_map(|it| it.try_into().ok());
+            let values: Vec<i64> = near.chain([i64::MIN, i64::MAX]).collect();
+            let mut expected = vec![0; bins as usize];
+            for &value in values.iter().filter(|it| bins > 0 && (low..=high).contains(it)) {
+                expected[((i128::from(value) - first) * bins / width) as usize] += 1;
+            }
+            let (x, bins) = (flow.data(values), bins as usize);
+            for algorithms in both_ways(flow) {
+                let found =
+                    output(flow, bins, |counts| algorithms.histogram_even(&x, low..=high, counts))?;
+                assert_eq!(found, expected, "{low}..={high}");
+                if let Some(end) = high.checked_add(1) {
+                    let found = output(flow, bins, |counts| {
+                        algorithms.histogram_even(&x, low..end, counts)
+                    })?;
+                    assert_eq!(found, expected, "{low}..{end}");
+                }
+            }
+        }
+        Ok(())
+    });
+}
+
+/// It has padding, a `bool` and variants, so not all bits are a value.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Element)]
+#[repr(u8)]
+pub enum Parcel {
+    #[default]
+    Lost,
+    Sent {
+        is_urgent: bool,
+        number: u32,
+    },
+}
+
+#[device]
+pub fn parcel(number: usize) -> Parcel {
+    match number % 5 {
+        0 => Parcel::Lost,
+        rest => Parcel::Sent { is_urgent: rest == 2, number: number as u32 },
+    }
+}
+
+#[test]
+fn bools_are_flags_and_keys_and_enums_are_moved() {
+    on(settings(2, 2), |flow| {
+        let (rows, columns) = (67, 70);
+        let len = rows * columns;
+        let (parcels, flags) = (Vec::from_iter((0..len).map(parcel)), noise::<bool>(len));
+        let with_flag = |flag| Vec::from_iter((0..len).filter(|&at| flags[at] == flag).map(parcel));
+        let (unset, set) = (with_flag(false), with_flag(true));
+        assert!(set.len().abs_diff(unset.len()) < 300);
+        for algorithms in both_ways(flow) {
+            let (x, keys, count) =
+                (flow.data(parcels.clone()), flow.data(flags.clone()), flow.scalar());
+            let kept = flow.unwritten([len]);
+            flow.parallel_for(len, stf_kernels::fill(parcel(2), kept.write()))?;
+            algorithms.compact(&x, &keys, &kept, &count)?;
+            assert_eq!(flow.wait(&count)?, set.len());
+            assert!(flow.take(kept)? == [set.clone(), vec![parcel(2); unset.len()]].concat());
+
+            algorithms.sort_pairs(&keys, &x)?;
+            assert!(flow.take(x)? == [&unset[..], &set].concat() && flow.take(keys)?.is_sorted());
+
+            let transposed = flow.unwritten([columns, rows]);
+            algorithms.transpose(&flow.array([rows, columns], parcels.clone())?, &transposed)?;
+            let expected = (0..len).map(|at| parcel(at % rows * columns + at / rows));
+            assert!(flow.take(transposed)?.into_iter().eq(expected));
+        }
         Ok(())
     });
 }

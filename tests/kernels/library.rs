@@ -4,7 +4,7 @@ use stf_core::ErrorKind;
 use stf_core::prelude::*;
 use stf_kernels::*;
 
-use crate::algorithms::both_ways;
+use crate::algorithms::{Parcel, both_ways, parcel};
 use crate::common::{everywhere, expect_error, on, settings};
 use crate::output;
 
@@ -215,4 +215,80 @@ fn random_numbers_are_uniform_and_depend_only_on_their_position() {
         }
         Ok(())
     });
+}
+
+#[test]
+fn collectives_take_bools_and_enums() {
+    enum Parity {}
+
+    #[device]
+    impl Reduction<bool> for Parity {
+        fn identity() -> bool {
+            false
+        }
+
+        fn combine(a: bool, b: bool) -> bool {
+            a ^ b
+        }
+    }
+
+    #[kernel]
+    async fn exchange(
+        th: thread_hierarchy![par(1), con(11)],
+        parcels: Shared<Parcel>,
+        odd: Shared<[bool; 3]>,
+    ) {
+        let own = parcel(th.rank());
+        parcels[th.rank()] = block_shuffle(th.inner(), own, 10 - th.rank()).await;
+        let is_lost = own == Parcel::Lost;
+        let so_far = warp_scan::<Parity, _>(th.inner(), is_lost).await.inclusive;
+        let in_warp = warp_reduce::<Parity, _>(th.inner(), is_lost).await;
+        odd[th.rank()] = [so_far, in_warp, block_reduce::<Parity, _>(th.inner(), is_lost).await];
+    }
+
+    on(settings(1, 2), |flow| {
+        let parcels = flow.unwritten([11]);
+        let odd = output(flow, 11, |odd| flow.launch(exchange(parcels.write(), odd.write())))?;
+        assert_eq!(odd, Vec::from_iter((0..11).map(|at| [at / 5 != 1, true, true])));
+        assert_eq!(flow.take(parcels)?, Vec::from_iter((0..11).rev().map(parcel)));
+        Ok(())
+    });
+}
+
+#[test]
+fn axpy_and_dot_take_complex_numbers_and_still_any_number() {
+    use num_complex::Complex;
+
+    /// `y` after `y += a * x`, times `x`. The bound is that of a caller who knows only numbers.
+    fn of_numbers<T: Number>(flow: &Flow, [a, x, y]: [T; 3]) -> stf_core::Result<T> {
+        let (x, y, sum) = (flow.data(vec![x]), flow.data(vec![y]), flow.scalar());
+        flow.parallel_for(1, axpy(a, &x, y.rw()))?;
+        flow.parallel_for(1, dot::<T, 1>(&x, &y, sum.write()))?;
+        flow.wait(&sum)
+    }
+
+    on(settings(1, 2), |flow| {
+        assert_eq!(of_numbers(flow, [100_u8, 3, 250])?, 114, "integers wrap around");
+        let x = flow.data(vec![Complex::new(1.0, 2.0); 100]);
+        let (y, sum) = (flow.data(vec![Complex::new(3.0, 0.0); 100]), flow.scalar());
+        flow.parallel_for(100, axpy(Complex::new(0.0, 1.0), &x, y.rw()))?;
+        flow.parallel_for(100, dot(&x, &y, sum.write()))?;
+        assert_eq!(flow.wait(&sum)?, Complex::new(-100.0, 300.0));
+        Ok(())
+    });
+}
+
+#[test]
+fn the_items_of_a_random_array_are_unrelated() {
+    fn check<T: Uniform + Real>() {
+        let draws =
+            (0..2000).map(|at| random::<[T; 9]>(3, at).map(|it| it.to_f64().unwrap() - 0.5));
+        let draws = Vec::from_iter(draws);
+        for (a, b) in (0..9).flat_map(|a| (0..=a).map(move |b| (a, b))) {
+            let correlation = 12.0 * draws.iter().map(|it| it[a] * it[b]).sum::<f64>() / 2000.0;
+            assert!((correlation - f64::from(a == b)).abs() < 0.1, "items {a} and {b}");
+        }
+    }
+    check::<f32>();
+    check::<f64>();
 }

@@ -1,12 +1,12 @@
 //! Compaction in two passes: count the flags of each chunk, and then move its elements.
 
-use stf_core::{Element, Integer, Workers, with_vectors};
+use stf_core::{Element, Scalar, Workers, with_vectors};
 
 use super::chunk_len;
 use crate::compact::require_room;
 
 /// Returns how many elements are flagged.
-pub(crate) fn compact<T: Element, F: Integer>(
+pub(crate) fn compact<T: Element, F: Scalar + Element + Default>(
     workers: &Workers<'_>,
     x: &[T],
     flags: &[F],
@@ -17,7 +17,7 @@ pub(crate) fn compact<T: Element, F: Integer>(
     workers.for_each(flags.chunks(len).zip(&mut counts), |(flags, count)| {
         *count = with_vectors(
             #[inline(always)]
-            |_| flags.iter().map(|&flag| u32::from(flag != F::ZERO)).sum::<u32>() as usize,
+            |_| flags.iter().map(|&flag| u32::from(flag != F::default())).sum::<u32>() as usize,
         );
     });
     let total = counts.iter().sum();
@@ -29,7 +29,7 @@ pub(crate) fn compact<T: Element, F: Integer>(
         for (&value, &flag) in x.iter().zip(flags) {
             let Some(slot) = kept.get_mut(next) else { break };
             *slot = value;
-            next += usize::from(flag != F::ZERO);
+            next += usize::from(flag != F::default());
         }
     });
     total

@@ -4,7 +4,7 @@ use stf_core::{Element, Workers};
 
 use super::chunk_len;
 use super::spares::Spares;
-use crate::histogram::Binning;
+use crate::bins::Binning;
 
 /// With few bins, neighbouring elements count in different tables, so that equal ones do not wait for
 /// each other's additions.
