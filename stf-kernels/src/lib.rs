@@ -22,6 +22,7 @@ mod compact;
 mod cpu;
 mod dense;
 mod histogram;
+mod matrix;
 mod product;
 mod rng;
 mod scan;
@@ -29,6 +30,7 @@ mod sort;
 mod sparse;
 mod tiles;
 mod transpose;
+mod vector;
 
 pub use algorithms::Algorithms;
 pub use bins::BinRange;
@@ -37,7 +39,9 @@ pub use collectives::{
     warp_scan,
 };
 pub use dense::{axpy, dot, fill, reduce};
+pub use matrix::{Mat2, Mat3, Mat4};
 pub use product::Product;
 pub use rng::{Uniform, fill_random, philox, random};
 pub use sort::RadixKey;
 pub use sparse::{Csr, Readable, csr_product};
+pub use vector::{Vec2, Vec3, Vec4};

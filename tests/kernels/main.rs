@@ -30,6 +30,7 @@ mod parallel_for;
 mod products;
 mod random_races;
 mod scratch;
+mod small_vectors;
 mod spawn_faults;
 mod spawning;
 mod spinning;
