@@ -1,4 +1,4 @@
-//! `cholesky`, `heat`, `fdtd`, `lbm` and `pagerank`.
+//! `cholesky`, `heat`, `fdtd`, `lbm`, `tracer` and `pagerank`.
 
 use std::fs;
 use std::path::PathBuf;
@@ -103,6 +103,21 @@ fn heat_draws_its_plate() {
     let picture = fs::read(folder.path().join("plate.png")).unwrap();
     assert_eq!((&picture[1..4], &picture[16..24]), (&b"PNG"[..], &[0, 0, 0, 20, 0, 0, 0, 20][..]));
     heat("no folder/plate.png").fails("cannot write");
+}
+
+#[test]
+fn tracer_draws_one_picture_on_any_devices() {
+    let folder = TempDir::new().unwrap();
+    let tracer = |name: &str| {
+        let tracer = Program::new("tracer").args(["--width=24", "--height=13", "--samples=2"]);
+        tracer.args([PathBuf::from("--png"), folder.path().join(name)])
+    };
+    let report = tracer("one.png").succeeds();
+    assert!((0.3..0.6).contains(&report.number("brightness")));
+    tracer("three.png").env("STF_DEVICES", &devices(3)).succeeds();
+    let [one, three] = ["one.png", "three.png"].map(|it| fs::read(folder.path().join(it)).unwrap());
+    assert!(one.starts_with(b"\x89PNG") && one == three);
+    tracer("no folder/spheres.png").fails("cannot write");
 }
 
 #[test]

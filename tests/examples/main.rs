@@ -63,6 +63,7 @@ fn each_example_has_help() {
         "harris",
         "shallow_water",
         "lbm",
+        "tracer",
         "pagerank",
         "queues",
         "nqueens",
