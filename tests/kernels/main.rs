@@ -31,6 +31,7 @@ mod printing;
 mod products;
 mod random_races;
 mod scratch;
+mod small_vectors;
 mod spawn_faults;
 mod spawning;
 mod spinning;
