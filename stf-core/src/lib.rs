@@ -102,7 +102,7 @@ pub mod requirements {
     pub use crate::data::derived::CopyValue;
     pub use crate::kernel::host_code::{HostFunction, HostMethod};
     pub use crate::kernel::overload::*;
-    pub use crate::kernel::prelude::{Limits, Neutral};
+    pub use crate::kernel::prelude::{Factor, Limits, Summand};
     pub use crate::kernel::ranges::Iterable;
     pub use crate::kernel::witness::{Called, DeviceCall, Traced, Usable};
     pub use crate::kernel::{Atomics, Borrowable, OwnPoint, Readable, Writable};

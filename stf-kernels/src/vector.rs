@@ -259,6 +259,14 @@ macro_rules! vector {
         }
 
         /// For the host. Kernel code sums only numbers, and takes `fold` for the rest.
+        #[diagnostic::do_not_recommend]
+        impl<T: Number> stf_core::requirements::Summand for $name<T> {
+            #[inline(always)]
+            fn of_none() -> Self {
+                Self::ZERO
+            }
+        }
+
         impl<T: Number> Sum for $name<T> {
             fn sum<I: Iterator<Item = Self>>(vectors: I) -> Self {
                 vectors.fold(Self::ZERO, Add::add)

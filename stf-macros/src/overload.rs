@@ -8,12 +8,12 @@ use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 use syn::{
-    Error, GenericArgument, ImplItem, Item, ItemImpl, Path, PathArguments, PathSegment, Result,
-    Token, Type, TypeParamBound, parse_quote,
+    Error, FnArg, GenericArgument, ImplItem, Item, ItemImpl, Path, PathArguments, PathSegment, Result,
+    Signature, Token, Type, TypeParamBound, parse_quote,
 };
 
 use crate::paths::{core, generated, private};
-use crate::syntax::PRIMITIVES;
+use crate::syntax::{PRIMITIVES, is_callable};
 
 /// The binary operators, each of which also has an assigning form.
 const BINARY: [&str; 10] =
@@ -165,6 +165,15 @@ pub fn with_device_bounds(mut function: syn::ItemFn) -> syn::ItemFn {
     function
 }
 
+/// The type without its references and arrays.
+fn innermost(ty: &Type) -> &Type {
+    match ty {
+        Type::Reference(it) => innermost(&it.elem),
+        Type::Array(it) => innermost(&it.elem),
+        other => other,
+    }
+}
+
 struct Bounds;
 
 impl Bounds {
@@ -193,6 +202,22 @@ impl Bounds {
 impl VisitMut for Bounds {
     fn visit_type_param_mut(&mut self, parameter: &mut syn::TypeParam) {
         Self::extend(&mut parameter.bounds);
+    }
+
+    /// Kernel code holds its parameters, so `T: Copy` is enough for the user to write.
+    fn visit_signature_mut(&mut self, signature: &mut Signature) {
+        visit_mut::visit_signature_mut(self, signature);
+        let types = signature.inputs.iter().filter_map(|input| match input {
+            FnArg::Typed(it) if !is_callable(signature, &it.ty) => Some(innermost(&it.ty).clone()),
+            _ => None,
+        });
+        let (types, core) = (Vec::from_iter(types), core(Span::mixed_site()));
+        for parameter in signature.generics.type_params_mut() {
+            let is_named = |ty: &Type| matches!(ty, Type::Path(it) if it.qself.is_none() && it.path.is_ident(&parameter.ident));
+            if types.iter().any(is_named) {
+                parameter.bounds.push(parse_quote!(#core::Value));
+            }
+        }
     }
 
     fn visit_predicate_type_mut(&mut self, predicate: &mut syn::PredicateType) {

@@ -69,6 +69,8 @@ impl Generator {
         let mut forms = vec!["(# + #)", "(# * 3)", "(# ^ #)", "(# - U)", "(# % 7)", "(# / 2)"];
         forms.extend(["opaque(#)", "#.min(#)", "table[# % 64]", "(# as u8 as usize)"]);
         forms.push("(if U > 9 { # } else { # })");
+        forms.push("(0..# % 4).map(|k| k * k).sum::<usize>()");
+        forms.push("(# % 3 > 0).then_some(#).map_or(5, |k| k + 2)");
         if agreed == Thread {
             forms.extend([
                 "local[V % 4]",
@@ -122,7 +124,7 @@ impl Generator {
     fn statement(&mut self, scope: &mut Scope) -> String {
         let (name, agreed) = (self.name(), [Thread, Warp, Block, Block][self.random.usize(..4)]);
         let agreed = if agreed < scope.together { agreed } else { scope.together };
-        let form = match self.random.u8(..if scope.depth == 0 { 9 } else { 17 }) {
+        let form = match self.random.u8(..if scope.depth == 0 { 9 } else { 19 }) {
             0 | 1 => {
                 let (value, is_mutable) = (self.value(agreed, scope, 2), self.random.bool());
                 scope.variables.push((name.clone(), agreed, is_mutable));
@@ -179,6 +181,18 @@ impl Generator {
                 return format!(
                     "sum += match {subject} % 4 {{ 0 => {{ {a} 1 }} 1 | 2 => 2, _ => {{ {b} t }} }};\n"
                 );
+            }
+            17 | 18 => {
+                let [test, item] = [(); 2].map(|()| self.value(agreed, scope, 1));
+                let mut inner = scope.inner(agreed);
+                inner.variables.push((name.clone(), agreed, false));
+                let (some, none) = (self.block(inner), self.block(scope.inner(agreed)));
+                let subject = format!("({test} % 3 > 0).then_some({item})");
+                return match self.random.u8(..3) {
+                    0 => format!("if let Some({name}) = {subject} {{\n{some}}} else {{\n{none}}}\n"),
+                    1 => format!("match {subject} {{ Some({name} @ 2..) => {{\n{some}}} _ => {{\n{none}}} }}\n"),
+                    _ => format!("for {name} in (0..{test} % 4).rev().filter(|k| *k != 1) {{\n{some}}}\n"),
+                };
             }
             13..=16 => return self.jump_target(name, agreed, scope),
             _ => "sum = sum * 31 + V;",

@@ -3,6 +3,7 @@
 mod control_flow;
 mod counted_loops;
 mod expressions;
+mod forms;
 mod indexing;
 mod points;
 mod proofs;
@@ -20,6 +21,7 @@ fn main() {
     let count = if env::var("PROFILE").unwrap() == "release" { 6 } else { 24 };
     let kernels_over_points = if env::var("OPT_LEVEL").unwrap() == "0" { 48 } else { 16 };
     write("expressions.rs", expressions::kernels(Rng::with_seed(seed))).unwrap();
+    write("forms.rs", forms::functions(Rng::with_seed(seed), count / 4)).unwrap();
     write("indexing.rs", indexing::kernels(Rng::with_seed(seed))).unwrap();
     write("proofs.rs", proofs::kernels(Rng::with_seed(seed))).unwrap();
     write("points.rs", points::kernels(Rng::with_seed(seed), kernels_over_points)).unwrap();

@@ -21,7 +21,7 @@ async fn next(block: thread_hierarchy![.., con], value: usize) -> usize {
 #[device]
 async fn picky(block: thread_hierarchy![.., con], value: usize) -> usize {
     match (value, block.size()) {
-        (own, 2..) => next(block, own).await,
+        (own, 2..) if next(block, 1).await == 1 => next(block, own).await,
         _ => value,
     }
 }
@@ -71,7 +71,7 @@ fn the_graph_says_how_each_kernel_runs() {
         assert_eq!(manner(flow, rotate(out.rw()).widths([1]))?, "plain loops");
         assert_eq!(manner(flow, rotate(out.rw()).widths([4]))?, "split");
         assert_eq!(manner(flow, rotate(out.rw()).widths([2000]))?, "split");
-        let expected = "a future per thread because in `picky` a `match` that waits or jumps binds";
+        let expected = "a future per thread because in `picky` a `match` waits or jumps in a guard";
         assert!(manner(flow, rotate_pickily(out.rw()))?.starts_with(expected));
         Ok(())
     });

@@ -40,11 +40,6 @@ async fn waiting(th: thread_hierarchy![par, con(32)], y: Shared<u32>) {
     y[th.rank()] = meet(th.inner()).await;
 }
 
-#[kernel]
-fn nested_sum(_: Point, total: Reduce<op::Add, [[f32; 3]; 3]>) {
-    total.combine([[1.0; 3]; 3]);
-}
-
 static TABLE: std::sync::LazyLock<[f32; 2]> = std::sync::LazyLock::new(|| [1.0, 2.0]);
 
 #[kernel]

@@ -22,10 +22,20 @@ fn least_float(i: Point, x: View<f32>, y: ViewMut<f32>) {
     y[i] = x.iter().min().unwrap();
 }
 
+#[derive(Clone, Copy, Element)]
+#[repr(C)]
+struct Mass(f32);
+
+#[device]
+impl std::ops::AddAssign for Mass {
+    fn add_assign(&mut self, other: Self) {
+        self.0 += other.0;
+    }
+}
+
 #[kernel]
-fn sum_of_tuples(i: Point, x: View<f32>, y: ViewMut<f32>) {
-    let (sum, _) = x.iter().map(|it| (*it, 1)).sum();
-    y[i] = sum;
+fn sum_of_structs(i: Point, x: View<Mass>, y: ViewMut<Mass>) {
+    y[i] = x.iter().sum();
 }
 
 #[kernel]

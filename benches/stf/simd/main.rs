@@ -1,5 +1,6 @@
 //! Kernels as a user would write them, beside ISPC or beside the fastest spelling of the same kernel.
 
+mod language;
 #[path = "../../../examples/lbm/lattice.rs"]
 mod lattice;
 mod lbm;
@@ -8,6 +9,7 @@ mod maths;
 #[path = "../measure.rs"]
 #[allow(dead_code, reason = "the other benchmarks use the rest")]
 mod measure;
+mod spellings;
 mod stencils;
 mod sums;
 
@@ -88,6 +90,7 @@ fn main() -> Result<()> {
         "periodic" | "clamped" | "halo" | "shared" => stencils::star(run),
         "float-sum" => sums::float_sum(run),
         "softmax" => sums::softmax(run),
+        "operators" | "enums" | "iterators" | "closures" | "zipping" => language::run(run),
         "lbm" | "lbm-views" => lbm::run(run),
         _ => bail!("unknown workload \"{workload}\""),
     }

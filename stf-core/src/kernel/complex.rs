@@ -5,7 +5,7 @@ use stf_macros::device;
 
 use super::operators::{WithNumber, names};
 use super::overload::*;
-use super::prelude::Neutral;
+use super::prelude::{Factor, Summand};
 use super::witness::{Called, Traced};
 use super::{Real, Reduction, op};
 use crate::data::{Element, Plain, Value};
@@ -219,14 +219,18 @@ impl<T: Real> DeviceNeg for Complex<T> {
     }
 }
 
-impl<T: Real> Neutral for Complex<T> {
+#[diagnostic::do_not_recommend]
+impl<T: Real> Summand for Complex<T> {
     #[inline(always)]
-    fn of_sums() -> Self {
+    fn of_none() -> Self {
         Self { re: T::ZERO, im: T::ZERO }
     }
+}
 
+#[diagnostic::do_not_recommend]
+impl<T: Real> Factor for Complex<T> {
     #[inline(always)]
-    fn of_products() -> Self {
+    fn of_none() -> Self {
         Self { re: T::ONE, im: T::ZERO }
     }
 }

@@ -88,13 +88,13 @@ fn builtin<T>(value: T) -> Called<T, Intrinsic> {
 /// The second and the third choice of method.
 macro_rules! overloaded {
     ($first:ident, $last:ident, $name:ident, $method:ident, $device:ident, $output:ty, |$a:ident, $b:ident| $call:expr) => {
-        pub trait $first<L: Copy, R: Copy> {
+        pub trait $first<L: Copy, R: Value> {
             fn $method(self) -> Called<$output, Overloaded<names::$name, L, R>>
             where
                 L: $device<R>;
         }
 
-        impl<L: Copy, R: Copy> $first<L, R> for Operands<L, R>
+        impl<L: Copy, R: Value> $first<L, R> for Operands<L, R>
         where
             names::$name: WithNumber<L, R>,
         {
@@ -108,13 +108,13 @@ macro_rules! overloaded {
             }
         }
 
-        pub trait $last<L: Copy, R: Copy> {
+        pub trait $last<L: Copy, R: Value> {
             fn $method(&self) -> Called<$output, Overloaded<names::$name, L, R>>
             where
                 L: $device<R>;
         }
 
-        impl<L: Copy, R: Copy> $last<L, R> for Operands<L, R> {
+        impl<L: Copy, R: Value> $last<L, R> for Operands<L, R> {
             #[inline(always)]
             #[track_caller]
             fn $method(&self) -> Called<$output, Overloaded<names::$name, L, R>>
@@ -126,7 +126,7 @@ macro_rules! overloaded {
             }
         }
 
-        impl<L: $device<R>, R: Copy> Operation for Overloaded<names::$name, L, R> {
+        impl<L: $device<R>, R: Value> Operation for Overloaded<names::$name, L, R> {
             fn callee() -> Option<Trace> {
                 callee_of(|$a: L, $b: R| $call)
             }

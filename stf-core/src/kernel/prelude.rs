@@ -40,26 +40,37 @@ pub trait ValueMethods: Value {
 
 impl<T: Value> ValueMethods for T {}
 
-/// What `sum` and `product` start from.
+/// What `sum` starts from.
 #[diagnostic::on_unimplemented(
-    message = "kernel code cannot take the `sum` or the `product` of `{Self}`, which is not a number",
+    message = "kernel code cannot take the `sum` of `{Self}`",
     note = "write `.fold(ZERO, |sum, item| sum + item)`"
 )]
-pub trait Neutral: Value {
-    fn of_sums() -> Self;
-    fn of_products() -> Self;
+pub trait Summand: Value {
+    fn of_none() -> Self;
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: NumberMath> Neutral for T {
+impl<T: NumberMath> Summand for T {
     /// That of floats is -0, as in `core`.
     #[inline(always)]
-    fn of_sums() -> T {
+    fn of_none() -> T {
         T::__convert(-0.0_f32)
     }
+}
 
+/// What `product` starts from.
+#[diagnostic::on_unimplemented(
+    message = "kernel code cannot take the `product` of `{Self}`",
+    note = "write `.fold(ONE, |product, item| product * item)`"
+)]
+pub trait Factor: Value {
+    fn of_none() -> Self;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: NumberMath> Factor for T {
     #[inline(always)]
-    fn of_products() -> T {
+    fn of_none() -> T {
         T::__convert(1_u8)
     }
 }

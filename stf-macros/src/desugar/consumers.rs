@@ -95,8 +95,8 @@ impl Resolver {
             Expr::Verbatim(quote_spanned!(span=> <#ty as #requirements::#owner>::#function()))
         };
         let start = match name {
-            "sum" => constant("Neutral", "of_sums"),
-            "product" => constant("Neutral", "of_products"),
+            "sum" => constant("Summand", "of_none"),
+            "product" => constant("Factor", "of_none"),
             "min" => constant("Limits", "greatest"),
             "max" => constant("Limits", "least"),
             "count" => expression!(span, { 0_usize }),

@@ -18,7 +18,7 @@ use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 use syn::{
     Block, Error, Expr, ExprUnary, FnArg, Ident, Local, Member, Pat, Result, Signature, Stmt,
-    Token, Type, UnOp, parse_quote,
+    Token, Type, UnOp, parse_quote, parse_quote_spanned,
 };
 
 use super::closures::Closure;
