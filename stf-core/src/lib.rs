@@ -104,6 +104,7 @@ pub mod __private {
     pub use crate::kernel::conversions::*;
     pub use crate::kernel::fault::assertion;
     pub use crate::kernel::gang::join_gang;
+    pub use crate::kernel::index::Index;
     pub use crate::kernel::levels::*;
     pub use crate::kernel::lockstep::{Batch, Lane, LockstepLoops, PerLane, run_point};
     pub use crate::kernel::operators::{Operand, Operands, WithNumber, names};
@@ -123,7 +124,9 @@ pub mod __private {
         #[cfg(feature = "num-complex")]
         pub use crate::kernel::ComplexMath as _;
         pub use crate::kernel::conversions::Reference as _;
+        pub use crate::kernel::index::{IntegerIndex as _, OtherIndex as _};
         pub use crate::kernel::lockstep::WithoutLockstep as _;
+        pub use crate::kernel::number_methods::*;
         pub use crate::kernel::operators::methods::*;
         pub use crate::kernel::option::{
             BoolMethods as _, NestedOptionMethods as _, OptionChanges as _, OptionMethods as _,

@@ -2,7 +2,7 @@
 
 #![allow(missing_docs, reason = "only generated code names these")]
 
-use super::{Castable, Number, NumberMath, Real};
+use super::{Castable, NumberMath, Real};
 use crate::data::Value;
 
 #[inline(always)]
@@ -13,12 +13,13 @@ pub fn cast<T: NumberMath>(value: impl Castable) -> T {
 /// An integer literal cast to a type that the macro cannot see through.
 #[inline(always)]
 pub fn cast_literal<T: NumberMath>(literal: i128) -> T {
-    if literal < 0 { cast(literal as i64) } else { cast(literal as u64) }
+    // A debug build would call a function to make a float of 128 bits.
+    if literal as i64 as i128 == literal { cast(literal as i64) } else { cast(literal) }
 }
 
 /// An integer literal in generic code.
 #[inline(always)]
-pub fn integer<T: Number, const LITERAL: i128>() -> T {
+pub fn integer<T: NumberMath, const LITERAL: i128>() -> T {
     const {
         let (least, greatest) = T::__LITERALS;
         assert!(least <= LITERAL && LITERAL <= greatest, "literal out of range for its type");

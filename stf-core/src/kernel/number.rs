@@ -21,7 +21,14 @@ pub trait Castable: Value {
 }
 
 /// A type whose operators every back end provides.
-pub trait Builtin: Plain + Castable + PartialOrd + Sealed {}
+pub trait Builtin: Plain + Castable + PartialOrd + Sealed {
+    /// What compares as `self` does, and does so without a call.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn __comparable(self) -> impl PartialOrd {
+        self
+    }
+}
 
 /// A number or a `bool`: what can be shuffled in a warp.
 #[diagnostic::on_unimplemented(
@@ -35,7 +42,7 @@ pub trait Scalar: Builtin + Debug + Display + Send + Sync {
     fn __from_word(word: u64) -> Self;
 }
 
-/// An integer of up to 64 bits, `f32` or `f64`.
+/// An integer of up to 64 bits, `f32` or `f64`; with the feature `half`, also `f16` or `bf16`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a number",
     note = "for a point, use `.offset(..)`, `.index()` or `.coords()`; for a `Reduce`, `.combine(..)`"
@@ -53,9 +60,6 @@ pub trait Number: Scalar + Element + Pod + NumAssign + NumCast + Default + Numbe
     /// The least and the greatest value, infinities included.
     #[doc(hidden)]
     const __LIMITS: (Self, Self);
-    /// The integer literals that the type accepts.
-    #[doc(hidden)]
-    const __LITERALS: (i128, i128);
 }
 
 /// An integer of up to 64 bits.
@@ -124,10 +128,10 @@ macro_rules! numbers {
         )*
     };
 }
-numbers!(u8 u16 u32 u64 usize i8 i16 i32 i64 isize f32 f64);
+numbers!(u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f32 f64);
 
 macro_rules! number {
-    ($number:ident, $limits:expr, $literals:expr, $to_word:expr, $from_word:expr) => {
+    ($number:ident, $limits:expr, $to_word:expr, $from_word:expr) => {
         impl Scalar for $number {
             #[inline(always)]
             fn __to_word(self) -> u64 {
@@ -146,7 +150,6 @@ macro_rules! number {
             const MIN: Self = $number::MIN;
             const MAX: Self = $number::MAX;
             const __LIMITS: (Self, Self) = $limits;
-            const __LITERALS: (i128, i128) = $literals;
         }
     };
 }
@@ -156,7 +159,6 @@ macro_rules! integers {
         number!(
             $integer,
             ($integer::MIN, $integer::MAX),
-            ($integer::MIN as i128, $integer::MAX as i128),
             std::convert::identity,
             std::convert::identity
         );
@@ -173,7 +175,6 @@ macro_rules! reals {
         number!(
             $real,
             ($real::NEG_INFINITY, $real::INFINITY),
-            (i128::MIN, i128::MAX),
             $real::to_bits,
             $real::from_bits
         );

@@ -232,7 +232,7 @@ macro_rules! comparisons {
             impl<T: Builtin> Operands<T, T> {$(
                 #[inline(always)]
                 pub fn $method(self) -> Called<bool, Intrinsic> {
-                    builtin(self.0 $sign self.1)
+                    builtin(self.0.__comparable() $sign self.1.__comparable())
                 }
             )*}
 

@@ -127,11 +127,11 @@ impl<const N: usize> Visited<N> for Coord<N> {
 }
 
 /// An index into a view of rank `N`: a [`Point`], a [`Coord`], an array of `N` integers, a
-/// `usize` at rank 1, or `()` at rank 0.
+/// `usize` at rank 1, or `()` at rank 0. In square brackets any other integer does as well as a `usize`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an index of rank {N}",
-    note = "use a point, a `usize` at rank 1, `[row, column]` at rank 2, or `()` at rank 0",
-    note = "convert another integer with `as usize`"
+    note = "use a point, an integer at rank 1, `[row, column]` at rank 2, or `()` at rank 0",
+    note = "as an argument, such as that of `row`, a single integer is a `usize`"
 )]
 pub trait ViewIndex<const N: usize>: Sealed {
     #[doc(hidden)]
@@ -139,6 +139,7 @@ pub trait ViewIndex<const N: usize>: Sealed {
 }
 
 // With more integer types, an untyped index would fall back to `i32`, where a slice's is `usize`.
+// `index.rs` lets the others into square brackets.
 impl ViewIndex<1> for usize {
     #[inline(always)]
     fn __coords(self) -> [i64; 1] {

@@ -304,7 +304,7 @@ pub fn iterate_covered<T: Integer>(
     span: Span<T>,
     reaches: impl FnOnce(usize) -> bool,
 ) -> impl Iterator<Item = (T, bool)> {
-    let is_covered = reaches(span.end.__cast());
+    let is_covered = (span.start >= T::ZERO) & reaches(span.end.__cast());
     span.iterate().map(move |index| (index, is_covered))
 }
 

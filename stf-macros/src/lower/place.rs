@@ -9,7 +9,7 @@ use syn::spanned::Spanned;
 use syn::{Expr, ExprReference, Ident, UnOp};
 
 use super::{Lowering, Purpose};
-use crate::paths::generated;
+use crate::paths::{generated, private};
 use crate::syntax::{Place, Step, unparenthesised};
 use crate::witness::{marked, span_of};
 
@@ -72,7 +72,11 @@ impl Lowering {
             _ => self.lowered(place.root),
         };
         let step = |step| match step {
-            Step::Index(index, span) => Step::Index(self.lowered(index), span),
+            Step::Index(index, span) => {
+                let at = generated(span_of(index));
+                let (private, index) = (private(at), self.lowered(index));
+                Step::Index(quote_spanned!(at=> #private::Index(#index).__index()), span)
+            }
             Step::Field(member) => Step::Field(member),
         };
         Place { root, steps: place.steps.into_iter().map(step).collect() }

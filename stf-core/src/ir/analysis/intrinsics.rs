@@ -501,7 +501,7 @@ impl Walker<'_> {
 fn are_ordered_floats(bounds: &[Expr]) -> bool {
     let float = |bound: &Expr| match (&bound.op, bound.ty.bytes()) {
         (Op::Constant(bits), 4) => f32::from_bits(bits[0] as u32).into(),
-        (Op::Constant(bits), _) => f64::from_bits(bits[0]),
+        (Op::Constant(bits), 8) => f64::from_bits(bits[0]),
         _ => f64::NAN,
     };
     matches!(bounds, [low, high] if float(low) <= float(high))

@@ -80,6 +80,9 @@ impl Tracer {
         let site = Site { kind: SiteKind::Check, location };
         self.step(|state| {
             let (mut base, mut index) = (state.get(base), state.get(index));
+            if index.ty.number().is_some() && index.ty != Type::USIZE {
+                index = Expr::apply("cast", vec![index], Type::USIZE);
+            }
             let is_own_point = matches!(base.ty, Type::View { kind: ViewKind::ViewMut, .. });
             if let Type::SubView { view, .. } = base.ty.clone() {
                 let Type::View { rank, .. } = *view else { unreachable!("it is part of a view") };

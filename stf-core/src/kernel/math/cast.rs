@@ -18,8 +18,8 @@ macro_rules! plain {
         }
     )*};
 }
-plain!([u8 u16 u32 u64 usize i8 i16 i32 i64 isize] => [u8 u16 u32 u64 usize i8 i16 i32 i64 isize]);
-plain!([u8 u16 u32 u64 usize i8 i16 i32 i64 isize f32 f64] => [f32 f64]);
+plain!([u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize] => [u8 u16 u32 u64 usize i8 i16 i32 i64 isize]);
+plain!([u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f32 f64] => [u128 i128 f32 f64]);
 
 /// On x86, LLVM converts one lane at a time for `as`, but has vector code for these steps.
 macro_rules! saturating {

@@ -16,10 +16,19 @@ mod double;
 mod error_function;
 mod exponential;
 mod format;
+mod from;
+#[cfg(feature = "half")]
+mod half_float;
 mod hyperbolic;
+mod int128;
+mod integer;
 mod inverse_trigonometric;
 mod logarithm;
+mod methods;
+mod order;
+mod overflow;
 mod power;
+mod real;
 #[rustfmt::skip]
 mod single;
 mod trigonometric;
@@ -31,6 +40,7 @@ use num_traits::{Float, PrimInt};
 use stf_macros::device;
 
 pub use self::cast::Cast;
+pub use self::methods::traits as number_methods;
 use super::fault::{self, Arithmetic};
 use super::number::{Builtin, Primitive};
 use super::witness::{Called, Traced};
@@ -38,6 +48,9 @@ use super::{Integer, Real};
 
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a number")]
 pub trait NumberMath: Builtin {
+    /// The integer literals that the type accepts.
+    const __LITERALS: (i128, i128) = (i128::MIN, i128::MAX);
+
     fn __convert(source: impl Primitive) -> Self;
     fn __device_wrapping_add(self, other: Self) -> Self;
     fn __device_wrapping_sub(self, other: Self) -> Self;
@@ -57,21 +70,30 @@ pub trait NumberMath: Builtin {
     /// NaN loses to a number, and `self` wins a tie between zeros.
     #[inline(always)]
     fn __device_min(self, other: Self) -> Self {
-        if other < self || self.partial_cmp(&self).is_none() { other } else { self }
+        let (a, b) = (self.__comparable(), other.__comparable());
+        if b < a || a.partial_cmp(&a).is_none() { other } else { self }
     }
 
     #[inline(always)]
     fn __device_max(self, other: Self) -> Self {
-        if other > self || self.partial_cmp(&self).is_none() { other } else { self }
+        let (a, b) = (self.__comparable(), other.__comparable());
+        if b > a || a.partial_cmp(&a).is_none() { other } else { self }
     }
 
     #[inline(always)]
     #[track_caller]
     fn __device_clamp(self, low: Self, high: Self) -> Self {
-        if low.partial_cmp(&high).is_none_or(|order| order.is_gt()) {
+        let (value, least, most) = (self.__comparable(), low.__comparable(), high.__comparable());
+        if least.partial_cmp(&most).is_none_or(|order| order.is_gt()) {
             fault::arithmetic(Arithmetic::Clamp);
         }
-        num_traits::clamp(self, low, high)
+        if value < least {
+            low
+        } else if value > most {
+            high
+        } else {
+            self
+        }
     }
 }
 
@@ -86,6 +108,17 @@ macro_rules! forward {
 }
 
 pub trait IntegerMath: NumberMath + PrimInt {
+    /// The integers of the same width.
+    type __Unsigned: IntegerMath;
+    type __Signed: IntegerMath;
+
+    const __WIDTH: u32 = 8 * size_of::<Self>() as u32;
+    const __IS_SIGNED: bool = Self::__LITERALS.0 < 0;
+    /// The least and the greatest value.
+    const __RANGE: (Self, Self);
+
+    /// The high half of the product, with both factors taken as unsigned.
+    fn __high_product(self, other: Self) -> Self;
     fn __shift_left(self, bits: u32) -> Self;
     fn __shift_right(self, bits: u32) -> Self;
     fn __device_saturating_mul(self, other: Self) -> Self;
@@ -269,8 +302,15 @@ macro_rules! checked_divisions {
 }
 
 macro_rules! integers {
-    ($($integer:ident)*) => {$(
+    ($($unsigned:ident $signed:ident),*) => {$(
+        integers!($unsigned: $unsigned $signed);
+        integers!($signed: $unsigned $signed);
+    )*};
+    ($integer:ident: $unsigned:ident $signed:ident) => {
         impl NumberMath for $integer {
+            const __LITERALS: (i128, i128) =
+                (Self::MIN as i128, if Self::BITS < 128 { Self::MAX as i128 } else { i128::MAX });
+
             #[inline(always)]
             fn __convert(source: impl Primitive) -> Self {
                 Cast::<Self>::cast_to(source)
@@ -302,15 +342,25 @@ macro_rules! integers {
         }
 
         impl IntegerMath for $integer {
+            type __Unsigned = $unsigned;
+            type __Signed = $signed;
+
+            const __RANGE: (Self, Self) = (Self::MIN, Self::MAX);
+
+            #[inline(always)]
+            fn __high_product(self, other: Self) -> Self {
+                (self as $unsigned).carrying_mul(other as $unsigned, 0).1 as Self
+            }
+
             forward! { $integer:
                 __shift_left = wrapping_shl(bits: u32) -> Self;
                 __shift_right = wrapping_shr(bits: u32) -> Self;
                 __device_saturating_mul = saturating_mul(other: Self) -> Self;
             }
         }
-    )*};
+    };
 }
-integers!(u8 u16 u32 u64 usize i8 i16 i32 i64 isize);
+integers!(u8 i8, u16 i16, u32 i32, u64 i64, u128 i128, usize isize);
 
 macro_rules! reals {
     ($($real:ident $bits:ident)*) => {$(

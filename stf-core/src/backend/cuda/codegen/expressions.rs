@@ -6,10 +6,13 @@ use super::records::field_name;
 use crate::ir::{Class, Expr, Function, Op, Program, Type, ViewKind};
 
 /// The intrinsics that are told their result's type.
-const TOLD_THEIR_TYPE: [&str; 14] = [
+const TOLD_THEIR_TYPE: [&str; 17] = [
     "no_items",
     "cast",
     "from_bits",
+    "from_le_bytes",
+    "from_be_bytes",
+    "from_ne_bytes",
     "repeat",
     "partition",
     "scratch",

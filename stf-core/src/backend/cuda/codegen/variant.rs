@@ -17,6 +17,9 @@ const FOR_POINTS: &str = prelude!("points");
 const FOR_THREADS: &str = prelude!("threads" "barriers");
 const FOR_REMOTE: &str = prelude!("ring" "remote");
 const FOR_SCOPES: &str = prelude!("lanes" "spawning" "scheduler");
+/// The numbers that few kernels have, by their names.
+const FOR_NUMBERS: [([&str; 2], &str); 2] =
+    [(["u128", "i128"], prelude!("int128")), (["f16", "bf16"], prelude!("halves"))];
 
 /// In a narrow launch, all extents, lengths, coordinates and ranks are below this. So a position plus a
 /// coordinate fits an `i32`.
@@ -112,7 +115,10 @@ impl Translation {
         };
         let remote = if self.is_remote { FOR_REMOTE } else { "" };
         let text = &self.code(variant).text;
-        format!("{source}}}\n\n{COMMON}{specific}{remote}// The kernel.\n\n{text}")
+        let words = || text.split(|c: char| !c.is_alphanumeric() && c != '_');
+        let used = FOR_NUMBERS.iter().filter(|(names, _)| words().any(|it| names.contains(&it)));
+        let numbers = String::from_iter(used.map(|(_, prelude)| *prelude));
+        format!("{source}}}\n\n{COMMON}{numbers}{specific}{remote}// The kernel.\n\n{text}")
     }
 }
 

@@ -173,7 +173,8 @@ impl Compiler {
             Target::Cubin(number) => format!("--gpu-architecture=sm_{number}"),
             Target::Ptx(number) => format!("--gpu-architecture=compute_{number}"),
         };
-        let options = [options, &[&architecture]].concat();
+        let mut options = [options, &[&architecture]].concat();
+        options.extend(source.contains("__int128").then_some("--device-int128"));
         let key = format!("{self} {options:?}\n{source}");
         cache::get_or_insert(Entry::Kernel, &key, || {
             Program::new(&self.installed.nvrtc, name, source)?.compile(&options, self.target)

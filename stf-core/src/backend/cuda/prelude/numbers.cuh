@@ -3,23 +3,32 @@
 namespace stf {
 
 template <class T> constexpr bool is_real = sizeof(T) > 1 && T(0.5) != T(0);
+template <class T> constexpr bool is_half = false;
 template <class T> constexpr bool is_signed = T(-1) < T(0);
 template <class T> constexpr u32 bits_of = 8 * sizeof(T);
-template <class T> constexpr T least = is_signed<T> ? T(u64(1) << (bits_of<T> - 1)) : T(0);
-template <class T> constexpr T greatest = T(~least<T>);
+
+// A `Word` of 16 bytes is no integer, so `int128.cuh` has that case.
+template <u64 Bytes> struct UnsignedOf : WordOf<Bytes> {};
+template <class T> using Unsigned = typename UnsignedOf<sizeof(T)>::Type;
 
 // Unsigned, and not promoted to int, so that it wraps.
-template <class T> using Wrapping = Word<(sizeof(T) < 4 ? 4 : sizeof(T))>;
+template <class T> using Wrapping = typename UnsignedOf<(sizeof(T) < 4 ? 4 : sizeof(T))>::Type;
 
-template <class T> STF_INLINE Wrapping<T> widened(T a) { return Word<sizeof(T)>(a); }
+template <class T> constexpr T least = is_signed<T> ? T(Wrapping<T>(1) << (bits_of<T> - 1)) : T(0);
+template <class T> constexpr T greatest = T(~least<T>);
+
+template <class T> STF_INLINE Wrapping<T> widened(T a) { return Unsigned<T>(a); }
 
 template <class To, class From> STF_INLINE To cast(From a) {
-    if constexpr (is_real<From> && !is_real<To>) {
+    if constexpr (is_half<From>) return cast<To>(a.wide());
+    else if constexpr (is_half<To>) return To(f32(a));
+    else if constexpr (is_real<From> && !is_real<To>) {
+        // A power of two. For `u128` it is beyond every `f32`, and the product is infinite.
+        const From beyond = From(greatest<To> / 2 + 1) * From(2);
         if (a != a) return 0;
         if (a <= From(least<To>)) return least<To>;
-        if (a >= From(greatest<To>)) return greatest<To>;
-    }
-    return To(a);
+        return a >= beyond ? greatest<To> : To(a);
+    } else return To(a);
 }
 
 #define STF_WRAPPING(name, op)                       \
@@ -63,6 +72,25 @@ template <class T> STF_INLINE T pow(T base, u32 exponent) {
         base = mul(base, base);
     }
     return product;
+}
+
+// Every GPU is little-endian.
+template <class T> using BytesOf = Array<u8, sizeof(T)>;
+
+template <u64 N> STF_INLINE Array<u8, N> reversed_bytes(const Array<u8, N>& bytes) {
+    Array<u8, N> reversed;
+#pragma unroll
+    for (u32 at = 0; at < N; at++) reversed.items[at] = bytes.items[N - 1 - at];
+    return reversed;
+}
+
+template <class T> STF_INLINE BytesOf<T> to_le_bytes(T a) { return bit_cast<BytesOf<T>>(a); }
+template <class T> STF_INLINE BytesOf<T> to_ne_bytes(T a) { return to_le_bytes(a); }
+template <class T> STF_INLINE BytesOf<T> to_be_bytes(T a) { return reversed_bytes(to_le_bytes(a)); }
+template <class T> STF_INLINE T from_le_bytes(BytesOf<T> bytes) { return bit_cast<T>(bytes); }
+template <class T> STF_INLINE T from_ne_bytes(BytesOf<T> bytes) { return bit_cast<T>(bytes); }
+template <class T> STF_INLINE T from_be_bytes(BytesOf<T> bytes) {
+    return bit_cast<T>(reversed_bytes(bytes));
 }
 
 // Reals. Each of these has one right result; `exp` and the like are device code, in kernel/math.
@@ -114,7 +142,7 @@ template <class T> STF_INLINE T rem_euclid(T a, T b) {
 
 // Integers.
 
-template <class T> STF_INLINE bool is_negative(T a) { return is_signed<T> && i64(a) < 0; }
+template <class T> STF_INLINE bool is_negative(T a) { return is_signed<T> && a < T(0); }
 template <class T> STF_INLINE T abs(T a) { return is_negative(a) ? neg(a) : a; }
 
 template <class T> STF_INLINE T signum(T a) {
@@ -160,16 +188,28 @@ template <class T> STF_INLINE bool is_multiple_of(const Thread& thread, u32 site
     return b == 0 ? a == 0 : rem(thread, site, a, b) == 0;
 }
 
-template <class T> STF_INLINE u32 count_ones(T a) { return __popcll(widened(a)); }
+// CUDA's functions on bits take up to 64.
+template <class T> STF_INLINE u64 high_word(T a) { return u64(widened(a) >> 64); }
+
+template <class T> STF_INLINE u32 count_ones(T a) {
+    if constexpr (sizeof(T) == 16) return __popcll(u64(a)) + __popcll(high_word(a));
+    else return __popcll(widened(a));
+}
 template <class T> STF_INLINE u32 count_zeros(T a) { return bits_of<T> - count_ones(a); }
 template <class T> STF_INLINE u32 leading_zeros(T a) {
-    return __clzll(widened(a)) - (64 - bits_of<T>);
+    if constexpr (sizeof(T) == 16)
+        return high_word(a) ? __clzll(high_word(a)) : 64 + __clzll(u64(a));
+    else return __clzll(widened(a)) - (64 - bits_of<T>);
 }
 template <class T> STF_INLINE u32 trailing_zeros(T a) {
-    return a == 0 ? bits_of<T> : __ffsll(widened(a)) - 1;
+    if constexpr (sizeof(T) == 16)
+        return u64(a) ? __ffsll(u64(a)) - 1 : 64 + trailing_zeros(high_word(a));
+    else return a == 0 ? bits_of<T> : __ffsll(widened(a)) - 1;
 }
 template <class T> STF_INLINE T reverse_bits(T a) {
-    return T(__brevll(widened(a)) >> (64 - bits_of<T>));
+    if constexpr (sizeof(T) == 16)
+        return T(Unsigned<T>(__brevll(u64(a))) << 64 | __brevll(high_word(a)));
+    else return T(__brevll(widened(a)) >> (64 - bits_of<T>));
 }
 template <class T> STF_INLINE bool is_power_of_two(T a) { return a > 0 && count_ones(a) == 1; }
 
@@ -197,7 +237,8 @@ template <class T> STF_INLINE T next_power_of_two(T a) {
     if (a <= 1) return T(1);
     Wrapping<T> ones = widened(a) - 1;
     ones |= ones >> 1, ones |= ones >> 2, ones |= ones >> 4, ones |= ones >> 8, ones |= ones >> 16;
-    if constexpr (sizeof(T) == 8) ones |= ones >> 32;
+    if constexpr (sizeof(T) >= 8) ones |= ones >> 32;
+    if constexpr (sizeof(T) == 16) ones |= ones >> 64;
     return T(ones + 1);
 }
 
@@ -211,10 +252,22 @@ template <class T> STF_INLINE T saturating_sub(T a, T b) {
     return is_negative(b) ? (rest < a ? greatest<T> : rest) : (rest > a ? least<T> : rest);
 }
 
+// The high half of the product, with both factors taken as unsigned.
+template <class T> STF_INLINE T high_product(T a, T b) {
+    if constexpr (sizeof(T) == 16) {
+        const Unsigned<T> a_low = u64(a), a_high = high_word(a), b_low = u64(b),
+                          b_high = high_word(b);
+        const Unsigned<T> first = a_high * b_low + high_word(a_low * b_low);
+        const Unsigned<T> second = a_low * b_high + u64(first);
+        return T(a_high * b_high + high_word(first) + high_word(second));
+    } else if constexpr (sizeof(T) == 8) return T(__umul64hi(a, b));
+    else return T(u64(widened(a)) * widened(b) >> bits_of<T>);
+}
+
 template <class T> STF_INLINE T saturating_mul(T a, T b) {
     const T limit = is_negative(a) != is_negative(b) ? least<T> : greatest<T>;
-    const u64 x = widened(stf::abs(a)), y = widened(stf::abs(b));
-    return __umul64hi(x, y) != 0 || x * y > widened(limit) ? limit : mul(a, b);
+    const Wrapping<T> x = widened(stf::abs(a)), y = widened(stf::abs(b));
+    return high_product(x, y) != 0 || x * y > widened(limit) ? limit : mul(a, b);
 }
 
 }  // namespace stf
