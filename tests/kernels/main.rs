@@ -16,6 +16,7 @@ mod explanations;
 mod faults;
 mod gangs;
 mod grids;
+mod half_floats;
 mod hierarchies;
 mod interior;
 mod iterators;
@@ -24,6 +25,7 @@ mod library;
 mod lockstep;
 mod long_sums;
 mod meaning;
+mod numbers;
 mod operators;
 mod order;
 mod parallel_for;
@@ -38,6 +40,7 @@ mod stacks;
 mod structs;
 mod sub_views;
 mod warps;
+mod wide_integers;
 
 use common::output;
 
