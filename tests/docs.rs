@@ -26,6 +26,7 @@ pages! {
     one_sided "docs/one-sided.md"
     diagnostics "docs/diagnostics.md"
     kernel_language "docs/kernel-language.md"
+    numbers "docs/numbers.md"
     views "docs/views.md"
     vectors "docs/vectors.md"
     maths "docs/maths.md"
