@@ -73,7 +73,7 @@ impl Lowering {
         };
         let step = |step| match step {
             Step::Index(index, span) => {
-                let at = generated(span_of(index));
+                let at = span_of(index);
                 let (private, index) = (private(at), self.lowered(index));
                 Step::Index(quote_spanned!(at=> #private::Index(#index).__index()), span)
             }
