@@ -29,6 +29,7 @@ mod numbers;
 mod operators;
 mod order;
 mod parallel_for;
+mod printing;
 mod products;
 mod random_races;
 mod scratch;

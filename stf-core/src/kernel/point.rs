@@ -15,7 +15,7 @@ use crate::sealed::Sealed;
 ///
 /// It is the first parameter of a `parallel_for` kernel, and what
 /// [`th.partition(..)`](crate::Threads::partition) yields in a `launch`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Point<const N: usize = 1> {
     coords: [i64; N],
     /// The shape that was partitioned. Two shapes are dealt out differently, so a view must
@@ -25,7 +25,7 @@ pub struct Point<const N: usize = 1> {
 
 /// Any position, such as a neighbour of a [`Point`]. It indexes every view but a
 /// [`ViewMut`](crate::ViewMut).
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Coord<const N: usize = 1> {
     coords: [i64; N],
 }
@@ -216,6 +216,7 @@ pub(super) fn checked_position<const N: usize>(
     position(Coord::new(coords), extents)
 }
 
+/// The index of a [`ViewMut`](crate::ViewMut).
 #[diagnostic::on_unimplemented(
     message = "a `ViewMut` is indexed only by the thread's own `Point<{N}>`, not by `{Self}`",
     label = "another thread may own this element",
@@ -223,6 +224,7 @@ pub(super) fn checked_position<const N: usize>(
             write anywhere, a `Shared`; to update elements that other threads update too, an `Atomic`"
 )]
 pub trait OwnPoint<const N: usize>: Sealed {
+    #[doc(hidden)]
     #[track_caller]
     fn own_position(self, extents: [usize; N]) -> usize;
 }

@@ -25,7 +25,8 @@ impl Operator {
             private(span),
             Ident::new(if operands.len() == 1 { "Operand" } else { "Operands" }, span),
         );
-        let call = quote_spanned!(span=> #private::#holder(#(#operands),*).#method());
+        let call = quote_spanned!(method.span()=> .#method());
+        let call = quote_spanned!(span=> #private::#holder(#(#operands),*) #call);
         match &self.witness {
             Some(witness) => quote_spanned!(span=> #witness.linked(#call).value),
             None => quote_spanned!(span=> #call.value),

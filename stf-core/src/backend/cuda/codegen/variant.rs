@@ -16,6 +16,7 @@ const COMMON: &str =
 const FOR_POINTS: &str = prelude!("points");
 const FOR_THREADS: &str = prelude!("threads" "barriers");
 const FOR_REMOTE: &str = prelude!("ring" "remote");
+const FOR_MESSAGES: &str = prelude!("messages");
 const FOR_SCOPES: &str = prelude!("lanes" "spawning" "scheduler");
 /// The numbers that few kernels have, by their names.
 const FOR_NUMBERS: [([&str; 2], &str); 2] =
@@ -91,6 +92,7 @@ impl Translation {
             ("stamps", self.stamps(variant.tokens)),
             ("argument_bytes", self.argument_bytes(variant.tokens)),
             ("scratch_buffers", self.scratch.buffers.len().max(1)),
+            ("log_addresses", self.log_addresses()),
         ];
         let mut source = format!(
             "// The kernel `{}` comes after stf's prelude.\n\nnamespace stf::config {{\n",
@@ -114,11 +116,14 @@ impl Translation {
             false => FOR_SCOPES,
         };
         let remote = if self.is_remote { FOR_REMOTE } else { "" };
+        let messages = if self.has_messages() { FOR_MESSAGES } else { "" };
         let text = &self.code(variant).text;
         let words = || text.split(|c: char| !c.is_alphanumeric() && c != '_');
         let used = FOR_NUMBERS.iter().filter(|(names, _)| words().any(|it| names.contains(&it)));
         let numbers = String::from_iter(used.map(|(_, prelude)| *prelude));
-        format!("{source}}}\n\n{COMMON}{numbers}{specific}{remote}// The kernel.\n\n{text}")
+        format!(
+            "{source}}}\n\n{COMMON}{numbers}{specific}{remote}{messages}// The kernel.\n\n{text}"
+        )
     }
 }
 
