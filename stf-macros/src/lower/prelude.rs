@@ -32,6 +32,14 @@ pub fn prelude(signature: &Signature, body: &Block) -> TokenStream {
     // The number of arguments of each method that can have one.
     let mut methods = BTreeMap::new();
     Walk(|part: &Expr| {
+        // It would also make a call by path ambiguous, such as `f32::max(a, b)`.
+        if let Expr::Call(call) = part
+            && let Expr::Path(callee) = unmarked(&call.func)
+            && (callee.qself.is_some() || callee.path.segments.len() > 1)
+        {
+            methods
+                .extend(callee.path.segments.last().map(|it| (it.ident.unraw().to_string(), None)));
+        }
         let Expr::MethodCall(call) = part else { return };
         let fits = call.turbofish.is_none() && is_immutable(&call.receiver);
         let known = methods.entry(call.method.unraw().to_string()).or_insert(Some(call.args.len()));
