@@ -120,3 +120,18 @@ fn the_bounds_of_clamp_are_checked_as_halves() {
         Ok(())
     });
 }
+
+#[test]
+fn a_message_shows_halves_and_wide_integers() {
+    #[kernel]
+    fn failing(i: Point, x: bf16, out: ViewMut<f16>) {
+        out[i] = x as f16;
+        assert!(x < bf16::ZERO, "{x} {} {}", -out[i], -(x as i128) << 64);
+    }
+    eagerly(settings(1, 1), |flow| {
+        let kernel = |out: &Data<f16>| failing(bf16::from_f32(1.5), out.write());
+        let found = output(flow, 1, |out| flow.parallel_for(1, kernel(out)));
+        expect_error(found, ErrorKind::Assertion, &["1.5 -1.5 -18446744073709551616"]);
+        Ok(())
+    });
+}
