@@ -11,6 +11,7 @@ mod checking;
 #[path = "../common.rs"]
 mod common;
 mod cpu_bodies;
+mod drafts;
 mod enums;
 mod explanations;
 mod faults;
