@@ -1,5 +1,7 @@
 //! Random numbers that are a function of their position, and so the same on any place.
 
+#[cfg(feature = "half")]
+use half::{bf16, f16};
 use stf_core::prelude::*;
 
 /// Philox4x32-10, from "Parallel random numbers: as easy as 1, 2, 3" by Salmon, Moraes, Dror and
@@ -42,6 +44,11 @@ uniform! {
     bool => |word| word & 1 == 1;
     f32 => |word| (word >> 40) as f32 * (f32::EPSILON / 2.0);
     f64 => |word| (word >> 11) as f64 * (f64::EPSILON / 2.0);
+}
+#[cfg(feature = "half")]
+uniform! {
+    f16 => |word| f16::from_f32((word >> 53) as f32 / 2048.0);
+    bf16 => |word| bf16::from_f32((word >> 56) as f32 / 256.0);
 }
 
 /// The 128 bits serve four small numbers or two large ones, and are scrambled again for each further

@@ -4,6 +4,8 @@
 //! the place of each tile's run of each digit. A tile is ordered in scratch memory before it is moved,
 //! so that those runs are written contiguously.
 
+#[cfg(feature = "half")]
+use half::{bf16, f16};
 use stf_core::prelude::*;
 use stf_core::{Handle, Result};
 
@@ -53,6 +55,10 @@ keys! {
     i8 i16 i32 i64 isize => |key| key ^ Self::MIN;
     f32 => |key| key.to_bits() ^ ((key.to_bits() as i32 >> 31) as u32 | 1 << 31);
     f64 => |key| key.to_bits() ^ ((key.to_bits() as i64 >> 63) as u64 | 1 << 63);
+}
+#[cfg(feature = "half")]
+keys! {
+    f16 bf16 => |key| key.to_bits() ^ ((key.to_bits() as i16 >> 15) as u16 | 1 << 15);
 }
 
 #[device]

@@ -109,7 +109,11 @@ fn free_function(function: &mut ItemFn) -> TokenStream {
 }
 
 /// The body of a `const fn` has to stay as it is written, so kernels run a copy of the function.
-fn copy_of_const(attributes: &mut Vec<Attribute>, signature: &Signature, body: &Block) -> Option<ItemFn> {
+fn copy_of_const(
+    attributes: &mut Vec<Attribute>,
+    signature: &Signature,
+    body: &Block,
+) -> Option<ItemFn> {
     signature.constness?;
     let head = twin::head(attributes, Visibility::Inherited);
     let signature = Signature { constness: None, ..signature.clone() };

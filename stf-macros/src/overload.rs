@@ -8,8 +8,8 @@ use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 use syn::{
-    Error, FnArg, GenericArgument, ImplItem, Item, ItemImpl, Path, PathArguments, PathSegment, Result,
-    Signature, Token, Type, TypeParamBound, parse_quote,
+    Error, FnArg, GenericArgument, ImplItem, Item, ItemImpl, Path, PathArguments, PathSegment,
+    Result, Signature, Token, Type, TypeParamBound, parse_quote,
 };
 
 use crate::paths::{core, generated, private};

@@ -82,7 +82,8 @@ pub fn returned(tokens: impl ToTokens, origin: &Expr) -> TokenStream {
     let requirements = requirements(span);
     let is_call = matches!(origin, Expr::Call(_) | Expr::MethodCall(_) | Expr::Await(_));
     let is_literal = matches!(origin, Expr::Call(call) if matches!(&*call.func, Expr::Path(path) if Callee::of(path) == Callee::TupleStruct));
-    let requirement = Ident::new(if is_call && !is_literal { "DeviceCall" } else { "Usable" }, span);
+    let requirement =
+        Ident::new(if is_call && !is_literal { "DeviceCall" } else { "Usable" }, span);
     // The tuple gives the argument this span, and errors that share a span are reported once.
     quote_spanned!(span=> #requirements::#requirement::returned((#tokens,).0))
 }

@@ -189,9 +189,15 @@ impl Generator {
                 let (some, none) = (self.block(inner), self.block(scope.inner(agreed)));
                 let subject = format!("({test} % 3 > 0).then_some({item})");
                 return match self.random.u8(..3) {
-                    0 => format!("if let Some({name}) = {subject} {{\n{some}}} else {{\n{none}}}\n"),
-                    1 => format!("match {subject} {{ Some({name} @ 2..) => {{\n{some}}} _ => {{\n{none}}} }}\n"),
-                    _ => format!("for {name} in (0..{test} % 4).rev().filter(|k| *k != 1) {{\n{some}}}\n"),
+                    0 => {
+                        format!("if let Some({name}) = {subject} {{\n{some}}} else {{\n{none}}}\n")
+                    }
+                    1 => format!(
+                        "match {subject} {{ Some({name} @ 2..) => {{\n{some}}} _ => {{\n{none}}} }}\n"
+                    ),
+                    _ => format!(
+                        "for {name} in (0..{test} % 4).rev().filter(|k| *k != 1) {{\n{some}}}\n"
+                    ),
                 };
             }
             13..=16 => return self.jump_target(name, agreed, scope),

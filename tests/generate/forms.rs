@@ -46,7 +46,10 @@ pub fn functions(random: Rng, tests: usize) -> String {
             items += &writer.function(&format!("part_{test}_{at}"));
             results.push(format!("part_{test}_{at}(input).map_or(-1.0, |it| it as f64)"));
         }
-        items += &format!("pub fn forms_{test}(input: u32) -> [f64; 4] {{ [{}] }}\n", results.join(", "));
+        items += &format!(
+            "pub fn forms_{test}(input: u32) -> [f64; 4] {{ [{}] }}\n",
+            results.join(", ")
+        );
     }
     let tests = Vec::from_iter((0..tests).map(|test| format!("forms_{test}"))).join(", ");
     let shared = "use std::ops::{Add, AddAssign, Mul, Neg, Sub};";
@@ -65,7 +68,8 @@ enum Type {
     Closure,
 }
 
-const VALUES: [Type; 6] = [Type::Number, Type::Bool, Type::Pair, Type::Option, Type::Token, Type::Array];
+const VALUES: [Type; 6] =
+    [Type::Number, Type::Bool, Type::Pair, Type::Option, Type::Token, Type::Array];
 
 struct Writer {
     random: Rng,
@@ -138,14 +142,20 @@ impl Writer {
     }
 
     fn variable(&mut self, ty: Type) -> Option<String> {
-        let is_visible = |&name: &char| self.scope.iter().rfind(|it| it.0 == name).is_some_and(|it| it.1 == ty);
+        let is_visible =
+            |&name: &char| self.scope.iter().rfind(|it| it.0 == name).is_some_and(|it| it.1 == ty);
         let names = Vec::from_iter("pqrx".chars().filter(is_visible));
         self.random.choice(names).map(String::from)
     }
 
     fn statement(&mut self, depth: u32) -> String {
         let simple = [
-            "let @N = $N;", "let @P = $P;", "let @O = $O;", "let @T = $T;", "let @A = $A;", "let @B = $B;",
+            "let @N = $N;",
+            "let @P = $P;",
+            "let @O = $O;",
+            "let @T = $T;",
+            "let @A = $A;",
+            "let @B = $B;",
             "let (@N, Pair { a: @N, .. }) = ($N, $P);",
             "let [@N, .., @N] = $A;",
             "let @N = $O.or((log % 8 != 0).then_some(3))?;",
@@ -176,7 +186,11 @@ impl Writer {
     /// Its items are numbers. At most one of its closures has effects.
     fn iterator(&mut self, depth: u32) -> String {
         let sources = [
-            "($n % 4..$n % 9)", "(0..=$n % 5)", "(0..$n % 7).rev()", "$A.into_iter()", "$A.iter().copied()",
+            "($n % 4..$n % 9)",
+            "(0..=$n % 5)",
+            "(0..$n % 7).rev()",
+            "$A.into_iter()",
+            "$A.iter().copied()",
             "$A.iter().rev().map(|it| *it)",
         ];
         let adapters = [
@@ -208,41 +222,88 @@ impl Writer {
             return self.leaf(ty);
         }
         if ty == Type::Number && self.may_log && self.random.u8(..4) == 0 {
-            return self.filled("({ let seen = $N; log = log.wrapping_mul(31) ^ seen; seen })", depth - 1);
+            return self
+                .filled("({ let seen = $N; log = log.wrapping_mul(31) ^ seen; seen })", depth - 1);
         }
         let templates: &[&str] = match ty {
             Type::Number => &[
-                "($N ^ $N)", "$N.wrapping_mul($N)", "($N - $P)", "$P.a", "$A[$n as usize % 4]", "$F($N)",
-                "$O.unwrap_or($N)", "$O.map_or($n, |@N| «$N»)", "$O.unwrap_or_else(|| $N)",
-                "twice(|@N: u32| «$N», $n)", "std::cmp::min($N, $N)",
+                "($N ^ $N)",
+                "$N.wrapping_mul($N)",
+                "($N - $P)",
+                "$P.a",
+                "$A[$n as usize % 4]",
+                "$F($N)",
+                "$O.unwrap_or($N)",
+                "$O.map_or($n, |@N| «$N»)",
+                "$O.unwrap_or_else(|| $N)",
+                "twice(|@N: u32| «$N», $n)",
+                "std::cmp::min($N, $N)",
                 "(match $T { Token::Number(@N) «if $b => $N», Token::Range { low: 0..=99, high } => high as u32, \
                  Token::Nested(Some(Pair { a: @N, .. }), _) => «$N», _ => $N })",
                 "(match ($O, $B) { (Some(1 | 2), _) | (None, true) => $N, (Some(@N), _) => «$N», _ => 7 })",
                 "(if let Some(@N) = $O { «$N» } else { $N })",
-                "$L.map(|it| it % 999).sum::<u32>()", "$I.map(|it| it % 3 + 1).product::<u32>()", "($L.count() as u32)",
+                "$L.map(|it| it % 999).sum::<u32>()",
+                "$I.map(|it| it % 3 + 1).product::<u32>()",
+                "($L.count() as u32)",
                 "$I.fold($n, |@N, @N| «$N»)",
             ],
             Type::Bool => &[
-                "($N < $N)", "($P == $P)", "($P <= $P)", "($T > $T)", "($T != $T)", "($O < $O)", "($B && $B)", "($B || $B)",
-                "$O.is_some_and(|@N| «$B»)", "matches!($T, Token::Number(@N) «if $b»)",
-                "matches!($T, Token::End | Token::Nested(None, _))", "$I.any(|@N| «$B»)", "$L.all(|@N| «$b»)",
+                "($N < $N)",
+                "($P == $P)",
+                "($P <= $P)",
+                "($T > $T)",
+                "($T != $T)",
+                "($O < $O)",
+                "($B && $B)",
+                "($B || $B)",
+                "$O.is_some_and(|@N| «$B»)",
+                "matches!($T, Token::Number(@N) «if $b»)",
+                "matches!($T, Token::End | Token::Nested(None, _))",
+                "$I.any(|@N| «$B»)",
+                "$L.all(|@N| «$b»)",
             ],
             Type::Pair => &[
-                "($P + $P)", "($P * $N)", "(-$P)", "doubled($P)", "(Pair { b: $N, a: $N })", "(Pair { b: $N, ..$P })",
-                "$I.fold(Pair { a: 1, b: 2 }, |@P, @N| «$P»)", "twice(|@P: Pair| «$P», Pair { a: $n, b: 1 })",
+                "($P + $P)",
+                "($P * $N)",
+                "(-$P)",
+                "doubled($P)",
+                "(Pair { b: $N, a: $N })",
+                "(Pair { b: $N, ..$P })",
+                "$I.fold(Pair { a: 1, b: 2 }, |@P, @N| «$P»)",
+                "twice(|@P: Pair| «$P», Pair { a: $n, b: 1 })",
             ],
             Type::Option => &[
-                "Some($N)", "$B.then(|| $N)", "$O.map(|@N| «$N»)", "$O.and_then(|@N| «$O»)", "$O.filter(|&@N| «$B»)",
-                "$O.or($O)", "$O.xor($O)", "$O.or_else(|| $O)", "$O.zip($O).map(|(@N, @N)| «$N»)", "$N.checked_sub($N)",
-                "$L.min()", "$L.max()", "$L.last()", "$L.nth($k / 2)", "$I.find(|&@N| «$B»)",
-                "$I.position(|@N| «$B»).map(|at| at as u32)", "$I.reduce(|@N, @N| «$N»)", "$I.max_by_key(|&@N| «$n % 4»)",
+                "Some($N)",
+                "$B.then(|| $N)",
+                "$O.map(|@N| «$N»)",
+                "$O.and_then(|@N| «$O»)",
+                "$O.filter(|&@N| «$B»)",
+                "$O.or($O)",
+                "$O.xor($O)",
+                "$O.or_else(|| $O)",
+                "$O.zip($O).map(|(@N, @N)| «$N»)",
+                "$N.checked_sub($N)",
+                "$L.min()",
+                "$L.max()",
+                "$L.last()",
+                "$L.nth($k / 2)",
+                "$I.find(|&@N| «$B»)",
+                "$I.position(|@N| «$B»).map(|at| at as u32)",
+                "$I.reduce(|@N, @N| «$N»)",
+                "$I.max_by_key(|&@N| «$n % 4»)",
                 "$I.min_by_key(|&@N| «$n % 4»)",
             ],
             Type::Token => &[
-                "Token::Number($N)", "(Token::Range { high: $N as u64, low: $N as u8 })",
-                "Token::Nested($B.then_some($P), $B)", "(if $B { $T } else { $T })",
+                "Token::Number($N)",
+                "(Token::Range { high: $N as u64, low: $N as u8 })",
+                "Token::Nested($B.then_some($P), $B)",
+                "(if $B { $T } else { $T })",
             ],
-            Type::Array => &["[$N, $N, $N, $N]", "$A.map(|@N| «$N»)", "std::array::from_fn::<u32, 4, _>(|at| $N ^ at as u32)"],
+            Type::Array => &[
+                "[$N, $N, $N, $N]",
+                "$A.map(|@N| «$N»)",
+                "std::array::from_fn::<u32, 4, _>(|at| $N ^ at as u32)",
+            ],
             Type::Closure => unreachable!("closures are only named"),
         };
         self.one_of(templates, depth - 1)

@@ -8,6 +8,26 @@ use stf_kernels::Algorithms;
 use crate::common::{eagerly, everywhere, expect_error, output, settings};
 use crate::numbers::{Digest, agree};
 
+#[test]
+fn random_halves_are_sorted() {
+    everywhere(|flow| {
+        let (unit, signed) = (flow.unwritten::<bf16, 1>([500]), flow.unwritten::<f16, 1>([500]));
+        flow.parallel_for(500, stf_kernels::fill_random(1, unit.write()))?;
+        flow.parallel_for(500, stf_kernels::fill_random(2, signed.write()))?;
+        let unit = flow.take(unit)?;
+        assert!(unit.iter().all(|it| (0.0..1.0).contains(&it.to_f32())));
+        assert!((unit.iter().map(|it| it.to_f32()).sum::<f32>() - 250.0).abs() < 25.0);
+
+        let mut expected =
+            Vec::from_iter(flow.take(signed)?.into_iter().map(|it| it - f16::from_f32(0.5)));
+        let keys = flow.data(expected.clone());
+        Algorithms::new(flow).sort(&keys)?;
+        expected.sort_by(f16::total_cmp);
+        assert_eq!(flow.take(keys)?, expected);
+        Ok(())
+    });
+}
+
 macro_rules! halves {
     ($($half:ident $operations:ident $roundings:ident;)*) => {$(
         #[device]

@@ -196,3 +196,34 @@ fn in_a_long_row_of_a_matrix() {
         Ok(())
     });
 }
+
+#[test]
+fn arrays_of_arrays_and_conditions_are_reduced() {
+    #[kernel]
+    fn tensors(
+        i: Point,
+        small: Reduce<op::Add, [[f32; 3]; 3]>,
+        large: Reduce<op::Max, [[u32; 20]; 20]>,
+        all: Reduce<op::All, bool>,
+        any: Reduce<op::Any, bool>,
+    ) {
+        let at = i.index();
+        small.combine(std::array::from_fn(|row| [row as f32, 1.0, at as f32]));
+        let mut marks = [[0; 20]; 20];
+        marks[at % 20][at % 7] = at as u32;
+        large.combine(marks);
+        all.combine(at != 77);
+        any.combine(at == 77);
+    }
+
+    everywhere(|flow| {
+        let (small, large, all, any) = (flow.scalar(), flow.scalar(), flow.scalar(), flow.scalar());
+        flow.parallel_for(100, tensors(small.write(), large.write(), all.write(), any.write()))?;
+        assert_eq!(flow.wait(&small)?, [0.0, 100.0, 200.0].map(|rows| [rows, 100.0, 4950.0]));
+        let mut expected = [[0; 20]; 20];
+        (0..100).for_each(|at| expected[at % 20][at % 7] = at as u32);
+        assert_eq!(flow.wait(&large)?, expected);
+        assert_eq!((flow.wait(&all)?, flow.wait(&any)?), (false, true));
+        Ok(())
+    });
+}

@@ -345,3 +345,37 @@ fn a_comparison_that_is_host_code_is_refused() {
         Ok(())
     });
 }
+
+mod constants {
+    crate::as_rust::as_rust! {
+        tests: const_functions_serve_constants_and_kernels;
+        shared: {
+            const UNIT: Interval = Interval::new(0.0, squared(1.5));
+        }
+
+        #[derive(Clone, Copy)]
+        struct Interval {
+            low: f64,
+            high: f64,
+        }
+
+        impl Interval {
+            const fn new(low: f64, length: f64) -> Self {
+                Self { low, high: low + length }
+            }
+        }
+
+        const fn squared(x: f64) -> f64 {
+            x * x
+        }
+
+        fn second<T: Copy>(_: T, pair: &[T; 2]) -> T {
+            pair[1]
+        }
+
+        pub fn const_functions_serve_constants_and_kernels(input: u32) -> [f64; 4] {
+            let own = second(UNIT, &[UNIT, Interval::new(input as f64, squared(UNIT.high))]);
+            [own.low, own.high, size_of::<Interval>() as f64, std::mem::align_of::<u16>() as f64]
+        }
+    }
+}

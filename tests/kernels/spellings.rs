@@ -10,7 +10,8 @@ use crate::common::{everywhere, output};
 #[test]
 fn everyday_rust_gives_the_results_of_its_spelled_out_form() {
     everywhere(|flow| {
-        let values = |period: usize, len| Vec::from_iter((0..len).map(|at| (at % period) as f32 / 8.0));
+        let values =
+            |period: usize, len| Vec::from_iter((0..len).map(|at| (at % period) as f32 / 8.0));
         let (x, y) = (&flow.data(values(31, 900)), &flow.data(values(29, 900)));
         macro_rules! agree {
             ($($natural:ident $written_out:ident),*) => {$(

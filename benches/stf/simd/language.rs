@@ -13,7 +13,8 @@ macro_rules! compare {
     ($run:ident, $shape:expr, $extents:expr, $natural:ident, $written_out:ident, $x:expr, $y:expr) => {{
         let (flow, shape) = (&$run.flow, Shape::new($shape));
         let [first, second] = [(); 2].map(|()| flow.unwritten($extents));
-        let (natural, written_out) = ($natural($x, $y, first.write()), $written_out($x, $y, second.write()));
+        let (natural, written_out) =
+            ($natural($x, $y, first.write()), $written_out($x, $y, second.write()));
         flow.parallel_for(shape, natural.clone())?;
         flow.parallel_for(shape, written_out.clone())?;
         match $run.peer {
@@ -29,7 +30,9 @@ macro_rules! compare {
 
 pub fn run(run: &Run<'_>) -> Result<()> {
     let len = SIDE * SIDE;
-    let values = |start: usize, len| Vec::from_iter((start..start + len).map(|at| f32::from(noise(at)) / 64.0));
+    let values = |start: usize, len| {
+        Vec::from_iter((start..start + len).map(|at| f32::from(noise(at)) / 64.0))
+    };
     let (x, y) = (&run.flow.data(values(0, len)), &run.flow.data(values(len, len)));
     match run.workload {
         "operators" => compare!(run, len, [len], by_operators, without_operators, x, y),

@@ -50,7 +50,7 @@ macro_rules! reductions {
         impl<T: $bound, const N: usize, const M: usize> Reduction<[[T; N]; M]> for $op {
             const COMMUTES: bool = true;
             const __ROUNDS: bool = <Self as Reduction<T>>::__ROUNDS;
-            const __ITEM_REDUCE: Option<fn() -> Type> = 
+            const __ITEM_REDUCE: Option<fn() -> Type> =
                 if size_of::<[T; N]>() <= MOST_BYTES_WHOLE { Some(Reduce::<Self, [T; N]>::__type) } else { None };
 
             fn identity() -> [[T; N]; M] {

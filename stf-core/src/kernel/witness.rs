@@ -180,7 +180,9 @@ pub(super) fn trace_of<R: DeviceCall<Holds>>(_call: impl FnOnce() -> R) -> Trace
     R::Body::TRACE.expect("only the twins of intrinsics have no trace")
 }
 
-pub fn kernel_trace<T, P, F: Future<Output: DeviceCall<Holds>>>(_call: impl FnOnce(T, P) -> F) -> Trace {
+pub fn kernel_trace<T, P, F: Future<Output: DeviceCall<Holds>>>(
+    _call: impl FnOnce(T, P) -> F,
+) -> Trace {
     trace_of(|| -> F::Output { unreachable!("it is there for its type") })
 }
 

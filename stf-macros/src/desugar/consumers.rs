@@ -87,7 +87,10 @@ impl Resolver {
         if name == "nth" {
             iterator = self.skipped(iterator, &call.args[0], &mut preamble.before);
         }
-        let ty = call.turbofish.as_ref().map_or(quote_spanned!(generated(span)=> _), |it| it.args.to_token_stream());
+        let ty = call
+            .turbofish
+            .as_ref()
+            .map_or(quote_spanned!(generated(span)=> _), |it| it.args.to_token_stream());
         let constant = |owner: &str, function: &str| {
             let span = generated(span);
             let (requirements, [owner, function]) =

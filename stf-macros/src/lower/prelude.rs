@@ -21,13 +21,25 @@ pub fn prelude(signature: &Signature, body: &Block) -> TokenStream {
     let mut mutable = MutableNames::default();
     mutable.visit_signature(signature);
     mutable.visit_block(body);
-    let is_view = |name: &Ident| signature.inputs.iter().any(|input| matches!(input, FnArg::Typed(it)
-        if plain_name(&it.pat) == Some(name) && matches!(&*it.ty, Type::Path(ty) if ty.path.segments.last().is_some_and(|it| it.ident == "View"))));
-    let is_immutable = |receiver: &Expr| match (Place::of(receiver), unmarked(field_base(receiver))) {
-        (Some(place), _) => name_of(place.root).is_some_and(|name| is_view(name) && mutable.declared_once(name)),
-        (_, Expr::Binary(_) | Expr::Cast(_) | Expr::Unary(syn::ExprUnary { op: syn::UnOp::Neg(_), .. })) => true,
+    let is_view = |name: &Ident| {
+        signature.inputs.iter().any(|input| matches!(input, FnArg::Typed(it)
+        if plain_name(&it.pat) == Some(name) && matches!(&*it.ty, Type::Path(ty) if ty.path.segments.last().is_some_and(|it| it.ident == "View"))))
+    };
+    let is_immutable = |receiver: &Expr| match (Place::of(receiver), unmarked(field_base(receiver)))
+    {
+        (Some(place), _) => {
+            name_of(place.root).is_some_and(|name| is_view(name) && mutable.declared_once(name))
+        }
+        (
+            _,
+            Expr::Binary(_)
+            | Expr::Cast(_)
+            | Expr::Unary(syn::ExprUnary { op: syn::UnOp::Neg(_), .. }),
+        ) => true,
         (_, Expr::MethodCall(call)) => is_pure(&call.method),
-        (_, other) => name_of(other).is_some_and(|name| !borrows_mutably(signature) && !mutable.has(name)),
+        (_, other) => {
+            name_of(other).is_some_and(|name| !borrows_mutably(signature) && !mutable.has(name))
+        }
     };
     // The number of arguments of each method that can have one.
     let mut methods = BTreeMap::new();
@@ -54,9 +66,11 @@ pub fn prelude(signature: &Signature, body: &Block) -> TokenStream {
         Some(quote!(fn #name(&mut self, #(#parameters),*) -> #requirements::HostMethod<Self> { loop {} }))
     }));
     let quiet = twin::quiet();
-    let resorts = (!resorts.is_empty()).then(|| quote! {
-        #quiet trait __LastResort: #core::Value { #(#resorts)* }
-        #quiet impl<__T: #core::Value> __LastResort for __T {}
+    let resorts = (!resorts.is_empty()).then(|| {
+        quote! {
+            #quiet trait __LastResort: #core::Value { #(#resorts)* }
+            #quiet impl<__T: #core::Value> __LastResort for __T {}
+        }
     });
     quote!(#[allow(unused_imports)] use #private::methods::*; #resorts)
 }

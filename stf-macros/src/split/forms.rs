@@ -81,7 +81,8 @@ pub fn kernel(signature: &Signature, body: &Block, must_split: bool) -> Splittin
     if !waits && !gains_by_order {
         return Ok(quote!());
     }
-    let (runtime, prelude, quiet, first) = (runtime(), prelude(signature, body), quiet(), &parameters[0].name);
+    let (runtime, prelude, quiet, first) =
+        (runtime(), prelude(signature, body), quiet(), &parameters[0].name);
     let others = nested_pairs(parameters[1..].iter().map(|parameter| &parameter.name));
     let demand =
         must_split.then(|| quote_spanned!(Span::mixed_site()=> let cohort = cohort.required();));

@@ -11,26 +11,35 @@ const C: usize = 768;
 fn layernorm(t: Point, x: View<f32, 2>, w: View<f32>, b: View<f32>, out: RowsMut<f32, 2>) {
     let (out, t) = (out.row(t), t.index());
     let mut mean = 0.0;
-    for c in 0..C { mean += x[[t, c]]; }
+    for c in 0..C {
+        mean += x[[t, c]];
+    }
     mean /= C as f32;
     let mut var = 0.0;
-    for c in 0..C { var += (x[[t, c]] - mean).powi(2); }
+    for c in 0..C {
+        var += (x[[t, c]] - mean).powi(2);
+    }
     let s = 1.0 / (var / C as f32 + 1e-5).sqrt();
-    for c in 0..C { out[c] = (x[[t, c]] - mean) * s * w[c] + b[c]; }
+    for c in 0..C {
+        out[c] = (x[[t, c]] - mean) * s * w[c] + b[c];
+    }
 }
 
 #[kernel]
 fn linear(i: Point<2>, x: View<f32, 2>, w: View<f32, 2>, b: View<f32>, out: ViewMut<f32, 2>) {
     let [t, o] = i.coords();
     let mut s = b[o];
-    for k in 0..x.extents()[1] { s += x[[t as usize, k]] * w[[o as usize, k]]; }
+    for k in 0..x.extents()[1] {
+        s += x[[t as usize, k]] * w[[o as usize, k]];
+    }
     out[i] = s;
 }
 
 #[kernel]
 fn gelu(i: Point<2>, x: ViewMut<f32, 2>) {
     let v = x[i];
-    x[i] = 0.5 * v * (1.0 + ((2.0 / std::f32::consts::PI).sqrt() * (v + 0.044715 * v * v * v)).tanh());
+    x[i] =
+        0.5 * v * (1.0 + ((2.0 / std::f32::consts::PI).sqrt() * (v + 0.044715 * v * v * v)).tanh());
 }
 
 #[kernel]
@@ -39,13 +48,18 @@ fn gelu_exact(i: Point<2>, x: ViewMut<f32, 2>) {
 }
 
 #[kernel]
-fn widen(i: Point<2>, x: View<half::bf16, 2>, y: ViewMut<f32, 2>) { y[i] = x[i].to_f32(); }
+fn widen(i: Point<2>, x: View<half::bf16, 2>, y: ViewMut<f32, 2>) {
+    y[i] = x[i].to_f32();
+}
 
 fn assert_close(found: &[f32], expected: impl Iterator<Item = f32>) {
     let expected = Vec::from_iter(expected);
     assert_eq!(found.len(), expected.len());
     for (found, expected) in found.iter().zip(expected) {
-        assert!((found - expected).abs() <= 1e-6 * expected.abs().max(1.0), "{found} is not {expected}");
+        assert!(
+            (found - expected).abs() <= 1e-6 * expected.abs().max(1.0),
+            "{found} is not {expected}"
+        );
     }
 }
 
@@ -59,10 +73,15 @@ fn a_layer_is_normalised_and_multiplied() {
             let (scale, w, b) = (1.0 / (variance + 1e-5).sqrt(), &w, &b);
             (0..C).map(move |c| (row[c] - mean) * scale * w[c] + b[c])
         }));
-        let product = |at: usize| (0..C).fold(b[at % 5], |sum, k| sum + normalised[at / 5 * C + k] * weights[at % 5 * C + k]);
+        let product = |at: usize| {
+            (0..C).fold(b[at % 5], |sum, k| {
+                sum + normalised[at / 5 * C + k] * weights[at % 5 * C + k]
+            })
+        };
         let products = Vec::from_iter((0..15).map(product));
 
-        let (x, w, b, weights) = (flow.array([3, C], x)?, flow.data(w), flow.data(b), flow.array([5, C], weights)?);
+        let (x, w, b, weights) =
+            (flow.array([3, C], x)?, flow.data(w), flow.data(b), flow.array([5, C], weights)?);
         let (y, z) = (flow.unwritten([3, C]), flow.unwritten([3, 5]));
         flow.parallel_for(3, layernorm(&x, &w, &b, y.write()))?;
         flow.parallel_for(z.shape(), linear(&y, &weights, &b, z.write()))?;
@@ -74,7 +93,8 @@ fn a_layer_is_normalised_and_multiplied() {
 #[test]
 fn activations_are_those_of_plain_rust() {
     everywhere(|flow| {
-        let narrow = Vec::from_iter(noise(16, 5).into_iter().map(|x| half::bf16::from_f32(3.0 * x)));
+        let narrow =
+            Vec::from_iter(noise(16, 5).into_iter().map(|x| half::bf16::from_f32(3.0 * x)));
         let (x, values) = (flow.array([4, 4], narrow.clone())?, narrow.iter().map(|x| x.to_f32()));
         let [near, exact] = [(); 2].map(|()| flow.unwritten([4, 4]));
         flow.parallel_for(x.shape(), widen(&x, near.write()))?;
@@ -84,7 +104,10 @@ fn activations_are_those_of_plain_rust() {
         let scale = (2.0 / std::f32::consts::PI).sqrt();
         let by_tanh = |v: f32| 0.5 * v * (1.0 + (scale * (v + 0.044715 * v * v * v)).tanh());
         assert_close(&flow.take(near)?, values.clone().map(by_tanh));
-        assert_close(&flow.take(exact)?, values.map(|v| 0.5 * v * (1.0 + libm::erff(v / 2_f32.sqrt()))));
+        assert_close(
+            &flow.take(exact)?,
+            values.map(|v| 0.5 * v * (1.0 + libm::erff(v / 2_f32.sqrt()))),
+        );
         Ok(())
     });
 }
@@ -95,7 +118,7 @@ fn a_product_is_reshaped() {
         let x = flow.array([4, 4], vec![2f32; 16])?;
         let y = flow.unwritten([4, 4]);
         Algorithms::new(flow).matrix_product(&x, &x, &y)?;
-        assert_eq!(flow.to_vec(&y.reshape([2, 2, 4])?)?, [16.0; 16]);
+        assert_eq!(flow.take(y.reshape([2, 2, 4])?)?, [16.0; 16]);
         Ok(())
     });
 }

@@ -7,7 +7,8 @@ use crate::common::everywhere;
 const EX: [i64; 9] = [0, 1, 0, -1, 0, 1, -1, -1, 1];
 const EY: [i64; 9] = [0, 0, 1, 0, -1, 1, 1, -1, -1];
 const OPP: [usize; 9] = [0, 3, 4, 1, 2, 7, 8, 5, 6];
-const W: [f32; 9] = [4. / 9., 1. / 9., 1. / 9., 1. / 9., 1. / 9., 1. / 36., 1. / 36., 1. / 36., 1. / 36.];
+const W: [f32; 9] =
+    [4. / 9., 1. / 9., 1. / 9., 1. / 9., 1. / 9., 1. / 36., 1. / 36., 1. / 36., 1. / 36.];
 
 // Shared by both: the host can call device code.
 #[device]
@@ -27,15 +28,24 @@ fn collide(f: [f32; 9], solid: bool, omega: f32) -> [f32; 9] {
 
 // Structure of arrays, [9, ny, nx].
 #[kernel]
-fn step_soa(i: Point<2>, omega: f32, solid: View<bool, 2>, old: View<f32, 3>, new: ColumnsMut<f32, 3>) {
+fn step_soa(
+    i: Point<2>,
+    omega: f32,
+    solid: View<bool, 2>,
+    old: View<f32, 3>,
+    new: ColumnsMut<f32, 3>,
+) {
     let [y, x] = i.coords();
     let [ny, nx] = solid.extents();
     let mut f = [0.0; 9];
     for q in 0..9 {
-        f[q] = old[[q as i64, (y - EY[q]).rem_euclid(ny as i64), (x - EX[q]).rem_euclid(nx as i64)]];
+        f[q] =
+            old[[q as i64, (y - EY[q]).rem_euclid(ny as i64), (x - EX[q]).rem_euclid(nx as i64)]];
     }
     let out = collide(f, solid[i], omega);
-    for q in 0..9 { new.column(i)[q] = out[q]; }
+    for q in 0..9 {
+        new.column(i)[q] = out[q];
+    }
 }
 
 /// `collide` as rustc builds it.
@@ -57,9 +67,13 @@ fn a_step_is_that_of_plain_rust() {
         let cells = ny * nx;
         let old = Vec::from_iter(noise(9 * cells, 1).into_iter().map(|it| 0.2 + 0.1 * it));
         let solid = Vec::from_iter((0..cells).map(|cell| cell % 11 == 0));
-        let wrapped = |at: usize, by: i64, len: usize| (at as i64 - by).rem_euclid(len as i64) as usize;
-        let pulled = |cell: usize, q: usize| old[q * cells + wrapped(cell / nx, EY[q], ny) * nx + wrapped(cell % nx, EX[q], nx)];
-        let collided = |cell| plain_collide(std::array::from_fn(|q| pulled(cell, q)), solid[cell], 1.2);
+        let wrapped =
+            |at: usize, by: i64, len: usize| (at as i64 - by).rem_euclid(len as i64) as usize;
+        let pulled = |cell: usize, q: usize| {
+            old[q * cells + wrapped(cell / nx, EY[q], ny) * nx + wrapped(cell % nx, EX[q], nx)]
+        };
+        let collided =
+            |cell| plain_collide(std::array::from_fn(|q| pulled(cell, q)), solid[cell], 1.2);
         let expected = Vec::from_iter((0..9 * cells).map(|at| collided(at % cells)[at / cells]));
 
         let (solid, old) = (flow.array([ny, nx], solid)?, flow.array([9, ny, nx], old)?);
