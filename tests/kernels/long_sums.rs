@@ -7,7 +7,7 @@ use stf_core::prelude::*;
 use stf_core::{Builder, Result};
 use stf_kernels::{Algorithms, Csr, csr_product, dot, reduce};
 
-use crate::common::{cpu_settings, eagerly, on, settings};
+use crate::common::{cpu_settings, eagerly, everywhere, on, settings};
 
 const TERM: f32 = 0.1;
 
