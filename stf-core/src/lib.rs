@@ -99,8 +99,12 @@ pub mod prelude {
 /// `#[device] impl Add for Vec3` also implements [`DeviceAdd`](requirements::DeviceAdd), and in device code a
 /// bound such as `T: Add<Output = T>` also asks for it. The other operators and conversions are alike.
 pub mod requirements {
+    pub use bytemuck::Zeroable;
+
     pub use crate::data::derived::CopyValue;
     pub use crate::kernel::host_code::{HostFunction, HostMethod};
+    pub use crate::kernel::levels::{Concurrent, Par};
+    pub use crate::kernel::messages::{Formattable, plain};
     pub use crate::kernel::overload::*;
     pub use crate::kernel::prelude::{Factor, Limits, Summand};
     pub use crate::kernel::ranges::Iterable;

@@ -38,9 +38,9 @@ enum Kind {
 impl Kind {
     fn of(name: &str) -> Option<Self> {
         Some(match name {
-            "assert" => Self::Assert,
-            "assert_eq" => Self::Compare { is_equal: true },
-            "assert_ne" => Self::Compare { is_equal: false },
+            "assert" | "debug_assert" => Self::Assert,
+            "assert_eq" | "debug_assert_eq" => Self::Compare { is_equal: true },
+            "assert_ne" | "debug_assert_ne" => Self::Compare { is_equal: false },
             "panic" => Self::Fail { heading: "panicked" },
             "unreachable" => Self::Fail { heading: "reached unreachable code" },
             "todo" => Self::Fail { heading: "not yet implemented" },
@@ -66,7 +66,7 @@ impl MacroCall {
         let Some(kind) = Kind::of(&name) else {
             let message = format!(
                 "`{name}!` is not in the kernel language, whose macros are `assert!`, `assert_eq!`, \
-                 `assert_ne!`, `matches!`, `panic!`, `unreachable!`, `todo!`, `unimplemented!`, `print!`, \
+                 `assert_ne!`, their `debug_` forms, `matches!`, `panic!`, `unreachable!`, `todo!`, `unimplemented!`, `print!`, \
                  `println!`, `eprint!` and `eprintln!`"
             );
             return Err(Error::new_spanned(&call.path, message));

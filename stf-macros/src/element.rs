@@ -16,7 +16,7 @@ pub fn expand(input: &DeriveInput) -> Result<TokenStream> {
     let (core, private, name) =
         (core(Span::mixed_site()), private(Span::mixed_site()), &input.ident);
     let types = Vec::from_iter(all_fields(input).into_iter().map(|field| &field.ty));
-    let (offsets, (items, assertions), pod) = match &input.data {
+    let (offsets, (items, of_tags), pod) = match &input.data {
         Data::Enum(data) => {
             let enumeration = Enum::new(input, data)?;
             (enumeration.all_offsets(), enumeration.as_element(), None)
@@ -38,7 +38,6 @@ pub fn expand(input: &DeriveInput) -> Result<TokenStream> {
     let is_dense =
         if let Data::Struct(_) = input.data { has_no_padding(input) } else { quote!(false) };
     let assertions = quote_spanned! {generated(name.span())=>
-        #assertions
         ::core::assert!(true #(&& ::core::mem::size_of::<#types>() > 0)*, #empty);
         ::core::assert!(::core::mem::align_of::<#name #named>() <= 16 || #is_dense, #aligned);
     };
@@ -56,6 +55,7 @@ pub fn expand(input: &DeriveInput) -> Result<TokenStream> {
     Ok(quote_spanned! {Span::mixed_site()=>
         #refusal
         #value
+        const _: () = { #of_tags };
         #now
         #pod
 

@@ -30,15 +30,15 @@ const OTHERS: [(&str, &str); 7] = [
     ("Default", "default"),
 ];
 
-/// Traits that kernel code does not call, with what to do instead.
-const UNSUPPORTED: [(&str, &str); 7] = [
-    ("Index", "give the type a method `get`, or index a field that is an array"),
-    ("IndexMut", "give the type a method `set`, or index a field that is an array"),
-    ("Sum", "leave `#[device]` out, and use `fold` in kernels"),
-    ("Product", "leave `#[device]` out, and use `fold` in kernels"),
-    ("Iterator", "make `next` an inherent method, and loop with `while let`"),
-    ("Into", "implement `From`"),
-    ("Clone", "leave `#[device]` out, since kernel code copies its values"),
+/// Traits that kernel code does not call, with their methods and what to do instead.
+const UNSUPPORTED: [(&str, &str, &str); 7] = [
+    ("Index", "index", "give the type a method `get`, or index a field that is an array"),
+    ("IndexMut", "index_mut", "give the type a method `set`, or index a field that is an array"),
+    ("Sum", "sum", "leave `#[device]` out, and use `fold` in kernels"),
+    ("Product", "product", "leave `#[device]` out, and use `fold` in kernels"),
+    ("Iterator", "next", "make `next` an inherent method, and loop with `while let`"),
+    ("Into", "into", "implement `From`"),
+    ("Clone", "clone", "leave `#[device]` out, since kernel code copies its values"),
 ];
 
 pub struct CoreTrait {
@@ -79,9 +79,8 @@ impl CoreTrait {
             block.items.iter().any(|item| matches!(item, ImplItem::Fn(it) if it.sig.ident == name))
         };
         let last = &path.segments.last().filter(|_| may_be_of_core(path))?.ident;
-        let methods = ["index", "index_mut", "sum", "product", "next", "into", "clone"];
-        if let Some(((name, advice), _)) =
-            UNSUPPORTED.iter().zip(methods).find(|(it, method)| last == it.0 && has_method(method))
+        if let Some((name, _, advice)) =
+            UNSUPPORTED.iter().find(|it| last == it.0 && has_method(it.1))
         {
             return Some(Err(Error::new_spanned(
                 path,

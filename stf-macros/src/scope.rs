@@ -87,6 +87,11 @@ impl Scopes {
         self.position(expr).map(|at| &self.0[at])
     }
 
+    /// Whether a variable of that spelling is mutable. After a `macro_rules!`, a name need not mean the last.
+    pub fn may_be_mutable(&self, name: &Ident) -> bool {
+        self.0.iter().any(|variable| variable.mutable && variable.name == *name)
+    }
+
     /// The position of a steady variable that `expr` is sure to name.
     pub fn steady_position(&self, expr: &Expr) -> Option<usize> {
         let Expr::Path(path) = expr else { return None };

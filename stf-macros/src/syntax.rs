@@ -217,32 +217,35 @@ pub fn result_type(signature: &syn::Signature) -> syn::Type {
 
 /// Whether a parameter of this type is a closure, or a reference to one.
 pub fn is_callable(signature: &syn::Signature, ty: &syn::Type) -> bool {
+    let mut names = trait_bounds(signature, ty).into_iter().filter_map(|it| it.segments.last());
+    names.any(|it| matches!(it.arguments, syn::PathArguments::Parenthesized(_)))
+}
+
+/// The traits that the signature demands of a parameter's type, or of what that refers to.
+pub fn trait_bounds<'a>(signature: &'a syn::Signature, ty: &'a syn::Type) -> Vec<&'a syn::Path> {
     use syn::{Type, TypeParamBound, WherePredicate};
 
-    let is_call = |bound: &TypeParamBound| {
-        let TypeParamBound::Trait(bound) = bound else { return false };
-        bound
-            .path
-            .segments
-            .last()
-            .is_some_and(|it| matches!(it.arguments, syn::PathArguments::Parenthesized(_)))
+    let of_trait = |bound: &'a TypeParamBound| match bound {
+        TypeParamBound::Trait(bound) => Some(&bound.path),
+        _ => None,
     };
     match ty {
         Type::Reference(syn::TypeReference { elem, .. })
         | Type::Group(syn::TypeGroup { elem, .. })
-        | Type::Paren(syn::TypeParen { elem, .. }) => is_callable(signature, elem),
-        Type::ImplTrait(it) => it.bounds.iter().any(is_call),
+        | Type::Paren(syn::TypeParen { elem, .. }) => trait_bounds(signature, elem),
+        Type::ImplTrait(it) => it.bounds.iter().filter_map(of_trait).collect(),
         Type::Path(name) => {
+            let is_named = |own: &syn::Type| matches!(own, Type::Path(own) if own.path.get_ident() == name.path.get_ident());
             let declared =
                 signature.generics.type_params().filter(|it| name.path.is_ident(&it.ident));
             let clauses = signature.generics.where_clause.iter().flat_map(|it| &it.predicates);
             let later = clauses.filter_map(|it| match it {
-                WherePredicate::Type(it) => matches!(&it.bounded_ty, Type::Path(own) if own.path.get_ident() == name.path.get_ident()).then_some(&it.bounds),
+                WherePredicate::Type(it) => is_named(&it.bounded_ty).then_some(&it.bounds),
                 _ => None,
             });
-            declared.map(|it| &it.bounds).chain(later).flatten().any(is_call)
+            declared.map(|it| &it.bounds).chain(later).flatten().filter_map(of_trait).collect()
         }
-        _ => false,
+        _ => Vec::new(),
     }
 }
 

@@ -9,7 +9,7 @@ use syn::{
 use crate::assertion::MacroCall;
 use crate::attributes;
 use crate::desugar::Matches;
-use crate::syntax::{is_callable, unparenthesised};
+use crate::syntax::{is_callable, trait_bounds, unparenthesised};
 
 /// Returns the first thing in a function that is outside the language.
 pub fn check(signature: &Signature, body: &Block, is_free: bool) -> Result<()> {
@@ -58,7 +58,9 @@ impl Checker<'_> {
                     pattern,
                     "a parameter cannot have `&` in its pattern: name it, and read it with `*`",
                 ),
-                (_, ty) if is_callable(self.signature, ty) => {}
+                (_, ty) if is_callable(self.signature, ty) => self.closure_parameter(ty),
+                (_, Type::Reference(reference))
+                    if matches!(*reference.elem, Type::ImplTrait(_)) => {}
                 (_, Type::Reference(reference)) => self.visit_type(&reference.elem),
                 (_, Type::ImplTrait(_)) => {}
                 (_, other) => self.visit_type(other),
@@ -66,6 +68,21 @@ impl Checker<'_> {
         }
         self.visit_return_type(output);
         self.is_in_body = true;
+    }
+
+    /// A trace keeps a closure's state behind a pointer, which copies of the closure would share.
+    fn closure_parameter(&mut self, ty: &Type) {
+        let names =
+            trait_bounds(self.signature, ty).into_iter().filter_map(|it| it.segments.last());
+        let names = Vec::from_iter(names.map(|it| &it.ident));
+        let is_harmless = |name: &syn::Ident| {
+            ["FnMut", "FnOnce", "Send", "Sync", "Sized"].iter().any(|it| name == it)
+        };
+        if !names.iter().any(|name| *name == "Fn")
+            && let Some(other) = names.iter().find(|name| !is_harmless(name))
+        {
+            self.error(other, "kernel code cannot copy a closure that has state: remove this bound, or take an `impl Fn`");
+        }
     }
 
     fn attributes(&mut self, attributes: &[Attribute]) {
@@ -131,6 +148,13 @@ impl<'ast> Visit<'ast> for Checker<'_> {
                 let outer = std::mem::replace(&mut self.is_in_closure, true);
                 visit::visit_expr_closure(self, closure);
                 self.is_in_closure = outer;
+            }
+            Expr::Try(it)
+                if !self.is_in_closure
+                    && matches!(self.signature.output, syn::ReturnType::Default) =>
+            {
+                let message = "`?` needs a function that returns an `Option`: write `let Some(value) = .. else { return };`";
+                self.error(it.question_token, message);
             }
             Expr::Await(wait) if self.is_in_closure => {
                 self.error(

@@ -7,6 +7,7 @@ mod algorithms;
 mod as_rust;
 mod barriers;
 mod boundaries;
+mod captures;
 mod checking;
 #[path = "../common.rs"]
 mod common;

@@ -237,7 +237,7 @@ fn a_point_shows_its_coordinates() {
     #[kernel]
     fn locate(i: Point<2>, y: ViewMut<u32, 2>) {
         y[i] += 1;
-        println!("{:?}", (i, y[i]));
+        println!("{:?}", (i.offset([0, 0]), y[i]));
     }
 
     #[kernel]

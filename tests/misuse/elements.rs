@@ -30,4 +30,11 @@ fn used(i: Point, a: View<Unordered>, b: View<Untagged>, out: ViewMut<f64>) {
     }
 }
 
+#[derive(Clone, Copy, Element)]
+#[repr(u8)]
+enum GenericWithoutZero<T> {
+    Some(T) = 1,
+    None = 2,
+}
+
 fn main() {}

@@ -72,9 +72,15 @@ unsafe fn write_whole<T: Element>(value: T, place: *mut T) {
 #[inline(always)]
 pub(crate) fn freeze_padding<T: Element>(start: *mut T) {
     if !T::__IS_POD {
-        // SAFETY: it does nothing, but might have written any bytes there.
-        unsafe { std::arch::asm!("/* {} */", in(reg) start, options(nostack, preserves_flags)) };
+        freeze(start.cast());
     }
+}
+
+/// Makes the memory from `start` on count as initialised.
+#[inline(always)]
+pub(crate) fn freeze(start: *mut u8) {
+    // SAFETY: it does nothing, but might have written any bytes there.
+    unsafe { std::arch::asm!("/* {} */", in(reg) start, options(nostack, preserves_flags)) };
 }
 
 /// What a datum has to know of elements that are not `Pod`.

@@ -10,16 +10,14 @@ use std::ops::Deref;
 
 use super::fault::Fault;
 use super::output;
-use super::point::Visited;
 use super::witness::Witness;
 use super::{Coord, Point};
 use crate::data::Plain;
-use crate::hierarchy::Shape;
 use crate::ir::{Channel, Message, Operand, Tracer};
 
 type Numbers<'a> = &'a mut dyn Iterator<Item = u64>;
 
-/// A plain value, or a parameter that refers to one. `Way` only keeps the two apart.
+/// A plain value, a parameter that refers to one, or a point. `Way` only keeps those apart.
 #[diagnostic::on_unimplemented(
     message = "kernel code cannot format `{Self}`",
     label = "only plain data can be formatted, with no view or other handle in it",
@@ -34,6 +32,8 @@ pub trait Formattable<Way> {
 pub enum Directly {}
 
 pub enum ByReference {}
+
+pub enum AsCoord {}
 
 #[diagnostic::do_not_recommend]
 impl<T: Plain> Formattable<Directly> for T {
@@ -53,6 +53,17 @@ impl<T: Deref<Target: Plain>> Formattable<ByReference> for T {
     #[inline(always)]
     fn value(&self) -> T::Target {
         **self
+    }
+}
+
+/// Host code never gets a point, since one that it kept could index another task's `ViewMut` unchecked.
+#[diagnostic::do_not_recommend]
+impl<const N: usize> Formattable<AsCoord> for Point<N> {
+    type Value = Coord<N>;
+
+    #[inline(always)]
+    fn value(&self) -> Coord<N> {
+        Coord::new(self.coords())
     }
 }
 
@@ -115,17 +126,16 @@ impl Tracer {
     }
 }
 
+// SAFETY: it is only numbers, and every index with it is checked or proven.
+unsafe impl<const N: usize> Plain for Coord<N> {
+    fn __from_numbers(numbers: Numbers<'_>) -> Self {
+        Self::new(Plain::__from_numbers(numbers))
+    }
+}
+
 /// A position shows as its coordinates, which are all that the back ends agree on: `3` or `[1, 2]`.
 macro_rules! positions {
     ($($position:ident)*) => {$(
-        // SAFETY: it is only numbers. A point gives access to nothing without a view.
-        unsafe impl<const N: usize> Plain for $position<N> {
-            fn __from_numbers(numbers: Numbers<'_>) -> Self {
-                // A point of an empty shape can index no element.
-                Self::in_partition(Plain::__from_numbers(numbers), Shape::new([0; N]))
-            }
-        }
-
         impl<const N: usize> Debug for $position<N> {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 match &self.coords()[..] {

@@ -214,38 +214,42 @@ macro_rules! arithmetic {
     };
 }
 
-arithmetic! {
-    Add, DeviceAdd, add, __device_add, AddWithNumber, OtherAdd;
-    AddAssign, DeviceAddAssign, add_assign, __device_add_assign, AddAssignWithNumber, OtherAddAssign;
-    [T: NumberMath] T, |a, b| a.__device_wrapping_add(b), +=;
-    Sub, DeviceSub, sub, __device_sub, SubWithNumber, OtherSub;
-    SubAssign, DeviceSubAssign, sub_assign, __device_sub_assign, SubAssignWithNumber, OtherSubAssign;
-    [T: NumberMath] T, |a, b| a.__device_wrapping_sub(b), -=;
-    Mul, DeviceMul, mul, __device_mul, MulWithNumber, OtherMul;
-    MulAssign, DeviceMulAssign, mul_assign, __device_mul_assign, MulAssignWithNumber, OtherMulAssign;
-    [T: NumberMath] T, |a, b| a.__device_wrapping_mul(b), *=;
-    Div, DeviceDiv, div, __device_div, DivWithNumber, OtherDiv;
-    DivAssign, DeviceDivAssign, div_assign, __device_div_assign, DivAssignWithNumber, OtherDivAssign;
-    [T: NumberMath] T, |a, b| a.__quotient(b), /=;
-    Rem, DeviceRem, rem, __device_rem, RemWithNumber, OtherRem;
-    RemAssign, DeviceRemAssign, rem_assign, __device_rem_assign, RemAssignWithNumber, OtherRemAssign;
-    [T: NumberMath] T, |a, b| a.__remainder(b), %=;
-    BitAnd, DeviceBitAnd, bitand, __device_bitand, BitAndWithNumber, OtherBitAnd;
-    BitAndAssign, DeviceBitAndAssign, bitand_assign, __device_bitand_assign, BitAndAssignWithNumber, OtherBitAndAssign;
-    [T: Builtin + ops::BitAnd<Output = T>] T, |a, b| a & b, &=;
-    BitOr, DeviceBitOr, bitor, __device_bitor, BitOrWithNumber, OtherBitOr;
-    BitOrAssign, DeviceBitOrAssign, bitor_assign, __device_bitor_assign, BitOrAssignWithNumber, OtherBitOrAssign;
-    [T: Builtin + ops::BitOr<Output = T>] T, |a, b| a | b, |=;
-    BitXor, DeviceBitXor, bitxor, __device_bitxor, BitXorWithNumber, OtherBitXor;
-    BitXorAssign, DeviceBitXorAssign, bitxor_assign, __device_bitxor_assign, BitXorAssignWithNumber, OtherBitXorAssign;
-    [T: Builtin + ops::BitXor<Output = T>] T, |a, b| a ^ b, ^=;
-    Shl, DeviceShl, shl, __device_shl, ShlWithNumber, OtherShl;
-    ShlAssign, DeviceShlAssign, shl_assign, __device_shl_assign, ShlAssignWithNumber, OtherShlAssign;
-    [T: IntegerMath, U: IntegerMath] U, |a, b| a.__shift_left(b.__cast()), <<=;
-    Shr, DeviceShr, shr, __device_shr, ShrWithNumber, OtherShr;
-    ShrAssign, DeviceShrAssign, shr_assign, __device_shr_assign, ShrAssignWithNumber, OtherShrAssign;
-    [T: IntegerMath, U: IntegerMath] U, |a, b| a.__shift_right(b.__cast()), >>=;
+/// An error quotes the outermost call of a macro, so the tables stand apart.
+macro_rules! binary_operators {
+    () => { arithmetic! {
+        Add, DeviceAdd, add, __device_add, AddWithNumber, OtherAdd;
+        AddAssign, DeviceAddAssign, add_assign, __device_add_assign, AddAssignWithNumber, OtherAddAssign;
+        [T: NumberMath] T, |a, b| a.__device_wrapping_add(b), +=;
+        Sub, DeviceSub, sub, __device_sub, SubWithNumber, OtherSub;
+        SubAssign, DeviceSubAssign, sub_assign, __device_sub_assign, SubAssignWithNumber, OtherSubAssign;
+        [T: NumberMath] T, |a, b| a.__device_wrapping_sub(b), -=;
+        Mul, DeviceMul, mul, __device_mul, MulWithNumber, OtherMul;
+        MulAssign, DeviceMulAssign, mul_assign, __device_mul_assign, MulAssignWithNumber, OtherMulAssign;
+        [T: NumberMath] T, |a, b| a.__device_wrapping_mul(b), *=;
+        Div, DeviceDiv, div, __device_div, DivWithNumber, OtherDiv;
+        DivAssign, DeviceDivAssign, div_assign, __device_div_assign, DivAssignWithNumber, OtherDivAssign;
+        [T: NumberMath] T, |a, b| a.__quotient(b), /=;
+        Rem, DeviceRem, rem, __device_rem, RemWithNumber, OtherRem;
+        RemAssign, DeviceRemAssign, rem_assign, __device_rem_assign, RemAssignWithNumber, OtherRemAssign;
+        [T: NumberMath] T, |a, b| a.__remainder(b), %=;
+        BitAnd, DeviceBitAnd, bitand, __device_bitand, BitAndWithNumber, OtherBitAnd;
+        BitAndAssign, DeviceBitAndAssign, bitand_assign, __device_bitand_assign, BitAndAssignWithNumber, OtherBitAndAssign;
+        [T: Builtin + ops::BitAnd<Output = T>] T, |a, b| a & b, &=;
+        BitOr, DeviceBitOr, bitor, __device_bitor, BitOrWithNumber, OtherBitOr;
+        BitOrAssign, DeviceBitOrAssign, bitor_assign, __device_bitor_assign, BitOrAssignWithNumber, OtherBitOrAssign;
+        [T: Builtin + ops::BitOr<Output = T>] T, |a, b| a | b, |=;
+        BitXor, DeviceBitXor, bitxor, __device_bitxor, BitXorWithNumber, OtherBitXor;
+        BitXorAssign, DeviceBitXorAssign, bitxor_assign, __device_bitxor_assign, BitXorAssignWithNumber, OtherBitXorAssign;
+        [T: Builtin + ops::BitXor<Output = T>] T, |a, b| a ^ b, ^=;
+        Shl, DeviceShl, shl, __device_shl, ShlWithNumber, OtherShl;
+        ShlAssign, DeviceShlAssign, shl_assign, __device_shl_assign, ShlAssignWithNumber, OtherShlAssign;
+        [T: IntegerMath, U: IntegerMath] U, |a, b| a.__shift_left(b.__cast()), <<=;
+        Shr, DeviceShr, shr, __device_shr, ShrWithNumber, OtherShr;
+        ShrAssign, DeviceShrAssign, shr_assign, __device_shr_assign, ShrAssignWithNumber, OtherShrAssign;
+        [T: IntegerMath, U: IntegerMath] U, |a, b| a.__shift_right(b.__cast()), >>=;
+    } };
 }
+binary_operators!();
 
 macro_rules! unary {
     ($($name:ident, $device:ident, $method:ident, $twin:ident, $last:ident, [$($bounds:tt)*], |$a:ident| $result:expr;)*) => {$(
@@ -284,10 +288,13 @@ macro_rules! unary {
         }
     )*};
 }
-unary! {
-    Neg, DeviceNeg, neg, __device_neg, OtherNegation, [NumberMath + ops::Neg<Output = T>], |a| a.__device_wrapping_neg();
-    Not, DeviceNot, not, __device_not, OtherInversion, [Builtin + ops::Not<Output = T>], |a| !a;
+macro_rules! unary_operators {
+    () => { unary! {
+        Neg, DeviceNeg, neg, __device_neg, OtherNegation, [NumberMath + ops::Neg<Output = T>], |a| a.__device_wrapping_neg();
+        Not, DeviceNot, not, __device_not, OtherInversion, [Builtin + ops::Not<Output = T>], |a| !a;
+    } };
 }
+unary_operators!();
 
 macro_rules! comparisons {
     ($($by_hand:ident, $device:ident, $trait:ident: $($method:ident $sign:tt $number:literal |$a:ident, $b:ident| $result:expr;)*)|*) => {

@@ -98,7 +98,7 @@ impl<T: IntegerMath> Limits for T {
     }
 }
 
-/// An array of `N` items, which is 0.
+/// Makes an empty array as a `[T; N]`, for generic code that has found `N` to be 0.
 #[allow(non_camel_case_types, reason = "it stands for a device function")]
 enum no_items {}
 

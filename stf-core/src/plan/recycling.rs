@@ -32,6 +32,8 @@ impl Recycler {
     }
 
     pub(super) fn give(&self, memory: Memory) {
+        // Its elements may have had padding, where those of the next array have numbers.
+        crate::data::bytes::freeze(memory.start());
         let mut spare = self.0.lock();
         let at = spare.partition_point(|it| it.capacity() < memory.capacity());
         spare.insert(at, memory);

@@ -8,12 +8,13 @@ use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::visit::Visit;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Expr, ExprClosure, ExprMethodCall, Ident, Pat, ReturnType, Stmt, Token};
+use syn::{Expr, ExprClosure, ExprMethodCall, Ident, Member, Pat, ReturnType, Stmt, Token};
 
 use super::lifting::inlined;
-use super::names::{Binding, Kind, Meaning, Resolver, erase_references, referent};
+use super::names::{Binding, Meaning, Resolver};
+use super::references::{ALIAS_AS_VALUE, Kind, erase_references, referent};
 use super::template::{block_of, expression, statement, variable};
-use crate::split::Walk;
+use crate::split::{Walk, contains};
 use crate::syntax::{has_items, is_capitalised, name_of, ungrouped, unparenthesised};
 
 /// Closures that call each other can double the code at each step.
@@ -49,6 +50,26 @@ pub(super) enum Function {
     },
 }
 
+impl Function {
+    /// Whether it matters how often it is called.
+    pub fn may_have_state(&self) -> bool {
+        match self {
+            Self::Closure(closure) => captured(&closure.syntax, &closure.scope)
+                .any(|it| !matches!(it, Meaning::Variable { is_mutable: false, .. })),
+            Self::Named { is_parameter, .. } => *is_parameter,
+        }
+    }
+}
+
+/// What the names in a closure may mean outside it.
+fn captured<'a>(closure: &ExprClosure, scope: &'a [Binding]) -> impl Iterator<Item = &'a Meaning> {
+    scope.iter().filter(|it| mentions(closure, &it.name)).map(|it| &it.meaning)
+}
+
+fn mentions(closure: &ExprClosure, name: &Ident) -> bool {
+    contains(&closure.body, |part| name_of(part) == Some(name))
+}
+
 /// An argument of inlined code, as a resolved expression without effects.
 #[derive(Clone)]
 pub(super) enum Item {
@@ -80,6 +101,15 @@ impl Item {
         }
     }
 
+    /// Whether it has a `&mut` in it, for which a copy would not do.
+    pub fn has_alias(&self) -> bool {
+        match self {
+            Self::Place(_) => true,
+            Self::Tuple(items) => items.iter().any(Self::has_alias),
+            _ => false,
+        }
+    }
+
     /// The same kind of reference, to another value.
     pub fn like(&self, value: Expr) -> Self {
         if let Self::Shared(_) = self { Self::Value(value).shared() } else { Self::Value(value) }
@@ -96,7 +126,7 @@ impl Item {
 }
 
 impl Resolver {
-    /// One that `let` binds.
+    /// The closure that a `let` binds.
     pub fn closure(&mut self, syntax: &ExprClosure, out: &mut Vec<Stmt>) -> Rc<Closure> {
         let span = syntax.or1_token.span;
         let mut tie = || {
@@ -144,8 +174,11 @@ impl Resolver {
                 (Some(Meaning::Variable { name: found, .. }), Meaning::Variable { name, .. }) if found == name)
             };
             if used.iter().any(|it| **it == binding.name && is_visible(it))
-                && let Meaning::Variable { name, is_mutable: true, kind: Kind::Value | Kind::View } =
-                    &mut binding.meaning
+                && let Meaning::Variable {
+                    name,
+                    is_mutable: true,
+                    kind: Kind::Value | Kind::View | Kind::Unsure,
+                } = &mut binding.meaning
             {
                 let copy = self.fresh.like("moved", name.span());
                 out.push(statement!(name.span(), { let mut #copy = #name; }));
@@ -155,14 +188,29 @@ impl Resolver {
         Closure { syntax: syntax.clone(), scope, ties: Vec::new() }
     }
 
+    /// What a use of `closure` by value gets. A `move` closure's state goes with it, and the original keeps its own.
+    pub fn copied(&mut self, closure: Rc<Closure>, out: &mut Vec<Stmt>) -> Rc<Closure> {
+        let outer = mem::replace(&mut self.scope, closure.scope.clone());
+        let copy = Closure { ties: closure.ties.clone(), ..self.capture(&closure.syntax, out) };
+        self.scope = outer;
+        copy.into()
+    }
+
+    pub fn is_used_by_closure(&self, name: &Ident) -> bool {
+        self.scope
+            .iter()
+            .any(|it| matches!(&it.meaning, Meaning::Closure(it) if mentions(&it.syntax, name)))
+    }
+
     pub fn function(&mut self, argument: &Expr, out: &mut Vec<Stmt>) -> Function {
-        let argument = match unparenthesised(argument) {
-            Expr::Reference(borrow) => unparenthesised(&borrow.expr),
-            other => other,
+        let (argument, is_borrowed) = match unparenthesised(argument) {
+            Expr::Reference(borrow) => (unparenthesised(&borrow.expr), true),
+            other => (other, false),
         };
         match (argument, self.meaning(argument).cloned()) {
             (Expr::Closure(syntax), _) => Function::Closure(self.capture(syntax, out).into()),
-            (_, Some(Meaning::Closure(closure))) => Function::Closure(closure),
+            (_, Some(Meaning::Closure(closure))) if is_borrowed => Function::Closure(closure),
+            (_, Some(Meaning::Closure(closure))) => Function::Closure(self.copied(closure, out)),
             (Expr::Path(_), meaning) => Function::Named {
                 callee: self.resolved(argument).into(),
                 is_parameter: meaning.is_some(),
@@ -247,7 +295,10 @@ impl Resolver {
         let last = statements.pop_if(|last| matches!(last, Stmt::Expr(_, None)));
         self.statements(statements, out);
         let mut value = match last {
-            Some(Stmt::Expr(value, _)) => self.item(&value, out).value(),
+            Some(Stmt::Expr(value, _)) => match self.item(&value, out) {
+                Item::Place(_) => self.refuse(value, ALIAS_AS_VALUE),
+                item => item.value(),
+            },
             _ => expression!(span, { () }),
         };
         self.lift(&mut value, out);
@@ -256,7 +307,6 @@ impl Resolver {
             ReturnType::Type(_, ty) => statement!(span, { let #result: #ty = _0; }, value),
             ReturnType::Default => statement!(span, { let #result = _0; }, value),
         });
-        // Its variables stay declared, so later ones still have to keep apart from what they hide.
         (self.scope, self.renames) = outer;
         variable(&result)
     }
@@ -287,6 +337,24 @@ impl Resolver {
             (Pat::Ident(name), Item::Place(place)) => {
                 self.declare_inlined(&name.ident, Meaning::Place(place.into()))
             }
+            (Pat::Wild(_), Item::Place(_)) => {}
+            (Pat::Reference(inner), Item::Place(place)) => {
+                self.bind_item(&inner.pat, Item::Value(place), out)
+            }
+            (pattern, Item::Place(place)) if let Some(fields) = fields_of(pattern) => {
+                for (member, part) in fields {
+                    self.bind_item(
+                        part,
+                        Item::Place(expression!(part.span(), { _0.#member }, place.clone())),
+                        out,
+                    );
+                }
+            }
+            (_, item) if item.has_alias() => drop(self.refuse(pattern, ALIAS_AS_VALUE)),
+            // It may be a `&mut` from a parameter, which looks the same.
+            (Pat::Ident(name), Item::Shared(_)) if name.mutability.is_some() => {
+                self.refuse(name, "this is a copy of the item: remove `mut`, and use `iter_mut()` to change the items");
+            }
             (_, item) => {
                 let (mut pattern, span) = (pattern.clone(), pattern.span());
                 let (kind, value) = match item {
@@ -310,6 +378,11 @@ impl Resolver {
                 Item::Place(self.steady_place(&borrow.expr, out))
             }
             (_, Some(Meaning::Place(place)), _) => Item::Place((**place).clone()),
+            // A later argument could change the variable.
+            (_, Some(Meaning::Variable { is_mutable: true, .. }), Kind::Unsure) => {
+                let value = self.resolved(argument);
+                Item::Unsure(self.bind("argument", value, argument.span(), out))
+            }
             (Expr::Path(_), _, Kind::Reference | Kind::Unsure) => {
                 Item::Unsure(self.resolved(argument))
             }
@@ -340,6 +413,16 @@ impl Resolver {
     }
 
     pub fn passed_closure(&mut self, mut closure: ExprClosure) -> Expr {
+        // `move` would copy the variables behind an alias or an inlined closure, which it only refers to.
+        let has = |test: fn(&Meaning) -> bool| captured(&closure, &self.scope).any(test);
+        let has_state = has(|it| matches!(it, Meaning::Variable { is_mutable: true, .. }));
+        if has(|it| !matches!(it, Meaning::Variable { .. }))
+            && let Some(keyword) = closure.capture.take()
+            && has_state
+        {
+            let message = "this closure cannot both move a mutable variable, and use a `&mut` or another closure: remove `move`";
+            return self.refuse(keyword, message);
+        }
         self.scoped(|this| {
             for pattern in &mut closure.inputs {
                 let is_value = matches!(pattern, Pat::Type(it) if matches!(*it.ty, syn::Type::Path(_) | syn::Type::Array(_)));
@@ -353,7 +436,7 @@ impl Resolver {
     }
 
     /// The closure itself, for an argument that names one.
-    pub fn passed_by_name(&mut self, closure: &Closure) -> Expr {
+    pub fn passed_by_name(&mut self, closure: &Closure, is_borrowed: bool) -> Expr {
         self.inlinings += 1;
         if self.inlinings > MAX_INLININGS {
             return self.refuse(
@@ -362,7 +445,8 @@ impl Resolver {
             );
         }
         let outer = mem::replace(&mut self.scope, closure.scope.clone());
-        let passed = self.passed_closure(ExprClosure { capture: None, ..closure.syntax.clone() });
+        let capture = closure.syntax.capture.filter(|_| !is_borrowed);
+        let passed = self.passed_closure(ExprClosure { capture, ..closure.syntax.clone() });
         self.scope = outer;
         passed
     }
@@ -383,6 +467,20 @@ impl Resolver {
             *last = expression!(last.span(), { |#item| #path(#item) });
         }
     }
+}
+
+/// The parts of a pattern for a tuple or a struct, if each has a known field.
+fn fields_of(pattern: &Pat) -> Option<Vec<(Member, &Pat)>> {
+    let parts = match pattern {
+        Pat::Struct(it) => {
+            return Some(it.fields.iter().map(|it| (it.member.clone(), &*it.pat)).collect());
+        }
+        Pat::Tuple(it) => &it.elems,
+        Pat::TupleStruct(it) => &it.elems,
+        _ => return None,
+    };
+    let fields = parts.iter().enumerate().map(|(at, part)| (at.into(), part));
+    (!parts.iter().any(|it| matches!(it, Pat::Rest(_)))).then(|| fields.collect())
 }
 
 fn closure_call(closure: Expr, args: Punctuated<Expr, Token![,]>, span: Span) -> Expr {

@@ -172,153 +172,67 @@ impl Consumer<'_> {
     }
 
     fn take(&self, resolver: &mut Resolver, item: Item, out: &mut Vec<Stmt>) {
+        let gives_item = !matches!(
+            self.name,
+            "for_each" | "fold" | "count" | "any" | "all" | "position" | "find_map"
+        );
+        if gives_item && item.has_alias() {
+            let message = format!(
+                "`{}` cannot give a `&mut` in kernel code: find its index with `iter().position(..)` or `iter().enumerate()`",
+                self.name
+            );
+            resolver.refuse(Ident::new(self.name, self.span), message);
+        }
         let (span, total, value) = (self.span, || self.total.clone(), item.clone().value());
         let seen = || self.seen.clone().expect("the method has counted");
         let some = |value| expression!(span, { ::core::option::Option::Some(_0) }, value);
-        let end_if = |condition, result| {
-            statement!(
-                span,
-                {
-                    if _0 {
-                        _1 = _2;
-                        break;
-                    }
-                },
-                condition,
-                total(),
-                result
-            )
-        };
+        let [yes, no] = [true, false].map(|it| expression!(span, { #it }));
+        let set = |place, value| statement! { span, { _0 = _1; }, place, value };
+        let count = |counter| statement! { span, { _0 += 1_usize; }, counter };
+        let end_if = |test, result| statement! { span, { if _0 { _1 = _2; break; } }, test, total(), result };
         // The compiler has to know the type of the total before it meets an operator or a method.
-        let tie = |value| {
-            statement!(
-                span,
-                {
-                    let _ = [_0, _1];
-                },
-                total(),
-                value
-            )
-        };
+        let tie = |value| statement! { span, { let _ = [_0, _1]; }, total(), value };
+        let mut apply = |items| self.apply(resolver, items, out);
         let update = match self.name {
-            "sum" => vec![
-                tie(value.clone()),
-                statement!(
-                    span,
-                    {
-                        _0 += _1;
-                    },
-                    total(),
-                    value
-                ),
-            ],
-            "product" => vec![
-                tie(value.clone()),
-                statement!(
-                    span,
-                    {
-                        _0 *= _1;
-                    },
-                    total(),
-                    value
-                ),
-            ],
-            "count" => vec![statement!(
-                span,
-                {
-                    _0 += 1_usize;
-                },
-                total()
-            )],
+            "sum" => vec![tie(value.clone()), statement! { span, { _0 += _1; }, total(), value }],
+            "product" => {
+                vec![tie(value.clone()), statement! { span, { _0 *= _1; }, total(), value }]
+            }
+            "count" => vec![count(total())],
             "min" | "max" => {
                 let method = Ident::new(self.name, generated(span));
-                let update = statement!(span, { _0 = _0.#method(_1); }, total(), value.clone());
-                vec![
-                    tie(value),
-                    update,
-                    statement!(
-                        span,
-                        {
-                            _0 = true;
-                        },
-                        seen()
-                    ),
-                ]
+                let extreme = expression!(span, { _0.#method(_1) }, total(), value.clone());
+                vec![tie(value), set(total(), extreme), set(seen(), yes)]
             }
-            "last" => vec![statement!(
-                span,
-                {
-                    _0 = _1;
-                },
-                total(),
-                some(value)
-            )],
-            "next" | "nth" => vec![end_if(expression!(span, { true }), some(value))],
-            "for_each" => vec![statement!(
-                span,
-                {
-                    _0 = _1;
-                },
-                total(),
-                self.apply(resolver, vec![item], out)
-            )],
-            "fold" => vec![statement!(
-                span,
-                {
-                    _0 = _1;
-                },
-                total(),
-                self.apply(resolver, vec![Item::Value(total()), item], out)
-            )],
-            "any" => {
-                vec![end_if(self.apply(resolver, vec![item], out), expression!(span, { true }))]
-            }
-            "all" => vec![end_if(
-                expression!(span, { !_0 }, self.apply(resolver, vec![item], out)),
-                expression!(span, { false }),
-            )],
-            "find" => vec![end_if(self.apply(resolver, vec![item.shared()], out), some(value))],
+            "last" => vec![set(total(), some(value))],
+            "next" | "nth" => vec![end_if(yes, some(value))],
+            "for_each" => vec![set(total(), apply(vec![item]))],
+            "fold" => vec![set(total(), apply(vec![Item::Value(total()), item]))],
+            "any" => vec![end_if(apply(vec![item]), yes)],
+            "all" => vec![end_if(expression!(span, { !_0 }, apply(vec![item])), no)],
+            "find" => vec![end_if(apply(vec![item.shared()]), some(value))],
             "find_map" => {
-                let found = self.apply(resolver, vec![item], out);
+                let found = apply(vec![item]);
                 vec![end_if(expression!(span, { _0.is_some() }, found.clone()), found)]
             }
-            "position" => vec![
-                end_if(self.apply(resolver, vec![item], out), some(seen())),
-                statement!(
-                    span,
-                    {
-                        _0 += 1_usize;
-                    },
-                    seen()
-                ),
-            ],
+            "position" => vec![end_if(apply(vec![item]), some(seen())), count(seen())],
             _ => {
-                let value = match self.name {
-                    "min_by_key" | "max_by_key" => expression!(
-                        span,
-                        { (_0, _1) },
-                        self.apply(resolver, vec![item.clone().shared()], out),
-                        value
-                    ),
-                    _ => value,
+                let value = match self.name.ends_with("_by_key") {
+                    true => {
+                        expression!(span, { (_0, _1) }, apply(vec![item.clone().shared()]), value)
+                    }
+                    false => value,
                 };
                 let (best, mut choice) = (resolver.fresh.like("best", span), Vec::new());
                 let chosen = resolver.scoped(|this| {
                     self.choose(this, variable(&best), &item, value.clone(), &mut choice)
                 });
                 choice.push(Stmt::Expr(chosen, None));
-                let chosen = expression!(span, { match _0 { ::core::option::Option::Some(#best) => _1, _ => _2 } }, total(), block_of(choice, span), value.clone());
-                vec![
-                    tie(some(value)),
-                    statement!(
-                        span,
-                        {
-                            _0 = _1;
-                        },
-                        total(),
-                        some(chosen)
-                    ),
-                ]
+                let chosen = expression! {
+                    span, { match _0 { ::core::option::Option::Some(#best) => _1, _ => _2 } },
+                    total(), block_of(choice, span), value.clone()
+                };
+                vec![tie(some(value)), set(total(), some(chosen))]
             }
         };
         out.extend(update);

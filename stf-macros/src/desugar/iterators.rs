@@ -10,7 +10,8 @@ use syn::{Expr, ExprForLoop, ExprMethodCall, Ident, Stmt};
 
 use super::closures::{Function, Item};
 use super::lifting::inlined;
-use super::names::{Kind, Meaning, Resolver};
+use super::names::{Meaning, Resolver};
+use super::references::Kind;
 use super::template::{block_of, expression, statement, variable};
 use crate::syntax::unparenthesised;
 
@@ -45,13 +46,13 @@ enum Form {
     Range(Expr),
     /// `start..`.
     From(Expr),
-    /// Those of an array or a view, each made an item so.
+    /// The elements of an array or a view.
     Items(Expr, Access),
     Map(Iter, Function),
     Copied(Iter),
     Enumerate(Iter),
     Zip(Iter, Iter),
-    /// With the length.
+    /// The expression is the length of the iterator.
     Rev(Iter, Expr),
     Skip(Iter, Expr),
     Take(Iter, Expr),
@@ -117,7 +118,7 @@ impl Iter {
             Form::Rev(_, len) => Some(Length::Of(len.clone())),
             Form::Take(inner, count) => Some(least(inner.len()?, Length::Of(count.clone()))),
             // A closure is called for the items that these pass over too.
-            Form::Skip(inner, _) | Form::StepBy(inner, _) if inner.has_closure() => None,
+            Form::Skip(inner, _) | Form::StepBy(inner, _) if inner.calls(&|_| true) => None,
             Form::Skip(inner, count) => {
                 of(inner, &|len| expression!(span, { _0.saturating_sub(_1) }, len, count.clone()))
             }
@@ -128,17 +129,22 @@ impl Iter {
         }
     }
 
-    fn has_closure(&self) -> bool {
+    /// Whether it calls a function that passes the test.
+    fn calls(&self, test: &dyn Fn(&Function) -> bool) -> bool {
         match &*self.form {
             Form::Range(_) | Form::From(_) | Form::Items(..) => false,
-            Form::Zip(first, second) => first.has_closure() || second.has_closure(),
+            Form::Zip(first, second) => first.calls(test) || second.calls(test),
             Form::Copied(inner)
             | Form::Enumerate(inner)
             | Form::Rev(inner, _)
             | Form::Skip(inner, _)
             | Form::Take(inner, _)
-            | Form::StepBy(inner, _) => inner.has_closure(),
-            _ => true,
+            | Form::StepBy(inner, _) => inner.calls(test),
+            Form::Map(inner, function)
+            | Form::Filter(inner, function)
+            | Form::FilterMap(inner, function)
+            | Form::TakeWhile(inner, function)
+            | Form::SkipWhile(inner, function) => test(function) || inner.calls(test),
         }
     }
 }
@@ -203,6 +209,7 @@ impl Resolver {
                     Form::Range(self.refuse(expr, "this iterator has been used up: write it again"))
                 }
             },
+            (_, Some(Meaning::Place(place))) => Form::Items((*place).clone(), Access::Mutable),
             _ if self.is_range(expr) => Form::Range(self.resolved(expr)),
             (Expr::Reference(borrow), _) if borrow.mutability.is_some() => {
                 Form::Items(self.steady_place(expr, out), Access::Mutable)
@@ -301,6 +308,11 @@ impl Resolver {
             (Form::FilterMap(inner, change), _) => {
                 Form::FilterMap(self.reversed(inner, method, out), change)
             }
+            // Rust would call it for the items that `take` or `zip` cuts off, too.
+            _ if inner.calls(&Function::may_have_state) => Form::Range(self.refuse(
+                method,
+                "a closure before this may have state: put `rev` before that closure",
+            )),
             (_, Some(Length::Of(len))) => {
                 Form::Rev(inner.clone(), self.bind("len", len, method.span(), out))
             }
@@ -361,7 +373,7 @@ impl Resolver {
             }
             Form::Skip(inner, count) => (inner, expression!(span, { _0 + _1 }, at, count.clone())),
             Form::StepBy(inner, step) => (inner, expression!(span, { _0 * _1 }, at, step.clone())),
-            _ => return Item::Value(at),
+            _ => unreachable!("the others have no indices"),
         };
         let at = self.bind("at", at, span, out);
         self.item_at(inner, at, out)
@@ -450,13 +462,15 @@ impl Resolver {
             _ => self.fresh.like("found", span),
         };
         let inner = match form {
-            Form::Zip(first, second) => {
-                if first.len().is_none() {
-                    first
-                } else {
+            Form::Zip(first, second) => match first.len() {
+                None => first,
+                Some(Length::Endless) => second,
+                // Once the first has ended, the second is not asked for an item.
+                Some(Length::Of(len)) => {
+                    preamble.each_turn.push(statement!(span, { if #state == _0 { break; } }, len));
                     second
                 }
-            }
+            },
             Form::Take(inner, count) => {
                 // As in Rust, no item is made after the last that is taken.
                 preamble
@@ -522,7 +536,9 @@ impl Resolver {
     /// What a `for` loop becomes, if it runs over an iterator or a view.
     pub fn loop_over_iterator(&mut self, it: &ExprForLoop) -> Option<Expr> {
         let is_indexed = matches!(self.kind(&it.expr), Kind::View | Kind::Erased | Kind::Reference);
-        if self.is_range(&it.expr) || !(is_indexed || self.is_iterator(&it.expr)) {
+        if self.is_range(&it.expr)
+            || !(is_indexed || self.is_alias(&it.expr) || self.is_iterator(&it.expr))
+        {
             return None;
         }
         let mut preamble = Preamble::default();

@@ -52,9 +52,22 @@ impl Expansion {
             self.visit_expr_mut(&mut choice);
             return choice;
         }
+        let is_for_debugging =
+            call.path.segments.last().is_some_and(|it| it.ident.to_string().starts_with("debug_"));
         let mut call = MacroCall::parse(call).expect("the body has been validated");
         call.arguments.iter_mut().for_each(|argument| self.visit_expr_mut(argument));
-        call.build()
+        match is_for_debugging {
+            true => expression!(
+                span,
+                {
+                    if const { ::core::cfg!(debug_assertions) } {
+                        _0;
+                    }
+                },
+                call.build()
+            ),
+            false => call.build(),
+        }
     }
 }
 

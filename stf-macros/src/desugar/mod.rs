@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `macros` | macros: an assertion becomes an `if` around an `Expr::Macro` that always fails, and what has values to format a `Message` |
 //! | `conditions` | `if let`, `while let`, `let`-`else` and `?`, which become `match` |
-//! | `names`, with `closures`, `iterators`, `consumers` and `lifting` | iterators, which become `for` loops; closures, unless they are arguments; and references, unless they are arguments |
+//! | `names`, with `closures`, `iterators`, `consumers`, `references` and `lifting` | iterators, which become `for` loops; closures, unless they are arguments; and references, unless they are arguments |
 //! | `literals` | literals, which become constants |
 //!
 //! So each of those forms runs as its spelled-out form does, in lockstep, split and on a GPU.
@@ -17,13 +17,14 @@ mod lifting;
 mod literals;
 mod macros;
 mod names;
+mod references;
 mod template;
 
 use syn::{Block, Result, Signature};
 
 pub use self::closures::is_closure_call;
 pub use self::macros::Matches;
-pub use self::names::takes_any_operand;
+pub use self::references::takes_any_operand;
 use self::template::FreshNames;
 
 /// In `generic` code a literal can stand for a type parameter.

@@ -1,9 +1,7 @@
 //! Follows what each name stands for, and puts that in its place.
 //!
-//! A closure or an iterator that `let` binds has no variable, and is inlined where it is used. A shared
-//! reference that is no argument is *erased*: it is a copy of its referent, and is borrowed again when it is
-//! passed. A `&mut` that is no argument stands for its place. Variables are renamed where inlining would
-//! otherwise make one hide another.
+//! A closure or an iterator that `let` binds has no variable, and is inlined where it is used. Variables are
+//! renamed where inlining would otherwise make one hide another.
 
 use std::cell::Cell;
 use std::collections::HashMap;
@@ -13,29 +11,28 @@ use std::rc::Rc;
 use proc_macro2::Span;
 use quote::ToTokens;
 use syn::ext::IdentExt;
-use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
+use syn::visit::Visit;
 use syn::visit_mut::{self, VisitMut};
 use syn::{
-    Block, Error, Expr, ExprUnary, FnArg, Ident, Local, Member, Pat, Result, Signature, Stmt,
-    Token, Type, UnOp, parse_quote, parse_quote_spanned,
+    Block, Error, Expr, FnArg, Ident, Local, Member, Pat, Result, Signature, Stmt, Type, UnOp,
+    parse_quote, parse_quote_spanned,
 };
 
-use super::closures::Closure;
+use super::closures::{Closure, Item};
 use super::iterators::Iter;
+use super::references::{ALIAS_AS_VALUE, Kind, erase_references, referent};
 use super::template::{FreshNames, expression, statement, variable};
 use crate::message::Message;
-use crate::scope::is_constant;
-use crate::split::{contains, is_constructor};
-use crate::syntax::{
-    Place, field_base, have_one_origin, name_of, operator, plain_name, ungrouped, unparenthesised,
-};
+use crate::scope::{bindings, is_constant};
+use crate::split::{Walk, is_constructor};
+use crate::syntax::{have_one_origin, name_of, operator, plain_name, unparenthesised};
 
 pub fn resolve_names(signature: &Signature, body: &mut Block, fresh: FreshNames) -> Result<()> {
     let mut resolver = Resolver {
         fresh,
         scope: Vec::new(),
-        declared: Vec::new(),
+        declared: called_names(body),
         renames: false,
         inlinings: 0,
         ties: HashMap::new(),
@@ -48,9 +45,16 @@ pub fn resolve_names(signature: &Signature, body: &mut Block, fresh: FreshNames)
     resolver.error.map_or(Ok(()), Err)
 }
 
-/// Whether it is a `*` that leaves a value as it is.
-pub fn takes_any_operand(unary: &ExprUnary) -> bool {
-    unary.attrs.iter().any(|it| it.path().is_ident("__any_operand"))
+/// A variable of inlined code stays in scope afterwards, where it must not hide these.
+fn called_names(body: &Block) -> Vec<Ident> {
+    let mut names = Vec::new();
+    Walk(|part: &Expr| {
+        if let Expr::Call(call) = part {
+            names.extend(name_of(&call.func).cloned());
+        }
+    })
+    .visit_block(body);
+    names
 }
 
 #[derive(Clone)]
@@ -73,21 +77,6 @@ pub(super) enum Meaning {
     Iterator(Rc<Cell<Option<Iter>>>),
 }
 
-/// What syntax shows of a variable's type.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
-    Value,
-    View,
-    Range,
-    Erased,
-    /// A parameter that is a reference.
-    Reference,
-    /// It may be a reference, or a tuple of some.
-    Unsure,
-    /// The same, and its pattern has `&`, so each use is of its referent.
-    Referent,
-}
-
 pub(super) struct Resolver {
     pub fresh: FreshNames,
     /// What the user's code sees here.
@@ -103,7 +92,7 @@ pub(super) struct Resolver {
 }
 
 impl Resolver {
-    /// Returns something to go on with.
+    /// Keeps the first error, and returns a placeholder for the refused expression.
     pub fn refuse(&mut self, at: impl ToTokens, message: impl std::fmt::Display) -> Expr {
         self.error.get_or_insert_with(|| Error::new_spanned(at, message));
         parse_quote!(())
@@ -124,31 +113,6 @@ impl Resolver {
             .find(|it| have_one_origin(&it.name, used))
             .or_else(|| named().next())
             .map(|it| &it.meaning)
-    }
-
-    pub fn kind(&self, expr: &Expr) -> Kind {
-        let is_unsure = |part: &Expr| matches!(self.kind(part), Kind::Reference | Kind::Unsure);
-        let unsure_if = |holds| if holds { Kind::Unsure } else { Kind::Value };
-        match unparenthesised(expr) {
-            Expr::Path(_) => match self.meaning(expr) {
-                Some(Meaning::Variable { kind, .. }) if *kind != Kind::Referent => *kind,
-                _ => Kind::Value,
-            },
-            Expr::Reference(_) => Kind::Erased,
-            Expr::MethodCall(call) if self.kind(&call.receiver) == Kind::View => {
-                let is_part = ["row", "column", "slice"].iter().any(|name| call.method == name);
-                if is_part { Kind::View } else { Kind::Value }
-            }
-            range if self.is_range(range) => Kind::Range,
-            Expr::Field(it) => unsure_if(
-                matches!(it.member, Member::Unnamed(_)) && self.kind(&it.base) == Kind::Unsure,
-            ),
-            Expr::Tuple(it) => unsure_if(it.elems.iter().any(is_unsure)),
-            Expr::Block(_) | Expr::If(_) | Expr::Loop(_) | Expr::Match(_) => {
-                unsure_if(contains(expr, |part| name_of(part).is_some() && is_unsure(part)))
-            }
-            _ => Kind::Value,
-        }
     }
 
     fn declare_parameter(&mut self, input: &FnArg) {
@@ -265,125 +229,6 @@ impl Resolver {
         variable(&name)
     }
 
-    /// Resolves `expr`, into something that can be evaluated later and again with the same value.
-    pub fn steady(&mut self, expr: &Expr, out: &mut Vec<Stmt>) -> Expr {
-        let is_steady = !contains(expr, |part| match part {
-            Expr::Path(_) => !matches!(
-                self.meaning(part),
-                None | Some(Meaning::Variable {
-                    is_mutable: false,
-                    kind: Kind::Value | Kind::View | Kind::Range | Kind::Erased,
-                    ..
-                })
-            ),
-            Expr::Binary(it) => !matches!(operator(&it.op), ("add" | "sub" | "mul", false)),
-            Expr::Unary(it) => !matches!(it.op, UnOp::Neg(_)),
-            _ => !matches!(part, Expr::Lit(_) | Expr::Paren(_) | Expr::Group(_) | Expr::Field(_)),
-        });
-        let value = self.resolved(expr);
-        if is_steady { value } else { self.bind("operand", value, expr.span(), out) }
-    }
-
-    /// Resolves a place, with its indices evaluated now. Any other value goes into a variable.
-    pub fn steady_place(&mut self, expr: &Expr, out: &mut Vec<Stmt>) -> Expr {
-        match unparenthesised(expr) {
-            Expr::Field(it) => {
-                syn::ExprField { base: self.steady_place(&it.base, out).into(), ..it.clone() }
-                    .into()
-            }
-            Expr::Index(it) => {
-                let base = self.steady_place(&it.expr, out).into();
-                syn::ExprIndex {
-                    expr: base,
-                    index: self.steady(&it.index, out).into(),
-                    ..it.clone()
-                }
-                .into()
-            }
-            Expr::Reference(it) => self.steady_place(&it.expr, out),
-            Expr::Unary(ExprUnary { op: UnOp::Deref(_), .. }) | Expr::Path(_) => {
-                let mut place = expr.clone();
-                self.place(&mut place);
-                place
-            }
-            other => {
-                let value = self.resolved(other);
-                self.bind("items", value, other.span(), out)
-            }
-        }
-    }
-
-    /// Resolves an expression that may be assigned or borrowed, and so must not become a copy.
-    fn place(&mut self, expr: &mut Expr) {
-        match expr {
-            Expr::Paren(it) => self.place(&mut it.expr),
-            Expr::Group(it) => self.place(&mut it.expr),
-            Expr::Tuple(it) => it.elems.iter_mut().for_each(|part| self.place(part)),
-            Expr::Array(it) => it.elems.iter_mut().for_each(|part| self.place(part)),
-            Expr::Unary(it)
-                if matches!(it.op, UnOp::Deref(_)) && self.kind(&it.expr) == Kind::Unsure =>
-            {
-                self.visit_expr_mut(&mut it.expr);
-            }
-            _ => self.visit_expr_mut(expr),
-        }
-    }
-
-    fn target(&mut self, target: &mut Expr) {
-        let root = field_base(Place::of(target).map_or(&*target, |it| it.root));
-        let root = match root {
-            Expr::Unary(it)
-                if !matches!(self.meaning(&it.expr), Some(Meaning::Place(_)))
-                    && matches!(self.kind(&it.expr), Kind::Value | Kind::Erased) =>
-            {
-                Some(&*it.expr)
-            }
-            _ => None,
-        };
-        if let Some(root) = root.cloned() {
-            self.refuse(root, "this is a copy, so nothing can be assigned through it: take it from `iter_mut()` or `&mut` by a name of its own");
-        }
-        self.place(target);
-    }
-
-    /// An operator takes a reference for its referent.
-    fn operand(&mut self, operand: &mut Expr) {
-        let may_be_reference = name_of(unparenthesised(operand)).is_some()
-            && matches!(self.kind(operand), Kind::Reference | Kind::Unsure);
-        self.visit_expr_mut(operand);
-        if may_be_reference {
-            *operand = referent(operand.clone());
-        }
-    }
-
-    /// References and closures are real only as arguments.
-    fn arguments(&mut self, arguments: &mut Punctuated<Expr, Token![,]>) {
-        arguments.iter_mut().for_each(|argument| self.argument(argument));
-    }
-
-    pub fn argument(&mut self, argument: &mut Expr) {
-        let span = argument.span();
-        match (ungrouped(argument), self.meaning(argument).cloned()) {
-            (Expr::Closure(closure), _) => *argument = self.passed_closure(closure.clone()),
-            (_, Some(Meaning::Closure(closure))) => *argument = self.passed_by_name(&closure),
-            (_, Some(Meaning::Place(place))) => {
-                *argument = expression!(span, { &mut _0 }, (*place).clone())
-            }
-            (_, Some(Meaning::Variable { kind: Kind::Erased, .. })) => {
-                *argument = expression!(span, { &_0 }, self.resolved(argument));
-            }
-            (Expr::Reference(borrow), _) => {
-                let mut borrow = borrow.clone();
-                match self.meaning(&borrow.expr) {
-                    Some(Meaning::Closure(_)) => self.argument(&mut borrow.expr),
-                    _ => self.place(&mut borrow.expr),
-                }
-                *argument = borrow.into();
-            }
-            _ => self.visit_expr_mut(argument),
-        }
-    }
-
     /// Adds the resolved statements to `out`. What they declare stays in scope.
     pub fn statements(&mut self, statements: Vec<Stmt>, out: &mut Vec<Stmt>) {
         for mut statement in statements {
@@ -412,6 +257,13 @@ impl Resolver {
                     }
                     self.declare(&mut local.pat, kind, false);
                 }
+                Stmt::Item(syn::Item::Const(constant))
+                    if self.is_used_by_closure(&constant.ident) =>
+                {
+                    let message =
+                        "this constant would hide one that a closure uses: give it another name";
+                    self.refuse(&constant.ident, message);
+                }
                 Stmt::Expr(expr, _) => {
                     self.visit_expr_mut(expr);
                     self.lift(expr, out);
@@ -424,12 +276,16 @@ impl Resolver {
 
     /// Whether the `let` binds a closure, an iterator or a place, and so goes.
     fn inlined_local(&mut self, local: &Local, out: &mut Vec<Stmt>) -> bool {
-        let (Pat::Ident(name), Some(init)) = (&local.pat, &local.init) else { return false };
-        let meaning = match unparenthesised(&init.expr) {
+        let Some(init) = &local.init else { return false };
+        let value = unparenthesised(&init.expr);
+        if self.is_alias(value) || matches!(value, Expr::Reference(it) if it.mutability.is_some()) {
+            let place = self.steady_place(value, out);
+            self.bind_item(&local.pat, Item::Place(place), out);
+            return true;
+        }
+        let Pat::Ident(name) = &local.pat else { return false };
+        let meaning = match value {
             Expr::Closure(closure) => Meaning::Closure(self.closure(closure, out)),
-            Expr::Reference(borrow) if borrow.mutability.is_some() && name.mutability.is_none() => {
-                Meaning::Place(self.steady_place(&borrow.expr, out).into())
-            }
             chain
                 if plain_name(&local.pat).is_some()
                     && self.is_iterator(chain)
@@ -438,7 +294,9 @@ impl Resolver {
                 Meaning::Iterator(Rc::new(Cell::new(Some(self.iterator(chain, out)))))
             }
             other => match self.meaning(other) {
-                Some(closure @ Meaning::Closure(_)) => closure.clone(),
+                Some(Meaning::Closure(closure)) => {
+                    Meaning::Closure(self.copied(closure.clone(), out))
+                }
                 _ => return false,
             },
         };
@@ -446,7 +304,7 @@ impl Resolver {
         true
     }
 
-    fn name(&mut self, expr: &mut Expr) {
+    pub fn name(&mut self, expr: &mut Expr) {
         let Some(used) = name_of(expr).cloned() else { return };
         match self.meaning(expr).cloned() {
             Some(Meaning::Variable { name, kind, .. }) => {
@@ -482,13 +340,14 @@ impl VisitMut for Resolver {
             return *expr = inlined;
         }
         match expr {
+            Expr::Path(_) if self.is_alias(expr) => *expr = self.refuse(&*expr, ALIAS_AS_VALUE),
             Expr::Path(_) => self.name(expr),
             Expr::Closure(closure) => *expr = self.refuse(&closure.or1_token, CLOSURE_AS_VALUE),
             Expr::Range(range) if range.end.is_none() => {
                 *expr = self.refuse(&range, ITERATOR_AS_VALUE)
             }
             Expr::Reference(borrow) if borrow.mutability.is_some() => {
-                *expr = self.refuse(&borrow, "kernel code takes `&mut` only as an argument, or as the whole value of a `let`");
+                *expr = self.refuse(&borrow, ALIAS_AS_VALUE);
             }
             Expr::Reference(borrow) => {
                 self.operand(&mut borrow.expr);
@@ -496,7 +355,7 @@ impl VisitMut for Resolver {
             }
             Expr::Unary(unary) if matches!(unary.op, UnOp::Deref(_)) => {
                 let kind = self.kind(&unary.expr);
-                self.visit_expr_mut(&mut unary.expr);
+                self.place(&mut unary.expr);
                 match kind {
                     Kind::Reference => {}
                     Kind::Unsure => *expr = referent((*unary.expr).clone()),
@@ -523,7 +382,10 @@ impl VisitMut for Resolver {
             Expr::Call(call) if is_layout_query(call) => {
                 *expr = parse_quote_spanned!(call.span()=> const { #call });
             }
-            Expr::Call(call) if is_constructor(&call.func) || Message::of(call).is_some() => {
+            Expr::Call(call) if Message::of(call).is_some() => {
+                call.args.iter_mut().for_each(|it| self.place(it))
+            }
+            Expr::Call(call) if is_constructor(&call.func) => {
                 call.args.iter_mut().for_each(|it| self.visit_expr_mut(it))
             }
             Expr::Call(call) => {
@@ -539,10 +401,13 @@ impl VisitMut for Resolver {
                 *expr = self.refuse(call.method.clone(), ITERATOR_AS_VALUE);
             }
             Expr::MethodCall(call) => {
+                // These take a reference where their receiver is or holds one, which has been erased.
+                let is_of_reference =
+                    ["min", "max", "clamp"].iter().any(|name| call.method == name)
+                        && matches!(self.kind(&call.receiver), Kind::Erased | Kind::Unsure);
                 self.place(&mut call.receiver);
                 self.wrap_function(&call.method, &mut call.args);
-                // These take a reference where their receiver is or holds one, which has been erased.
-                if ["min", "max", "clamp", "unwrap_or"].iter().any(|name| call.method == name) {
+                if is_of_reference || call.method == "unwrap_or" {
                     call.args.iter_mut().for_each(|it| self.operand(it));
                 } else {
                     self.arguments(&mut call.args);
@@ -558,6 +423,16 @@ impl VisitMut for Resolver {
             }
             Expr::Match(choice) => {
                 let kind = self.kind(&choice.expr);
+                let parts = match unparenthesised(&choice.expr) {
+                    Expr::Tuple(tuple) => Vec::from_iter(&tuple.elems),
+                    whole => vec![whole],
+                };
+                let mut names = choice.arms.iter().flat_map(|arm| bindings(&arm.pat, true));
+                if parts.iter().any(|part| self.is_alias(part))
+                    && let Some(name) = names.find(|it| it.mutability.is_some())
+                {
+                    self.refuse(name, ALIAS_AS_VALUE);
+                }
                 self.place(&mut choice.expr);
                 for arm in &mut choice.arms {
                     self.scoped(|this| {
@@ -590,32 +465,6 @@ impl VisitMut for Resolver {
     fn visit_type_mut(&mut self, _: &mut Type) {}
 
     fn visit_path_mut(&mut self, _: &mut syn::Path) {}
-}
-
-/// What `value` refers to if it is a reference, and else itself.
-pub(super) fn referent(value: Expr) -> Expr {
-    let star = Token![*](crate::paths::generated(value.span()));
-    ExprUnary {
-        attrs: vec![parse_quote!(#[__any_operand])],
-        op: UnOp::Deref(star),
-        expr: value.into(),
-    }
-    .into()
-}
-
-pub(super) fn erase_references(ty: &mut Type) {
-    struct Erasure;
-
-    impl VisitMut for Erasure {
-        fn visit_type_mut(&mut self, ty: &mut Type) {
-            while let Type::Reference(reference) = ty {
-                *ty = (*reference.elem).clone();
-            }
-            visit_mut::visit_type_mut(self, ty);
-        }
-    }
-
-    Erasure.visit_type_mut(ty);
 }
 
 /// Whether it is `size_of::<T>()` or `align_of::<T>()`, which are constants.

@@ -21,9 +21,7 @@ impl Tracing {
         for (at, name) in self.free_variables(closure).iter().enumerate() {
             let text = name.unraw().to_string();
             let own = if name == "self" { local("this") } else { name.clone() }.into_token_stream();
-            let is_mutable =
-                self.scopes.find(&syn::parse_quote!(#name)).is_some_and(|it| it.mutable);
-            let is_changed = is_mutable && may_change(&closure.body, name);
+            let is_changed = self.scopes.may_be_mutable(name) && may_change(&closure.body, name);
             let value = match (is_changed, closure.capture) {
                 (false, _) => quote!(#t.read(#own)),
                 (true, None) => quote!(#t.address(#own)),
