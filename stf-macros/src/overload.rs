@@ -8,8 +8,9 @@ use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 use syn::{
-    Error, FnArg, GenericArgument, ImplItem, Item, ItemImpl, Path, PathArguments, PathSegment,
-    Result, Signature, Token, Type, TypeParamBound, parse_quote,
+    Error, FnArg, GenericArgument, GenericParam, Generics, ImplItem, Item, ItemImpl, Path,
+    PathArguments, PathSegment, Result, Signature, Token, Type, TypeParam, TypeParamBound,
+    parse_quote,
 };
 
 use crate::paths::{core, generated, private};
@@ -211,10 +212,17 @@ impl VisitMut for Bounds {
             _ => None,
         });
         let (types, core) = (Vec::from_iter(types), core(Span::mixed_site()));
-        for parameter in signature.generics.type_params_mut() {
-            let is_named = |ty: &Type| matches!(ty, Type::Path(it) if it.qself.is_none() && it.path.is_ident(&parameter.ident));
-            if types.iter().any(is_named) {
-                parameter.bounds.push(parse_quote!(#core::Value));
+        let Generics { params, where_clause, .. } = &mut signature.generics;
+        for parameter in params {
+            let GenericParam::Type(TypeParam { ident, bounds, .. }) = parameter else { continue };
+            let is_named = |ty: &Type| matches!(ty, Type::Path(it) if it.qself.is_none() && it.path.is_ident(ident));
+            // Clippy warns of a parameter that has bounds in both places.
+            match where_clause {
+                _ if !types.iter().any(is_named) => {}
+                Some(clause) if bounds.is_empty() => {
+                    clause.predicates.push(parse_quote!(#ident: #core::Value))
+                }
+                _ => bounds.push(parse_quote!(#core::Value)),
             }
         }
     }

@@ -27,6 +27,7 @@ as_rust! {
     }
 
     #[derive(Clone, Copy, PartialEq)]
+    #[allow(clippy::enum_clike_unportable_variant, reason = "stf is for 64-bit targets")]
     enum Direction {
         Back = -2,
         Still,

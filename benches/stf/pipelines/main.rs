@@ -55,7 +55,10 @@ impl Run<'_> {
     }
 
     /// `benches/run` fails unless all peers give the same.
-    fn checksum<T: Element, const N: usize>(&self, arrays: &[&Data<T, N>]) -> Result<()> {
+    fn checksum<T: Element + bytemuck::Pod, const N: usize>(
+        &self,
+        arrays: &[&Data<T, N>],
+    ) -> Result<()> {
         let mut sums = Vec::new();
         for &array in arrays {
             let bytes = bytemuck::pod_collect_to_vec::<T, u32>(&self.flow.take(array.clone())?);

@@ -255,6 +255,7 @@ macro_rules! unary {
     ($($name:ident, $device:ident, $method:ident, $twin:ident, $last:ident, [$($bounds:tt)*], |$a:ident| $result:expr;)*) => {$(
         impl<T: $($bounds)*> Operand<T> {
             #[inline(always)]
+            #[expect(clippy::should_implement_trait, reason = "an inherent method is found first")]
             pub fn $method(self) -> Called<T, Intrinsic> {
                 let $a = self.0;
                 builtin($result)

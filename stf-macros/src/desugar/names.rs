@@ -342,7 +342,7 @@ impl VisitMut for Resolver {
         match expr {
             Expr::Path(_) if self.is_alias(expr) => *expr = self.refuse(&*expr, ALIAS_AS_VALUE),
             Expr::Path(_) => self.name(expr),
-            Expr::Closure(closure) => *expr = self.refuse(&closure.or1_token, CLOSURE_AS_VALUE),
+            Expr::Closure(closure) => *expr = self.refuse(closure.or1_token, CLOSURE_AS_VALUE),
             Expr::Range(range) if range.end.is_none() => {
                 *expr = self.refuse(&range, ITERATOR_AS_VALUE)
             }

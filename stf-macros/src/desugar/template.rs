@@ -18,7 +18,7 @@ macro_rules! expression {
     ($span:expr, { $($template:tt)* } $(, $part:expr)* $(,)?) => {
         $crate::desugar::template::fill(
             syn::parse_quote_spanned!($crate::paths::generated($span)=> $($template)*),
-            &[$($part),*],
+            vec![$($part),*],
         )
     };
 }
@@ -31,8 +31,8 @@ macro_rules! statement {
 }
 pub(super) use {expression, statement};
 
-pub fn fill(mut template: Expr, parts: &[Expr]) -> Expr {
-    Holes(parts).visit_expr_mut(&mut template);
+pub fn fill(mut template: Expr, parts: Vec<Expr>) -> Expr {
+    Holes(&parts).visit_expr_mut(&mut template);
     template
 }
 
