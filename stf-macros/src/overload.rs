@@ -137,6 +137,7 @@ impl CoreTrait {
         });
         quote! {
             #(#conditions)*
+            #[diagnostic::do_not_recommend]
             impl #declared #counterpart for #own #bounds { #(#twins)* }
             #with_number
         }

@@ -78,7 +78,9 @@ pub fn span_of(expr: &Expr) -> Span {
 
 /// Refuses results that kernel code may not hold, such as a future that was not awaited.
 pub fn returned(tokens: impl ToTokens, origin: &Expr) -> TokenStream {
-    let span = generated(span_of(origin));
+    let call = if let Expr::Await(wait) = origin { unparenthesised(&wait.base) } else { origin };
+    let span =
+        generated(if let Expr::MethodCall(it) = call { it.method.span() } else { span_of(origin) });
     let requirements = requirements(span);
     let is_call = matches!(origin, Expr::Call(_) | Expr::MethodCall(_) | Expr::Await(_));
     let is_literal = matches!(origin, Expr::Call(call) if matches!(&*call.func, Expr::Path(path) if Callee::of(path) == Callee::TupleStruct));

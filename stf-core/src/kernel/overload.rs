@@ -11,7 +11,7 @@ macro_rules! binary {
         #[doc = concat!("[`", stringify!($trait), "`](ops::", stringify!($trait), ") as device code.")]
         #[diagnostic::on_unimplemented(
             message = $message,
-            note = "two numbers have one type: convert one with `as`",
+            note = "two numbers have one type: convert one with `as`, and write a float as `2.0`",
             note = "for a type of your own, implement the trait of `std::ops` under `#[device]`; for a point, use `.offset(..)`, `.index()` or `.coords()`"
         )]
         pub trait $device<R = Self>: Value + ops::$trait<R, Output: Value> {
@@ -22,7 +22,7 @@ macro_rules! binary {
         #[doc = concat!("[`", stringify!($assign), "`](ops::", stringify!($assign), ") as device code.")]
         #[diagnostic::on_unimplemented(
             message = $assign_message,
-            note = "two numbers have one type: convert one with `as`",
+            note = "two numbers have one type: convert one with `as`, and write a float as `2.0`",
             note = "for a type of your own, implement the trait of `std::ops` under `#[device]`; for a `Reduce`, use `.combine(..)`"
         )]
         pub trait $device_assign<R = Self>: Value + ops::$assign<R> {
