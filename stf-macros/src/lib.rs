@@ -15,6 +15,7 @@ mod element;
 mod enums;
 mod format;
 mod format_string;
+mod fragments;
 mod hierarchy;
 mod kernel;
 mod lockstep;
@@ -36,6 +37,8 @@ mod witness;
 use proc_macro::TokenStream;
 use syn::parse::Nothing;
 use syn::{Error, parse_macro_input};
+
+use self::fragments::parse_item;
 
 /// Makes a function a kernel: calling it then gives `Work` to submit to a flow.
 ///
@@ -60,7 +63,8 @@ use syn::{Error, parse_macro_input};
 #[proc_macro_attribute]
 pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
     let options = parse_macro_input!(arguments);
-    kernel::expand(options, parse_macro_input!(item))
+    parse_item(item.into())
+        .and_then(|item| kernel::expand(options, item))
         .unwrap_or_else(Error::into_compile_error)
         .into()
 }
@@ -77,7 +81,7 @@ pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn device(arguments: TokenStream, item: TokenStream) -> TokenStream {
     parse_macro_input!(arguments as Nothing);
-    device::expand(parse_macro_input!(item)).into()
+    parse_item(item.into()).map_or_else(Error::into_compile_error, device::expand).into()
 }
 
 /// Makes a function one that threads run: calling it then gives a `Spawn`, which the host gives to
@@ -89,7 +93,10 @@ pub fn device(arguments: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn spawnable(arguments: TokenStream, item: TokenStream) -> TokenStream {
     parse_macro_input!(arguments as Nothing);
-    spawnable::expand(parse_macro_input!(item)).unwrap_or_else(Error::into_compile_error).into()
+    parse_item(item.into())
+        .and_then(spawnable::expand)
+        .unwrap_or_else(Error::into_compile_error)
+        .into()
 }
 
 /// The type of a thread in a hierarchy of one to three levels, outermost first.

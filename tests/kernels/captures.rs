@@ -7,7 +7,7 @@ use crate::as_rust::as_rust;
 use crate::common::{eagerly, expect_error, settings};
 
 as_rust! {
-    tests: aliases, moves, arguments, laziness;
+    tests: aliases, moves, arguments, laziness, parameters, arrays;
     shared: {}
 
     #[derive(Clone, Copy)]
@@ -97,6 +97,69 @@ as_rust! {
         };
         let shadowed = shadow(input);
         [second, calls, call(|| shadowed), call_borrowed(&mut || input)].map(f64::from)
+    }
+
+    #[derive(Clone, Copy)]
+    enum Slot {
+        Empty,
+        Full(Counter),
+    }
+
+    impl Slot {
+        fn bump(&mut self) -> u32 {
+            match self {
+                Self::Empty => 0,
+                Self::Full(counter) => call(|| {
+                    counter.bump();
+                    counter.step += 1;
+                    counter.count
+                }),
+            }
+        }
+    }
+
+    fn double(value: &mut u32) -> u32 {
+        call(|| {
+            *value *= 2;
+            call(|| {
+                *value += 1;
+                0
+            })
+        });
+        call(move || {
+            *value += 10;
+            0
+        })
+    }
+
+    fn double_each(values: &mut [u32; 2]) {
+        for value in values.iter_mut() {
+            call(|| double(value));
+        }
+        let [first, _] = values;
+        *first += 100;
+    }
+
+    pub fn parameters(input: u32) -> [f64; 4] {
+        let mut slot = if input % 5 == 0 { Slot::Empty } else { Slot::Full(Counter { count: input, step: 1 }) };
+        let (mut own, mut pair) = (input, [input, 1]);
+        call(|| slot.bump() + double(&mut own));
+        double_each(&mut pair);
+        [slot.bump(), own, pair[0], pair[1]].map(f64::from)
+    }
+
+    pub fn arrays(input: u32) -> [f64; 4] {
+        let mut digits = [input % 7, input % 5, input % 3, input % 11];
+        let mut at = 1;
+        while at < 4 {
+            if at > 0 && digits[at - 1] > digits[at] {
+                (digits[at - 1], digits[at]) = (digits[at], digits[at - 1]);
+                at -= 1;
+            } else {
+                at += 1;
+            }
+        }
+        digits.map(f64::from)
     }
 
     pub fn laziness(input: u32) -> [f64; 4] {

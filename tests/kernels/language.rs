@@ -297,6 +297,28 @@ fn a_host_function_does_not_stand_in_for_a_device_function() {
 }
 
 #[test]
+fn a_block_from_a_macro_is_a_statement() {
+    macro_rules! twice {
+        ($out:ident, $i:ident, $body:block) => {
+            #[kernel]
+            fn block_twice($i: Point, $out: ViewMut<u32>) {
+                $body
+                $out[$i] *= 10;
+                $body
+            }
+        };
+    }
+    twice!(out, i, {
+        out[i] += 1;
+    });
+
+    everywhere(|flow| {
+        assert_eq!(output(flow, 2, |out| flow.parallel_for(2, block_twice(out.rw())))?, [11; 2]);
+        Ok(())
+    });
+}
+
+#[test]
 fn names_from_a_macro_keep_their_hygiene() {
     macro_rules! around {
         ($outer:ident, $label:tt) => {
