@@ -204,7 +204,7 @@ impl Writer {
             ".take($k)",
             ".step_by($k)",
             ".enumerate().map(|(at, @N)| «$N ^ at as u32»)",
-            ".zip($k..$k + 3).map(|(@N, @N)| «$N»)",
+            ".zip($k_u32..8).map(|(@N, @N)| «$N»)",
         ];
         let mut text = self.purely(|this| this.one_of(&sources, depth));
         let (count, with_effects) = (self.random.usize(..3), self.random.usize(..2));
