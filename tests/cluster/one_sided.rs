@@ -302,6 +302,26 @@ fn the_host_has_the_same_operations() {
     });
 }
 
+#[test]
+fn the_host_puts_and_gets_enums_that_have_padding() {
+    #[derive(Clone, Copy, Debug, PartialEq, Element)]
+    #[repr(u8)]
+    enum Letter {
+        Blank,
+        From(usize),
+        Signed(bool),
+    }
+
+    alone_and_on_clusters(|flow| {
+        let letters = |rank| [Letter::From(rank), Letter::Signed(true), Letter::Blank];
+        let inbox = flow.symmetric(vec![Letter::Signed(false); 3]);
+        let (own, to, from) = (flow.rank(), next(flow), previous(flow));
+        flow.task(inbox.remote(), move |inbox| inbox.on(to).copy_from(&letters(own)))?;
+        assert_eq!(flow.task(inbox.remote(), |inbox| inbox.to_vec())?.wait()?, letters(from));
+        Ok(())
+    });
+}
+
 /// The last rank makes a mistake, while the others wait for it.
 #[kernel]
 async fn misuse_remote(_th: thread_hierarchy![con(1)], mistake: u32, data: Remote<u64>) {

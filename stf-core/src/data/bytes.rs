@@ -41,6 +41,33 @@ pub(crate) fn from_bytes<T: Element>(fill: impl FnOnce(&mut [u8])) -> T {
     }
 }
 
+/// As `with_bytes`, for a slice. It copies only elements that are not `Pod`.
+pub(crate) fn with_slice_bytes<T: Element, R>(values: &[T], inspect: impl FnOnce(&[u8]) -> R) -> R {
+    let start = values.as_ptr().cast();
+    if T::__IS_POD {
+        // SAFETY: they have no padding.
+        return inspect(unsafe { slice::from_raw_parts(start, size_of_val(values)) });
+    }
+    let mut bytes = Vec::with_capacity(size_of_val(values));
+    // SAFETY: they are borrowed.
+    unsafe { encode_all::<T>(start, values.len(), &mut bytes) };
+    inspect(&bytes)
+}
+
+/// As `from_bytes`, for `len` elements.
+pub(crate) fn vec_from_bytes<T: Element>(len: usize, fill: impl FnOnce(&mut [u8])) -> Vec<T> {
+    let mut values = Vec::<T>::with_capacity(len);
+    let start = values.as_mut_ptr();
+    // SAFETY: there is room, all of it is written, and the elements count only once they are valid.
+    unsafe {
+        start.write_bytes(0, len);
+        fill(slice::from_raw_parts_mut(start.cast(), len * size_of::<T>()));
+        repair::<T>(start.cast(), len);
+        values.set_len(len);
+    }
+    values
+}
+
 /// The element at the start of `bytes`.
 #[inline(always)]
 pub(crate) fn decode<T: Element>(bytes: &[u8]) -> T {

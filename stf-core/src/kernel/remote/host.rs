@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
 use super::{Is, Remote, RemoteFault, Team, go_on};
-use crate::data::bytes::{decode, encode};
+use crate::data::bytes::{vec_from_bytes, with_slice_bytes};
 use crate::data::{
     AccessList, Accesses, Data, DataOf, DatumPtr, Element, Loan, Mode, RemoteAccess,
 };
@@ -67,9 +67,7 @@ impl<'a, T: Element> HostRemote<'a, T> {
 
     /// Gets all its elements.
     pub fn to_vec(self) -> Vec<T> {
-        let mut bytes = vec![0; self.len() * size_of::<T>()];
-        go_on(self.0.epoch().get(self.0.place(), &mut bytes));
-        bytes.chunks_exact(size_of::<T>()).map(decode).collect()
+        vec_from_bytes(self.len(), |bytes| go_on(self.0.epoch().get(self.0.place(), bytes)))
     }
 
     /// Puts all its elements.
@@ -78,12 +76,7 @@ impl<'a, T: Element> HostRemote<'a, T> {
         if values.len() != self.len() {
             RemoteFault::Lengths { remote: self.len(), own: values.len() }.raise();
         }
-        let mut bytes = vec![0; size_of_val(values)];
-        values
-            .iter()
-            .zip(bytes.chunks_exact_mut(size_of::<T>()))
-            .for_each(|(value, own)| encode(value, own));
-        go_on(self.0.epoch().put(self.0.place(), &bytes));
+        go_on(with_slice_bytes(values, |bytes| self.0.epoch().put(self.0.place(), bytes)));
     }
 }
 
