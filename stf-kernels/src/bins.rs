@@ -151,21 +151,10 @@ impl EvenIntegers {
         let offset = value - self.low;
         // This is the bin or the one before it, and the products decide which.
         let estimate = (offset as f64 * self.density) as u64;
-        let (own_high, own_low) = wide_multiply_add(offset, bins as u64, 0);
-        let (edge_high, edge_low) = wide_multiply_add(self.last_offset, estimate + 1, estimate + 1);
+        let (own_low, own_high) = offset.carrying_mul(bins as u64, 0);
+        let (edge_low, edge_high) = self.last_offset.carrying_mul(estimate + 1, estimate + 1);
         let is_past_edge = own_high > edge_high || (own_high == edge_high && own_low >= edge_low);
         let is_inside = offset <= self.last_offset && self.density > 0.0;
         if is_inside { estimate as usize + is_past_edge as usize } else { bins }
     }
-}
-
-/// The upper and the lower 64 bits of `a * b + c`. Kernels have no `u128`.
-#[device]
-#[inline]
-fn wide_multiply_add(a: u64, b: u64, c: u64) -> (u64, u64) {
-    const HALF: u64 = u32::MAX as u64;
-    let lowest = (a & HALF) * (b & HALF) + (c & HALF);
-    let first = (a >> 32) * (b & HALF) + (lowest >> 32) + (c >> 32);
-    let second = (a & HALF) * (b >> 32) + (first & HALF);
-    ((a >> 32) * (b >> 32) + (first >> 32) + (second >> 32), a * b + c)
 }

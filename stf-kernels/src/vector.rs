@@ -258,7 +258,7 @@ macro_rules! vector {
             }
         }
 
-        /// For the host. Kernel code sums only numbers, and takes `fold` for the rest.
+        /// What `sum` starts from in kernel code.
         #[diagnostic::do_not_recommend]
         impl<T: Number> stf_core::requirements::Summand for $name<T> {
             #[inline(always)]
@@ -267,6 +267,7 @@ macro_rules! vector {
             }
         }
 
+        /// For the host.
         impl<T: Number> Sum for $name<T> {
             fn sum<I: Iterator<Item = Self>>(vectors: I) -> Self {
                 vectors.fold(Self::ZERO, Add::add)
