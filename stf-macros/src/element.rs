@@ -26,7 +26,7 @@ pub fn expand(input: &DeriveInput) -> Result<TokenStream> {
             let members = fields.members();
             (
                 quote!(&[#(::core::mem::offset_of!(Self, #members)),*]),
-                (struct_items(fields), quote!()),
+                (struct_items(fields, has_no_padding(input)), quote!()),
                 pod(input),
             )
         }
@@ -70,14 +70,13 @@ pub fn expand(input: &DeriveInput) -> Result<TokenStream> {
     })
 }
 
-fn struct_items(fields: &Fields) -> TokenStream {
+fn struct_items(fields: &Fields, is_dense: TokenStream) -> TokenStream {
     let (core, members) = (core(Span::mixed_site()), Vec::from_iter(fields.members()));
     let types = Vec::from_iter(fields.iter().map(|field| &field.ty));
     let offsets =
         Vec::from_iter(members.iter().map(|member| quote!(::core::mem::offset_of!(Self, #member))));
     quote_spanned! {Span::mixed_site()=>
-        const __IS_POD: bool = ::core::mem::size_of::<Self>() == 0 #(+ ::core::mem::size_of::<#types>())*
-            #(&& <#types as #core::Element>::__IS_POD)*;
+        const __IS_POD: bool = #is_dense #(&& <#types as #core::Element>::__IS_POD)*;
 
         #[inline(always)]
         fn for_each_number(offset: usize, visit: &mut impl FnMut(usize, usize)) {

@@ -76,6 +76,11 @@ pub fn span_of(expr: &Expr) -> Span {
     }
 }
 
+/// Whether `expr` computes a value, and so is no place that a method could borrow.
+pub fn is_new_value(expr: &Expr) -> bool {
+    matches!(unmarked(expr), Expr::Binary(_) | Expr::Call(_) | Expr::Cast(_) | Expr::MethodCall(_))
+}
+
 /// Refuses results that kernel code may not hold, such as a future that was not awaited.
 pub fn returned(tokens: impl ToTokens, origin: &Expr) -> TokenStream {
     let call = if let Expr::Await(wait) = origin { unparenthesised(&wait.base) } else { origin };

@@ -152,8 +152,9 @@ pub(super) fn value_bytes<F: Spawnable>() -> Result<usize> {
     if let Some(refusal) = &program.refusal {
         bail!(Usage, "the thread cannot run: {refusal}");
     }
-    KNOWN.write().unwrap_or_else(PoisonError::into_inner).insert(key, program.value_bytes());
-    Ok(program.value_bytes())
+    let bytes = program.value_bytes();
+    KNOWN.write().unwrap_or_else(PoisonError::into_inner).insert(key, bytes);
+    Ok(bytes)
 }
 
 /// A function with its arguments: what calling a [`#[spawnable]`](macro@crate::spawnable) function

@@ -1,11 +1,12 @@
 //! What a `launch` leaves to its caller: widths, and the extents of dynamic scratch memory.
 
+use std::array;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use crate::error::{Result, bail};
-use crate::hierarchy::Geometry;
+use crate::hierarchy::{Geometry, MAX_RANK};
 use crate::ir::ScratchSize;
 use crate::kernel::{BlockStrategy, KernelDef};
 
@@ -39,6 +40,12 @@ impl Launch {
     #[inline]
     pub fn mapping(&self) -> &Arc<Mapping> {
         self.mapping.as_ref().expect("the task has been lowered")
+    }
+
+    /// `scratch_extents`, followed by zeros.
+    #[inline]
+    pub fn padded_scratch_extents(&self) -> [usize; MAX_RANK] {
+        array::from_fn(|axis| self.scratch_extents.get(axis).copied().unwrap_or(0))
     }
 
     /// Refuses extents that do not suit the dynamic scratch buffers of `def` on any device.

@@ -57,12 +57,7 @@ impl VisitMut for Conditions<'_> {
             Expr::Closure(closure) => self.remove_returns(closure),
             _ => {}
         }
-        if let Expr::Match(choice) = expr {
-            choice.arms = mem::take(&mut choice.arms)
-                .into_iter()
-                .flat_map(arm_for_each_alternative)
-                .collect();
-        }
+        split_alternatives(expr);
     }
 
     fn visit_stmt_mut(&mut self, statement: &mut Stmt) {
@@ -171,9 +166,7 @@ fn choice(pattern: &Pat, subject: Expr, yes: Expr, no: Option<Expr>, span: Span)
         Some(no) => expression!(span, { match _0 { #pattern => _1, _ => _2 } }, subject, yes, no),
         None => expression!(span, { match _0 { #pattern => _1 } }, subject, yes),
     };
-    if let Expr::Match(it) = &mut choice {
-        it.arms = mem::take(&mut it.arms).into_iter().flat_map(arm_for_each_alternative).collect();
-    }
+    split_alternatives(&mut choice);
     choice
 }
 
@@ -233,9 +226,15 @@ impl VisitMut for WithoutMut {
     }
 }
 
-fn arm_for_each_alternative(mut arm: Arm) -> Vec<Arm> {
-    arm.comma.get_or_insert_default();
-    alternatives(&arm.pat).into_iter().map(|pat| Arm { pat, ..arm.clone() }).collect()
+/// If `expr` is a `match`, gives each of the `alternatives` of its patterns an arm of its own.
+fn split_alternatives(expr: &mut Expr) {
+    let Expr::Match(choice) = expr else { return };
+    for mut arm in mem::take(&mut choice.arms) {
+        arm.comma.get_or_insert_default();
+        choice
+            .arms
+            .extend(alternatives(&arm.pat).into_iter().map(|pat| Arm { pat, ..arm.clone() }));
+    }
 }
 
 /// The pattern once for each choice among its alternatives that bind names, in Rust's order.

@@ -9,7 +9,8 @@ use syn::{BinOp, Block, Expr, ExprBlock, Stmt, parse_quote};
 use super::names::Resolver;
 use super::template::{block_of, expression};
 use crate::split::{contains, operands};
-use crate::syntax::{field_base, name_of, unparenthesised};
+use crate::syntax::{field_base, name_of};
+use crate::witness::is_new_value;
 
 /// A block whose variables hide none that the code after it uses, so that its braces can go.
 pub(super) fn inlined(mut statements: Vec<Stmt>, value: Expr, span: Span) -> Expr {
@@ -112,11 +113,8 @@ impl Resolver {
             if stays {
                 continue;
             }
-            let is_new_value = matches!(
-                unparenthesised(operand),
-                Expr::Binary(_) | Expr::Call(_) | Expr::Cast(_) | Expr::MethodCall(_)
-            );
-            let may_be_borrowed = (*is_place || (has_receiver && position == 0)) && !is_new_value;
+            let may_be_borrowed =
+                (*is_place || (has_receiver && position == 0)) && !is_new_value(operand);
             if may_be_borrowed || matches!(operand, Expr::Reference(_) | Expr::Closure(_)) {
                 return false;
             }

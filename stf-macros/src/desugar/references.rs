@@ -127,7 +127,7 @@ impl Resolver {
         let root = field_base(Place::of(target).map_or(&*target, |it| it.root));
         let root = match root {
             Expr::Unary(it)
-                if !matches!(self.meaning(&it.expr), Some(Meaning::Place(_)))
+                if !self.is_alias(&it.expr)
                     && matches!(self.kind(&it.expr), Kind::Value | Kind::Erased) =>
             {
                 Some(&*it.expr)

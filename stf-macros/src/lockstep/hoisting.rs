@@ -9,7 +9,7 @@ use super::cuts::Cuts;
 use crate::scope::bindings;
 use crate::split::{binding, contains, operands};
 use crate::syntax::{Place, field_base, name_of, unparenthesised};
-use crate::witness::unmarked;
+use crate::witness::{is_new_value, unmarked};
 
 pub struct Hoisting<'a> {
     pub cuts: &'a Cuts,
@@ -102,10 +102,6 @@ impl Hoisting<'_> {
 
 fn mentions(expr: &Expr, name: &Ident) -> bool {
     contains(expr, |part| name_of(part).is_some_and(|it| it.unraw() == name.unraw()))
-}
-
-fn is_new_value(expr: &Expr) -> bool {
-    matches!(unmarked(expr), Expr::Binary(_) | Expr::Call(_) | Expr::Cast(_) | Expr::MethodCall(_))
 }
 
 /// Whether `Hoisting` has made this variable.

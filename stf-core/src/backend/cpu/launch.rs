@@ -1,7 +1,6 @@
 //! Hierarchies on the CPU. Blocks run one after another, or advance in step from one wide barrier
 //! to the next.
 
-use std::array;
 use std::cell::{Cell, UnsafeCell};
 use std::ops::Range;
 use std::sync::Arc;
@@ -57,7 +56,7 @@ pub(crate) fn launch_entry<K: Kernel<Thread: Hierarchy>>(
     let (def, mapping) = (call.def, Arc::clone(launch.mapping()));
     let strategy = mapping.strategy.expect("the task was lowered for the CPU");
     let halos = (mapping.geometry.devices > 1).then(|| Halos::new(&call.indexing, None)).flatten();
-    let scratch_extents = array::from_fn(|axis| *launch.scratch_extents.get(axis).unwrap_or(&0));
+    let scratch_extents = launch.padded_scratch_extents();
     slot.put(move |workers, accesses| {
         let _printing = Allowance::of(&def.program).map(Printing::begin);
         let (runner, data) = (

@@ -16,7 +16,7 @@ use crate::backend::cuda::memory::Engine;
 use crate::data::{Access, Holding};
 use crate::error::{ErrorKind, Result, bail};
 use crate::hierarchy::{
-    self, Band, Geometry, LevelSpec, MAX_LEVELS, MAX_RANK, Machine, Reach, Split, WARP_LANES,
+    self, Band, Geometry, LevelSpec, MAX_LEVELS, Machine, Reach, Split, WARP_LANES,
 };
 use crate::ir::{Proof, ScratchSize, scratch_len};
 use crate::kernel::{Indexing, has_boundaries};
@@ -299,12 +299,12 @@ impl<'a> Planner<'a> {
         let dims = (0..MAX_LEVELS).flat_map(|slot| [0, 1, 2].map(|at| dim(slot, at)));
         let reach = |slot| level(slot).map_or(Reach::Block, |it| it.reach) as usize;
         let levels = dims.clone().chain(dims.map(reciprocal)).chain((0..MAX_LEVELS).map(reach));
-        let extents = (0..MAX_RANK).map(|axis| *launch.scratch_extents.get(axis).unwrap_or(&0));
+        let extents = launch.padded_scratch_extents();
         let used = geometry.devices.max(1);
         for (at, device) in self.devices.clone().take(used).enumerate() {
             let blocks = share.min(geometry.blocks - at * share);
             let own = [at * share, blocks, at, used, 0, innermost.group_blocks];
-            let words = own.into_iter().chain(levels.clone()).chain(extents.clone());
+            let words = own.into_iter().chain(levels.clone()).chain(extents);
             let grid = [blocks.clamp(1, most) as u32, 1, 1];
             let block = [geometry.block_threads as u32, 1, 1];
             let dimensions =
