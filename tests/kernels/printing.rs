@@ -1,4 +1,4 @@
-//! Prints, formatted assertions, and the names in index errors. Rust's own macros give the expected text.
+//! Prints from kernel code. Rust's own macros give the expected text.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Debug, Display};
@@ -8,7 +8,7 @@ use std::{env, thread};
 use stf_core::prelude::*;
 use stf_core::{Builder, Cluster, ErrorKind, Machine, Result};
 
-use crate::common::{cpu_settings, eagerly, everywhere, expect_error, on, settings};
+use crate::common::{cpu_settings, eagerly, expect_error, settings};
 
 const MAX_LINES: usize = 4096;
 
@@ -81,9 +81,9 @@ fn expect_of_each(text: &str, points: usize, expected: impl Fn(usize) -> Vec<Str
 
 #[derive(Clone, Copy, Debug, Element)]
 #[repr(C)]
-struct Body {
-    position: [f32; 2],
-    charge: i32,
+pub struct Body {
+    pub position: [f32; 2],
+    pub charge: i32,
 }
 
 impl Display for Body {
@@ -102,7 +102,7 @@ impl Body {
     }
 }
 
-const BODY: Body = Body { position: [0.5, -2.0], charge: -3 };
+pub const BODY: Body = Body { position: [0.5, -2.0], charge: -3 };
 
 /// Defines a kernel, and a function that gives the text which Rust makes of the same arguments.
 macro_rules! formats {
@@ -289,7 +289,7 @@ fn collatz_turns(point: usize) -> u32 {
 
 #[device]
 #[derive(Clone, Copy)]
-struct Loud(usize);
+pub struct Loud(pub usize);
 
 #[device]
 impl Loud {
@@ -299,7 +299,7 @@ impl Loud {
         3
     }
 
-    fn index(self) -> usize {
+    pub fn index(self) -> usize {
         assert_ne!(self.0, 5, "in `index`");
         self.0
     }
@@ -526,191 +526,4 @@ fn device_code_that_the_host_calls_prints_without_a_limit() {
         Ok(())
     });
     runs.iter().for_each(|run| assert_eq!((run.out.lines().count(), &*run.err), (5000, "")));
-}
-
-#[device]
-fn give_up(x: View<f32>, turns: u32) -> f32 {
-    let mut sum = 0.0;
-    for turn in 0..turns {
-        sum += x[turn as usize];
-    }
-    panic!("{:?}", [sum; 50]);
-}
-
-#[kernel]
-fn fail(i: Point, how: u32, x: View<f32>, body: Body, y: ViewMut<f32>) {
-    y[i] = match how {
-        _ if i.index() < 70 => 0.0,
-        0 => {
-            assert!(x[i] < 0.0, "x[{i}] is {:.2}", x[i]);
-            0.0
-        }
-        1 => {
-            assert_eq!(i.index() as u64, 5_000_000_000);
-            0.0
-        }
-        2 => {
-            assert_ne!(x[i], 1.5, "for {body} at {i}");
-            0.0
-        }
-        3 => give_up(x, 1),
-        4 => unreachable!("{how:#x}"),
-        5 => todo!(),
-        6 => todo!("{{later}}"),
-        7 => unimplemented!("{}", "text"),
-        8 => {
-            assert!(x[i] < 0.0);
-            0.0
-        }
-        9 => panic!("{}", Body { charge: 13, ..body }),
-        _ => {
-            println!("{}", Body { charge: 13, ..body });
-            0.0
-        }
-    };
-}
-
-#[kernel]
-fn fail_briefly(i: Point, x: View<f32>, y: ViewMut<f32>) {
-    assert_eq!(x[i], y[i], "{:?} at {i}", [x[i]; 9]);
-}
-
-#[test]
-fn a_failure_has_the_text_of_its_first_point() {
-    everywhere(|flow| {
-        let x = flow.data(vec![1.5; 100]);
-        let texts = [
-            "assertion failed: x[70] is 1.50",
-            "assertion `left == right` failed\n  left: 70\n right: 5000000000",
-            &format!(
-                "assertion `left != right` failed: for {BODY} at 70\n  left: 1.5\n right: 1.5"
-            ),
-            &format!("panicked: {:?}", [1.5; 50]),
-            "reached unreachable code: 0x4",
-            "not yet implemented",
-            "not yet implemented: {later}",
-            "not implemented: text",
-            "assertion failed: x[i] < 0.0",
-        ];
-        let run = |how| {
-            flow.parallel_for(100, fail(how, &x, BODY, flow.unwritten([100]).write()))?.wait()
-        };
-        for (how, text) in (0..).zip(texts) {
-            expect_error(run(how), ErrorKind::Assertion, &[&format!("): {text} at {}:", file!())]);
-        }
-        for how in [9, 10] {
-            expect_error(run(how), ErrorKind::Panic, &["panicked: an unlucky body"]);
-        }
-        Ok(())
-    });
-}
-
-#[test]
-fn a_failure_keeps_its_values_in_a_graph() {
-    on(settings(1, 2), |flow| {
-        let (x, y) = (flow.data(vec![1.5; 100]), flow.data(vec![2.0; 100]));
-        let same = flow.data(vec![1.5; 100]);
-        let plan = flow.record(|| {
-            flow.parallel_for(100, fail_briefly(&x, same.rw()))?;
-            flow.parallel_for(7..100, fail_briefly(&x, y.rw()))
-        })?;
-        let text = format!("failed: {:?} at 7\n  left: 1.5\n right: 2.0 at ", [1.5; 9]);
-        expect_error(flow.run(&plan)?.wait(), ErrorKind::Assertion, &[&text]);
-        Ok(())
-    });
-}
-
-#[test]
-fn a_formatted_assertion_is_no_effect_that_keeps_a_kernel_from_being_split() {
-    #[kernel(split)]
-    async fn wary(th: thread_hierarchy![par(2), con(8)], at: usize) {
-        assert_eq!(Loud(at).index(), 0);
-        th.inner().sync().await;
-        assert_eq!(th.rank() / 11, th.inner().warp().shuffle(at, 0).await);
-    }
-
-    on(settings(1, 2), |flow| {
-        let cases = [(5, "in `index`"), (1, "left: 1"), (0, "in thread 3 of block 1")];
-        for (at, text) in cases {
-            expect_error(flow.launch(wary(at))?.wait(), ErrorKind::Assertion, &[text]);
-        }
-        Ok(())
-    });
-}
-
-#[derive(Clone, Copy, Bundle)]
-struct Matrix {
-    values: View<u32, 2>,
-}
-
-const TABLE: [[u32; 2]; 3] = [[0; 2]; 3];
-
-macro_rules! either_of_two {
-    () => {
-        #[device]
-        fn either(first: View<u32>, second: [u32; 2], at: usize) -> u32 {
-            first[0] + second[at]
-        }
-    };
-}
-either_of_two!();
-
-#[kernel]
-fn look_up(only: Point<0>, how: u32, at: usize, x: View<u32>, matrix: Matrix, y: ViewMut<u32, 0>) {
-    let mut local = [0; 4];
-    match how {
-        0 => y[only] = x[at],
-        1 => y[only] = matrix.values[[0, at]],
-        2 => y[only] = TABLE[at][0],
-        3 => y[only] = TABLE[0][at],
-        4 => local[at] += 1,
-        5 => y[only] = matrix.values.row(0)[at],
-        6 => {
-            // Inlining the closure gives this `x` another name.
-            let read = |x: View<u32>| x[at];
-            y[only] = read(x);
-        }
-        _ => y[only] = either(x, [local[0]; 2], at),
-    }
-}
-
-#[spawnable]
-async fn overreach(th: DeviceThread<Shared<u32>>, at: usize) {
-    let counts = th.data();
-    counts[at] = 1;
-}
-
-#[test]
-fn an_index_error_names_its_array() {
-    #[kernel(split)]
-    async fn spill(th: thread_hierarchy![par(1), con(8)], x: View<u32>) {
-        let tile = th.inner().scratch::<u32, 7>();
-        tile[th.rank()] = x[0];
-        th.inner().sync().await;
-    }
-
-    everywhere(|flow| {
-        let (x, values) = (flow.data(vec![0; 5]), flow.array([2, 3], vec![0; 6])?);
-        let arrays = [
-            "length 5 in `x`",
-            "axis 1 of length 3 in `matrix.values`",
-            "length 3 in `TABLE`",
-            "length 2 in `TABLE[..]`",
-            "length 4 in `local`",
-            "axis 1 of length 3 in `matrix.values.row(..)`",
-            "length 5 in `x`",
-            // All of a macro's code has one location, which does not tell its arrays apart.
-            "length 2",
-        ];
-        for (how, array) in (0..).zip(arrays) {
-            let work = look_up(how, 7, &x, Matrix::bundle(&values), flow.scalar().write());
-            let text = format!("index 7 is out of bounds for {array} at ");
-            expect_error(flow.parallel_for((), work)?.wait(), ErrorKind::Index, &[&text]);
-        }
-        expect_error(flow.launch(spill(&x))?.wait(), ErrorKind::Index, &["for length 7 in `tile`"]);
-        let threads = flow.open(ThreadScope::new(x.rw()))?;
-        threads.spawn(overreach(7))?;
-        expect_error(threads.close().wait(), ErrorKind::Index, &["for length 5 in `counts`"]);
-        Ok(())
-    });
 }
