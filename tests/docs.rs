@@ -12,6 +12,8 @@ pages! {
     readme "README.md"
     contributing "CONTRIBUTING.md"
     tutorial "docs/tutorial.md"
+    recipes "docs/recipes.md"
+    making_it_fast "docs/making-it-fast.md"
     from_cudastf "docs/from-cudastf.md"
     check_mode "docs/check-mode.md"
     tasks "docs/tasks.md"
