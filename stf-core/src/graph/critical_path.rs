@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use petgraph::graph::NodeIndex;
-
 use super::Graph;
 
 struct Finish {
@@ -25,7 +23,7 @@ impl Graph {
         let mut open = Vec::<(&Range<usize>, Option<usize>)>::new();
         for (task, cost) in costs.iter().enumerate() {
             let awaited = |tasks: Range<usize>, enclosing: Option<usize>| {
-                let earlier = tasks.flat_map(|it| self.predecessors(NodeIndex::new(it)));
+                let earlier = tasks.flat_map(|it| self.predecessors(it));
                 let earlier = earlier.filter_map(|it| Some(finishes.get(it as usize)?.stand_in));
                 latest(&finishes, earlier.chain(enclosing))
             };

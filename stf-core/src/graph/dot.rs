@@ -1,4 +1,4 @@
-//! The graph in Graphviz's language. petgraph's writer has no clusters.
+//! The graph in Graphviz's language.
 
 use std::fmt::{self, Write};
 
@@ -52,14 +52,13 @@ impl Graph {
         for (at, section) in self.sections.iter().enumerate().rev() {
             members[position(section.parent)].push(Member::Section(at));
         }
-        let tasks = self.tasks.raw_nodes();
-        for (at, task) in tasks.iter().enumerate().rev() {
-            members[position(task.weight.section)].push(Member::Task(at));
+        for (at, task) in self.tasks.iter().enumerate().rev() {
+            members[position(task.section)].push(Member::Task(at));
         }
         let (mut pending, mut places) = (std::mem::take(&mut members[0]), Vec::new());
         while let Some(member) = pending.pop() {
             match member {
-                Member::Task(at) => write_task(f, at, &tasks[at].weight, &mut places)?,
+                Member::Task(at) => write_task(f, at, &self.tasks[at], &mut places)?,
                 Member::Section(at) => {
                     let section = &self.sections[at];
                     let label = section.turns.as_deref().unwrap_or(&section.name);
@@ -70,13 +69,11 @@ impl Graph {
                 Member::End => writeln!(f, "}}")?,
             }
         }
-        for edge in self.tasks.raw_edges() {
-            let (from, to) = (edge.source().index() + 1, edge.target().index() + 1);
-            writeln!(
-                f,
-                "{from} -> {to} [label = {}]",
-                Label(&format!(" {}", edge.weight.join(", ")))
-            )?;
+        for (to, task) in (1..).zip(&self.tasks) {
+            for earlier in &task.dependencies {
+                let data = format!(" {}", earlier.data.join(", "));
+                writeln!(f, "{} -> {to} [label = {}]", earlier.task + 1, Label(&data))?;
+            }
         }
         writeln!(f, "}}")
     }

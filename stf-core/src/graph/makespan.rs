@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use petgraph::graph::NodeIndex;
-
 use super::Graph;
 
 /// What a task occupies.
@@ -79,7 +77,7 @@ impl Graph {
     pub(crate) fn makespan(&self, tasks: &[(Resource, f64, f64)], mut calendar: Calendar) -> f64 {
         let mut finishes = Vec::<f64>::new();
         for (task, (resource, copying, seconds)) in tasks.iter().enumerate() {
-            let earlier = self.predecessors(NodeIndex::new(task));
+            let earlier = self.predecessors(task);
             let ready = earlier.iter().map(|&it| finishes[it as usize]).fold(0.0, f64::max);
             let copies = (*copying > 0.0).then_some((ready, *copying));
             let booking = calendar.offer(resource, ready, copies.as_slice(), *seconds);

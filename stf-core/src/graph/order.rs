@@ -32,7 +32,7 @@ const WORDS: usize = 4;
 /// to find them. That finds all of them in a plan of up to 2,048 tasks.
 const PASSES: usize = 8;
 
-/// The transitive reduction. petgraph's builds the closure, whose size is quadratic. This follows
+/// The transitive reduction. It builds no closure, whose size would be quadratic, but follows
 /// a few hundred tasks at a time, and only as far as their edges reach. If that would take more than
 /// that many `passes` over all tasks, the longest of the implied edges stay.
 pub(super) fn reduce(all: &mut [Earlier], passes: usize) {

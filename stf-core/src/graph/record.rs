@@ -4,9 +4,6 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use petgraph::Direction;
-use petgraph::graph::{DiGraph, NodeIndex};
-
 use super::order::{Earlier, reduce};
 use crate::data::Mode;
 
@@ -70,11 +67,21 @@ pub(super) struct Recorded {
     pub section: Option<usize>,
     pub action: Action,
     pub accesses: Vec<(Mode, Id)>,
+    /// In the order of the earlier tasks.
+    pub dependencies: Vec<Dependency>,
     /// What a dry run has decided.
     pub notes: Vec<String>,
     pub time: Option<Duration>,
     /// The number of its group in its plan, from 1. Only DOT shows it.
     pub group: Option<usize>,
+}
+
+/// An edge from an earlier task.
+#[derive(Clone, Debug)]
+pub(super) struct Dependency {
+    pub task: usize,
+    /// The data that caused the edge.
+    pub data: Vec<Id>,
 }
 
 #[derive(Clone, Debug)]
@@ -94,8 +101,7 @@ pub(super) struct Section {
 /// small change to the program is a small change to it. Its first line has the version of its format.
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
-    /// An edge carries the data that caused it.
-    pub(super) tasks: DiGraph<Recorded, Vec<Id>, usize>,
+    pub(super) tasks: Vec<Recorded>,
     /// Each comes after its parent.
     pub(super) sections: Vec<Section>,
 }
@@ -103,62 +109,52 @@ pub struct Graph {
 impl Graph {
     /// The names of the tasks, in order.
     pub fn task_names(&self) -> impl ExactSizeIterator<Item = &str> {
-        self.tasks.raw_nodes().iter().map(|task| &*task.weight.name)
+        self.tasks.iter().map(|task| &*task.name)
     }
 
     /// Every dependency as `(earlier, later)`, sorted. Tasks are numbered from 0, as
     /// [`task_names`](Self::task_names) gives them.
     pub fn edges(&self) -> Vec<(usize, usize)> {
-        let edges = self.tasks.raw_edges().iter();
-        let mut edges: Vec<_> =
-            edges.map(|edge| (edge.source().index(), edge.target().index())).collect();
+        let mut edges = Vec::new();
+        for (later, task) in self.tasks.iter().enumerate() {
+            edges.extend(task.dependencies.iter().map(|earlier| (earlier.task, later)));
+        }
         edges.sort_unstable();
         edges
     }
 
     /// The same without the edges that others imply.
     #[must_use = "this changes nothing but the value that it returns"]
-    pub fn reduced(self) -> Self {
-        let mut kept: Vec<_> = self.tasks.node_indices().map(|it| self.predecessors(it)).collect();
+    pub fn reduced(mut self) -> Self {
+        let mut kept: Vec<_> = (0..self.tasks.len()).map(|task| self.predecessors(task)).collect();
         reduce(&mut kept, usize::MAX);
-        let (nodes, edges) = self.tasks.into_nodes_edges();
-        let mut tasks = DiGraph::with_capacity(nodes.len(), nodes.len());
-        nodes.into_iter().for_each(|node| _ = tasks.add_node(node.weight));
-        for edge in edges {
-            let (source, target) = (edge.source(), edge.target());
-            if kept[target.index()].binary_search(&(source.index() as u32)).is_ok() {
-                tasks.add_edge(source, target, edge.weight);
-            }
+        for (task, kept) in self.tasks.iter_mut().zip(kept) {
+            task.dependencies.retain(|earlier| kept.binary_search(&(earlier.task as u32)).is_ok());
         }
-        Self { tasks, sections: self.sections }
+        self
     }
 
-    pub(super) fn predecessors(&self, task: NodeIndex<usize>) -> Earlier {
-        let earlier = self.tasks.neighbors_directed(task, Direction::Incoming);
-        let mut earlier: Earlier = earlier.map(|it| it.index() as u32).collect();
-        earlier.sort_unstable();
-        earlier
+    pub(super) fn predecessors(&self, task: usize) -> Earlier {
+        self.tasks[task].dependencies.iter().map(|earlier| earlier.task as u32).collect()
     }
 
     /// Tasks are counted from 0 in these.
     pub(crate) fn id(&self, task: usize) -> &str {
-        &self.tasks[NodeIndex::new(task)].id
+        &self.tasks[task].id
     }
 
     pub(crate) fn add_note(&mut self, task: usize, note: String) {
-        self.tasks[NodeIndex::new(task)].notes.push(note);
+        self.tasks[task].notes.push(note);
     }
 
     /// For a plan whose tasks are numbered from `first` on here.
     pub(crate) fn set_groups(&mut self, first: usize, groups: &[Vec<usize>]) {
         for (tasks, number) in groups.iter().zip(1..) {
-            tasks
-                .iter()
-                .for_each(|task| self.tasks[NodeIndex::new(first + task)].group = Some(number));
+            tasks.iter().for_each(|task| self.tasks[first + task].group = Some(number));
         }
     }
 
     pub(crate) fn set_times(&mut self, times: impl IntoIterator<Item = Option<Duration>>) {
-        self.tasks.node_weights_mut().zip(times).for_each(|(task, time)| task.time = time);
+        self.tasks.iter_mut().zip(times).for_each(|(task, time)| task.time = time);
     }
 }

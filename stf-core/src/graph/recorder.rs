@@ -4,9 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::thread::{self, ThreadId};
 
-use petgraph::graph::NodeIndex;
-
-use super::record::{Action, Graph, Id, Name, Recorded, Section};
+use super::record::{Action, Dependency, Graph, Id, Name, Recorded, Section};
 use super::{Quoted, Users};
 use crate::data::{Access, Datum, Mode, Naming};
 
@@ -14,7 +12,7 @@ use crate::data::{Access, Datum, Mode, Naming};
 #[derive(Default)]
 pub(crate) struct Recorder {
     pub graph: Graph,
-    data: HashMap<u64, (Id, Users<NodeIndex<usize>>)>,
+    data: HashMap<u64, (Id, Users<usize>)>,
     /// How often each path has been given out.
     paths: HashMap<String, usize>,
     data_names: HashMap<String, usize>,
@@ -31,7 +29,7 @@ fn unique(counts: &mut HashMap<String, usize>, name: String) -> Id {
 
 impl Recorder {
     pub fn tasks(&self) -> usize {
-        self.graph.tasks.node_count()
+        self.graph.tasks.len()
     }
 
     fn section(&self) -> Option<usize> {
@@ -62,12 +60,7 @@ impl Recorder {
 
     /// Data with no name is called after its first task, as `fill.1` for the first access of `fill`,
     /// and its regions after that.
-    fn datum(
-        &mut self,
-        datum: &Datum,
-        task: &str,
-        at: usize,
-    ) -> &mut (Id, Users<NodeIndex<usize>>) {
+    fn datum(&mut self, datum: &Datum, task: &str, at: usize) -> &mut (Id, Users<usize>) {
         let (own, after_task) = (datum.id.serial, || format!("{task}.{}", at + 1));
         let name = (!self.data.contains_key(&own)).then(|| match datum.naming() {
             Naming::Given(name) => Quoted(&name).to_string(),
@@ -79,11 +72,7 @@ impl Recorder {
         self.entry(own, || name.unwrap_or_default())
     }
 
-    fn entry(
-        &mut self,
-        serial: u64,
-        name: impl FnOnce() -> String,
-    ) -> &mut (Id, Users<NodeIndex<usize>>) {
+    fn entry(&mut self, serial: u64, name: impl FnOnce() -> String) -> &mut (Id, Users<usize>) {
         let new = || (unique(&mut self.data_names, name()), Users::default());
         self.data.entry(serial).or_insert_with(new)
     }
@@ -111,11 +100,11 @@ impl Recorder {
     }
 
     pub fn last_writer(&self, datum: &Datum) -> Option<usize> {
-        Some(self.data.get(&datum.id.serial)?.1.predecessors(Mode::Read).first()?.index())
+        self.data.get(&datum.id.serial)?.1.predecessors(Mode::Read).first().copied()
     }
 
     pub fn record(&mut self, name: Name, action: Action, accesses: &[Access]) {
-        let (section, task) = (self.section(), NodeIndex::new(self.tasks()));
+        let (section, task) = (self.section(), self.tasks());
         let (id, mut causes, mut named) = (self.path(section, &name), Vec::new(), Vec::new());
         for (at, Access { datum, mode }) in accesses.iter().enumerate() {
             let (name, users) = self.datum(datum, &id, at);
@@ -124,22 +113,22 @@ impl Recorder {
             users.add(task, *mode);
             named.push((*mode, Arc::clone(name)));
         }
-        let (notes, time) = (Vec::new(), None);
-        self.graph.tasks.add_node(Recorded {
+        causes.sort();
+        causes.dedup();
+        let dependencies = causes.chunk_by(|a, b| a.0 == b.0).map(|edge| Dependency {
+            task: edge[0].0,
+            data: edge.iter().map(|(_, datum)| Arc::clone(datum)).collect(),
+        });
+        self.graph.tasks.push(Recorded {
             name,
             id,
             section,
             action,
             accesses: named,
-            notes,
-            time,
+            dependencies: dependencies.collect(),
+            notes: Vec::new(),
+            time: None,
             group: None,
         });
-        causes.sort();
-        causes.dedup();
-        for edge in causes.chunk_by(|a, b| a.0 == b.0) {
-            let data = edge.iter().map(|(_, datum)| Arc::clone(datum)).collect();
-            self.graph.tasks.add_edge(edge[0].0, task, data);
-        }
     }
 }

@@ -55,8 +55,7 @@ impl fmt::Display for Graph {
         writeln!(f, "stf snapshot {VERSION}")?;
         // Sections are made in order, so each loop's line comes before its first task.
         let mut announced = 0;
-        for index in self.tasks.node_indices() {
-            let task = &self.tasks[index];
+        for (index, task) in self.tasks.iter().enumerate() {
             let known = task.section.map_or(0, |section| section + 1).max(announced);
             for section in &self.sections[std::mem::replace(&mut announced, known)..known] {
                 section
