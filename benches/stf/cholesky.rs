@@ -11,6 +11,9 @@ mod example {
 }
 #[allow(dead_code, reason = "the other program uses the rest")]
 mod measure;
+#[path = "../../examples/common/sparse.rs"]
+#[allow(dead_code, reason = "no file is read here")]
+mod sparse;
 
 use std::sync::Arc;
 

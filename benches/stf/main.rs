@@ -22,6 +22,8 @@ mod cg {
 #[path = "../../examples/common/market.rs"]
 #[allow(dead_code, reason = "no file is read here")]
 mod market;
+#[path = "../../examples/common/sparse.rs"]
+mod sparse;
 
 use anyhow::{Result, bail};
 use stf_core::Flow;

@@ -19,7 +19,7 @@ pub fn read_vector(path: &Path, rows: usize) -> Result<Vec<f64>> {
 
 /// One column or one row. Entries at the same place add up, and missing ones are 0.
 fn parse_market(text: &str, rows: usize) -> Result<Vec<f64>> {
-    let entries = market::parse(text, &["real", "integer"], |size @ [height, width]| {
+    let matrix = market::parse(text, &["real", "integer"], |size @ [height, width]| {
         ensure!(
             size == [rows, 1] || size == [1, rows],
             "the file is {height} x {width}, and the matrix needs one column of {rows} rows"
@@ -27,7 +27,7 @@ fn parse_market(text: &str, rows: usize) -> Result<Vec<f64>> {
         Ok(())
     })?;
     let mut values = vec![0.0_f64; rows];
-    for (row, column, value) in entries.triplet_iter() {
+    for (row, column, value) in matrix.entries {
         let at = row.max(column);
         values[at] += value;
         ensure!(values[at].is_finite(), "entry {} is {}", at + 1, values[at]);

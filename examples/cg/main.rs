@@ -9,6 +9,8 @@ mod market;
 mod matrix;
 mod pipeline;
 mod plan;
+#[path = "../common/sparse.rs"]
+mod sparse;
 mod state;
 mod system;
 
@@ -67,7 +69,7 @@ fn run(args: &Args) -> Result<()> {
     let flow = Flow::new()?;
     let matrix = match &args.matrix {
         Some(path) => market::read(path, &["real", "integer"])
-            .and_then(|it| Matrix::new(&it))
+            .and_then(Matrix::new)
             .with_context(|| path.display().to_string())?,
         None => Matrix::poisson(args.grid as usize)?,
     };

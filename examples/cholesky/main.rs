@@ -15,6 +15,9 @@ mod product;
 #[path = "../common/ranks.rs"]
 mod ranks;
 mod results;
+#[path = "../common/sparse.rs"]
+#[allow(dead_code, reason = "a matrix here is square")]
+mod sparse;
 
 use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
@@ -63,15 +66,15 @@ fn main() -> std::process::ExitCode {
 }
 
 fn read(path: &Path) -> Result<Matrix> {
-    let entries = market::read(path, &["real", "integer"])?;
-    let (rows, count) = (entries.nrows(), entries.nnz());
+    let matrix = market::read(path, &["real", "integer"])?;
+    let (rows, count) = (matrix.rows, matrix.entries.len());
     check_side(rows)?;
     // Before the factor is allocated, whose size the file merely claims.
     ensure!(
         rows <= count,
         "the matrix is not positive definite: it has {rows} rows and {count} entries"
     );
-    market::symmetric(&entries).map(Matrix::Sparse)
+    market::symmetric(matrix).map(Matrix::Sparse)
 }
 
 fn check_side(n: usize) -> Result<()> {

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use nalgebra_sparse::CsrMatrix;
 use stf_core::prelude::*;
 use stf_core::{ColumnMajor, HostViewMut, Owners, Result, Tiles};
 
+use crate::sparse::Csr;
+
 /// Symmetric.
 pub enum Matrix {
-    Sparse(CsrMatrix<f64>),
+    Sparse(Csr),
     /// Of that side: noise below 1, and the side added to the diagonal.
     Generated(usize),
 }
@@ -22,7 +23,7 @@ fn noise(at: usize) -> f64 {
 impl Matrix {
     pub fn side(&self) -> usize {
         match self {
-            Self::Sparse(matrix) => matrix.nrows(),
+            Self::Sparse(matrix) => matrix.rows(),
             Self::Generated(side) => *side,
         }
     }
@@ -58,10 +59,9 @@ impl Matrix {
                 }
             }
             Self::Sparse(matrix) => {
-                for (i, row) in (top..top + rows).map(|i| (i, matrix.row(i))) {
+                for i in top..top + rows {
                     let kept = left..(left + columns).min(i + 1);
-                    let entries = row.col_indices().iter().zip(row.values());
-                    for (j, &value) in entries.filter(|(j, _)| kept.contains(j)) {
+                    for (j, value) in matrix.row(i).filter(|(j, _)| kept.contains(j)) {
                         tile[[i - top, j - left]] = value;
                     }
                 }

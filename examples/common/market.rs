@@ -6,7 +6,8 @@ pub mod text;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use nalgebra_sparse::{CooMatrix, CsrMatrix};
+
+use crate::sparse::{Coo, Csr};
 
 /// Mirrored entries may differ by this much of their size, as rounding in assembly leaves them.
 const ASYMMETRY: f64 = 1e-12;
@@ -87,7 +88,7 @@ impl Banner {
 }
 
 /// A square matrix, whose values are of one of those `fields`. Those of a `pattern` are 1.
-pub fn read(path: &Path, fields: &[&str]) -> Result<CooMatrix<f64>> {
+pub fn read(path: &Path, fields: &[&str]) -> Result<Coo> {
     parse(&text::read(path)?, fields, require_square)
 }
 
@@ -101,7 +102,7 @@ pub fn parse(
     text: &str,
     fields: &[&str],
     check_size: impl FnOnce([usize; 2]) -> Result<()>,
-) -> Result<CooMatrix<f64>> {
+) -> Result<Coo> {
     let mut lines = text::lines(text);
     let banner = Banner::parse(lines.next().context("the file is empty")?.1, fields)?;
     let mut lines = lines.filter(|(_, line)| !line.starts_with('%'));
@@ -124,7 +125,7 @@ pub fn parse(
     let mut places = (0..columns).flat_map(|column| {
         (if banner.is_symmetric { column } else { 0 }..rows).map(move |row| (row, column))
     });
-    let mut matrix = CooMatrix::new(rows, columns);
+    let mut matrix = Coo::new(rows, columns);
     for (at, (number, line)) in lines.enumerate() {
         let entry = if banner.is_coordinate {
             banner.parse_entry(line, size)
@@ -151,17 +152,18 @@ pub fn parse(
 }
 
 /// Entries at the same place add up. It takes memory for each row, whose number a file merely claims.
-pub fn symmetric(entries: &CooMatrix<f64>) -> Result<CsrMatrix<f64>> {
-    let matrix = CsrMatrix::from(entries);
-    for (i, j, &value) in matrix.triplet_iter() {
-        let mirrored = matrix.get_entry(j, i).map_or(0.0, |entry| entry.into_value());
-        let (row, column) = (i + 1, j + 1);
-        ensure!(value.is_finite(), "entry ({row}, {column}) is {value}");
-        if (value - mirrored).abs() > ASYMMETRY * value.abs() {
-            bail!(
-                "the matrix is not symmetric: entry ({row}, {column}) is {value}, and \
-                 ({column}, {row}) is {mirrored}"
-            );
+pub fn symmetric(entries: Coo) -> Result<Csr> {
+    let matrix = Csr::new(entries);
+    for i in 0..matrix.rows() {
+        for (j, value) in matrix.row(i) {
+            let (mirrored, row, column) = (matrix.get(j, i), i + 1, j + 1);
+            ensure!(value.is_finite(), "entry ({row}, {column}) is {value}");
+            if (value - mirrored).abs() > ASYMMETRY * value.abs() {
+                bail!(
+                    "the matrix is not symmetric: entry ({row}, {column}) is {value}, and \
+                     ({column}, {row}) is {mirrored}"
+                );
+            }
         }
     }
     Ok(matrix)

@@ -1,11 +1,11 @@
 //! CG: inverse iteration, with a fixed number of conjugate gradient steps for each solve.
 
-use nalgebra_sparse::{CooMatrix, CsrMatrix};
 use stf_core::Result;
 use stf_core::prelude::*;
 use stf_kernels::{Algorithms, Csr, dot, fill};
 
 use crate::sequence::Sequence;
+use crate::sparse::{self, Coo};
 
 const SOLVES: usize = 15;
 const STEPS: usize = 25;
@@ -15,7 +15,7 @@ const DECAY: f64 = 0.1;
 
 /// A weighted sum of the outer products of random vectors that have `entries` entries.
 pub fn matrix(flow: &Flow, rows: usize, entries: usize, shift: f64) -> Bundled<Csr<f64>> {
-    let (mut sequence, mut sum) = (Sequence::new(314_159_265, 1), CooMatrix::new(rows, rows));
+    let (mut sequence, mut sum) = (Sequence::new(314_159_265, 1), Coo::new(rows, rows));
     for row in 0..rows {
         let mut vector: Vec<(usize, f64)> = Vec::new();
         while vector.len() < entries {
@@ -33,8 +33,7 @@ pub fn matrix(flow: &Flow, rows: usize, entries: usize, shift: f64) -> Bundled<C
         }
         sum.push(row, row, DECAY - shift);
     }
-    let (starts, columns, values) = CsrMatrix::from(&sum).disassemble();
-    let columns = columns.into_iter().map(|column| column as u32).collect();
+    let sparse::Csr { starts, columns, values } = sparse::Csr::new(sum);
     Csr::bundle(&flow.data(starts), &flow.data(columns), &flow.data(values))
 }
 

@@ -4,6 +4,9 @@ mod cg;
 mod ep;
 mod mg;
 mod sequence;
+#[path = "../common/sparse.rs"]
+#[allow(dead_code, reason = "the host looks up no entry")]
+mod sparse;
 
 use std::time::Instant;
 

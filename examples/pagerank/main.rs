@@ -1,10 +1,13 @@
 //! PageRank by the power method. Each device ranks its own share of the nodes.
 
-#[path = "common/exit.rs"]
+#[path = "../common/exit.rs"]
 mod exit;
-#[path = "common/market.rs"]
+#[path = "../common/market.rs"]
 #[allow(dead_code, reason = "a graph need not be symmetric")]
 mod market;
+#[path = "../common/sparse.rs"]
+#[allow(dead_code, reason = "the graph builds its own rows")]
+mod sparse;
 
 use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
@@ -60,9 +63,9 @@ impl Graph {
     }
 
     fn read(path: &Path) -> Result<Self> {
-        let entries = market::read(path, &["pattern", "real", "integer"])?;
-        let links = entries.triplet_iter().filter(|(.., value)| **value != 0.0);
-        Self::new(entries.nrows(), links.map(|(from, to, _)| (from, to)))
+        let matrix = market::read(path, &["pattern", "real", "integer"])?;
+        let links = matrix.entries.into_iter().filter(|&(.., value)| value != 0.0);
+        Self::new(matrix.rows, links.map(|(from, to, _)| (from, to)))
     }
 
     /// Each number links to its proper divisors.
