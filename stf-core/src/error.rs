@@ -25,7 +25,7 @@ const TRAVELLED: u8 = 2;
 
 macro_rules! kinds {
     ($($(#[$doc:meta])* $kind:ident,)*) => {
-        /// What went wrong, for programs that react to it.
+        /// The class of an [`Error`], for programs that react to failures.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum ErrorKind {
@@ -129,7 +129,29 @@ impl fmt::Display for TaskLabel {
     }
 }
 
-/// A failure, with the task it belongs to and its cause. Clones are cheap.
+/// The failure of a task or of a call, with its cause.
+///
+/// A mistake that stf can see at submission is returned by the submitting call. A task that fails
+/// later *poisons* the data that it writes: tasks that read poisoned data do not run, and waiting
+/// for that data returns the error. Other data stays readable. Clones of an error are cheap.
+///
+/// ```
+/// use stf_core::ErrorKind;
+/// use stf_core::prelude::*;
+///
+/// #[kernel]
+/// fn shift(i: Point, x: View<i32>, y: ViewMut<i32>) {
+///     y[i] = x[i.offset(1)]; // out of bounds at the last point
+/// }
+///
+/// let flow = Flow::new()?;
+/// let (x, y) = (flow.data(vec![1, 2, 3]), flow.unwritten([3]));
+/// flow.parallel_for(y.shape(), shift(&x, y.write()))?;
+/// let error = flow.wait(&y).unwrap_err();
+/// assert_eq!((error.kind(), error.task()), (ErrorKind::Index, Some("shift")));
+/// assert_eq!(flow.wait(&x)?, [1, 2, 3]);
+/// # Ok::<(), stf_core::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Error(Arc<Details>);
 
@@ -160,39 +182,41 @@ impl Drop for Contained {
 }
 
 impl Error {
-    /// The class of the failure.
+    /// Returns the class of the failure.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
     }
 
-    /// The name of the task that failed or was refused.
+    /// Returns the name of the task that failed or was refused.
     pub fn task(&self) -> Option<&str> {
         let own = self.0.task.as_ref().map(|task| &*task.name);
         own.or_else(|| self.provenance()?.task.as_deref())
     }
 
-    /// The rank on which it happened, if that is another than this one.
+    /// Returns the rank on which the failure happened, if that is not the caller's rank.
     pub fn rank(&self) -> Option<usize> {
         self.provenance().filter(|it| !it.is_own).map(|it| it.rank)
     }
 
-    /// The failure that poisoned this task's input, or else this error itself.
+    /// Returns the failure that poisoned this task's input, or else this error itself.
     pub fn root_cause(&self) -> &Error {
         self.0.upstream.as_ref().unwrap_or(self)
     }
 
-    /// The error that a fallible host task returned, if that is the root cause and is an `E`.
-    /// Other ranks get only its text.
+    /// Returns the error that a fallible host task returned, if that is the root cause and has the
+    /// type `E`.
+    ///
+    /// In a cluster, other ranks get only the error's text.
     pub fn downcast_ref<E: std::error::Error + 'static>(&self) -> Option<&E> {
         self.root_cause().user_error()?.downcast_ref()
     }
 
-    /// The further failures that [`Flow::wait_all`](crate::Flow::wait_all) found.
+    /// Returns the further failures that [`Flow::wait_all`](crate::Flow::wait_all) found.
     pub fn others(&self) -> &[Error] {
         &self.0.others
     }
 
-    /// For a library that refuses its arguments as stf does.
+    /// Creates an error of that `kind`, for a library that refuses its arguments as stf does.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self(Arc::new(Details {
@@ -208,8 +232,10 @@ impl Error {
         }))
     }
 
-    /// Wraps an error of the program's own, for a closure that has to return stf's. Its kind is
-    /// [`Task`](ErrorKind::Task), and [`downcast_ref`](Self::downcast_ref) gives it back.
+    /// Wraps an error of the program's own, for a closure that has to return stf's `Error`.
+    ///
+    /// The kind is [`Task`](ErrorKind::Task), and [`downcast_ref`](Self::downcast_ref) gives the
+    /// wrapped error back.
     pub fn other(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         Self::returned_by_task(error.into())
     }

@@ -10,8 +10,10 @@ use stf_core::{
 /// sized for its elements, so larger ones are left to the kernels.
 const MAX_CPU_ELEMENT_BYTES: usize = 256;
 
-/// Submits whole algorithms to a flow. Each returns the handle of its last task, and like any
-/// other work waits for nothing. Arrays whose sizes do not fit each other are refused at once.
+/// Submits ready-made algorithms to a flow: sorts, scans, histograms, matrix products and others.
+///
+/// Each method submits one or more tasks, and returns the handle of the last without waiting.
+/// Arrays whose sizes do not fit each other are refused at once.
 ///
 /// An algorithm runs as kernels on a GPU, and as a [parallel task](Task::parallel) where the flow
 /// [prefers that](Flow::prefers_cpu_body). Both give the same results.
@@ -36,18 +38,19 @@ pub struct Algorithms<'a> {
 }
 
 impl<'a> Algorithms<'a> {
-    /// They run on device 0, or where the flow's policy says.
+    /// Returns the algorithms for `flow`. They run on device 0, or where the flow's policy says.
     pub fn new(flow: &'a Flow) -> Self {
         Self { flow, place: None, is_kernels_only: false }
     }
 
-    /// They run on `place`.
+    /// Makes the algorithms run on `place`.
     #[must_use = "this changes nothing but the value that it returns"]
     pub fn on(self, place: Place) -> Self {
         Self { place: Some(place), ..self }
     }
 
-    /// They run as kernels on the CPU too. That is slower, and serves to test what a GPU would run.
+    /// Makes the algorithms run as kernels even on the CPU. That is slower, and serves to test what
+    /// a GPU would run.
     #[must_use = "this changes nothing but the value that it returns"]
     pub fn kernels_only(self) -> Self {
         Self { is_kernels_only: true, ..self }

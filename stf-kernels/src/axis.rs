@@ -58,9 +58,10 @@ fn reduce_runs<Op: Reduction<T>, T: Element>(
 }
 
 impl Algorithms<'_> {
-    /// Combines the elements of `x` along `axis` with `Op`, which need not commute. `y` has the other
-    /// axes of `x`, or all of them with an extent of 1 for this one. Floats give the same bits on any
-    /// place.
+    /// Reduces `x` along one `axis` with `Op`, and writes the results to `y`.
+    ///
+    /// `Op` need not commute. `y` has the other axes of `x`, or else all its axes with an extent of
+    /// 1 for `axis`. Floats give the same bits on any place.
     ///
     /// ```
     /// use stf_core::prelude::*;

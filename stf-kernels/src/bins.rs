@@ -22,8 +22,10 @@ impl<T: Integer> Binning<T> for FromZero {
     }
 }
 
-/// What the bins of [`histogram_even`](crate::Algorithms::histogram_even) cover. It is made from
-/// `low..high` or `low..=high`.
+/// The range of values that the bins of [`histogram_even`](crate::Algorithms::histogram_even)
+/// cover.
+///
+/// It converts from `low..high` or `low..=high`.
 #[derive(Clone, Copy, Debug)]
 pub struct BinRange<T> {
     low: T,

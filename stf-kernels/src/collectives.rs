@@ -4,7 +4,26 @@
 use stf_core::prelude::*;
 use stf_core::{Accumulator, Scalar};
 
-/// Combines a value from each thread of a `con` level, of any width.
+/// Combines one value from each thread of a block with `Op`, and gives every thread the result.
+///
+/// The block is a `con` level of any width. Every thread of the block must make the call.
+///
+/// ```
+/// use stf_core::prelude::*;
+/// use stf_kernels::block_reduce;
+///
+/// #[kernel]
+/// async fn block_sums(th: thread_hierarchy![par(2), con(3)], x: Shared<u32>) {
+///     let sum = block_reduce::<op::Add, u32>(th.inner(), x[th.rank()]).await;
+///     x[th.rank()] = sum;
+/// }
+///
+/// let flow = Flow::new()?;
+/// let x = flow.data(vec![1, 2, 3, 10, 20, 30]);
+/// flow.launch(block_sums(x.rw()))?;
+/// assert_eq!(flow.take(x)?, [6, 6, 6, 60, 60, 60]);
+/// # Ok::<(), stf_core::Error>(())
+/// ```
 #[device]
 pub async fn block_reduce<Op: Reduction<T>, T: Element>(
     block: thread_hierarchy![.., con],
@@ -42,19 +61,21 @@ pub async fn block_reduce<Op: Reduction<T>, T: Element>(
     total
 }
 
-/// What a scan gives a thread.
+/// The result of [`block_scan`] or [`warp_scan`] for one thread.
 #[device]
 #[derive(Clone, Copy, Debug)]
 pub struct Prefix<T> {
-    /// The values of the threads before it, combined.
+    /// The values of all earlier threads, combined.
     pub exclusive: T,
-    /// The same with its own.
+    /// The values of all earlier threads and of this thread, combined.
     pub inclusive: T,
-    /// The same for the last thread.
+    /// The values of all threads, combined.
     pub total: T,
 }
 
-/// Scans a value from each thread of a `con` level, of any width.
+/// Scans one value from each thread of a block with `Op`, and gives each thread its [`Prefix`].
+///
+/// The block is a `con` level of any width. Every thread of the block must make the call.
 #[device]
 pub async fn block_scan<Op: Reduction<T>, T: Element>(
     block: thread_hierarchy![.., con],
@@ -84,7 +105,9 @@ pub async fn block_scan<Op: Reduction<T>, T: Element>(
     prefix
 }
 
-/// The `value` of thread `source`, which may differ from thread to thread.
+/// Gives each thread of a block the `value` of the thread `source` that it chooses.
+///
+/// Every thread of the block must make the call.
 #[device]
 pub async fn block_shuffle<T: Element>(
     block: thread_hierarchy![.., con],
@@ -99,7 +122,9 @@ pub async fn block_shuffle<T: Element>(
     chosen
 }
 
-/// The `value` of thread `source`, which is the same for all.
+/// Gives all threads of a block the `value` of one thread, `source`.
+///
+/// Every thread of the block must make the call, with the same `source`.
 #[device]
 pub async fn block_broadcast<T: Element>(
     block: thread_hierarchy![.., con],
@@ -117,7 +142,9 @@ pub async fn block_broadcast<T: Element>(
     chosen
 }
 
-/// Combines a value from each lane of the thread's warp. [`Warp::shuffle`] broadcasts.
+/// Combines one value from each lane of a warp with `Op`, and gives every lane the result.
+///
+/// Every lane must make the call. To broadcast a value in a warp, use [`Warp::shuffle`].
 #[device]
 pub async fn warp_reduce<Op: Reduction<T>, T: Scalar + Element>(
     block: thread_hierarchy![.., con],
@@ -132,7 +159,9 @@ pub async fn warp_reduce<Op: Reduction<T>, T: Scalar + Element>(
     warp.shuffle(value, 0).await
 }
 
-/// Scans a value from each lane of the thread's warp.
+/// Scans one value from each lane of a warp with `Op`, and gives each lane its [`Prefix`].
+///
+/// Every lane must make the call.
 #[device]
 pub async fn warp_scan<Op: Reduction<T>, T: Scalar + Element>(
     block: thread_hierarchy![.., con],
@@ -149,8 +178,11 @@ pub async fn warp_scan<Op: Reduction<T>, T: Scalar + Element>(
     Prefix { exclusive, inclusive: value, total }
 }
 
-/// Combines a value from each thread of two `con` levels. All threads get the same bits, so they
-/// can branch on the result around a barrier.
+/// Combines one value from each thread of two `con` levels with `Op`, and gives every thread the
+/// result.
+///
+/// Every thread must make the call. All threads get the same bits, so they can branch on the result
+/// around a barrier.
 #[device]
 pub async fn grid_reduce<Op: Reduction<T>, T: Element>(
     grid: thread_hierarchy![.., con, con],

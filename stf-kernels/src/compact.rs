@@ -90,8 +90,22 @@ async fn move_flagged<T: Element, F: Scalar + Element + Default>(
 }
 
 impl Algorithms<'_> {
-    /// Writes the elements of `x` whose flag is `true` or not zero to the start of `kept`, and their
-    /// number to `count`. The rest of `kept` stays as it was. If it is too short, the task fails.
+    /// Copies the elements of `x` whose flag is `true` or not zero to the start of `kept`, in
+    /// order, and writes their number to `count`.
+    ///
+    /// The rest of `kept` stays as it was. If `kept` is too short, the task fails.
+    ///
+    /// ```
+    /// # use stf_core::prelude::*;
+    /// # use stf_kernels::Algorithms;
+    /// # let flow = Flow::new()?;
+    /// let (x, flags) = (flow.data(vec![10, 20, 30]), flow.data(vec![true, false, true]));
+    /// let (kept, count) = (flow.data(vec![0; 3]), flow.scalar());
+    /// Algorithms::new(&flow).compact(&x, &flags, &kept, &count)?;
+    /// assert_eq!(flow.wait(&count)?, 2);
+    /// assert_eq!(flow.take(kept)?, [10, 30, 0]);
+    /// # Ok::<(), stf_core::Error>(())
+    /// ```
     #[track_caller]
     pub fn compact<T: Element, F: Scalar + Element + Default>(
         &self,

@@ -7,13 +7,24 @@ use stf_core::{Handle, Result};
 
 use crate::Algorithms;
 
-/// Sets every element of `y` to `value`.
+/// A kernel that sets every element of `y` to `value`.
 #[kernel]
 pub fn fill<T: Element, const N: usize>(i: Point<N>, value: T, y: ViewMut<T, N>) {
     y[i] = value;
 }
 
-/// Adds `a * x` to `y`, for numbers or any other elements with those operators.
+/// A kernel that adds `a * x` to `y`, for numbers or any other elements with those operators.
+///
+/// ```
+/// # use stf_core::prelude::*;
+/// use stf_kernels::axpy;
+///
+/// # let flow = Flow::new()?;
+/// let (x, y) = (flow.data(vec![1.0, 2.0]), flow.data(vec![10.0, 20.0]));
+/// flow.parallel_for(y.shape(), axpy(3.0, &x, y.rw()))?;
+/// assert_eq!(flow.take(y)?, [13.0, 26.0]);
+/// # Ok::<(), stf_core::Error>(())
+/// ```
 #[kernel]
 pub fn axpy<T: Element + Add<Output = T> + Mul<Output = T>, const N: usize>(
     i: Point<N>,
@@ -25,7 +36,9 @@ pub fn axpy<T: Element + Add<Output = T> + Mul<Output = T>, const N: usize>(
     y[i] = y[i] + term;
 }
 
-/// Sums the products of the elements of `x` and `y`. It conjugates no complex number.
+/// A kernel that sums the products of the elements of `x` and `y`.
+///
+/// Complex numbers are not conjugated.
 #[kernel]
 pub fn dot<T: Element + Mul<Output = T>, const N: usize>(
     i: Point<N>,
@@ -38,7 +51,18 @@ pub fn dot<T: Element + Mul<Output = T>, const N: usize>(
     sum.combine(x[i] * y[i]);
 }
 
-/// Combines the elements of `x` with `Op`.
+/// A kernel that combines all elements of `x` with `Op`.
+///
+/// ```
+/// # use stf_core::prelude::*;
+/// use stf_kernels::reduce;
+///
+/// # let flow = Flow::new()?;
+/// let (x, least) = (flow.data(vec![3, -1, 2]), flow.scalar::<i32>());
+/// flow.parallel_for(x.shape(), reduce::<op::Min, _, _>(&x, least.write()))?;
+/// assert_eq!(flow.wait(&least)?, -1);
+/// # Ok::<(), stf_core::Error>(())
+/// ```
 #[kernel]
 pub fn reduce<Op: Reduction<T>, T: Element, const N: usize>(
     i: Point<N>,

@@ -50,7 +50,18 @@ async fn count_bins<T: Element, B: Binning<T>, const N: usize>(
 }
 
 impl Algorithms<'_> {
-    /// Sets `counts[k]` to how many elements of `x` are `k`. Other values are not counted.
+    /// Sets `counts[k]` to the number of elements of `x` that equal `k`. Values that are no index
+    /// of `counts` are not counted.
+    ///
+    /// ```
+    /// # use stf_core::prelude::*;
+    /// # use stf_kernels::Algorithms;
+    /// # let flow = Flow::new()?;
+    /// let (x, counts) = (flow.data(vec![2, 0, 2, 7]), flow.unwritten([3]));
+    /// Algorithms::new(&flow).histogram(&x, &counts)?;
+    /// assert_eq!(flow.take(counts)?, [1, 0, 2]);
+    /// # Ok::<(), stf_core::Error>(())
+    /// ```
     #[track_caller]
     pub fn histogram<T: Integer, const N: usize>(
         &self,
@@ -60,7 +71,10 @@ impl Algorithms<'_> {
         self.count(FromZero(0), x, counts)
     }
 
-    /// The same for bins of equal width that cover `range`, which is `low..high` or `low..=high`.
+    /// Counts the elements of `x` in bins of equal width that cover `range`, which is `low..high`
+    /// or `low..=high`.
+    ///
+    /// There is one bin for each element of `counts`. Values outside the range are not counted.
     ///
     /// An integer is in bin `(value - low) * bins / width`, exactly, where `width` is how many integers
     /// the range holds. For floats, `..=` puts `high` in the last bin, NaN is in none, and an infinite

@@ -23,7 +23,8 @@ const FEWEST_LARGE_TILES: usize = 32;
 pub(crate) const RUN: usize = 4 * SIDE;
 pub(crate) const PANEL: usize = 64 * RUN;
 
-/// The form of a [`general_product`](Algorithms::general_product). That from `new` is `c = a * b`.
+/// The options of a [`general_product`](Algorithms::general_product): which factors to transpose,
+/// and how to scale and accumulate.
 #[derive(Clone, Copy, Debug)]
 #[must_use = "this only describes a product"]
 pub struct Product<T> {
@@ -33,17 +34,17 @@ pub struct Product<T> {
 }
 
 impl<T: Number> Product<T> {
-    /// `c = a * b`.
+    /// Describes the plain product `c = a * b`.
     pub fn new() -> Self {
         Self { transposes_a: false, transposes_b: false, scaling: Scaling::NONE }
     }
 
-    /// Takes the transpose of `a`, without making it.
+    /// Uses the transpose of `a`, without storing it.
     pub fn transpose_a(self) -> Self {
         Self { transposes_a: true, ..self }
     }
 
-    /// Takes the transpose of `b`, without making it.
+    /// Uses the transpose of `b`, without storing it.
     pub fn transpose_b(self) -> Self {
         Self { transposes_b: true, ..self }
     }
@@ -267,7 +268,18 @@ fn add_each<T: Number, const R: usize>(mut sums: [[T; R]; R], terms: [[T; R]; R]
 }
 
 impl Algorithms<'_> {
-    /// Writes the matrix product of `a` and `b`. Floats give the same bits on any place.
+    /// Sets `product` to the matrix product of `a` and `b`. Floats give the same bits on any place.
+    ///
+    /// ```
+    /// # use stf_core::prelude::*;
+    /// # use stf_kernels::Algorithms;
+    /// # let flow = Flow::new()?;
+    /// let (a, b) = (flow.array([2, 2], vec![1, 2, 3, 4])?, flow.array([2, 1], vec![10, 1])?);
+    /// let product = flow.unwritten([2, 1]);
+    /// Algorithms::new(&flow).matrix_product(&a, &b, &product)?;
+    /// assert_eq!(flow.take(product)?, [12, 34]);
+    /// # Ok::<(), stf_core::Error>(())
+    /// ```
     #[track_caller]
     pub fn matrix_product<T: Number>(
         &self,
@@ -278,8 +290,8 @@ impl Algorithms<'_> {
         self.multiply("matrix_product", Product::new(), a, b, product)
     }
 
-    /// `c = alpha * a * b + beta * c`, with either factor transposed, as `form` says. Floats give the
-    /// same bits on any place.
+    /// Computes `c = alpha * a * b + beta * c`, with either factor transposed, as `form` says.
+    /// Floats give the same bits on any place.
     ///
     /// The matrices are the last two axes. Any axes before those make a batch, and are the same for
     /// all three, except that a factor whose extents there are all 1 serves every product.

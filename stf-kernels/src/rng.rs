@@ -4,8 +4,10 @@
 use half::{bf16, f16};
 use stf_core::prelude::*;
 
-/// Philox4x32-10, from "Parallel random numbers: as easy as 1, 2, 3" by Salmon, Moraes, Dror and
-/// Shaw (2011): 128 random bits for each `counter` and `key`. It is not for cryptography.
+/// Computes 128 random bits from a `counter` and a `key`, with the generator Philox4x32-10.
+///
+/// The generator is from "Parallel random numbers: as easy as 1, 2, 3" by Salmon, Moraes, Dror and
+/// Shaw (2011). It is not for cryptography.
 #[device]
 pub fn philox(mut counter: [u32; 4], mut key: [u32; 2]) -> [u32; 4] {
     for _ in 0..10 {
@@ -20,11 +22,13 @@ pub fn philox(mut counter: [u32; 4], mut key: [u32; 2]) -> [u32; 4] {
     counter
 }
 
-/// What can be drawn uniformly: a `bool`, any value of an integer type, a float in `0.0..1.0`, or an
-/// array or vector of such numbers. An element of your own can implement it with `#[device]`.
+/// A type whose values [`random`] and [`fill_random`](fill_random()) can draw uniformly.
+///
+/// A draw is a `bool`, any value of an integer type, a float in `0.0..1.0`, or an array or vector
+/// of such numbers. An element of your own can implement this trait with `#[device]`.
 #[device]
 pub trait Uniform: Element {
-    /// The value for 128 random bits.
+    /// Makes a value from 128 random bits.
     fn from_random_bits(bits: [u32; 4]) -> Self;
 }
 
@@ -65,14 +69,28 @@ impl<T: Uniform + Number, const N: usize> Uniform for [T; N] {
     }
 }
 
-/// Number `index` of the sequence that `seed` picks.
+/// Returns the random value at `index` in the sequence that `seed` picks.
+///
+/// Kernels and the host can both call this function.
 #[device]
 pub fn random<T: Uniform>(seed: u64, index: u64) -> T {
     let counter = [index as u32, (index >> 32) as u32, 0, 0];
     T::from_random_bits(philox(counter, [seed as u32, (seed >> 32) as u32]))
 }
 
-/// Sets `y`, in row-major order, to the start of the sequence that `seed` picks.
+/// A kernel that fills `y`, in row-major order, with the start of the random sequence that `seed`
+/// picks.
+///
+/// ```
+/// # use stf_core::prelude::*;
+/// use stf_kernels::{fill_random, random};
+///
+/// # let flow = Flow::new()?;
+/// let x = flow.unwritten::<f32, 1>([100]);
+/// flow.parallel_for(x.shape(), fill_random(42, x.write()))?;
+/// assert_eq!(flow.take(x)?[7], random::<f32>(42, 7));
+/// # Ok::<(), stf_core::Error>(())
+/// ```
 #[kernel]
 pub fn fill_random<T: Uniform, const N: usize>(i: Point<N>, seed: u64, y: ViewMut<T, N>) {
     let mut index = 0;

@@ -131,11 +131,22 @@ async fn scan_values<Op: Reduction<T>, T: Element>(
 }
 
 impl Algorithms<'_> {
-    /// Writes to each element of `y` those of `x` up to the same index, combined in order. Floats
-    /// give the same bits on any place. On a GPU 4,129 elements must fit in the shared memory of a
-    /// block.
+    /// Computes running totals: `y[i]` becomes `x[0]` to `x[i]`, combined in order with `Op`.
     ///
-    /// If `y` is `x`, the scan is in place.
+    /// If `y` is `x`, the scan is in place. Floats give the same bits on any place. On a GPU, 4,129
+    /// elements must fit in the shared memory of a block.
+    ///
+    /// ```
+    /// # use stf_core::prelude::*;
+    /// # use stf_kernels::Algorithms;
+    /// # let flow = Flow::new()?;
+    /// let (x, y) = (flow.data(vec![1, 2, 3]), flow.unwritten([3]));
+    /// Algorithms::new(&flow).inclusive_scan::<op::Add, _>(&x, &y)?;
+    /// assert_eq!(flow.wait(&y)?, [1, 3, 6]);
+    /// Algorithms::new(&flow).exclusive_scan::<op::Add, _>(&x, &y)?;
+    /// assert_eq!(flow.wait(&y)?, [0, 1, 3]);
+    /// # Ok::<(), stf_core::Error>(())
+    /// ```
     #[track_caller]
     pub fn inclusive_scan<Op: Reduction<T>, T: Element>(
         &self,
@@ -145,7 +156,8 @@ impl Algorithms<'_> {
         self.scan::<Op, T>(true, x, y)
     }
 
-    /// Like [`inclusive_scan`](Self::inclusive_scan), but without the element at the same index.
+    /// Computes running totals as [`inclusive_scan`](Self::inclusive_scan) does, except that `y[i]`
+    /// leaves out `x[i]`.
     #[track_caller]
     pub fn exclusive_scan<Op: Reduction<T>, T: Element>(
         &self,

@@ -31,11 +31,14 @@ const COUNTER_ROWS: usize = 9;
 /// Above this bit, an entry has the number of earlier ones in its thread's run with the same nibble.
 const RANK_SHIFT: u32 = 28;
 
-/// What can be sorted by its bytes: a number or a `bool`. Floats are in the order of their
-/// `total_cmp`. An element of your own, such as an enum, can implement it with `#[device]`.
+/// A type that [`Algorithms::sort`] can sort by its bytes, such as a number or a `bool`.
+///
+/// Floats are in the order of their `total_cmp`. An element of your own, such as an enum, can
+/// implement this trait with `#[device]`.
 #[device]
 pub trait RadixKey: Element {
-    /// An integer whose lowest `size_of::<Self>()` bytes, or all 8, have the order of the keys.
+    /// Returns an integer whose lowest `size_of::<Self>()` bytes, or all 8 for a larger key, have
+    /// the order of the keys.
     fn ordered_bits(self) -> u64;
 }
 
@@ -234,7 +237,17 @@ fn copy<T: Element>(i: Point, from: View<T>, to: ViewMut<T>) {
 }
 
 impl Algorithms<'_> {
-    /// Sorts `keys` in ascending order, with a second array of their size.
+    /// Sorts `keys` in ascending order. The sort uses a temporary array of the same size.
+    ///
+    /// ```
+    /// # use stf_core::prelude::*;
+    /// # use stf_kernels::Algorithms;
+    /// # let flow = Flow::new()?;
+    /// let keys = flow.data(vec![2.5_f32, -1.0, 0.5]);
+    /// Algorithms::new(&flow).sort(&keys)?;
+    /// assert_eq!(flow.take(keys)?, [-1.0, 0.5, 2.5]);
+    /// # Ok::<(), stf_core::Error>(())
+    /// ```
     #[track_caller]
     pub fn sort<K: RadixKey>(&self, keys: &Data<K>) -> Result<Handle> {
         if self.has_cpu_body::<K>() {
@@ -249,7 +262,18 @@ impl Algorithms<'_> {
         self.sort_with(keys, &self.flow.data(Vec::<K>::new()), false)
     }
 
-    /// The same, and `values` move with their keys. Those of equal keys keep their order.
+    /// Sorts `keys` in ascending order, and moves each of the `values` with its key. Values with
+    /// equal keys keep their order.
+    ///
+    /// ```
+    /// # use stf_core::prelude::*;
+    /// # use stf_kernels::Algorithms;
+    /// # let flow = Flow::new()?;
+    /// let (keys, values) = (flow.data(vec![2, 1, 2]), flow.data(vec![10, 20, 30]));
+    /// Algorithms::new(&flow).sort_pairs(&keys, &values)?;
+    /// assert_eq!(flow.take(values)?, [20, 10, 30]);
+    /// # Ok::<(), stf_core::Error>(())
+    /// ```
     #[track_caller]
     pub fn sort_pairs<K: RadixKey, V: Element>(
         &self,

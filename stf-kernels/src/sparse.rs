@@ -13,7 +13,9 @@ const RUN: usize = 64;
 /// How many products of entries a block holds at a time.
 const STAGED: usize = 8 * THREADS;
 
-/// A sparse matrix as one kernel parameter. Make its argument with [`Csr::bundle`].
+/// A sparse matrix in compressed sparse row (CSR) form, as one kernel parameter.
+///
+/// Make its argument with [`Csr::bundle`]; [`Algorithms::sparse_product`] has an example.
 #[derive(Clone, Copy, Debug, Bundle)]
 pub struct Csr<T> {
     /// Where each row starts in the other two arrays, and then where the last one ends.
@@ -26,7 +28,7 @@ pub struct Csr<T> {
 
 #[device]
 impl<T: Number> Csr<T> {
-    /// One element of the product with the vector `x`.
+    /// Returns element `row` of the product of this matrix and the vector `x`.
     pub fn row_product(self, row: usize, x: impl Readable<T>) -> T {
         let (start, end) = (self.starts[row], self.starts[row + 1]);
         if is_one_run::<T>(end - start) {
@@ -89,7 +91,8 @@ impl<T: Element> Readable<T> for Shared<T> {
     }
 }
 
-/// Sets `y` to `a * x`. Run it with `parallel_for` over the rows.
+/// A kernel that sets `y` to the product of the sparse matrix `a` and the vector `x`. Run it with
+/// `parallel_for` over the rows.
 ///
 /// On a GPU, [`Algorithms::sparse_product`] reads the matrix in a better order.
 #[kernel]
@@ -130,7 +133,24 @@ async fn multiply_rows<T: Number>(
 }
 
 impl Algorithms<'_> {
-    /// Sets `y` to `a * x`, for a matrix from [`Csr::bundle`]. It gives the bits of [`csr_product`].
+    /// Sets `y` to the product of the sparse matrix `a`, from [`Csr::bundle`], and the vector `x`.
+    ///
+    /// The result has the same bits as that of [`csr_product`].
+    ///
+    /// ```
+    /// # use stf_core::prelude::*;
+    /// # use stf_kernels::{Algorithms, Csr};
+    /// # let flow = Flow::new()?;
+    /// // The matrix has the rows [1, 0, 2] and [0, 3, 0].
+    /// let (starts, columns) = (flow.data(vec![0, 2, 3]), flow.data(vec![0, 2, 1]));
+    /// let values = flow.data(vec![1.0, 2.0, 3.0]);
+    /// let a = Csr::<f64>::bundle(&starts, &columns, &values);
+    ///
+    /// let (x, y) = (flow.data(vec![1.0, 10.0, 100.0]), flow.unwritten([2]));
+    /// Algorithms::new(&flow).sparse_product(&a, &x, &y)?;
+    /// assert_eq!(flow.take(y)?, [201.0, 30.0]);
+    /// # Ok::<(), stf_core::Error>(())
+    /// ```
     #[track_caller]
     pub fn sparse_product<T: Number>(
         &self,

@@ -44,7 +44,17 @@ async fn transpose_tiles<T: Element, const SIDE: usize, const PITCH: usize>(
 }
 
 impl Algorithms<'_> {
-    /// Writes the transpose of `a`.
+    /// Sets `transposed` to the transpose of the matrix `a`.
+    ///
+    /// ```
+    /// # use stf_core::prelude::*;
+    /// # use stf_kernels::Algorithms;
+    /// # let flow = Flow::new()?;
+    /// let (a, transposed) = (flow.array([2, 3], vec![1, 2, 3, 4, 5, 6])?, flow.unwritten([3, 2]));
+    /// Algorithms::new(&flow).transpose(&a, &transposed)?;
+    /// assert_eq!(flow.take(transposed)?, [1, 4, 2, 5, 3, 6]);
+    /// # Ok::<(), stf_core::Error>(())
+    /// ```
     #[track_caller]
     pub fn transpose<T: Element>(&self, a: &Data<T, 2>, transposed: &Data<T, 2>) -> Result<Handle> {
         let [rows, columns] = a.extents();

@@ -128,7 +128,7 @@ macro_rules! vector {
                 Self { $($field),+ }
             }
 
-            /// All components are `value`.
+            /// The vector whose components are all `value`.
             pub fn splat(value: T) -> Self {
                 Self { $($field: value),+ }
             }
@@ -219,7 +219,8 @@ macro_rules! vector {
                 self * self.length().recip()
             }
 
-            /// The same, or `ZERO` if the length is 0 or is not finite.
+            /// Like [`normalize`](Self::normalize), but gives `ZERO` if the length is 0 or is not
+            /// finite.
             pub fn normalize_or_zero(self) -> Self {
                 let length = self.length();
                 if length > T::ZERO && length < T::INFINITY { self * length.recip() } else { Self::ZERO }
@@ -258,7 +259,7 @@ macro_rules! vector {
             }
         }
 
-        /// What `sum` starts from in kernel code.
+        /// Lets kernel code `sum` vectors.
         #[diagnostic::do_not_recommend]
         impl<T: Number> stf_core::requirements::Summand for $name<T> {
             #[inline(always)]
@@ -267,7 +268,7 @@ macro_rules! vector {
             }
         }
 
-        /// For the host.
+        /// Lets host code `sum` vectors.
         impl<T: Number> Sum for $name<T> {
             fn sum<I: Iterator<Item = Self>>(vectors: I) -> Self {
                 vectors.fold(Self::ZERO, Add::add)
@@ -289,15 +290,29 @@ macro_rules! vector {
 }
 
 vector! {
-    /// Two numbers, laid out as `[T; 2]`. Operators apply to each component.
+    /// A vector of two numbers, for kernels and the host.
+    ///
+    /// It is laid out as `[T; 2]`. Operators apply to each component.
     Vec2, 2, x y; x X y Y
 }
 vector! {
-    /// Three numbers, laid out as `[T; 3]`. Operators apply to each component.
+    /// A vector of three numbers, for kernels and the host.
+    ///
+    /// It is laid out as `[T; 3]`. Operators apply to each component.
+    ///
+    /// ```
+    /// use stf_kernels::Vec3;
+    ///
+    /// let v = Vec3::new(1.0_f32, 2.0, 2.0);
+    /// assert_eq!((v * 2.0).length(), 6.0);
+    /// assert_eq!(Vec3::<f32>::X.cross(Vec3::Y), Vec3::Z);
+    /// ```
     Vec3, 3, x y z; x X y Y z Z
 }
 vector! {
-    /// Four numbers, laid out as `[T; 4]`. Operators apply to each component.
+    /// A vector of four numbers, for kernels and the host.
+    ///
+    /// It is laid out as `[T; 4]`. Operators apply to each component.
     Vec4, 4, x y z w; x X y Y z Z w W
 }
 

@@ -2,8 +2,10 @@
 
 use crate::error::{Result, bail};
 
-/// A kind of GPU, for a described [`Machine`](crate::Machine). Start from a preset, and change
-/// what differs. Bandwidths are in bytes per second, and like `flops` serve only for estimates.
+/// A description of one kind of GPU, for a [`Machine`](crate::Machine).
+///
+/// Start from a preset, and change what differs. Bandwidths are in bytes per second. They and
+/// `flops` serve only for estimates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct GpuModel {
@@ -39,7 +41,7 @@ impl GpuModel {
         peer_link: 300_000_000_000,
     };
 
-    /// Each holds up to 2,048 threads.
+    /// Sets the number of multiprocessors, each of which holds up to 2,048 threads.
     pub fn multiprocessors(self, multiprocessors: usize) -> Self {
         Self { multiprocessors, ..self }
     }
@@ -64,7 +66,7 @@ impl GpuModel {
         Self { host_link: bandwidth, ..self }
     }
 
-    /// The bandwidth to another GPU. With 0, kernels cannot use another's memory.
+    /// Sets the bandwidth to another GPU. With 0, kernels cannot use another GPU's memory.
     pub fn peer_link(self, bandwidth: u64) -> Self {
         Self { peer_link: bandwidth, ..self }
     }

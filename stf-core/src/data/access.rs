@@ -136,37 +136,42 @@ impl<'a> DataOf<'a> {
     }
 }
 
-/// What `data.rw()` returns: a request to read and write.
+/// An access that reads and writes data; see [`Data::rw`](crate::Data::rw).
 #[derive(Debug)]
 #[must_use = "an access does nothing until it is given to a task"]
 pub struct ReadWrite<'a, D>(pub(crate) &'a D);
 
-/// What `data.write()` returns: a request to write some or all elements.
+/// An access that writes some or all elements; see [`Data::write`](crate::Data::write).
 #[derive(Debug)]
 #[must_use = "an access does nothing until it is given to a task"]
 pub struct WriteOnly<'a, D>(pub(crate) &'a D);
 
-/// What `data.overwrite()` returns: a request to write every element, which discards the old ones.
+/// An access that writes every element, and discards the old ones; see
+/// [`Data::overwrite`](crate::Data::overwrite).
 #[derive(Debug)]
 #[must_use = "an access does nothing until it is given to a task"]
 pub struct Overwrite<'a, D>(pub(crate) &'a D);
 
-/// What `data.commute()` returns: a request to update in any order.
+/// An access that updates data, in any order with other such updates; see
+/// [`Data::commute`](crate::Data::commute).
 #[derive(Debug)]
 #[must_use = "an access does nothing until it is given to a task"]
 pub struct Commute<D>(pub(crate) D);
 
-/// What `data.accumulate::<Op>()` returns: a request to combine values into a private copy.
+/// An access that combines values into a private copy; see
+/// [`Data::accumulate`](crate::Data::accumulate).
 #[derive(Debug)]
 #[must_use = "an access does nothing until it is given to a task"]
 pub struct Accumulate<D, Op>(pub(crate) D, pub(crate) PhantomData<fn() -> Op>);
 
-/// What `data.halo(..)` returns: a request to read each device's part, and a margin around it.
+/// An access that reads each device's part of an array, and a margin around it; see
+/// [`Data::halo`](crate::Data::halo).
 #[derive(Debug)]
 #[must_use = "an access does nothing until it is given to a task"]
 pub struct Halo<'a, D>(pub(crate) &'a D, pub(crate) usize);
 
-/// What `data.remote()` returns: a request to read and write symmetric data on any rank.
+/// An access that reads and writes symmetric data on any rank; see
+/// [`Data::remote`](crate::Data::remote).
 #[derive(Debug)]
 #[must_use = "an access does nothing until it is given to a task"]
 pub struct RemoteAccess<'a, D>(pub(crate) &'a D);

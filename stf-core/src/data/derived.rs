@@ -4,7 +4,7 @@
 
 use std::alloc::Layout;
 
-/// A struct or an enum that kernel code holds is `Copy`.
+/// The requirement that a struct or an enum in kernel code is `Copy`.
 #[diagnostic::on_unimplemented(
     message = "kernel code can hold `{Self}` only if it is `Copy`",
     label = "add `#[derive(Clone, Copy)]`"

@@ -6,8 +6,10 @@ use bytemuck::Zeroable;
 
 use crate::ir::{Class, NumberType, Type};
 
-/// A type that kernel code can hold in a variable: numbers, `bool`, tuples, arrays and options of
-/// values, views, and structs and enums with `#[derive(Element)]`, `#[derive(Bundle)]` or `#[device]`.
+/// A type that kernel code can hold in a variable.
+///
+/// Values are numbers, `bool`, views, tuples, arrays and options of values, and structs and enums
+/// with `#[derive(Element)]`, `#[derive(Bundle)]` or `#[device]`.
 ///
 /// # Safety
 ///
@@ -38,8 +40,9 @@ pub unsafe trait Value: Copy + 'static {
     }
 }
 
-/// A [`Value`] that is only numbers, with no view or other handle in it. Kernel code can compare and
-/// print these.
+/// A [`Value`] that holds only numbers, with no view or other handle in it.
+///
+/// Kernel code can compare and print such values.
 ///
 /// # Safety
 ///
@@ -54,12 +57,15 @@ pub unsafe trait Plain: Value {
     fn __from_numbers(numbers: &mut dyn Iterator<Item = u64>) -> Self;
 }
 
-/// What an array of logical data can hold: numbers, `bool`, arrays of elements, and structs and enums
-/// with `#[derive(Element)]`.
+/// A type that can be an element of a [`Data`](crate::Data) array.
+///
+/// Elements are numbers, `bool`, arrays of elements, and structs and enums with
+/// [`#[derive(Element)]`](macro@crate::Element).
 ///
 /// # Safety
 ///
-/// Derive it. The hidden methods must keep to the type's own bytes, and cover all but its padding.
+/// Implement this trait only by deriving it. Its hidden methods must keep to the type's own bytes,
+/// and cover all of them except padding.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be an element of logical data",
     note = "elements are numbers, `bool`, arrays of elements, and structs and enums with `#[derive(Element)]`",

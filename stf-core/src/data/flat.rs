@@ -9,8 +9,10 @@ use super::{
 use crate::sealed::Sealed;
 use crate::unwind;
 
-/// Wraps `&data`, `data.rw()`, `data.write()` or `data.overwrite()`, so that a host task gets the
-/// elements as one slice, in the order of the array's layout. It suits code for any rank.
+/// An access that gives a host task an array's elements as one slice, whatever its number of axes.
+///
+/// It wraps `&data`, `data.rw()`, `data.write()` or `data.overwrite()`. The elements are in the
+/// order of the array's layout.
 ///
 /// ```
 /// use stf_core::{Flat, prelude::*};

@@ -21,7 +21,8 @@ macro_rules! views {
                 Self { address, extents: datum.extents(), layout: datum.layout(), memory: PhantomData }
             }
 
-            /// Its first element, for a kernel or a library. The host cannot read it.
+            /// Returns a device pointer to the first element, for a kernel or a library. The host
+            /// cannot read through it.
             pub fn $method(&self) -> $pointer {
                 ptr::with_exposed_provenance_mut(self.address as usize)
             }
@@ -49,8 +50,8 @@ macro_rules! views {
     )*};
 }
 views! {
-    /// An array on a GPU that may be read.
+    /// An array in a GPU's memory, which your own CUDA code may read.
     GpuView, as_ptr -> *const T;
-    /// An array on a GPU that may be read and written.
+    /// An array in a GPU's memory, which your own CUDA code may read and write.
     GpuViewMut, as_mut_ptr -> *mut T;
 }

@@ -91,10 +91,27 @@ pub trait Logical: Sealed {
     fn owner(&self) -> &Arc<Owner>;
 }
 
-/// A handle to an array of rank `N`, from 0 to 4, that belongs to a flow.
+/// A handle to an array that belongs to a flow, with `N` axes, from 0 (a scalar) to 4.
 ///
-/// A task reads it as `&data`, and writes it as `data.rw()` or `data.write()`. Clones name the
-/// same array. Its memory is freed once the last clone is dropped and its last task has run.
+/// Create one with [`Flow::data`](crate::Flow::data), [`array`](crate::Flow::array),
+/// [`value`](crate::Flow::value) or [`unwritten`](crate::Flow::unwritten). The handle does not give
+/// the elements: a task declares an *access* to get them. `&data` reads, [`data.rw()`](Self::rw)
+/// reads and writes, and [`data.write()`](Self::write) writes.
+///
+/// ```
+/// use stf_core::prelude::*;
+///
+/// let flow = Flow::new()?;
+/// let a: Data<i32, 2> = flow.array([2, 3], vec![1, 2, 3, 4, 5, 6])?.named("a");
+/// let corner: Data<i32, 0> = flow.scalar();
+/// flow.task(a.rw(), |mut a| a[[1, 2]] *= 10)?;
+/// flow.task((&a, corner.write()), |(a, corner)| *corner = a[[1, 2]])?;
+/// assert_eq!(flow.wait(&corner)?, 60);
+/// # Ok::<(), stf_core::Error>(())
+/// ```
+///
+/// Clones name the same array. Its memory is freed once the last clone is dropped and its last task
+/// has run.
 pub struct Data<T, const N: usize = 1> {
     owner: Arc<Owner>,
     /// It was asked for as a region, and is all of the array, which it may not rename or move out.
@@ -119,79 +136,90 @@ impl<T: Element, const N: usize> Data<T, N> {
         self
     }
 
-    /// The name given, or one like `data3` from the order of creation.
+    /// Returns the data's name: the one given to [`named`](Self::named), or else one like `data3`
+    /// from the order of creation.
     pub fn name(&self) -> String {
         self.owner.datum().name().into_owned()
     }
 
-    /// Whether both handles name one array.
+    /// Returns whether both handles name the same array.
     pub fn is_same_as<U, const M: usize>(&self, other: &Data<U, M>) -> bool {
         self.owner.datum() == other.owner.datum()
     }
 
-    /// Whether both stand for some of the same elements, as an array and its regions do.
+    /// Returns whether both handles stand for some of the same elements, as an array and its
+    /// regions do.
     pub fn overlaps<U, const M: usize>(&self, other: &Data<U, M>) -> bool {
         self.is_same_as(other) || self.owner.datum().overlaps(other.owner.datum())
     }
 
-    /// The order of its elements in memory.
+    /// Returns the order of the array's elements in memory.
     pub fn layout(&self) -> Layout {
         self.owner.datum().layout()
     }
 
-    /// The box of its indices.
+    /// Returns the shape of all the array's indices, as [`parallel_for`](crate::Flow::parallel_for)
+    /// takes it.
     pub fn shape(&self) -> Shape<N> {
         Shape::new(self.extents())
     }
 
-    /// Its length along each axis.
+    /// Returns the array's length along each axis.
     pub fn extents(&self) -> [usize; N] {
         self.owner.datum().extents()
     }
 
-    /// The number of elements.
+    /// Returns the number of elements.
     pub fn len(&self) -> usize {
         self.owner.datum().len()
     }
 
-    /// Whether it has no elements.
+    /// Returns whether the array has no elements.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
-    /// Access that sees the old contents and changes them.
+    /// Returns an access with which a task reads the old contents and changes them.
     #[inline]
     pub fn rw(&self) -> ReadWrite<'_, Self> {
         ReadWrite(self)
     }
 
-    /// Access that sets some or all elements. Those that the task leaves alone keep their values.
-    /// Unlike [`rw`](Self::rw) it takes data that is unwritten or poisoned, which then starts as zeros.
+    /// Returns an access with which a task sets some or all elements.
     ///
-    /// The old contents are brought to the task, unless it is a `parallel_for` that is seen to set
-    /// every element before it reads any.
+    /// Elements that the task leaves alone keep their values. Unlike [`rw`](Self::rw), this access
+    /// accepts data that is unwritten or [poisoned](crate::Error), which then starts as zeros.
+    ///
+    /// The old contents are brought to the task, unless the task is a `parallel_for` that stf sees
+    /// to set every element before it reads any.
     #[inline]
     pub fn write(&self) -> WriteOnly<'_, Self> {
         WriteOnly(self)
     }
 
-    /// Access that discards the old contents, so that they are never copied to where the task runs.
+    /// Returns an access that discards the old contents, so that they are never copied to where the
+    /// task runs.
     ///
-    /// It is for a task that sets every element which is read later. Until it is set, an element can
-    /// hold any value of its type. For kernels, check mode reports a read of such an element.
+    /// Use it for a task that sets every element which is read later. Until an element is set, it
+    /// can hold any value of its type. Check mode reports a kernel that reads such an element.
     #[inline]
     pub fn overwrite(&self) -> Overwrite<'_, Self> {
         Overwrite(self)
     }
 
-    /// Like [`rw`](Self::rw), for updates whose order does not matter. Such tasks, with no other
-    /// access between them, run one at a time, each as soon as its other data allows.
+    /// Returns an access like [`rw`](Self::rw), for updates whose order does not matter.
+    ///
+    /// Tasks with this access, and no other access to the data between them, run one at a time in
+    /// any order: each as soon as its other data allows.
     pub fn commute(&self) -> Commute<Self> {
         Commute(self.clone())
     }
 
-    /// A read for a kernel's [`View`](crate::View) that declares its halo. Each device or rank gets only
-    /// its own part and `width` elements on either side of it, and reading any other element is an error.
+    /// Returns a read access for a kernel's [`View`](crate::View), with a *halo* of `width`
+    /// elements.
+    ///
+    /// Each device or rank gets only its own part of the array and `width` elements on either side
+    /// of that part. Reading any other element is an error.
     ///
     /// A `parallel_for` infers the halo of a plain `&data`. Declare one for a `launch`, for an index that
     /// comes from data, or to keep a kernel that only reduces on [bands](crate::Flow::spread).
@@ -201,9 +229,11 @@ impl<T: Element, const N: usize> Data<T, N> {
 }
 
 impl<T: Element> Data<T> {
-    /// Access to [symmetric](crate::Flow::symmetric) data on all ranks, for a [`Remote`](crate::Remote)
-    /// or a host task. The ranks start and end the task together, and if it fails on one it does on all.
-    /// An element has at most 256 bytes.
+    /// Returns an access to [symmetric](crate::Flow::symmetric) data on all ranks, for a kernel's
+    /// [`Remote`](crate::Remote) or a host task.
+    ///
+    /// The ranks start and end the task together, and if it fails on one rank, it fails on all. An
+    /// element can have at most 256 bytes.
     pub fn remote(&self) -> RemoteAccess<'_, Self> {
         const { assert!(size_of::<T>() <= 256, "an element of remote data has at most 256 bytes") };
         RemoteAccess(self)
@@ -232,8 +262,9 @@ impl<T, const N: usize> Logical for Data<T, N> {
     }
 }
 
-/// Data without storage. It orders tasks that share something the flow does not know of, such as
-/// a file.
+/// Data without storage, which orders tasks that share something outside the flow, such as a file.
+///
+/// [`Flow::token`](crate::Flow::token) creates one.
 #[derive(Clone)]
 pub struct Token(pub(crate) Arc<Owner>);
 
@@ -244,17 +275,20 @@ impl Token {
         self
     }
 
-    /// Follows every earlier user, and is not run if the last writer failed.
+    /// Returns an access with which a task follows every earlier user of the token, and is not run
+    /// if the last writer failed.
     pub fn rw(&self) -> ReadWrite<'_, Self> {
         ReadWrite(self)
     }
 
-    /// Follows every earlier user, whether it failed or not.
+    /// Returns an access with which a task follows every earlier user of the token, whether that
+    /// failed or not.
     pub fn write(&self) -> WriteOnly<'_, Self> {
         WriteOnly(self)
     }
 
-    /// Like [`Data::commute`]: a lock that tasks take in any order.
+    /// Returns an access that makes the token a lock, which tasks take in any order; see
+    /// [`Data::commute`].
     pub fn commute(&self) -> Commute<Self> {
         Commute(self.clone())
     }

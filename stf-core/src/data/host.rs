@@ -9,7 +9,7 @@ use super::{
 use crate::sealed::Sealed;
 use crate::unwind;
 
-/// The accesses of a host task.
+/// The data that a host task declares: one access, or a tuple, an array or a `Vec` of accesses.
 ///
 /// | Declared | The closure gets |
 /// |---|---|
@@ -51,22 +51,25 @@ pub trait Loan: Send + 'static {
     unsafe fn lend_on_gpu<'a>(&self, addresses: &mut impl Iterator<Item = u64>) -> Self::OnGpu<'a>;
 }
 
-/// A number of axes as a type. Code that is generic over that of a host task's data needs the bound
+/// A number of axes as a type, for the bound [`HostDims`].
+///
+/// Code that is generic over the number of axes of a host task's data needs the bound
 /// `Dims<N>: HostDims<N>`.
 #[derive(Debug)]
 pub struct Dims<const N: usize>;
 
-/// From 0 to 4 axes, each with the form in which the host sees its data.
+/// The types in which the host sees data with `N` axes, from 0 to 4.
 #[diagnostic::on_unimplemented(
     message = "the host cannot see data with {N} axes",
     note = "there are at most 4; generic code needs `where stf_core::Dims<N>: stf_core::HostDims<N>`"
 )]
 pub trait HostDims<const N: usize>: Sealed {
-    /// What a reading task gets.
+    /// The type that a task gets for data that it reads.
     type Ref<'a, T: Element>;
-    /// What a writing task gets.
+    /// The type that a task gets for data that it writes.
     type Mut<'a, T: Element>;
-    /// What [`Flow::wait`](crate::Flow::wait) returns: `T` at rank 0, else a `Vec<T>`.
+    /// The type that [`Flow::wait`](crate::Flow::wait) returns: `T` for a scalar, and otherwise a
+    /// `Vec<T>`.
     type Owned<T: Element>;
 
     #[doc(hidden)]

@@ -5,14 +5,16 @@ use std::fmt;
 use crate::hierarchy::Shape;
 use crate::sealed::Sealed;
 
-/// Which axis of an array is contiguous. With fewer than two axes it is always row-major.
+/// The order of an array's elements in memory: row-major or column-major.
+///
+/// An array with fewer than two axes is always row-major.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Layout {
-    /// The last, as in C and `ndarray`.
+    /// The last axis is contiguous, as in C and `ndarray`.
     #[default]
     RowMajor,
-    /// The first, as in Fortran, BLAS and faer.
+    /// The first axis is contiguous, as in Fortran, BLAS and faer.
     ColumnMajor,
 }
 
@@ -43,8 +45,10 @@ impl fmt::Display for Layout {
 #[derive(Clone, Copy, Debug)]
 pub struct ColumnMajor<const N: usize>(pub [usize; N]);
 
-/// The extents and layout of a new array: `[rows, columns]`, [`ColumnMajor`] of that, a length,
-/// or a [`Shape`], whose start does not count.
+/// The extents and layout of a new array.
+///
+/// They are given as `[rows, columns]`, as [`ColumnMajor`] of that, as a length, or as a [`Shape`],
+/// whose start is ignored.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not the extents of an array",
     note = "use a `usize`, `[rows, columns]`, `ColumnMajor([rows, columns])` or `data.shape()`"

@@ -30,12 +30,13 @@ impl<T: Send + Sync + 'static> Object<T> {
         self
     }
 
-    /// Access that sees the value and changes it.
+    /// Returns an access with which a task reads the value and changes it.
     pub fn rw(&self) -> ReadWrite<'_, Self> {
         ReadWrite(self)
     }
 
-    /// Like [`Data::commute`](crate::Data::commute).
+    /// Returns an access for updates whose order does not matter; see
+    /// [`Data::commute`](crate::Data::commute).
     pub fn commute(&self) -> Commute<Self> {
         Commute(self.clone())
     }

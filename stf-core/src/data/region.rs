@@ -11,15 +11,16 @@ use crate::hierarchy::{IntoShape, MAX_RANK, Shape};
 
 const MAX_TILES: usize = 1 << 22;
 
-/// Regions. Each is data like any other, indexed from 0, and a task sees in it what earlier tasks
-/// have written to the whole or to regions that overlap it. Tasks on regions that do not overlap
-/// run side by side.
+/// These methods return *regions*: parts or other arrangements of an array. A region is data like
+/// any other, indexed from 0. A task sees in it what earlier tasks have written to the whole array,
+/// or to regions that overlap it. Tasks on regions that do not overlap run side by side.
 ///
 /// A contiguous region uses the memory of its array, except in a cluster. Any other has dense memory
 /// of its own: the flow fills that when it is first read, and copies it back when something that
 /// overlaps it is next used.
 impl<T: Element, const N: usize> Data<T, N> {
-    /// The elements in a box, as in `x.slice(10..20)` or `a.slice([0..4, 2..6])`.
+    /// Returns the region of the elements within `bounds`, as in `x.slice(10..20)` or
+    /// `a.slice([0..4, 2..6])`.
     ///
     /// ```
     /// # use stf_core::prelude::*;
@@ -46,7 +47,7 @@ impl<T: Element, const N: usize> Data<T, N> {
         })
     }
 
-    /// Along each axis, the first element and then every `step`th.
+    /// Returns a strided region: along each axis, the first element and then every `step`th.
     pub fn step_by(&self, steps: [usize; N]) -> Result<Self> {
         if steps.contains(&0) {
             bail!(Shape, "cannot step through {} by {steps:?}: a step is 0", *self.owner().datum());
@@ -59,17 +60,20 @@ impl<T: Element, const N: usize> Data<T, N> {
         })
     }
 
-    /// The same elements with the axes reversed.
+    /// Returns a region of the same elements with the axes reversed.
     pub fn transposed(&self) -> Result<Self> {
         self.cut_by(Cut::transpose)
     }
 
-    /// The same elements in that layout. Other regions have the layout of what they are cut from.
+    /// Returns a region of the same elements in that `layout`.
+    ///
+    /// Other regions have the layout of the data that they are cut from.
     pub fn in_layout(&self, layout: Layout) -> Result<Self> {
         self.cut_by(|cut| cut.layout = layout.at_rank(N))
     }
 
-    /// The same elements in row-major order, as a row-major array with other `extents`.
+    /// Returns a region of the same elements in row-major order, as a row-major array with other
+    /// `extents`.
     ///
     /// Where the data is contiguous in that order, the result uses its memory. Otherwise it is a
     /// copy, which can be cut only into stretches that are also boxes of the data.
@@ -96,7 +100,8 @@ impl<T: Element, const N: usize> Data<T, N> {
         Ok(Data::region(datum, datum.cut().reshape(&Frame::of(datum.whole()), form)))
     }
 
-    /// Slices of those `extents` that cover the array. The last along an axis may be smaller.
+    /// Cuts the array into tiles: slices with those `extents` that cover it. The last tile along an
+    /// axis may be smaller.
     pub fn tiles(&self, extents: [usize; N]) -> Result<Tiles<T, N>> {
         let (name, all) = (self.owner().datum(), self.shape().extents());
         if extents.contains(&0) {
@@ -142,7 +147,9 @@ impl<T: Element, const N: usize> Data<T, N> {
     }
 }
 
-/// What [`Data::tiles`] returns, indexed as `tiles[[row, column]]`, or `tiles[i]` at rank 1.
+/// The tiles of an array, each of which is a [`Data`] of its own; see [`Data::tiles`].
+///
+/// Index them as `tiles[[row, column]]`, or as `tiles[i]` if the array has one axis.
 #[derive(Clone, Debug)]
 pub struct Tiles<T: Element, const N: usize = 1> {
     grid: Shape<N>,
@@ -151,7 +158,7 @@ pub struct Tiles<T: Element, const N: usize = 1> {
 }
 
 impl<T: Element, const N: usize> Tiles<T, N> {
-    /// How many there are along each axis.
+    /// Returns the number of tiles along each axis.
     pub fn counts(&self) -> [usize; N] {
         self.grid.extents()
     }
@@ -163,8 +170,10 @@ impl<T: Element, const N: usize> Tiles<T, N> {
         self.tiles.get(at).map(|(_, tile)| tile)
     }
 
-    /// Each tile, in row-major order, after the box of the array that it covers. A kernel on it
-    /// runs over `tile.shape()`, which starts from 0.
+    /// Iterates over the tiles in row-major order, giving the part of the array that each covers
+    /// and the tile itself.
+    ///
+    /// A kernel on a tile runs over `tile.shape()`, which starts from 0.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (Shape<N>, &Data<T, N>)> {
         self.tiles.iter().map(|(bounds, tile)| (*bounds, tile))
     }

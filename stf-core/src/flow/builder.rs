@@ -30,7 +30,18 @@ pub(super) struct Membership<'a> {
     pub machine: &'a [usize],
 }
 
-/// The settings of a new [`Flow`]. What is set here overrides the environment.
+/// The settings of a new [`Flow`], such as its devices and its number of workers.
+///
+/// Get one from [`Flow::builder`]. A setting that is made here overrides its `STF_*` environment
+/// variable.
+///
+/// ```
+/// use stf_core::prelude::*;
+///
+/// let flow = Flow::builder().devices("cpu:2").record_graph(true).build()?;
+/// assert_eq!(flow.devices(), 2);
+/// # Ok::<(), stf_core::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use = "call `build` to get the flow"]
 pub struct Builder {
@@ -74,20 +85,25 @@ impl Default for Builder {
 }
 
 impl Builder {
-    /// The devices, as in `STF_DEVICES`: `cpu`, `cpu:N` for N CPU devices, `cpu:numa` for one in each
-    /// NUMA domain, `cuda` for all GPUs, `cuda:0,1` for some, or one of each as in `cpu+cuda`.
-    /// There are up to 64 of each kind.
+    /// Chooses the flow's devices, as `STF_DEVICES` does.
+    ///
+    /// The values are `cpu`, `cpu:N` for N CPU devices, `cpu:numa` for one in each NUMA domain,
+    /// `cuda` for all GPUs, `cuda:0,1` for some, or one of each kind as in `cpu+cuda`. A flow has
+    /// up to 64 devices of each kind.
     pub fn devices(self, devices: impl Into<String>) -> Self {
         Self { devices: Some(devices.into()), ..self }
     }
 
-    /// How many CPU threads compute, as in `STF_WORKERS`: from 1 to 1024.
+    /// Sets the number of workers, from 1 to 1024, as `STF_WORKERS` does. A worker is a CPU thread
+    /// that runs tasks.
     pub fn workers(self, workers: usize) -> Self {
         Self { workers: Some(workers), ..self }
     }
 
-    /// The most bytes that the flow may hold on a GPU, as in `STF_MEMORY_CAP`: one cap for all GPUs,
-    /// or one for each. Past it, data is evicted. CPU devices use the host's memory, and have none.
+    /// Limits the bytes that the flow may hold on a GPU, as `STF_MEMORY_CAP` does.
+    ///
+    /// Give one cap for all GPUs, or one for each. Past its cap, a GPU's data is evicted. CPU
+    /// devices use the host's memory, and have no cap.
     pub fn memory_cap(self, bytes: impl IntoIterator<Item = usize>) -> Self {
         Self { memory_caps: bytes.into_iter().collect(), ..self }
     }
@@ -98,47 +114,59 @@ impl Builder {
         Self { policy: Some(SharedPolicy(Arc::new(policy))), ..self }
     }
 
-    /// Whether a thread that waits, or submits far ahead, runs tasks meanwhile. It does by
-    /// default; turn that off if it holds a lock that tasks take.
+    /// Sets whether a thread that waits for the flow, or submits far ahead of it, runs tasks
+    /// meanwhile.
+    ///
+    /// The default is `true`. Turn it off if such a thread holds a lock that tasks take.
     pub fn helping(self, helping: bool) -> Self {
         Self { helping, ..self }
     }
 
-    /// Whether the CPU splits kernels at their waits, as it does by default. If not, each thread is
-    /// a future, which is slow and serves to check the other way.
+    /// Sets whether the CPU runs a kernel with barriers as loops over each block's threads, split
+    /// at the barriers.
+    ///
+    /// The default is `true`. Otherwise each thread runs as a future, which is slow and serves to
+    /// check the results of splitting.
     pub fn splitting(self, splitting: bool) -> Self {
         Self { splitting, ..self }
     }
 
-    /// Whether plans are optimised, as in `STF_OPTIMISE`. They are by default, except in check mode. If
-    /// not, each task runs by itself and each array keeps its memory. The results are the same.
+    /// Sets whether the flow optimises its [plans](crate::Plan), as `STF_OPTIMISE` does.
+    ///
+    /// The default is `true`, except in check mode. Without the optimiser, each task runs by itself
+    /// and each array keeps its memory. The results are the same.
     pub fn optimise(self, optimise: bool) -> Self {
         Self { optimise: Some(optimise), ..self }
     }
 
-    /// Whether to keep every task and edge for [`Flow::graph`]. This takes memory for each task.
+    /// Sets whether the flow keeps every task and dependency for [`Flow::graph`]. Keeping them
+    /// takes memory for each task.
     pub fn record_graph(self, record_graph: bool) -> Self {
         Self { record_graph, ..self }
     }
 
-    /// Whether to time every task and copy for [`Flow::timeline`].
+    /// Sets whether the flow times every task and copy for [`Flow::timeline`].
     pub fn record_timeline(self, record_timeline: bool) -> Self {
         Self { record_timeline, ..self }
     }
 
-    /// Check mode, as in `STF_CHECK`: off for 0, and otherwise the seed of the order of tasks.
+    /// Turns on check mode, which finds races in kernels, as `STF_CHECK` does.
     ///
-    /// A kernel that has a race, or reads an element that nothing wrote, then fails with a report.
-    /// The flow has only CPU devices, and one worker. A release build needs the feature `check`.
+    /// `seed` decides the order in which tasks run, and 0 turns check mode off. In check mode, a
+    /// kernel that has a race, or reads an element that nothing wrote, fails with a report. The
+    /// flow has only CPU devices, and one worker. A release build needs the feature `check`.
     pub fn check(self, seed: u64) -> Self {
         Self { check: Some(seed), ..self }
     }
 
-    /// How long a wait sees no progress before it says on standard error what holds it up, as in
-    /// `STF_PATIENCE`. It is also how long a kernel spins idly, [waits for a
-    /// signal](crate::Remote::wait_until), or on a GPU waits at a barrier before it fails; and how long
-    /// a rank waits for a sign of life from its neighbour before it ends the job. It is rounded up to
-    /// whole seconds, and is 120 by default.
+    /// Sets how long stf waits without progress before it reports or fails, as `STF_PATIENCE` does.
+    ///
+    /// The time is rounded up to whole seconds, and is 120 by default. After that time:
+    ///
+    /// - a wait for the flow says on standard error what holds it up, and goes on waiting;
+    /// - a kernel fails if it has spun idly, [waited for a signal](crate::Remote::wait_until), or
+    ///   waited at a barrier on a GPU;
+    /// - a rank that has had no sign of life from its neighbour ends the job.
     pub fn patience(self, patience: Duration) -> Self {
         Self { patience: Some(patience.as_nanos().div_ceil(1_000_000_000)), ..self }
     }
@@ -165,7 +193,7 @@ impl Builder {
         Self { caches: Some(Caches { own, last, sharers: 1 }), joins_all: true, ..self }
     }
 
-    /// Starts the flow's workers.
+    /// Creates the flow, and starts its workers.
     pub fn build(self) -> Result<Flow> {
         self.build_as(None)
     }

@@ -18,11 +18,11 @@ const MAX_THREADS: usize = 256;
 /// What Open MPI, MPICH and Slurm set for the processes that they start.
 const LAUNCHER_VARIABLES: [&str; 4] = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "PMI_ID", "PMIX_RANK"];
 
-/// Several *ranks* that run one program, each with a [`Flow`] of its own. They are threads of this
-/// process, or with the feature `mpi` the processes of an MPI job.
+/// Runs one program on several *ranks*, each with a [`Flow`] of its own.
 ///
-/// Every rank makes the same data and submits the same tasks. A task runs where its output lives, and
-/// what it reads is sent there.
+/// The ranks are threads of this process or, with the feature `mpi`, the processes of an MPI job.
+/// Every rank creates the same data and submits the same tasks. A task runs on the rank that owns
+/// its output, and stf sends the task's inputs to that rank.
 ///
 /// ```
 /// use stf_core::Cluster;
@@ -63,32 +63,38 @@ struct Ending<R> {
 }
 
 impl Cluster {
-    /// The processes of the job if `mpirun` has started this one, and else one rank.
+    /// Creates a cluster of the job's processes if `mpirun` has started this process, and otherwise
+    /// a cluster of one rank.
     #[expect(clippy::new_without_default, reason = "it depends on the environment")]
     pub fn new() -> Self {
         let is_launched = LAUNCHER_VARIABLES.into_iter().any(|name| env::var_os(name).is_some());
         Self::of(if is_launched { Engine::Mpi(None) } else { Engine::Threads(1) })
     }
 
-    /// That many threads of this process, from 1 to 256.
+    /// Creates a cluster whose ranks are threads of this process. It has from 1 to 256 `ranks`.
     pub fn threads(ranks: usize) -> Self {
         Self::of(Engine::Threads(ranks))
     }
 
-    /// The processes of `MPI_COMM_WORLD`. If the program has not initialised MPI, [`run`](Self::run)
-    /// does and then finalises it, which can be done once. Otherwise it needs `MPI_THREAD_MULTIPLE`.
+    /// Creates a cluster of the processes of `MPI_COMM_WORLD`.
+    ///
+    /// If the program has not initialised MPI, [`run`](Self::run) initialises and finalises it,
+    /// which a process can do only once. A program that initialises MPI itself must ask for
+    /// `MPI_THREAD_MULTIPLE`.
     #[cfg(feature = "mpi")]
     pub fn mpi() -> Self {
         Self::of(Engine::Mpi(None))
     }
 
-    /// The processes of a communicator that the program has made, given as its Fortran handle, which
-    /// `mpi::ffi::RSMPI_Comm_c2f` returns. The cluster works on a duplicate. MPI has been initialised
-    /// with `MPI_THREAD_MULTIPLE`.
+    /// Creates a cluster of the processes of a communicator that the program has made.
+    ///
+    /// `handle` is the communicator's Fortran handle, which `mpi::ffi::RSMPI_Comm_c2f` returns. The
+    /// cluster works on a duplicate. MPI must have been initialised with `MPI_THREAD_MULTIPLE`.
     ///
     /// # Safety
     ///
-    /// It is an intracommunicator, and is alive whenever [`run`](Self::run) is called.
+    /// The communicator must be an intracommunicator, and be alive whenever [`run`](Self::run) is
+    /// called.
     #[cfg(feature = "mpi")]
     pub unsafe fn on_communicator(handle: i32) -> Self {
         Self::of(Engine::Mpi(Some(handle)))
@@ -98,26 +104,32 @@ impl Cluster {
         Self { engine, shares_memory: true, shuffle: None, settings: Arc::new(|_| Flow::builder()) }
     }
 
-    /// The settings of each rank's flow. By default, the ranks of one machine share out its cores and
-    /// its GPUs.
+    /// Sets how each rank's flow is built: `of_rank` gets the rank's number and returns its
+    /// settings.
+    ///
+    /// By default, the ranks of one machine share out its cores and its GPUs.
     pub fn settings(self, of_rank: impl Fn(usize) -> Builder + Send + Sync + 'static) -> Self {
         Self { settings: Arc::new(of_rank), ..self }
     }
 
-    /// Makes threads reach each other's symmetric data by messages, as processes do.
+    /// Makes ranks that are threads reach each other's [symmetric](Flow::symmetric) data by
+    /// messages, as processes do.
     pub fn without_shared_memory(self) -> Self {
         Self { shares_memory: false, ..self }
     }
 
-    /// For testing: delays and reorders one-sided operations as far as the rules allow, and the messages
-    /// between threads too, so that a missing fence shows. It implies
-    /// [`without_shared_memory`](Self::without_shared_memory).
+    /// Delays and reorders one-sided operations as far as the rules allow, so that a test shows a
+    /// missing fence.
+    ///
+    /// Messages between ranks that are threads are delayed and reordered in the same way. This
+    /// setting implies [`without_shared_memory`](Self::without_shared_memory).
     pub fn shuffled(self, seed: u64) -> Self {
         Self { shuffle: Some(seed), shares_memory: false, ..self }
     }
 
-    /// Runs `program` on each rank, and waits for its tasks. Returns what it returns on this process's
-    /// first rank, or the failure of any.
+    /// Runs `program` on each rank, and waits for the tasks that it has submitted.
+    ///
+    /// Returns the result of `program` on this process's first rank, or the failure of any rank.
     pub fn run<R: Send>(&self, program: impl Fn(&Flow) -> Result<R> + Sync) -> Result<R> {
         unwind::refuse_in_task("run a cluster")?;
         let mut endings = match self.engine {

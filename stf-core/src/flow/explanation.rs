@@ -15,8 +15,10 @@ use crate::task::{PointBox, with_shape};
 /// Before a loop in vectors, the compiler compares each pair of its outputs, and it has a limit on pairs.
 const MAX_STORES: usize = 16;
 
-/// How an optimised build runs some [`Work`] on the CPU: which checks remain, whether it runs in
-/// vectors, and if not why. Print it, or ask it in a test.
+/// A report on how an optimised build runs a kernel on the CPU; see [`Work::explain`].
+///
+/// The report says which checks remain, whether the kernel runs in vectors, and if not, why. Print
+/// it, or query it in a test.
 ///
 /// ```
 /// use stf_core::prelude::*;
@@ -54,7 +56,9 @@ struct Remark {
 }
 
 impl<K: Kernel<Thread = Point<N>>, const N: usize> Work<K> {
-    /// Tells how [`parallel_for`](crate::Flow::parallel_for) runs this over `shape` on one CPU device.
+    /// Reports how [`parallel_for`](crate::Flow::parallel_for) would run this kernel over `shape`
+    /// on one CPU device.
+    ///
     /// Nothing runs, so a `&scalar` argument counts as having any value.
     pub fn explain(&self, shape: impl IntoShape<N>) -> Explanation {
         self.explanation(Some(PointBox::new(Shape::new(shape), None)))
@@ -62,7 +66,8 @@ impl<K: Kernel<Thread = Point<N>>, const N: usize> Work<K> {
 }
 
 impl<K: Kernel<Thread: Hierarchy>> Work<K> {
-    /// The same as [`explain`](Self::explain), for a [`launch`](crate::Flow::launch).
+    /// Reports how [`launch`](crate::Flow::launch) would run this kernel on one CPU device; see
+    /// [`explain`](Self::explain).
     pub fn explain_launch(&self) -> Explanation {
         self.explanation(None)
     }
@@ -155,14 +160,17 @@ impl Explanation {
         Self { title, interior, checks, verdict, obstacles, loops, is_vector }
     }
 
-    /// Whether the work is done in vectors: either across its points, or in each of its inner loops.
-    /// This follows from the kernel's form. The compiler has the last word, and may find that vectors
-    /// do not pay.
+    /// Returns whether the kernel runs in vectors, either across its points or in each of its inner
+    /// loops.
+    ///
+    /// The answer follows from the kernel's form. The compiler has the last word, and may find that
+    /// vectors do not pay.
     pub fn runs_in_vectors(&self) -> bool {
         self.is_vector
     }
 
-    /// Where the checks are that may fail in the interior, or at any point if there is none.
+    /// Returns the source locations of the checks that may fail in the interior of the shape, or at
+    /// any point if the shape has no interior.
     pub fn remaining_checks(&self) -> Vec<&'static Location<'static>> {
         self.checks.iter().filter_map(|check| check.location).collect()
     }

@@ -34,19 +34,22 @@ impl<T, const N: usize> Drop for Loan<T, N> {
     }
 }
 
-/// An array's elements on the host, in its layout; see [`Flow::freeze`].
+/// An array's elements, lent to the host for reading; see [`Flow::freeze`].
+///
+/// The elements are in the order of the array's layout.
 #[must_use = "the data thaws when this is dropped"]
 pub struct Frozen<T, const N: usize = 1>(Loan<T, N>);
 
-/// Like [`Frozen`], and they can be changed; see [`Flow::freeze_mut`].
+/// An array's elements, lent to the host for reading and writing; see [`Flow::freeze_mut`].
 #[must_use = "the data thaws when this is dropped"]
 pub struct FrozenMut<T, const N: usize = 1>(Loan<T, N>);
 
-/// An array on a GPU, for reading; see [`Flow::freeze_on`].
+/// An array in a GPU's memory, lent to the program for reading; see [`Flow::freeze_on`].
 #[must_use = "the data thaws when this is dropped"]
 pub struct FrozenOnGpu<T, const N: usize = 1>(Loan<T, N>);
 
-/// An array on a GPU, for reading and writing; see [`Flow::freeze_mut_on`].
+/// An array in a GPU's memory, lent to the program for reading and writing; see
+/// [`Flow::freeze_mut_on`].
 #[must_use = "the data thaws when this is dropped"]
 pub struct FrozenMutOnGpu<T, const N: usize = 1>(Loan<T, N>);
 
@@ -69,17 +72,17 @@ macro_rules! frozen {
         })*
 
         $(impl<T: Element, const N: usize> $gpu<T, N> {
-            /// The array, whose contents are complete on every stream.
+            /// Returns a view of the array, whose contents are complete on every stream.
             pub fn view(&self) -> $view<'_, T, N> {
                 $view::new(&self.0.data.owner().datum(), self.0.on_gpu.map_or(0, |spot| spot.1))
             }
 
-            /// Gives the data back without waiting: later tasks follow what `stream` holds now.
-            /// Merely dropping it does that for the default stream.
+            /// Gives the data back to the flow without waiting: later tasks follow the work that
+            /// `stream` holds now. Dropping this value does the same for the default stream.
             ///
             /// # Safety
             ///
-            /// `stream` is a `CUstream` of that GPU's primary context.
+            /// `stream` must be a `CUstream` of that GPU's primary context.
             pub unsafe fn thaw_after(mut self, stream: *mut c_void) {
                 self.0.stream = stream.expose_provenance();
             }
@@ -101,8 +104,10 @@ impl<T: Element, const N: usize> DerefMut for FrozenMut<T, N> {
 }
 
 impl Flow {
-    /// Waits for the tasks that write `data`, and lends its elements without a copy. Until that is
-    /// dropped, tasks may read the data, and any that would write it is refused.
+    /// Waits for the tasks that write `data`, and lends its elements to the caller without a copy.
+    ///
+    /// Until the [`Frozen`] is dropped, tasks may read the data, and a task that would write it is
+    /// refused.
     ///
     /// ```
     /// # use stf_core::prelude::*;
@@ -118,9 +123,10 @@ impl Flow {
         self.lend(data, Mode::Read, None).map(Frozen)
     }
 
-    /// Waits for all tasks that use `data`, and lends its elements for writing. Until that is
-    /// dropped, any task that would use the data is refused. In a [`Cluster`](crate::Cluster), all
-    /// ranks write the same values.
+    /// Waits for all tasks that use `data`, and lends its elements to the caller for writing.
+    ///
+    /// Until the [`FrozenMut`] is dropped, any task that would use the data is refused. In a
+    /// [`Cluster`](crate::Cluster), all ranks must write the same values.
     #[track_caller]
     pub fn freeze_mut<T: Element, const N: usize>(
         &self,
@@ -129,7 +135,8 @@ impl Flow {
         self.lend(data, Mode::ReadWrite, None).map(FrozenMut)
     }
 
-    /// Like [`freeze`](Self::freeze), in the memory of one GPU, from which it is not evicted.
+    /// Lends `data` for reading, as [`freeze`](Self::freeze) does, in the memory of one GPU. The
+    /// data is not evicted while it is lent.
     #[track_caller]
     pub fn freeze_on<T: Element, const N: usize>(
         &self,
@@ -139,7 +146,8 @@ impl Flow {
         self.lend(data, Mode::Read, Some(self.runtime.one_gpu(gpu)?)).map(FrozenOnGpu)
     }
 
-    /// Like [`freeze_mut`](Self::freeze_mut), in the memory of one GPU.
+    /// Lends `data` for writing, as [`freeze_mut`](Self::freeze_mut) does, in the memory of one
+    /// GPU.
     #[track_caller]
     pub fn freeze_mut_on<T: Element, const N: usize>(
         &self,

@@ -13,10 +13,15 @@ use crate::submit::fail_if_err;
 use crate::task::{Closure, Op, Origin, TaskDesc};
 use crate::unwind::{self, Guarded};
 
-/// What the closure of a host task gets for the accesses `A`.
+/// The argument that the closure of a host task gets for the accesses `A`.
+///
+/// The table of [`Accesses`] gives the type for each access.
 pub type Views<'a, A> = <<A as Accesses>::Loan as Loan>::View<'a>;
 
-/// A host task as a value, for when [`Flow::task`] is not enough.
+/// A host task with options, such as a name or a priority, for [`Flow::submit`].
+///
+/// A *host task* is a Rust closure together with the data that it accesses. [`Flow::task`] submits
+/// one that needs no options.
 ///
 /// ```
 /// use stf_core::prelude::*;
@@ -39,7 +44,7 @@ pub struct Task<A, F, O = Infallible> {
 }
 
 impl<A: Accesses, F> Task<A, F> {
-    /// A task that calls `body` with what [`accesses`](Accesses) give.
+    /// Creates a task that calls `body` with the data that [`accesses`](Accesses) name.
     #[inline]
     pub fn new<R>(accesses: A, body: F) -> Self
     where
@@ -54,8 +59,11 @@ impl<A: Accesses, F> Task<A, F> {
         Self { accesses, body, name: "task".into(), options, settings: None, outcome: PhantomData }
     }
 
-    /// For a closure that returns a `Result`: the handle gives the `Ok` value, and an `Err` as the task's
-    /// failure, with its text and for [`Error::downcast_ref`]. An `Err` fails the task without this too.
+    /// Makes the handle of a task whose closure returns a `Result` give the `Ok` value, or else the
+    /// `Err` as the task's failure.
+    ///
+    /// The failure has the error's text, and [`Error::downcast_ref`] gives the error itself. An
+    /// `Err` fails the task even without this call.
     pub fn fallible(self) -> Task<A, F, Fallible> {
         let Self { accesses, body, name, options, settings, .. } = self;
         Task { accesses, body, name, options, settings, outcome: PhantomData }
@@ -63,8 +71,9 @@ impl<A: Accesses, F> Task<A, F> {
 }
 
 impl<A: Accesses> Task<A, ()> {
-    /// Like [`new`](Task::new), for a `body` that uses up what it has captured. In a plan it fails
-    /// from the second run on.
+    /// Creates a task whose `body` is an `FnOnce`, and so may use up what it has captured.
+    ///
+    /// In a plan, such a task fails from the second run on.
     pub fn once<R>(
         accesses: A,
         body: impl for<'a> FnOnce(Views<'a, A>) -> R + Send + 'static,
@@ -83,14 +92,17 @@ impl<A, F, O> Task<A, F, O> {
         Self { name: name.into(), ..self }
     }
 
-    /// Among tasks that are ready, higher priorities start first. The default is 0.
+    /// Sets the task's priority: among tasks that are ready, higher priorities start first. The
+    /// default is 0.
     pub fn priority(mut self, priority: i32) -> Self {
         self.options.priority = priority;
         self
     }
 
-    /// Gives the task a thread of its own. Use it for a task that waits for I/O, a lock or a
-    /// channel: any other may run on a thread that waits for the flow.
+    /// Gives the task a thread of its own.
+    ///
+    /// Use this for a task that waits for I/O, a lock or a channel. A task that is not blocking may
+    /// run on a thread that is waiting for the flow.
     pub fn blocking(mut self) -> Self {
         self.options.blocking = true;
         self
@@ -103,23 +115,26 @@ impl<A, F, O> fmt::Debug for Task<A, F, O> {
     }
 }
 
-/// How a closure's return value `R` becomes its task's result.
+/// Decides what a host task's handle gives when its closure returns an `R`; see [`Task::fallible`].
 #[diagnostic::on_unimplemented(
     message = "a fallible task must return a `Result` whose error can be boxed, not `{R}`"
 )]
 pub trait Outcome<R>: sealed::Outcome<R> {
-    /// What the task's handle gives.
+    /// The type that the task's handle gives.
     type Value: Send + 'static;
 
     #[doc(hidden)]
     fn interpret(returned: R) -> Result<Self::Value>;
 }
 
-/// The [`Outcome`] of a [`Task`] whose handle gives what it returns, even an `Err` that has failed it.
+/// The default [`Outcome`] of a [`Task`]: its handle gives what the closure returns.
+///
+/// If the closure returns an `Err`, the task fails, and the handle gives that `Err` as its value.
 #[derive(Debug)]
 pub enum Infallible {}
 
-/// The [`Outcome`] of a [`Task`] whose handle gives the `Ok` value of what it returns.
+/// The [`Outcome`] of a [fallible](Task::fallible) task: its handle gives the `Ok` value of the
+/// closure's `Result`.
 #[derive(Debug)]
 pub enum Fallible {}
 
@@ -173,9 +188,12 @@ where
 }
 
 impl Flow {
-    /// Submits `body` to run on the host once its [`accesses`](Accesses) allow. The handle gives
-    /// what it returns, and if that is an `Err`, the task has failed. It runs once, unless it is in a
-    /// plan; see also [`Task::once`].
+    /// Submits a host task: the closure `body`, which gets the data that [`accesses`](Accesses)
+    /// name.
+    ///
+    /// The task runs on the host, after the earlier tasks that conflict with its accesses. The
+    /// handle gives what `body` returns, and if that is an `Err`, the task has failed. `body` is
+    /// called once, unless the task is in a plan; see also [`Task::once`].
     ///
     /// ```
     /// # use stf_core::prelude::*;
@@ -195,8 +213,7 @@ impl Flow {
         self.submit(Task::new(accesses, body))
     }
 
-    /// Submits a host task that has a name, a priority, an error to return or something to block
-    /// on.
+    /// Submits a host task that has options, such as a name or a priority; see [`Task`].
     #[track_caller]
     #[inline]
     pub fn submit<A: Accesses, F, R, O: Outcome<R>>(

@@ -26,7 +26,7 @@ impl Setup {
 }
 
 impl Flow {
-    /// Calls a kernel once for each point of `shape`.
+    /// Submits a task that calls a kernel once for each point of `shape`.
     ///
     /// Every [`ViewMut`](crate::ViewMut) argument must contain the shape. On one machine and place,
     /// a reduction gives the same bits on every run, whatever the number of workers.
@@ -45,7 +45,8 @@ impl Flow {
         )
     }
 
-    /// Calls a kernel once for each thread of its [hierarchy](crate::thread_hierarchy).
+    /// Submits a task that calls a kernel once for each thread of its
+    /// [hierarchy](crate::thread_hierarchy).
     #[track_caller]
     pub fn launch<K: Kernel<Thread: Hierarchy>>(&self, work: Work<K>) -> Result<Handle> {
         let values = Typed::<K> { bound: work.bound, cpu_entry: Some(launch_entry::<K>) };
@@ -55,8 +56,9 @@ impl Flow {
             .submit(work.setup.task(Op::Launch(call, launch)), &work.setup.arguments.accesses())
     }
 
-    /// Compiles and loads the kernel for the GPUs that `work` would run on, which its first
-    /// submission does otherwise. Nothing runs.
+    /// Compiles and loads a kernel ahead of time, for the GPUs that `work` would run on.
+    ///
+    /// Nothing runs. Without this call, the kernel's first submission compiles it.
     #[track_caller]
     pub fn compile<K: Kernel>(&self, work: &Work<K>) -> Result<()> {
         unwind::refuse_in_task("compile")?;

@@ -16,8 +16,10 @@ use crate::submit::{
 };
 use crate::task::{DeviceKind, Place};
 
-/// A machine that need not exist, for a [`dry_run`](Self::dry_run). Its GPUs come first among its
-/// devices.
+/// A description of a machine, on which a [`dry_run`](Self::dry_run) shows how stf would schedule a
+/// program.
+///
+/// The machine need not exist. Its GPUs come first among its devices.
 ///
 /// ```
 /// use stf_core::Machine;
@@ -51,7 +53,7 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// One CPU device with that many workers.
+    /// Describes a machine with one CPU device and that many `workers`.
     pub fn cpu(workers: usize) -> Self {
         Self {
             gpus: Vec::new(),
@@ -64,54 +66,59 @@ impl Machine {
         }
     }
 
-    /// That many GPUs of one model, 16 workers, and no CPU device.
+    /// Describes a machine with `count` GPUs of one model, 16 workers, and no CPU device.
     pub fn gpus(count: usize, model: GpuModel) -> Self {
         Self::cpu(16).cpu_devices(0).and_gpus(count, model)
     }
 
-    /// Short for `gpus(count, GpuModel::H100)`.
+    /// Describes a machine with `count` H100 GPUs: short for `gpus(count, GpuModel::H100)`.
     pub fn h100s(count: usize) -> Self {
         Self::gpus(count, GpuModel::H100)
     }
 
-    /// Adds GPUs after those that it has.
+    /// Adds `count` GPUs of one model, after the GPUs that the machine already has.
     pub fn and_gpus(mut self, count: usize, model: GpuModel) -> Self {
         self.gpus.push((count, model));
         self
     }
 
-    /// The number of CPU devices.
+    /// Sets the number of CPU devices.
     pub fn cpu_devices(self, cpus: usize) -> Self {
         Self { cpus, ..self }
     }
 
-    /// How many CPU threads compute.
+    /// Sets the number of workers, which are the CPU threads that run tasks.
     pub fn workers(self, workers: usize) -> Self {
         Self { workers, ..self }
     }
 
-    /// The floating-point operations of each worker in a second, 30 billion by default.
+    /// Sets how many floating-point operations each worker does in a second. The default is 30
+    /// billion.
     pub fn worker_flops(self, worker_flops: u64) -> Self {
         Self { worker_flops, ..self }
     }
 
-    /// The bytes of cache that each worker has to itself, and that all of them share. By default those
-    /// are 1 MiB, and 32 MiB for each 16 workers. The strips of plans follow them.
+    /// Sets the bytes of cache that each worker has to itself, and that all workers share.
+    ///
+    /// The defaults are 1 MiB, and 32 MiB for each 16 workers. The optimiser sizes the strips of
+    /// plans by these caches.
     pub fn caches(self, own: usize, shared: usize) -> Self {
         Self { caches: Caches { own, last: shared, sharers: usize::MAX }, ..self }
     }
 
-    /// As in [`Builder::optimise`](crate::Builder::optimise).
+    /// Sets whether plans are optimised, as [`Builder::optimise`](crate::Builder::optimise) does.
     pub fn optimise(self, optimise: bool) -> Self {
         Self { optimise, ..self }
     }
 
-    /// As in [`Builder::placement`](crate::Builder::placement).
+    /// Sets the policy that places tasks, as [`Builder::placement`](crate::Builder::placement)
+    /// does.
     pub fn placement(self, policy: impl Policy) -> Self {
         Self { policy: Some(SharedPolicy(Arc::new(policy))), ..self }
     }
 
-    /// Gives `program` a flow on this machine, and returns what the scheduler decides for it.
+    /// Calls `program` with a flow on this machine, and returns what the scheduler decides for its
+    /// tasks.
     ///
     /// No task runs, nothing is compiled, and the flow allocates no data. Waiting for a value is an
     /// error, and so is a task that the machine would refuse or have no memory for.
@@ -122,8 +129,10 @@ impl Machine {
         Ok(dry_run.schedule(&flow.runtime, flow.graph()?))
     }
 
-    /// Like [`dry_run`](Self::dry_run), for one `rank` of a [`Cluster`](crate::Cluster) of `ranks`
-    /// such machines, of which there can be 1,048,576.
+    /// Makes a [dry run](Self::dry_run) of one `rank` in a [`Cluster`](crate::Cluster) of `ranks`
+    /// such machines.
+    ///
+    /// The cluster can have up to 1,048,576 ranks.
     pub fn dry_run_rank<R>(
         &self,
         rank: usize,

@@ -59,11 +59,40 @@ use crate::sync::thread;
 use crate::task::Place;
 use crate::unwind;
 
-/// Runs tasks in parallel, with the result of running them one after another in the order
-/// submitted.
+/// Owns data, and runs the tasks that a program submits on that data.
 ///
-/// Any number of threads may submit to one flow. Dropping it waits for its tasks, and prints the
-/// failures that nobody saw; [`wait_all`](Self::wait_all) returns them instead.
+/// Tasks run in parallel, with the result of running them one after another in the order submitted.
+/// Each task declares which data it reads and writes, and the flow infers the dependencies from
+/// that.
+///
+/// ```
+/// use stf_core::prelude::*;
+///
+/// #[kernel]
+/// fn square(i: Point, x: ViewMut<u64>) {
+///     x[i] *= x[i];
+/// }
+///
+/// let flow = Flow::new()?;
+/// let x = flow.data(vec![1, 2, 3]);
+/// flow.parallel_for(x.shape(), square(x.rw()))?;
+/// let sum = flow.task(&x, |x| x.iter().sum::<u64>())?; // reads x, and so follows `square`
+/// assert_eq!(sum.wait()?, 14);
+/// flow.wait_all()?;
+/// # Ok::<(), stf_core::Error>(())
+/// ```
+///
+/// | To | Call |
+/// |---|---|
+/// | create data | [`data`](Self::data), [`array`](Self::array), [`value`](Self::value), [`unwritten`](Self::unwritten), [`scalar`](Self::scalar), [`scope`](Self::scope) |
+/// | submit a task | [`parallel_for`](Self::parallel_for), [`launch`](Self::launch), [`task`](Self::task), [`submit`](Self::submit) |
+/// | get results | [`wait`](Self::wait), [`take`](Self::take), [`freeze`](Self::freeze), [`wait_all`](Self::wait_all) |
+/// | record and replay tasks | [`record`](Self::record), [`run`](Self::run) |
+/// | name devices | [`device`](Self::device), [`grid`](Self::grid), [`all_devices`](Self::all_devices) |
+/// | see what has happened | [`graph`](Self::graph), [`timeline`](Self::timeline) |
+///
+/// Any number of threads may submit to one flow. Dropping a flow waits for its tasks, and prints
+/// the failures that no wait has returned; [`wait_all`](Self::wait_all) returns them instead.
 pub struct Flow {
     runtime: Arc<Runtime>,
     pictures: Pictures,
@@ -71,29 +100,33 @@ pub struct Flow {
 }
 
 impl Flow {
-    /// A flow with the devices in `STF_DEVICES` and the workers in `STF_WORKERS`; by default the
-    /// GPUs if there are any and else one CPU device, and a worker for each core.
+    /// Creates a flow with the default settings, or those of the `STF_*` environment variables.
+    ///
+    /// Without `STF_DEVICES`, the flow uses the GPUs if there are any, and otherwise one CPU
+    /// device. Without `STF_WORKERS`, it has a worker for each core.
     pub fn new() -> Result<Self> {
         Self::builder().build()
     }
 
-    /// A flow with other settings.
+    /// Returns a [`Builder`], to create a flow with settings of your choice.
     pub fn builder() -> Builder {
         Builder::default()
     }
 
-    /// How many CPU threads compute.
+    /// Returns the number of workers, which are the CPU threads that run tasks.
     pub fn workers(&self) -> usize {
         self.runtime.pool.workers
     }
 
-    /// How many devices there are.
+    /// Returns the number of the flow's devices.
     pub fn devices(&self) -> usize {
         self.runtime.places.iter().map(Place::devices).sum()
     }
 
-    /// One device, counted from 0 in the order of `STF_DEVICES`. Work runs on device 0 unless it
-    /// names a place, or the flow has a [policy](Builder::placement).
+    /// Returns the place of one device, counted from 0 in the order of `STF_DEVICES`.
+    ///
+    /// Work runs on device 0 unless it names a place, or the flow has a
+    /// [policy](Builder::placement).
     pub fn device(&self, index: usize) -> Result<Place> {
         match self.runtime.each_device().nth(index) {
             Some(device) => Ok(device),
@@ -105,12 +138,15 @@ impl Flow {
         }
     }
 
-    /// All GPUs together, or if there are none all CPU devices. A kernel runs on one kind.
+    /// Returns the place of all the flow's GPUs or, if it has none, of all its CPU devices.
+    ///
+    /// A place never mixes the two, since a kernel runs on one kind of device.
     pub fn all_devices(&self) -> Place {
         *self.runtime.places.iter().find(|place| place.is_gpu()).unwrap_or(&self.runtime.places[0])
     }
 
-    /// Devices of one kind together, counted as in [`device`](Self::device).
+    /// Returns the place of a range of devices, counted as in [`device`](Self::device). They must
+    /// be of one kind.
     pub fn grid(&self, devices: Range<usize>) -> Result<Place> {
         let (first, last) =
             (self.device(devices.start)?, self.device(devices.end.saturating_sub(1))?);

@@ -40,8 +40,10 @@ macro_rules! in_layout {
 }
 
 impl Flow {
-    /// Takes over an array, and keeps its layout. It is copied only if it is neither row-major nor
-    /// column-major, or was sliced in place.
+    /// Creates data that takes over an `ndarray` array, and keeps its layout.
+    ///
+    /// The array is copied only if it is neither row-major nor column-major, or was sliced in
+    /// place. This needs the feature `ndarray`.
     pub fn ndarray<T: Element, const N: usize>(
         &self,
         array: Array<T, Axes<N>>,
@@ -59,7 +61,8 @@ impl Flow {
         in_layout!(layout, extents => self.array(extents, values))
     }
 
-    /// Like [`take`](Self::take), as an array in the data's layout.
+    /// Moves the elements of `data` out, as [`take`](Self::take) does, into an `ndarray` array with
+    /// the data's layout.
     #[track_caller]
     pub fn take_ndarray<T: Element, const N: usize>(
         &self,
@@ -91,7 +94,8 @@ fn require_dense<const N: usize>(
 }
 
 impl<'env> Scope<'env> {
-    /// Like [`borrow_array`](Self::borrow_array), for a view without gaps.
+    /// Lends an `ndarray` view for reading, as [`borrow_array`](Self::borrow_array) does. The view
+    /// must have no gaps.
     pub fn borrow_ndarray<T: Element, const N: usize>(
         &self,
         view: ArrayView<'env, T, Axes<N>>,
@@ -104,7 +108,8 @@ impl<'env> Scope<'env> {
         in_layout!(layout, extents => self.borrow_array(extents, values))
     }
 
-    /// Like [`borrow_array_mut`](Self::borrow_array_mut), for a view without gaps.
+    /// Lends an `ndarray` view for reading and writing, as
+    /// [`borrow_array_mut`](Self::borrow_array_mut) does. The view must have no gaps.
     pub fn borrow_ndarray_mut<T: Element, const N: usize>(
         &self,
         view: ArrayViewMut<'env, T, Axes<N>>,

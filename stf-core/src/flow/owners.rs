@@ -7,7 +7,7 @@ use crate::error::{Result, TaskLabel, bail};
 use crate::submit::cluster::{Ranks, Round, Traffic};
 use crate::unwind;
 
-/// A rule that gives each tile to a rank; see [`Flow::distribute`].
+/// A rule that assigns each tile of an array to a rank; see [`Flow::distribute`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Owners(Dealing);
 
@@ -30,8 +30,8 @@ impl Owners {
         Self(Dealing::Cyclic)
     }
 
-    /// The ranks form a grid, as near to a square as their number allows, which is laid over the first
-    /// two axes of the tiles again and again.
+    /// The ranks form a grid, as near to a square as their number allows, which is repeated over
+    /// the first two axes of the tiles.
     pub const fn block_cyclic() -> Self {
         Self(Dealing::BlockCyclic(None))
     }
@@ -62,26 +62,30 @@ impl Owners {
     }
 }
 
-/// Where data lives in a [`Cluster`](crate::Cluster). All ranks make the same calls. A flow that is in
-/// none is rank 0 of 1, and these change nothing.
+/// These methods say where data lives in a [`Cluster`](crate::Cluster). All ranks must make the
+/// same calls. A flow outside a cluster is rank 0 of 1, and these calls change nothing in it.
 impl Flow {
-    /// Which of the ranks this is, from 0.
+    /// Returns the number of this flow's rank, from 0.
     pub fn rank(&self) -> usize {
         self.runtime.ranks.as_ref().map_or(0, |ranks| ranks.own)
     }
 
-    /// How many ranks there are.
+    /// Returns the number of ranks in the cluster.
     pub fn ranks(&self) -> usize {
         self.runtime.ranks.as_ref().map_or(1, |ranks| ranks.count)
     }
 
-    /// What has fallen to this rank so far, if there are others.
+    /// Returns how many tasks and messages this rank has been given so far, in a cluster of several
+    /// ranks.
     pub fn traffic(&self) -> Traffic {
         self.runtime.ranks.as_ref().map_or_else(Traffic::default, Ranks::traffic)
     }
 
-    /// Makes the tasks that write `data`, or its regions, run on `rank`. If all ranks hold the contents,
-    /// as they do when they have just made it, the others free theirs.
+    /// Makes `rank` the owner of `data`: the tasks that write the data, or its regions, run on that
+    /// rank.
+    ///
+    /// If all ranks hold the contents, as they do when they have just created the data, the other
+    /// ranks free their copies.
     #[track_caller]
     pub fn set_owner<T: Element, const N: usize>(
         &self,
@@ -92,7 +96,7 @@ impl Flow {
         self.give("set_owner", owned.into_iter())
     }
 
-    /// [`set_owner`](Self::set_owner) for each tile.
+    /// Gives each of the `tiles` the [owner](Self::set_owner) that the rule `owners` chooses.
     #[track_caller]
     pub fn distribute<T: Element, const N: usize>(
         &self,
@@ -104,11 +108,12 @@ impl Flow {
         self.give("distribute", data.into_iter().zip(owners.deal(&counts, self.ranks())?))
     }
 
-    /// Deals the rows of `data` out in one band for each rank.
+    /// Divides the rows of `data` into one *band* of consecutive rows for each rank.
     ///
-    /// A [`parallel_for`](Self::parallel_for) then runs on all ranks, each for the points of its band,
-    /// if its `ViewMut`s are all spread and it writes nothing else but reductions. Neighbours exchange
-    /// the rows that it reads beyond their bands. Any other task gets the whole array.
+    /// A [`parallel_for`](Self::parallel_for) then runs on all ranks, each for the points of its
+    /// band, if the kernel's `ViewMut`s are all spread and it writes nothing else except
+    /// reductions. Neighbouring ranks exchange the rows that the kernel reads beyond their bands.
+    /// Any other task gets the whole array.
     #[track_caller]
     pub fn spread<T: Element, const N: usize>(&self, data: &Data<T, N>) -> Result<()> {
         let datum = data.owner().datum();
@@ -129,9 +134,11 @@ impl Flow {
         })
     }
 
-    /// Frees the copies of `data` that other ranks than its owner hold, once the tasks submitted so far
-    /// have used them. They are otherwise kept as long as the data, to be used again. Nothing
-    /// is freed while any rank has the data [frozen](Self::freeze).
+    /// Frees the copies of `data` on all ranks except its owner, once the tasks submitted so far
+    /// have used them.
+    ///
+    /// Otherwise a rank keeps its copy for as long as the data lives, to use it again. Nothing is
+    /// freed while any rank has the data [frozen](Self::freeze).
     #[track_caller]
     pub fn drop_copies<T: Element, const N: usize>(&self, data: &Data<T, N>) -> Result<()> {
         let datum = data.owner().datum();

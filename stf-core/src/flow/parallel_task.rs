@@ -17,11 +17,12 @@ use crate::unwind::{self, Guarded};
 /// A body can call device functions, and is given room for two of their largest local arrays.
 const STACK_SIZE: StackSize = StackSize::for_values(256 << 10);
 
-/// The body of a [`Task::parallel`].
+/// The closure of a host task that can use several workers; see [`Task::parallel`].
 #[derive(Debug)]
 pub struct Parallel<F>(F);
 
-/// The workers of the place where a [`Task::parallel`] runs.
+/// The workers among which a [parallel task](Task::parallel) shares its work: those of the place
+/// where it runs.
 pub struct Workers<'a> {
     inner: executor::Workers<'a>,
     /// A worker shares one loop at a time. So this is not `Sync`, and no loop's body can capture it.
@@ -29,15 +30,16 @@ pub struct Workers<'a> {
 }
 
 impl Workers<'_> {
-    /// How many there are. Those that have other tasks do not help.
+    /// Returns the number of workers. Those that are busy with other tasks do not help.
     pub fn count(&self) -> usize {
         self.inner.count()
     }
 
-    /// Calls `body` with each of `items`, on this worker and on those that are idle, and returns when
-    /// all calls have. An item should be worth some microseconds, as a chunk of a slice is.
+    /// Calls `body` with each of `items`, on this worker and on those that are idle, and returns
+    /// when all the calls have returned.
     ///
-    /// If calls panic, the task fails with the panic of the earliest item, and later ones may be skipped.
+    /// An item should take at least some microseconds, as a chunk of a slice does. If calls panic,
+    /// the task fails with the panic of the earliest item, and later items may be skipped.
     pub fn for_each<I: Send, F: Fn(I) + Sync>(&self, items: impl IntoIterator<Item = I>, body: F) {
         let items = Vec::from_iter(items.into_iter().map(|item| Mutex::new(Some(item))));
         self.for_each_index(items.len(), type_name::<F>(), &|index| {
@@ -80,8 +82,11 @@ impl fmt::Debug for Workers<'_> {
 }
 
 impl<A: Accesses> Task<A, ()> {
-    /// A task for [`Flow::submit_parallel`], whose `body` gets the flow's [`Workers`] too. It is placed
-    /// as a kernel is, but only ever on the CPU.
+    /// Creates a *parallel task*: a host task whose `body` can share its work among the flow's
+    /// [`Workers`].
+    ///
+    /// Submit it with [`Flow::submit_parallel`]. The task is placed as a kernel is, but only ever
+    /// on the CPU.
     ///
     /// ```
     /// use stf_core::prelude::*;
@@ -130,7 +135,7 @@ where
 }
 
 impl Flow {
-    /// Submits a [`Task::parallel`].
+    /// Submits a host task that can use several workers; see [`Task::parallel`].
     #[track_caller]
     pub fn submit_parallel<A: Accesses, F>(&self, task: Task<A, Parallel<F>>) -> Result<Handle>
     where
@@ -151,11 +156,12 @@ impl Flow {
         self.runtime.submit_closure(task, &accesses, closure)
     }
 
-    /// Whether a library may submit a [`Task::parallel`] in place of its kernels, for work on `place`,
-    /// or with `None` for work that names no place.
+    /// Returns whether a library may submit a [`Task::parallel`] instead of its kernels, for work
+    /// on `place`.
     ///
-    /// It may not if the work could go to a GPU, or in check mode, which watches only kernels. All ranks
-    /// of a cluster have to submit the same tasks, so there it may only if no rank has a GPU or is in
+    /// `None` stands for work that names no place. The answer is `false` if the work could go to a
+    /// GPU, and in check mode, which watches only kernels. All ranks of a cluster have to submit
+    /// the same tasks, so in a cluster the answer is `true` only if no rank has a GPU or is in
     /// check mode.
     pub fn prefers_cpu_body(&self, place: Option<Place>) -> bool {
         let runtime = &self.runtime;

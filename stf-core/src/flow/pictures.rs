@@ -87,8 +87,11 @@ impl Pictures {
 }
 
 impl Flow {
-    /// The graph of all tasks submitted so far, if [`Builder::record_graph`](super::Builder::record_graph)
-    /// was set. With a timeline too, it has the times of the tasks that are known to have finished.
+    /// Returns the graph of all tasks submitted so far. This needs
+    /// [`Builder::record_graph`](super::Builder::record_graph).
+    ///
+    /// If the flow also records a timeline, the graph has the times of the tasks that are known to
+    /// have finished.
     pub fn graph(&self) -> Result<Graph> {
         self.runtime.flush();
         match self.runtime.graph() {
@@ -97,8 +100,8 @@ impl Flow {
         }
     }
 
-    /// Waits for all tasks submitted so far, and tells when and where they ran, if
-    /// [`Builder::record_timeline`](super::Builder::record_timeline) was set.
+    /// Waits for all tasks submitted so far, and returns when and where they ran. This needs
+    /// [`Builder::record_timeline`](super::Builder::record_timeline).
     pub fn timeline(&self) -> Result<Timeline> {
         let Some(journal) = &self.runtime.pool.journal else {
             bail!(Usage, "no timeline was recorded: use `Flow::builder().record_timeline(true)`");

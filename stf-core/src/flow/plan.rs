@@ -11,11 +11,31 @@ use crate::graph::{Contents, Graph, Recorder, Turns};
 use crate::kernel::Integer;
 use crate::plan::{BoundGraph, CapturedGraph, PlanExplanation};
 
-/// Tasks that [`Flow::record`] has recorded, for [`Flow::run`]. Clones are cheap.
+/// A recorded sequence of tasks, which a flow can optimise and run many times.
 ///
-/// It keeps its data alive. Runs of one plan, and of those that [`with`](Self::with) makes from
-/// it, go one after another. In a cluster they are ordered by their data alone, as its copies inside
-/// other plans and loops are.
+/// [`Flow::record`] creates a plan, and [`Flow::run`] runs it.
+///
+/// ```
+/// use stf_core::prelude::*;
+///
+/// #[kernel]
+/// fn double(i: Point, x: ViewMut<u32>) {
+///     x[i] *= 2;
+/// }
+///
+/// let flow = Flow::new()?;
+/// let (x, y) = (flow.data(vec![1, 2]), flow.data(vec![10, 20]));
+/// let plan = flow.record(|| flow.parallel_for(x.shape(), double(x.rw())))?;
+/// flow.run(&plan.repeat(3)?)?;
+/// flow.run(&plan.with(&x, &y)?)?; // the same task on other data
+/// assert_eq!(flow.wait(&x)?, [8, 16]);
+/// assert_eq!(flow.wait(&y)?, [20, 40]);
+/// # Ok::<(), stf_core::Error>(())
+/// ```
+///
+/// A plan keeps its data alive, and clones are cheap. Runs of one plan, and of the plans that
+/// [`with`](Self::with) makes from it, go one after another. In a cluster, such runs are ordered
+/// only by their data. The same holds for the copies of a plan inside other plans and loops.
 #[derive(Clone)]
 #[must_use = "a plan does nothing until it is given to `Flow::run`"]
 pub struct Plan {
@@ -30,9 +50,10 @@ impl Plan {
         self
     }
 
-    /// The same plan on `other` wherever it was `recorded` with that data. Both have one shape
-    /// and layout. Regions that lie inside `recorded` become the same regions of `other`, unless
-    /// they have been rebound themselves.
+    /// Returns a plan that uses `other` wherever this plan uses `recorded`.
+    ///
+    /// The two arrays must have the same shape and layout. Regions that lie inside `recorded`
+    /// become the same regions of `other`, unless they have been rebound themselves.
     ///
     /// A region cannot be rebound away from data that it overlaps, if the plan writes either. Two of
     /// the plan's data can become one, or come to overlap, only if it just reads them; that is checked
@@ -58,7 +79,8 @@ impl Plan {
         Ok(Self { bound: self.bound.with(old, new)?, runtime: Arc::clone(&self.runtime) })
     }
 
-    /// The same plan with `value` in place of a scalar that it was `recorded` with and only reads.
+    /// Returns a plan that uses `value` wherever this plan uses the scalar `recorded`, which it
+    /// must only read.
     pub fn with_value<T: Element>(&self, recorded: &Data<T, 0>, value: T) -> Result<Self> {
         let old = recorded.owner().datum();
         if self.bound.graph().writes(old) {
@@ -69,8 +91,9 @@ impl Plan {
         self.with(recorded, &Data::new(self.runtime.adopt(new, Contents::Written)))
     }
 
-    /// A plan that runs this one `count` times. A failure ends the loop, and poisons all that it
-    /// writes.
+    /// Returns a plan that runs this plan `count` times.
+    ///
+    /// A failure ends the loop, and poisons all the data that the loop writes.
     #[track_caller]
     pub fn repeat(&self, count: u64) -> Result<Self> {
         let mut graph = CapturedGraph::default();
@@ -80,8 +103,10 @@ impl Plan {
         self.looped(graph, has_tasks.then_some(Turns::Count(count)))
     }
 
-    /// A plan that runs this one while `condition`, which this one writes, is not 0. That is
-    /// tested before each turn, so it needs a value before the first, and again before another run.
+    /// Returns a plan that runs this plan while the scalar `condition` is not 0.
+    ///
+    /// This plan must write `condition`. The loop tests it before each iteration, so it needs a
+    /// value before the first iteration, and must be set again before the loop is run again.
     #[track_caller]
     pub fn repeat_while<T: Integer>(&self, condition: &Data<T, 0>) -> Result<Self> {
         let (condition, mut graph) = (condition.owner().datum(), CapturedGraph::default());
@@ -92,7 +117,7 @@ impl Plan {
         self.looped(graph, Some(turns))
     }
 
-    /// Its tasks, and the edges that no others imply.
+    /// Returns the graph of the plan's tasks, without the edges that other edges imply.
     pub fn graph(&self) -> Graph {
         let mut recorder = Recorder::default();
         self.bound.graph().describe(&mut recorder, None, self.bound.data());
@@ -100,8 +125,10 @@ impl Plan {
         recorder.graph.reduced()
     }
 
-    /// Tells which of its tasks run together, what becomes of its temporaries, and why other tasks stay
-    /// apart. Nothing runs.
+    /// Reports what the optimiser does with the plan.
+    ///
+    /// The report says which tasks run together, what becomes of temporary arrays, and why other
+    /// tasks stay apart. Nothing runs.
     pub fn explain(&self) -> PlanExplanation {
         self.bound.explain(&self.runtime.target)
     }
@@ -127,10 +154,10 @@ impl fmt::Debug for Plan {
 }
 
 impl Flow {
-    /// Records what this thread submits in `body`, and runs none of it.
+    /// Records the tasks that this thread submits in `body` as a [`Plan`], and runs none of them.
     ///
-    /// Waiting for a value meanwhile is an error. What `body` and the host tasks return is dropped,
-    /// but a task that returns an `Err` fails its run.
+    /// Waiting for a value in `body` is an error. The values that `body` and its host tasks return
+    /// are dropped, but a task that returns an `Err` fails that run of the plan.
     ///
     /// ```
     /// # use stf_core::prelude::*;
@@ -147,7 +174,8 @@ impl Flow {
         self.record_returning(body).map(|(plan, _)| plan)
     }
 
-    /// The same with what `body` returns, such as data that it has made for its results.
+    /// Records a plan as [`record`](Self::record) does, and also returns the value of `body`, such
+    /// as data that it has created for its results.
     #[track_caller]
     pub fn record_returning<R>(&self, body: impl FnOnce() -> Result<R>) -> Result<(Plan, R)> {
         let recording = self.runtime.begin_recording()?;
@@ -155,8 +183,10 @@ impl Flow {
         Ok((Plan { bound: recording.finish()?, runtime: Arc::clone(&self.runtime) }, value))
     }
 
-    /// Submits the tasks of `plan`, which start once all earlier tasks that conflict with any of
-    /// them have finished. The handle gives their first failure.
+    /// Submits the tasks of `plan`.
+    ///
+    /// They start once all earlier tasks that conflict with any of them have finished. The handle
+    /// gives their first failure.
     #[track_caller]
     pub fn run(&self, plan: &Plan) -> Result<Handle> {
         let label = TaskLabel::here(plan.bound.name.clone());
@@ -170,7 +200,8 @@ impl Flow {
         Ok(handle)
     }
 
-    /// Puts what this thread submits in `body` under one name in graphs. Sections nest.
+    /// Groups the tasks that this thread submits in `body` under one `name` in graphs. Sections can
+    /// nest.
     #[track_caller]
     pub fn section<R>(&self, name: impl Into<Cow<'static, str>>, body: impl FnOnce() -> R) -> R {
         struct Closing<'a>(&'a Runtime);

@@ -15,8 +15,8 @@ use crate::submit::Combiner;
 use crate::task::{self, KernelCall, Lent, PointBox, Typed};
 
 impl<T: Element, const N: usize> Data<T, N> {
-    /// An access for a task that only combines values into the elements with `Op`, as `x[i] += ..`
-    /// does for [`op::Add`](crate::op::Add). Such tasks run side by side.
+    /// Returns an access for a task that only combines values into the elements with `Op`, as
+    /// `x[i] += ..` does for [`op::Add`](crate::op::Add). Such tasks run side by side.
     ///
     /// The task gets a private copy, of which there is one for each worker and each GPU, or in a
     /// cluster for each rank. That holds `Op`'s identity and what other such tasks have combined into

@@ -14,7 +14,9 @@ use crate::graph::Contents;
 use crate::sync::Mutex;
 use crate::unwind;
 
-/// Makes logical data from memory that outlives `'env`; see [`Flow::scope`].
+/// Lends the program's own slices to a flow as [`Data`], without a copy; see [`Flow::scope`].
+///
+/// The memory must outlive `'env`.
 pub struct Scope<'env> {
     runtime: Arc<Runtime>,
     borrowed: Mutex<Vec<Arc<Owner>>>,
@@ -55,17 +57,17 @@ impl Flow {
 }
 
 impl<'env> Scope<'env> {
-    /// An array of rank 1 that tasks can only read.
+    /// Lends `values` as an array with one axis, which tasks can only read.
     pub fn borrow<T: Element>(&self, values: &'env [T]) -> Data<T> {
         self.lend([values.len()], values.as_ptr().cast_mut(), Contents::ReadOnly)
     }
 
-    /// An array of rank 1 that tasks can read and write.
+    /// Lends `values` as an array with one axis, which tasks can read and write.
     pub fn borrow_mut<T: Element>(&self, values: &'env mut [T]) -> Data<T> {
         self.lend([values.len()], values.as_mut_ptr(), Contents::Written)
     }
 
-    /// An array of any rank that tasks can only read.
+    /// Lends `values` as an array with `N` axes, which tasks can only read.
     pub fn borrow_array<T: Element, const N: usize>(
         &self,
         extents: impl Extents<N>,
@@ -75,7 +77,7 @@ impl<'env> Scope<'env> {
         Ok(self.lend(extents, values.as_ptr().cast_mut(), Contents::ReadOnly))
     }
 
-    /// An array of any rank that tasks can read and write.
+    /// Lends `values` as an array with `N` axes, which tasks can read and write.
     pub fn borrow_array_mut<T: Element, const N: usize>(
         &self,
         extents: impl Extents<N>,
@@ -85,14 +87,17 @@ impl<'env> Scope<'env> {
         Ok(self.lend(extents, values.as_mut_ptr(), Contents::Written))
     }
 
-    /// An array in a GPU's memory that tasks can read and write, once `stream` has got to where it
-    /// is now. It is never evicted, and holds the results when the scope has ended.
+    /// Lends an array in a GPU's memory, which tasks can read and write once the work now on
+    /// `stream` has finished.
+    ///
+    /// The array is never evicted, and holds the results when the scope has ended.
     ///
     /// # Safety
     ///
-    /// `start` is aligned memory of that GPU, which holds the elements. Until the scope has ended it
-    /// stays allocated, and nothing else uses it but what `stream` holds now. That is a `CUstream` of
-    /// the GPU's primary context, or null for the default stream.
+    /// `start` must be aligned memory of that GPU, which holds the elements. Until the scope has
+    /// ended, the memory must stay allocated, and nothing may use it except the flow and the work
+    /// that `stream` holds now. `stream` must be a `CUstream` of the GPU's primary context, or null
+    /// for the default stream.
     pub unsafe fn borrow_from_gpu<T: Element, const N: usize>(
         &self,
         gpu: Place,

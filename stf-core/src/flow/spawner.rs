@@ -11,10 +11,11 @@ use crate::executor::Awaited;
 use crate::spawn::{Feed, Order, Portable, Spawn, Spawnable};
 use crate::unwind;
 
-/// Spawns threads in a running [`ThreadScope`](crate::ThreadScope); see [`Flow::open`].
+/// Lets the host spawn threads in an open [`ThreadScope`](crate::ThreadScope); see [`Flow::open`].
 ///
-/// Dropping it closes the scope, and so does waiting, on this thread, for anything that follows the
-/// scope's task. It stays on the thread that opened it, which is how a deadlock can be known.
+/// Dropping the spawner closes the scope. So does waiting, on the spawner's thread, for anything
+/// that follows the scope's task. A spawner stays on the thread that opened it, so that stf can
+/// tell when such a wait would be a deadlock.
 pub struct Spawner<'f, D = ()> {
     /// `None` once it has been given away.
     task: Option<Handle>,
@@ -46,8 +47,8 @@ impl<'f, D> Spawner<'f, D> {
 
     /// Starts a thread, once the scope's data is ready.
     ///
-    /// At most 4,096 of the host's threads run at once, on at most half of the scope's lanes. Others
-    /// wait their turn, and once there are 65,536 of those, so does this call.
+    /// At most 4,096 threads that the host has spawned run at once, on at most half of the scope's
+    /// lanes. Further threads wait to start, and once 65,536 are waiting, this call blocks.
     pub fn spawn<F: Spawnable<Data = D>>(
         &self,
         function: Spawn<F>,
@@ -68,7 +69,8 @@ impl<'f, D> Spawner<'f, D> {
         Ok(ThreadHandle { feed: &self.feed, task, id, marker: PhantomData })
     }
 
-    /// Lets the scope end when its threads have, and returns the handle of its task.
+    /// Closes the scope, which then ends with its last thread, and returns the handle of the
+    /// scope's task.
     pub fn close(mut self) -> Handle {
         self.let_go();
         let task = self.task.take().expect("it is closed once");
@@ -104,7 +106,9 @@ impl<D> fmt::Debug for Spawner<'_, D> {
     }
 }
 
-/// A thread that the host has spawned. Dropping it detaches the thread.
+/// A handle to a thread that the host has spawned with a [`Spawner`].
+///
+/// Dropping the handle detaches the thread.
 pub struct ThreadHandle<'s, R = ()> {
     feed: &'s Feed,
     task: &'s Handle,
@@ -132,10 +136,10 @@ impl<R: Portable> ThreadHandle<'_, R> {
         result.map(|words| R::unpack(&words)).ok_or_else(|| failure(self.task))
     }
 
-    /// Gives up the result. The scope still waits for the thread.
+    /// Gives up the thread's result. The scope still waits for the thread.
     pub fn detach(self) {}
 
-    /// Its [`id`](crate::DeviceThread::id).
+    /// Returns the thread's [`id`](crate::DeviceThread::id).
     pub fn id(&self) -> u64 {
         self.id
     }

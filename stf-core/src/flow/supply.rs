@@ -9,7 +9,8 @@ use crate::graph::{Contents, Series};
 use crate::unwind;
 
 impl Flow {
-    /// An array of rank 1 with the values that `supply` returns on that `rank`, such as those of a file.
+    /// Creates an array with one axis from values that only one `rank` has, such as the contents of
+    /// a file.
     ///
     /// All ranks of a [`Cluster`](crate::Cluster) make this call, and only that one calls `supply`,
     /// which must not use the flow. The others wait for the length, or for the error, which all then
@@ -33,8 +34,10 @@ impl Flow {
         self.supplied("data_from", rank, || supply().map(|values| ([values.len()], values)))
     }
 
-    /// Like [`data_from`](Self::data_from), with the extents and the values of an
-    /// [`array`](Self::array). The extents `[]` give a scalar.
+    /// Creates an array with `N` axes from the extents and values that only one `rank` has; see
+    /// [`data_from`](Self::data_from).
+    ///
+    /// The extents `[]` give a scalar.
     #[track_caller]
     pub fn array_from<T: Element, X: Extents<N>, const N: usize>(
         &self,

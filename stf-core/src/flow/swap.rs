@@ -6,8 +6,9 @@ use crate::error::{Error, ErrorKind, Result, TaskLabel};
 use crate::task::{Op, Origin, TaskDesc};
 
 impl Flow {
-    /// Submits a task that exchanges the contents of two arrays with the same extents and layout. Unlike
-    /// `mem::swap` of their handles, it happens again on each run of a [plan](Flow::record).
+    /// Submits a task that exchanges the contents of two arrays with the same extents and layout.
+    /// Unlike `mem::swap` of their handles, the exchange happens again on each run of a
+    /// [plan](Flow::record).
     ///
     /// The arrays exchange their memory, wherever that is, so nothing is copied. Only a region or
     /// borrowed data, which cannot give its memory away, has its elements exchanged. Both arrays must

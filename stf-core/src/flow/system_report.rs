@@ -8,7 +8,8 @@ use crate::backend::{REGISTERED, Registration, Survey, Unavailable};
 use crate::error::Result;
 use crate::kernel::simd::Width;
 
-/// The CPU, the NVIDIA driver, NVRTC, the GPUs and their links, and MPI, as stf finds them.
+/// A report on the CPU, the NVIDIA driver, NVRTC, the GPUs and their links, and MPI, as stf finds
+/// them on this machine.
 ///
 /// It prints as lines of `key: value`, which say what to install if something is missing. The
 /// lines are for people, and may change.
@@ -26,7 +27,8 @@ pub struct SystemReport {
 }
 
 impl SystemReport {
-    /// This runs each GPU's self-check, even if it has passed before, and tests each link.
+    /// Examines the machine. This runs each GPU's self-check, even if it has passed before, and
+    /// tests each link.
     pub fn gather() -> Self {
         let mut report = Self { lines: Vec::new(), usable_gpus: Vec::new(), is_healthy: true };
         report.add_host();

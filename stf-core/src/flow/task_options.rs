@@ -9,7 +9,10 @@ use crate::sync::Mutex;
 use crate::task::{NativeBody, Op, Origin, RankConstraint, TaskDesc};
 use crate::unwind::Guarded;
 
-/// What a [`cuda`](Task::cuda) body gets for the accesses `A`.
+/// The argument that a task's [`cuda`](Task::cuda) body gets for the accesses `A`.
+///
+/// The body gets a [`GpuView`](crate::GpuView) for each array that it reads, and a
+/// [`GpuViewMut`](crate::GpuViewMut) for each that it writes.
 pub type GpuViews<'a, A> = <<A as Accesses>::Loan as Loan>::OnGpu<'a>;
 
 /// Boxed, to keep `Task` small.
@@ -31,20 +34,24 @@ impl Settings {
 }
 
 impl<A, F, O> Task<A, F, O> {
-    /// Runs on that one device. For a GPU, the task needs a [`cuda`](Self::cuda) body.
+    /// Runs the task on `place`, which is one device. For a GPU, the task needs a
+    /// [`cuda`](Self::cuda) body.
     pub fn on(mut self, place: Place) -> Self {
         self.settings.get_or_insert_default().place = Some(place);
         self
     }
 
-    /// In a [`Cluster`](crate::Cluster), runs on that rank whoever owns its output.
+    /// Runs the task on that `rank` of a [`Cluster`](crate::Cluster), whichever rank owns its
+    /// output.
     pub fn on_rank(mut self, rank: usize) -> Self {
         self.settings.get_or_insert_default().rank = Some(rank);
         self
     }
 
-    /// How many floating-point operations it takes, for placement until it has been timed, and for
-    /// dry runs.
+    /// Declares how many floating-point operations the task takes.
+    ///
+    /// Dry runs estimate the task's time from this number, and so does automatic placement until
+    /// the task has been timed.
     pub fn flops(mut self, flops: u64) -> Self {
         self.settings.get_or_insert_default().flops = flops;
         self
@@ -52,8 +59,9 @@ impl<A, F, O> Task<A, F, O> {
 }
 
 impl<A: Accesses> Task<A, ()> {
-    /// A task that has only a [`cuda`](Task::cuda) body. It runs on the first GPU, unless it names
-    /// another or the flow has a policy.
+    /// Creates a task that has only a [`cuda`](Task::cuda) body.
+    ///
+    /// The task runs on the first GPU, unless it names another or the flow has a policy.
     pub fn cuda_only(
         accesses: A,
         body: impl for<'a> FnMut(&Cuda<'a>, GpuViews<'a, A>) -> Result<(), UserError> + Send + 'static,
@@ -68,14 +76,16 @@ impl<A: Accesses> Task<A, ()> {
 }
 
 impl<A: Accesses, F, O> Task<A, F, O> {
-    /// Gives the task a `body` for GPUs, which runs in place of the other if the task is placed on
-    /// one. The task is then placed as a kernel is. The other returns `()`, or is already
-    /// [`fallible`](Task::fallible) and returns `Result<(), _>`.
+    /// Gives the task a second `body`, which runs instead of its closure if the task is placed on a
+    /// GPU.
     ///
-    /// The body runs on the host, and puts work on a stream. It gets a [`GpuView`](crate::GpuView)
-    /// or a [`GpuViewMut`](crate::GpuViewMut) for each array, and an error from it fails the task.
-    /// If an earlier GPU task is yet to fail, the work still runs, on what that one has left, and
-    /// its results are poisoned.
+    /// The task is then placed as a kernel is. Its closure must return `()`, or else the task must
+    /// already be [`fallible`](Task::fallible) and the closure return `Result<(), _>`.
+    ///
+    /// `body` runs on the host, and puts work on a stream. It gets a [`GpuView`](crate::GpuView) or
+    /// a [`GpuViewMut`](crate::GpuViewMut) for each array, and an error from it fails the task. If
+    /// an earlier GPU task fails after `body` has run, the work still runs, on what the failed task
+    /// has left, and its results are poisoned.
     pub fn cuda<R>(
         mut self,
         body: impl for<'a> FnMut(&Cuda<'a>, GpuViews<'a, A>) -> Result<(), UserError> + Send + 'static,
@@ -102,10 +112,11 @@ impl<A: Accesses, F, O> Task<A, F, O> {
 }
 
 impl Flow {
-    /// Starts to bring `data` to each device of `place`, once the tasks that write it allow.
+    /// Starts to copy `data` to each device of `place`, once the tasks that write it allow.
     ///
-    /// A task's data is on its way as soon as the task is issued, which is ahead of the GPU. So this
-    /// is for data whose task is held back by something else, or is not submitted yet.
+    /// A task's data is on its way as soon as the task is issued, which is ahead of the GPU. So
+    /// prefetching helps only if the data's task is held back by something else, or is not
+    /// submitted yet.
     #[track_caller]
     pub fn prefetch<T: Element, const N: usize>(
         &self,

@@ -25,11 +25,12 @@ const MAX_OPEN: usize = 256;
 
 type Bound<D> = <<D as Param>::Parts as Binding>::Bound;
 
-/// A task whose body is the threads that are spawned in it; see [`Flow::open`]. It ends when it has
-/// been closed and all of them have ended.
+/// A task in which threads are spawned, and can spawn further threads; see [`Flow::open`].
 ///
-/// `D` is what they get from [`DeviceThread::data`](crate::DeviceThread::data): any kernel parameter
-/// but a `Reduce`, such as a view or a bundle, or `()`.
+/// The task ends when the scope has been closed and all its threads have ended.
+///
+/// `D` is the data that the threads get from [`DeviceThread::data`](crate::DeviceThread::data):
+/// `()`, or any kernel parameter except a `Reduce`, such as a view or a bundle.
 #[must_use = "a scope does nothing until it is given to `Flow::open`"]
 pub struct ThreadScope<D: Param = ()> {
     bound: Bound<D>,
@@ -40,7 +41,7 @@ pub struct ThreadScope<D: Param = ()> {
 }
 
 impl<D: Param> ThreadScope<D> {
-    /// `data` is passed as it would be to a kernel.
+    /// Describes a scope whose threads get `data`, which is passed as it would be to a kernel.
     pub fn new(data: impl Arg<D>) -> Self {
         let mut arguments = Arguments::default();
         let bound = arguments.bind::<D>(data);
@@ -52,38 +53,41 @@ impl<D: Param> ThreadScope<D> {
         Self { name: name.into(), ..self }
     }
 
-    /// Runs on `place`, which is CPU devices or one GPU, rather than on device 0.
+    /// Runs the scope on `place`, which is CPU devices or one GPU, rather than on device 0.
     pub fn on(self, place: Place) -> Self {
         Self { place: Some(place), ..self }
     }
 
-    /// How many workers run the threads: CPU threads, or warps on a GPU. It is cut down to the
-    /// place's workers, or to the warps that can be resident.
+    /// Sets how many workers run the threads: CPU threads, or warps on a GPU.
+    ///
+    /// The number is cut down to the place's workers, or to the warps that can be resident.
     pub fn workers(mut self, workers: usize) -> Self {
         self.limits.workers = Some(workers);
         self
     }
 
-    /// The size of the pool: how many lanes can have been spawned, and neither been joined nor ended
-    /// detached. The default is 262,144, and a GPU gives it at most a quarter of its memory.
+    /// Sets how many lanes can exist at once.
+    ///
+    /// A lane counts from its spawn until it has been joined or, if it is detached, has ended. The
+    /// default is 262,144, and a GPU gives the lanes at most a quarter of its memory.
     pub fn max_lanes(mut self, lanes: usize) -> Self {
         self.limits.lanes = lanes;
         self
     }
 
-    /// The greatest [`depth`](crate::DeviceThread::depth) of a thread. The default is 65,536.
+    /// Sets the greatest [`depth`](crate::DeviceThread::depth) of a thread. The default is 65,536.
     pub fn max_depth(mut self, depth: usize) -> Self {
         self.limits.depth = depth;
         self
     }
 
-    /// As in [`Work::reading`](crate::Work::reading).
+    /// Makes the scope's task read `token`, as [`Work::reading`](crate::Work::reading) does.
     pub fn reading(mut self, token: &Token) -> Self {
         self.arguments.hold(token, Mode::Read, Indexing::Anywhere);
         self
     }
 
-    /// As in [`Work::writing`](crate::Work::writing).
+    /// Makes the scope's task write `token`, as [`Work::writing`](crate::Work::writing) does.
     pub fn writing(mut self, token: &Token) -> Self {
         self.arguments.hold(token, Mode::ReadWrite, Indexing::Anywhere);
         self
@@ -172,7 +176,7 @@ impl<D: Param> Threads<D> {
 }
 
 impl Flow {
-    /// Submits a scope of threads, and returns what spawns threads in it.
+    /// Submits a [`ThreadScope`], and returns the [`Spawner`] that starts threads in it.
     ///
     /// ```
     /// use stf_core::prelude::*;

@@ -8,10 +8,11 @@ use crate::task::{Op, TaskDesc};
 use crate::unwind;
 
 impl Flow {
-    /// Waits for the tasks that write `data`, and returns a copy: the value of a scalar, or the
-    /// elements of an array in its layout.
+    /// Waits for the tasks that write `data`, and returns a copy of its contents.
     ///
-    /// If the data is poisoned, the error is that of the first task to fail.
+    /// The copy of a scalar is its value. The copy of an array is a `Vec` of its elements, in the
+    /// order of its layout. If the data is [poisoned](crate::Error), the error is that of the first
+    /// task to fail.
     #[track_caller]
     pub fn wait<T: Element, const N: usize>(
         &self,
@@ -23,8 +24,9 @@ impl Flow {
         self.copy_out("wait", data).map(Dims::owned)
     }
 
-    /// Waits for the tasks that use `data`, and moves its elements out without a copy. Clones of
-    /// the handle are of no use afterwards. Borrowed data and regions are copied.
+    /// Waits for the tasks that use `data`, and moves its elements out without a copy.
+    ///
+    /// Clones of the handle cannot be used afterwards. Borrowed data and regions are copied.
     #[track_caller]
     pub fn take<T: Element, const N: usize>(&self, data: Data<T, N>) -> Result<Vec<T>> {
         let datum = data.owner().datum();
@@ -35,7 +37,8 @@ impl Flow {
         self.fetch("take", datum, Op::Take, |datum| unsafe { datum.take::<T>() })
     }
 
-    /// Like [`take`](Self::take), for an object.
+    /// Waits for the tasks that use `object`, and moves its value out, as [`take`](Self::take) does
+    /// for an array.
     #[track_caller]
     pub fn take_object<T: Send + Sync + 'static>(&self, object: Object<T>) -> Result<T> {
         let take = |datum: &Datum| {

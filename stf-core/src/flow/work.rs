@@ -12,9 +12,11 @@ use crate::hierarchy::Partitioner;
 use crate::kernel::{Arguments, Binding, Hierarchy, Indexing, Kernel, KernelDef, Point};
 use crate::task::{Details, RankConstraint};
 
-/// A kernel with its arguments: what calling a [`#[kernel]`](macro@crate::kernel) function
-/// returns. Give it to [`Flow::parallel_for`](crate::Flow::parallel_for) or
-/// [`Flow::launch`](crate::Flow::launch).
+/// A kernel with its arguments, ready to submit: the result of calling a
+/// [`#[kernel]`](macro@crate::kernel) function.
+///
+/// Give it to [`Flow::parallel_for`](crate::Flow::parallel_for) or
+/// [`Flow::launch`](crate::Flow::launch). Its methods set the task's options.
 #[must_use = "work does nothing until it is given to `Flow::parallel_for` or `Flow::launch`"]
 pub struct Work<K: Kernel> {
     pub(super) bound: <K::Params as Binding>::Bound,
@@ -55,7 +57,7 @@ impl<K: Kernel> Work<K> {
         }
     }
 
-    /// The kernel as CUDA C++, after the prelude that it uses. This needs no GPU.
+    /// Returns the kernel as CUDA C++, after the prelude that it uses. This needs no GPU.
     pub fn cuda_source(&self) -> String {
         (REGISTERED[0].source)(KernelDef::of::<K>())
     }
@@ -66,45 +68,50 @@ impl<K: Kernel> Work<K> {
         self
     }
 
-    /// Runs on `place`, rather than on device 0 or where the flow's policy says.
+    /// Runs the kernel on `place`, rather than on device 0 or where the flow's policy says.
     pub fn on(mut self, place: Place) -> Self {
         self.setup.place = Some(place);
         self
     }
 
-    /// In a [`Cluster`](crate::Cluster), runs on that rank whoever owns its output.
+    /// Runs the kernel on that `rank` of a [`Cluster`](crate::Cluster), whichever rank owns its
+    /// output.
     pub fn on_rank(mut self, rank: usize) -> Self {
         self.setup.ranks = RankConstraint::One(rank);
         self
     }
 
-    /// Keeps all of `data`, an argument, in the memory of the one device `place`. GPUs that run the
-    /// kernel use it there, through their links, and get no copies.
+    /// Keeps all of the argument `data` in the memory of `place`, which is one device.
+    ///
+    /// The GPUs that run the kernel use the data there, through their links, and get no copies.
     pub fn data_on<T: Element, const N: usize>(mut self, data: &Data<T, N>, place: Place) -> Self {
         let seen = data.owner().datum().in_layout(Layout::RowMajor);
         self.setup.details.get_or_insert_default().data_places.push((seen, place));
         self
     }
 
-    /// As in [`Task::flops`](crate::Task::flops).
+    /// Declares how many floating-point operations the kernel takes, as
+    /// [`Task::flops`](crate::Task::flops) does.
     pub fn flops(mut self, flops: u64) -> Self {
         self.setup.details.get_or_insert_default().flops = flops;
         self
     }
 
-    /// Among tasks that are ready, higher priorities start first. The default is 0.
+    /// Sets the task's priority: among tasks that are ready, higher priorities start first. The
+    /// default is 0.
     pub fn priority(mut self, priority: i32) -> Self {
         self.setup.priority = priority;
         self
     }
 
-    /// Reads `token` too, and so follows its last writer.
+    /// Makes the task read `token`, and so follow the token's last writer.
     pub fn reading(mut self, token: &Token) -> Self {
         self.setup.arguments.hold(token, Mode::Read, Indexing::Anywhere);
         self
     }
 
-    /// Reads and writes `token` too, and so follows all its users and precedes the next.
+    /// Makes the task read and write `token`, and so follow all the token's earlier users and
+    /// precede its later ones.
     pub fn writing(mut self, token: &Token) -> Self {
         self.setup.arguments.hold(token, Mode::ReadWrite, Indexing::Anywhere);
         self
@@ -112,10 +119,11 @@ impl<K: Kernel> Work<K> {
 }
 
 impl<K: Kernel<Thread = Point<N>>, const N: usize> Work<K> {
-    /// How several devices share the points, in place of [`Partitioner::blocked`].
+    /// Sets how several devices share the points. The default is [`Partitioner::blocked`].
     ///
-    /// It deals out the indices of the first [`ViewMut`](crate::ViewMut), or if there is none the
-    /// shape. So kernels on different parts of one array leave it where it is.
+    /// The partitioner divides the indices of the first [`ViewMut`](crate::ViewMut), or the shape
+    /// if the kernel has none. So kernels on different parts of one array do not move that array
+    /// between devices.
     pub fn partitioned(mut self, partitioner: Partitioner) -> Self {
         self.setup.partitioner = Some(partitioner);
         self
@@ -123,14 +131,15 @@ impl<K: Kernel<Thread = Point<N>>, const N: usize> Work<K> {
 }
 
 impl<K: Kernel<Thread: Hierarchy>> Work<K> {
-    /// The widths that the hierarchy leaves as `_`, in order.
+    /// Gives the widths that the kernel's hierarchy leaves as `_`, in order.
     pub fn widths(mut self, widths: impl IntoIterator<Item = usize>) -> Self {
         self.setup.widths = widths.into_iter().collect();
         self
     }
 
-    /// The extents, in elements and slowest first, of each buffer that the kernel gets from
-    /// [`Threads::dynamic_scratch`](crate::Threads::dynamic_scratch).
+    /// Gives the extents of each buffer that the kernel gets from
+    /// [`Threads::dynamic_scratch`](crate::Threads::dynamic_scratch), in elements and slowest axis
+    /// first.
     pub fn dynamic_scratch(mut self, extents: impl IntoIterator<Item = usize>) -> Self {
         self.setup.scratch_extents = extents.into_iter().collect();
         self

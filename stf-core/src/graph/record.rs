@@ -93,7 +93,7 @@ pub(super) struct Section {
     pub turns: Option<String>,
 }
 
-/// Tasks and the dependencies that were inferred; see [`Flow::graph`](crate::Flow::graph) and
+/// A graph of tasks and their inferred dependencies; see [`Flow::graph`](crate::Flow::graph) and
 /// [`Plan::graph`](crate::Plan::graph).
 ///
 /// The `Display` text is made for snapshot tests. It holds no addresses, timings or line numbers,
@@ -123,7 +123,7 @@ impl Graph {
         edges
     }
 
-    /// The same without the edges that others imply.
+    /// Returns the graph without the edges that other edges imply.
     #[must_use = "this changes nothing but the value that it returns"]
     pub fn reduced(mut self) -> Self {
         let mut kept: Vec<_> = (0..self.tasks.len()).map(|task| self.predecessors(task)).collect();

@@ -5,8 +5,9 @@ use std::array;
 use super::partitioner::Rule;
 use super::{MAX_LEVELS, Partitioner, Shape};
 
-/// The points of a shape that one owner holds. Iterating gives their coordinates in row-major
-/// order.
+/// One of the parts into which a [`Partitioner`](crate::Partitioner) splits a shape.
+///
+/// Iterating over a part gives the coordinates of its points, in row-major order.
 #[derive(Clone, Copy, Debug)]
 pub struct Part<const N: usize> {
     axes: [AxisPart; N],
@@ -166,7 +167,7 @@ impl<const N: usize> IntoIterator for Part<N> {
     }
 }
 
-/// The coordinates of the points of a [`Part`] or a [`Shape`].
+/// An iterator over the coordinates of the points of a [`Part`] or a [`Shape`].
 #[derive(Clone, Debug)]
 pub struct PartIter<const N: usize> {
     axes: [AxisPart; N],

@@ -5,7 +5,7 @@ use std::fmt;
 use super::{Part, Shape};
 use crate::error::{Error, ErrorKind, Result, bail};
 
-/// A rule that splits one axis of a shape into parts.
+/// A rule that splits one axis of a shape into parts, for devices or threads to share.
 ///
 /// ```
 /// use stf_core::{Partitioner, Shape};

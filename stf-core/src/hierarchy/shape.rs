@@ -10,7 +10,10 @@ use crate::sealed::Sealed;
 
 pub(crate) const MAX_RANK: usize = 4;
 
-/// A box of points with `N` axes, slowest first. Its bounds may be negative.
+/// A rectangular set of points with `N` axes, such as the indices of an array.
+///
+/// [`Flow::parallel_for`](crate::Flow::parallel_for) runs a kernel over a shape. The axes are
+/// listed slowest first, and their bounds may be negative.
 ///
 /// ```
 /// use stf_core::Shape;
@@ -33,37 +36,38 @@ pub struct Shape<const N: usize = 1> {
 
 #[intrinsics]
 impl<const N: usize> Shape<N> {
-    /// A shape from a length, a range, an array of either, or `()` for rank 0.
+    /// Creates a shape from a length, a range, an array of either, or `()` for a single point with
+    /// no axes.
     #[inline]
     pub fn new(bounds: impl IntoShape<N>) -> Self {
         bounds.into_shape()
     }
 
-    /// The lowest coordinate on each axis.
+    /// Returns the lowest coordinate on each axis.
     #[inline]
     pub fn start(self) -> [i64; N] {
         self.start
     }
 
-    /// The number of points along each axis.
+    /// Returns the number of points along each axis.
     #[inline]
     pub fn extents(self) -> [usize; N] {
         self.extents
     }
 
-    /// The number of points, or `usize::MAX` if there are more.
+    /// Returns the number of points, or `usize::MAX` if there are more.
     #[inline]
     pub fn len(self) -> usize {
         self.extents.into_iter().fold(1, usize::saturating_mul)
     }
 
-    /// Whether some axis has no points.
+    /// Returns whether the shape has no points.
     #[inline]
     pub fn is_empty(self) -> bool {
         self.extents.contains(&0)
     }
 
-    /// The box without `margin` points at both ends of every axis.
+    /// Returns the shape without `margin` points at both ends of every axis.
     #[inline]
     pub fn inner(self, margin: usize) -> Self {
         Self {
@@ -72,7 +76,7 @@ impl<const N: usize> Shape<N> {
         }
     }
 
-    /// Whether the box holds the point with these coordinates.
+    /// Returns whether the shape holds the point with these coordinates.
     #[inline]
     pub fn contains(self, point: [i64; N]) -> bool {
         (0..N).all(|axis| self.bounds(axis).contains(&point[axis].into()))
@@ -169,7 +173,7 @@ macro_rules! range_axes {
 }
 range_axes!(i32 i64 isize u32 u64 usize);
 
-/// What a [`Shape`] is made from: an [`Axis`], an array of them, `()`, or a shape.
+/// A value that converts to a [`Shape`]: an [`Axis`], an array of axes, `()`, or a shape.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a shape of rank {N}",
     note = "a shape is a `usize`, a range, an array of either, `()`, or `data.shape()`"

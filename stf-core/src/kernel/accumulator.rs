@@ -16,9 +16,11 @@ use crate::ir::Type;
 /// A level of this many `f32` terms of one sign is off by at most 2e-6.
 const RUN: u64 = 64;
 
-/// A local variable that combines values with `Op`, in order, and stays accurate over any number
-/// of floats: the sum of 2^27 `f32` terms of one sign is within 1e-5. A [`Reduce`](crate::Reduce)
-/// uses these itself.
+/// A local variable for a long sum, or another reduction, that stays accurate over any number of
+/// floats.
+///
+/// It combines values with `Op`, in order. The sum of 2^27 `f32` terms of one sign is within 1e-5.
+/// A [`Reduce`](crate::Reduce) uses accumulators itself.
 ///
 /// ```
 /// use stf_core::{Accumulator, op};
@@ -43,7 +45,7 @@ pub struct Accumulator<Op, T> {
 
 #[device]
 impl<Op: Reduction<T>, T: Element> Accumulator<Op, T> {
-    /// One that holds the identity.
+    /// Creates an accumulator that holds the identity of `Op`.
     pub fn new() -> Self {
         let empty = Op::identity();
         let levels = (empty, empty, empty, empty, empty);
@@ -61,7 +63,7 @@ impl<Op: Reduction<T>, T: Element> Accumulator<Op, T> {
         self.levels.0 = Op::combine(self.levels.0, value);
     }
 
-    /// All the values, combined.
+    /// Returns the combination of all the values so far.
     pub fn total(&self) -> T {
         if self.runs == 0 {
             return self.levels.0;

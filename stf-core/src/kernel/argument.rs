@@ -17,7 +17,7 @@ use crate::data::{
 
 type Bound<P> = <<P as Param>::Parts as Binding>::Bound;
 
-/// An argument for a kernel parameter of type `P`.
+/// An argument that the host can pass for a kernel parameter of type `P`.
 ///
 /// | Parameter | Argument |
 /// |---|---|
@@ -212,8 +212,11 @@ macro_rules! arrays_of_views {
 }
 arrays_of_views!(View ViewMut Shared Atomic);
 
-/// The arguments for a struct with [`#[derive(Bundle)]`](macro@crate::Bundle), as its `bundle`
-/// function returns them. It keeps their data alive, and serves any number of tasks.
+/// The argument for a kernel parameter that is a struct with
+/// [`#[derive(Bundle)]`](macro@crate::Bundle).
+///
+/// The struct's function `bundle` returns it. It keeps the data of its fields alive, and serves any
+/// number of tasks.
 pub struct Bundled<B: Param> {
     bound: Bound<B>,
     arguments: Arguments,

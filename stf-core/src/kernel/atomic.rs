@@ -8,7 +8,7 @@ use super::receiver::Receiver;
 use super::slot::{Atomics, Memory};
 use super::{Integer, Number};
 
-/// A number of 32 or 64 bits, which is what atomic operations work on.
+/// A number that has atomic operations: an integer or a float of 32 or 64 bits.
 pub trait AtomicNumber: Number {
     /// # Safety
     ///

@@ -10,25 +10,29 @@ use crate::ir::Beyond;
 /// The largest element that can be a constant boundary. Every `View` argument has room for one.
 pub(crate) const MAX_CONSTANT_BYTES: usize = 40;
 
-/// How one axis of an array goes on past its ends. The examples are for the elements `a b c`.
+/// A boundary condition: what a kernel reads past the ends of one axis of an array.
+///
+/// The examples are for the elements `a b c`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Boundary {
-    /// It does not: an index outside is an error, or gives [the constant](Bounded::constant).
+    /// An index outside the axis is an error, or gives [the constant](Bounded::constant) if there
+    /// is one.
     #[default]
     None = 0,
-    /// `b c | a b c | a b`
+    /// The axis wraps around: `b c | a b c | a b`.
     Periodic = 1,
-    /// `a a | a b c | c c`
+    /// The nearest element is repeated: `a a | a b c | c c`.
     Clamped = 2,
-    /// `b a | a b c | c b`
+    /// The axis is reflected at its ends: `b a | a b c | c b`.
     Mirrored = 3,
 }
 
 /// The code of an axis that gives the constant. `prelude/memory.cuh` has the same codes.
 const CONSTANT: u8 = 4;
 
-/// A read of an array that goes on past its ends, for a kernel's [`View`](crate::View).
+/// A read access with [boundary conditions](Boundary), so that a kernel's [`View`](crate::View) can
+/// be indexed past the array's ends.
 ///
 /// ```
 /// use stf_core::prelude::*;
@@ -63,36 +67,41 @@ pub struct Boundaries {
 }
 
 impl<T: Element, const N: usize> Data<T, N> {
-    /// A read for a kernel's [`View`](crate::View), with a boundary for each axis.
+    /// Returns a read access for a kernel's [`View`](crate::View), with a boundary condition for
+    /// each axis.
     pub fn boundary(&self, axes: [Boundary; N]) -> Bounded<'_, T, N> {
         let mut boundaries = Boundaries::NONE;
         boundaries.axes.iter_mut().zip(axes).for_each(|(code, axis)| *code = axis as u8);
         Bounded { data: self, boundaries, halo: None }
     }
 
-    /// A read in which each axis wraps around; see [`Boundary::Periodic`].
+    /// Returns a read access in which each axis wraps around; see [`Boundary::Periodic`].
     pub fn periodic(&self) -> Bounded<'_, T, N> {
         self.boundary([Boundary::Periodic; N])
     }
 
-    /// A read in which an index outside gives the nearest element; see [`Boundary::Clamped`].
+    /// Returns a read access in which an index outside the array gives the nearest element; see
+    /// [`Boundary::Clamped`].
     pub fn clamped(&self) -> Bounded<'_, T, N> {
         self.boundary([Boundary::Clamped; N])
     }
 
-    /// A read in which each axis is reflected at its ends; see [`Boundary::Mirrored`].
+    /// Returns a read access in which each axis is reflected at its ends; see
+    /// [`Boundary::Mirrored`].
     pub fn mirrored(&self) -> Bounded<'_, T, N> {
         self.boundary([Boundary::Mirrored; N])
     }
 
-    /// A read in which an index outside gives `value`; see [`Bounded::constant`].
+    /// Returns a read access in which an index outside the array gives `value`; see
+    /// [`Bounded::constant`].
     pub fn constant(&self, value: T) -> Bounded<'_, T, N> {
         self.boundary([Boundary::None; N]).constant(value)
     }
 }
 
 impl<T: Element, const N: usize> Bounded<'_, T, N> {
-    /// An index outside an axis that has [`Boundary::None`] gives `value`, which has at most 40 bytes.
+    /// Makes an index outside an axis that has [`Boundary::None`] give `value`, which can have at
+    /// most 40 bytes.
     pub fn constant(mut self, value: T) -> Self {
         const {
             let fits = size_of::<T>() <= MAX_CONSTANT_BYTES && align_of::<T>() <= 16;
@@ -105,8 +114,10 @@ impl<T: Element, const N: usize> Bounded<'_, T, N> {
         self
     }
 
-    /// As [`Data::halo`]. It is ignored if an axis is periodic: a `parallel_for` then infers the halo,
-    /// and in a `launch` each device gets the whole array.
+    /// Declares a halo, as [`Data::halo`] does.
+    ///
+    /// The halo is ignored if an axis is periodic: a `parallel_for` then infers the halo, and in a
+    /// `launch` each device gets the whole array.
     pub fn halo(self, width: usize) -> Self {
         let wraps = self.boundaries.axes.contains(&(Boundary::Periodic as u8));
         Self { halo: (!wraps).then_some(width), ..self }

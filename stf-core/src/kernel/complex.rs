@@ -45,8 +45,9 @@ unsafe impl<T: Real> Element for Complex<T> {
     }
 }
 
-/// The methods of complex numbers in kernel code, beside their operators. The arithmetic gives the results
-/// of `num_complex`.
+/// The methods that kernel code can call on complex numbers, beside their operators.
+///
+/// The arithmetic gives the results of `num_complex`. This needs the feature `num-complex`.
 #[device]
 pub trait ComplexMath<T: Real>: Value + Sealed {
     /// `self + other`.

@@ -17,11 +17,12 @@ use crate::ir::{
 };
 use crate::stack::StackSize;
 
-/// A function marked [`#[kernel]`](macro@crate::kernel).
+/// A kernel as a type, which [`#[kernel]`](macro@crate::kernel) defines for each function that it
+/// marks.
 ///
 /// # Safety
 ///
-/// Only that macro implements this: the body must be in the kernel language.
+/// Only that macro may implement this trait: the body must be in the kernel language.
 pub unsafe trait Kernel: 'static {
     /// The first parameter: a [`Point`](crate::Point), or a
     /// [`thread_hierarchy!`](crate::thread_hierarchy).

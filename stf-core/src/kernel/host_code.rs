@@ -6,10 +6,11 @@ use std::marker::PhantomData;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-/// The result of a call of a function that is not device code.
+/// The type that a compile error names when kernel code calls a function that is not device code.
 pub struct HostFunction(());
 
-/// The result of a call of a method that `T` does not have as device code.
+/// The type that a compile error names when kernel code calls a method of `T` that is not device
+/// code.
 pub struct HostMethod<T>(PhantomData<T>);
 
 /// With these, the error is the same after `.await`.

@@ -12,8 +12,11 @@ use super::{Coord, Point, Threads};
 use crate::hierarchy::{LevelSpec, MAX_LEVELS, Partitioner, Scope, Width};
 use crate::sealed::Sealed;
 
-/// The first parameter of a kernel for [`Flow::launch`](crate::Flow::launch): a
-/// [`thread_hierarchy!`](crate::thread_hierarchy) that does not start with `..`.
+/// A whole thread hierarchy: the first parameter of a kernel for
+/// [`Flow::launch`](crate::Flow::launch).
+///
+/// Every [`thread_hierarchy!`](crate::thread_hierarchy) that does not start with `..` implements
+/// this trait.
 #[diagnostic::on_unimplemented(
     message = "`launch` needs a kernel whose first parameter is a whole `thread_hierarchy![..]`",
     note = "a kernel that takes a `Point` is run by `parallel_for`"
@@ -36,6 +39,8 @@ pub trait Hierarchy: Sealed + Sized {
     unsafe fn thread(block: *const Block, thread: usize, may_watch: bool) -> Self;
 }
 
+/// The kind of a `par` level of a [`thread_hierarchy!`](crate::thread_hierarchy), whose members are
+/// independent.
 pub enum Par {}
 pub enum Con {}
 
@@ -51,6 +56,8 @@ impl Kind for Con {
     const CONCURRENT: bool = true;
 }
 
+/// The kind of a `con` level of a [`thread_hierarchy!`](crate::thread_hierarchy), whose threads can
+/// meet at barriers and share scratch memory.
 #[diagnostic::on_unimplemented(
     message = "the threads of a `par` level cannot meet or share scratch memory",
     label = "this level is `par`",

@@ -17,7 +17,10 @@ use crate::ir::{Channel, Message, Operand, Tracer};
 
 type Numbers<'a> = &'a mut dyn Iterator<Item = u64>;
 
-/// A plain value, a parameter that refers to one, or a point. `Way` only keeps those apart.
+/// A value that kernel code can print: a [`Plain`](crate::Plain) value, a parameter that refers to
+/// one, or a point.
+///
+/// `Way` only keeps those three implementations apart.
 #[diagnostic::on_unimplemented(
     message = "kernel code cannot format `{Self}`",
     label = "only plain data can be formatted, with no view or other handle in it",
@@ -67,7 +70,8 @@ impl<const N: usize> Formattable<AsCoord> for Point<N> {
     }
 }
 
-/// The copy of an argument that host code is given.
+/// Copies an argument of a print or a failure message in kernel code, for the host code that
+/// formats it.
 #[inline(always)]
 pub fn plain<Way, T: Formattable<Way>>(argument: &T) -> T::Value {
     argument.value()

@@ -10,7 +10,7 @@ use super::{IntegerMath, NumberMath, RealMath};
 use crate::data::{Element, Plain, Value};
 use crate::sealed::Sealed;
 
-/// What kernel code can convert with `as`: a number, a `bool`, or an enum without fields.
+/// A type that kernel code can convert with `as`: a number, a `bool`, or an enum without fields.
 #[diagnostic::on_unimplemented(
     message = "`as` cannot convert `{Self}`, which is not a number, a `bool` or an enum without fields",
     note = "for a point, use `.index()` or `.coords()`"
@@ -30,7 +30,7 @@ pub trait Builtin: Plain + Castable + PartialOrd + Sealed {
     }
 }
 
-/// A number or a `bool`: what can be shuffled in a warp.
+/// A number or a `bool`: a value that the lanes of a [`Warp`](crate::Warp) can shuffle.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a number or a `bool`",
     note = "a warp shuffles only those; treat a struct field by field"
@@ -42,7 +42,9 @@ pub trait Scalar: Builtin + Debug + Display + Send + Sync {
     fn __from_word(word: u64) -> Self;
 }
 
-/// An integer of up to 64 bits, `f32` or `f64`; with the feature `half`, also `f16` or `bf16`.
+/// A number type for generic kernels: an integer of up to 64 bits, `f32` or `f64`.
+///
+/// With the feature `half`, `f16` and `bf16` are also numbers.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a number",
     note = "for a point, use `.offset(..)`, `.index()` or `.coords()`; for a `Reduce`, `.combine(..)`"
@@ -62,14 +64,14 @@ pub trait Number: Scalar + Element + Pod + NumAssign + NumCast + Default + Numbe
     const __LIMITS: (Self, Self);
 }
 
-/// An integer of up to 64 bits.
+/// An integer type for generic kernels, of up to 64 bits.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not an integer")]
 pub trait Integer: Number + PrimInt + IntegerMath {
-    /// The width.
+    /// The number of bits.
     const BITS: u32;
 }
 
-/// `f32` or `f64`.
+/// A floating-point type for generic kernels: `f32` or `f64`.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not `f32` or `f64`")]
 pub trait Real: Number + Float + RealMath {
     /// The gap between 1 and the next value.

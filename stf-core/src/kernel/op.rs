@@ -68,23 +68,31 @@ macro_rules! reductions {
 }
 
 reductions! {
-    /// The sum. Integers wrap around.
+    /// The reduction that adds its values. Integers wrap around.
     Add: Number, rounds: true, T::ZERO, |a, b| a + b;
-    /// The product. Integers wrap around.
+    /// The reduction that multiplies its values. Integers wrap around.
     Mul: Number, rounds: true, T::ONE, |a, b| a * b;
-    /// The least value, ignoring NaN. Over no floats it is infinity.
+    /// The reduction that finds the least value.
+    ///
+    /// It ignores NaN. Over no floats, the result is infinity.
     Min: Number, rounds: false, T::__LIMITS.1, |a, b| a.min(b);
-    /// The greatest value, ignoring NaN. Over no floats it is negative infinity.
+    /// The reduction that finds the greatest value.
+    ///
+    /// It ignores NaN. Over no floats, the result is negative infinity.
     Max: Number, rounds: false, T::__LIMITS.0, |a, b| a.max(b);
-    /// Whether every `bool` is true. For integers, 1 if every value is nonzero, else 0.
+    /// The reduction that tells whether every `bool` is true.
+    ///
+    /// For integers, the result is 1 if every value is nonzero, and otherwise 0.
     All: Integer, rounds: false, T::ONE, |a, b| ((a != 0) & (b != 0)) as T;
-    /// Whether some `bool` is true. For integers, 1 if some value is nonzero, else 0.
+    /// The reduction that tells whether some `bool` is true.
+    ///
+    /// For integers, the result is 1 if some value is nonzero, and otherwise 0.
     Any: Integer, rounds: false, T::ZERO, |a, b| (a | b != 0) as T;
-    /// The bits that every value has.
+    /// The reduction by `&`, which keeps the bits that every value has.
     BitAnd: Integer, rounds: false, !T::ZERO, |a, b| a & b;
-    /// The bits that some value has.
+    /// The reduction by `|`, which keeps the bits that some value has.
     BitOr: Integer, rounds: false, T::ZERO, |a, b| a | b;
-    /// The bits that an odd number of values have.
+    /// The reduction by `^`, which keeps the bits that an odd number of values have.
     BitXor: Integer, rounds: false, T::ZERO, |a, b| a ^ b;
 }
 

@@ -54,7 +54,7 @@ binary! {
     DeviceShrAssign, ShrAssign, __device_shr_assign, "kernel code cannot compute `{Self} >>= {R}`";
 }
 
-/// [`Neg`](ops::Neg) as device code.
+/// A type whose [`Neg`](ops::Neg) kernel code can use.
 #[diagnostic::on_unimplemented(
     message = "kernel code cannot negate `{Self}`",
     note = "for a type of your own, implement `std::ops::Neg` under `#[device]`; for an unsigned integer, use `wrapping_neg`"
@@ -64,7 +64,7 @@ pub trait DeviceNeg: Value + ops::Neg<Output: Value> {
     fn __device_neg(self) -> Called<Self::Output, impl Traced>;
 }
 
-/// [`Not`](ops::Not) as device code.
+/// A type whose [`Not`](ops::Not) kernel code can use.
 #[diagnostic::on_unimplemented(
     message = "kernel code cannot apply `!` to `{Self}`",
     note = "for a type of your own, implement `std::ops::Not` under `#[device]`"
@@ -74,25 +74,29 @@ pub trait DeviceNot: Value + ops::Not<Output: Value> {
     fn __device_not(self) -> Called<Self::Output, impl Traced>;
 }
 
-/// [`PartialEq`] as device code. A derived one needs none.
+/// A type whose hand-written [`PartialEq`] kernel code can use.
+///
+/// A derived `PartialEq` works without this trait.
 pub trait DevicePartialEq<R = Self>: Value {
     #[doc(hidden)]
     fn __device_eq(&self, other: &R) -> Called<bool, impl Traced>;
 }
 
-/// [`PartialOrd`] as device code. A derived one needs none.
+/// A type whose hand-written [`PartialOrd`] kernel code can use.
+///
+/// A derived `PartialOrd` works without this trait.
 pub trait DevicePartialOrd<R = Self>: Value {
     #[doc(hidden)]
     fn __device_partial_cmp(&self, other: &R) -> Called<Option<Ordering>, impl Traced>;
 }
 
-/// [`Ord`] as device code.
+/// A type whose [`Ord`] kernel code can use.
 pub trait DeviceOrd: Value {
     #[doc(hidden)]
     fn __device_cmp(&self, other: &Self) -> Called<Ordering, impl Traced>;
 }
 
-/// [`From`] as device code, which also gives `into`.
+/// A type whose [`From`] kernel code can use, also through `into`.
 #[diagnostic::on_unimplemented(
     message = "kernel code cannot convert `{T}` into `{Self}`",
     note = "numbers convert as in Rust, or else with `as`; for a type of your own, implement `From` under `#[device]`"

@@ -10,12 +10,14 @@ use crate::error::{Error, ErrorKind};
 use crate::ir::Type;
 use crate::unwind;
 
-/// The type of a kernel parameter: an [`Element`], a view, a
-/// [`Reduce`](crate::Reduce), an array of views, or a struct of those with `#[derive(Bundle)]`.
+/// A type that a kernel can take as a parameter.
+///
+/// These are an [`Element`], a view, a [`Reduce`](crate::Reduce), an array of views, and a struct
+/// of those with `#[derive(Bundle)]`. [`Arg`](crate::Arg) lists the argument for each.
 ///
 /// # Safety
 ///
-/// Derive it. The hidden method must not keep what it is given.
+/// Implement this trait only by deriving it. Its hidden methods must not keep what they are given.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a kernel parameter",
     note = "a parameter is a number, a `bool`, a `View`, `ViewMut`, `Shared`, `Atomic` or \

@@ -10,11 +10,27 @@ use crate::hierarchy::Shape;
 use crate::ir::Type;
 use crate::sealed::Sealed;
 
-/// A point that belongs to the calling thread alone, and so the only index of a
-/// [`ViewMut`](crate::ViewMut).
+/// The position that one call of a kernel works on, in a shape with `N` axes.
 ///
-/// It is the first parameter of a `parallel_for` kernel, and what
-/// [`th.partition(..)`](crate::Threads::partition) yields in a `launch`.
+/// A point is the first parameter of a [`parallel_for`](crate::Flow::parallel_for) kernel, and is
+/// what [`th.partition(..)`](crate::Threads::partition) yields in a `launch`. It belongs to the
+/// calling thread alone, which is why only a point can index a [`ViewMut`](crate::ViewMut).
+///
+/// ```
+/// use stf_core::prelude::*;
+///
+/// #[kernel]
+/// fn number(i: Point<2>, table: ViewMut<i64, 2>) {
+///     let [row, column] = i.coords();
+///     table[i] = 10 * row + column;
+/// }
+///
+/// let flow = Flow::new()?;
+/// let table = flow.unwritten([2, 3]);
+/// flow.parallel_for(table.shape(), number(table.write()))?;
+/// assert_eq!(flow.take(table)?, [0, 1, 2, 10, 11, 12]);
+/// # Ok::<(), stf_core::Error>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct Point<const N: usize = 1> {
     coords: [i64; N],
@@ -23,8 +39,9 @@ pub struct Point<const N: usize = 1> {
     partitioned: Option<Shape<N>>,
 }
 
-/// Any position, such as a neighbour of a [`Point`]. It indexes every view but a
-/// [`ViewMut`](crate::ViewMut).
+/// A position that the calling thread need not own, such as a neighbour of a [`Point`].
+///
+/// A `Coord` indexes every view except a [`ViewMut`](crate::ViewMut).
 #[derive(Clone, Copy)]
 pub struct Coord<const N: usize = 1> {
     coords: [i64; N],
@@ -65,13 +82,14 @@ macro_rules! positions {
     ($($position:ident)*) => {$(
         #[intrinsics]
         impl<const N: usize> $position<N> {
-            /// The coordinates, slowest axis first.
+            /// Returns the coordinates, slowest axis first.
             #[inline(always)]
             pub fn coords(self) -> [i64; N] {
                 self.coords
             }
 
-            /// The position that lies `by` away: `i.offset(-1)`, or `i.offset([0, 1])`.
+            /// Returns the position that lies `by` away, as in `i.offset(-1)` or
+            /// `i.offset([0, 1])`.
             #[inline(always)]
             pub fn offset(self, by: impl Offset<N>) -> Coord<N> {
                 let by = by.__distances();
@@ -81,7 +99,7 @@ macro_rules! positions {
 
         #[intrinsics]
         impl $position<1> {
-            /// The coordinate as an index. A negative one wraps around.
+            /// Returns the one coordinate as a `usize`. A negative coordinate wraps around.
             #[inline(always)]
             pub fn index(self) -> usize {
                 self.coords[0] as usize
@@ -126,8 +144,10 @@ impl<const N: usize> Visited<N> for Coord<N> {
     }
 }
 
-/// An index into a view of rank `N`: a [`Point`], a [`Coord`], an array of `N` integers, a
-/// `usize` at rank 1, or `()` at rank 0. In square brackets any other integer does as well as a `usize`.
+/// An index into a view with `N` axes.
+///
+/// An index is a [`Point`], a [`Coord`], an array of `N` integers, a `usize` for one axis, or `()`
+/// for a scalar. In square brackets, any other integer type can stand for the `usize`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an index of rank {N}",
     note = "use a point, an integer at rank 1, `[row, column]` at rank 2, or `()` at rank 0",
@@ -161,8 +181,9 @@ impl ViewIndex<0> for () {
     }
 }
 
-/// How far to move a position of rank `N`: a [`Coord`], an array of `N` integers, or one integer at
-/// rank 1.
+/// A distance by which [`Point::offset`] moves a position with `N` axes.
+///
+/// An offset is a [`Coord`], an array of `N` integers, or one integer for one axis.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not an offset of rank {N}")]
 pub trait Offset<const N: usize>: Sealed {
     #[doc(hidden)]
@@ -216,7 +237,8 @@ pub(super) fn checked_position<const N: usize>(
     position(Coord::new(coords), extents)
 }
 
-/// The index of a [`ViewMut`](crate::ViewMut).
+/// An index that a [`ViewMut`](crate::ViewMut) accepts: only a [`Point`], which the calling thread
+/// owns.
 #[diagnostic::on_unimplemented(
     message = "a `ViewMut` is indexed only by the thread's own `Point<{N}>`, not by `{Self}`",
     label = "another thread may own this element",

@@ -40,7 +40,7 @@ pub trait ValueMethods: Value {
 
 impl<T: Value> ValueMethods for T {}
 
-/// What `sum` starts from.
+/// A type that kernel code can `sum`, with the value that the sum starts from.
 #[diagnostic::on_unimplemented(
     message = "kernel code cannot take the `sum` of `{Self}`",
     note = "write `.fold(ZERO, |sum, item| sum + item)`"
@@ -58,7 +58,7 @@ impl<T: NumberMath> Summand for T {
     }
 }
 
-/// What `product` starts from.
+/// A type whose `product` kernel code can take, with the value that the product starts from.
 #[diagnostic::on_unimplemented(
     message = "kernel code cannot take the `product` of `{Self}`",
     note = "write `.fold(ONE, |product, item| product * item)`"
@@ -75,7 +75,8 @@ impl<T: NumberMath> Factor for T {
     }
 }
 
-/// What `min` and `max` start from.
+/// A type whose `min` and `max` kernel code can take over an iterator, with the values that those
+/// start from.
 #[diagnostic::on_unimplemented(
     message = "kernel code takes the `min` or the `max` only of integers, and not of `{Self}`",
     note = "for floats, write `.fold(f32::INFINITY, f32::min)`; for all else, use `min_by_key` or `min_by`"

@@ -11,7 +11,7 @@ use crate::hierarchy::{Axis, Part, Shape};
 use crate::ir::{SHORT_LOOP_TURNS, Type};
 use crate::sealed::Sealed;
 
-/// What a `for` loop in kernel code runs over.
+/// A range or another sequence that a `for` loop in kernel code can run over.
 #[diagnostic::on_unimplemented(
     message = "a `for` loop in kernel code cannot run over `{Self}`",
     note = "it runs over a range, a local array, a view of rank 1, a shape, a partition, or an iterator that is written in the loop's head"

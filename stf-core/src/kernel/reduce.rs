@@ -43,7 +43,8 @@ pub struct LaneRoom(
     MaybeUninit<[u8; MAX_LANES * MAX_LANE_BYTES]>,
 );
 
-/// An associative operation on `T`. See [`op`](crate::op) for the usual ones.
+/// An associative operation on `T`, for reductions and scans. The module [`op`](crate::op) has the
+/// usual ones.
 ///
 /// Scans and collectives keep the order of their operands. A [`Reduce`] and
 /// [`accumulate`](crate::Data::accumulate) take values in any order, so for those the operation must
@@ -87,7 +88,7 @@ pub trait Reduction<T: Element>: 'static {
     /// The value that changes nothing when combined, and the result over no values.
     fn identity() -> T;
 
-    /// The operation.
+    /// Combines two values.
     fn combine(a: T, b: T) -> T;
 }
 
@@ -95,10 +96,26 @@ pub trait Reduction<T: Element>: 'static {
 /// the copies of a whole one.
 pub(super) const MOST_BYTES_WHOLE: usize = 256;
 
-/// A scalar that all threads of a kernel combine values into with `Op`.
+/// A kernel parameter for a reduction: a scalar into which all threads combine values with `Op`.
 ///
-/// The caller passes `scalar.write()` to start from the identity, or `scalar.rw()` to start from
-/// the old value. Long sums of floats stay accurate, as in an [`Accumulator`].
+/// The caller passes `scalar.write()` to start from the identity of `Op`, or `scalar.rw()` to start
+/// from the old value. The module [`op`](crate::op) has the usual operations. Long sums of floats
+/// stay accurate, as in an [`Accumulator`].
+///
+/// ```
+/// use stf_core::prelude::*;
+///
+/// #[kernel]
+/// fn peak(i: Point, x: View<i32>, greatest: Reduce<op::Max, i32>) {
+///     greatest.combine(x[i]);
+/// }
+///
+/// let flow = Flow::new()?;
+/// let (x, greatest) = (flow.data(vec![3, 9, 4]), flow.scalar());
+/// flow.parallel_for(x.shape(), peak(&x, greatest.write()))?;
+/// assert_eq!(flow.wait(&greatest)?, 9);
+/// # Ok::<(), stf_core::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct Reduce<Op, T> {
     partial: *mut Accumulator<Op, T>,
@@ -116,7 +133,7 @@ impl<Op, T> Copy for Reduce<Op, T> {}
 
 #[intrinsics]
 impl<Op: Reduction<T>, T: Element> Reduce<Op, T> {
-    /// Adds `value` to the reduction.
+    /// Combines `value` into the result, with `Op`.
     #[inline(always)]
     pub fn combine(self, value: T) {
         // The threads of a block share the partial result, so a loop in `Op` must not give way.

@@ -19,7 +19,7 @@ use crate::hierarchy::{MAX_RANK, Reach, Shape};
 use crate::ir::{Type, scratch_len};
 use crate::sync::Mutex;
 
-/// An array with `N` axes that a group of threads shares; see
+/// A temporary array with `N` axes that a group of threads shares, like CUDA's shared memory; see
 /// [`Threads::scratch`](crate::Threads::scratch).
 ///
 /// It is indexed like a [`Shared`](crate::Shared), and its elements have the operations of an

@@ -47,13 +47,13 @@ pub trait Writable: Memory {}
 )]
 pub trait Atomics: Memory {}
 
-/// Memory whose elements can be passed by `&mut`, which none is.
+/// The requirement for passing an element by `&mut`, which no kind of memory meets.
 #[diagnostic::on_unimplemented(
     message = "cannot borrow an element of a view or of scratch memory mutably",
     note = "copy it to a local variable, change that, and assign it back"
 )]
 pub trait Borrowable {
-    /// No memory has this trait: it is there for its message.
+    /// No type implements this trait, which exists only for its error message.
     fn impossible(self) -> !;
 }
 

@@ -16,11 +16,13 @@ use crate::data::{Element, Value};
 use crate::hierarchy::{IntoShape, Shape};
 use crate::ir::Type;
 
-/// A number of axes, as a type.
+/// A number of axes as a type, for the bound [`SplitsInto`].
 #[derive(Debug)]
 pub enum Rank<const N: usize> {}
 
-/// Holds for `Rank<N>` if `N` is `P + M`: an index of rank `P` leaves `M` axes.
+/// The bound that `N` axes split into `P` and `M`: it holds for [`Rank<N>`] if `N` is `P + M`.
+///
+/// [`View::row`] and [`View::column`] use it: an index of `P` coordinates leaves `M` axes.
 #[diagnostic::on_unimplemented(
     message = "an index of rank {P} does not leave the right number of the array's axes",
     note = "the rank of the index and that of the row or column must add up to the array's",
@@ -125,7 +127,7 @@ macro_rules! sub_views {
 
         #[intrinsics]
         impl<T: Element, const N: usize, const M: usize> $sub<T, N, M> {
-            /// As [`View::slice`].
+            /// Returns the elements in `shape`, as [`View::slice`] does.
             #[inline(always)]
             pub fn slice(self, shape: impl IntoShape<M>) -> Self {
                 Self { placement: self.placement.slice(Shape::new(shape)), ..self }
@@ -175,16 +177,20 @@ macro_rules! sub_views {
     )*};
 }
 sub_views! {
-    /// A row, a column or a slice of a [`View`] with `N` axes. It has `M`, and its indices start at 0.
+    /// A row, a column or a slice of a [`View`], which a kernel can read.
+    ///
+    /// The view has `N` axes. The sub-view has `M`, and its indices start at 0.
     SubView of View in InView;
-    /// The row or column of a [`RowsMut`] or [`ColumnsMut`] that a point owns, or a slice of that.
-    /// The array has `N` axes and this has `M`. Any index reads and writes it.
+    /// The row or column that a point owns in a [`RowsMut`] or a [`ColumnsMut`], or a slice of it.
+    ///
+    /// The array has `N` axes, and the sub-view has `M`. A kernel can read and write the sub-view
+    /// at any index.
     SubViewMut of ViewMut in InViewMut;
 }
 
 #[intrinsics]
 impl<T: Element, const N: usize> View<T, N> {
-    /// The elements whose first coordinates are `index`: `x.row(r)[c]` is `x[[r, c]]`.
+    /// Returns the elements whose first coordinates are `index`: `x.row(r)[c]` is `x[[r, c]]`.
     #[inline(always)]
     pub fn row<const P: usize, const M: usize>(self, index: impl ViewIndex<P>) -> SubView<T, N, M>
     where
@@ -197,7 +203,7 @@ impl<T: Element, const N: usize> View<T, N> {
         }
     }
 
-    /// The elements whose last coordinates are `index`: `x.column(c)[r]` is `x[[r, c]]`.
+    /// Returns the elements whose last coordinates are `index`: `x.column(c)[r]` is `x[[r, c]]`.
     #[inline(always)]
     pub fn column<const P: usize, const M: usize>(
         self,
@@ -213,8 +219,9 @@ impl<T: Element, const N: usize> View<T, N> {
         }
     }
 
-    /// The elements in `shape`: `x.slice(2..5)[0]` is `x[2]`. An index is checked against the slice,
-    /// and then against the array.
+    /// Returns the elements in `shape`: `x.slice(2..5)[0]` is `x[2]`.
+    ///
+    /// An index is checked against the slice, and then against the array.
     #[inline(always)]
     pub fn slice(self, shape: impl IntoShape<N>) -> SubView<T, N, N> {
         let whole = Placement::across(self.extents(), 0, []);
@@ -284,8 +291,10 @@ macro_rules! owned_parts {
     )*};
 }
 owned_parts! {
-    /// An array with `N` axes, of which each point owns a row: all of the last `M` axes. The points
-    /// are indices of the others. The caller passes `data.rw()` or `data.write()`.
+    /// A kernel parameter for an array of which each point reads and writes one whole row.
+    ///
+    /// The array has `N` axes. A row is all of the last `M` axes, and the points are indices of the
+    /// other axes. The caller passes `data.rw()` or `data.write()`.
     ///
     /// ```
     /// use stf_core::prelude::*;
@@ -305,13 +314,15 @@ owned_parts! {
     /// # Ok::<(), stf_core::Error>(())
     /// ```
     RowsMut,
-    /// The elements whose first coordinates are those of `point`.
+    /// Returns the row that `point` owns: the elements whose first coordinates are the point's.
     row: P, 0;
 
-    /// An array with `N` axes, of which each point owns a column: all of the first `M` axes. The
-    /// points are indices of the others, so neighbouring points use neighbouring elements, which suits
-    /// vectors. The caller passes `data.rw()` or `data.write()`.
+    /// A kernel parameter for an array of which each point reads and writes one whole column.
+    ///
+    /// The array has `N` axes. A column is all of the first `M` axes, and the points are indices of
+    /// the other axes. So neighbouring points use neighbouring elements, which suits vectors. The
+    /// caller passes `data.rw()` or `data.write()`.
     ColumnsMut,
-    /// The elements whose last coordinates are those of `point`.
+    /// Returns the column that `point` owns: the elements whose last coordinates are the point's.
     column: 0, M;
 }

@@ -18,12 +18,15 @@ use crate::ir::Type;
 type Kind<L> = <L as AnyLevel>::Kind;
 type LevelWidths<L> = <<L as Levels>::Outermost as AnyLevel>::Widths;
 
-/// The calling thread within some levels of a launch. Spell the type with
-/// [`thread_hierarchy!`](crate::thread_hierarchy).
+/// The calling thread of a [`launch`](crate::Flow::launch), with its place in the thread hierarchy.
 ///
-/// Its *group* is every thread under the outermost of these levels: all threads for a kernel's
-/// first parameter, and fewer after each [`inner`](Self::inner). Levels are numbered from 0,
-/// outermost first.
+/// Write this type as [`thread_hierarchy!`](crate::thread_hierarchy), which has an example. The
+/// macro fills in `L`, the levels, and `R`, which tells a whole hierarchy from an inner part.
+/// Programs never name those types or their bounds.
+///
+/// The thread's *group* is every thread under the outermost of these levels: all threads for a
+/// kernel's first parameter, and fewer after each [`inner`](Self::inner). Levels are numbered from
+/// 0, outermost first.
 pub struct Threads<L, R> {
     block: *const Block,
     /// Its number within the block.
@@ -57,47 +60,51 @@ unsafe impl<L: Levels, R: Role> Value for Threads<L, R> {
 
 #[intrinsics]
 impl<L: Levels, R: Role> Threads<L, R> {
-    /// The thread's number in the group.
+    /// Returns the thread's number in the group, from 0.
     #[inline(always)]
     pub fn rank(self) -> usize {
         self.rank_over(0..L::DEPTH)
     }
 
-    /// The number of threads in the group.
+    /// Returns the number of threads in the group.
     #[inline(always)]
     pub fn size(self) -> usize {
         self.size_over(0..L::DEPTH)
     }
 
-    /// Which of the [`size_at(level)`](Self::size_at) members of `level` holds the thread.
+    /// Returns which of the [`size_at(level)`](Self::size_at) members of `level` holds the thread.
     #[inline(always)]
     #[track_caller]
     pub fn rank_at(self, level: usize) -> usize {
         self.rank_over(Self::checked_levels(0, level))
     }
 
-    /// The product of the widths of the levels up to and including `level`.
+    /// Returns the number of members of `level`: the product of the widths of the levels up to and
+    /// including it.
     #[inline(always)]
     #[track_caller]
     pub fn size_at(self, level: usize) -> usize {
         self.size_over(Self::checked_levels(0, level))
     }
 
-    /// Like [`rank_at`](Self::rank_at), counted within the enclosing member of level `outer`.
+    /// Returns which member of `level` holds the thread, counted within the enclosing member of
+    /// level `outer`.
     #[inline(always)]
     #[track_caller]
     pub fn rank_within(self, level: usize, outer: usize) -> usize {
         self.rank_over(Self::checked_levels(outer.saturating_add(1), level))
     }
 
-    /// Like [`size_at`](Self::size_at), counted within one member of level `outer`.
+    /// Returns the number of members of `level` within one member of level `outer`.
     #[inline(always)]
     #[track_caller]
     pub fn size_within(self, level: usize, outer: usize) -> usize {
         self.size_over(Self::checked_levels(outer.saturating_add(1), level))
     }
 
-    /// The width of each dimension of level 0, slowest first: `[usize; 2]` for `con(16, 16)`.
+    /// Returns the width of each dimension of level 0, slowest first.
+    ///
+    /// The result is an array with a `usize` for each dimension: `[usize; 2]` for `con(16, 16)`.
     #[inline(always)]
     pub fn widths(self) -> <LevelWidths<L> as Widths>::Array {
         let mut widths = <LevelWidths<L> as Widths>::Array::default();
@@ -110,7 +117,9 @@ impl<L: Levels, R: Role> Threads<L, R> {
         widths
     }
 
-    /// The thread's place in each dimension of level 0, slowest first.
+    /// Returns the thread's position in each dimension of level 0, slowest first.
+    ///
+    /// The result is an array with a `usize` for each dimension.
     #[inline(always)]
     pub fn coords(self) -> <LevelWidths<L> as Widths>::Array {
         let (mut coords, mut rest) = (self.widths(), self.members[Self::SLOT]);
@@ -129,7 +138,10 @@ impl<L: Levels, R: Role> Threads<L, R> {
         coords
     }
 
-    /// The view without level 0.
+    /// Returns the same thread without the outermost level, so that its group is one member of that
+    /// level, such as a block.
+    ///
+    /// The hierarchy must have at least two levels.
     #[inline(always)]
     pub fn inner(self) -> Threads<L::Rest, Inner>
     where
@@ -138,16 +150,19 @@ impl<L: Levels, R: Role> Threads<L, R> {
         self.retyped()
     }
 
-    /// The same levels, as a helper that takes `thread_hierarchy![.., levels]` wants them.
+    /// Returns the same thread and levels, in the form that a helper's parameter
+    /// `thread_hierarchy![.., levels]` takes.
     #[inline(always)]
     pub fn group(self) -> Threads<L, Inner> {
         self.retyped()
     }
 
-    /// The thread's share of `shape` when the group splits it, each level by its partitioner.
+    /// Splits `shape` among the group, each level by its partitioner, and returns this thread's
+    /// share for a `for` loop.
     ///
     /// A kernel's first parameter yields [`Point`](crate::Point)s, which index a
-    /// [`ViewMut`](crate::ViewMut) of that shape. An inner view yields [`Coord`](crate::Coord)s.
+    /// [`ViewMut`](crate::ViewMut) of that shape. The result of [`inner`](Self::inner) yields
+    /// [`Coord`](crate::Coord)s.
     #[inline(always)]
     #[track_caller]
     pub fn partition<const N: usize>(self, shape: impl IntoShape<N>) -> Points<R::Item<N>, N> {
@@ -158,9 +173,10 @@ impl<L: Levels, R: Role> Threads<L, R> {
         }
     }
 
-    /// Waits for the whole group. What a thread wrote before, all see after.
+    /// Waits at a barrier for the whole group: `th.sync().await`.
     ///
-    /// Every thread of the group must reach the same call, or the task fails.
+    /// What any thread of the group wrote before the barrier, all see after it. The outermost level
+    /// must be `con`. Every thread of the group must reach the same call, or the task fails.
     #[inline(always)]
     #[track_caller]
     pub fn sync(self) -> BarrierFuture
@@ -171,7 +187,8 @@ impl<L: Levels, R: Role> Threads<L, R> {
         BarrierFuture::new(&self.block().threads[self.thread], (self.size() > 1).then_some(meeting))
     }
 
-    /// The thread's warp: 32 consecutive threads of the innermost level.
+    /// Returns the thread's warp: 32 consecutive threads of the innermost level, which must be
+    /// `con`.
     #[inline(always)]
     pub fn warp(self) -> Warp
     where
@@ -183,8 +200,10 @@ impl<L: Levels, R: Role> Threads<L, R> {
 }
 
 impl<L: Levels, R: Role> Threads<L, R> {
-    /// `LEN` elements that the group shares. Until the group writes one, it holds zeros or what an
-    /// earlier group of the same launch left there, and never anything of another task.
+    /// Returns scratch memory: an array of `LEN` elements that the group shares.
+    ///
+    /// The outermost level must be `con`. Until the group writes an element, it holds zeros or what
+    /// an earlier group of the same launch left there, and never anything of another task.
     ///
     /// Each `scratch` call in the source stands for one buffer for each group, however often it
     /// runs.
@@ -195,8 +214,9 @@ impl<L: Levels, R: Role> Threads<L, R> {
         self.__device_scratch::<T, LEN>().at(|| ()).value
     }
 
-    /// Like [`scratch`](Self::scratch), with two axes. It is indexed with `[row, column]`, and the
-    /// elements of a row lie side by side.
+    /// Returns [scratch memory](Self::scratch) with two axes.
+    ///
+    /// It is indexed with `[row, column]`, and the elements of a row lie side by side.
     pub fn scratch_2d<T: Element, const ROWS: usize, const COLUMNS: usize>(self) -> Scratch<T, 2>
     where
         Kind<L::Outermost>: Concurrent,
@@ -204,7 +224,7 @@ impl<L: Levels, R: Role> Threads<L, R> {
         self.__device_scratch_2d::<T, ROWS, COLUMNS>().at(|| ()).value
     }
 
-    /// Like [`scratch`](Self::scratch), with the `N` extents that the launch gives with
+    /// Returns [scratch memory](Self::scratch) whose `N` extents the launch gives with
     /// [`Work::dynamic_scratch`](crate::Work::dynamic_scratch). `N` is 1 to 4.
     ///
     /// All such buffers of a kernel have those extents, but each has memory of its own.
@@ -215,8 +235,9 @@ impl<L: Levels, R: Role> Threads<L, R> {
         self.__device_dynamic_scratch().at(|| ()).value
     }
 
-    /// Like [`scratch`](Self::scratch), with one element for each member of level 0. This serves
-    /// widths that are not known until the launch.
+    /// Returns [scratch memory](Self::scratch) with one element for each member of level 0.
+    ///
+    /// This serves widths that are not known until the launch.
     pub fn member_scratch<T: Element>(self) -> Scratch<T>
     where
         Kind<L::Outermost>: Concurrent,

@@ -2,11 +2,12 @@
 
 use super::simd::{Sources, Width, enter};
 
-/// Calls `work`, compiled for the widest vectors that this processor has, and tells it their width in
-/// bits: 512 for AVX-512, 256 for AVX2 with FMA, and otherwise 128.
+/// Calls a host closure that is compiled for the widest vector instructions of this processor.
 ///
-/// The instructions reach only code that is inlined, so mark the closure `#[inline(always)]`, and the
-/// functions that it calls too. It is compiled once for each width, in which that width is a constant.
+/// `work` gets the vectors' width in bits: 512 for AVX-512, 256 for AVX2 with FMA, and otherwise
+/// 128. It is compiled once for each width, with that width as a constant. The instructions reach
+/// only code that is inlined, so mark the closure and the functions that it calls
+/// `#[inline(always)]`.
 ///
 /// ```
 /// let (x, mut y) = ([1.5_f32; 100], [1.0_f32; 100]);

@@ -69,8 +69,27 @@ impl<T: Element, const N: usize> Elements<T, N> {
     }
 }
 
-/// An array that a kernel reads anywhere. The caller passes `&data`, `data.halo(..)`, or a
-/// [boundary](crate::Bounded) such as `data.periodic()`.
+/// A kernel parameter for an array with `N` axes that the kernel reads, at any index.
+///
+/// The caller passes `&data`, `data.halo(..)`, or a [boundary condition](crate::Bounded) such as
+/// `data.periodic()`. An [index](ViewIndex) that is out of bounds fails the task, unless a boundary
+/// condition gives it a value.
+///
+/// ```
+/// use stf_core::prelude::*;
+///
+/// #[kernel]
+/// fn gather(i: Point, table: View<f32>, indices: View<usize>, found: ViewMut<f32>) {
+///     found[i] = table[indices[i]];
+/// }
+///
+/// let flow = Flow::new()?;
+/// let (table, indices) = (flow.data(vec![0.5, 1.5, 2.5]), flow.data(vec![2, 0]));
+/// let found = flow.unwritten([2]);
+/// flow.parallel_for(found.shape(), gather(&table, &indices, found.write()))?;
+/// assert_eq!(flow.take(found)?, [2.5, 0.5]);
+/// # Ok::<(), stf_core::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct View<T, const N: usize = 1> {
     pub(super) elements: Elements<T, N>,
@@ -218,17 +237,68 @@ macro_rules! written_views {
 }
 
 written_views! {
-    /// An array of which each thread reads and writes its own [`Point`](crate::Point)s. The
-    /// caller passes `data.rw()` or `data.write()`.
+    /// A kernel parameter for an array that each thread reads and writes at its own
+    /// [`Point`](crate::Point)s.
+    ///
+    /// The caller passes `data.rw()` or `data.write()`. To write at other indices, use [`Shared`]
+    /// or [`Atomic`].
+    ///
+    /// ```
+    /// use stf_core::prelude::*;
+    ///
+    /// #[kernel]
+    /// fn scale(i: Point, factor: f64, x: ViewMut<f64>) {
+    ///     x[i] *= factor;
+    /// }
+    ///
+    /// let flow = Flow::new()?;
+    /// let x = flow.data(vec![1.0, 2.0, 3.0]);
+    /// flow.parallel_for(1..3, scale(10.0, x.rw()))?;
+    /// assert_eq!(flow.take(x)?, [1.0, 20.0, 30.0]);
+    /// # Ok::<(), stf_core::Error>(())
+    /// ```
     ViewMut, is_banded: true;
 
-    /// An array that a kernel reads and writes anywhere. Barriers give the order: without one, a
-    /// read may or may not see another thread's write. The caller passes `data.rw()` or
-    /// `data.write()`.
+    /// A kernel parameter for an array that the kernel reads and writes at any index.
+    ///
+    /// The caller passes `data.rw()` or `data.write()`. Barriers order the accesses of different
+    /// threads: without one, a read may or may not see another thread's write.
+    ///
+    /// ```
+    /// use stf_core::prelude::*;
+    ///
+    /// #[kernel]
+    /// fn scatter(i: Point, x: View<u32>, targets: View<usize>, y: Shared<u32>) {
+    ///     y[targets[i]] = x[i];
+    /// }
+    ///
+    /// let flow = Flow::new()?;
+    /// let (x, targets) = (flow.data(vec![10, 20, 30]), flow.data(vec![2, 0, 1]));
+    /// let y = flow.unwritten([3]);
+    /// flow.parallel_for(x.shape(), scatter(&x, &targets, y.write()))?;
+    /// assert_eq!(flow.take(y)?, [20, 30, 10]);
+    /// # Ok::<(), stf_core::Error>(())
+    /// ```
     Shared, is_banded: false;
 
-    /// An array that a kernel updates atomically, as in `bins[b].fetch_add(1)`. The caller passes
-    /// `data.rw()` or `data.write()`.
+    /// A kernel parameter for an array that the kernel updates atomically, at any index.
+    ///
+    /// The caller passes `data.rw()` or `data.write()`.
+    ///
+    /// ```
+    /// use stf_core::prelude::*;
+    ///
+    /// #[kernel]
+    /// fn count(i: Point, x: View<usize>, bins: Atomic<u32>) {
+    ///     bins[x[i]].fetch_add(1);
+    /// }
+    ///
+    /// let flow = Flow::new()?;
+    /// let (x, bins) = (flow.data(vec![1, 0, 1, 1]), flow.data(vec![0; 2]));
+    /// flow.parallel_for(x.shape(), count(&x, bins.rw()))?;
+    /// assert_eq!(flow.take(bins)?, [1, 3]);
+    /// # Ok::<(), stf_core::Error>(())
+    /// ```
     ///
     /// An element, or a field of one, that is an [`AtomicNumber`](crate::AtomicNumber) has `load`,
     /// `store`, `swap`, `compare_and_swap`, `fetch_add`, `fetch_sub`, `fetch_min`, `fetch_max`
@@ -242,26 +312,26 @@ macro_rules! sized {
     ([$($generics:tt)*] $view:ty, $rank:ident, |$this:ident| $extents:expr) => {
         #[stf_macros::intrinsics]
         impl<$($generics)*> $view {
-            /// The box of its indices.
+            /// Returns the shape of all the array's indices.
             #[inline(always)]
             pub fn shape(self) -> Shape<$rank> {
                 Shape::new(self.extents())
             }
 
-            /// The length of each axis, slowest first.
+            /// Returns the length of each axis, slowest first.
             #[inline(always)]
             pub fn extents(self) -> [usize; $rank] {
                 let $this = self;
                 $extents
             }
 
-            /// The number of elements.
+            /// Returns the number of elements.
             #[inline(always)]
             pub fn len(self) -> usize {
                 self.shape().len()
             }
 
-            /// Whether it has no elements.
+            /// Returns whether the array has no elements.
             #[inline(always)]
             pub fn is_empty(self) -> bool {
                 self.shape().is_empty()

@@ -10,11 +10,14 @@ use crate::data::Value;
 use crate::hierarchy::WARP_LANES;
 use crate::ir::Type;
 
-/// 32 consecutive threads of the innermost level; the last warp has fewer if the level's width is
-/// no multiple of 32.
+/// A group of 32 consecutive threads, its *lanes*, that can exchange values; see
+/// [`Threads::warp`](crate::Threads::warp).
 ///
-/// Every lane must reach the same operation, or the task fails. A shuffle from a lane that does
-/// not exist gives the caller's own value.
+/// The threads are those of the innermost level. The last warp has fewer lanes if the level's width
+/// is no multiple of 32.
+///
+/// Every lane must reach the same operation, or the task fails. A shuffle from a lane that does not
+/// exist gives the caller's own value.
 #[derive(Clone, Copy, Debug)]
 pub struct Warp {
     block: *const Block,

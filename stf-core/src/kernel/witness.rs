@@ -41,7 +41,7 @@ impl<T> Witness<T> {
     }
 }
 
-/// A function's trace, as a type.
+/// The trace of a device function, as a type: the description from which stf builds its typed code.
 pub trait Traced {
     /// `None` for an intrinsic.
     #[doc(hidden)]
@@ -63,7 +63,7 @@ impl<F: Fn(&Tracer) -> Operand + Copy> Traced for F {
     }));
 }
 
-/// The result `R` of a call of device code, with the trace of that code.
+/// The result `R` of a call of device code, together with the [trace](Traced) `B` of that code.
 pub struct Called<R, B> {
     #[doc(hidden)]
     pub value: R,
@@ -130,7 +130,7 @@ macro_rules! results {
     )*};
 }
 results! {
-    /// What kernel code can use as a constant or a struct literal.
+    /// A value that kernel code can use as a constant, or build with a struct literal.
     #[diagnostic::on_unimplemented(
         message = "`{Self}` is not a value that kernel code can hold",
         note = "a struct or an enum needs `#[derive(Element)]`, `#[derive(Bundle)]` or `#[device]`",
@@ -138,7 +138,7 @@ results! {
         note = "a table is a `const` array, or else a `View` that the kernel takes"
     )]
     Usable;
-    /// The result of a call of device code.
+    /// The requirement that a call in kernel code is a call of device code.
     #[diagnostic::on_unimplemented(
         message = "kernel code cannot make this call",
         label = "this gives `{Self}`",

@@ -17,8 +17,10 @@ use crate::graph::{Bytes, Item, Kind, Quoted, Recorder, Use};
 use crate::task::Op;
 use crate::timeline::Memory;
 
-/// What the optimiser does with a [`Plan`](crate::Plan), and why it leaves tasks apart. Print it, or ask
-/// it in a test.
+/// A report on what the optimiser does with a plan, and why it leaves tasks apart; see
+/// [`Plan::explain`](crate::Plan::explain).
+///
+/// Print the report, or query it in a test.
 ///
 /// The text names tasks and data as [`Plan::graph`](crate::Plan::graph) does. It depends only on the plan,
 /// the workers and the caches, so in a [dry run](crate::Machine::dry_run) it is the same everywhere.
@@ -35,8 +37,8 @@ impl PlanExplanation {
         &self.groups
     }
 
-    /// About how many bytes fewer the groups move to and from memory than their tasks would alone. Each
-    /// group counts once, for as many turns of a loop as it joins.
+    /// About how many bytes fewer the groups move to and from memory than their tasks would alone.
+    /// Each group counts once, for as many iterations of a loop as it joins.
     pub fn bytes_saved(&self) -> u64 {
         self.bytes_saved
     }

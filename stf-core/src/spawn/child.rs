@@ -12,8 +12,10 @@ use super::{Portable, ThreadFault};
 use crate::data::Value;
 use crate::ir::Type;
 
-/// A thread that returns `R`, as the lane that [spawned](crate::DeviceThread::spawn) it sees it.
-/// Joining or detaching it a second time is an error.
+/// A handle to a thread that another thread has [spawned](crate::DeviceThread::spawn), and that
+/// returns an `R`.
+///
+/// Joining or detaching a child a second time is an error.
 #[derive(Clone, Copy)]
 pub struct Child<R = ()> {
     lane: Option<LaneRef>,
@@ -23,7 +25,9 @@ pub struct Child<R = ()> {
 
 #[intrinsics]
 impl<R: Portable> Child<R> {
-    /// Waits for all its lanes, and returns its result. If no worker has taken it, this one runs it.
+    /// Waits for all the child's lanes, and gives its result: `child.join().await`.
+    ///
+    /// If no worker has started the child, the caller's worker runs it.
     #[inline(always)]
     #[track_caller]
     pub fn join(self) -> Joining<R> {
@@ -31,7 +35,7 @@ impl<R: Portable> Child<R> {
         Joining::new(parent, child, !parent.own_worker().join_from(parent, child))
     }
 
-    /// Lets it outlive this lane. The scope still waits for it.
+    /// Lets the child outlive the calling lane. The scope still waits for the child.
     #[inline(always)]
     #[track_caller]
     pub fn detach(self) {
@@ -41,7 +45,7 @@ impl<R: Portable> Child<R> {
         }
     }
 
-    /// Its [`id`](crate::DeviceThread::id).
+    /// Returns the child's [`id`](crate::DeviceThread::id).
     #[inline(always)]
     pub fn id(self) -> u64 {
         self.id

@@ -20,7 +20,7 @@ pub(crate) const MAX_WORDS: usize = 32;
 
 pub(crate) type Words = SmallVec<[u64; 4]>;
 
-/// What a thread can take and return: an [`Element`] or `()`.
+/// A type that a spawned thread can take as an argument or return: an [`Element`] or `()`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be an argument or the result of a thread",
     note = "those are numbers, `bool`, arrays of numbers, and structs and enums with `#[derive(Element)]`",
@@ -105,16 +105,17 @@ impl<D: Param> WithData for DeviceThread<D> {
     type Data = D;
 }
 
-/// A function marked [`#[spawnable]`](macro@crate::spawnable).
+/// A function for spawned threads as a type, which [`#[spawnable]`](macro@crate::spawnable) defines
+/// for each function that it marks.
 ///
 /// # Safety
 ///
-/// Only that macro implements this: the body must be in the kernel language.
+/// Only that macro may implement this trait: the body must be in the kernel language.
 pub unsafe trait Spawnable: Sized + 'static {
-    /// The data of the scopes that it runs in.
+    /// The data of the scopes in which the function runs.
     type Data: Param;
 
-    /// What it returns.
+    /// The function's result.
     type Output: Portable;
 
     #[doc(hidden)]
@@ -157,8 +158,10 @@ pub(super) fn value_bytes<F: Spawnable>() -> Result<usize> {
     Ok(bytes)
 }
 
-/// A function with its arguments: what calling a [`#[spawnable]`](macro@crate::spawnable) function
-/// returns. Give it to [`Spawner::spawn`](crate::Spawner::spawn) or [`DeviceThread::spawn`].
+/// A function with its arguments, ready to spawn: the result of calling a
+/// [`#[spawnable]`](macro@crate::spawnable) function.
+///
+/// Give it to [`Spawner::spawn`](crate::Spawner::spawn) or [`DeviceThread::spawn`].
 #[must_use = "nothing runs until this is given to `spawn` or `call`"]
 pub struct Spawn<F: Spawnable> {
     pub(super) arguments: F::Arguments,

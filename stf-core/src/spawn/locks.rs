@@ -12,8 +12,10 @@ use super::waits::Wait;
 use crate::data::Value;
 use crate::ir::Type;
 
-/// What [`DeviceThread::mutex`](crate::DeviceThread::mutex) returns. Lanes get it in the order in
-/// which they ask, and each sees what the last one wrote.
+/// A mutex for spawned threads; see [`DeviceThread::mutex`](crate::DeviceThread::mutex).
+///
+/// Lanes get the mutex in the order in which they ask, and each sees what the previous holder
+/// wrote.
 #[derive(Clone, Copy)]
 pub struct ThreadMutex {
     pub(super) lane: LaneRef,
@@ -22,7 +24,8 @@ pub struct ThreadMutex {
 
 #[intrinsics]
 impl ThreadMutex {
-    /// Waits until this lane holds it. Returning with it held is an error.
+    /// Waits until the calling lane holds the mutex: `mutex.lock().await`. Returning with the mutex
+    /// held is an error.
     #[inline(always)]
     #[track_caller]
     pub fn lock(self) -> Suspension {
@@ -30,7 +33,7 @@ impl ThreadMutex {
         self.lane.suspend(Wait::Lock(self.index, Location::caller()))
     }
 
-    /// It is an error unless this lane holds it.
+    /// Unlocks the mutex. It is an error if the calling lane does not hold it.
     #[track_caller]
     pub fn unlock(self) {
         self.require_held();
@@ -49,7 +52,8 @@ impl ThreadMutex {
     }
 }
 
-/// What [`DeviceThread::condvar`](crate::DeviceThread::condvar) returns.
+/// A condition variable for spawned threads; see
+/// [`DeviceThread::condvar`](crate::DeviceThread::condvar).
 #[derive(Clone, Copy)]
 pub struct ThreadCondvar {
     pub(super) lane: LaneRef,

@@ -18,8 +18,12 @@ use crate::hierarchy::WARP_LANES;
 use crate::ir::Type;
 use crate::kernel::{Param, fault};
 
-/// The first parameter of a [`#[spawnable]`](macro@crate::spawnable) function: one lane of a thread,
-/// in a [scope](crate::ThreadScope) whose data is `D`.
+/// The calling thread of a [`#[spawnable]`](macro@crate::spawnable) function, through which it
+/// spawns threads and waits.
+///
+/// It is the function's first parameter, and stands for one *lane* of a thread in a
+/// [scope](crate::ThreadScope) whose data is `D`. A thread has one lane, unless [`Spawn::width`]
+/// gives it more.
 ///
 /// Each lane spawns, joins, locks and waits by itself. A lane that waits holds no worker. A child
 /// sees what its parent wrote before the spawn, and the parent what the child wrote after the join.
@@ -37,7 +41,8 @@ impl<D: Param> DeviceThread<D> {
         unsafe { self.lane.own_worker().scheduler.data.cast::<D>().read() }
     }
 
-    /// A number that no other thread of the scope has. The host's are 0, 1, 2 and so on.
+    /// A number that no other thread of the scope has. The threads that the host spawns are 0, 1, 2
+    /// and so on.
     #[inline(always)]
     pub fn id(self) -> u64 {
         self.lane.identity.get().id
@@ -55,7 +60,7 @@ impl<D: Param> DeviceThread<D> {
         self.lane.identity.get().width.into()
     }
 
-    /// 0 for a thread of the host's, and one more than its parent's for any other.
+    /// The thread's depth: 0 if the host has spawned it, and otherwise one more than its parent's.
     #[inline(always)]
     pub fn depth(self) -> usize {
         self.lane.identity.get().depth as usize

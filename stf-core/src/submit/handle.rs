@@ -14,7 +14,9 @@ use crate::plan::RunLog;
 use crate::task::{Completion, ValueSlot};
 use crate::unwind;
 
-/// A submitted task. Wait for it, `.await` it, or drop it: the task runs all the same.
+/// A handle to a submitted task, which gives the task's result `R` or its failure.
+///
+/// [Wait](Self::wait) for the handle, `.await` it, or drop it: the task runs in each case.
 pub struct Handle<R = ()> {
     /// `None` once the result has been taken, and if the task has no record of its own.
     node: Option<SharedNode>,
@@ -128,8 +130,10 @@ impl<R> Handle<R> {
         Some(pending)
     }
 
-    /// Whether the task has finished, well or not, so that a wait would return at once. In a
-    /// cluster, this tells only of what the rank itself runs.
+    /// Returns whether the task has finished, with or without a failure, so that a wait would
+    /// return at once.
+    ///
+    /// In a cluster, the answer covers only what this rank runs.
     pub fn is_finished(&self) -> bool {
         self.node.as_ref().is_none_or(|node| node.is_finished())
             && match self.rest() {
@@ -164,9 +168,11 @@ impl Handle {
 }
 
 impl<R: 'static> Handle<R> {
-    /// Blocks until the task has finished, and returns its value or its failure. An `Err` that the task
-    /// has returned is its value, and counts as seen. In a cluster, all ranks make this call or none
-    /// does.
+    /// Blocks until the task has finished, and returns its value or its failure.
+    ///
+    /// If a task that is not [fallible](crate::Task::fallible) has returned an `Err`, that is its
+    /// value, and [`wait_all`](crate::Flow::wait_all) no longer reports it. In a cluster, either
+    /// all ranks make this call or none does.
     pub fn wait(mut self) -> Result<R> {
         unwind::refuse_in_task("wait")?;
         self.take_pending();

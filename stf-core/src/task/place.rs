@@ -15,8 +15,30 @@ impl DeviceKind {
     pub const CPU: &Self = &Self { name: "cpu", is_gpu: false };
 }
 
-/// One device, or several of one kind; see [`Flow::device`](crate::Flow::device) and
-/// [`Flow::all_devices`](crate::Flow::all_devices). It prints as `cpu0` or `cuda0-3`.
+/// Where a task runs: one device, or several devices of one kind.
+///
+/// A *device* is a GPU, or a CPU device whose tasks run on the flow's workers. Get a place from
+/// [`Flow::device`](crate::Flow::device), [`Flow::grid`](crate::Flow::grid) or
+/// [`Flow::all_devices`](crate::Flow::all_devices), and give it to [`Work::on`](crate::Work::on).
+/// The devices of a place share a kernel's points. A place prints as `cpu0` or `cuda0-3`.
+///
+/// ```
+/// use stf_core::prelude::*;
+///
+/// #[kernel]
+/// fn double(i: Point, x: ViewMut<u32>) {
+///     x[i] *= 2;
+/// }
+///
+/// let flow = Flow::builder().devices("cpu:4").build()?;
+/// let place = flow.grid(2..4)?;
+/// assert_eq!(place.to_string(), "cpu2-3");
+///
+/// let x = flow.data(vec![1, 2, 3, 4]);
+/// flow.parallel_for(x.shape(), double(x.rw()).on(place))?;
+/// assert_eq!(flow.take(x)?, [2, 4, 6, 8]);
+/// # Ok::<(), stf_core::Error>(())
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Place {
     pub(crate) kind: &'static DeviceKind,
@@ -27,12 +49,12 @@ pub struct Place {
 }
 
 impl Place {
-    /// The number of devices.
+    /// Returns the number of devices in the place.
     pub fn devices(&self) -> usize {
         self.count
     }
 
-    /// Whether they are GPUs.
+    /// Returns whether the place's devices are GPUs.
     pub fn is_gpu(&self) -> bool {
         self.kind.is_gpu
     }

@@ -75,7 +75,8 @@ struct Total {
     longest: Duration,
 }
 
-/// When and where a flow's tasks and copies ran; see [`Flow::timeline`](crate::Flow::timeline).
+/// A record of when and where a flow's tasks and copies ran; see
+/// [`Flow::timeline`](crate::Flow::timeline).
 #[derive(Clone, Debug, Default)]
 pub struct Timeline {
     spans: Vec<Span>,

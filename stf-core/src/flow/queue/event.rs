@@ -17,29 +17,34 @@ pub(super) struct Record {
     pub moment: Arc<OnceLock<Moment>>,
 }
 
-/// The point in some queue at which it was last [recorded](Queue::record). One that has never been
-/// recorded is complete. Clones are the same event.
+/// A marker in a [`Queue`], for which other queues or the host can wait.
+///
+/// An event stands for the point at which it was last [recorded](Queue::record). An event that has
+/// never been recorded is complete. Clones are the same event.
 #[derive(Clone, Default)]
 pub struct Event(Arc<Mutex<Option<Arc<Record>>>>);
 
 impl Event {
-    /// One that has not been recorded.
+    /// Creates an event that has not been recorded.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Whether the queue has passed its latest record, well or not.
+    /// Returns whether the work before the event's latest record has finished, with or without a
+    /// failure.
     pub fn is_finished(&self) -> bool {
         self.latest().is_none_or(|record| record.task.is_finished())
     }
 
-    /// Waits for the record that it has now, and returns any failure that came before that.
+    /// Waits for the work before the event's latest record, and returns any failure in that work.
     pub fn wait(&self) -> Result<()> {
         self.latest().map_or(Ok(()), |record| record.wait())
     }
 
-    /// Waits for both, and returns the time from `earlier` to this one, or zero if that was later.
-    /// They were recorded on one GPU, or both on the CPU.
+    /// Waits for both events, and returns the time from `earlier` to this event, or zero if
+    /// `earlier` came later.
+    ///
+    /// Both must have been recorded on one GPU, or both on the CPU.
     pub fn elapsed_since(&self, earlier: &Self) -> Result<Duration> {
         let (Some(start), Some(end)) = (earlier.latest(), self.latest()) else {
             bail!(Usage, "an event that has not been recorded has no time");
@@ -88,7 +93,8 @@ impl fmt::Debug for Event {
 }
 
 impl Queue<'_> {
-    /// Makes `event` stand for all that the queue has been given so far, except deferred tasks.
+    /// Records `event`, which then stands for all the work submitted to the queue so far, except
+    /// [deferred](Self::defer) tasks.
     #[track_caller]
     pub fn record(&self, event: &Event) -> Result<()> {
         let (runtime, moment) = (&self.flow.runtime, Arc::new(OnceLock::new()));
@@ -101,8 +107,10 @@ impl Queue<'_> {
         Ok(())
     }
 
-    /// Makes later work wait for the record that `event` has now, or for a [`Gate`](crate::Gate).
-    /// Recording the event again changes nothing here.
+    /// Makes the queue's later work wait for `event`, or for a [`Gate`](crate::Gate).
+    ///
+    /// The queue waits for the event's current record: recording the event again does not change
+    /// this wait.
     #[track_caller]
     pub fn wait_for(&self, event: &impl AsRef<Event>) -> Result<()> {
         let Some(record) = event.as_ref().latest() else { return Ok(()) };

@@ -14,15 +14,18 @@ use crate::executor::{SharedNode, Workers};
 use crate::flow::Flow;
 use crate::task::{Moment, Op, Origin, RankConstraint, TaskDesc};
 
-/// An event that the program completes; see [`Flow::gate`]. Work that waits for it holds no worker.
+/// An event that the program completes by hand, to hold back a queue's work; see [`Flow::gate`].
 ///
-/// That work fails if the gate is dropped unopened, or if this thread waits for it first, which would
-/// be a deadlock. To open the gate from another thread, use [`into_shared`](Self::into_shared).
+/// Work that waits for a gate holds no worker. That work fails if the gate is dropped unopened, or
+/// if the gate's thread waits for the work before it opens the gate, which would be a deadlock. To
+/// open the gate from another thread, use [`into_shared`](Self::into_shared).
 #[must_use = "dropping a gate fails the work that waits for it"]
 pub struct Gate(SharedGate, PhantomData<*mut ()>);
 
-/// A [`Gate`] that any thread can open. Waiting for work behind it lasts until one does, or drops it.
-/// Only dropping a [`Queue`](crate::Queue) gives up, after a second.
+/// A [`Gate`] that any thread can open.
+///
+/// A wait for the work behind a shared gate lasts until some thread opens or drops the gate. Only
+/// the wait in the drop of a [`Queue`](crate::Queue) gives up, after a second.
 #[must_use = "dropping a gate fails the work that waits for it"]
 pub struct SharedGate {
     event: Event,
@@ -46,7 +49,7 @@ impl Latch {
 }
 
 impl Flow {
-    /// A closed gate, which queues can [wait for](crate::Queue::wait_for).
+    /// Creates a closed [`Gate`], which queues can [wait for](crate::Queue::wait_for).
     ///
     /// ```
     /// # use stf_core::prelude::*;
@@ -93,12 +96,12 @@ impl Flow {
 }
 
 impl Gate {
-    /// Completes it.
+    /// Opens the gate, which lets the work behind it run.
     pub fn open(self) {
         self.0.open();
     }
 
-    /// The same gate, for other threads.
+    /// Turns the gate into one that other threads can open.
     pub fn into_shared(self) -> SharedGate {
         self.0.latch.iter().for_each(|latch| latch.node.pool.holds.share(&latch.node));
         self.0
@@ -106,7 +109,7 @@ impl Gate {
 }
 
 impl SharedGate {
-    /// Completes it.
+    /// Opens the gate, which lets the work behind it run.
     pub fn open(self) {
         self.lift(|| Ok(()));
     }

@@ -18,8 +18,10 @@ fn fill<T: Element, const N: usize>(i: Point<N>, value: T, target: ViewMut<T, N>
 }
 
 impl Queue<'_> {
-    /// Copies `source`, wherever it is, to `target` in the memory of the queue's place. They have the
-    /// same extents and any layouts, and can be [regions](Data::slice) that do not overlap.
+    /// Submits a copy of `source`, wherever it is, to `target` in the memory of the queue's place.
+    ///
+    /// The two arrays must have the same extents, and can have any layouts. They can be
+    /// [regions](Data::slice) that do not overlap.
     #[track_caller]
     pub fn copy<T: Element, const N: usize>(
         &self,
@@ -29,7 +31,7 @@ impl Queue<'_> {
         self.copy_on(self.gpu(), source, target)
     }
 
-    /// Like [`copy`](Self::copy), and leaves `target` in the host's memory.
+    /// Submits a [copy](Self::copy) that leaves `target` in the host's memory.
     #[track_caller]
     pub fn copy_to_host<T: Element, const N: usize>(
         &self,
@@ -58,7 +60,8 @@ impl Queue<'_> {
         self.added(self.flow.runtime.submit(task, &accesses))
     }
 
-    /// Sets every element of `target`, which can be a [region](Data::slice).
+    /// Submits a task that sets every element of `target` to `value`. The target can be a
+    /// [region](Data::slice).
     #[track_caller]
     pub fn fill<T: Element, const N: usize>(
         &self,
@@ -68,7 +71,8 @@ impl Queue<'_> {
         self.parallel_for(target.shape(), fill::<T, N>(value, target.write()))
     }
 
-    /// Like [`fill`](Self::fill), for every byte.
+    /// Submits a task that sets every byte of `target` to `byte`, as [`fill`](Self::fill) does for
+    /// elements.
     #[track_caller]
     pub fn set_bytes<T: Element, const N: usize>(
         &self,
@@ -79,7 +83,8 @@ impl Queue<'_> {
         self.parallel_for(target.shape(), fill::<T, N>(value, target.write()).named("set_bytes"))
     }
 
-    /// An array of zeros, which gets memory on the queue's place in its turn.
+    /// Creates an array of zeros, which gets its memory on the queue's place after the queue's
+    /// earlier work.
     #[track_caller]
     pub fn allocate<T: Element, const N: usize>(
         &self,
@@ -91,9 +96,11 @@ impl Queue<'_> {
         self.added(handle).map(|_| data)
     }
 
-    /// Ends the life of an array in the queue's turn, and after its tasks. Clones of the handle are
-    /// refused from now on, and the memory is freed once they are dropped too. Its regions are not
-    /// merged or waited for: each is freed after its own tasks.
+    /// Ends the life of an array, after the queue's earlier work and the array's own tasks.
+    ///
+    /// From now on, tasks that use a clone of the handle are refused. The memory is freed once
+    /// those clones are dropped. The array's regions are not merged or waited for: each is freed
+    /// after its own tasks.
     #[track_caller]
     pub fn release<T: Element, const N: usize>(&self, data: Data<T, N>) -> Result<Handle> {
         let (runtime, datum) = (&self.flow.runtime, data.owner().datum());

@@ -34,12 +34,32 @@ const GATE_GRACE: Duration = Duration::from_secs(1);
 
 const GATE_POLL: Duration = Duration::from_micros(250);
 
-/// Runs what it is given in order, on one place; see [`Flow::queue`]. Any number of threads may share
-/// it. Dropping it waits, unless a [`SharedGate`] in front of its work stays closed for a second.
+/// Runs tasks on one [`Place`] in the order submitted, as a CUDA stream does.
 ///
-/// Its work is ordinary tasks, which also follow the tasks that their data depends on. After a
-/// failure, what is later in the queue is not run, until [`wait`](Self::wait) has returned that
-/// failure.
+/// [`Flow::queue`] creates a queue, and an [`Event`] orders one queue after another. A queue's
+/// tasks are ordinary tasks, so they also follow the tasks that their data depends on.
+///
+/// ```
+/// use stf_core::prelude::*;
+///
+/// let flow = Flow::new()?;
+/// let (first, second) = (flow.queue(flow.device(0)?)?, flow.queue(flow.device(0)?)?);
+/// let (sender, receiver) = std::sync::mpsc::channel();
+/// let (other_sender, sent) = (sender.clone(), Event::new());
+///
+/// // These tasks share no data of the flow, so only the event orders them.
+/// first.task((), move |()| sender.send(1))?;
+/// first.record(&sent)?;
+/// second.wait_for(&sent)?;
+/// second.task((), move |()| other_sender.send(2))?;
+/// second.wait()?;
+/// assert_eq!(Vec::from_iter(receiver.try_iter()), [1, 2]);
+/// # Ok::<(), stf_core::Error>(())
+/// ```
+///
+/// After a failure, the queue's later work is not run until [`wait`](Self::wait) has returned that
+/// failure. Any number of threads may share a queue. Dropping a queue waits for its work, unless a
+/// [`SharedGate`] in front of that work stays closed for a second.
 pub struct Queue<'f> {
     flow: &'f Flow,
     place: Place,
@@ -57,7 +77,7 @@ struct Fence {
 }
 
 impl Flow {
-    /// A queue whose work runs on `place`.
+    /// Creates a [`Queue`], which runs its tasks on `place` in the order submitted.
     ///
     /// ```
     /// # use stf_core::prelude::*;
@@ -97,8 +117,10 @@ impl Flow {
 }
 
 impl<'f> Queue<'f> {
-    /// Makes each call that adds work [`wait`](Self::wait) before it returns. Recording an event,
-    /// waiting for one and deferring still return at once. A task that returns a `Result` and is not
+    /// Makes each call that adds work to the queue [`wait`](Self::wait) before it returns.
+    ///
+    /// [`record`](Self::record), [`wait_for`](Self::wait_for), [`defer`](Self::defer) and
+    /// [`open`](Self::open) still return at once. A task that returns a `Result` and is not
     /// [`fallible`](Task::fallible) gives an `Err` through its handle, as in any queue.
     pub fn blocking(mut self) -> Self {
         self.is_blocking = true;
@@ -111,12 +133,13 @@ impl<'f> Queue<'f> {
         self
     }
 
-    /// Where its work runs.
+    /// Returns the place where the queue's work runs.
     pub fn place(&self) -> Place {
         self.place
     }
 
-    /// [`Flow::parallel_for`], in the queue's order.
+    /// Submits a kernel over `shape`, as [`Flow::parallel_for`] does, after the queue's earlier
+    /// work.
     #[track_caller]
     pub fn parallel_for<K: Kernel<Thread = Point<N>>, const N: usize>(
         &self,
@@ -127,21 +150,22 @@ impl<'f> Queue<'f> {
         self.added(self.flow.parallel_for(shape, work.writing(&self.token)))
     }
 
-    /// [`Flow::launch`], in the queue's order.
+    /// Submits a kernel over its threads, as [`Flow::launch`] does, after the queue's earlier work.
     #[track_caller]
     pub fn launch<K: Kernel<Thread: Hierarchy>>(&self, mut work: Work<K>) -> Result<Handle> {
         self.adopt(&mut work.setup.place)?;
         self.added(self.flow.launch(work.writing(&self.token)))
     }
 
-    /// [`Flow::open`], in the queue's order. It never blocks.
+    /// Submits a scope of threads, as [`Flow::open`] does, after the queue's earlier work. This
+    /// call never blocks.
     #[track_caller]
     pub fn open<D: Param>(&self, mut scope: ThreadScope<D>) -> Result<Spawner<'f, D>> {
         self.adopt(&mut scope.place)?;
         self.flow.open(scope.writing(&self.token))
     }
 
-    /// [`Flow::task`], in the queue's order.
+    /// Submits a host task, as [`Flow::task`] does, after the queue's earlier work.
     #[track_caller]
     #[inline]
     pub fn task<A: Accesses, R: Send + 'static>(
@@ -152,8 +176,10 @@ impl<'f> Queue<'f> {
         self.submit(Task::new(accesses, body))
     }
 
-    /// [`Flow::submit`], in the queue's order. A [`cuda`](Task::cuda) body gets a stream of the
-    /// queue's GPU that follows the queue's earlier work.
+    /// Submits a [`Task`], as [`Flow::submit`] does, after the queue's earlier work.
+    ///
+    /// A [`cuda`](Task::cuda) body gets a stream of the queue's GPU that follows the queue's
+    /// earlier work.
     #[track_caller]
     #[inline]
     pub fn submit<A: Accesses, F, R, O: Outcome<R>>(
@@ -167,8 +193,11 @@ impl<'f> Queue<'f> {
         self.added(self.flow.submit_with(task, Some(&self.token)))
     }
 
-    /// Like [`submit`](Self::submit), but later work does not wait for the task, unless its data
-    /// makes it. [`wait`](Self::wait) does.
+    /// Submits a [`Task`] that follows the queue's earlier work, but does not hold back its later
+    /// work.
+    ///
+    /// Later work waits for the task only if their data conflicts. [`wait`](Self::wait) does wait
+    /// for the task.
     #[track_caller]
     pub fn defer<A: Accesses, F, R, O: Outcome<R>>(
         &self,
@@ -195,13 +224,14 @@ impl<'f> Queue<'f> {
         Ok(handle)
     }
 
-    /// Whether all its work has finished, well or not.
+    /// Returns whether all the queue's work has finished, with or without a failure.
     pub fn is_empty(&self) -> bool {
         self.flow.runtime.flush();
         self.is_idle(&self.token) && self.deferred.all(|it| self.is_idle(it))
     }
 
-    /// Waits for the work that it has been given so far, and returns the first failure in that.
+    /// Waits for the work submitted to the queue so far, and returns the first failure in that
+    /// work.
     #[track_caller]
     pub fn wait(&self) -> Result<()> {
         self.wait_leaving(|_| false)

@@ -403,8 +403,9 @@ macro_rules! reals {
 }
 reals!(f32 u32 f64 u64);
 
-/// The error function. Kernel code can also write `x.erf()`, which on the host is an unstable
-/// method of `std`.
+/// Computes the error function of `x`.
+///
+/// Kernel code can also write `x.erf()`, which on the host is an unstable method of `std`.
 ///
 /// ```
 /// assert!((stf_core::erf(0.5_f64) - 0.520_499_877_813_046_5).abs() < 1e-15);
@@ -414,7 +415,9 @@ pub fn erf<T: Real>(x: T) -> T {
     x.erf()
 }
 
-/// `1 - erf(x)`, which stays accurate where it is tiny. Kernel code can also write `x.erfc()`.
+/// Computes the complementary error function, `1 - erf(x)`, accurately even where it is tiny.
+///
+/// Kernel code can also write `x.erfc()`.
 #[device]
 pub fn erfc<T: Real>(x: T) -> T {
     x.erfc()

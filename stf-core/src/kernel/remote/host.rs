@@ -11,11 +11,14 @@ use crate::data::{
 };
 use crate::kernel::{AtomicNumber, Integer, Reduction};
 
-/// What a host task gets for [`data.remote()`](Data::remote): a [`Remote`], with the same rules.
+/// Lets a host task read and write symmetric data on any rank, as a [`Remote`] lets a kernel.
+///
+/// The task gets it for the access [`data.remote()`](Data::remote). The rules are those of a
+/// `Remote`.
 #[derive(Clone, Copy, Debug)]
 pub struct HostRemote<'a, T>(Remote<T>, PhantomData<&'a ()>);
 
-/// A [`Team`], for a host task.
+/// A [`Team`] of ranks, whose collective operations a host task calls.
 #[derive(Clone, Copy, Debug)]
 pub struct HostTeam<'a>(Team, PhantomData<&'a ()>);
 
@@ -65,12 +68,12 @@ impl<'a, T: Element> HostRemote<'a, T> {
         quiet();
     }
 
-    /// Gets all its elements.
+    /// Gets all the elements, as a `Vec`.
     pub fn to_vec(self) -> Vec<T> {
         vec_from_bytes(self.len(), |bytes| go_on(self.0.epoch().get(self.0.place(), bytes)))
     }
 
-    /// Puts all its elements.
+    /// Puts `values` into all the elements.
     #[track_caller]
     pub fn copy_from(self, values: &[T]) {
         if values.len() != self.len() {

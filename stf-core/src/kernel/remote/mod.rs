@@ -25,9 +25,11 @@ use crate::error::Result;
 use crate::ir::Type;
 use crate::unwind;
 
-/// A run of [symmetric](crate::Flow::symmetric) data on one rank, which a kernel reads and writes
-/// wherever that is. The caller passes [`data.remote()`](crate::Data::remote), and the kernel gets all
-/// of its own rank's array; [`on`](Self::on) and [`slice`](Self::slice) give others.
+/// A kernel parameter that reads and writes [symmetric](crate::Flow::symmetric) data on any rank.
+///
+/// A `Remote` stands for consecutive elements on one rank. The caller passes
+/// [`data.remote()`](crate::Data::remote), and the kernel gets the whole array of its own rank;
+/// [`on`](Self::on) and [`slice`](Self::slice) give other ranks and parts.
 ///
 /// | After | This holds |
 /// |---|---|
@@ -74,13 +76,13 @@ fn go_on<R>(outcome: Result<R>) -> R {
 
 #[intrinsics]
 impl<T: Element> Remote<T> {
-    /// The rank that it is on.
+    /// Returns the rank that holds these elements.
     #[inline(always)]
     pub fn rank(self) -> usize {
         self.rank
     }
 
-    /// How many ranks there are.
+    /// Returns the number of ranks.
     #[inline(always)]
     pub fn ranks(self) -> usize {
         self.epoch().endpoint.terms.ranks
@@ -92,19 +94,19 @@ impl<T: Element> Remote<T> {
         self.len
     }
 
-    /// Whether it has no elements.
+    /// Returns whether there are no elements.
     #[inline(always)]
     pub fn is_empty(self) -> bool {
         self.len == 0
     }
 
-    /// Whether its memory is reached directly, and not by messages.
+    /// Returns whether the elements are reached directly in memory, rather than by messages.
     #[inline]
     pub fn is_addressable(self) -> bool {
         self.epoch().windows_of(self.rank).is_some()
     }
 
-    /// The same elements on `rank`.
+    /// Returns the same elements of the array on `rank`.
     #[inline]
     #[track_caller]
     pub fn on(self, rank: usize) -> Self {
@@ -114,7 +116,7 @@ impl<T: Element> Remote<T> {
         Self { rank, ..self }
     }
 
-    /// That many of its elements from `start` on.
+    /// Returns `len` of the elements, from `start` on.
     #[inline]
     #[track_caller]
     pub fn slice(self, start: usize, len: usize) -> Self {

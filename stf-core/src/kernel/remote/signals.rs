@@ -19,7 +19,7 @@ use crate::kernel::split::declined_twins;
 use crate::kernel::{AtomicNumber, Integer, fault};
 use crate::unwind;
 
-/// The comparison of [`Remote::wait_until`].
+/// The comparison that [`Remote::wait_until`] waits for, such as [`Is::AT_LEAST`].
 #[device]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Is {
@@ -48,14 +48,14 @@ impl Is {
 
 #[intrinsics]
 impl<T: Element> Remote<T> {
-    /// [`put_slice`](Self::put_slice), and then sets element `index` of `signals` on the same rank as
-    /// this to `value`. Whoever sees that sees the data.
+    /// Does a [`put_slice`](Self::put_slice), and then sets element `index` of `signals`, on the
+    /// rank that gets the data, to `value`. A thread that sees the signal sees the data.
     #[track_caller]
     pub fn put_with_signal(self, source: Self, signals: Remote<u64>, index: usize, value: u64) {
         self.put_and_signal(source, signals.on(self.rank).signal(index, Operation::Swap, value));
     }
 
-    /// Like [`put_with_signal`](Self::put_with_signal), but it adds `value`.
+    /// Like [`put_with_signal`](Self::put_with_signal), but adds `value` to the signal.
     #[track_caller]
     pub fn put_with_signal_add(self, source: Self, signals: Remote<u64>, index: usize, value: u64) {
         self.put_and_signal(source, signals.on(self.rank).signal(index, Operation::Add, value));
@@ -71,8 +71,9 @@ impl Remote<u64> {
 
 #[intrinsics]
 impl<T: AtomicNumber + Integer> Remote<T> {
-    /// Waits until an element on the caller's rank compares so with `value`, and returns the element.
-    /// It fails once the flow's [patience](crate::Builder::patience) has run out.
+    /// Waits until an element on the caller's rank compares with `value` as `is` says, and returns
+    /// the element. The task fails once the flow's [patience](crate::Builder::patience) has run
+    /// out.
     #[track_caller]
     pub fn wait_until(self, index: usize, is: Is, value: T) -> impl Future<Output = T> {
         self.require_own();

@@ -6,11 +6,13 @@ use super::{Is, Remote};
 use crate::data::Element;
 use crate::kernel::Reduction;
 
-/// Evenly spaced ranks, its *members*; see [`Remote::team`].
+/// A set of evenly spaced ranks, its *members*, that call collective operations together; see
+/// [`Remote::team`].
 ///
-/// One thread of each member calls a collective, and all members call the same ones in the same order.
-/// Those that move data start with a [`barrier`](Self::barrier), and take slices on the caller's rank
-/// that are alike on all members. When one returns, its slices are the caller's again.
+/// One thread of each member calls a collective, and all members call the same collectives in the
+/// same order. Those that move data start with a [`barrier`](Self::barrier). They take slices on
+/// the caller's rank, which must be alike on all members. When a collective returns, the caller may
+/// use its slices again.
 #[device]
 #[derive(Clone, Copy, Debug)]
 pub struct Team {
@@ -23,7 +25,7 @@ pub struct Team {
 
 #[device]
 impl<T: Element> Remote<T> {
-    /// All ranks.
+    /// Returns the team of all ranks.
     pub fn team(self) -> Team {
         Team { counters: self.counters(), first: 0, stride: 1, size: self.ranks() }
     }
@@ -36,7 +38,7 @@ impl Team {
         self.size
     }
 
-    /// Whether the caller's rank is one of them.
+    /// Whether the caller's rank is a member.
     pub fn is_member(self) -> bool {
         let rank = self.counters.rank();
         rank >= self.first
@@ -86,7 +88,7 @@ impl Team {
         }
     }
 
-    /// [`quiet`](Remote::quiet), and then [`sync`](Self::sync).
+    /// Calls [`quiet`](Remote::quiet), and then [`sync`](Self::sync).
     pub async fn barrier(self) {
         self.counters.quiet();
         self.sync().await;
@@ -117,8 +119,9 @@ impl Team {
         self.barrier().await;
     }
 
-    /// Both slices have a part for each member, and they do not overlap. Part `b` of the `source` of
-    /// member `a` becomes part `a` of the `target` of member `b`.
+    /// Sends each member its part of `source`: part `b` of the `source` of member `a` becomes part
+    /// `a` of the `target` of member `b`. Both slices have a part for each member, and must not
+    /// overlap.
     pub async fn all_to_all<T: Element>(self, source: Remote<T>, target: Remote<T>) {
         let len = source.len() / self.size;
         assert!(

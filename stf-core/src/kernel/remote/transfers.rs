@@ -8,7 +8,8 @@ use crate::data::{Element, Value};
 use crate::kernel::levels::{Levels, Role};
 use crate::kernel::{Threads, Warp};
 
-/// Threads that make one transfer together: a [`Warp`], or the [`Threads`] of a level.
+/// A group of threads that share one transfer of a [`Remote`]: a [`Warp`], or the [`Threads`] of a
+/// level.
 pub trait Group: Value + sealed::Leader {}
 
 mod sealed {
@@ -57,9 +58,11 @@ macro_rules! transfers {
 }
 
 transfers! {
-    /// Copies `source`, which is on the caller's rank and as long, here.
+    /// Copies `source` into these elements. `source` must be on the caller's rank, and have the
+    /// same length.
     put_slice, put_slice_by(source), true, true;
-    /// Copies this to `target`, which is on the caller's rank and as long.
+    /// Copies these elements into `target`, which must be on the caller's rank and have the same
+    /// length.
     get_slice, get_slice_by(target), false, true;
     /// Like [`put_slice`](Self::put_slice), but `source` may be read until the next `quiet`.
     start_put, start_put_by(source), true, false;

@@ -14,7 +14,8 @@ impl Count {
     }
 }
 
-/// The tasks and messages that have fallen to one rank; see [`Flow::traffic`](crate::Flow::traffic).
+/// Counts of the tasks that one rank runs, and of the messages that it sends and receives; see
+/// [`Flow::traffic`](crate::Flow::traffic).
 ///
 /// It counts the data and tokens that move for tasks, at submission. It leaves out what kernels put
 /// and get, and the small messages by which the ranks agree.
@@ -31,22 +32,22 @@ impl Traffic {
         self.tasks
     }
 
-    /// How many messages it sends.
+    /// How many messages the rank sends.
     pub fn messages_sent(&self) -> usize {
         self.sent.messages
     }
 
-    /// The data in them.
+    /// The bytes of data in the messages that the rank sends.
     pub fn bytes_sent(&self) -> usize {
         self.sent.bytes
     }
 
-    /// How many messages it receives.
+    /// How many messages the rank receives.
     pub fn messages_received(&self) -> usize {
         self.received.messages
     }
 
-    /// The data in them.
+    /// The bytes of data in the messages that the rank receives.
     pub fn bytes_received(&self) -> usize {
         self.received.bytes
     }
@@ -64,7 +65,8 @@ impl Traffic {
     }
 }
 
-/// What [`Machine::dry_run_rank`](crate::Machine::dry_run_rank) yields.
+/// One rank's share of a program in a dry run; see
+/// [`Machine::dry_run_rank`](crate::Machine::dry_run_rank).
 #[derive(Clone, Copy, Debug)]
 pub struct RankShare {
     pub(crate) traffic: Traffic,
@@ -73,18 +75,18 @@ pub struct RankShare {
 }
 
 impl RankShare {
-    /// Its tasks and messages.
+    /// The rank's tasks and messages.
     pub fn traffic(&self) -> Traffic {
         self.traffic
     }
 
-    /// The most bytes of data that it holds at once, if its tasks ran in program order.
+    /// The most bytes of data that the rank holds at once, if its tasks ran in program order.
     pub fn peak_memory(&self) -> usize {
         self.peak_memory
     }
 
-    /// How long this machine took to go through the program and decide all that. A real run also adds
-    /// each task to the audit, and puts its own tasks into its graph.
+    /// How long this machine took to go through the program and decide the rank's share. A real run
+    /// also compares each task with the other ranks', and puts the rank's own tasks into its graph.
     pub fn submission_time(&self) -> Duration {
         self.submission
     }

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use crate::graph::{Bytes, Graph};
 
-/// What the scheduler decides for a program on a [`Machine`](crate::Machine).
+/// The result of a dry run: what the scheduler decides for a program on a
+/// [`Machine`](crate::Machine).
 ///
 /// The `Display` text is made for snapshot tests, like that of a [`Graph`].
 #[derive(Clone, Debug)]
@@ -24,7 +25,7 @@ impl Schedule {
         &self.graph
     }
 
-    /// The copies, in order. Those of a loop are the ones of its first turn.
+    /// The copies, in order. Those of a loop are the ones of its first iteration.
     pub fn transfers(&self) -> &[Transfer] {
         &self.transfers
     }
@@ -39,14 +40,15 @@ impl Schedule {
         self.critical_path.iter().map(|&task| self.graph.id(task))
     }
 
-    /// An estimate from the bytes that those tasks touch and wait for, their `flops`, and 2 µs for
-    /// each. A `while` loop counts as one turn.
+    /// An estimate of the critical path's time, from the bytes that its tasks touch and wait for,
+    /// their `flops`, and 2 µs for each. A `while` loop counts as one iteration.
     pub fn critical_time(&self) -> Duration {
         Duration::try_from_secs_f64(self.seconds).unwrap_or(Duration::MAX)
     }
 
-    /// The same estimate for the whole program, if each GPU and each worker runs its tasks one at a
-    /// time and in order, and each memory receives one copy at a time.
+    /// An estimate like [`critical_time`](Self::critical_time) for the whole program, if each GPU
+    /// and each worker runs its tasks one at a time and in order, and each memory receives one copy
+    /// at a time.
     pub fn predicted_time(&self) -> Duration {
         Duration::try_from_secs_f64(self.makespan).unwrap_or(Duration::MAX)
     }
@@ -64,7 +66,8 @@ impl fmt::Display for Schedule {
     }
 }
 
-/// A copy of a datum, or of a device's part or halo, from one memory to another.
+/// One copy in a [`Schedule`]: of an array, or of a device's part or halo, from one memory to
+/// another.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Transfer {
     pub(super) task: String,
@@ -75,27 +78,27 @@ pub struct Transfer {
 }
 
 impl Transfer {
-    /// The task that needs it, by its name in the schedule's text.
+    /// The task that needs the copy, by its name in the schedule's text.
     pub fn task(&self) -> &str {
         &self.task
     }
 
-    /// What is copied, by its name in that text.
+    /// The data that is copied, by its name in the schedule's text.
     pub fn data(&self) -> &str {
         &self.data
     }
 
-    /// `host`, or a GPU such as `cuda0`.
+    /// The memory that the copy comes from: `host`, or a GPU such as `cuda0`.
     pub fn from(&self) -> &str {
         &self.from
     }
 
-    /// Like [`from`](Self::from).
+    /// The memory that the copy goes to: `host`, or a GPU such as `cuda0`.
     pub fn to(&self) -> &str {
         &self.to
     }
 
-    /// Its size.
+    /// The size of the copy.
     pub fn bytes(&self) -> usize {
         self.bytes
     }

@@ -6,8 +6,11 @@ use std::time::Duration;
 
 use crate::task::Place;
 
-/// Chooses where a task runs if it names no place and could run on several devices: a kernel, or a
-/// task with a [CUDA body](crate::Task::cuda). It is asked at submission, on the submitting thread.
+/// A rule that chooses the device for each task that names no place; see
+/// [`Builder::placement`](crate::Builder::placement).
+///
+/// The flow asks its policy about each task that could run on several devices: a kernel, or a task
+/// with a [CUDA body](crate::Task::cuda). It asks at submission, on the submitting thread.
 ///
 /// A closure is a policy too:
 ///
@@ -22,7 +25,7 @@ use crate::task::Place;
 /// # Ok::<(), stf_core::Error>(())
 /// ```
 pub trait Policy: Send + Sync + 'static {
-    /// The place of one of the candidates. Any other is refused.
+    /// Returns the place of one of the candidates. Any other place is refused.
     fn choose(&self, choice: &Choice<'_>) -> Place;
 }
 
@@ -53,7 +56,7 @@ impl Policy for RoundRobin {
     }
 }
 
-/// What a [`Policy`] is asked.
+/// A task that a [`Policy`] has to place, with the devices that could run it.
 #[derive(Debug)]
 pub struct Choice<'a> {
     pub(super) task: &'a str,
@@ -79,7 +82,9 @@ impl Choice<'_> {
     }
 }
 
-/// A device, and what is expected if the task goes there. Moments count from the flow's start.
+/// A device that a [`Policy`] can choose, with a forecast for the task on that device.
+///
+/// Times count from the flow's start.
 #[derive(Clone, Debug)]
 pub struct Candidate {
     pub(super) place: Place,
@@ -105,7 +110,7 @@ impl Candidate {
         self.finish
     }
 
-    /// Of the data that would have to be brought there.
+    /// The bytes of data that would have to be copied to the device.
     pub fn bytes_to_copy(&self) -> usize {
         self.bytes_to_copy
     }

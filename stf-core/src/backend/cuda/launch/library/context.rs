@@ -14,10 +14,12 @@ use crate::backend::cuda::streams::{StreamId, Timestamp, device_of};
 use crate::data::{Access, Route};
 use crate::error::Result;
 
-/// A GPU, for the body that [`Task::cuda`](crate::Task::cuda) takes. Its primary context is current.
+/// The GPU on which a task's [`cuda`](crate::Task::cuda) body runs, with its stream and library
+/// handles.
 ///
-/// The body puts its work on [`stream`](Self::stream), and returns without waiting. The task ends
-/// when the stream has passed that work. Nothing that it gets here may be used after that.
+/// The GPU's primary context is current. The body puts its work on [`stream`](Self::stream), and
+/// returns without waiting. The task ends when that work has finished. Nothing that the body gets
+/// here may be used after the task has ended.
 pub struct Cuda<'a> {
     engine: &'a Arc<Engine>,
     accesses: &'a [Access<'a>],
@@ -44,13 +46,13 @@ impl<'a> Cuda<'a> {
         self.stream.gpu.ordinal
     }
 
-    /// A `CUstream`, which is also a `cudaStream_t`.
+    /// Returns the task's stream, as a `CUstream`, which is also a `cudaStream_t`.
     pub fn stream(&self) -> *mut c_void {
         self.stream.raw.0
     }
 
-    /// A `cublasHandle_t` that is set to the stream. Later tasks get the same, so restore any
-    /// setting that you change.
+    /// Returns a `cublasHandle_t` that is set to the task's stream. Later tasks get the same
+    /// handle, so restore any setting that you change.
     pub fn cublas(&self) -> Result<*mut c_void> {
         self.retry_evicting(|| self.engine.handles.get(Vendor::Cublas, self.id, &self.stream))
     }

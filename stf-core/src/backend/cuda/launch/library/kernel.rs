@@ -20,7 +20,9 @@ struct Source {
     is_ptx: bool,
 }
 
-/// A kernel for [`Cuda::launch`](super::Cuda::launch). Making one needs no GPU, and clones are cheap.
+/// A kernel of your own in CUDA C++ or PTX, for [`Cuda::launch`](super::Cuda::launch).
+///
+/// Creating one needs no GPU, and clones are cheap.
 #[derive(Clone)]
 pub struct CudaKernel {
     source: Arc<Source>,
@@ -29,12 +31,13 @@ pub struct CudaKernel {
 }
 
 impl CudaKernel {
-    /// The `extern "C" __global__` function of that `name`, in CUDA C++17 that includes no header.
+    /// Names an `extern "C" __global__` function in `source`, which is CUDA C++17 that includes no
+    /// header.
     pub fn from_source(name: impl Into<String>, source: impl Into<String>) -> Self {
         Self::new(Source { name: name.into(), text: source.into(), is_ptx: false })
     }
 
-    /// The entry of that `name`, in PTX that is no newer than the driver.
+    /// Names an entry in `ptx`, whose version must be no newer than the driver's.
     pub fn from_ptx(name: impl Into<String>, ptx: impl Into<String>) -> Self {
         Self::new(Source { name: name.into(), text: ptx.into(), is_ptx: true })
     }
@@ -103,7 +106,7 @@ impl std::fmt::Debug for CudaKernel {
     }
 }
 
-/// The grid of a [`CudaKernel`].
+/// The grid, the block and the shared memory with which a [`CudaKernel`] is launched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct CudaLaunch {
@@ -113,7 +116,8 @@ pub struct CudaLaunch {
 }
 
 impl CudaLaunch {
-    /// Blocks, and the threads of each, along x, y and z. With no blocks, nothing is launched.
+    /// Gives the number of blocks, and of threads in each block, along x, y and z. With no blocks,
+    /// nothing is launched.
     pub fn new(grid: [u32; 3], block: [u32; 3]) -> Self {
         Self { grid, block, shared_bytes: 0 }
     }
