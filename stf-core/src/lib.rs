@@ -40,6 +40,7 @@ mod plan;
 mod sealed;
 mod spawn;
 mod stack;
+mod static_map;
 mod submit;
 mod sync;
 mod task;

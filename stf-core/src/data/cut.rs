@@ -206,9 +206,9 @@ impl Cut {
     /// How many elements both have, for each run of the one that has fewer runs.
     fn common_elements(&self, other: &Self) -> impl Iterator<Item = usize> {
         let in_memory_order = |cut: &Self| Self { spans: cut.spans, ..Self::all(cut.frame) };
-        let mut pair = [self, other].map(|cut| (in_memory_order(cut).route(1), cut));
-        pair.sort_by_key(|(route, _)| route.runs().len());
-        let [(route, _), (_, &Self { frame, spans, .. })] = pair;
+        let [own, others] = [self, other].map(|cut| in_memory_order(cut).route(1));
+        let (route, &Self { frame, spans, .. }) =
+            if own.runs().len() <= others.runs().len() { (own, other) } else { (others, self) };
         let width = route.width;
         route.runs().map(move |[start, _]| {
             frame.count_before(&spans, start + width) - frame.count_before(&spans, start)

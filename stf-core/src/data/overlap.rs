@@ -15,7 +15,9 @@ pub(crate) fn refuse_overlaps(accesses: &[Access]) -> Result<()> {
     related.sort_by_key(|it| it.datum.whole().id.serial);
     let mut trees = related.chunk_by(|one, other| one.datum.whole() == other.datum.whole());
     let Some(mut pair) = trees.find_map(find_overlap) else { return Ok(()) };
-    pair.sort_by_key(|datum| datum.bounds()[0].start);
+    if pair[0].bounds()[0].start > pair[1].bounds()[0].start {
+        pair.reverse();
+    }
     let [one, other] = pair;
     bail!(Overlap, "arguments overlap: {one} and {other} share elements, and one is written")
 }

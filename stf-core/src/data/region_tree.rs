@@ -105,8 +105,8 @@ fn member(datum: &Datum) -> &Member {
 }
 
 /// Regions from the top, and then private copies.
-fn merging_order(datum: &Datum) -> impl Ord + use<> {
-    (member(datum).private.is_some(), datum.bounds()[0].start, datum.id.serial)
+fn sort_for_merging(members: &mut [Arc<Datum>]) {
+    members.sort_by_key(|it| (member(it).private.is_some(), it.bounds()[0].start, it.id.serial));
 }
 
 /// For modified members, of which no two regions overlap.
@@ -148,7 +148,7 @@ impl RegionTree {
         if replaces_whole || needs_zeros {
             self.merge_all(sink)?;
         } else {
-            conflicts.sort_by_key(|other| merging_order(other));
+            sort_for_merging(&mut conflicts);
             conflicts.iter().try_for_each(|other| self.merge(other, Mode::Patch, sink))?;
         }
         if mode.fetches() && self.is_invalid(datum) {
@@ -244,7 +244,7 @@ impl RegionTree {
         let share = |serial| self.members[serial].datum().share();
         let mut modified = Vec::from_iter(self.modified.iter().map(share));
         let replace = cover_whole(&modified);
-        modified.sort_by_key(|datum| merging_order(datum));
+        sort_for_merging(&mut modified);
         modified.iter().enumerate().try_for_each(|(at, datum)| {
             let mode = if at == 0 && replace { Mode::Overwrite } else { Mode::Patch };
             self.merge(datum, mode, sink)

@@ -21,7 +21,12 @@ pub(crate) struct Route {
 impl Route {
     /// Makes the runs as long, and the loops as few, as they can be.
     pub fn new(starts: [usize; 2], width: usize, loops: impl IntoIterator<Item = Stride>) -> Self {
-        let mut given: SmallVec<[_; 8]> = loops.into_iter().filter(|it| it.count != 1).collect();
+        Self::merging(starts, width, loops.into_iter().collect())
+    }
+
+    /// The body of `new`, which is not generic so that it is compiled once.
+    fn merging(starts: [usize; 2], width: usize, mut given: SmallVec<[Stride; 8]>) -> Self {
+        given.retain(|it| it.count != 1);
         let mut route = Self { starts, width, loops: SmallVec::new() };
         if width == 0 || given.iter().any(|it| it.count == 0) {
             return Self { starts: [0; 2], width: 0, ..route };

@@ -7,7 +7,7 @@ use crate::error::{Result, TaskLabel};
 use crate::executor::Options;
 use crate::hierarchy::{IntoShape, Shape};
 use crate::kernel::{Hierarchy, Kernel, Point};
-use crate::task::{KernelCall, Launch, Lent, Op, Origin, PointBox, TaskDesc, Typed};
+use crate::task::{CpuEntry, KernelCall, Launch, Lent, Op, Origin, PointBox, TaskDesc, Typed};
 use crate::unwind;
 
 impl Setup {
@@ -36,9 +36,21 @@ impl Flow {
         shape: impl IntoShape<N>,
         work: Work<K>,
     ) -> Result<Handle> {
-        let values = Typed::<K> { bound: work.bound, cpu_entry: Some(parallel_for_entry::<K, N>) };
+        self.submit_points(Shape::new(shape), work, Some(parallel_for_entry::<K, N>))
+    }
+
+    /// Without a `cpu_entry` the kernel must go to a GPU, and its loops for the CPU are not compiled.
+    #[track_caller]
+    #[inline]
+    pub(super) fn submit_points<K: Kernel, const N: usize>(
+        &self,
+        shape: Shape<N>,
+        work: Work<K>,
+        cpu_entry: Option<CpuEntry<K>>,
+    ) -> Result<Handle> {
+        let values = Typed::<K> { bound: work.bound, cpu_entry };
         let call = KernelCall::new(&values, work.setup.arguments.indexing());
-        let points = &mut PointBox::new(Shape::new(shape), work.setup.partitioner);
+        let points = &mut PointBox::new(shape, work.setup.partitioner);
         self.runtime.submit(
             work.setup.task(Op::ParallelFor(call, Lent::Mutable(points))),
             &work.setup.arguments.accesses(),
@@ -49,7 +61,18 @@ impl Flow {
     /// [hierarchy](crate::thread_hierarchy).
     #[track_caller]
     pub fn launch<K: Kernel<Thread: Hierarchy>>(&self, work: Work<K>) -> Result<Handle> {
-        let values = Typed::<K> { bound: work.bound, cpu_entry: Some(launch_entry::<K>) };
+        self.submit_launch(work, Some(launch_entry::<K>))
+    }
+
+    /// `cpu_entry` is as for `submit_points`.
+    #[track_caller]
+    #[inline]
+    pub(super) fn submit_launch<K: Kernel>(
+        &self,
+        work: Work<K>,
+        cpu_entry: Option<CpuEntry<K>>,
+    ) -> Result<Handle> {
+        let values = Typed::<K> { bound: work.bound, cpu_entry };
         let call = KernelCall::new(&values, work.setup.arguments.indexing());
         let launch = Launch::new(&work.setup.widths, &work.setup.scratch_extents);
         self.runtime

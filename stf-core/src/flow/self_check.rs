@@ -1,6 +1,6 @@
 //! A few small kernels with known answers, which a GPU must get right before a flow uses it.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 use std::{mem, panic, thread};
@@ -15,7 +15,7 @@ use crate::kernel::KernelDef;
 use crate::submit::{Parts, Sink};
 use crate::sync::Mutex;
 use crate::task::Place;
-use crate::{Kernel, Point, Reduce, Shared, View, kernel, op, thread_hierarchy};
+use crate::{Kernel, Point, Reduce, Shape, Shared, View, kernel, op, thread_hierarchy};
 
 /// The kernels take microseconds, but may have to share the GPU with other programs.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -59,7 +59,7 @@ fn add_up(i: Point, terms: View<u32>, total: Reduce<op::Add, u32>) {
 }
 
 /// The GPUs that have passed or hung in this process. Its lock also keeps ranks from checking at once.
-static KNOWN: LazyLock<Mutex<BTreeMap<usize, Result<()>>>> = LazyLock::new(Mutex::default);
+static KNOWN: LazyLock<Mutex<HashMap<usize, Result<()>>>> = LazyLock::new(Mutex::default);
 
 /// Checks the GPU, unless it is known to have passed with this driver, compiler and stf.
 pub(super) fn require_pass(backend: &'static Registration, ordinal: usize) -> Result<()> {
@@ -151,7 +151,8 @@ fn check(backend: &'static Registration, ordinal: usize) -> Result<()> {
 
 fn check_exchanges(flow: &Flow) -> Result<()> {
     let seen = flow.unwritten([EXCHANGES.len(), THREADS]);
-    let launch = |posts| flow.launch(exchange(flow.unwritten([posts]).write(), seen.write()));
+    let launch =
+        |posts| flow.submit_launch(exchange(flow.unwritten([posts]).write(), seen.write()), None);
     require_index_error(launch(THREADS - 7)?)?;
     wait_in_time(launch(THREADS)?)?;
     for (seen, (name, bits)) in flow.take(seen)?.chunks(THREADS).zip(EXCHANGES) {
@@ -164,7 +165,9 @@ fn check_exchanges(flow: &Flow) -> Result<()> {
 
 fn check_reduction(flow: &Flow) -> Result<()> {
     let (terms, total) = (flow.data((1..=TERMS).collect()), flow.scalar());
-    let add = |count: u32| flow.parallel_for(count as usize, add_up(&terms, total.write()));
+    let add = |count: u32| {
+        flow.submit_points(Shape::new(count as usize), add_up(&terms, total.write()), None)
+    };
     require_index_error(add(TERMS + 1)?)?;
     wait_in_time(add(TERMS)?)?;
     let (found, expected) = (flow.wait(&total)?, TERMS * (TERMS + 1) / 2);

@@ -3,13 +3,14 @@
 //! A failing check knows only its location, which keeps the name out of the running code. Each kernel
 //! is traced before it runs, and the tracer notes the names here.
 
-use std::collections::BTreeMap;
 use std::panic::Location;
 use std::sync::{Mutex, PoisonError};
 
 use super::{Operand, Tracer};
 
-static NAMES: Mutex<BTreeMap<&Location<'_>, Option<&str>>> = Mutex::new(BTreeMap::new());
+use crate::static_map::{StaticMap, static_map};
+
+static NAMES: Mutex<StaticMap<&Location<'_>, Option<&str>>> = Mutex::new(static_map());
 
 /// All code from one call of a `macro_rules!` has one location. If its names differ, it has none.
 pub(super) fn note(location: &'static Location<'static>, name: Option<&'static str>) {

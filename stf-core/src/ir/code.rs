@@ -4,7 +4,7 @@
 //! order of evaluation is the order of the statements.
 
 use std::any::TypeId;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Deref;
 use std::panic::Location;
 use std::sync::Arc;
@@ -267,7 +267,7 @@ pub(crate) struct Function {
     pub variables: Vec<Variable>,
     pub body: Block,
     /// By their labels.
-    pub loops: BTreeMap<usize, LoopSource>,
+    pub loops: HashMap<usize, LoopSource>,
     /// Whether a spawned thread may stop in it. A call of it is then the whole value of a statement.
     pub suspends: bool,
     /// Whether an operator on a user's type calls it.

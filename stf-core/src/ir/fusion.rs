@@ -12,7 +12,7 @@ use super::{
 };
 
 /// How the leaves of a fused kernel reach the kernels that it calls. With those, it is all that the code depends on.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Bindings {
     /// For each call, which leaf each of its own is.
     pub calls: Vec<Vec<usize>>,
@@ -22,7 +22,7 @@ pub(crate) struct Bindings {
 }
 
 /// The point's element of an array that is written.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct HeldElement {
     /// If not, it starts as zeros.
     pub is_loaded: bool,

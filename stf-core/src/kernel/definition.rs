@@ -1,7 +1,6 @@
 //! A kernel as the runtime sees it.
 
 use std::any::{TypeId, type_name};
-use std::collections::BTreeMap;
 use std::sync::{PoisonError, RwLock};
 
 use super::Binding;
@@ -16,6 +15,7 @@ use crate::ir::{
     Analysis, Argument, LoopForm, Obstacle, Program, Trace, Tracer, Type, overwritten_leaves,
 };
 use crate::stack::StackSize;
+use crate::static_map::{StaticMap, static_map};
 
 /// A kernel as a type, which [`#[kernel]`](macro@crate::kernel) defines for each function that it
 /// marks.
@@ -110,7 +110,7 @@ pub(crate) struct KernelDef {
 
 impl KernelDef {
     pub fn of<K: Kernel>() -> &'static Self {
-        static KNOWN: RwLock<BTreeMap<TypeId, &KernelDef>> = RwLock::new(BTreeMap::new());
+        static KNOWN: RwLock<StaticMap<TypeId, &KernelDef>> = RwLock::new(static_map());
         let id = TypeId::of::<K>();
         let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner).get(&id).copied();
         known.unwrap_or_else(|| {

@@ -1,7 +1,7 @@
 //! What the optimiser does with a plan, in words.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 use std::fmt::{self, Write};
 use std::sync::Arc;
 
@@ -200,7 +200,7 @@ impl Writer<'_> {
 
     /// The arrays that one kernel sets and a later one reads, and that would be temporaries but for a handle.
     fn passed_by_handle(&self, items: &[Item<&Task>]) -> BTreeSet<u32> {
-        let (mut is_set_first, mut passed) = (BTreeMap::new(), BTreeSet::new());
+        let (mut is_set_first, mut passed) = (HashMap::new(), BTreeSet::new());
         let kernels =
             items.iter().filter(|it| !matches!(it.kind, Kind::Task(Task { op: Op::Swap, .. })));
         for (item, &Use { slot, mode }) in

@@ -59,7 +59,7 @@ struct Span {
 /// Whether each GPU has room for all that the plan uses there, since a graph needs its data at once. If
 /// temporaries `share` memory, only those count that are in use together.
 pub(super) fn has_room(graph: &CapturedGraph, gpus: &dyn Backend, share: bool) -> Vec<bool> {
-    let mut spans = BTreeMap::<u32, Span>::new();
+    let mut spans = HashMap::<u32, Span>::new();
     for ((task, uses, _), number) in graph.each_task().zip(0..) {
         for &Use { slot, .. } in &uses {
             let span = spans.entry(slot).or_insert(Span {

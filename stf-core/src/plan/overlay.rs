@@ -39,7 +39,7 @@ pub(super) fn overlay<'a>(
         kernels.iter().flat_map(|&it| it.tasks.iter().map(move |&task| (task, it))),
     );
     // For each slot: its accesses, the users that the graph has of each lifetime, and whether any needs memory.
-    let mut slots = BTreeMap::<u32, (usize, BTreeMap<_, BTreeSet<usize>>, bool)>::new();
+    let mut slots = BTreeMap::<u32, (usize, HashMap<_, BTreeSet<usize>>, bool)>::new();
     for_each_task(items, &mut |item, _| {
         let task = item.tasks.start;
         for (slot, lifetime) in item

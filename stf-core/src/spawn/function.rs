@@ -1,7 +1,6 @@
 //! Functions that run as threads, and calls of them as values.
 
 use std::any::TypeId;
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{PoisonError, RwLock};
 
@@ -14,6 +13,7 @@ use crate::data::{Element, Value};
 use crate::error::{Result, bail};
 use crate::ir::{Callee, Trace, Tracer, Type};
 use crate::kernel::Param;
+use crate::static_map::{StaticMap, static_map};
 
 /// The most that the arguments of a thread take, or its result. Each starts on a word.
 pub(crate) const MAX_WORDS: usize = 32;
@@ -144,7 +144,7 @@ pub(super) fn callee<F: Spawnable>() -> Callee {
 /// An estimate of the values of `F`, or of any function that it can spawn; see
 /// `Program::value_bytes`. It fails if one of them cannot run.
 pub(super) fn value_bytes<F: Spawnable>() -> Result<usize> {
-    static KNOWN: RwLock<BTreeMap<TypeId, usize>> = RwLock::new(BTreeMap::new());
+    static KNOWN: RwLock<StaticMap<TypeId, usize>> = RwLock::new(static_map());
     let key = TypeId::of::<F>();
     if let Some(&bytes) = KNOWN.read().unwrap_or_else(PoisonError::into_inner).get(&key) {
         return Ok(bytes);

@@ -59,7 +59,7 @@ impl<'a> InTrees<'a> {
     fn new(
         submission: &Submission<'_, '_>,
         accesses: &[Access<'a>],
-        tree: impl Fn(&'a Datum) -> Option<&'a Mutex<RegionTree>>,
+        tree: &dyn Fn(&'a Datum) -> Option<&'a Mutex<RegionTree>>,
     ) -> Result<Self> {
         // A plan keeps its own data in step, so that may overlap.
         if matches!(submission, Submission::Task(_)) {
@@ -165,7 +165,7 @@ impl Runtime {
         next: impl FnOnce(Submission<'j, 'a>) -> Result<R>,
     ) -> Result<R> {
         let _alone = self.coherence.lock();
-        let in_trees = InTrees::new(&submission, accesses, Datum::region_tree)?;
+        let in_trees = InTrees::new(&submission, accesses, &Datum::region_tree)?;
         if in_trees.0.iter().all(|(access, tree)| tree.lock().is_ready_for(*access)) {
             return next(submission);
         }
@@ -228,7 +228,7 @@ impl Runtime {
 
 /// The region trees of a plan that is being recorded, by the serial number of the whole.
 #[derive(Default)]
-pub(super) struct DraftTrees(BTreeMap<u64, Mutex<RegionTree>>);
+pub(super) struct DraftTrees(HashMap<u64, Mutex<RegionTree>>);
 
 /// Adds copies to such a plan. Contents are checked only when it runs.
 struct Capturing<'a>(&'a Runtime, Consumer<'a>, &'a mut CapturedGraph);
@@ -271,7 +271,7 @@ impl DraftTrees {
             .iter()
             .filter_map(|it| serial(it.datum))
             .for_each(|it| _ = self.0.entry(it).or_default());
-        let in_trees = InTrees::new(submission, accesses, |datum| self.0.get(&serial(datum)?))?;
+        let in_trees = InTrees::new(submission, accesses, &|datum| self.0.get(&serial(datum)?))?;
         in_trees.acquire(submission, |consumer, acquire| {
             acquire(&mut Capturing(runtime, consumer, graph))
         })?;

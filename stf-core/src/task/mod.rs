@@ -22,7 +22,7 @@ pub(crate) use self::body::{
     Body, Closure, CodeSlot, Completion, DeviceTask, HostFn, Issue, StackClosure, ValueSlot,
 };
 pub(crate) use self::halos::{GPU_INSIDE_COST, InferredHalos, Slabs};
-pub(crate) use self::kernel::{KernelCall, PointBox, RankBand, Typed, with_shape};
+pub(crate) use self::kernel::{CpuEntry, KernelCall, PointBox, RankBand, Typed, with_shape};
 pub(crate) use self::launch::{Launch, Mapping};
 pub(crate) use self::lent::Lent;
 pub(crate) use self::place::DeviceKind;

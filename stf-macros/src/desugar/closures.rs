@@ -6,7 +6,6 @@ use std::rc::Rc;
 use proc_macro2::Span;
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
-use syn::visit::Visit;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Expr, ExprClosure, ExprMethodCall, Ident, Member, Pat, ReturnType, Stmt, Token};
 

@@ -12,7 +12,6 @@ use proc_macro2::Span;
 use quote::ToTokens;
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::visit::Visit;
 use syn::visit_mut::{self, VisitMut};
 use syn::{
     Block, Error, Expr, FnArg, Ident, Local, Member, Pat, Result, Signature, Stmt, Type, UnOp,

@@ -11,7 +11,6 @@ use std::mem;
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote};
 use syn::ext::IdentExt;
-use syn::visit::Visit;
 use syn::{Expr, Ident, Local, Pat, PatIdent, Signature, Stmt, Type, parse_quote};
 
 use super::{code, parameters};

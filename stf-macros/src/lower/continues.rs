@@ -4,7 +4,6 @@
 
 use proc_macro2::Span;
 use quote::quote;
-use syn::visit::Visit;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Block, Expr, ExprBlock, ExprForLoop, Label, Lifetime, Stmt, parse_quote};
 

@@ -44,10 +44,28 @@ pub fn is_pure(method: &Ident) -> bool {
     PURE.iter().any(|name| method == name)
 }
 
-/// Calls `inspect` with each expression in some code, outermost first.
+/// Calls a closure with each expression in some code, outermost first.
 pub struct Walk<F>(pub F);
 
-impl<'a, F: FnMut(&'a Expr)> Visit<'a> for Walk<F> {
+impl<'a, F: FnMut(&'a Expr)> Walk<F> {
+    pub fn visit_expr(&mut self, expr: &'a Expr) {
+        Visitor(&mut self.0).visit_expr(expr);
+    }
+
+    pub fn visit_stmt(&mut self, statement: &'a Stmt) {
+        Visitor(&mut self.0).visit_stmt(statement);
+    }
+
+    pub fn visit_block(&mut self, block: &'a Block) {
+        Visitor(&mut self.0).visit_block(block);
+    }
+}
+
+/// The one visitor of all walks. syn's traversal is compiled again for each type that implements
+/// `Visit`, and users wait for that.
+struct Visitor<'a, 'f>(&'f mut dyn FnMut(&'a Expr));
+
+impl<'a> Visit<'a> for Visitor<'a, '_> {
     fn visit_expr(&mut self, expr: &'a Expr) {
         self.0(expr);
         visit::visit_expr(self, expr);

@@ -6,7 +6,6 @@
 use std::collections::{HashMap, HashSet};
 use std::mem;
 
-use syn::visit::Visit;
 use syn::{Expr, Ident, Lifetime, Local, Pat, Stmt, parse_quote};
 
 use super::classes::{Class, Classes};

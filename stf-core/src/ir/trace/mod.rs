@@ -84,7 +84,7 @@ struct Frame {
     /// Whether control has left the block. Nothing more is added to it then.
     has_left: bool,
     targets: Vec<Target>,
-    loops: BTreeMap<usize, LoopSource>,
+    loops: HashMap<usize, LoopSource>,
     /// Counts the reads of memory that other blocks of threads may write meanwhile.
     contended_reads: usize,
     suspends: bool,

@@ -1,6 +1,6 @@
 //! The stage of a GPU's graph, with its fused kernels and its overlaid temporaries.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::{Instantiation, staged};
@@ -23,7 +23,7 @@ impl Instantiation<'_> {
     ) -> u32 {
         let (label, tasks) = (items[0].label.clone(), items[0].tasks.clone());
         let gpus = self.gpus.expect("only their tasks are joined");
-        let mut members = BTreeMap::new();
+        let mut members = HashMap::new();
         let mut joined = Joined { name: self.name.clone(), tasks: Vec::new(), fused: Vec::new() };
         for_each_task(&items, &mut |item, task| {
             joined.tasks.push(item.tasks.start);
@@ -51,7 +51,7 @@ impl Instantiation<'_> {
             let overlay = overlay(&items, &compiled, optimiser);
             uses.retain(|it| !overlay.contains_key(&it.slot));
             // No task reads what a block of memory held before.
-            let owners = BTreeSet::from_iter(overlay.values().flatten());
+            let owners = BTreeSet::from_iter(overlay.values().flatten().copied());
             uses.iter_mut()
                 .filter(|it| owners.contains(&it.slot))
                 .for_each(|it| it.mode = Mode::Overwrite);

@@ -1,6 +1,6 @@
 //! The stages that give temporaries their memory, and take it back.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -41,10 +41,10 @@ impl Instantiation<'_> {
         &mut self,
         units: &[Unit<'_>],
         wanted: impl Fn(&Lifetime) -> bool,
-    ) -> BTreeMap<usize, MemorySteps> {
+    ) -> HashMap<usize, MemorySteps> {
         let Some(temporaries) = self.optimiser.map(|it| it.temporaries).filter(|it| !it.is_empty())
         else {
-            return BTreeMap::new();
+            return HashMap::new();
         };
         // Each lifetime with the units that use it, and whether any task does so on the host.
         let mut found = BTreeMap::<_, (&Lifetime, Vec<usize>, bool)>::new();
@@ -70,7 +70,7 @@ impl Instantiation<'_> {
         let gpu_starts = BTreeSet::from_iter(found.values().filter(|it| !it.2).map(|it| it.1[0]));
         found.retain(|_, (.., is_on_host)| *is_on_host || gpu_starts.len() > 1);
 
-        let mut memory_steps = BTreeMap::<usize, MemorySteps>::new();
+        let mut memory_steps = HashMap::<usize, MemorySteps>::new();
         for (lifetime, users, is_on_host) in found.into_values() {
             let temporary =
                 self.temporaries.entry(lifetime.slot).or_insert_with(|| Temporary::new(lifetime));

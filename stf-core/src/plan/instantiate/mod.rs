@@ -3,7 +3,7 @@
 mod gpu_graph;
 mod memory;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -33,7 +33,7 @@ struct Instantiation<'a> {
     gpus: Option<&'a dyn Backend>,
     optimiser: Option<&'a Optimiser<'a>>,
     /// By slot.
-    temporaries: BTreeMap<u32, Arc<Temporary>>,
+    temporaries: HashMap<u32, Arc<Temporary>>,
     /// The tasks of each group.
     groups: Vec<Vec<usize>>,
 }
@@ -51,7 +51,7 @@ pub(crate) fn instantiate(graph: &CapturedGraph, name: &Name, target: &Target) -
         name,
         gpus: target.gpus.as_deref(),
         optimiser: passes.optimiser.as_ref(),
-        temporaries: BTreeMap::new(),
+        temporaries: HashMap::new(),
         groups: groups(&units).into_iter().map(AnyGroup::tasks).collect(),
     };
     let first = instantiation.add(bare(Work::Start), Options::default());

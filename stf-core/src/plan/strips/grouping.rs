@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::mem;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::conflicts::Conflicts;
 use super::schedule::{Overflow, Schedule};
@@ -224,7 +224,7 @@ fn best_cut(members: &[Member<'_>], most: usize) -> usize {
     let (mut users_left, mut best) = (HashMap::<_, usize>::default(), (usize::MAX, most));
     for (len, Member { operands, .. }) in (1..=most).zip(members) {
         let lifetimes = operands.iter().filter_map(|it| it.lifetime);
-        for (key, users) in BTreeSet::from_iter(lifetimes.map(|it| (it.id(), it.users))) {
+        for (key, users) in HashSet::from_iter(lifetimes.map(|it| (it.id(), it.users))) {
             let left = users_left.remove(&key).unwrap_or(users) - 1;
             users_left.extend((left > 0).then_some((key, left)));
         }

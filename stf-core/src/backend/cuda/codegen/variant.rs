@@ -26,7 +26,7 @@ const FOR_NUMBERS: [([&str; 2], &str); 2] =
 /// coordinate fits an `i32`.
 pub(crate) const NARROW_LIMIT: usize = 1 << 30;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Variant {
     pub several_devices: bool,
     pub known_indices_fit: bool,

@@ -1,6 +1,6 @@
 //! Choosing an NVRTC for a GPU, and compiling with it.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -40,7 +40,7 @@ struct Installed {
 impl Installed {
     /// `None` if there is no library at `path`.
     fn get(path: &Path) -> Result<Option<&'static Self>> {
-        static LOADED: LazyLock<Mutex<BTreeMap<PathBuf, &'static Installed>>> =
+        static LOADED: LazyLock<Mutex<HashMap<PathBuf, &'static Installed>>> =
             LazyLock::new(Mutex::default);
         let mut loaded = LOADED.lock();
         if !loaded.contains_key(path) {

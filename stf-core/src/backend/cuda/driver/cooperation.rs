@@ -1,6 +1,6 @@
 //! Keeping the way clear for kernels that wait for each other, and so must be resident together.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use super::{Event, Gpu, Stream};
@@ -18,7 +18,7 @@ pub(crate) fn launch_lock() -> MutexGuard<'static, ()> {
 /// shared a GPU, neither might ever have all its blocks there.
 ///
 /// The functions below are called while some thread holds `launch_lock` for the group.
-static LAST_GROUP: LazyLock<Mutex<BTreeMap<usize, Vec<Event>>>> = LazyLock::new(Mutex::default);
+static LAST_GROUP: LazyLock<Mutex<HashMap<usize, Vec<Event>>>> = LazyLock::new(Mutex::default);
 
 pub(crate) fn follow_last_group(stream: &Stream, on: &'static Gpu) -> Result<()> {
     let ends = LAST_GROUP.lock();
@@ -27,11 +27,11 @@ pub(crate) fn follow_last_group(stream: &Stream, on: &'static Gpu) -> Result<()>
 
 /// Replaces the last group by one that ends where those streams are now.
 pub(crate) fn end_group_on<'a>(streams: impl IntoIterator<Item = &'a Stream>) -> Result<()> {
-    let mut ends = BTreeMap::<_, Vec<_>>::new();
+    let mut ends = HashMap::<_, Vec<_>>::new();
     for stream in streams {
         ends.entry(stream.gpu.identity()).or_default().push(stream.end()?);
     }
-    LAST_GROUP.lock().append(&mut ends);
+    LAST_GROUP.lock().extend(ends);
     Ok(())
 }
 

@@ -16,8 +16,8 @@ mod stream;
 mod sys;
 mod vendor;
 
-use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_int};
+use std::hash::Hash;
 use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::{Mutex, PoisonError};
@@ -37,6 +37,7 @@ use self::sys::Driver;
 pub(super) use self::vendor::{Vendor, VendorHandles};
 pub(super) use crate::backend::GpuModel;
 use crate::error::{Error, ErrorKind, Result};
+use crate::static_map::{StaticMap, static_map};
 
 /// Calls a function of the driver, and names it in the error.
 macro_rules! call {
@@ -89,11 +90,11 @@ unsafe fn output<T>(call: impl FnOnce(*mut T) -> Result<()>) -> Result<T> {
 }
 
 /// Values that are made once for each key. Making one blocks all other callers.
-pub(crate) struct Memo<K, V>(Mutex<BTreeMap<K, V>>);
+pub(crate) struct Memo<K, V>(Mutex<StaticMap<K, V>>);
 
-impl<K: Ord, V: Copy> Memo<K, V> {
+impl<K: Eq + Hash, V: Copy> Memo<K, V> {
     pub const fn new() -> Self {
-        Self(Mutex::new(BTreeMap::new()))
+        Self(Mutex::new(static_map()))
     }
 
     pub fn get(&self, key: K, make: impl FnOnce() -> Result<V>) -> Result<V> {

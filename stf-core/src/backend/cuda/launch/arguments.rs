@@ -152,8 +152,7 @@ impl LaunchPlan {
         for (words, access) in stamps.iter_mut().zip(stamped) {
             *words = access.map_or([0; 3], |it| stamp(it as usize));
         }
-        stamps.sort_unstable_by_key(|&[_, producer, _]| producer == 0);
-        words[count] = stamps.partition_point(|&[_, producer, _]| producer != 0) as u64;
+        words[count] = put_produced_first(stamps) as u64;
         words.extend(self.scratch.iter().map(|place| match *place {
             ScratchPlace::SharedMemory(offset) => offset as u64,
             ScratchPlace::OwnWorkspace(offset) => own.scratch + offset as u64,
@@ -175,4 +174,10 @@ impl LaunchPlan {
             self.set_windows(words, |access| self.band_window(access, data(access).0));
         }
     }
+}
+
+/// Moves the stamps that have a producer to the front, and returns their number.
+fn put_produced_first(stamps: &mut [[u64; 3]]) -> usize {
+    stamps.sort_unstable_by_key(|&[_, producer, _]| producer == 0);
+    stamps.partition_point(|&[_, producer, _]| producer != 0)
 }

@@ -1,7 +1,7 @@
 //! Each kernel is translated once, and compiled and loaded once for each variant and GPU.
 
 use std::any::TypeId;
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::{LazyLock, OnceLock};
 
 use crate::backend::cuda::codegen::{Translation, Variant};
@@ -26,7 +26,7 @@ struct Slot {
 pub(crate) struct Translated {
     pub(super) translation: Translation,
     /// By variant and GPU. Compiling does not hold this lock, so others can be launched meanwhile.
-    slots: Mutex<BTreeMap<(Variant, usize), &'static Slot>>,
+    slots: Mutex<HashMap<(Variant, usize), &'static Slot>>,
 }
 
 pub(crate) struct LoadedKernel {
@@ -38,7 +38,7 @@ pub(crate) struct LoadedKernel {
 }
 
 pub(super) fn translated(def: &KernelDef) -> &'static Translated {
-    static KERNELS: LazyLock<Mutex<BTreeMap<TypeId, &'static Translated>>> =
+    static KERNELS: LazyLock<Mutex<HashMap<TypeId, &'static Translated>>> =
         LazyLock::new(Mutex::default);
     if let Some(known) = KERNELS.lock().get(&def.id) {
         return known;
@@ -55,7 +55,7 @@ pub(super) fn translated_fusion(
     reduction: Option<&Translation>,
 ) -> &'static Translated {
     type Key = (Vec<TypeId>, Bindings);
-    static FUSIONS: LazyLock<Mutex<BTreeMap<Key, &'static Translated>>> =
+    static FUSIONS: LazyLock<Mutex<HashMap<Key, &'static Translated>>> =
         LazyLock::new(Mutex::default);
     let key = (defs.iter().map(|def| def.id).collect(), bindings.clone());
     FUSIONS.lock().entry(key).or_insert_with(|| {
@@ -76,7 +76,7 @@ pub(super) fn translated_scope(
     (data, data_type): (TypeId, fn() -> Type),
     roots: &[Root],
 ) -> &'static Translated {
-    static SCOPES: LazyLock<Mutex<BTreeMap<Vec<TypeId>, &'static Translated>>> =
+    static SCOPES: LazyLock<Mutex<HashMap<Vec<TypeId>, &'static Translated>>> =
         LazyLock::new(Mutex::default);
     let key = [data].into_iter().chain(roots.iter().map(|root| root.0)).collect();
     SCOPES.lock().entry(key).or_insert_with(|| {

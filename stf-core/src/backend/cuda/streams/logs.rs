@@ -1,6 +1,6 @@
 //! The logs of the kernels in flight. Pinning memory is slow, so they are kept for later kernels.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{ReportSlots, State, StreamPool};
@@ -15,7 +15,7 @@ const MOST_IN_USE: usize = 16;
 #[derive(Default)]
 pub(crate) struct Logs {
     /// By the report of the same part of a task.
-    in_use: BTreeMap<usize, Pinned>,
+    in_use: HashMap<usize, Pinned>,
     vacant: Vec<Pinned>,
 }
 

@@ -20,10 +20,14 @@ macro_rules! functions {
             /// # Safety
             ///
             /// `library` is the one that these functions are declared for.
+            #[allow(clippy::missing_transmute_annotations, reason = "the fields have the types")]
             pub unsafe fn new(library: libloading::Library) -> Self {
+                // One look-up for all types of function, since each type would compile it again.
+                // SAFETY: the caller's contract, and the table keeps the library loaded.
+                let find = |name: &str| unsafe { library.get::<fn()>(name) }.ok().map(|it| *it);
                 Self {
-                    // SAFETY: the caller's contract, and the table keeps the library loaded.
-                    $($name: unsafe { library.get(stringify!($name)) }.ok().map(|it| *it),)*
+                    // SAFETY: this gives the function its declared type, before any call.
+                    $($name: unsafe { std::mem::transmute(find(stringify!($name))) },)*
                     _library: library,
                 }
             }
