@@ -265,6 +265,17 @@ impl<T, const N: usize> Logical for Data<T, N> {
 /// Data without storage, which orders tasks that share something outside the flow, such as a file.
 ///
 /// [`Flow::token`](crate::Flow::token) creates one.
+///
+/// ```
+/// use stf_core::prelude::*;
+///
+/// let flow = Flow::new()?;
+/// let output = flow.token();
+/// flow.task(output.rw(), |_| println!("first"))?;
+/// flow.task(output.rw(), |_| println!("second"))?;
+/// flow.wait_all()?;
+/// # Ok::<(), stf_core::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Token(pub(crate) Arc<Owner>);
 

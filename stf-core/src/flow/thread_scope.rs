@@ -30,7 +30,9 @@ type Bound<D> = <<D as Param>::Parts as Binding>::Bound;
 /// The task ends when the scope has been closed and all its threads have ended.
 ///
 /// `D` is the data that the threads get from [`DeviceThread::data`](crate::DeviceThread::data):
-/// `()`, or any kernel parameter except a `Reduce`, such as a view or a bundle.
+/// `()`, or a kernel parameter such as a view or a bundle. It cannot contain a
+/// [`Reduce`](crate::Reduce) or a [`Remote`](crate::Remote), and its arguments cannot be
+/// `commute()` or `accumulate()`. [`Flow::open`] refuses those with [`ErrorKind::Usage`].
 #[must_use = "a scope does nothing until it is given to `Flow::open`"]
 pub struct ThreadScope<D: Param = ()> {
     bound: Bound<D>,

@@ -16,7 +16,8 @@ use crate::task::{Details, RankConstraint};
 /// [`#[kernel]`](macro@crate::kernel) function.
 ///
 /// Give it to [`Flow::parallel_for`](crate::Flow::parallel_for) or
-/// [`Flow::launch`](crate::Flow::launch). Its methods set the task's options.
+/// [`Flow::launch`](crate::Flow::launch). Its methods set the task's options, as in
+/// `axpy(2.0, &x, y.rw()).named("update").on(flow.all_devices())`.
 #[must_use = "work does nothing until it is given to `Flow::parallel_for` or `Flow::launch`"]
 pub struct Work<K: Kernel> {
     pub(super) bound: <K::Params as Binding>::Bound,

@@ -99,6 +99,17 @@ pub(super) struct Section {
 /// The `Display` text is made for snapshot tests. It holds no addresses, timings or line numbers,
 /// does not depend on which tasks had already finished, and refers to tasks by name, so that a
 /// small change to the program is a small change to it. Its first line has the version of its format.
+///
+/// ```
+/// use stf_core::prelude::*;
+///
+/// let flow = Flow::builder().devices("cpu").record_graph(true).build()?;
+/// let x = flow.data(vec![1, 2, 3]).named("x");
+/// flow.submit(Task::new(x.rw(), |x| x.reverse()).named("reverse"))?;
+/// flow.submit(Task::new(&x, |x| x[0]).named("first"))?;
+/// assert!(flow.graph()?.to_string().contains("after reverse"));
+/// # Ok::<(), stf_core::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
     pub(super) tasks: Vec<Recorded>,

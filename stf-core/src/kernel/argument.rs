@@ -27,6 +27,8 @@ type Bound<P> = <<P as Param>::Parts as Binding>::Bound;
 /// | [`Remote`] | `data.remote()` |
 /// | an array of views | an array of their arguments |
 /// | a bundle | a [`Bundled`], or a reference to one |
+///
+/// Only stf implements this trait: its supertrait `Bind` is internal.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an argument for a kernel parameter of type `{P}`",
     note = "a `View` takes `&data`; a `ViewMut`, `RowsMut`, `ColumnsMut`, `Shared`, `Atomic` or \

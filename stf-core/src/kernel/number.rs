@@ -31,6 +31,8 @@ pub trait Builtin: Plain + Castable + PartialOrd + Sealed {
 }
 
 /// A number or a `bool`: a value that the lanes of a [`Warp`](crate::Warp) can shuffle.
+///
+/// Only stf implements this trait: its supertrait `Builtin` is internal.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a number or a `bool`",
     note = "a warp shuffles only those; treat a struct field by field"
@@ -45,6 +47,9 @@ pub trait Scalar: Builtin + Debug + Display + Send + Sync {
 /// A number type for generic kernels: an integer of up to 64 bits, `f32` or `f64`.
 ///
 /// With the feature `half`, `f16` and `bf16` are also numbers.
+///
+/// The internal supertrait `NumberMath`, like the `IntegerMath` of [`Integer`] and the `RealMath`
+/// of [`Real`], holds methods that kernel code can call. The manual's `numbers.md` lists them all.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a number",
     note = "for a point, use `.offset(..)`, `.index()` or `.coords()`; for a `Reduce`, `.combine(..)`"

@@ -21,13 +21,15 @@ pub trait Iterable: Copy {
 
     fn iterate(self) -> impl Iterator<Item = Self::Item>;
 
-    /// Whether two points can take these in lockstep. They then have equally many items.
+    /// Whether two points can go through `self` and `other` in lockstep. The two sequences then
+    /// have equally many items.
     #[inline(always)]
     fn is_parallel_to(self, _other: Self) -> bool {
         false
     }
 
-    /// Its item in the turn in which `other`, which is itself or parallel to it, has that `item`.
+    /// Returns this sequence's item for the iteration in which `other` has `item`. `other` is this
+    /// sequence, or one that is parallel to it.
     #[inline(always)]
     fn item_beside(self, _other: Self, item: Self::Item) -> Self::Item {
         item

@@ -24,6 +24,8 @@ use crate::sync::Mutex;
 ///
 /// It is indexed like a [`Shared`](crate::Shared), and its elements have the operations of an
 /// [`Atomic`](crate::Atomic).
+///
+/// [`thread_hierarchy!`](crate::thread_hierarchy) has an example.
 #[derive(Clone, Copy, Debug)]
 pub struct Scratch<T, const N: usize = 1> {
     pub(super) start: *mut T,

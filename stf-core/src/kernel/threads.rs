@@ -150,7 +150,7 @@ impl<L: Levels, R: Role> Threads<L, R> {
         self.retyped()
     }
 
-    /// Returns the same thread and levels, in the form that a helper's parameter
+    /// Returns the same thread and levels, in the form that a device function's parameter
     /// `thread_hierarchy![.., levels]` takes.
     #[inline(always)]
     pub fn group(self) -> Threads<L, Inner> {
@@ -387,6 +387,8 @@ impl<L: Levels, R: Role> Threads<L, R> {
 }
 
 /// One thread's share of a shape, for a `for` loop; see [`Threads::partition`].
+///
+/// Programs never name `P`, which is internal.
 #[derive(Clone, Copy, Debug)]
 pub struct Points<P, const N: usize> {
     pub(super) shape: Shape<N>,

@@ -62,7 +62,7 @@ pub struct ThreadCondvar {
 
 #[intrinsics]
 impl ThreadCondvar {
-    /// Unlocks `mutex`, waits to be notified, and locks it again.
+    /// Unlocks `mutex`, waits to be notified, and locks it again: `condvar.wait(mutex).await`.
     #[track_caller]
     pub fn wait(self, mutex: ThreadMutex) -> Suspension {
         mutex.require_held();

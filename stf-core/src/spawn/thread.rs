@@ -27,6 +27,9 @@ use crate::kernel::{Param, fault};
 ///
 /// Each lane spawns, joins, locks and waits by itself. A lane that waits holds no worker. A child
 /// sees what its parent wrote before the spawn, and the parent what the child wrote after the join.
+///
+/// The methods that wait return a future, `Joining` or `Suspension`, which programs `.await` and
+/// never name. [`#[spawnable]`](macro@crate::spawnable) has an example.
 pub struct DeviceThread<D = ()> {
     lane: LaneRef,
     data: PhantomData<fn() -> D>,
@@ -77,7 +80,9 @@ impl<D: Param> DeviceThread<D> {
         Child::new(Some(lane), id)
     }
 
-    /// Spawns a thread and joins it at once, which costs less. This is how a function calls itself.
+    /// Spawns a thread and joins it at once: `th.call(f(args)).await`.
+    ///
+    /// That costs less than the two calls, and is how a function calls itself.
     #[inline(always)]
     #[track_caller]
     pub fn call<F: Spawnable<Data = D>>(self, function: Spawn<F>) -> Joining<F::Output> {
@@ -92,19 +97,23 @@ impl<D: Param> DeviceThread<D> {
         Child::new(None, 0)
     }
 
-    /// Lets other threads run. A loop that waits for another thread has to call this.
+    /// Lets other threads run: `th.yield_now().await`.
+    ///
+    /// A loop that waits for another thread has to call this.
     #[inline(always)]
     pub fn yield_now(self) -> Suspension {
         self.lane.suspend(Wait::Yield)
     }
 
-    /// Lets other threads run for at least that long.
+    /// Lets other threads run for at least `microseconds`: `th.sleep_micros(10).await`.
     #[inline(always)]
     pub fn sleep_micros(self, microseconds: u64) -> Suspension {
         self.lane.suspend(Wait::Sleep { microseconds })
     }
 
-    /// Waits until each lane of the thread has called this. What a lane wrote before, all see after.
+    /// Waits until each lane of the thread has called this: `th.sync().await`.
+    ///
+    /// Afterwards, every lane sees what the others wrote before the call.
     #[inline(always)]
     #[track_caller]
     pub fn sync(self) -> Suspension {

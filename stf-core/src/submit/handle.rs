@@ -17,6 +17,16 @@ use crate::unwind;
 /// A handle to a submitted task, which gives the task's result `R` or its failure.
 ///
 /// [Wait](Self::wait) for the handle, `.await` it, or drop it: the task runs in each case.
+///
+/// ```
+/// use stf_core::prelude::*;
+///
+/// let flow = Flow::new()?;
+/// let x = flow.data(vec![1, 2, 3]);
+/// let handle = flow.task(&x, |x| x.iter().sum::<i32>())?;
+/// assert_eq!(handle.wait()?, 6);
+/// # Ok::<(), stf_core::Error>(())
+/// ```
 pub struct Handle<R = ()> {
     /// `None` once the result has been taken, and if the task has no record of its own.
     node: Option<SharedNode>,

@@ -10,6 +10,8 @@ use crate::kernel::{Threads, Warp};
 
 /// A group of threads that share one transfer of a [`Remote`]: a [`Warp`], or the [`Threads`] of a
 /// level.
+///
+/// Only stf implements this trait: its supertrait `Leader` is internal.
 pub trait Group: Value + sealed::Leader {}
 
 mod sealed {

@@ -129,6 +129,8 @@ impl CudaLaunch {
 }
 
 /// An argument of a [`CudaKernel`]: an [`Element`] by value, or a view or a pointer as a pointer.
+///
+/// Only stf implements this trait: its supertrait `Parameter` is internal.
 pub trait CudaArg: sealed::Parameter {}
 
 mod sealed {
