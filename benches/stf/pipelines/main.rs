@@ -90,6 +90,7 @@ fn main() -> Result<()> {
     };
     let run = &Run { flow, workload, peer, calls: [100, 20, 1][size] };
     match name {
+        "plate" => workloads::plate(run, [256, 1024, 4096][size]),
         "harris" => workloads::harris(run, [192, 640, 4096][size]),
         "heat" => workloads::heat(run, [256, 1024, 4096][size]),
         "chain" => workloads::chain(run, [1 << 14, 1 << 18, 1 << 24][size]),

@@ -31,6 +31,30 @@ fn diffuse(i: Point<2>, old: View<f64, 2>, new: ViewMut<f64, 2>) {
     new[i] = old[i] + 0.2 * (down + across - 4.0 * old[i]);
 }
 
+#[kernel]
+fn laplacian(i: Point<2>, heat: View<f32, 2>, change: ViewMut<f32, 2>) {
+    let down = heat[i.offset([-1, 0])] + heat[i.offset([1, 0])];
+    let across = heat[i.offset([0, -1])] + heat[i.offset([0, 1])];
+    change[i] = down + across - 4.0 * heat[i];
+}
+
+#[kernel]
+fn advance(i: Point<2>, change: View<f32, 2>, heat: ViewMut<f32, 2>) {
+    heat[i] += 0.125 * change[i];
+}
+
+/// The README's program.
+pub fn plate(run: &Run<'_>, side: usize) -> Result<()> {
+    let flow = &run.flow;
+    let heat = flow.array([side; 2], noise(0..side * side))?;
+    let step = |change: &Data<f32, 2>| {
+        flow.parallel_for(heat.shape(), laplacian(heat.periodic(), change.write()))?;
+        flow.parallel_for(heat.shape(), advance(change, heat.rw())).map(drop)
+    };
+    run.time(100, || flow.unwritten(heat.shape()), step)?;
+    run.checksum(&[&heat])
+}
+
 pub fn harris(run: &Run<'_>, side: usize) -> Result<()> {
     let flow = &run.flow;
     let (grey, out) = (flow.array([side; 2], noise(0..side * side))?, flow.unwritten([side; 2]));
