@@ -279,7 +279,8 @@ impl Error {
 
     /// Stands in for poison on data that only a loop would have written, had it made a turn.
     pub(crate) fn left_unwritten(datum: impl fmt::Display) -> Self {
-        let message = format!("nothing has written {datum}: the loop that would have made no turn");
+        let message =
+            format!("nothing has written {datum}: the loop that writes it ran no iteration");
         Self::new(ErrorKind::Unwritten, message)
     }
 

@@ -222,7 +222,7 @@ fn each_level_chooses_its_partitioner() {
         owners!(flow, [con(2500)], [7, 5, 400])?;
         owners!(flow, [par in device by tiled(3), con(1100)], [5000])?;
         let no_axis = owners!(flow, [par by cyclic along 1], [4]);
-        expect_error(no_axis, ErrorKind::Shape, &["axis 1 of a shape of rank 1"]);
+        expect_error(no_axis, ErrorKind::Shape, &["axis 1: the axes of the shape are 0..1"]);
         Ok(())
     });
 }

@@ -156,7 +156,7 @@ fn hidden_constant(i: Point, x: View<f32>, y: ViewMut<f32>) {
 fn other_loops_run_point_by_point_and_say_why() {
     within_timeout(|| {
         compare("a method uses an array", &|x, y, _| with_effect(x, Counter::bundle(y.rw())))?;
-        compare("turns differs between points", &|x, y, _| triangular(x, y.rw()))?;
+        compare("iterations differs between points", &|x, y, _| triangular(x, y.rw()))?;
         compare("not in lockstep", &|x, y, _| hidden_constant(x, y.rw()))
     });
 }

@@ -60,7 +60,11 @@ fn what_only_it_would_write_stays_unwritten() {
         flow.run(&turns_of(flow, 0, body)?)?.wait()?;
         assert_eq!(flow.wait(&sum)?, [5; 4]);
         flow.wait_all()?;
-        expect_error(flow.wait(&y), ErrorKind::Unwritten, &["nothing has written `y`", "no turn"]);
+        expect_error(
+            flow.wait(&y),
+            ErrorKind::Unwritten,
+            &["nothing has written `y`", "no iteration"],
+        );
 
         // A task that reads it fails, and that is reported even if nobody waits for the task.
         flow.parallel_for(2, axpy(1, &y.slice(0..2)?, flow.data(vec![0; 2]).rw()))?;

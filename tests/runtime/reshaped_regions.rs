@@ -116,7 +116,7 @@ fn a_reshape_of_an_unwritten_array_is_unwritten_until_a_task_has_written_it() {
             flow.parallel_for((), fill(0, left.write()))
         })?;
         flow.run(&turn.repeat_while(&left)?)?;
-        expect_error(flow.wait(&a), ErrorKind::Unwritten, &["no turn"]);
+        expect_error(flow.wait(&a), ErrorKind::Unwritten, &["no iteration"]);
         flow.parallel_for([1, 2], fill(2, a.write()))?;
         flow.task(a.accumulate::<op::Add>(), |mut a| a[[1, 1]] += 3)?;
         assert_eq!(flow.wait(&x)?, [2, 2, 0, 3]);

@@ -104,7 +104,10 @@ impl Flow {
     /// [`Builder::record_timeline`](super::Builder::record_timeline).
     pub fn timeline(&self) -> Result<Timeline> {
         let Some(journal) = &self.runtime.pool.journal else {
-            bail!(Usage, "no timeline was recorded: use `Flow::builder().record_timeline(true)`");
+            bail!(
+                Usage,
+                "no timeline was recorded: use `Flow::builder().record_timeline(true)`, and no dry run"
+            );
         };
         unwind::refuse_in_task("wait")?;
         self.runtime.begin_waiting("wait for the timeline")?;

@@ -111,7 +111,10 @@ impl Plan {
     pub fn repeat_while<T: Integer>(&self, condition: &Data<T, 0>) -> Result<Self> {
         let (condition, mut graph) = (condition.owner().datum(), CapturedGraph::default());
         if !self.bound.accesses().iter().any(|it| it.datum == condition && it.mode.writes()) {
-            bail!(Usage, "the plan does not write {condition}, so a loop on it could not end");
+            bail!(
+                Usage,
+                "the plan does not write {condition} with `write()` or `rw()`, so a loop on it could not end"
+            );
         }
         let turns = Turns::While { slot: graph.slot(condition), bytes: size_of::<T>() as u8 };
         self.looped(graph, Some(turns))

@@ -122,7 +122,8 @@ impl Partitioner {
 
 #[cold]
 pub(crate) fn no_such_axis(axis: usize, rank: usize) -> Error {
-    let message = format!("cannot partition along axis {axis} of a shape of rank {rank}");
+    let message =
+        format!("cannot partition along axis {axis}: the axes of the shape are 0..{rank}");
     Error::new(ErrorKind::Shape, message)
 }
 

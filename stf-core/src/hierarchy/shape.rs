@@ -175,7 +175,7 @@ range_axes!(i32 i64 isize u32 u64 usize);
 
 /// A value that converts to a [`Shape`]: an [`Axis`], an array of axes, `()`, or a shape.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a shape of rank {N}",
+    message = "`{Self}` is not a {N}-dimensional shape",
     note = "a shape is a `usize`, a range, an array of either, `()`, or `data.shape()`"
 )]
 pub trait IntoShape<const N: usize>: Sealed {

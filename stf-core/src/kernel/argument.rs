@@ -33,7 +33,7 @@ type Bound<P> = <<P as Param>::Parts as Binding>::Bound;
     message = "`{Self}` is not an argument for a kernel parameter of type `{P}`",
     note = "a `View` takes `&data`; a `ViewMut`, `RowsMut`, `ColumnsMut`, `Shared`, `Atomic` or \
             `Reduce` takes `data.rw()` or `data.write()`; a plain type takes a value or `&scalar`",
-    note = "the element type, the rank and any operation must be the parameter's"
+    note = "the element type, the number of axes and any operation must be the parameter's"
 )]
 pub trait Arg<P: Param>: sealed::Bind<P> {}
 

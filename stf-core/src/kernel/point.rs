@@ -149,8 +149,8 @@ impl<const N: usize> Visited<N> for Coord<N> {
 /// An index is a [`Point`], a [`Coord`], an array of `N` integers, a `usize` for one axis, or `()`
 /// for a scalar. In square brackets, any other integer type can stand for the `usize`.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` is not an index of rank {N}",
-    note = "use a point, an integer at rank 1, `[row, column]` at rank 2, or `()` at rank 0",
+    message = "`{Self}` is not a {N}-dimensional index",
+    note = "use a point, an integer for one axis, `[row, column]` for two, or `()` for a scalar",
     note = "as an argument, such as that of `row`, a single integer is a `usize`"
 )]
 pub trait ViewIndex<const N: usize>: Sealed {
@@ -184,7 +184,7 @@ impl ViewIndex<0> for () {
 /// A distance by which [`Point::offset`] moves a position with `N` axes.
 ///
 /// An offset is a [`Coord`], an array of `N` integers, or one integer for one axis.
-#[diagnostic::on_unimplemented(message = "`{Self}` is not an offset of rank {N}")]
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a {N}-dimensional offset")]
 pub trait Offset<const N: usize>: Sealed {
     #[doc(hidden)]
     fn __distances(self) -> [i64; N];
@@ -243,7 +243,8 @@ pub(super) fn checked_position<const N: usize>(
     message = "a `ViewMut` is indexed only by the thread's own `Point<{N}>`, not by `{Self}`",
     label = "another thread may own this element",
     note = "to own a row or a column, make the parameter a `RowsMut` or a `ColumnsMut`; to read and \
-            write anywhere, a `Shared`; to update elements that other threads update too, an `Atomic`"
+            write anywhere, a `Shared`; to update elements that other threads update too, an `Atomic`",
+    note = "the point and the view must have the same number of axes: `Point<0>` goes with `ViewMut<T, 0>`"
 )]
 pub trait OwnPoint<const N: usize>: Sealed {
     #[doc(hidden)]

@@ -79,7 +79,7 @@ impl<T: NumberMath> Factor for T {
 /// start from.
 #[diagnostic::on_unimplemented(
     message = "kernel code takes the `min` or the `max` only of integers, and not of `{Self}`",
-    note = "for floats, write `.fold(f32::INFINITY, f32::min)`; for all else, use `min_by_key` or `min_by`"
+    note = "for floats, write `.fold(f32::INFINITY, f32::min)` or `.fold(f32::NEG_INFINITY, f32::max)`; for all else, use `min_by_key`, `max_by` and the like"
 )]
 pub trait Limits: Value {
     fn least() -> Self;

@@ -14,7 +14,7 @@ use crate::sealed::Sealed;
 /// A range or another sequence that a `for` loop in kernel code can run over.
 #[diagnostic::on_unimplemented(
     message = "a `for` loop in kernel code cannot run over `{Self}`",
-    note = "it runs over a range, a local array, a view of rank 1, a shape, a partition, or an iterator that is written in the loop's head"
+    note = "it runs over a range, a local array, a view with one axis, a shape, a partition, or an iterator that is written in the loop's head"
 )]
 pub trait Iterable: Copy {
     type Item: Copy;

@@ -24,8 +24,8 @@ pub enum Rank<const N: usize> {}
 ///
 /// [`View::row`] and [`View::column`] use it: an index of `P` coordinates leaves `M` axes.
 #[diagnostic::on_unimplemented(
-    message = "an index of rank {P} does not leave the right number of the array's axes",
-    note = "the rank of the index and that of the row or column must add up to the array's",
+    message = "a {P}-dimensional index does not leave the right number of the array's axes",
+    note = "the axes of the index and those of the row or column must add up to the array's",
     note = "a point of `RowsMut<T, N, M>` or `ColumnsMut<T, N, M>` owns `M` axes, by default one"
 )]
 pub trait SplitsInto<const P: usize, const M: usize> {}

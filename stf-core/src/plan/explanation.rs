@@ -163,7 +163,7 @@ impl Writer<'_> {
             Count(count as u64, ["point", "row", "plane", "volume"][schedule.key_axes()])
         };
         let turns = if schedule.turns > 1 {
-            format!(", {} turns at a time", schedule.turns)
+            format!(", {} iterations at a time", schedule.turns)
         } else {
             String::new()
         };
@@ -244,7 +244,7 @@ impl Writer<'_> {
             let (task, cause) = (self.task(task), self.cause(cause));
             match neighbour.map(|it| self.task(it)) {
                 _ if is_of_loop => self.line(format_args!(
-                    "the turns of the loop with {task} are not joined: {cause}"
+                    "the iterations of the loop with {task} are not joined: {cause}"
                 )),
                 Some(other) => {
                     self.line(format_args!("{task} is not joined with {other}: {cause}"))
@@ -283,7 +283,7 @@ impl Writer<'_> {
             Cause::IsArithmetic => "it is bound by arithmetic".into(),
             Cause::FitsCache => "the data fits the cache".into(),
             Cause::SavesLittle => "a group would move almost as many bytes".into(),
-            Cause::HasNoNeighbour => "no neighbour with the same arrays can be joined".into(),
+            Cause::HasNoNeighbour => "no task with the same arrays, before or after it, can be joined".into(),
             Cause::IsFar(slot) => {
                 format!("{} is written, and used far from the points' own rows, or in rows that stf cannot tell", self.name(slot))
             }
@@ -304,10 +304,10 @@ impl Writer<'_> {
             Cause::IsFull(most) => format!("a group has at most {most} tasks"),
             Cause::HasOutsider(Some(task)) => format!("{} cannot be in a group", self.task(task)),
             Cause::HasOutsider(None) => {
-                "a turn has to wait for the users of a region's memory".into()
+                "an iteration has to wait for the users of a region's memory".into()
             }
             Cause::HoldsLoop => "it holds another loop".into(),
-            Cause::TestsEachTurn => "it tests a condition after each".into(),
+            Cause::TestsEachTurn => "it tests a condition before each".into(),
         }
     }
 }

@@ -65,7 +65,7 @@ impl Launch {
             if extents.len() != rank {
                 bail!(
                     Mapping,
-                    "the kernel has dynamic scratch memory of rank {rank}, and \
+                    "the kernel has {rank}-dimensional dynamic scratch memory, and \
                      `.dynamic_scratch(..)` gave the extents {extents:?}"
                 );
             }

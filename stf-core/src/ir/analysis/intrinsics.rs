@@ -92,7 +92,11 @@ impl Walker<'_> {
             // As a check, it keeps the points in their order: out of lockstep, gangs and slabs.
             "print" => return self.unknown_check(site, "the limit on printing", false),
             "assertion" => {
-                return self.unknown_check(site, "an assertion", self.frame.is_uniform_branch);
+                return self.unknown_check(
+                    site,
+                    "an assertion or an `unwrap`",
+                    self.frame.is_uniform_branch,
+                );
             }
             "div" | "rem" | "div_euclid" | "rem_euclid" | "div_ceil" | "is_multiple_of" => {
                 let is_constant = matches!(values[1], Value::Integer(it) if self.terms.constant_range(it).is_some_and(|it| it.single().is_some()));

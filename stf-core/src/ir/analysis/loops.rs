@@ -18,7 +18,7 @@ const MAX_UNROLLED_COST: usize = 600;
 /// The running code has to draw the line where the analysis does.
 pub(crate) const SHORT_LOOP_TURNS: usize = 32;
 
-pub(crate) const CARRIES_FLOATS: &str = "it carries a float from turn to turn, in order";
+pub(crate) const CARRIES_FLOATS: &str = "it carries a float from one iteration to the next";
 
 const NOT_INTERCHANGED: &str = "data may decide whether a point starts or ends it, or the code that \
      leads to it has a method, a call in a loop, a reference or a `let` without a value";
@@ -181,11 +181,11 @@ impl Walker<'_> {
                 .map_or(LoopForm::Vector, LoopForm::Scalar),
         };
         let lockstep_obstacle = match () {
-            () if !has_parallel_turns => Some("its number of turns differs between points"),
+            () if !has_parallel_turns => Some("its number of iterations differs between points"),
             () if self.gathers.len() > gathers => {
                 Some("neighbouring points use elements that lie apart")
             }
-            () if reduces_floats => Some("each turn combines a float into a `Reduce`"),
+            () if reduces_floats => Some("each iteration combines a float into a `Reduce`"),
             () if indexed_items > 0 => Some("it indexes a local array"),
             () => self.scalar_operations.get(accesses).map(|it| it.cause),
         };
@@ -230,7 +230,7 @@ impl Walker<'_> {
         let has_one_element =
             accesses.iter().any(|it| it.may_write && !it.coords.iter().any(varies));
         (has_two_indices || (stores && has_one_element))
-            .then_some("a turn may use what an earlier one has written")
+            .then_some("an iteration may use what an earlier one has written")
     }
 
     /// The value that an unsigned variable has now, if `body` only divides it, as for the levels of a tree.
