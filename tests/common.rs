@@ -53,15 +53,18 @@ pub fn devices(count: usize) -> String {
 }
 
 /// The seeds of `count` random programs, or of `STF_TEST_PROGRAMS` many; `STF_TEST_SEED` gives others.
-/// The simulated driver is slow, so each of its first three seeds takes a third.
+/// A run with neither that count nor `STF_TEST_FULL` takes a third of them, to end sooner. The
+/// simulated driver is slow, so each of its first three seeds always takes a third.
 pub fn seeds(count: u64) -> Range<u64> {
     let setting = |name| env::var(name).map_or(0, |seed| seed.parse::<u64>().unwrap());
+    let is_set = |name| env::var_os(name).is_some();
     let count = env::var("STF_TEST_PROGRAMS").map_or(count, |count| count.parse().unwrap());
     let (first, third) = (setting("STF_TEST_SEED") * count, count.div_ceil(3));
-    match env::var_os("SIM_HOME") {
-        Some(_) => first + setting("SIM_SEED") * third..first + (setting("SIM_SEED") + 1) * third,
-        None => first..first + count,
+    if !is_set("SIM_HOME") && (is_set("STF_TEST_FULL") || is_set("STF_TEST_PROGRAMS")) {
+        return first..first + count;
     }
+    let first = first + setting("SIM_SEED") * third;
+    first..first + third
 }
 
 pub fn settings(count: usize, workers: usize) -> Builder {

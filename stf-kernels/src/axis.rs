@@ -82,13 +82,13 @@ impl Algorithms<'_> {
         let mut extents = x.extents();
         if axis >= N {
             let message =
-                format!("`reduce_axis` finds no axis {axis} in `{}`, of rank {N}", x.name());
+                format!("`reduce_axis` finds no axis {axis} in `{}`, which has {N}", x.name());
             return Err(Error::new(ErrorKind::Shape, message));
         }
         if M != N && M + 1 != N {
-            let (name, rank) = (y.name(), N - 1);
+            let (name, fewer) = (y.name(), N - 1);
             let message =
-                format!("`reduce_axis` needs `{name}` to have rank {rank} or {N}, not {M}");
+                format!("`reduce_axis` needs `{name}` to have {fewer} or {N} axes, not {M}");
             return Err(Error::new(ErrorKind::Shape, message));
         }
         let expected = array::from_fn(|at| match at {

@@ -225,7 +225,7 @@ fn any_axis_is_reduced_and_then_dropped_or_kept() {
             expect_error(refused, ErrorKind::Shape, &[phrase]);
         }
         let refused = ways[0].reduce_axis::<op::Add, _, _, _>(&x, 0, &flow.scalar());
-        expect_error(refused, ErrorKind::Shape, &["rank 2 or 3, not 0"]);
+        expect_error(refused, ErrorKind::Shape, &["2 or 3 axes, not 0"]);
         Ok(())
     });
 }

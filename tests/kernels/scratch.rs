@@ -286,7 +286,7 @@ fn unsuitable_extents_are_refused() {
         expect_error(flow.compile(&work()), ErrorKind::Mapping, &missing);
         for extents in [&[4][..], &[2; 3], &[2; 9]] {
             let refused = flow.launch(work().dynamic_scratch(extents.iter().copied()));
-            expect_error(refused, ErrorKind::Mapping, &["rank 2", &format!("{extents:?}")]);
+            expect_error(refused, ErrorKind::Mapping, &["2-dimensional", &format!("{extents:?}")]);
         }
         let unused = flow.launch(fixed().dynamic_scratch([4]));
         expect_error(unused, ErrorKind::Mapping, &["`fixed`", "no dynamic scratch"]);

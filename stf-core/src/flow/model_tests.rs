@@ -17,7 +17,9 @@ use crate::task::{Op, Origin, TaskDesc};
 
 type Scenario = fn(&Arc<Flow>) -> Result<()>;
 
+/// Without `STF_TEST_FULL`, this tries only a third of the `schedules`, to end sooner.
 fn explore_with(workers: usize, helping: bool, schedules: usize, scenario: Scenario) {
+    let schedules = schedules / if std::env::var_os("STF_TEST_FULL").is_some() { 1 } else { 3 };
     let run = move || {
         let settings = Flow::builder().devices("cpu").workers(workers).helping(helping);
         scenario(&Arc::new(settings.build().unwrap())).unwrap();

@@ -244,7 +244,7 @@ pub(super) fn checked_position<const N: usize>(
     label = "another thread may own this element",
     note = "to own a row or a column, make the parameter a `RowsMut` or a `ColumnsMut`; to read and \
             write anywhere, a `Shared`; to update elements that other threads update too, an `Atomic`",
-    note = "the point and the view must have the same number of axes: `Point<0>` goes with `ViewMut<T, 0>`"
+    note = "the point must also have as many axes as the view"
 )]
 pub trait OwnPoint<const N: usize>: Sealed {
     #[doc(hidden)]
