@@ -30,6 +30,7 @@ pub(crate) type Sources<'a> = [Source<'a>; 8];
 pub type Starts = [*const u8; 8];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code, reason = "only x86 has wider vectors"))]
 pub(crate) enum Width {
     Baseline = 128,
     Avx2 = 256,
