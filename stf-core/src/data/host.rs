@@ -13,9 +13,9 @@ use crate::unwind;
 ///
 /// | Declared | The closure gets |
 /// |---|---|
-/// | `&data` | `&T` at rank 0, `&[T]` at rank 1, a [`HostView`] above |
+/// | `&data` | `&T` for a scalar, `&[T]` for one axis, a [`HostView`] for more |
 /// | `data.rw()`, `.write()`, `.overwrite()`, `.commute()`, `.accumulate()` | `&mut T`, `&mut [T]` or a [`HostViewMut`] |
-/// | [`Flat`](crate::Flat) around one of the first four | `&[T]` or `&mut [T]` at any rank |
+/// | [`Flat`](crate::Flat) around one of the first four | `&[T]` or `&mut [T]`, for any number of axes |
 /// | `data.remote()` | a [`HostRemote`](crate::HostRemote) |
 /// | `&object`; `object.rw()`, `.commute()` | `&T`; `&mut T` |
 /// | `&token`, `token.rw()`, `.write()`, `.commute()` | `()` |

@@ -42,7 +42,7 @@ impl Flow {
     /// Without a `cpu_entry` the kernel must go to a GPU, and its loops for the CPU are not compiled.
     #[track_caller]
     #[inline]
-    pub(super) fn submit_points<K: Kernel, const N: usize>(
+    pub(super) fn submit_points<K: Kernel<Thread = Point<N>>, const N: usize>(
         &self,
         shape: Shape<N>,
         work: Work<K>,
@@ -67,7 +67,7 @@ impl Flow {
     /// `cpu_entry` is as for `submit_points`.
     #[track_caller]
     #[inline]
-    pub(super) fn submit_launch<K: Kernel>(
+    pub(super) fn submit_launch<K: Kernel<Thread: Hierarchy>>(
         &self,
         work: Work<K>,
         cpu_entry: Option<CpuEntry<K>>,

@@ -7,7 +7,6 @@ use std::panic::Location;
 use std::sync::{Mutex, PoisonError};
 
 use super::{Operand, Tracer};
-
 use crate::static_map::{StaticMap, static_map};
 
 static NAMES: Mutex<StaticMap<&Location<'_>, Option<&str>>> = Mutex::new(static_map());

@@ -26,8 +26,9 @@ pub(crate) struct Captures {
 
 struct Draft {
     thread: thread::ThreadId,
-    graph: CapturedGraph,
+    /// Dropped before `graph`, so that the graph releases the regions, in its order and not a hash's.
     trees: DraftTrees,
+    graph: CapturedGraph,
     /// The serial numbers of the data that was made with contents meanwhile.
     filled: HashSet<u64>,
 }
