@@ -1,16 +1,16 @@
 # Draws the `ratio-to-` rows of benches/run as an SVG: a dot for the best peer of each family.
 BEGIN {
   FS = "\t"
-  split("OpenMP PoCL StarPU Rust", families, " ")
-  split("#0072b2 #d55e00 #009e73 #8b5fbf", colours, " ")
-  split("^(lib|openmp) ^pocl ^starpu ^(rayon|sequential)", patterns, " ")
+  kinds = split("Halide ISPC OpenMP PoCL StarPU Rust", families, " ")
+  split("#000000 #e6ab02 #0072b2 #d55e00 #009e73 #8b5fbf", colours, " ")
+  split("^halide ^ispc ^(lib|openmp) ^pocl ^starpu ^(rayon|sequential)", patterns, " ")
   least = 0.01; most = 4; left = 130; right = 690; top = 70; pitch = 22
 }
 
 $3 ~ /^ratio-to-/ && $1 !~ /^(metg50|launch-queued|chain-5M)$/ {
   peer = substr($3, 10)
-  for (family = 1; family <= 4; family++) {
-    if (peer !~ patterns[family] || (family == 4 && $1 !~ /^cg/)) continue
+  for (family = 1; family <= kinds; family++) {
+    if (peer !~ patterns[family] || (families[family] == "Rust" && $1 !~ /^cg/)) continue
     if (!($1 in line)) line[workloads[++count] = $1] = count
     if ($4 + 0 > ratios[$1, family] + 0) ratios[$1, family] = $4
   }
@@ -36,9 +36,9 @@ END {
   print " font-family=\"sans-serif\" font-size=\"13\">"
   print "<rect width=\"100%\" height=\"100%\" fill=\"white\"/>"
   text(left, 24, "start", "Time of stf over that of the best peer of each kind; left of 1 is faster")
-  for (family = 1; family <= 4; family++) {
-    dot(left + 100 * family - 95, 46, family)
-    text(left + 100 * family - 84, 50, "start", families[family])
+  for (family = 1; family <= kinds; family++) {
+    dot(left + 90 * family - 85, 46, family)
+    text(left + 90 * family - 74, 50, "start", families[family])
   }
   ticks = split("0.01 0.03 0.1 0.3 1 3", tick, " ")
   for (at = 1; at <= ticks; at++) {
@@ -49,7 +49,7 @@ END {
     y = top + pitch * at
     rule(left, y, right, y, "#eee")
     text(left - 12, y + 4, "end", workloads[at])
-    for (family = 1; family <= 4; family++)
+    for (family = 1; family <= kinds; family++)
       if (ratios[workloads[at], family]) dot(across(ratios[workloads[at], family]), y, family)
   }
   print "</svg>"
